@@ -1,0 +1,1 @@
+"""The Lark grammar that defines the text form."""

@@ -1,0 +1,1 @@
+"""Facts about programs: aliases, lifetimes and memory packing."""

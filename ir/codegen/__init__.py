@@ -1,0 +1,1 @@
+"""Translation to LLVM, object files and C libraries."""

@@ -1,0 +1,1 @@
+"""Types, attributes, operations, op definitions, the builder and the verifier."""

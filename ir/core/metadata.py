@@ -1,0 +1,132 @@
+"""The module attributes that let any stage run from its text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ir.core.attributes import SymbolRefAttr, TypeAttr, from_attribute, to_attribute
+from ir.core.module import ModuleOp
+from ir.core.symbols import symbols_of
+from ir.core.types import FunctionType, MemRefType, ShapedType, TensorType, Type
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error, did_you_mean
+
+FORMAT_VERSION = 1
+
+VERSION = "graft.version"
+STAGE = "graft.stage"
+"""The last pass of the default pipeline that has run, or "import"."""
+TARGET = "graft.target"
+"""The target, as canonical JSON."""
+THREADS = "graft.threads"
+ENTRY = "graft.entry"
+INPUTS = "graft.inputs"
+OUTPUTS = "graft.outputs"
+
+T = TypeVar("T")
+
+
+def read(module: ModuleOp, key: str, kind: type[T]) -> T | None:
+    """A module attribute as plain data, or None where it is absent."""
+    stored = module.attributes.get(key)
+    if stored is None:
+        return None
+    value = from_attribute(stored)
+    if not isinstance(value, kind):
+        raise DiagnosticError(f"module attribute '{key}' has the wrong form: {stored}", module.location)
+    return value
+
+
+def write(module: ModuleOp, key: str, value: object) -> None:
+    module.attributes.setdefault(VERSION, to_attribute(FORMAT_VERSION))
+    module.attributes[key] = to_attribute(value)
+
+
+def check_version(module: ModuleOp) -> None:
+    version = read(module, VERSION, int)
+    if version is not None and not 1 <= version <= FORMAT_VERSION:
+        raise DiagnosticError(
+            f"this module has format version {version}, and this Graft reads up to {FORMAT_VERSION}",
+            module.location,
+        )
+
+
+def thread_count(module: ModuleOp) -> int:
+    threads = read(module, THREADS, int)
+    if threads is not None and threads < 1:
+        raise DiagnosticError(f"module attribute '{THREADS}' must be at least 1", module.location)
+    return threads or 1
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of the model, by the model's own name."""
+
+    name: str
+    type: TensorType
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The model as its caller sees it. It stays the same through every pass."""
+
+    function: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+    def record(self, module: ModuleOp) -> None:
+        write(module, ENTRY, SymbolRefAttr(self.function))
+        write(module, INPUTS, [vars(port) for port in self.inputs])
+        write(module, OUTPUTS, [vars(port) for port in self.outputs])
+
+
+def signature_of(module: ModuleOp, entry: str | None = None) -> Signature:
+    """The recorded signature, or else that of `entry`, of `@main`, or of the only public function."""
+    recorded = read(module, ENTRY, SymbolRefAttr)
+    if recorded is not None and entry in (None, recorded.name):
+        return Signature(recorded.name, _recorded_ports(module, INPUTS), _recorded_ports(module, OUTPUTS))
+    functions = {
+        name: stored.value
+        for name, op in symbols_of(module).items()
+        if isinstance(stored := op.attributes.get("function_type"), TypeAttr)
+        and isinstance(stored.value, FunctionType)
+        and op.regions
+        and op.regions[0].blocks
+        and (name in (entry, "main") or "sym_visibility" not in op.attributes)
+    }
+    if not functions and entry is None:
+        raise Error("the module has no public function to run")
+    if entry is None and "main" not in functions and len(functions) > 1:
+        raise Error(f"the module has no @main; choose one of {', '.join(functions)} with --entry")
+    name = entry or ("main" if "main" in functions else next(iter(functions)))
+    if name not in functions:
+        raise Error(f"the module has no function '{name}'{did_you_mean(name, functions)}")
+    return Signature(name, _ports("arg", functions[name].inputs), _ports("out", functions[name].results))
+
+
+def _ports(prefix: str, types: tuple[Type, ...]) -> tuple[Port, ...]:
+    def as_tensor(type: Type) -> TensorType:
+        if isinstance(type, TensorType | MemRefType):
+            return TensorType(type.shape, type.element).on(type.device)
+        return TensorType(type.shape, type.element) if isinstance(type, ShapedType) else TensorType((), type)
+
+    return tuple(Port(f"{prefix}{position}", as_tensor(type)) for position, type in enumerate(types))
+
+
+def _recorded_ports(module: ModuleOp, key: str) -> tuple[Port, ...]:
+    def is_port(record: Any) -> bool:
+        return (
+            isinstance(record, dict)
+            and isinstance(record.get("name"), str)
+            and isinstance(record.get("type"), TensorType)
+        )
+
+    records = read(module, key, list) or []
+    if not all(map(is_port, records)):
+        raise DiagnosticError(f"each entry of '{key}' needs a name and a tensor type", module.location)
+    return tuple(
+        Port(port["name"], port["type"], port.get("scale"), port.get("zero_point")) for port in records
+    )

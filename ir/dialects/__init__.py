@@ -1,0 +1,1 @@
+"""The built-in dialects. Each module or package exposes a `dialect`."""

@@ -1,0 +1,1 @@
+"""Kernel generators for CPUs and GPUs."""

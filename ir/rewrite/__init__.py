@@ -1,0 +1,1 @@
+"""Rewrite rules, passes and the pass manager."""

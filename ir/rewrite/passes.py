@@ -1,0 +1,52 @@
+"""What a pass is, and the passes by name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ir.core.module import ModuleOp
+from ir.support.plugins import Catalogue
+
+DEFAULT_PIPELINE = (
+    "canonicalize",
+    "partition",
+    "place-devices",
+    "compile-regions",
+    "fuse",
+    "legalize",
+    "bufferize",
+    "plan-memory",
+    "lower-builtin",
+    "unpacked-api",
+    "packed-api",
+)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A transformation of a module. A subclass is a frozen dataclass whose fields are its options."""
+
+    name: ClassVar[str] = ""
+    old_names: ClassVar[tuple[str, ...]] = ()
+    """Names that still work, with a warning."""
+
+    def run(self, module: ModuleOp) -> None:
+        """Change `module` in place, or raise `ir.Error`."""
+        raise NotImplementedError
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        """For a pass of the default pipeline: what `module` holds that later passes can't take, if anything."""
+        return None
+
+
+def _location(name: str) -> str:
+    return f"ir.passes.{name.replace('-', '_')}:{name.title().replace('-', '')}"
+
+
+PASSES: Catalogue[type[Pass]] = Catalogue(
+    "pass",
+    {name: _location(name) for name in (*DEFAULT_PIPELINE, "cse", "inline", "symbol-dce", "view-op-graph")},
+    lambda member: member.name or None if isinstance(member, type) and issubclass(member, Pass) else None,
+)

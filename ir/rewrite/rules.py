@@ -1,0 +1,124 @@
+"""Rewrite rules, and the driver that applies them until nothing changes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ir.core.builder import Builder
+from ir.core.facts import Trait
+from ir.core.operation import Op, Value
+from ir.support.diagnostics import DiagnosticError
+from ir.support.location import fuse_locations
+
+_REWRITES_PER_OP = 100
+"""Past this many rewrites for each op of the input, the rules are taken to undo each other."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Why something that looked applicable was not."""
+
+    reason: str
+
+
+Rewrite = Value | Sequence[Value] | Miss | None
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    root: Any
+    """An op class, or a union of them."""
+    apply: Callable[[Any, Builder], Rewrite]
+
+
+def rule(function: Callable[[Any, Builder], Rewrite]) -> Rule:
+    """Make a rule for the ops named by the annotation of the function's first parameter.
+
+    A rule builds the replacements of the op's results and returns them. It changes nothing that exists.
+    """
+    root = function.__annotations__[function.__code__.co_varnames[0]]
+    if isinstance(root, str):
+        root = eval(root, vars(sys.modules[function.__module__]))
+    return Rule(function.__name__, root, function)
+
+
+def is_dead(op: Op) -> bool:
+    return not any(result.users for result in op.results) and Trait.TERMINATOR not in op.traits and op.is_pure
+
+
+def erase_dead(ops: Iterable[Op]) -> list[Op]:
+    """Erase those of `ops` that are dead, and then whatever only they used. Gives the erased ops."""
+    erased = []
+    pending = list(ops)
+    while pending:
+        op = pending.pop()
+        if op.parent is not None and is_dead(op):
+            pending += [operand.producer for operand in op.operands if operand.producer]
+            op.erase()
+            erased.append(op)
+    return erased
+
+
+def try_rewrite(op: Op, name: str, rewrite: Callable[[Builder], Rewrite]) -> list[Op] | Miss | None:
+    """Commit what `rewrite` builds in place of `op`, and give the new ops; or leave no trace."""
+    assert op.parent is not None
+    block, mark = op.parent, op.previous
+    outcome = rewrite(Builder.before(op))
+    created: list[Op] = []
+    new = mark.next if mark else block.first
+    while new is not None and new is not op:
+        created.append(new)
+        new = new.next
+    if outcome is None or isinstance(outcome, Miss):
+        for new in reversed(created):
+            new.erase()
+        return outcome
+    values = (outcome,) if isinstance(outcome, Value) else outcome
+    if [value.type for value in values] != [result.type for result in op.results]:
+        found = ", ".join(str(value.type) for value in values)
+        raise op.error(f"was replaced by {name} with values of other types: {found}")
+    producers = [operand.producer for operand in op.operands if operand.producer]
+    op.replace_with(values)
+    absorbed = [dead.location for dead in erase_dead(producers) if Trait.CONSTANT not in dead.traits]
+    if absorbed:
+        location = fuse_locations([*reversed(absorbed), op.location])
+        for new in created:
+            if new.location is op.location and Trait.CONSTANT not in new.traits:
+                new.location = location
+    return created
+
+
+def apply_rules(
+    ops: Iterable[Op], rules: Sequence[Rule], on_miss: Callable[[Op, Rule, Miss], None] | None = None
+) -> int:
+    """Rewrite `ops` and what they become, in order, erasing dead ops. Gives the number of rewrites."""
+    pending = dict.fromkeys(reversed(list(ops)))
+    limit = _REWRITES_PER_OP * (len(pending) + 10)
+    applicable: dict[type[Op], list[Rule]] = {}
+    rewrites = 0
+    while pending:
+        op, _ = pending.popitem()
+        if op.parent is None or erase_dead([op]):
+            continue
+        if type(op) not in applicable:
+            applicable[type(op)] = [rule for rule in rules if isinstance(op, rule.root)]
+        for candidate in applicable[type(op)]:
+            users = [user for result in op.results for user in result.users]
+            outcome = try_rewrite(op, f"rule '{candidate.name}'", partial(candidate.apply, op))
+            if isinstance(outcome, Miss) and on_miss:
+                on_miss(op, candidate, outcome)
+            if not isinstance(outcome, list):
+                continue
+            rewrites += 1
+            if rewrites > limit:
+                raise DiagnosticError(
+                    f"rewriting never ends; the last rule was '{candidate.name}'", op.location
+                )
+            pending.update(dict.fromkeys(reversed([*outcome, *users])))
+            break
+    return rewrites

@@ -1,0 +1,1 @@
+"""Locations, diagnostics, errors, plug-in loading and the on-disk cache."""

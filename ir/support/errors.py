@@ -1,0 +1,25 @@
+"""The errors that a user can cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Base of every failure that a user can cause. The message names the cause and the place."""
+
+
+class UnsupportedError(Error):
+    """The input is valid, but Graft cannot compile it."""
+
+
+class RunError(Error):
+    """A model failed while it ran."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A suffix for a message about the unknown `name`, or an empty string."""
+    import difflib
+
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""

@@ -1,0 +1,96 @@
+"""Where an op came from: a place in a text file, or a node of the source model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+
+class Location:
+    """Base of all locations; a bare instance is the unknown location."""
+
+    __slots__ = ()
+
+    def children(self) -> tuple[Location, ...]:
+        return ()
+
+    def walk(self) -> Iterator[Location]:
+        pending: list[Location] = [self]
+        while pending:
+            location = pending.pop()
+            yield location
+            pending.extend(reversed(location.children()))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The source model's node names, in order."""
+        return tuple(part.name for part in self.walk() if isinstance(part, NameLocation))
+
+    @property
+    def position(self) -> FileLocation | None:
+        """The first place in a file, if there is one."""
+        return next((part for part in self.walk() if isinstance(part, FileLocation)), None)
+
+    def describe(self) -> str:
+        """The place in a user's terms, or an empty string."""
+        if names := self.names:
+            return f"node '{names[0]}'"
+        if place := self.position:
+            return f"{place.file}:{place.line}:{place.column}"
+        return ""
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        if type(self) is Location:
+            return "UNKNOWN"
+        return type(self), tuple(getattr(self, name) for name in self.__slots__)
+
+
+UNKNOWN = Location()
+
+
+@dataclass(frozen=True, slots=True)
+class FileLocation(Location):
+    file: str
+    line: int
+    column: int
+    end: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NameLocation(Location):
+    name: str
+    child: Location = UNKNOWN
+
+    def children(self) -> tuple[Location, ...]:
+        return (self.child,)
+
+
+@dataclass(frozen=True, slots=True)
+class CallSiteLocation(Location):
+    callee: Location
+    caller: Location
+
+    def children(self) -> tuple[Location, ...]:
+        return (self.callee, self.caller)
+
+
+@dataclass(frozen=True, slots=True)
+class FusedLocation(Location):
+    parts: tuple[Location, ...]
+    metadata: object = None
+
+    def children(self) -> tuple[Location, ...]:
+        return self.parts
+
+
+def fuse_locations(locations: Iterable[Location]) -> Location:
+    """One location that stands for all of `locations`, without repeats."""
+    parts: dict[Location, None] = {}
+    for location in locations:
+        if isinstance(location, FusedLocation) and location.metadata is None:
+            parts.update(dict.fromkeys(location.parts))
+        elif location is not UNKNOWN:
+            parts[location] = None
+    if len(parts) > 1:
+        return FusedLocation(tuple(parts))
+    return next(iter(parts), UNKNOWN)

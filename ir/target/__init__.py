@@ -1,0 +1,1 @@
+"""Targets, devices, and the protocols that a back end implements."""
