@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ir.core.module import ModuleOp
+from ir.core.operation import Op
 from ir.support.plugins import Catalogue
 
 DEFAULT_PIPELINE = (
@@ -35,10 +38,23 @@ class Pass:
         """Change `module` in place, or raise `ir.Error`."""
         raise NotImplementedError
 
+    def run_nested(self, op: Op) -> None:
+        """Change the inside of one function. A pass that defines this can stand in `func.func(...)`."""
+        raise NotImplementedError
+
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:
         """For a pass of the default pipeline: what `module` holds that later passes can't take, if anything."""
         return None
+
+
+STATISTICS: ContextVar[Counter[str] | None] = ContextVar("statistics", default=None)
+
+
+def count(what: str, amount: int = 1) -> None:
+    """Add to a statistic of the running pass, which `--mlir-pass-statistics` shows."""
+    if (statistics := STATISTICS.get()) is not None:
+        statistics[what] += amount
 
 
 def _location(name: str) -> str:

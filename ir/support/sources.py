@@ -1,0 +1,128 @@
+"""Text files as people save them, and diagnostics shown with their source line."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import unicodedata
+from pathlib import Path
+
+from ir.support.diagnostics import Diagnostic, DiagnosticError
+from ir.support.errors import Error
+from ir.support.location import FileLocation
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_BINARY_FORMATS = (
+    (b"ML\xefR", "MLIR bytecode; convert it to text with 'mlir-opt --mlir-print-op-generic'"),
+    (b"\x1f\x8b", "compressed with gzip; unpack it first"),
+    (b"PK\x03\x04", "a zip archive; unpack it first"),
+)
+_SHOWN_COLUMNS = 200
+_QUOTED_FILE_BYTES = 64 << 20
+
+_unreadable_again: dict[str, str] = {}
+
+
+def normalise(text: str) -> str:
+    """Without a byte-order mark, and with every line ended by a line feed alone."""
+    return (
+        re.sub(r"\r+\n|\r", "\n", text).removeprefix("\ufeff")
+        if "\r" in text
+        else text.removeprefix("\ufeff")
+    )
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # With no mark, the wide encodings show by the zero bytes around the first characters, which are ASCII.
+    zeros = tuple(byte == 0 for byte in data[:4])
+    return {
+        (False, True, False, True): "utf-16-le",
+        (True, False, True, False): "utf-16-be",
+        (False, True, True, True): "utf-32-le",
+        (True, True, True, False): "utf-32-be",
+    }.get(zeros, "utf-8")
+
+
+def decode(data: bytes, filename: str) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32."""
+    for magic, description in _BINARY_FORMATS:
+        if data.startswith(magic):
+            raise Error(f"'{filename}' is {description}")
+    encoding = _encoding(data)
+    try:
+        return normalise(data.decode(encoding))
+    except UnicodeDecodeError as failure:
+        if encoding == "utf-8" and b"\0" in data[:4096]:
+            raise Error(f"'{filename}' is a binary file, not text") from None
+        before = normalise(data[: failure.start].decode(encoding, "replace"))
+        place = FileLocation(filename, before.count("\n") + 1, len(before) - before.rfind("\n"))
+        guess = "; the file may be in Latin-1 or Windows-1252" if encoding == "utf-8" else ""
+        message = f"byte 0x{data[failure.start]:02X} is not valid {encoding.upper()}{guess}: save it as UTF-8"
+        raise DiagnosticError(message, place) from None
+
+
+def remember(filename: str, text: str) -> None:
+    """Keep a text for `render` to quote, where it can't be read a second time, as stdin can't."""
+    _unreadable_again[filename] = text
+
+
+def _source_line(place: FileLocation) -> str | None:
+    text = _unreadable_again.get(place.file)
+    if text is None:
+        try:
+            path = Path(place.file)
+            if not path.is_file() or path.stat().st_size > _QUOTED_FILE_BYTES:
+                return None
+            data = path.read_bytes()
+        except (OSError, ValueError):
+            return None
+        text = normalise(data.decode(_encoding(data), "replace"))
+    lines = text.split("\n", min(place.line, len(text)))
+    return lines[place.line - 1] if 1 <= place.line <= len(lines) else None
+
+
+def _blank(character: str) -> str:
+    """Takes as much room on a terminal as `character`."""
+    if character == "\t":
+        return character
+    if unicodedata.combining(character):
+        return ""
+    return "  " if unicodedata.east_asian_width(character) in "WF" else " "
+
+
+def _quote(place: FileLocation) -> list[str]:
+    line = _source_line(place)
+    if line is None:
+        return []
+    column = max(place.column - 1, 0)
+    if len(line) > _SHOWN_COLUMNS:
+        start = max(0, column - _SHOWN_COLUMNS // 2)
+        end = start + _SHOWN_COLUMNS
+        prefix = "..." if start else ""
+        line = prefix + line[start:end] + ("..." if end < len(line) else "")
+        column += len(prefix) - start
+    line = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "?", line)
+    return [line, "".join(map(_blank, line[:column])) + "^"]
+
+
+def render(diagnostic: Diagnostic) -> str:
+    """`file:line:col: severity: message`, the source line and a caret; then the same for each note."""
+    lines = []
+    quoted = None
+    for part in (diagnostic, *diagnostic.notes):
+        place, names = part.location.position, part.location.names
+        prefix = f"{place.file}:{place.line}:{place.column}:" if place else "<unknown>:0:"
+        node = f"node '{names[0]}': " if names and part is diagnostic else ""
+        lines.append(f"{prefix} {part.severity}: {node}{part.message}")
+        if place and place != quoted:
+            lines += _quote(place)
+        quoted = place
+    return "\n".join(lines)

@@ -1,0 +1,34 @@
+"""Keeps tests out of the user's cache, and keeps CI from skipping tests unnoticed."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+_SKIPS_ALLOWED_IN_CI = ("GPU", "IR_TEST_DATA")
+
+
+def pytest_configure(config):
+    # Set before collection, since test modules may parse or compile as they are imported.
+    cache = os.environ["IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graft-test-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def _refuse_skip_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if not any(word in reason for word in _SKIPS_ALLOWED_IN_CI):
+            report.outcome = "failed"
+            report.longrepr = f"CI must have what this test needs. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _refuse_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip_in_ci((yield))
