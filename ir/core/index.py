@@ -1,0 +1,237 @@
+"""Symbolic element positions: sums of bounded variables, their quotients and their remainders.
+
+Knowing each variable's range lets reshapes and transposes cancel, so that a kernel can see when
+neighbouring lanes read neighbouring elements.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ir.core.types import row_major_strides
+
+_serials = itertools.count()
+
+
+class Atom:
+    """A term of an `Index` that takes values from `low` to `high`, both included."""
+
+    __slots__ = ("high", "low", "order")
+
+    low: int
+    high: int
+    order: tuple[int, ...]
+    """Sorts older variables first, so that sums over outer loops can be shared."""
+
+    def mentions(self, variable: Variable) -> bool:
+        return self is variable
+
+
+class Variable(Atom):
+    __slots__ = ("value",)
+
+    def __init__(self, low: int, high: int, value: Any = None) -> None:
+        """`value` is the kernel builder's own handle for it."""
+        self.low, self.high, self.value = low, high, value
+        self.order = (next(_serials),)
+
+    def __repr__(self) -> str:
+        return f"v{self.order[0]}"
+
+
+class Division(Atom):
+    """The quotient or the remainder of an index that is never negative."""
+
+    __slots__ = ("dividend", "divisor", "is_remainder")
+
+    def __init__(self, dividend: Index, divisor: int, is_remainder: bool) -> None:
+        self.dividend, self.divisor, self.is_remainder = dividend, divisor, is_remainder
+        self.low = 0 if is_remainder else dividend.low // divisor
+        self.high = divisor - 1 if is_remainder else dividend.high // divisor
+        parts = (number for atom, factor in reversed(dividend.terms) for number in (*atom.order, factor))
+        self.order = (*parts, dividend.constant, divisor, is_remainder)
+
+    def mentions(self, variable: Variable) -> bool:
+        return self.dividend.mentions(variable)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Division) and self.order == other.order and self.dividend == other.dividend
+
+    def __hash__(self) -> int:
+        return hash(self.order)
+
+    def __repr__(self) -> str:
+        return f"({self.dividend} {'%' if self.is_remainder else '//'} {self.divisor})"
+
+
+class Index:
+    """`constant` plus the sum of `terms`. Supports `+`, `-`, and `*`, `//` and `%` by an integer."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, constant: int = 0, terms: tuple[tuple[Atom, int], ...] = ()) -> None:
+        self.constant = constant
+        self.terms = terms
+
+    @staticmethod
+    def of(value: Index | Atom | int) -> Index:
+        if isinstance(value, Index):
+            return value
+        if isinstance(value, Atom):
+            return Index(value.low) if value.low == value.high else Index(0, ((value, 1),))
+        return Index(value)
+
+    @property
+    def low(self) -> int:
+        return self.constant + sum(factor * (atom.low if factor > 0 else atom.high) for atom, factor in self.terms)
+
+    @property
+    def high(self) -> int:
+        return self.constant + sum(factor * (atom.high if factor > 0 else atom.low) for atom, factor in self.terms)
+
+    def mentions(self, variable: Variable) -> bool:
+        return any(atom.mentions(variable) for atom, _ in self.terms)
+
+    def stride(self, variable: Variable) -> int | None:
+        """How far the index moves for each step of `variable`, or None where that varies."""
+        stride = 0
+        for atom, factor in self.terms:
+            if atom is variable:
+                stride = factor
+            elif atom.mentions(variable):
+                return None
+        return stride
+
+    def substitute(self, variable: Variable, value: Index | int) -> Index:
+        total = Index(self.constant)
+        for atom, factor in self.terms:
+            if atom is variable:
+                total += value * factor
+            elif isinstance(atom, Division) and atom.mentions(variable):
+                dividend = atom.dividend.substitute(variable, value)
+                total += (dividend % atom.divisor if atom.is_remainder else dividend // atom.divisor) * factor
+            else:
+                total += Index(0, ((atom, factor),))
+        return total
+
+    def __add__(self, other: Index | int) -> Index:
+        if not isinstance(other, Index):
+            return Index(self.constant + other, self.terms)
+        if not (self.terms and other.terms):
+            return Index(self.constant + other.constant, self.terms or other.terms)
+        factors = dict(self.terms)
+        for atom, factor in other.terms:
+            factors[atom] = factors.get(atom, 0) + factor
+        terms = sorted((term for term in factors.items() if term[1]), key=lambda term: term[0].order)
+        return Index(self.constant + other.constant, tuple(terms))
+
+    __radd__ = __add__
+
+    def __mul__(self, scale: int) -> Index:
+        if scale == 1:
+            return self
+        terms = tuple([(atom, factor * scale) for atom, factor in self.terms]) if scale else ()
+        return Index(self.constant * scale, terms)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __floordiv__(self, divisor: int) -> Index:
+        return divmod(self, divisor)[0]
+
+    def __mod__(self, divisor: int) -> Index:
+        return divmod(self, divisor)[1]
+
+    def __divmod__(self, divisor: int) -> tuple[Index, Index]:
+        whole = Index(0, tuple((atom, factor // divisor) for atom, factor in self.terms if factor % divisor == 0))
+        rest = Index(self.constant, tuple(term for term in self.terms if term[1] % divisor))
+        shift = rest.low // divisor
+        whole, rest = whole + shift, rest - shift * divisor
+        if rest.high < divisor:
+            return whole, rest
+        # Terms too small to carry into a common factor of the others take no part in the division.
+        by_size = sorted(rest.terms, key=lambda term: abs(term[1]))
+        for count in reversed(range(len(by_size))):
+            common = math.gcd(divisor, *(factor for _, factor in by_size[count:]))
+            small = Index(rest.constant % common, tuple(term for term in rest.terms if term in by_size[:count]))
+            if common > 1 and small.low >= 0 and small.high < common:
+                quotient, remainder = divmod((rest - small) // common, divisor // common)
+                return whole + quotient, remainder * common + small
+        quotient = Index.of(Division(rest, divisor, is_remainder=False))
+        remainder = Index.of(Division(rest, divisor, is_remainder=True))
+        if rest.constant == 0 and len(rest.terms) == 1:
+            match rest.terms[0]:
+                case Division(is_remainder=False) as inner, 1:
+                    quotient = inner.dividend // (inner.divisor * divisor)
+        return whole + quotient, remainder
+
+    def recombined(self) -> Index:
+        """The same value, with `d * (x // d) + x % d` written as `x` wherever that is simpler."""
+        for atom, factor in self.terms:
+            if isinstance(atom, Division) and atom.is_remainder:
+                spelled_out = atom.dividend - atom.dividend // atom.divisor * atom.divisor
+                candidate = self + (spelled_out - Index.of(atom)) * factor
+                if candidate._divisions() < self._divisions():
+                    return candidate.recombined()
+        return self
+
+    def _divisions(self) -> int:
+        return sum(1 + atom.dividend._divisions() for atom, _ in self.terms if isinstance(atom, Division))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash((self.constant, self.terms))
+
+    def __repr__(self) -> str:
+        return " + ".join([*(f"{factor}*{atom}" for atom, factor in self.terms), str(self.constant)])
+
+
+Position = tuple[Index, ...]
+"""An index for each axis of a tensor."""
+
+ZERO = Index()
+
+
+def flatten(position: Iterable[Index | int], shape: Sequence[int]) -> Index:
+    """The row-major offset of `position`."""
+    offset = ZERO
+    for index, stride in zip(position, row_major_strides(shape), strict=True):
+        offset += index * stride
+    return offset.recombined() if len(offset.terms) > 1 else offset
+
+
+def unflatten(offset: Index, shape: Sequence[int]) -> Position:
+    """The position at a row-major offset, which must lie inside `shape`."""
+    position: list[Index] = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] <= 1:
+            position.append(ZERO)
+        elif math.prod(shape[:axis]) == 1:
+            position.append(offset)
+        else:
+            offset, index = divmod(offset, shape[axis])
+            position.append(index)
+    return tuple(reversed(position))
+
+
+def broadcast_position(position: Position, shape: Sequence[int]) -> Position:
+    """Where an operand of `shape` is read for the result's `position`, by NumPy's rules."""
+    trailing = position[len(position) - len(shape) :]
+    return tuple(ZERO if size == 1 else index for index, size in zip(trailing, shape, strict=True))
+
+
+def with_axis(position: Position, axis: int, index: Index) -> Position:
+    return (*position[:axis], index, *position[axis + 1 :])

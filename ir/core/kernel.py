@@ -1,0 +1,273 @@
+"""How an op states its computation once, for a CPU loop, a matmul's epilogue and a GPU kernel alike."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from ir.core.facts import Trait
+from ir.core.index import Index, Position, broadcast_position
+from ir.core.operation import Op
+from ir.core.types import FloatType, IntegerType, TensorType, Type
+
+Function = Literal[
+    "abs", "ceil", "floor", "round", "trunc", "sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh",
+    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh",
+]  # fmt: skip
+"""`round` rounds halves to even. All but `abs` take floats."""
+
+Operator = Literal["add", "sub", "mul", "div", "rem", "pow", "max", "min", "and", "or", "xor", "shl", "shr"]
+"""Integers wrap; their `div` and `rem` truncate, and give 0 for a zero divisor. `max` and `min` keep NaN.
+`pow` takes floats."""
+
+Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
+Reduction = Literal["add", "mul", "max", "min"]
+
+
+class Lanes:
+    """One element, or a vector of them, while a kernel is being built. Python numbers mix in freely."""
+
+    __slots__ = ("builder", "type", "value")
+
+    def __init__(self, builder: KernelBuilder, value: Any, type: Type) -> None:
+        self.builder = builder
+        self.value = value
+        """The builder's own handle."""
+        self.type = type
+        """The element type, as the tensor has it."""
+
+    def __add__(self, other: Number) -> Lanes:
+        return self.builder.binary("add", self, other)
+
+    def __sub__(self, other: Number) -> Lanes:
+        return self.builder.binary("sub", self, other)
+
+    def __rsub__(self, other: float) -> Lanes:
+        return self.builder.binary("sub", other, self)
+
+    def __mul__(self, other: Number) -> Lanes:
+        return self.builder.binary("mul", self, other)
+
+    def __truediv__(self, other: Number) -> Lanes:
+        return self.builder.binary("div", self, other)
+
+    def __rtruediv__(self, other: float) -> Lanes:
+        return self.builder.binary("div", other, self)
+
+    def __and__(self, other: Number) -> Lanes:
+        return self.builder.binary("and", self, other)
+
+    def __or__(self, other: Number) -> Lanes:
+        return self.builder.binary("or", self, other)
+
+    def __xor__(self, other: Number) -> Lanes:
+        return self.builder.binary("xor", self, other)
+
+    def __lshift__(self, other: Number) -> Lanes:
+        return self.builder.binary("shl", self, other)
+
+    def __rshift__(self, other: Number) -> Lanes:
+        return self.builder.binary("shr", self, other)
+
+    def __neg__(self) -> Lanes:
+        return self * -1
+
+    def __invert__(self) -> Lanes:
+        assert isinstance(self.type, IntegerType)
+        return self ^ (self.type.bounds[1] if self.type.is_unsigned else -1)
+
+    def __lt__(self, other: Number) -> Lanes:
+        return self.builder.compare("lt", self, other)
+
+    def __le__(self, other: Number) -> Lanes:
+        return self.builder.compare("le", self, other)
+
+    def __gt__(self, other: Number) -> Lanes:
+        return self.builder.compare("gt", self, other)
+
+    def __ge__(self, other: Number) -> Lanes:
+        return self.builder.compare("ge", self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Number = Lanes | float
+Reader = Callable[[Position], Lanes]
+"""Gives an operand's element at a position, which must lie inside it."""
+
+
+class KernelBuilder(ABC):
+    """Emits the code of a kernel. Arithmetic on `f16` and `bf16` is done in `f32`, and rounded by `cast`."""
+
+    @abstractmethod
+    def constant(self, value: float, type: Type) -> Lanes: ...
+
+    @abstractmethod
+    def function(self, name: Function, x: Lanes) -> Lanes: ...
+
+    @abstractmethod
+    def binary(self, operator: Operator, a: Number, b: Number) -> Lanes: ...
+
+    @abstractmethod
+    def compare(self, predicate: Predicate, a: Number, b: Number) -> Lanes:
+        """With a NaN, only `ne` holds."""
+
+    @abstractmethod
+    def select(self, condition: Lanes, a: Number, b: Number) -> Lanes: ...
+
+    @abstractmethod
+    def cast(self, x: Lanes, type: Type) -> Lanes:
+        """Convert by value. Floats truncate towards zero, integers wrap, and `i1` means "not zero"."""
+
+    @abstractmethod
+    def from_index(self, index: Index, type: Type) -> Lanes: ...
+
+    @abstractmethod
+    def to_index(self, x: Lanes, extent: int) -> Index:
+        """An integer that is known to lie in `range(extent)`, as an index."""
+
+    @abstractmethod
+    def fold(
+        self,
+        extents: Sequence[int],
+        initial: Sequence[Lanes],
+        step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
+    ) -> Sequence[Lanes]:
+        """Carry values through every position of `extents`, in row-major order."""
+
+    @abstractmethod
+    def branch(
+        self, condition: Lanes, then: Callable[[], Sequence[Lanes]], otherwise: Callable[[], Sequence[Lanes]]
+    ) -> Sequence[Lanes]:
+        """Unlike `select`, runs only the side that is chosen."""
+
+    @abstractmethod
+    def check(self, condition: Lanes, message: str) -> None:
+        """Stop the run with an error that names the node, unless `condition` holds."""
+
+    def maximum(self, a: Number, b: Number) -> Lanes:
+        return self.binary("max", a, b)
+
+    def minimum(self, a: Number, b: Number) -> Lanes:
+        return self.binary("min", a, b)
+
+    def multiply_add(self, a: Lanes, b: Number, addend: Number) -> Lanes:
+        """`a * b + addend`, with one rounding where the target can."""
+        return a * b + addend
+
+    def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
+        """Combine `term` over every position of `extents`, in any order."""
+        start = self.constant(identity_of(kind, type), type)
+        return self.fold(extents, [start], lambda at, total: [self.binary(kind, total[0], term(at))])[0]
+
+    def inside(self, position: Position, shape: Sequence[int], then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
+        """`then()` where `position` lies inside `shape`, else `otherwise`."""
+        condition: Lanes | None = None
+        for index, size in zip(position, shape, strict=True):
+            if index.high < 0 or index.low >= size:
+                return otherwise
+            if index.low < 0 or index.high >= size:
+                # A negative index is a huge unsigned one, so one comparison checks both ends.
+                width = 32 if max(-index.low, index.high, size) < 1 << 31 else 64
+                fits = self.from_index(index, IntegerType(width, "u")) < size
+                condition = fits if condition is None else condition & fits
+        if condition is None:
+            return then()
+        return self.branch(condition, lambda: [then()], lambda: [otherwise])[0]
+
+    def each(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        """Run `body` at every position of `extents`, in row-major order."""
+        self.fold(extents, (), lambda position, nothing: (body(position), nothing)[1])
+
+
+def identity_of(kind: Reduction, type: Type) -> float:
+    if kind in ("add", "mul"):
+        return int(kind == "mul")
+    if isinstance(type, FloatType):
+        return float("-inf") if kind == "max" else float("inf")
+    assert isinstance(type, IntegerType)
+    return type.bounds[0] if kind == "max" else type.bounds[1]
+
+
+class TensorOp(Op):
+    """A pure op on tensors. Defining `compute`, `generate` or `legalize` lets every target compile it."""
+
+    traits = frozenset({Trait.PURE, Trait.STATIC_SHAPES})
+
+    def compute(self, k: KernelBuilder, at: Position, /, *operands: Any, **unused: Any) -> Lanes:
+        """The result's element `at` a position, from a `Reader` for each operand that is present."""
+        raise NotImplementedError
+
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+        """For what `compute` can't say (a scan, a scatter, several results): fill the results, in order."""
+        raise NotImplementedError
+
+    def view_offset(self) -> int | None:
+        """Where the result is a contiguous run of the first operand's elements: the index of its first."""
+        return None
+
+    def work(self) -> int:
+        """Arithmetic operations, counting a multiply-add as two."""
+        return sum(result.shaped.count for result in self.results)
+
+    @classmethod
+    def defines(cls, hook: str) -> bool:
+        return getattr(cls, hook, None) is not getattr(TensorOp, hook, None)
+
+
+class Buffer(ABC):
+    """A result that `TensorOp.generate` fills, and may read back."""
+
+    @abstractmethod
+    def __getitem__(self, position: Position) -> Lanes: ...
+
+    @abstractmethod
+    def __setitem__(self, position: Position, value: Lanes) -> None: ...
+
+
+class Movement(TensorOp):
+    """An op whose every result element is one element of its only operand. Kernels fold these away."""
+
+    def source(self, at: Position) -> Position:
+        """The operand's position that the result's position `at` holds."""
+        raise NotImplementedError
+
+    def destination(self, at: Position) -> Position | None:
+        """The inverse of `source`, for an op that neither drops nor repeats elements."""
+        return None
+
+    def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:
+        return x(self.source(at))
+
+
+class Elementwise(TensorOp):
+    """An op that applies `element` at every position, broadcasting its operands as NumPy does."""
+
+    def element(self, k: KernelBuilder, /, *operands: Any, **unused: Any) -> Lanes:
+        raise NotImplementedError
+
+    def result_element(self) -> Type:
+        """By default, the element type that all the operands must share."""
+        first = self.operands[0].element
+        for other in self.operands:
+            if other.element != first:
+                raise self.error(f"expects operands of one element type, got {first} and {other.element}")
+        return first
+
+    def infer(self) -> TensorType:
+        shape = broadcast_shapes(self, [operand.shape for operand in self.operands])
+        return TensorType(shape, self.result_element()).on(self.operands[0].device)
+
+    def compute(self, k: KernelBuilder, at: Position, *operands: Reader) -> Lanes:
+        pairs = zip(operands, self.operands, strict=True)
+        return self.element(k, *(read(broadcast_position(at, value.shape)) for read, value in pairs))
+
+
+def broadcast_shapes(op: Op, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    rank = max(map(len, shapes))
+    sizes = [set(column) - {1} for column in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)]
+    if any(len(choices) > 1 for choices in sizes):
+        raise op.error(f"cannot broadcast shapes {' and '.join(str(list(shape)) for shape in shapes)}")
+    return tuple(choices.pop() if choices else 1 for choices in sizes)

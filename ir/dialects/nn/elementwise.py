@@ -1,0 +1,314 @@
+"""Ops that apply one function at every position. Operands broadcast as in NumPy."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from ir.core.codecs import TYPE, choice
+from ir.core.constraints import BOOL, FLOAT, INTEGER_OR_BOOL, NUMBER, SCALAR, tensor
+from ir.core.facts import Trait
+from ir.core.fields import attribute, operand, result
+from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
+from ir.core.types import I1, Type
+from ir.dialects.nn.base import as_result, dialect, widened
+from ir.support.lazy import Array, np
+
+
+class Binary(Elementwise):
+    """An op that is one kernel operator and one NumPy function."""
+
+    a = operand(tensor(NUMBER))
+    b = operand(tensor(NUMBER))
+    y = result(tensor())
+    kernel_operator: ClassVar[Operator]
+    numpy_function: ClassVar[str]
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return as_result(self, getattr(np, self.numpy_function)(widened(a), widened(b)))
+
+    def element(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
+        return k.binary(self.kernel_operator, a, b)
+
+
+@dialect.op("add", traits=[Trait.COMMUTATIVE])
+class Add(Binary):
+    """`a + b`. Integers wrap."""
+
+    kernel_operator, numpy_function = "add", "add"
+
+
+@dialect.op("sub")
+class Sub(Binary):
+    """`a - b`. Integers wrap."""
+
+    kernel_operator, numpy_function = "sub", "subtract"
+
+
+@dialect.op("mul", traits=[Trait.COMMUTATIVE])
+class Mul(Binary):
+    """`a * b`. Integers wrap."""
+
+    kernel_operator, numpy_function = "mul", "multiply"
+
+
+@dialect.op("div")
+class Div(Binary):
+    """`a / b`. Integers round towards zero, and give 0 where `b` is 0."""
+
+    kernel_operator, numpy_function = "div", "divide"
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        if a.dtype.kind not in "iu":
+            return super().evaluate(a, b)
+        return as_result(self, (a - np.fmod(a, b)) // b)
+
+
+@dialect.op("pow")
+class Pow(Binary):
+    """`a` to the power `b`."""
+
+    a = operand(tensor(FLOAT))
+    kernel_operator, numpy_function = "pow", "power"
+
+
+@dialect.op("maximum", traits=[Trait.COMMUTATIVE])
+class Maximum(Binary):
+    """The greater of `a` and `b`. NaN propagates."""
+
+    kernel_operator, numpy_function = "max", "maximum"
+
+
+@dialect.op("minimum", traits=[Trait.COMMUTATIVE])
+class Minimum(Binary):
+    """The lesser of `a` and `b`. NaN propagates."""
+
+    kernel_operator, numpy_function = "min", "minimum"
+
+
+class Bitwise(Binary):
+    a = operand(tensor(INTEGER_OR_BOOL))
+    b = operand(tensor(INTEGER_OR_BOOL))
+
+
+@dialect.op("and", traits=[Trait.COMMUTATIVE])
+class And(Bitwise):
+    """Bitwise and; on `i1`, logical."""
+
+    kernel_operator, numpy_function = "and", "bitwise_and"
+
+
+@dialect.op("or", traits=[Trait.COMMUTATIVE])
+class Or(Bitwise):
+    """Bitwise or; on `i1`, logical."""
+
+    kernel_operator, numpy_function = "or", "bitwise_or"
+
+
+@dialect.op("xor", traits=[Trait.COMMUTATIVE])
+class Xor(Bitwise):
+    """Bitwise exclusive or; on `i1`, logical."""
+
+    kernel_operator, numpy_function = "xor", "bitwise_xor"
+
+
+@dialect.op("compare")
+class Compare(Elementwise):
+    """Compare `a` with `b`. With a NaN, only `ne` holds."""
+
+    a = operand(tensor())
+    b = operand(tensor())
+    predicate = attribute(choice("eq", "ne", "lt", "le", "gt", "ge"))
+    y = result(tensor(BOOL))
+
+    def result_element(self) -> Type:
+        super().result_element()
+        return I1
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return as_result(self, getattr(operator, self.predicate)(a, b))
+
+    def element(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
+        predicate: Any = self.predicate
+        return k.compare(predicate, a, b)
+
+
+@dialect.op("select")
+class Select(Elementwise):
+    """`a` where `condition` holds, else `b`."""
+
+    condition = operand(tensor(BOOL))
+    a = operand(tensor())
+    b = operand(tensor())
+    y = result(tensor())
+
+    def result_element(self) -> Type:
+        if self.a.element != self.b.element:
+            raise self.error(f"expects choices of one element type, got {self.a.element} and {self.b.element}")
+        return self.a.element
+
+    def evaluate(self, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition, a, b)
+
+    def element(self, k: KernelBuilder, condition: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        return k.select(condition, a, b)
+
+
+@dialect.op("cast")
+class Cast(Elementwise):
+    """Convert to the element type `to`. Floats round towards zero, integers wrap, and `i1` means "not zero"."""
+
+    x = operand(tensor())
+    to = attribute(TYPE)
+    y = result(tensor())
+
+    def result_element(self) -> Type:
+        if not SCALAR.accepts(self.to):
+            raise self.error(f"cannot cast to {self.to}")
+        return self.to
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, x)
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return k.cast(x, self.to)
+
+
+class Unary(Elementwise):
+    """An op that is one kernel function and one NumPy function."""
+
+    x = operand(tensor(FLOAT))
+    y = result(tensor())
+    kernel_function: ClassVar[Function]
+    numpy_function: ClassVar[str]
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, getattr(np, self.numpy_function)(widened(x)))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return k.function(self.kernel_function, x)
+
+
+@dialect.op("abs")
+class Abs(Unary):
+    """The magnitude of `x`."""
+
+    x = operand(tensor(NUMBER))
+    kernel_function, numpy_function = "abs", "abs"
+
+
+@dialect.op("exp")
+class Exp(Unary):
+    """e to the power `x`."""
+
+    kernel_function, numpy_function = "exp", "exp"
+
+
+@dialect.op("log")
+class Log(Unary):
+    """The natural logarithm."""
+
+    kernel_function, numpy_function = "log", "log"
+
+
+@dialect.op("sqrt")
+class Sqrt(Unary):
+    """The square root."""
+
+    kernel_function, numpy_function = "sqrt", "sqrt"
+
+
+@dialect.op("tanh")
+class Tanh(Unary):
+    """The hyperbolic tangent."""
+
+    kernel_function, numpy_function = "tanh", "tanh"
+
+
+def _erf(x: Array) -> Array:
+    erf: Callable[[Array], Array] = np.frompyfunc(math.erf, 1, 1)
+    return np.asarray(erf(x.astype(np.float64)), np.float64)
+
+
+@dialect.op("erf")
+class Erf(Unary):
+    """The error function."""
+
+    kernel_function = "erf"
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, _erf(x))
+
+
+@dialect.op("neg")
+class Neg(Unary):
+    """`-x`."""
+
+    x = operand(tensor(NUMBER))
+    numpy_function = "negative"
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return -x
+
+
+@dialect.op("relu")
+class Relu(Unary):
+    """`max(x, 0)`. NaN propagates."""
+
+    x = operand(tensor(NUMBER))
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, np.maximum(x, 0))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return k.maximum(x, 0)
+
+
+@dialect.op("clamp")
+class Clamp(Unary):
+    """`min(max(x, low), high)`. NaN propagates."""
+
+    x = operand(tensor(NUMBER))
+    low = attribute(float)
+    high = attribute(float)
+
+    def evaluate(self, x: Array) -> Array:
+        low, high = (as_result(self, np.asarray(bound)) for bound in (self.low, self.high))
+        return as_result(self, np.minimum(np.maximum(x, low), high))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return k.minimum(k.maximum(x, self.low), self.high)
+
+
+@dialect.op("sigmoid")
+class Sigmoid(Unary):
+    """`1 / (1 + exp(-x))`."""
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, 1 / (1 + np.exp(-widened(x))))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        return 1 / (1 + k.function("exp", -x))
+
+
+@dialect.op("gelu")
+class Gelu(Unary):
+    """`x` times the normal distribution's mass below `x`; `approximate` uses the tanh formula."""
+
+    approximate = attribute(bool, default=False)
+
+    def evaluate(self, x: Array) -> Array:
+        x = widened(x)
+        if self.approximate:
+            return as_result(self, x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
+        return as_result(self, x / 2 * (1 + _erf(x / math.sqrt(2))))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        if self.approximate:
+            root = math.sqrt(2 / math.pi)
+            odd = k.function("tanh", x * k.multiply_add(x * x, root * 0.044715, root))
+        else:
+            odd = k.function("erf", x * math.sqrt(0.5))
+        return x * k.multiply_add(odd, 0.5, 0.5)

@@ -1,0 +1,224 @@
+"""Ops that move elements without changing them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ir.core.codecs import INTS
+from ir.core.constraints import INTEGER, tensor
+from ir.core.fields import attribute, operand, operands, result
+from ir.core.index import Position, broadcast_position, flatten, unflatten, with_axis
+from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
+from ir.core.types import I64, Type, row_major_strides
+from ir.dialects.nn.base import as_result, check_axis, dialect
+from ir.support.diagnostics import DiagnosticError
+from ir.support.lazy import Array, np
+
+
+@dialect.op("reshape")
+class Reshape(Movement):
+    """The same elements, in row-major order, with another `shape`."""
+
+    x = operand(tensor())
+    shape = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if min(self.shape, default=0) < 0 or math.prod(self.shape) != self.x.shaped.count:
+            raise self.error(f"cannot reshape {list(self.x.shape)} to {list(self.shape)}")
+        return self.x.shaped.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.reshape(self.shape)
+
+    def source(self, at: Position) -> Position:
+        return unflatten(flatten(at, self.y.shape), self.x.shape)
+
+    def destination(self, at: Position) -> Position:
+        return unflatten(flatten(at, self.x.shape), self.y.shape)
+
+    def view_offset(self) -> int:
+        return 0
+
+
+@dialect.op("transpose")
+class Transpose(Movement):
+    """Axis `i` of the result is axis `permutation[i]` of `x`."""
+
+    x = operand(tensor())
+    permutation = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if sorted(self.permutation) != list(range(len(self.x.shape))):
+            raise self.error(f"{list(self.permutation)} is not a permutation of {len(self.x.shape)} axes")
+        return self.x.shaped.with_shape(self.x.shape[axis] for axis in self.permutation)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.permutation)
+
+    def source(self, at: Position) -> Position:
+        return tuple(index for _, index in sorted(zip(self.permutation, at, strict=True)))
+
+    def destination(self, at: Position) -> Position:
+        return tuple(at[axis] for axis in self.permutation)
+
+    def view_offset(self) -> int | None:
+        moved = [axis for axis in self.permutation if self.x.shape[axis] != 1]
+        return 0 if moved == sorted(moved) else None
+
+
+@dialect.op("broadcast")
+class Broadcast(Movement):
+    """Repeat `x` to fill `shape`, as NumPy does."""
+
+    x = operand(tensor())
+    shape = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if min(self.shape, default=0) < 0 or broadcast_shapes(self, [self.x.shape, self.shape]) != self.shape:
+            raise self.error(f"cannot broadcast {list(self.x.shape)} to {list(self.shape)}")
+        return self.x.shaped.with_shape(self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.broadcast_to(x, self.shape)
+
+    def source(self, at: Position) -> Position:
+        return broadcast_position(at, self.x.shape)
+
+    def view_offset(self) -> int | None:
+        return 0 if self.x.shaped.count == self.y.shaped.count else None
+
+
+@dialect.op("slice")
+class Slice(Movement):
+    """On each axis, `sizes[i]` elements from `starts[i]`, `steps[i]` apart. A step may be negative."""
+
+    x = operand(tensor())
+    starts = attribute(INTS)
+    sizes = attribute(INTS)
+    steps = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        shape = self.x.shape
+        if not len(self.starts) == len(self.sizes) == len(self.steps) == len(shape):
+            raise self.error(f"expects a start, a size and a step for each of {len(shape)} axes")
+        for axis, (start, size, step) in enumerate(zip(self.starts, self.sizes, self.steps, strict=True)):
+            ends = (start, start + (size - 1) * step) if size else ()
+            if size < 0 or step == 0 or not all(0 <= end < shape[axis] for end in ends):
+                raise self.error(f"reaches outside axis {axis}, which has size {shape[axis]}")
+        return self.x.shaped.with_shape(self.sizes)
+
+    def evaluate(self, x: Array) -> Array:
+        starts = tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True))
+        return np.asarray(x[starts][tuple(slice(size) for size in self.sizes)])
+
+    def source(self, at: Position) -> Position:
+        return tuple(index * step + start for index, start, step in zip(at, self.starts, self.steps, strict=True))
+
+    def view_offset(self) -> int | None:
+        strides = row_major_strides(self.x.shape)
+        axes = zip(self.sizes, self.steps, strides, row_major_strides(self.sizes), strict=True)
+        if 0 in self.sizes or any(size > 1 and step * stride != packed for size, step, stride, packed in axes):
+            return None
+        return sum(start * stride for start, stride in zip(self.starts, strides, strict=True))
+
+
+@dialect.op("concat")
+class Concat(TensorOp):
+    """Join `parts` along `axis`."""
+
+    parts = operands(tensor(min_rank=1))
+    axis = attribute(int)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if not self.parts:
+            raise self.error("expects at least one operand")
+        first, axis = self.parts[0].shaped, self.axis
+        check_axis(self, axis, first.rank)
+        others = {(part.element, len(part.shape), part.shape[:axis], part.shape[axis + 1 :]) for part in self.parts}
+        if len(others) > 1:
+            raise self.error(f"expects operands that differ only on axis {axis}")
+        total = sum(part.shape[axis] for part in self.parts)
+        return first.with_shape((*first.shape[:axis], total, *first.shape[axis + 1 :]))
+
+    def evaluate(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def compute(self, k: KernelBuilder, at: Position, *parts: Reader) -> Lanes:
+        index, spans, start = at[self.axis], [], 0
+        for read, part in zip(parts, self.parts, strict=True):
+            end = start + part.shape[self.axis]
+            if max(start, index.low) < min(end, index.high + 1):
+                spans.append((start, read))
+            start = end
+
+        def choose(spans: Sequence[tuple[int, Reader]]) -> Sequence[Lanes]:
+            if len(spans) == 1:
+                return [spans[0][1](with_axis(at, self.axis, index - spans[0][0]))]
+            half = len(spans) // 2
+            is_early = k.from_index(index, I64) < spans[half][0]
+            return k.branch(is_early, lambda: choose(spans[:half]), lambda: choose(spans[half:]))
+
+        return choose(spans)[0]
+
+
+@dialect.op("pad")
+class Pad(TensorOp):
+    """Put `low[i]` elements before axis `i` and `high[i]` after it, all equal to `value`."""
+
+    x = operand(tensor())
+    low = attribute(INTS)
+    high = attribute(INTS)
+    value = attribute(float, default=0.0)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if not len(self.low) == len(self.high) == len(self.x.shape) or min(self.low + self.high, default=0) < 0:
+            raise self.error(f"expects two amounts that are not negative for each of {len(self.x.shape)} axes")
+        return self.x.shaped.with_shape(map(sum, zip(self.low, self.x.shape, self.high, strict=True)))
+
+    def evaluate(self, x: Array) -> Array:
+        padded = np.full(self.y.shape, as_result(self, np.asarray(self.value)))
+        padded[tuple(slice(low, low + size) for low, size in zip(self.low, x.shape, strict=True))] = x
+        return padded
+
+    def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:
+        source = tuple(index - low for index, low in zip(at, self.low, strict=True))
+        return k.inside(source, self.x.shape, lambda: x(source), k.constant(self.value, self.y.element))
+
+
+@dialect.op("gather")
+class Gather(TensorOp):
+    """Pick from `axis` of `x` by `indices`. A negative index counts from the end; one out of range stops the run."""
+
+    x = operand(tensor(min_rank=1))
+    indices = operand(tensor(INTEGER))
+    axis = attribute(int, default=0)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        shape = self.x.shape
+        check_axis(self, self.axis, len(shape))
+        return self.x.shaped.with_shape((*shape[: self.axis], *self.indices.shape, *shape[self.axis + 1 :]))
+
+    @property
+    def _complaint(self) -> str:
+        return f"an index is out of range for an axis of size {self.x.shape[self.axis]}"
+
+    def evaluate(self, x: Array, indices: Array) -> Array:
+        size = x.shape[self.axis]
+        if ((indices < -size) | (indices >= size)).any():
+            raise DiagnosticError(self._complaint, self.location)
+        return np.asarray(np.take(x, indices.astype(np.int64), self.axis))
+
+    def compute(self, k: KernelBuilder, at: Position, x: Reader, indices: Reader) -> Lanes:
+        size, end = self.x.shape[self.axis], self.axis + len(self.indices.shape)
+        index = k.cast(indices(at[self.axis : end]), I64)
+        index = k.select(index < 0, index + size, index)
+        k.check((index >= 0) & (index < size), self._complaint)
+        return x((*at[: self.axis], k.to_index(index, size), *at[end:]))

@@ -1,0 +1,117 @@
+"""Ops that combine the elements along some axes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ir.core.builder import Builder
+from ir.core.codecs import INTS, choice
+from ir.core.constraints import FLOAT, tensor
+from ir.core.fields import attribute, operand, result
+from ir.core.index import Position
+from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.operation import Value
+from ir.core.types import Type
+from ir.dialects.nn.base import as_result, check_axis, constant, dialect, widened
+from ir.dialects.nn.elementwise import Add, Div, Exp, Mul, Sqrt, Sub
+from ir.support.lazy import Array, np
+
+
+@dialect.op("reduce")
+class Reduce(TensorOp):
+    """Combine the elements along `axes`, which stay with size 1. `max` and `min` keep NaN."""
+
+    x = operand(tensor())
+    kind = attribute(choice("add", "mul", "max", "min", "mean"))
+    axes = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        for axis in self.axes:
+            check_axis(self, axis, len(self.x.shape))
+        if list(self.axes) != sorted(set(self.axes)):
+            raise self.error("expects axes in rising order")
+        if self.kind == "mean" and not FLOAT.accepts(self.x.element):
+            raise self.error("takes the mean of floats only")
+        return self.x.shaped.with_shape(1 if axis in self.axes else size for axis, size in enumerate(self.x.shape))
+
+    @property
+    def extents(self) -> list[int]:
+        return [self.x.shape[axis] for axis in self.axes]
+
+    @property
+    def _combiner(self) -> Any:
+        return "add" if self.kind == "mean" else self.kind
+
+    def evaluate(self, x: Array) -> Array:
+        x = widened(x)
+        functions = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+        start = identity_of(self._combiner, self.x.element)
+        total = functions[self._combiner].reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
+        return as_result(self, total / math.prod(self.extents) if self.kind == "mean" else total)
+
+    def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:
+        def term(inner: Position) -> Lanes:
+            reduced = dict(zip(self.axes, inner, strict=True))
+            return x(tuple(reduced.get(axis, index) for axis, index in enumerate(at)))
+
+        total = k.reduce(self._combiner, self.x.element, self.extents, term)
+        return total / math.prod(self.extents) if self.kind == "mean" else total
+
+    def work(self) -> int:
+        return self.x.shaped.count
+
+
+@dialect.op("softmax")
+class Softmax(TensorOp):
+    """`exp(x)`, scaled to sum to 1 along `axis`."""
+
+    x = operand(tensor(FLOAT, min_rank=1))
+    axis = attribute(int)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        check_axis(self, self.axis, len(self.x.shape))
+        return self.x.type
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, softmax(widened(x), self.axis))
+
+    def legalize(self, build: Builder) -> Value:
+        powers = build(Exp, build(Sub, self.x, build(Reduce, self.x, kind="max", axes=[self.axis])))
+        return build(Div, powers, build(Reduce, powers, kind="add", axes=[self.axis]))
+
+
+def softmax(x: Array, axis: int) -> Array:
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return np.asarray(powers / powers.sum(axis, keepdims=True))
+
+
+@dialect.op("layer_norm")
+class LayerNorm(TensorOp):
+    """Normalise the last axis to mean 0 and variance 1, then multiply by `scale` and add `bias`."""
+
+    x = operand(tensor(FLOAT, min_rank=1))
+    scale = operand(tensor(FLOAT))
+    bias = operand(tensor(FLOAT))
+    epsilon = attribute(float)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        for given in (self.scale, self.bias):
+            if (given.shape, given.element) != (self.x.shape[-1:], self.x.element):
+                raise self.error(f"expects a scale and a bias of {self.x.shape[-1]} {self.x.element} values")
+        return self.x.type
+
+    def evaluate(self, x: Array, scale: Array, bias: Array) -> Array:
+        centred = widened(x) - widened(x).mean(-1, keepdims=True)
+        deviation = np.sqrt((centred * centred).mean(-1, keepdims=True) + self.epsilon)
+        return as_result(self, centred / deviation * widened(scale) + widened(bias))
+
+    def legalize(self, build: Builder) -> Value:
+        last = [len(self.x.shape) - 1]
+        centred = build(Sub, self.x, build(Reduce, self.x, kind="mean", axes=last))
+        variance = build(Reduce, build(Mul, centred, centred), kind="mean", axes=last)
+        deviation = build(Sqrt, build(Add, variance, constant(build, self.epsilon, self.x.element)))
+        return build(Add, build(Mul, build(Div, centred, deviation), self.scale), self.bias)

@@ -1,0 +1,137 @@
+"""The CPU that runs whatever no back end takes: its options, and a model of its registers and caches."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.support.errors import Error, did_you_mean
+
+NATIVE = "native"
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    """LLVM's name for it."""
+    features: tuple[str, ...]
+    """LLVM's features, such as `+avx2`."""
+    vector_bytes: int
+    """0 where there are no vector registers."""
+    registers: int
+    """Vector registers, or else floating-point ones."""
+    l1_bytes: int
+    l2_bytes: int
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_microcontroller(self) -> bool:
+        """Memory is scarce and has no caches to speak of, and there is no operating system."""
+        return self.triple.startswith("thumb")
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or not self.is_x86
+
+    @property
+    def pointer_bytes(self) -> int:
+        return 4 if self.is_microcontroller else 8
+
+    @property
+    def alignment(self) -> int:
+        """For planned buffers and constants. Kernels are right with any, and fastest with this one."""
+        return 8 if self.is_microcontroller else 64
+
+
+def _x86(cpu: str, features: tuple[str, ...], l2_bytes: int) -> Machine:
+    width = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+    return Machine("x86_64-unknown-linux-gnu", cpu, features, width, 32 if width == 64 else 16, 32 * KIB, l2_bytes)
+
+
+_SSE4 = ("+sse4.2",)
+_AVX2 = (*_SSE4, "+avx", "+avx2", "+fma", "+f16c")
+_AVX512 = (*_AVX2, "+avx512f", "+avx512bw", "+avx512dq", "+avx512vl")
+_X86_FAMILIES = (
+    ((), 256, "x86-64"),
+    (_SSE4, 256, "x86-64-v2 nehalem westmere silvermont goldmont tremont"),
+    ((*_SSE4, "+avx"), 256, "sandybridge ivybridge"),
+    (_AVX2, 256, "x86-64-v3 haswell broadwell skylake"),
+    (_AVX2, 512, "znver1 znver2 znver3"),
+    ((*_AVX2, "+avxvnni"), 1280, "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"),
+    (_AVX512, 1024, "x86-64-v4 skylake-avx512"),
+    ((*_AVX512, "+avx512vnni"), 512, "icelake-client rocketlake"),
+    ((*_AVX512, "+avx512vnni"), 1024, "cascadelake cooperlake icelake-server tigerlake znver4 znver5"),
+    ((*_AVX512, "+avx512vnni"), 2048, "sapphirerapids emeraldrapids graniterapids"),
+)
+
+MACHINES = {cpu: _x86(cpu, features, l2 * KIB) for features, l2, cpus in _X86_FAMILIES for cpu in cpus.split()} | {
+    "aarch64": Machine("aarch64-unknown-linux-gnu", "generic", ("+neon",), 16, 32, 32 * KIB, 512 * KIB),
+    "cortex-m4": Machine("thumbv7em-unknown-none-eabihf", "cortex-m4", ("+dsp",), 0, 32, 0, 0),
+    "cortex-m55": Machine(
+        "thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ("+dsp", "+mve", "+mve.fp"), 16, 8, 0, 0
+    ),
+}
+
+
+def _cache_bytes(level: int) -> int | None:
+    for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        try:
+            kind, found, size = ((folder / name).read_text().strip() for name in ("type", "level", "size"))
+            if kind != "Instruction" and int(found) == level:
+                return int(size.removesuffix("K")) * KIB
+        except (OSError, ValueError):
+            continue
+    return None
+
+
+@cache
+def native_machine() -> Machine:
+    from llvmlite import binding
+
+    triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
+    # Absent features are spelled out too: a hypervisor may hide some that the CPU's name implies.
+    features = tuple(("+" if on else "-") + name for name, on in sorted(binding.get_host_cpu_features().items()))
+    like = _x86(cpu, features, 512 * KIB) if triple.startswith("x86_64") else MACHINES["aarch64"]
+    caches = {"l1_bytes": _cache_bytes(1) or like.l1_bytes, "l2_bytes": _cache_bytes(2) or like.l2_bytes}
+    return Machine(triple, cpu, features, like.vector_bytes, like.registers, **caches)
+
+
+@dataclass(frozen=True)
+class Host:
+    """The options of the `llvm` kind."""
+
+    cpu: str = NATIVE
+    """"native", an x86-64 CPU by LLVM's name, "aarch64", "cortex-m4" or "cortex-m55"."""
+    winograd: bool = True
+    """Whether 3 x 3 convolutions may use Winograd's method, which rounds differently."""
+
+    def __post_init__(self) -> None:
+        if self.cpu != NATIVE and self.cpu not in MACHINES:
+            hint = did_you_mean(self.cpu, MACHINES) or f"; the known ones are {', '.join(sorted(MACHINES))}"
+            raise Error(f"unknown CPU '{self.cpu}'{hint}")
+
+    @property
+    def machine(self) -> Machine:
+        return native_machine() if self.cpu == NATIVE else MACHINES[self.cpu]
+
+
+def host_of(module: ModuleOp) -> Host:
+    """The host of the module's target; this machine where it names none."""
+    target = metadata.read(module, metadata.TARGET, str)
+    try:
+        options = json.loads(target)["host"] if target else {}
+        return Host(**{field.name: options[field.name] for field in fields(Host) if field.name in options})
+    except (ValueError, KeyError, TypeError):
+        raise Error(f"module attribute '{metadata.TARGET}' is not a target: {target}") from None
