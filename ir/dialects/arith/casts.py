@@ -1,0 +1,195 @@
+"""Conversions between element types."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ir.core.builder import Builder
+from ir.core.dtypes import to_dtype
+from ir.core.facts import Trait
+from ir.core.fields import attribute, operand, optional_attribute, result
+from ir.core.forms import Form
+from ir.core.operation import Op, Value
+from ir.core.types import I32, INDEX, FloatType, IntegerType, OpaqueType, ShapedType, Type
+from ir.dialects.arith.base import (
+    FASTMATH,
+    FIXED_WIDTH_LIKE,
+    FLOAT_LIKE,
+    OVERFLOW,
+    as_value,
+    dialect,
+    enumeration,
+    integers,
+    is_signless,
+)
+from ir.support.lazy import np
+
+ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+
+def _width(type: Type) -> int:
+    return type.width if isinstance(type, IntegerType | FloatType) else 0
+
+
+def _shape(type: Type) -> object:
+    return (type.__class__, type.shape) if isinstance(type, ShapedType) else None
+
+
+class Cast(Op):
+    traits = frozenset([Trait.PURE])
+
+    input = operand()
+    output = result()
+
+    unsigned: ClassVar[bool] = False
+
+    def converts(self, source: Type, target: Type) -> bool:
+        """Whether the op can turn the element `source` into `target`, beyond what its fields ask."""
+        return True
+
+    def verify(self) -> None:
+        (source,), (target,) = self.operands, self.results
+        if isinstance(source.type, OpaqueType) and isinstance(target.type, OpaqueType):
+            return
+        if _shape(source.type) != _shape(target.type) or not self.converts(source.element, target.element):
+            raise self.error(f"operand type '{source.type}' and result type '{target.type}' are cast incompatible")
+
+    def evaluate(self, input: Any) -> Any:
+        is_float = isinstance(self.operands[0].element, FloatType)
+        return as_value(input if is_float else integers(input, self.unsigned), self.results[0].type)
+
+
+class Widening(Cast):
+    def converts(self, source: Type, target: Type) -> bool:
+        return _width(source) < _width(target)
+
+
+class Narrowing(Cast):
+    def converts(self, source: Type, target: Type) -> bool:
+        return _width(source) > _width(target)
+
+    def simplify(self, build: Builder) -> Value | None:
+        inner = self.input.producer
+        return inner.input if isinstance(inner, Widening) and inner.input.type == self.output.type else None
+
+
+@dialect.op("extsi", Form.CAST)
+class ExtSI(Widening):
+    """Widen an integer, keeping its sign."""
+
+    input = operand(FIXED_WIDTH_LIKE)
+    output = result(FIXED_WIDTH_LIKE)
+
+
+@dialect.op("extui", Form.CAST)
+class ExtUI(Widening):
+    """Widen an integer with zeros."""
+
+    input = operand(FIXED_WIDTH_LIKE)
+    output = result(FIXED_WIDTH_LIKE)
+    unsigned = True
+
+
+@dialect.op("trunci", Form.CAST)
+class TruncI(Narrowing):
+    """Keep an integer's low bits."""
+
+    input = operand(FIXED_WIDTH_LIKE)
+    output = result(FIXED_WIDTH_LIKE)
+    overflow = attribute(OVERFLOW, default=(), key="overflowFlags")
+
+
+@dialect.op("extf", Form.CAST)
+class ExtF(Widening):
+    """Widen a float."""
+
+    input = operand(FLOAT_LIKE)
+    output = result(FLOAT_LIKE)
+    fastmath = attribute(FASTMATH, default=())
+
+
+@dialect.op("truncf", Form.CAST)
+class TruncF(Narrowing):
+    """Narrow a float. Only rounding to the nearest, ties to even, can be run."""
+
+    input = operand(FLOAT_LIKE)
+    output = result(FLOAT_LIKE)
+    roundingmode = optional_attribute(enumeration(ROUNDING_MODES, I32))
+    fastmath = attribute(FASTMATH, default=())
+
+    def require_default_rounding(self) -> None:
+        if self.roundingmode not in (None, "to_nearest_even"):
+            raise self.error(f"cannot run with rounding mode '{self.roundingmode}'")
+
+    def evaluate(self, input: Any) -> Any:
+        self.require_default_rounding()
+        return super().evaluate(input)
+
+
+@dialect.op("sitofp", Form.CAST)
+class SIToFP(Cast):
+    """The float nearest to a signed integer."""
+
+    input = operand(FIXED_WIDTH_LIKE)
+    output = result(FLOAT_LIKE)
+
+
+@dialect.op("uitofp", Form.CAST)
+class UIToFP(Cast):
+    """The float nearest to an unsigned integer."""
+
+    input = operand(FIXED_WIDTH_LIKE)
+    output = result(FLOAT_LIKE)
+    unsigned = True
+
+
+class FloatToInteger(Cast):
+    input = operand(FLOAT_LIKE)
+    output = result(FIXED_WIDTH_LIKE)
+
+    def evaluate(self, input: Any) -> Any:
+        whole = np.asarray(input, np.float64).astype(np.uint64 if self.unsigned else np.int64)
+        return as_value(whole, self.output.type)
+
+
+@dialect.op("fptosi", Form.CAST)
+class FPToSI(FloatToInteger):
+    """Round a float towards zero, to a signed integer. The result is undefined where it doesn't fit."""
+
+
+@dialect.op("fptoui", Form.CAST)
+class FPToUI(FloatToInteger):
+    """Round a float towards zero, to an unsigned integer. The result is undefined where it doesn't fit."""
+
+    unsigned = True
+
+
+class IndexConversion(Cast):
+    def converts(self, source: Type, target: Type) -> bool:
+        return (source == INDEX and is_signless(target)) or (target == INDEX and is_signless(source))
+
+
+@dialect.op("index_cast", Form.CAST)
+class IndexCast(IndexConversion):
+    """Convert between `index` and an integer, keeping the sign."""
+
+
+@dialect.op("index_castui", Form.CAST)
+class IndexCastUI(IndexConversion):
+    """Convert between `index` and an integer, widening with zeros."""
+
+    unsigned = True
+
+
+@dialect.op("bitcast", Form.CAST)
+class Bitcast(Cast):
+    """The same bits, as another type of the same width."""
+
+    def converts(self, source: Type, target: Type) -> bool:
+        return _width(source) == _width(target) > 0
+
+    def evaluate(self, input: Any) -> Any:
+        return input.view(to_dtype(self.output.element))
+
+    def simplify(self, build: Builder) -> Value | None:
+        return self.input if self.input.type == self.output.type else None

@@ -1,0 +1,137 @@
+"""Functions, calls and returns, as in MLIR's `func` dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from ir.core import codecs
+from ir.core.attributes import ArrayAttr, Attribute, DictAttr, StringAttr, TypeAttr
+from ir.core.dialect import Dialect
+from ir.core.facts import Access, Machine, Trait
+from ir.core.fields import attribute, operands, optional_attribute, region, results
+from ir.core.forms import Form
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Region
+from ir.core.symbols import lookup
+from ir.core.types import FunctionType, Type, join_types
+from ir.support.location import UNKNOWN, Location
+
+dialect = Dialect("func", "Functions, calls and returns.", upstream=True)
+
+_FUNCTION_TYPE: codecs.Codec[FunctionType] = codecs.Codec(
+    "a function type", lambda stored: isinstance(stored, TypeAttr) and isinstance(stored.value, FunctionType)
+)
+_DICTIONARIES = codecs.list_of(codecs.raw(DictAttr, "a dictionary"), "a list of dictionaries")
+_ARRAY = codecs.raw(ArrayAttr, "a list")
+VISIBILITY = codecs.choice("public", "private", "nested")
+
+
+@dialect.op("func", Form.FUNCTION, [Trait.ISOLATED, Trait.SYMBOL])
+class Func(Op):
+    """A function. One with no body declares a function that is defined elsewhere."""
+
+    sym_name = attribute(str)
+    function_type = attribute(_FUNCTION_TYPE)
+    sym_visibility = optional_attribute(VISIBILITY)
+    arg_attrs = optional_attribute(_DICTIONARIES)
+    res_attrs = optional_attribute(_DICTIONARIES)
+    no_inline = attribute(codecs.FLAG, default=False)
+    body = region(may_be_empty=True, single_block=False)
+
+    @staticmethod
+    def create(
+        name: str,
+        input_types: Iterable[Type],
+        result_types: Iterable[Type] = (),
+        private: bool = False,
+        *,
+        declaration: bool = False,
+        location: Location = UNKNOWN,
+    ) -> Func:
+        """A detached function with an empty entry block, or with no body for a `declaration`."""
+        type = FunctionType(tuple(input_types), tuple(result_types))
+        attributes: dict[str, Attribute] = {"sym_name": StringAttr(name), "function_type": TypeAttr(type)}
+        if private or declaration:
+            attributes["sym_visibility"] = StringAttr("private")
+        return Func((), (), attributes, [Region([] if declaration else [Block(type.inputs)])], location)
+
+    @property
+    def block(self) -> Block:
+        return self.regions[0].blocks[0]
+
+    @property
+    def is_declaration(self) -> bool:
+        return not self.regions[0].blocks
+
+    @property
+    def is_public(self) -> bool:
+        return self.sym_visibility in (None, "public")
+
+    def verify(self) -> None:
+        type = self.function_type
+        for noun, given, types in (
+            ("argument", self.arg_attrs, type.inputs),
+            ("result", self.res_attrs, type.results),
+        ):
+            if given is not None and len(given) != len(types):
+                raise self.error(f"has {len(types)} {noun}s, but attributes for {len(given)}")
+        if self.is_declaration:
+            if self.is_public:
+                raise self.error("symbol declaration cannot have public visibility")
+        elif (found := tuple(argument.type for argument in self.block.arguments)) != type.inputs:
+            raise self.error(
+                f"entry block takes ({join_types(found)}), but the signature says ({join_types(type.inputs)})"
+            )
+
+
+@dialect.op("call", Form.CALL)
+class Call(Op):
+    """Call the function named `callee`."""
+
+    arguments = operands(access=Access.ANY)
+    outputs = results()
+    callee = attribute(codecs.SYMBOL)
+    arg_attrs = optional_attribute(_ARRAY)
+    res_attrs = optional_attribute(_ARRAY)
+    no_inline = attribute(codecs.FLAG, default=False)
+
+    @property
+    def function(self) -> Func:
+        found = lookup(self, self.callee)
+        if not isinstance(found, Func):
+            raise self.error(f"'{self.callee}' does not reference a valid function")
+        return found
+
+    def verify(self) -> None:
+        wanted = self.function.function_type
+        found = FunctionType(tuple(value.type for value in self.operands), tuple(value.type for value in self.results))
+        if found != wanted:
+            raise self.error(f"has type {found}, but @{self.callee} has type {wanted}")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        return machine.call(cast(Func, machine.symbol(self, self.callee)), operands)
+
+
+@dialect.op("return", Form.RETURN, [Trait.TERMINATOR])
+class Return(Op):
+    """End a function, and give its results."""
+
+    values = operands()
+
+    def verify(self) -> None:
+        function = self.parent_op
+        if not isinstance(function, Func):
+            raise self.error("expects parent op 'func.func'")
+        found, wanted = tuple(value.type for value in self.operands), function.function_type.results
+        if found != wanted:
+            raise self.error(f"returns ({join_types(found)}), but @{function.sym_name} returns ({join_types(wanted)})")
+
+
+def host_functions(module: ModuleOp) -> list[Func]:
+    """The functions that have a body and belong to no back end."""
+    return [
+        op
+        for op in module.block
+        if isinstance(op, Func) and not op.is_declaration and "dev.backend" not in op.attributes
+    ]

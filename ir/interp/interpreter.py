@@ -1,0 +1,109 @@
+"""Runs regions op by op. It knows no op: each one's `execute` says what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ir.core.facts import Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.symbols import lookup, symbol_name
+from ir.core.types import TensorType
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import UnsupportedError
+from ir.support.lazy import np
+
+
+class _Step(NamedTuple):
+    op: Op
+    evaluate: Callable[..., Any] | None
+    """Set for the common case, an op with one result that needs no machine."""
+    dying: list[Value]
+    """Tensors that nothing reads after this op, so that a whole network's are never alive at once."""
+
+
+class _Plan(NamedTuple):
+    constants: dict[Value, Any]
+    steps: list[_Step]
+
+
+class Interpreter:
+    """Implements `core.facts.Machine`. Don't change the module while an interpreter for it is in use."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.state: dict[Any, Any] = {}
+        self._values: dict[Value, Any] = {}
+        self._plans: dict[Block, _Plan] = {}
+        self._symbols: dict[tuple[Op, str], Op] = {}
+
+    def call(self, function: Op, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Run a function on interpreter values, and give its results."""
+        body = function.regions[0]
+        if not body.blocks:
+            raise function.error(f"@{symbol_name(function)} has no body, so it cannot be interpreted")
+        caller, self._values = self._values, {}
+        try:
+            # Overflow, division by zero and NaN all have a defined result.
+            with np.errstate(all="ignore"):
+                return self.run_region(body, arguments)
+        except RecursionError:
+            raise function.error(f"@{symbol_name(function)} is called too deeply to interpret") from None
+        finally:
+            self._values = caller
+
+    def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
+        block = region.blocks[0]
+        constants, steps = self._plans.get(block) or self._plan(block)
+        values = self._values
+        values.update(zip(block.arguments, arguments, strict=True))
+        values.update(constants)
+        for op, evaluate, dying in steps:
+            operands = [values[operand] for operand in op.operands]
+            try:
+                if evaluate:
+                    values[op.results[0]] = evaluate(*operands)
+                else:
+                    values.update(zip(op.results, op.execute(self, operands), strict=True))
+            except UnsupportedError as failure:
+                raise _locate(failure, op) from None
+            for value in dying:
+                del values[value]
+        last = block.last
+        return [values[operand] for operand in last.operands] if last and _ends_block(last) else ()
+
+    def symbol(self, user: Op, name: str) -> Op:
+        found = self._symbols.get((user, name)) or lookup(user, name)
+        if found is None:
+            raise user.error(f"refers to @{name}, which is not defined")
+        self._symbols[user, name] = found
+        return found
+
+    def _plan(self, block: Block) -> _Plan:
+        plan = _Plan({}, [])
+        for op in block:
+            if Trait.CONSTANT in op.traits and not isinstance(op.result.type, TensorType):
+                try:
+                    plan.constants[op.result] = op.evaluate()
+                except UnsupportedError as failure:
+                    raise _locate(failure, op) from None
+            elif not _ends_block(op):
+                is_simple = len(op.results) == 1 and not op.defines("execute")
+                plan.steps.append(_Step(op, op.evaluate if is_simple else None, []))
+        positions = {step.op: position for position, step in enumerate(plan.steps)}
+        for position, step in enumerate(plan.steps):
+            for result in step.op.results:
+                if isinstance(result.type, TensorType) and all(user in positions for user in result.users):
+                    last_use = max((positions[user] for user in result.users), default=position)
+                    plan.steps[last_use].dying.append(result)
+        self._plans[block] = plan
+        return plan
+
+
+def _ends_block(op: Op) -> bool:
+    return Trait.TERMINATOR in op.traits
+
+
+def _locate(failure: UnsupportedError, op: Op) -> Exception:
+    return failure if isinstance(failure, DiagnosticError) else op.error(f"cannot be interpreted: {failure}")
