@@ -1,0 +1,53 @@
+"""TFLite's fixed-point arithmetic, once on arrays and once on a kernel's lanes.
+
+A real scale is a multiplier with 31 fraction bits, times two to the power of a shift.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ir.core.kernel import KernelBuilder, Lanes, Number
+from ir.core.types import I32, I64
+from ir.support.lazy import Array, np
+
+MAX_SHIFT = 30
+MIN_SHIFT = -31
+
+
+def split_scale(scale: float) -> tuple[int, int]:
+    """The multiplier and the shift of a scale that is not negative. One that is too small for a shift becomes 0."""
+    fraction, shift = math.frexp(scale)
+    multiplier = math.floor(fraction * (1 << 31) + 0.5)
+    if multiplier == 1 << 31:
+        multiplier, shift = multiplier // 2, shift + 1
+    return (0, 0) if shift < MIN_SHIFT else (multiplier, shift)
+
+
+def multiply(a: Array, b: Array | int) -> Array:
+    """`a * b / 2**31`, with halves rounded up. Arrays are `int64`, and hold 32-bit values."""
+    return np.asarray((a * b + (1 << 30)) >> 31)
+
+
+def shift_right(x: Array, places: Array | int) -> Array:
+    """`x / 2**places`, with halves rounded away from zero."""
+    return np.asarray(np.sign(x) * ((abs(x) + (np.left_shift(1, places) >> 1)) >> places))
+
+
+def rescale(x: Array, multiplier: Array | int, shift: Array | int) -> Array:
+    """`x` times a real scale, rounded twice."""
+    raised = (x << np.maximum(shift, 0)).astype(np.int32).astype(np.int64)
+    return shift_right(multiply(raised, multiplier), np.maximum(np.negative(shift), 0))
+
+
+def multiply_lanes(k: KernelBuilder, a: Lanes, b: Number) -> Lanes:
+    wide = k.cast(b, I64) if isinstance(b, Lanes) else b
+    return k.cast((k.cast(a, I64) * wide + (1 << 30)) >> 31, I32)
+
+
+def shift_right_lanes(k: KernelBuilder, x: Lanes, places: Number) -> Lanes:
+    if not isinstance(places, Lanes) and places == 0:
+        return x
+    mask = k.binary("shl", 1, places) - 1 if isinstance(places, Lanes) else (1 << int(places)) - 1
+    half = mask >> 1 if isinstance(mask, Lanes) else int(mask) >> 1
+    return (x >> places) + k.cast((x & mask) + (x >> 31) > half, I32)
