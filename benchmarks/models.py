@@ -1,0 +1,98 @@
+"""The benchmarks' models, downloaded or exported on first use into `IR_BENCH_MODELS`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+
+# Name: timm's architecture, whether its trained weights are used, batch size, and options.
+VISION: dict[str, tuple[str, bool, int, dict[str, Any]]] = {
+    "resnet18": ("resnet18.a1_in1k", True, 1, {}),
+    "resnet50": ("resnet50.a1_in1k", True, 1, {}),
+    "mobilenetv2": ("mobilenetv2_100", False, 1, {}),
+    "resnet18-batch8": ("resnet18.a1_in1k", True, 8, {}),
+    "resnet18-dilated": ("resnet18", False, 1, {"output_stride": 8}),
+    "resnext50": ("resnext50_32x4d", False, 1, {}),
+    "densenet121": ("densenet121", False, 1, {}),
+    "rexnet": ("rexnet_100", False, 1, {}),
+    "efficientnet-b0": ("efficientnet_b0", False, 1, {}),
+}
+SEQUENCE_LENGTHS = {"minilm": 128, "minilm-19": 19, "minilm-384": 384}
+
+
+def model_path(name: str) -> Path:
+    """The ONNX file of the model `name`."""
+    folder = Path(os.environ.get("IR_BENCH_MODELS") or Path.home() / ".cache" / "graft-models")
+    path = folder / f"{'minilm' if name in SEQUENCE_LENGTHS else name}.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        _fetch(name, partial)
+        partial.replace(path)
+    return path
+
+
+def model_inputs(name: str) -> dict[str, Any]:
+    """Seeded inputs for the model `name`."""
+    random = np.random.default_rng(0)
+    if name in SEQUENCE_LENGTHS:
+        shape = (1, SEQUENCE_LENGTHS[name])
+        return {
+            "input_ids": random.integers(1000, 30000, shape),
+            "attention_mask": np.ones(shape, np.int64),
+            "token_type_ids": np.zeros(shape, np.int64),
+        }
+    batch = VISION[name][2] if name in VISION else 1
+    return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
+
+
+def _fetch(name: str, path: Path) -> None:
+    if name in SEQUENCE_LENGTHS:
+        from huggingface_hub import hf_hub_download
+
+        shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), path)
+        return
+    import torch
+
+    torch.manual_seed(0)
+    network = _vit() if name == "vit" else _vision(name)
+    example = (torch.from_numpy(model_inputs(name)["image"]),)
+    torch.onnx.export(
+        network.eval(), example, path, input_names=["image"], output_names=["logits"], opset_version=17, dynamo=False
+    )
+
+
+def _vit() -> Any:
+    from transformers import ViTForImageClassification
+
+    return ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", attn_implementation="eager")
+
+
+def _vision(name: str) -> Any:
+    import timm
+    import torch
+
+    architecture, trained, _, options = VISION[name]
+    network = timm.create_model(architecture, pretrained=trained, **options)
+    if not trained:
+        # Without real statistics, a random network's activations fade to nothing and any error would pass.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+                torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
+                torch.nn.init.normal_(layer.bias, 0.5, 0.2)
+        with torch.no_grad():
+            network.train()(torch.randn(2, 3, 224, 224))
+    return network
+
+
+if __name__ == "__main__":
+    for requested in sys.argv[1:]:
+        print(model_path(requested))
