@@ -1,4 +1,4 @@
-"""Launching kernels, and failing inside them."""
+"""Launching kernels."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.codecs import SYMBOL
-from ir.core.constraints import BOOL
-from ir.core.dtypes import to_dtype
 from ir.core.facts import Machine
-from ir.core.fields import attribute, operand
-from ir.core.operation import Op
-from ir.dialects.mem import Producer
-from ir.dialects.rt.base import dialect
-from ir.support.diagnostics import DiagnosticError
+from ir.core.fields import attribute
+from ir.core.types import I8, INDEX
+from ir.dialects import func, memref
+from ir.dialects.mem.base import Producer
+from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
+from ir.dialects.rt.calls import callee_of
+from ir.dialects.rt.failures import blaming
+from ir.dialects.rt.simulator import bytes_of, typed
 from ir.support.lazy import np
 
 
@@ -31,30 +32,43 @@ class Launch(Producer):
     work = attribute(int, default=0)
     """Arithmetic operations, for profiles."""
 
+    @property
+    def kernel(self) -> func.Func:
+        return callee_of(self, self.callee)
+
     def scratch_bytes(self, threads: int) -> int:
         return self.scratch * min(threads, self.tasks)
 
+    def verify(self) -> None:
+        super().verify()
+        if self.tasks < 1:
+            raise self.error(f"needs at least one task, but got {self.tasks}")
+        sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
+        sizes += [self.scratch] if self.scratch else []
+        type, bounds = self.kernel.function_type, (INDEX, INDEX) if self.tasks > 1 else ()
+        parameters = type.inputs[: len(sizes)]
+        if (
+            type.results
+            or len(parameters) != len(sizes)
+            or type.inputs[len(sizes) :] != bounds
+            or not all(STATIC.accepts(parameter) and DENSE_ON_HOST.accepts(parameter) for parameter in parameters)
+        ):
+            wanted = f"{len(sizes)} memrefs of known shape" + (" and two indices" if bounds else "")
+            raise self.error(f"needs a kernel that takes {wanted} and returns nothing, but got {type}")
+        for position, (parameter, size) in enumerate(zip(parameters, sizes, strict=True)):
+            if parameter.byte_size > size:
+                raise self.error(f"gives {size} bytes to the kernel's argument #{position}, of type '{parameter}'")
+
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
         kernel = machine.symbol(self, self.callee)
-        fresh = [np.empty(result.shape, to_dtype(result.element)) for result in self.results]
+        fresh = [memref.poisoned(result.shape, result.element) for result in self.results]
         buffers = [*operands, *fresh]
         if self.scratch and not self.outs:
-            buffers.append(np.full(self.scratch, 0xFF, np.uint8))
+            buffers.append(memref.poisoned((self.scratch,), I8))
         flat = [
-            np.ascontiguousarray(buffer).reshape(-1).view(to_dtype(parameter.element))[: parameter.shape[0]]
+            typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
             for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False)
         ]
-        machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
+        with blaming(kernel, self):
+            machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
         return fresh
-
-
-@dialect.op("check")
-class Check(Op):
-    """Unless `condition` holds, stop the run with `message`, naming this op's node."""
-
-    condition = operand(BOOL)
-    message = attribute(str)
-
-    def evaluate(self, condition: bool) -> None:
-        if not condition:
-            raise DiagnosticError(self.message, self.location)

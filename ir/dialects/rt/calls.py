@@ -1,0 +1,126 @@
+"""Calls that return a status, on one thread or on several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from ir.core.attributes import from_attribute
+from ir.core.codecs import SYMBOL, choice
+from ir.core.facts import Access, Machine
+from ir.core.fields import attribute, operand, operands, optional_attribute, results
+from ir.core.operation import Op
+from ir.core.symbols import lookup
+from ir.core.types import I32, INDEX, FunctionType
+from ir.dialects import func
+from ir.dialects.rt.base import ADDRESS, dialect
+from ir.dialects.rt.failures import blaming
+from ir.dialects.rt.simulator import SIMULATES, simulate
+from ir.support.diagnostics import DiagnosticError
+
+THREAD_RECORD_BYTES = 128
+"""Two cache lines, which some CPUs fetch together."""
+
+
+def thread_pool_bytes(threads: int) -> int:
+    """The memory of a thread pool: four records that its threads share, and one for each."""
+    return (4 + threads) * THREAD_RECORD_BYTES
+
+
+def callee_of(user: Op, name: str) -> func.Func:
+    found = lookup(user, name)
+    if not isinstance(found, func.Func):
+        raise user.error(f"'{name}' does not reference a valid function")
+    return found
+
+
+class StatusCall(Op):
+    """Calls a function whose first result is a status, and unless that is 0 returns it at once."""
+
+    callee = attribute(SYMBOL)
+    work = optional_attribute(int)
+    """Marks the call of a kernel, and counts its arithmetic operations."""
+    shift = attribute(int, default=0)
+    """Taken from a failing kernel's status, since each launch of a shared kernel has failure sites of its own."""
+
+    def require_type(self, type: FunctionType) -> None:
+        wanted = callee_of(self, self.callee).function_type
+        if type != wanted:
+            raise self.error(f"calls @{self.callee} with type {type}, but it has type {wanted}")
+
+    def invoke(self, machine: Machine, arguments: Sequence[Any]) -> Sequence[Any]:
+        function = machine.symbol(self, self.callee)
+        if (simulated := function.attributes.get(SIMULATES)) is not None:
+            simulate(machine, self, from_attribute(simulated), arguments)
+            return ()
+        if self.work is None:
+            status, *values = machine.call(function, arguments)
+        else:
+            with blaming(function, self):
+                status, *values = machine.call(function, arguments)
+        if status:
+            raise DiagnosticError(f"@{self.callee} failed with status {status}", self.location)
+        return values
+
+
+@dialect.op("call")
+class Call(StatusCall):
+    """Call `callee`, whose first result is an `i32` status, and give its other results.
+
+    Any status but 0 is returned from the enclosing function, after the cleanups around this op.
+    """
+
+    arguments = operands(access=Access.ANY)
+    outputs = results()
+
+    def verify(self) -> None:
+        outputs = (I32, *(value.type for value in self.results))
+        self.require_type(FunctionType(tuple(value.type for value in self.operands), outputs))
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        return self.invoke(machine, operands)
+
+
+@dialect.op("parallel")
+class Parallel(StatusCall):
+    """Like `rt.call`, for a kernel that also takes a range of tasks: the threads of `pool` share them out.
+
+    Thread `t` gets the last argument advanced by `t * scratch` bytes, and only the first `threads` take part.
+    """
+
+    pool = operand(ADDRESS, Access.WRITE)
+    arguments = operands(ADDRESS, Access.ANY)
+    tasks = attribute(int)
+    threads = attribute(int)
+    scratch = attribute(int, default=0)
+
+    def verify(self) -> None:
+        if not 1 <= self.threads <= self.tasks:
+            raise self.error(f"cannot share {self.tasks} tasks among {self.threads} threads")
+        self.require_type(FunctionType((*(value.type for value in self.arguments), INDEX, INDEX), (I32,)))
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        bounds = [self.tasks * thread // self.threads for thread in range(self.threads + 1)]
+        # The last share goes first, so that a kernel whose tasks depend on each other shows.
+        for thread, (begin, end) in reversed(list(enumerate(pairwise(bounds)))):
+            arguments = list(operands[1:])
+            if self.scratch:
+                arguments[-1] = arguments[-1].advanced(thread * self.scratch)
+            self.invoke(machine, [*arguments, begin, end])
+        return ()
+
+
+@dialect.op("threads")
+class Threads(Op):
+    """Manage the pool of `count` threads, the caller's among them, whose memory is at `pool`.
+
+    `start` makes the threads, `resume` makes them again if the process has forked since, and `stop` ends them.
+    """
+
+    pool = operand(ADDRESS, Access.WRITE)
+    action = attribute(choice("start", "resume", "stop"))
+    count = attribute(int)
+
+    def evaluate(self, pool: Any) -> None:
+        return None
