@@ -1,1 +1,1 @@
-"""Translation to LLVM, object files and C libraries."""
+"""LLVM translation, objects and the C library."""

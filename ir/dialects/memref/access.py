@@ -121,7 +121,7 @@ class Dim(Op):
 
     def simplify(self, build: Builder) -> Value | None:
         type, axis = self.source.type, known_integer(self.index)
-        if isinstance(type, MemRefType) and axis in range(type.rank) and type.shape[axis] != DYNAMIC:
+        if isinstance(type, MemRefType) and axis is not None and 0 <= axis < type.rank and type.shape[axis] != DYNAMIC:
             return constant(build, type.shape[axis], INDEX)
         return None
 

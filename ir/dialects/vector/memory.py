@@ -47,7 +47,8 @@ def _window(op: Op, memory: Array, indices: Sequence[int], shape: tuple[int, ...
     memory = np.atleast_1d(memory) if shape else memory
     if not all(0 <= at <= size - extent for at, extent, size in zip(starts, extents, memory.shape, strict=True)):
         raise out_of_bounds(op, indices, memory, f"{'x'.join(map(str, shape)) or 1} lanes at")
-    window: Array = memory[(*(slice(at, at + extent) for at, extent in zip(starts, extents, strict=True)), ...)]
+    key: list[Any] = [slice(at, at + extent) for at, extent in zip(starts, extents, strict=True)]
+    window: Array = memory[(*key, ...)]
     return window.reshape(shape)
 
 

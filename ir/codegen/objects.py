@@ -1,0 +1,47 @@
+"""From LLVM IR to machine code. Kernels are explicit vector code, so no optimisation pass runs."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+
+from ir.support.errors import Error
+from ir.target.host import Machine
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding.Target.from_triple(machine.triple).create_target_machine(
+        cpu=machine.cpu,
+        features=",".join(machine.features),
+        opt=2,
+        reloc="static" if machine.is_microcontroller else "pic",
+        codemodel="small",
+    )
+
+
+def _parse(text: str, machine: Machine) -> Any:
+    """Code generation aborts the process on IR that is not valid, so all of it is verified."""
+    layout = f'target datalayout = "{_target_machine(machine).target_data}"\n'
+    try:
+        # A context of its own keeps the output independent of what was compiled before.
+        module = binding.parse_assembly(layout + text, binding.create_context())
+        module.verify()
+    except RuntimeError as failure:
+        raise Error(f"LLVM refuses the generated code: {str(failure).strip()[:1000]}") from None
+    return module
+
+
+def object_code(text: str, machine: Machine) -> bytes:
+    """A relocatable object. It is position-independent, except on a microcontroller."""
+    with _parse(text, machine) as module:
+        return bytes(_target_machine(machine).emit_object(module))
+
+
+def assembly(text: str, machine: Machine) -> str:
+    with _parse(text, machine) as module:
+        return str(_target_machine(machine).emit_assembly(module))

@@ -1,0 +1,175 @@
+"""Allocation, views, and plain loads and stores."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+from ir.codegen.emitter import Emitter, Emitters
+from ir.codegen.ops.descriptors import (
+    Descriptor,
+    Index,
+    address,
+    contiguous,
+    from_stored,
+    offset,
+    pack,
+    pointer_of,
+    product,
+    stored_type,
+    times,
+    to_stored,
+    unpack,
+)
+from ir.core.operation import Op, Value
+from ir.core.types import DYNAMIC, MemRefType, Type
+from ir.dialects import memref
+from ir.dialects.memref.base import memref_type, mixed
+from ir.support.errors import UnsupportedError
+
+EMITTERS = Emitters()
+
+MAX_STACK_BYTES = 4 * 2**20
+"""For one function: half of the usual stack."""
+
+
+def element_bytes(e: Emitter, element: Type) -> int:
+    return e.unit.machine.pointer_bytes if e.unit.storage(element) == "ptr" else element.byte_size
+
+
+def access_suffix(e: Emitter, op: Any, element: Type) -> str:
+    """What follows the address in a load or a store."""
+    if not op.attributes:
+        return f"align {element_bytes(e, element)}"
+    hint = ", !nontemporal !{i32 1}" if op.nontemporal else ""
+    return f"align {min(op.alignment or element_bytes(e, element), 4096)}{hint}"
+
+
+@EMITTERS.add(memref.Load)
+def _load(e: Emitter, op: memref.Load) -> str:
+    buffer, *indices = op.operands
+    type = op.results[0].type
+    stored = e.unit.storage(type)
+    loaded = e.compute(f"load {stored}, ptr {address(e, buffer, stored, indices)}, {access_suffix(e, op, type)}")
+    return from_stored(e, loaded, type, stored)
+
+
+@EMITTERS.add(memref.Store)
+def _store(e: Emitter, op: memref.Store) -> None:
+    value, buffer, *indices = op.operands
+    stored = e.unit.storage(value.type)
+    operand, pointer = to_stored(e, e.values[value], value.type, stored), address(e, buffer, stored, indices)
+    e.emit(f"store {stored} {operand}, ptr {pointer}, {access_suffix(e, op, value.type)}")
+
+
+@EMITTERS.add(memref.Prefetch)
+def _prefetch(e: Emitter, op: memref.Prefetch) -> None:
+    buffer, *indices = op.operands
+    hints = [("i32", str(int(hint))) for hint in (op.is_write, op.locality, op.is_data)]
+    if op.is_data:
+        e.call("llvm.prefetch.p0", "void", ("ptr", address(e, buffer, e.unit.storage(buffer.element), indices)), *hints)
+
+
+def _sizes(e: Emitter, type: MemRefType, dynamic: tuple[Value, ...]) -> list[Index]:
+    pending = iter(dynamic)
+    return [e.values[next(pending)] if size == DYNAMIC else size for size in type.shape]
+
+
+def measure(e: Emitter, op: memref.Allocation) -> tuple[list[Index], Index, int]:
+    """An allocation's sizes, bytes and alignment."""
+    type = memref_type(op.output)
+    size = element_bytes(e, type.element)
+    alignment = max(op.alignment or 1, size)
+    if type.layout is not None or alignment.bit_count() != 1 or alignment > 2**16:
+        raise UnsupportedError("it needs the identity layout, and an alignment that is a small power of two")
+    sizes = _sizes(e, type, op.sizes)
+    return sizes, product(e, [*sizes, size]), alignment
+
+
+@EMITTERS.add(memref.Alloca)
+def _alloca(e: Emitter, op: memref.Alloca) -> str:
+    sizes, count, alignment = measure(e, op)
+    if isinstance(count, int):
+        e.stack_bytes += count
+        if e.stack_bytes > MAX_STACK_BYTES:
+            raise UnsupportedError(f"its function would take more than {MAX_STACK_BYTES} bytes of stack")
+        pointer = e.alloca(f"[{count} x i8]", alignment)
+    else:
+        e.has_dynamic_alloca = True
+        pointer = e.compute(f"alloca i8, {e.index} {count}, align {alignment}")
+    return pack(e, memref_type(op.output), contiguous(e, pointer, sizes))
+
+
+@EMITTERS.add(memref.Alloc)
+def _alloc(e: Emitter, op: memref.Alloc) -> str:
+    sizes, count, alignment = measure(e, op)
+    alignment = max(alignment, e.unit.machine.alignment)
+    # C11 wants a multiple of the alignment, and may answer a request for nothing with NULL.
+    padded = e.compute(f"and {e.index} {e.compute(f'add {e.index} {count}, {alignment}')}, {-alignment}")
+    pointer = e.call("aligned_alloc", "ptr", (e.index, str(alignment)), (e.index, padded))
+    return pack(e, memref_type(op.output), contiguous(e, pointer, sizes))
+
+
+@EMITTERS.add(memref.Dealloc)
+def _dealloc(e: Emitter, op: memref.Dealloc) -> None:
+    e.call("free", "void", ("ptr", pointer_of(e, op.memref)))
+
+
+@EMITTERS.add(memref.GetGlobal)
+def _get_global(e: Emitter, op: memref.GetGlobal) -> str:
+    return e.unit.global_address(op.definition)
+
+
+@EMITTERS.add(memref.Dim)
+def _dim(e: Emitter, op: memref.Dim) -> str:
+    size = "0"
+    for axis, extent in enumerate(unpack(e, op.source).sizes):
+        is_asked = e.compute(f"icmp eq {e.typed(op.index)}, {axis}")
+        size = e.compute(f"select i1 {is_asked}, {e.index} {extent}, {e.index} {size}")
+    return size
+
+
+@EMITTERS.add(memref.Copy)
+def _copy(e: Emitter, op: memref.Copy) -> None:
+    source, target = unpack(e, op.source), unpack(e, op.target)
+    element, stored = op.source.element, stored_type(e, op.source.element)
+    if not any(memref_type(buffer).layout for buffer in op.operands):
+        count = product(e, [*source.sizes, element_bytes(e, element)])
+        pointers = ("ptr", target.pointer), ("ptr", source.pointer)
+        e.call(f"llvm.memcpy.p0.p0.{e.index}", "void", *pointers, (e.index, str(count)), ("i1", "false"))
+        return
+    with ExitStack() as loops:
+        indices = [loops.enter_context(e.repeat(str(size))) for size in source.sizes]
+        loaded = e.compute(f"load {stored}, ptr {offset(e, source, stored, indices)}")
+        e.emit(f"store {stored} {loaded}, ptr {offset(e, target, stored, indices)}")
+
+
+@EMITTERS.add(memref.View)
+def _view(e: Emitter, op: memref.View) -> str:
+    source, shift, *dynamic = op.operands
+    type = memref_type(op.results[0])
+    pointer = e.compute(f"getelementptr i8, ptr {pointer_of(e, source)}, {e.typed(shift)}")
+    return pack(e, type, contiguous(e, pointer, _sizes(e, type, tuple(dynamic))))
+
+
+@EMITTERS.add(memref.SubView)
+def _subview(e: Emitter, op: memref.SubView) -> str:
+    source = unpack(e, op.source)
+    offsets, sizes, steps = (
+        mixed(static, [e.values[value] for value in dynamic])
+        for static, dynamic in (
+            (op.static_offsets, op.offsets),
+            (op.static_sizes, op.sizes),
+            (op.static_strides, op.strides),
+        )
+    )
+    kept = op.kept_axes()
+    pointer = offset(e, source, e.unit.storage(op.source.element), offsets)
+    strides = [times(e, steps[axis], source.strides[axis]) for axis in kept]
+    return pack(e, memref_type(op.output), Descriptor(pointer, [sizes[axis] for axis in kept], strides))
+
+
+@EMITTERS.add(memref.Cast)
+def _cast(e: Emitter, op: Op) -> str:
+    e.type(op.result.type)
+    return pack(e, memref_type(op.result), unpack(e, op.operands[0]))

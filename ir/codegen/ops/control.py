@@ -1,0 +1,143 @@
+"""Calls, returns, loops and conditionals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ir.codegen.emitter import Emitter, Emitters
+from ir.core.operation import Block, Value
+from ir.dialects import arith, func, scf
+
+EMITTERS = Emitters()
+
+_C_PROMOTIONS = {"i1": " zeroext", "i8": " signext", "i16": " signext"}
+
+
+@EMITTERS.add(func.Call)
+def _call(e: Emitter, op: func.Call) -> str | None:
+    callee = op.function
+    promotions = _C_PROMOTIONS if callee.is_declaration else {}
+    types = [e.type(operand.type) for operand in op.operands]
+    arguments = ", ".join(
+        f"{type}{promotions.get(type, '')} {e.values[operand]}"
+        for type, operand in zip(types, op.operands, strict=True)
+    )
+    result = e.unit.result_type([value.type for value in op.results])
+    call = f"call {result} {e.unit.function(callee)}({arguments})"
+    if not op.results:
+        e.emit(call)
+        return None
+    returned = e.compute(call)
+    if len(op.results) == 1:
+        return returned
+    for value in op.results:
+        e.values[value] = e.compute(f"extractvalue {result} {returned}, {value.index}")
+    return None
+
+
+@EMITTERS.add(func.Return)
+def _return(e: Emitter, op: func.Return) -> None:
+    if len(op.operands) < 2:
+        e.emit(f"ret {e.typed(op.operands[0]) if op.operands else 'void'}")
+        return
+    type, returned = e.unit.result_type([value.type for value in op.operands]), "poison"
+    for position, value in enumerate(op.operands):
+        returned = e.compute(f"insertvalue {type} {returned}, {e.typed(value)}, {position}")
+    e.emit(f"ret {type} {returned}")
+
+
+def _phis(e: Emitter, names: Sequence[str], like: Sequence[Value], *edges: tuple[Sequence[str], str]) -> str:
+    """A phi for each name, where each edge is the incoming operands and the block that they come from."""
+    return "\n".join(
+        f"{name} = phi {e.type(value.type)} " + ", ".join([f"[{given[at]}, %{block}]" for given, block in edges])
+        for at, (name, value) in enumerate(zip(names, like, strict=True))
+    )
+
+
+def _merge(e: Emitter, results: Sequence[Value], *edges: tuple[Sequence[str], str]) -> None:
+    if results:
+        names = [e.name() for _ in results]
+        e.emit(_phis(e, names, results, *edges))
+        e.values.update(zip(results, names, strict=True))
+
+
+def _turn(e: Emitter, body: Block, arguments: Sequence[str]) -> list[str]:
+    """Emit a loop's body, which gives back the stack that it takes."""
+    outer, e.has_dynamic_alloca = e.has_dynamic_alloca, False
+    save = e.reserve()
+    yielded = e.emit_block(body, arguments)
+    if e.has_dynamic_alloca:
+        stack = e.name()
+        e.lines[save] = f"{stack} = call ptr {e.unit.declare('llvm.stacksave.p0', 'ptr', '')}()"
+        e.call("llvm.stackrestore.p0", "void", ("ptr", stack))
+    e.has_dynamic_alloca = outer
+    return yielded
+
+
+@EMITTERS.add(scf.For)
+def _for(e: Emitter, op: scf.For) -> None:
+    """With the test at the bottom, since no LLVM pass will move it there."""
+    lower, upper, step, *initial = (e.values[operand] for operand in op.operands)
+    first, end, stride = map(arith.known_integer, op.operands[:3])
+    unsigned, counter_type = op.unsigned, op.operands[0].type
+    if stride == 0 or (stride is not None and stride < 0 and not unsigned):
+        raise op.error(f"needs a positive step, but got {stride}")
+    type, below = e.type(counter_type), "ult" if unsigned else "slt"
+    before, body, done = e.block, e.label("loop"), e.label("done")
+    always_runs = first is not None and end is not None and 0 <= first < end
+    if always_runs:
+        e.jump(body)
+    else:
+        e.branch(e.compute(f"icmp {below} {type} {lower}, {upper}"), body, done)
+    e.start(body)
+    phis = e.reserve()
+    names = [e.name() for _ in op.block.arguments]
+    yielded = _turn(e, op.block, names)
+    if type == e.index and not unsigned and (end is None or stride is None or end + stride < 2**31):
+        following = e.compute(f"add nsw {type} {names[0]}, {step}")
+        goes_on = e.compute(f"icmp slt {type} {following}, {upper}")
+    else:
+        # The counter may wrap on its way past the bound, so look at the distance that is left.
+        following = e.compute(f"add {type} {names[0]}, {step}")
+        goes_on = e.compute(f"icmp ugt {type} {e.compute(f'sub {type} {upper}, {names[0]}')}, {step}")
+    latch = e.block
+    e.branch(goes_on, body, done)
+    e.lines[phis] = _phis(e, names, op.block.arguments, ([lower, *initial], before), ([following, *yielded], latch))
+    e.start(done)
+    if always_runs:
+        e.values.update(zip(op.results, yielded, strict=True))
+    else:
+        _merge(e, op.results, (initial, before), (yielded, latch))
+
+
+@EMITTERS.add(scf.If)
+def _if(e: Emitter, op: scf.If) -> None:
+    done = e.label("merge")
+    labels = [e.label("branch") if region.blocks else done for region in op.regions]
+    e.branch(e.values[op.operands[0]], *labels)
+    edges = []
+    for label, region in zip(labels, op.regions, strict=True):
+        if region.blocks:
+            e.start(label)
+            edges.append((e.emit_block(region.block), e.block))
+            e.jump(done)
+    e.start(done)
+    _merge(e, op.results, *edges)
+
+
+@EMITTERS.add(scf.While)
+def _while(e: Emitter, op: scf.While) -> None:
+    before, head, body, done = e.block, e.label("while"), e.label("do"), e.label("done")
+    e.jump(head)
+    e.start(head)
+    phis = e.reserve()
+    names = [e.name() for _ in op.operands]
+    goes_on, *forwarded = e.emit_block(op.before.block, names)
+    e.branch(goes_on, body, done)
+    e.start(body)
+    yielded = _turn(e, op.after.block, forwarded)
+    initial = [e.values[operand] for operand in op.operands]
+    e.lines[phis] = _phis(e, names, op.operands, (initial, before), (yielded, e.block))
+    e.jump(head)
+    e.start(done)
+    e.values.update(zip(op.results, forwarded, strict=True))
