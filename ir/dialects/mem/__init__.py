@@ -1,7 +1,26 @@
 """Views, pools and planned allocations."""
 
-from ir.dialects.mem.base import Producer, dialect
-from ir.dialects.mem.pools import Place, Pool
-from ir.dialects.mem.views import Join, View
+from ir.dialects.mem.base import Memory, dialect, memory_of
+from ir.dialects.mem.pools import Place, Poison, Pool
+from ir.dialects.mem.rebase import EnsureZeroOffset, starts_buffer
+from ir.dialects.mem.scalars import FromScalar, ToScalar
+from ir.dialects.mem.views import Join, Origin, View, origin_of
+from ir.dialects.producer import Producer
 
-__all__ = ["Join", "Place", "Pool", "Producer", "View", "dialect"]
+__all__ = [
+    "EnsureZeroOffset",
+    "FromScalar",
+    "Join",
+    "Memory",
+    "Origin",
+    "Place",
+    "Poison",
+    "Pool",
+    "Producer",
+    "ToScalar",
+    "View",
+    "dialect",
+    "memory_of",
+    "origin_of",
+    "starts_buffer",
+]

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
+from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL
-from ir.core.constraints import MEMREF
-from ir.core.facts import Trait
-from ir.core.fields import attribute, result
-from ir.core.operation import Op
-from ir.core.types import HOST
+from ir.core.facts import Machine, Trait
+from ir.core.fields import attribute, optional_attribute, result
+from ir.core.operation import Op, Value
+from ir.core.symbols import lookup
+from ir.core.types import HOST, I8, MemRefType
+from ir.dialects import memref, rt
 from ir.dialects.mem.base import dialect
+from ir.dialects.memref.base import ALIGNMENT
+from ir.dialects.rt.base import STATIC
+from ir.dialects.rt.simulator import typed
+from ir.support.lazy import Array
+
+POISON = 0xFF
+"""Floats made of this byte are NaN."""
 
 
 @dialect.op("pool", traits=[Trait.SYMBOL])
@@ -18,14 +30,86 @@ class Pool(Op):
     sym_name = attribute(str)
     device = attribute(str, default=HOST)
     size = attribute(int)
-    alignment = attribute(int)
+    alignment = attribute(ALIGNMENT)
     lower_bound = attribute(int)
 
+    def verify(self) -> None:
+        if self.size < 0:
+            raise self.error(f"has a negative size, {self.size}")
 
-@dialect.op("place")
-class Place(Op):
-    """A buffer at `offset` bytes into `pool`."""
+
+class InPool(Op):
+    """An op on the bytes at `offset` in `pool`."""
 
     pool = attribute(SYMBOL)
     offset = attribute(int)
-    buffer = result(MEMREF)
+
+    @property
+    def byte_size(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def definition(self) -> Pool:
+        found = lookup(self, self.pool)
+        if not isinstance(found, Pool):
+            raise self.error(f"'{self.pool}' does not reference a pool")
+        return found
+
+    def verify(self) -> None:
+        start, end, size = self.offset, self.offset + self.byte_size, self.definition.size
+        if not 0 <= start <= end <= size:
+            raise self.error(f"is out of bounds: bytes {start} to {end} of the {size} in @{self.pool}")
+
+    def pool_memory(self, machine: Machine) -> Array:
+        pool = machine.symbol(self, self.pool)
+        if pool not in machine.state:
+            machine.state[pool] = memref.poisoned((self.definition.size,), I8)
+        memory: Array = machine.state[pool]
+        return memory
+
+
+@dialect.op("place")
+class Place(InPool):
+    """A buffer at `offset` bytes into `pool`. It holds nothing until it is written. `alignment` is the program's wish."""
+
+    alignment = optional_attribute(ALIGNMENT)
+    buffer = result(STATIC)
+
+    @property
+    def byte_size(self) -> int:
+        return self.buffer.shaped.byte_size
+
+    def verify(self) -> None:
+        super().verify()
+        if self.buffer.device != self.definition.device:
+            raise self.error(f"puts a buffer of {self.buffer.device} in a pool of {self.definition.device}")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        return (typed(self, self.pool_memory(machine).view("u1"), self.offset, self.buffer.shaped),)
+
+    def lower(self, build: Builder) -> Value:
+        return rt.pool_view(build, self.pool, self.offset, self.buffer.shaped)
+
+
+@dialect.op("poison")
+class Poison(InPool):
+    """Overwrite `size` dead bytes of a pool on the host, so that a later read of them shows."""
+
+    size = attribute(int)
+
+    @property
+    def byte_size(self) -> int:
+        return self.size
+
+    def verify(self) -> None:
+        super().verify()
+        if self.definition.device != HOST:
+            raise self.error(f"needs a pool on the host, but @{self.pool} is on {self.definition.device}")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        self.pool_memory(machine).view("u1")[self.offset :][: self.size] = POISON
+        return ()
+
+    def lower(self, build: Builder) -> tuple[()]:
+        build.op(rt.Fill, rt.pool_view(build, self.pool, self.offset, MemRefType((self.size,), I8)), byte=POISON)
+        return ()

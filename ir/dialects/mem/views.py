@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ir.core.builder import Builder
 from ir.core.codecs import INTS, TYPE
-from ir.core.constraints import BUFFER, INDEX_TYPE, tensor
+from ir.core.constraints import BUFFER, INDEX_TYPE, SCALAR, tensor
 from ir.core.dtypes import to_dtype
-from ir.core.facts import Access, Trait
+from ir.core.facts import Access, Machine, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
-from ir.core.operation import Op
-from ir.core.types import Type
+from ir.core.operation import Op, Value
+from ir.core.types import INDEX, MemRefType, Type
+from ir.dialects import arith, dev, memref, rt
 from ir.dialects.mem.base import dialect
+from ir.dialects.rt.simulator import bytes_of
+from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
+
+_OUTSIDE = "the view does not lie inside its operand"
+_MISALIGNED = "the view is not aligned to its element"
 
 
 @dialect.op("view", traits=[Trait.PURE])
 class View(Op):
-    """The bytes of `source` from an offset, with another `shape` or `dtype`. An omitted field is the source's."""
+    """The bytes of `source` from an offset, with another `shape` or `dtype`. An omitted field is the source's.
+
+    The offset is `byte_offset` plus the operand `offset`, from the start of `source`. The view must lie inside
+    `source` and be aligned to its element: what the verifier can't tell is checked when the program runs.
+    """
 
     source = operand(BUFFER, Access.NONE)
     offset = optional_operand(INDEX_TYPE)
@@ -25,15 +40,95 @@ class View(Op):
     view = result(BUFFER, view_of=source)
 
     def infer(self) -> Type:
-        source = self.source.shaped
-        return source.with_shape(source.shape if self.shape is None else self.shape).with_element(
-            self.dtype or source.element
-        )
+        source, shape, dtype = self.source.shaped, self.shape, self.dtype
+        if shape is not None and any(size < 0 for size in shape):
+            raise self.error(f"shape {list(shape)} has a negative size")
+        if dtype is not None and not (SCALAR.accepts(dtype) or dtype == INDEX):
+            raise self.error(f"dtype must be an integer or a float type, but got '{dtype}'")
+        return source.with_shape(source.shape if shape is None else shape).with_element(dtype or source.element)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the view is known to have all the bytes of its source."""
+        return self.offset is None and not self.byte_offset and self._slack == 0
+
+    @property
+    def _slack(self) -> int | None:
+        """The greatest offset that keeps the view inside its source."""
+        source, view = self.source.shaped, self.view.shaped
+        return source.byte_size - view.byte_size if source.is_static and view.is_static else None
+
+    def verify(self) -> None:
+        source, view = self.source.shaped, self.view.shaped
+        if isinstance(source, MemRefType) and source.layout is not None:
+            raise self.error(f"needs a dense source, but got '{source}'")
+        if not (SCALAR.accepts(source.element) or source.element == INDEX):
+            raise self.error(f"needs a source of integers or floats, but got '{source}'")
+        if source.device != view.device:
+            raise self.error(f"cannot move data from '{source.device}' to '{view.device}'")
+        slack, start = self._slack, self._own_offset()
+        if start is not None and start < 0:
+            raise self.error(f"has a negative offset, {start}")
+        if slack is not None and (start or 0) > slack:
+            raise self.error(
+                f"does not lie inside its operand: {view.byte_size} bytes"
+                f"{'' if start is None else f' at offset {start}'}, in {source.byte_size} bytes"
+            )
+        origin = origin_of(self.view)
+        if not origin.shifts and origin.offset % view.element.byte_size:
+            raise self.error(
+                f"is not aligned to its element: offset {origin.offset} is not a multiple of "
+                f"{view.element.byte_size}, the size of {view.element}"
+            )
+
+    def _own_offset(self) -> int | None:
+        shift = 0 if self.offset is None else arith.known_integer(self.offset)
+        return None if shift is None else shift + (self.byte_offset or 0)
 
     def evaluate(self, source: Array, offset: int = 0) -> Array:
-        start, wanted = offset + (self.byte_offset or 0), self.view.shaped
-        raw = np.ascontiguousarray(source).reshape(-1).view(np.uint8)
-        return raw[start : start + wanted.byte_size].view(to_dtype(wanted.element)).reshape(wanted.shape)
+        start, dtype = offset + (self.byte_offset or 0), to_dtype(self.view.element)
+        shape = source.shape if self.shape is None else self.shape
+        end = start + math.prod(shape) * dtype.itemsize
+        if start < 0 or end > source.nbytes:
+            raise DiagnosticError(f"{_OUTSIDE}: bytes {start} to {end} of {source.nbytes}", self.location)
+        return bytes_of(np.ascontiguousarray(source))[start:end].view(dtype).reshape(shape)
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        window = self.evaluate(*operands)
+        if self.offset is not None:
+            machine.state[View, self.offset] = operands[1]
+        origin = origin_of(self.view)
+        start = origin.offset + sum(machine.state[View, shift] for shift in origin.shifts)
+        if start % window.itemsize:
+            raise DiagnosticError(f"{_MISALIGNED}: offset {start}", self.location)
+        return (window,)
+
+    def lower(self, build: Builder) -> Value:
+        if not self.view.shaped.is_static:
+            if self._own_offset() == 0 and self.view.type == self.source.type:
+                return self.source
+            raise self.error("needs a `shape` where its source's is not known")
+        self._check_bounds(build)
+        origin, width = origin_of(self.view), self.view.element.byte_size
+        if origin.shifts and width > 1:
+            build.op(rt.Check, is_multiple(build, origin.total(build), width), message=_MISALIGNED)
+        return build(
+            rt.View, self.source, self.offset, byte_offset=self.byte_offset or 0, result_types=[self.view.type]
+        )
+
+    def _check_bounds(self, build: Builder) -> None:
+        source = self.source.shaped
+        if source.is_static and self._own_offset() is not None:
+            return
+        size = _index(build, source.element.byte_size)
+        for axis, known in enumerate(source.shape):
+            count = _index(build, known) if known >= 0 else build(memref.Dim, self.source, _index(build, axis))
+            size = build(arith.MulI, size, count)
+        slack = build(arith.SubI, size, _index(build, self.view.shaped.byte_size))
+        start = Origin(self.source, self.byte_offset or 0, self.operands[1:]).total(build)
+        above = build(arith.CmpI, start, _index(build, 0), predicate="sge")
+        below = build(arith.CmpI, start, slack, predicate="sle")
+        build.op(rt.Check, build(arith.AndI, above, below), message=_OUTSIDE)
 
 
 @dialect.op("join", traits=[Trait.PURE])
@@ -45,7 +140,60 @@ class Join(Op):
     whole = result(tensor())
 
     def infer(self) -> Type:
-        return self.parts[0].shaped.with_shape(self.shape)
+        if not self.parts:
+            raise self.error("needs at least one part")
+        first = self.parts[0].shaped
+        for part in self.parts:
+            if (part.element, part.device) != (first.element, first.device) or not part.shaped.is_static:
+                raise self.error(f"needs static parts of one element type and device, but got '{part.type}'")
+        whole, count = first.with_shape(self.shape), sum(part.shaped.count for part in self.parts)
+        if min(self.shape, default=0) < 0 or whole.count != count:
+            raise self.error(f"cannot give {count} elements the shape {list(self.shape)}")
+        return whole
 
     def evaluate(self, *parts: Array) -> Array:
         return np.concatenate([part.reshape(-1) for part in parts]).reshape(self.shape)
+
+
+class Origin(NamedTuple):
+    """Where a value starts: `offset` bytes, plus each of `shifts`, into `root`."""
+
+    root: Value
+    offset: int = 0
+    shifts: tuple[Value, ...] = ()
+    """Offsets that only the run knows."""
+
+    def total(self, build: Builder) -> Value:
+        """The whole offset, as an index."""
+        total = _index(build, self.offset)
+        for shift in self.shifts:
+            total = build(arith.AddI, total, shift)
+        return total
+
+
+def origin_of(value: Value) -> Origin:
+    """Follow views and waits back to the value that `value` is certainly a part of."""
+    offset, shifts = 0, []
+    while True:
+        match op := value.producer:
+            case View() | rt.View() if not isinstance(op.operands[0].producer, rt.PoolBytes):
+                offset += op.byte_offset or 0
+                for shift in op.operands[1:]:
+                    if (known := arith.known_integer(shift)) is None:
+                        shifts.append(shift)
+                    else:
+                        offset += known
+                value = op.operands[0]
+            case dev.Wait():
+                value = op.operands[value.index]
+            case _:
+                return Origin(value, offset, tuple(shifts))
+
+
+def is_multiple(build: Builder, number: Value, of: int) -> Value:
+    remainder = build(arith.RemUI, number, _index(build, of))
+    return build(arith.CmpI, remainder, _index(build, 0), predicate="eq")
+
+
+def _index(build: Builder, number: int) -> Value:
+    return arith.constant(build, number, INDEX)

@@ -1,0 +1,113 @@
+"""`mem.ensure_zero_offset`, for code that cannot take a view at just any offset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from ir.core import metadata
+from ir.core.attributes import SymbolRefAttr
+from ir.core.builder import Builder
+from ir.core.constraints import BUFFER, MEMREF
+from ir.core.facts import Access, Machine, Trait
+from ir.core.fields import operand, optional_attribute, optional_operand, result
+from ir.core.module import enclosing_module
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.types import INDEX, TensorType, Type
+from ir.dialects import arith, func, memref, rt, scf
+from ir.dialects.mem.base import dialect, memory_of
+from ir.dialects.mem.views import is_multiple, origin_of
+from ir.dialects.memref.base import ALIGNMENT
+from ir.dialects.rt.simulator import device_named, issue_copy
+from ir.support.lazy import Array
+
+
+@dialect.op("ensure_zero_offset")
+class EnsureZeroOffset(Op):
+    """The contents of `source`, to be read from the start of a buffer.
+
+    It is an alias where the offset of `source` is 0, or where the host may add to the device's pointers and the
+    offset keeps the device's alignment (and `alignment`). Otherwise it is a copy on that device, into `spare`, which
+    `bufferize` adds wherever a copy may be needed.
+    """
+
+    source = operand(BUFFER)
+    spare = optional_operand(MEMREF, Access.WRITE)
+    alignment = optional_attribute(ALIGNMENT)
+    rebased = result(BUFFER)
+
+    def infer(self) -> Type:
+        return self.source.type
+
+    def verify(self) -> None:
+        if self.spare is not None and self.spare.type != self.source.type:
+            raise self.error(f"needs a spare buffer of type '{self.source.type}', but got '{self.spare.type}'")
+        if self.source.device != self.rebased.device:
+            raise self.error(f"cannot move data from '{self.source.device}' to '{self.rebased.device}'")
+
+    @property
+    def is_pure(self) -> bool:
+        return isinstance(self.source.type, TensorType)
+
+    def aliases(self) -> list[tuple[Value, Value]]:
+        return [(self.rebased, buffer) for buffer in self.operands]
+
+    def granularity(self) -> int | None:
+        """The offsets that need no copy are the multiples of this; None if 0 is the only one."""
+        memory = memory_of(enclosing_module(self), self.source.device)
+        return max(memory.alignment, self.alignment or 1) if memory.pointer_arithmetic else None
+
+    def outcome(self) -> Literal["alias", "copy", "either"]:
+        """What the op does to a memref; "either" where the offset is a run-time value."""
+        origin = origin_of(self.source)
+        earlier = origin.root.producer
+        is_rebased = isinstance(earlier, EnsureZeroOffset) and (earlier.alignment or 1) >= (self.alignment or 1)
+        if not (is_rebased or starts_buffer(origin.root)):
+            return "copy"
+        if origin.shifts:
+            return "either"
+        step = self.granularity()
+        return "alias" if (origin.offset % step if step else origin.offset) == 0 else "copy"
+
+    def evaluate(self, source: Array) -> Array:
+        return source
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        if self.spare is not None and self.outcome() != "alias":
+            issue_copy(device_named(machine, self, self.source.device), *operands)
+            return operands[1:]
+        return operands[:1]
+
+    def lower(self, build: Builder) -> Value:
+        source, spare, outcome = self.source, self.spare, self.outcome()
+        if spare is None or outcome == "alias":
+            return source
+        if outcome == "copy":
+            build.op(rt.Copy, source, spare)
+            return spare
+        offset, step = origin_of(source).total(build), self.granularity()
+        if step is None:
+            usable = build(arith.CmpI, offset, arith.constant(build, 0, INDEX), predicate="eq")
+        else:
+            usable = is_multiple(build, offset, step)
+        alias, copy = (Builder(Block(), location=self.location) for _ in range(2))
+        alias.op(scf.Yield, source)
+        copy.op(rt.Copy, source, spare)
+        copy.op(scf.Yield, spare)
+        return build(scf.If, usable, result_types=[source.type], regions=[Region([alias.block]), Region([copy.block])])
+
+
+def starts_buffer(value: Value) -> bool:
+    """Whether a memref is certainly at offset 0. One that a caller, a loop or a branch hands in may not be."""
+    op = value.producer
+    if op is None:
+        function = value.block.parent_op if value.block else None
+        if not isinstance(function, func.Func):
+            return False
+        entry = metadata.read(enclosing_module(function), metadata.ENTRY, SymbolRefAttr)
+        return function.sym_name == entry.name if entry else function.is_public
+    if isinstance(op, memref.Cast):
+        return starts_buffer(op.source)
+    if isinstance(op, rt.View):
+        return isinstance(op.source.producer, rt.PoolBytes)
+    return Trait.ALLOCATES in op.traits or not (op.operands or op.regions)

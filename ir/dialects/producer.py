@@ -1,0 +1,80 @@
+"""The base of ops that fill buffers, which the `rt`, `dev` and `mem` dialects share."""
+
+from __future__ import annotations
+
+from ir.core.codecs import INTS
+from ir.core.constraints import BUFFER
+from ir.core.facts import Access, Effect
+from ir.core.fields import attribute, operands, results
+from ir.core.operation import Op, Value
+from ir.core.types import MemRefType, TensorType
+
+
+class Producer(Op):
+    """An op that fills buffers. On tensors it has results; `bufferize` makes them its last operands.
+
+    The operands are then the inputs, `outs` destinations, and the scratch space if `scratch` is not 0.
+    """
+
+    buffers = operands(BUFFER)
+    values = results(BUFFER)
+    outs = attribute(int, default=0)
+    scratch = attribute(int, default=0)
+    """Bytes of working space, for each thread."""
+    overwrites = attribute(INTS, default=())
+    """For each output, the input of the same size whose memory it may take, or -1."""
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        written = self.outs + (self.scratch > 0) if self.outs else 0
+        return self.operands[: len(self.operands) - written]
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """The results, or the destinations."""
+        return self.results or self.operands[len(self.inputs) :][: self.outs]
+
+    @property
+    def scratch_buffer(self) -> Value | None:
+        return self.operands[-1] if self.outs and self.scratch else None
+
+    @property
+    def is_pure(self) -> bool:
+        return bool(self.results)
+
+    def verify(self) -> None:
+        if min(self.outs, self.scratch) < 0:
+            raise self.error("needs `outs` and `scratch` that are not negative")
+        kind = MemRefType if self.outs else TensorType
+        if self.outs and (self.results or len(self.operands) < self.outs + (self.scratch > 0)):
+            raise self.error(f"needs no results, and operands for {self.outs} destinations and any scratch space")
+        if (self.outs or self.results) and not all(isinstance(v.type, kind) for v in (*self.operands, *self.results)):
+            raise self.error("needs tensors and results, or memrefs and destinations")
+        inputs, outputs, overwrites = self.inputs, self.outputs, self.overwrites
+        if overwrites and len(overwrites) != len(outputs):
+            raise self.error(f"needs an entry in `overwrites` for each of its {len(outputs)} outputs")
+        for output, position in zip(outputs, overwrites, strict=False):
+            if position != -1 and not (
+                0 <= position < len(inputs) and inputs[position].shaped.byte_size == output.shaped.byte_size
+            ):
+                raise self.error(f"cannot overwrite input #{position}: there is none of the size of '{output.type}'")
+
+    def scratch_bytes(self, threads: int) -> int:
+        """The size of the scratch operand."""
+        return self.scratch
+
+    def queue(self) -> str | None:
+        """The device that may finish this op later: its buffers are in use until the next wait on it."""
+        return None
+
+    def buffer_alignment(self) -> int | None:
+        """What the start of each buffer must be a multiple of. None if the op can work on a view at any offset."""
+        return None
+
+    def reachable_pools(self) -> tuple[str, ...] | None:
+        """The names of the only pools that the op can reach, or None for all."""
+        return None
+
+    def effects(self) -> list[Effect]:
+        reads = len(self.inputs)
+        return [Effect(value, Access.READ if at < reads else Access.WRITE) for at, value in enumerate(self.operands)]
