@@ -13,6 +13,9 @@ from ir.support.lazy import Array, np
 
 MAX_SHIFT = 30
 MIN_SHIFT = -31
+NEWTON_START = (1515870810, -1010580540)
+"""48/17 and -32/17 with 29 fraction bits: the line from which Newton's method starts on a reciprocal."""
+NEWTON_STEPS = 3
 
 
 def split_scale(scale: float) -> tuple[int, int]:
@@ -40,6 +43,15 @@ def rescale(x: Array, multiplier: Array | int, shift: Array | int) -> Array:
     return shift_right(multiply(raised, multiplier), np.maximum(np.negative(shift), 0))
 
 
+def reciprocal(fraction: Array) -> Array:
+    """`1 / (1 + fraction)`, with 30 fraction bits."""
+    half = (fraction + (1 << 31)) >> 1
+    estimate = NEWTON_START[0] + multiply(half, NEWTON_START[1])
+    for _ in range(NEWTON_STEPS):
+        estimate = estimate + (multiply(estimate, (1 << 29) - multiply(half, estimate)) << 2)
+    return estimate
+
+
 def multiply_lanes(k: KernelBuilder, a: Lanes, b: Number) -> Lanes:
     wide = k.cast(b, I64) if isinstance(b, Lanes) else b
     return k.cast((k.cast(a, I64) * wide + (1 << 30)) >> 31, I32)
@@ -51,3 +63,11 @@ def shift_right_lanes(k: KernelBuilder, x: Lanes, places: Number) -> Lanes:
     mask = k.binary("shl", 1, places) - 1 if isinstance(places, Lanes) else (1 << int(places)) - 1
     half = mask >> 1 if isinstance(mask, Lanes) else int(mask) >> 1
     return (x >> places) + k.cast((x & mask) + (x >> 31) > half, I32)
+
+
+def reciprocal_lanes(k: KernelBuilder, fraction: Lanes) -> Lanes:
+    half = (fraction >> 1) + (1 << 30)
+    estimate = multiply_lanes(k, half, NEWTON_START[1]) + NEWTON_START[0]
+    for _ in range(NEWTON_STEPS):
+        estimate = estimate + (multiply_lanes(k, estimate, (1 << 29) - multiply_lanes(k, half, estimate)) << 2)
+    return estimate

@@ -259,8 +259,6 @@ class QuantizedSoftmax(TensorOp):
 
     SUM_BITS = 12
     """The integer bits of a row's sum."""
-    ESTIMATE = (1515870810, -1010580540)
-    """48/17 and -32/17 with 29 fraction bits: the line from which Newton's method starts on a reciprocal."""
 
     x = operand(tensor(BYTE, min_rank=1))
     powers = operand(tensor(exactly(I32)))
@@ -276,12 +274,8 @@ class QuantizedSoftmax(TensorOp):
         terms = powers.astype(np.int64)[x.max(-1, keepdims=True, initial=least).astype(np.int64) - x]
         total = np.maximum(fixed_point.shift_right(terms, self.SUM_BITS).sum(-1, keepdims=True), 1)
         length = np.frexp(total)[1].astype(np.int64)
-        half = ((total << 32) >> length) >> 1
-        estimate = self.ESTIMATE[0] + fixed_point.multiply(half, self.ESTIMATE[1])
-        for _ in range(3):
-            error = (1 << 29) - fixed_point.multiply(half, estimate)
-            estimate = estimate + (fixed_point.multiply(estimate, error) << 2)
-        reciprocal = np.minimum(estimate << 1, (1 << 31) - 1)
+        fraction = ((total << 32) >> length) - (1 << 31)
+        reciprocal = np.minimum(fixed_point.reciprocal(fraction) << 1, (1 << 31) - 1)
         shares = fixed_point.shift_right(fixed_point.multiply(reciprocal, terms), length + self.SUM_BITS - 9)
         return as_result(self, np.clip(shares, 0, 255) + least)
 
@@ -315,11 +309,7 @@ class QuantizedSoftmax(TensorOp):
         length = k.constant(1, I64)
         for step in (32, 16, 8, 4, 2, 1):
             length = k.select(total >> (length + (step - 1)) > 0, length + step, length)
-        half = k.cast((total << (63 - length)) >> 32, I32)
-        estimate = fixed_point.multiply_lanes(k, half, self.ESTIMATE[1]) + self.ESTIMATE[0]
-        for _ in range(3):
-            error = (1 << 29) - fixed_point.multiply_lanes(k, half, estimate)
-            estimate = estimate + (fixed_point.multiply_lanes(k, estimate, error) << 2)
+        estimate = fixed_point.reciprocal_lanes(k, k.cast((total << (63 - length)) >> 31, I32) & (1 << 31) - 1)
         return k.select(estimate >= 1 << 30, (1 << 31) - 1, estimate << 1), k.cast(length, I32)
 
     def work(self) -> int:

@@ -1,0 +1,185 @@
+"""Translates a TFLite model's operators, in order, into a function of `nn` ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from ir.core import metadata
+from ir.core.builder import Builder
+from ir.core.dtypes import from_dtype
+from ir.core.module import ModuleOp
+from ir.core.operation import Value
+from ir.core.types import FunctionType, TensorType
+from ir.core.verifier import verify
+from ir.dialects import func, nn
+from ir.importers.tflite import elementwise, layers, shapes
+from ir.importers.tflite.node import Node, quantization_of
+from ir.importers.tflite.reader import DTYPES, MAX_ELEMENTS, Damaged, Model, Operator, Tensor, read_model
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error, UnsupportedError, did_you_mean
+from ir.support.files import PathLike, read_bytes
+from ir.support.location import NameLocation
+
+OPERATORS: dict[str, Callable[[Node], Value]] = {
+    "ADD": elementwise.add,
+    "AVERAGE_POOL_2D": layers.average_pool,
+    "CONCATENATION": shapes.concatenation,
+    "CONV_2D": layers.conv,
+    "DEPTHWISE_CONV_2D": layers.depthwise_conv,
+    "DEQUANTIZE": elementwise.dequantize,
+    "EXPAND_DIMS": shapes.expand_dims,
+    "FULLY_CONNECTED": layers.fully_connected,
+    "L2_POOL_2D": layers.l2_pool,
+    "LOGISTIC": elementwise.logistic,
+    "MAX_POOL_2D": layers.max_pool,
+    "MEAN": layers.mean,
+    "MUL": elementwise.mul,
+    "PAD": shapes.pad,
+    "PADV2": shapes.pad,
+    "QUANTIZE": elementwise.quantize,
+    "RELU": elementwise.rectify,
+    "RELU6": elementwise.rectify,
+    "RELU_N1_TO_1": elementwise.rectify,
+    "RESHAPE": shapes.reshape,
+    "SOFTMAX": elementwise.softmax,
+    "SQUEEZE": shapes.squeeze,
+    "SUB": partial(elementwise.add, subtract=True),
+    "TANH": elementwise.tanh,
+    "TRANSPOSE": shapes.transpose,
+}
+NAMES_SHOWN = 3
+
+
+def import_model(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
+    """Read a `.tflite` file. `shapes` sets the sizes that the model leaves open in its inputs, such as the batch."""
+    try:
+        return _Importer(read_model(read_bytes(path)), shapes or {}).module()
+    except Damaged as failure:
+        raise Error(f"'{path}' is not a valid TFLite model: {failure}") from None
+    except UnsupportedError as failure:
+        raise UnsupportedError(f"'{path}' is not supported: {failure}") from None
+
+
+def _port_names(tensors: Sequence[Tensor]) -> list[str]:
+    """The format lets tensors share a name, but callers go by it."""
+    names: dict[str, None] = {}
+    for position, tensor in enumerate(tensors):
+        name = tensor.name
+        while name in names:
+            name += f"_{position}"
+        names[name] = None
+    return list(names)
+
+
+def _ports(tensors: Sequence[Tensor], values: Sequence[Value]) -> tuple[metadata.Port, ...]:
+    def port(name: str, tensor: Tensor, value: Value) -> metadata.Port:
+        type = TensorType(value.shape, value.element)
+        is_quantized = tensor.dtype.kind in "iu" and tensor.scales.size == 1
+        return metadata.Port(name, type, *quantization_of(tensor)) if is_quantized else metadata.Port(name, type)
+
+    return tuple(map(port, _port_names(tensors), tensors, values))
+
+
+class _Importer:
+    def __init__(self, model: Model, chosen: Mapping[str, Sequence[int]]) -> None:
+        self.model = model
+        self.function = func.Func.create("main", self.input_types(chosen))
+        self.values = dict(zip(model.inputs, self.function.block.arguments, strict=True))
+        self.is_resized = any(value.shape != tensor.shape for tensor, value in self.values.items())
+        self.refusals: dict[str, list[str]] = {}
+        """The names of the nodes that can't be imported, by cause."""
+
+    def input_types(self, chosen: Mapping[str, Sequence[int]]) -> list[TensorType]:
+        names = _port_names(self.model.inputs)
+        if len(set(self.model.inputs)) != len(names):
+            raise Damaged("it lists an input twice")
+        for name in chosen:
+            if name not in names:
+                hint = did_you_mean(name, names) or f"; its inputs are {', '.join(names)}"
+                raise Error(f"the model has no input '{name}'{hint}")
+        types = []
+        for name, tensor in zip(names, self.model.inputs, strict=True):
+            shape = tuple(map(int, chosen.get(name, tensor.shape)))
+            pairs = zip(shape, tensor.signature, strict=False)
+            fits = len(shape) == len(tensor.shape) and all(size > 0 and fixed in (-1, size) for size, fixed in pairs)
+            if shape != tensor.shape and not (fits and math.prod(shape) <= MAX_ELEMENTS):
+                wanted = "x".join("?" if size == -1 else str(size) for size in tensor.signature)
+                raise Error(f"input '{name}' has shape {wanted}, which {'x'.join(map(str, shape))} does not fit")
+            types.append(TensorType(shape, from_dtype(tensor.dtype)))
+        return types
+
+    def module(self) -> ModuleOp:
+        for operator in self.model.operators:
+            self.translate(operator)
+        if self.refusals:
+            raise UnsupportedError("it has operators that Graft cannot import:" + "".join(self.refusal_lines()))
+        if not self.model.outputs:
+            raise Damaged("it has no output")
+        build, arguments = Builder(self.function.block), self.function.block.arguments
+        results = [self.result(build, tensor) for tensor in self.model.outputs]
+        build.op(func.Return, results)
+        self.function.function_type = FunctionType(*(tuple(v.type for v in side) for side in (arguments, results)))
+        module = ModuleOp.empty()
+        module.block.append(self.function)
+        inputs, outputs = _ports(self.model.inputs, arguments), _ports(self.model.outputs, results)
+        metadata.Signature("main", inputs, outputs).record(module)
+        metadata.write(module, metadata.STAGE, "import")
+        try:
+            verify(module)
+        except DiagnosticError as failure:
+            raise Damaged(str(failure)) from None
+        return module
+
+    def result(self, build: Builder, tensor: Tensor) -> Value:
+        if tensor in self.values:
+            return self.values[tensor]
+        if tensor.data is None:
+            raise Damaged(f"nothing writes the {tensor.dtype} output '{tensor.name}'")
+        return nn.constant(build, tensor.data)
+
+    def translate(self, operator: Operator) -> None:
+        if operator.kind not in OPERATORS:
+            return self.refuse(operator, operator.kind)
+        build = Builder(self.function.block, location=NameLocation(operator.name))
+        try:
+            node = Node(operator, build, self.values)
+            self.define(node.output, OPERATORS[operator.kind](node))
+        except UnsupportedError as failure:
+            self.refuse(operator, f"{operator.kind} ({failure})")
+        except (Damaged, DiagnosticError) as failure:
+            if self.refusals:
+                # The cause may be an operator that was refused.
+                return self.skip(operator)
+            cause = failure.message if isinstance(failure, DiagnosticError) else str(failure)
+            raise Damaged(f"{operator.kind} node '{operator.name}': {cause}") from None
+
+    def define(self, tensor: Tensor, value: Value) -> None:
+        if tensor in self.values or (tensor.data is not None and tensor.data.size):
+            raise Damaged("it writes a tensor that already has a value")
+        if value.shaped.count > MAX_ELEMENTS:
+            raise Damaged(f"its result has the absurd shape {list(value.shape)}")
+        # Old converters leave the shapes of intermediate tensors out.
+        fits = value.shape == tensor.shape or self.is_resized or not tensor.shape
+        if not fits or value.element != from_dtype(tensor.dtype):
+            raise Damaged(f"it gives {value.type}, but its output is declared as {tensor.dtype} {list(tensor.shape)}")
+        self.values[tensor] = value
+
+    def refuse(self, operator: Operator, cause: str) -> None:
+        self.refusals.setdefault(cause, []).append(operator.name)
+        self.skip(operator)
+
+    def skip(self, operator: Operator) -> None:
+        """Go on from the declared outputs, so that one error can list all that is missing."""
+        for tensor in operator.outputs:
+            if tensor.type_name in DTYPES:
+                type = TensorType(tensor.shape, from_dtype(tensor.dtype))
+                self.values[tensor] = self.function.block.add_argument(type)
+
+    def refusal_lines(self) -> list[str]:
+        def line(cause: str, names: list[str]) -> str:
+            shown = ", ".join(f"'{name}'" for name in names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")
+            return f"\n  {cause}: {len(names)} node{'s' if names[1:] else ''}, {shown}"
+
+        return [line(cause, names) for cause, names in self.refusals.items()]

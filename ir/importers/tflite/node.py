@@ -1,0 +1,174 @@
+"""What the translation of one operator works with: its operands, its options and their quantisation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ir.core.builder import Builder
+from ir.core.dtypes import from_dtype
+from ir.core.operation import Value
+from ir.dialects import nn
+from ir.dialects.nn.fixed_point import MAX_SHIFT, split_scale
+from ir.dialects.nn.quantized import Requantize
+from ir.importers.tflite.reader import Damaged, Operator, Tensor
+from ir.support.errors import UnsupportedError
+from ir.support.lazy import Array
+
+ACTIVATION_RANGES = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+}
+
+
+class Quantization(NamedTuple):
+    scale: float
+    zero_point: int
+
+
+def checked_scales(tensor: Tensor) -> Array:
+    """One scale, or one for each channel. A channel whose weights are all zero may have a scale of zero."""
+    if not tensor.scales.size:
+        raise UnsupportedError(f"tensor '{tensor.name}' holds integers that have no scale")
+    if not (np.isfinite(tensor.scales) & (tensor.scales >= 0)).all() or not tensor.scales.any():
+        raise Damaged(f"tensor '{tensor.name}' has a scale that is not a positive number")
+    return tensor.scales
+
+
+def quantization_of(tensor: Tensor) -> Quantization:
+    if checked_scales(tensor).size > 1:
+        raise UnsupportedError(f"tensor '{tensor.name}' has a scale for each channel")
+    zero_point = int(tensor.zero_points[0]) if tensor.zero_points.size else 0
+    if not np.iinfo(tensor.dtype).min <= zero_point <= np.iinfo(tensor.dtype).max:
+        raise Damaged(f"tensor '{tensor.name}' has zero point {zero_point}, which does not fit {tensor.dtype}")
+    return Quantization(float(tensor.scales[0]), zero_point)
+
+
+class Node:
+    """An operator while it is being translated."""
+
+    def __init__(self, operator: Operator, build: Builder, values: dict[Tensor, Value]) -> None:
+        if len(operator.outputs) != 1:
+            raise Damaged(f"it has {len(operator.outputs)} outputs instead of one")
+        self.operator = operator
+        self.build = build
+        self.values = values
+        self.output = operator.outputs[0]
+
+    def option(self, field: str, default: Any = None) -> Any:
+        found = self.operator.options.get(field, default)
+        if found is None:
+            raise Damaged(f"it lacks the option {field}")
+        return found
+
+    def has_input(self, position: int) -> bool:
+        return position < len(self.operator.inputs) and self.operator.inputs[position] is not None
+
+    def input(self, position: int) -> Tensor:
+        tensor = self.operator.inputs[position] if self.has_input(position) else None
+        if tensor is None:
+            raise Damaged(f"it lacks input {position}")
+        return tensor
+
+    def value(self, position: int, permutation: Sequence[int] | None = None) -> Value:
+        """An input, perhaps transposed."""
+        tensor = self.input(position)
+        value = self.values.get(tensor)
+        if value is None and tensor.data is None:
+            raise Damaged(f"it reads the {tensor.dtype} tensor '{tensor.name}' before anything writes it")
+        rank = len(value.shape if value else tensor.shape)
+        if permutation is not None and rank != len(permutation):
+            raise Damaged(f"tensor '{tensor.name}' has rank {rank} instead of {len(permutation)}")
+        if value is not None:
+            return value if permutation is None else self.build(nn.Transpose, value, permutation=permutation)
+        assert tensor.data is not None
+        return nn.constant(self.build, tensor.data if permutation is None else tensor.data.transpose(permutation))
+
+    def integers(self, position: int) -> list[int]:
+        """An input that must be known at compile time, such as a shape."""
+        tensor = self.input(position)
+        if tensor.data is None:
+            raise UnsupportedError(f"input '{tensor.name}' is not a constant")
+        if tensor.dtype.kind != "i" or tensor.data.size > 16:
+            raise Damaged(f"input '{tensor.name}' is not a short list of integers")
+        return [int(number) for number in tensor.data.flat]
+
+    def is_quantized(self, *positions: int) -> bool:
+        """Whether the output and these inputs are all int8. Otherwise they are all float32."""
+        names = [tensor.type_name.lower() for tensor in (*map(self.input, positions), self.output)]
+        if set(names) not in ({"int8"}, {"float32"}):
+            raise UnsupportedError(f"{' and '.join(names[:-1])} to {names[-1]}")
+        return names[-1] == "int8"
+
+    def keep_quantization(self, position: int) -> None:
+        """For operators that take an input's integers as they are."""
+        if self.output.dtype.kind in "iu" and self.output.scales.size and self.input(position).scales.size:
+            given, wanted = quantization_of(self.input(position)), quantization_of(self.output)
+            if given.zero_point != wanted.zero_point or not math.isclose(given.scale, wanted.scale, rel_tol=1e-5):
+                raise UnsupportedError("the input and the output differ in scale or zero point")
+
+    def activation_range(self, activation: str | None = None) -> tuple[float, float]:
+        name = activation or self.option("FusedActivationFunction", "NONE")
+        if name not in ACTIVATION_RANGES:
+            raise UnsupportedError(f"fused activation {name}")
+        return ACTIVATION_RANGES[name]
+
+    def bounds(self, activation: str | None = None) -> tuple[int, int]:
+        """The activation's range, in the output's integers."""
+        (scale, zero_point), limits = quantization_of(self.output), np.iinfo(self.output.dtype)
+
+        def quantized(bound: float) -> int:
+            with np.errstate(over="ignore"):
+                ratio = float(np.float32(bound) / np.float32(scale))
+            return int(np.clip(np.trunc(ratio + math.copysign(0.5, ratio)) + zero_point, limits.min, limits.max))
+
+        low, high = self.activation_range(activation)
+        return quantized(low), quantized(high)
+
+    def saturation(self, activation: str | None = None) -> dict[str, Any]:
+        """The attributes of a `Saturating` op that gives the output."""
+        (low, high), limits = self.bounds(activation), np.iinfo(self.output.dtype)
+        return {
+            "zero_point": quantization_of(self.output).zero_point,
+            "low": low if low > limits.min else None,
+            "high": high if high < limits.max else None,
+        }
+
+    def activate(self, x: Value, activation: str | None = None) -> Value:
+        """Apply the fused activation to `x`, which has the output's type and scale."""
+        low, high = self.activation_range(activation)
+        if self.output.dtype == np.int8 and low > -math.inf:
+            low, high = self.bounds(activation)
+            return x if (low, high) == (-128, 127) else self.build(nn.Clamp, x, low=low, high=high)
+        if high < math.inf:
+            return self.build(nn.Clamp, x, low=low, high=high)
+        return self.build(nn.Relu, x) if low == 0 else x
+
+    def requantize(
+        self, x: Value, scales: Array | float, input_zero_point: int = 0, activation: str | None = None
+    ) -> Value:
+        """The output, from integers that `scales` brings to the output's scale."""
+        factors = np.array([split_scale(float(scale)) for scale in np.ravel(scales)], np.int64)
+        multipliers, shifts = (column.reshape(np.shape(scales)) for column in factors.T)
+        return self.rescale(x, multipliers, shifts, input_zero_point, activation)
+
+    def rescale(
+        self, x: Value, multipliers: Array, shifts: Array, input_zero_point: int = 0, activation: str | None = None
+    ) -> Value:
+        if shifts.max() > MAX_SHIFT:
+            raise Damaged("its output's scale is absurdly small")
+        factors = (nn.constant(self.build, part.astype(np.int32)) for part in (multipliers, shifts))
+        return self.build(
+            Requantize,
+            x,
+            *factors,
+            to=from_dtype(self.output.dtype),
+            rounding="double",
+            input_zero_point=input_zero_point,
+            **self.saturation(activation),
+        )
