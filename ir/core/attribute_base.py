@@ -14,6 +14,10 @@ class Attribute:
 
     __slots__ = ()
 
+    def brief(self) -> str:
+        """The text inside a list or a type, where a number's type is left out if it is the default."""
+        return str(self)
+
 
 def _escape(match: re.Match[str]) -> str:
     if match[0] == "\\":

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ir.core.attribute_base import Attribute as Attribute
 from ir.core.attribute_base import StringAttr as StringAttr
-from ir.core.attribute_base import quote_if_needed
+from ir.core.attribute_base import quote, quote_if_needed
 from ir.core.floats import bits_to_float, float_to_bits, format_float
 from ir.core.types import F64, I1, I64, FloatType, Type
+from ir.support.location import UNKNOWN, CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,9 @@ class IntegerAttr(Attribute):
         if self.type == I1:
             return "true" if self.value else "false"
         return f"{self.value} : {self.type}"
+
+    def brief(self) -> str:
+        return str(self).removesuffix(" : i64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,10 @@ class FloatAttr(Attribute):
 
     def __str__(self) -> str:
         return f"{format_float(self.bits, self.type)} : {self.type}"
+
+    def brief(self) -> str:
+        text = str(self)
+        return text if text.startswith("0x") else text.removesuffix(" : f64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +81,7 @@ class ArrayAttr(Attribute):
     items: tuple[Attribute, ...]
 
     def __str__(self) -> str:
-        return f"[{', '.join(map(str, self.items))}]"
+        return f"[{', '.join(item.brief() for item in self.items)}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,11 +113,14 @@ class DictAttr(Attribute):
         return next((value for name, value in self.entries if name == key), None)
 
     def __str__(self) -> str:
-        entries = (
-            quote_if_needed(key) + ("" if isinstance(value, UnitAttr) else f" = {value}")
-            for key, value in self.entries
-        )
-        return f"{{{', '.join(entries)}}}"
+        return format_entries(self.entries, str)
+
+
+def format_entries(entries: Iterable[tuple[str, Attribute]], show: Callable[[Attribute], str]) -> str:
+    items = [
+        quote_if_needed(key) + ("" if isinstance(value, UnitAttr) else f" = {show(value)}") for key, value in entries
+    ]
+    return f"{{{', '.join(items)}}}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,9 +141,56 @@ class OpaqueAttr(Attribute):
     """An attribute that is known only by its text, such as `#arith.fastmath<none>`."""
 
     text: str
+    type: Type | None = None
 
     def __str__(self) -> str:
-        return self.text
+        return self.text if self.type is None else f"{self.text} : {self.type}"
+
+
+@dataclass(frozen=True, slots=True)
+class AffineMapAttr(Attribute):
+    """Each result is the text of an expression in `d0`, `d1`... and `s0`, `s1`..."""
+
+    dimensions: int
+    symbols: int
+    results: tuple[str, ...]
+
+    @staticmethod
+    def minor_identity(dimensions: int, rank: int) -> AffineMapAttr:
+        """The map onto the last `rank` dimensions."""
+        axes = range(max(dimensions - rank, 0), dimensions)
+        return AffineMapAttr(dimensions, 0, tuple(f"d{axis}" for axis in axes))
+
+    def __str__(self) -> str:
+        return f"affine_map<{format_affine_names(self.dimensions, self.symbols)} -> ({', '.join(self.results)})>"
+
+
+def format_affine_names(dimensions: int, symbols: int) -> str:
+    text = f"({', '.join(f'd{index}' for index in range(dimensions))})"
+    return f"{text}[{', '.join(f's{index}' for index in range(symbols))}]" if symbols else text
+
+
+@dataclass(frozen=True, slots=True)
+class LocationAttr(Attribute):
+    location: Location
+
+    def __str__(self) -> str:
+        return f"loc({format_location(self.location)})"
+
+
+def format_location(location: Location) -> str:
+    match location:
+        case FileLocation(file=file, line=line, column=column, end=None):
+            return f"{quote(file)}:{line}:{column}"
+        case FileLocation(file=file, line=line, column=column, end=(end_line, end_column)):
+            return f"{quote(file)}:{line}:{column} to {'' if end_line == line else end_line}:{end_column}"
+        case NameLocation(name=name, child=child):
+            return quote(name) if child is UNKNOWN else f"{quote(name)}({format_location(child)})"
+        case CallSiteLocation(callee=callee, caller=caller):
+            return f"callsite({format_location(callee)} at {format_location(caller)})"
+        case FusedLocation(parts=parts, metadata=metadata):
+            return f"fused{'' if metadata is None else f'<{metadata}>'}[{', '.join(map(format_location, parts))}]"
+    return "unknown"
 
 
 UNIT = UnitAttr()

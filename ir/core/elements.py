@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from ir.core.attribute_base import Attribute
+from ir.core.attribute_base import Attribute, quote_if_needed
 from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.floats import format_float
-from ir.core.types import I1, FloatType, IntegerType, ShapedType, TensorType
+from ir.core.types import I1, ComplexType, FloatType, IntegerType, ShapedType, TensorType, Type
+from ir.support.errors import Error
 from ir.support.lazy import Array, np
 
 INLINE_BYTES = 256
@@ -16,6 +18,11 @@ INLINE_BYTES = 256
 
 WEIGHT_PREFIX = "graft_"
 """Starts the name of every resource that lives in a weights file."""
+
+HEX_ELEMENTS = 100
+"""Above this many elements an inline constant prints as hex, as in MLIR."""
+
+ELIDED = "__elided__"
 
 
 class ElementsAttr(Attribute):
@@ -47,23 +54,73 @@ class DenseAttr(ElementsAttr):
             return np.broadcast_to(flat.reshape(()), self.type.shape)
         return flat.reshape(self.type.shape)
 
-    def __str__(self) -> str:
-        element, size = self.type.element, self.type.element.byte_size
-        signed = not isinstance(element, FloatType) and not (
-            isinstance(element, IntegerType) and element.is_unsigned
-        )
-        starts = range(0, len(self.data), size)
-        values = [
-            int.from_bytes(self.data[start : start + size], "little", signed=signed) for start in starts
-        ]
-        if isinstance(element, FloatType):
-            items = [format_float(bits, element) for bits in values]
-        else:
-            items = [str(bool(value)).lower() if element == I1 else str(value) for value in values]
+    def literal(self, hex_larger_than: int = HEX_ELEMENTS) -> str:
+        """`dense<...>`, without the type. A negative `hex_larger_than` never gives the hex form."""
+        element = self.type.element
+        part = element.part if isinstance(element, ComplexType) else element
+        size = part.byte_size
+        if 0 <= hex_larger_than < self.type.count and not self.is_splat and fills_its_bytes(part):
+            return f'dense<"0x{self.data.hex().upper()}">'
+        items = [format_element(self.data[at : at + size], part) for at in range(0, len(self.data), size)]
+        if part is not element:
+            items = [f"({real},{imaginary})" for real, imaginary in zip(items[::2], items[1::2], strict=True)]
         if len(items) > 1:
             for extent in reversed(self.type.shape):
                 items = [f"[{', '.join(items[at : at + extent])}]" for at in range(0, len(items), extent)]
-        return f"dense<{''.join(items)}> : {self.type}"
+        return f"dense<{''.join(items)}>"
+
+    def __str__(self) -> str:
+        return f"{self.literal()} : {self.type}"
+
+
+def fills_its_bytes(scalar: Type) -> bool:
+    """Whether the bytes of a value mean the same here and in MLIR's hex form."""
+    return not isinstance(scalar, IntegerType | FloatType) or scalar.width == 8 * scalar.byte_size
+
+
+def format_element(data: bytes, scalar: Type) -> str:
+    if isinstance(scalar, FloatType):
+        return format_float(int.from_bytes(data, "little"), scalar)
+    if scalar == I1:
+        return "true" if data[0] else "false"
+    is_unsigned = isinstance(scalar, IntegerType) and scalar.signedness == "u"
+    return str(int.from_bytes(data, "little", signed=not is_unsigned))
+
+
+class ResourceAttr(ElementsAttr):
+    """`dense_resource<NAME>` from another tool, with its data, if any, at the end of the same file."""
+
+    __slots__ = ("blobs", "name", "type")
+
+    def __init__(self, type: ShapedType, name: str, blobs: Mapping[str, bytes]) -> None:
+        """`blobs` are the file's resources. Each starts with four bytes that give its alignment."""
+        self.type = type
+        self.name = name
+        self.blobs = blobs
+
+    @property
+    def array(self) -> Array:
+        if self.name not in self.blobs:
+            cause = "was elided when the module was printed" if self.name == ELIDED else "is not in the file"
+            raise Error(f"the data of the constant {self} {cause}")
+        data = memoryview(self.blobs[self.name])[4:]
+        if len(data) != self.type.byte_size:
+            raise Error(f"the constant {self} needs {self.type.byte_size} bytes, but has {len(data)}")
+        return np.require(np.frombuffer(data, to_dtype(self.type.element)), requirements="A").reshape(self.type.shape)
+
+    def __eq__(self, other: object) -> bool:
+        # Elided constants share a name, whatever they held.
+        return self is other or (
+            isinstance(other, ResourceAttr)
+            and self.name in self.blobs
+            and (self.type, self.blobs[self.name]) == (other.type, other.blobs.get(other.name))
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __str__(self) -> str:
+        return f"dense_resource<{quote_if_needed(self.name)}> : {self.type}"
 
 
 class WeightAttr(ElementsAttr):
@@ -72,21 +129,24 @@ class WeightAttr(ElementsAttr):
     Hashing is slow beside compiling, so the name is computed only when it is asked for.
     """
 
-    __slots__ = ("_array", "_load", "_name", "type")
+    __slots__ = ("_array", "_load", "_name", "origin", "type")
 
     def __init__(
-        self, type: ShapedType, source: Array | Callable[[], Array], name: str | None = None
+        self, type: ShapedType, source: Array | Callable[[], Array], name: str | None = None, origin: Path | None = None
     ) -> None:
         """`source` is a C-contiguous array, or a function that gives one when it is first needed."""
         self.type = type
+        self.origin = origin
+        """The weights file that this constant was read from."""
         self._name = name
         self._load, self._array = (source, None) if callable(source) else (None, source)
 
     @property
     def array(self) -> Array:
-        if self._array is None:
-            assert self._load is not None
-            self._array, self._load = self._load(), None
+        # Another thread may be loading too, and clears `_load` only after it has set `_array`.
+        if (load := self._load) is not None:
+            self._array, self._load = load(), None
+        assert self._array is not None
         return self._array
 
     @property
@@ -98,9 +158,7 @@ class WeightAttr(ElementsAttr):
     def name(self) -> str:
         """Depends on the bytes alone, so that a reshaped constant is stored once."""
         if self._name is None:
-            import hashlib
-
-            self._name = WEIGHT_PREFIX + hashlib.sha256(self.raw.data).hexdigest()[:32]
+            self._name = weight_name(self.raw.data)
         return self._name
 
     def __eq__(self, other: object) -> bool:
@@ -118,6 +176,12 @@ class WeightAttr(ElementsAttr):
 
     def __str__(self) -> str:
         return f"dense_resource<{self.name}> : {self.type}"
+
+
+def weight_name(data: memoryview) -> str:
+    import hashlib
+
+    return WEIGHT_PREFIX + hashlib.sha256(data).hexdigest()[:32]
 
 
 def elements(array: Array, type: ShapedType | None = None) -> ElementsAttr:

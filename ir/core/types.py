@@ -84,8 +84,20 @@ class IndexType(Type):
 
 
 @dataclass(frozen=True, slots=True)
+class ComplexType(Type):
+    part: Type
+
+    @property
+    def byte_size(self) -> int:
+        return 2 * self.part.byte_size
+
+    def __str__(self) -> str:
+        return f"complex<{self.part}>"
+
+
+@dataclass(frozen=True, slots=True)
 class OpaqueType(Type):
-    """A type that is known only by its text, such as `!rt.ptr` or another dialect's."""
+    """A type that is known only by its text, such as `!rt.ptr`, `tuple<i32>` or `tensor<*xf32>`."""
 
     text: str
 
@@ -142,7 +154,7 @@ class ShapedType(Type):
 
     def _text(self, keyword: str, *extras: Attribute | None) -> str:
         dimensions = "".join("?x" if size == DYNAMIC else f"{size}x" for size in self.shape)
-        suffix = "".join(f", {extra}" for extra in extras if extra is not None)
+        suffix = "".join(f", {extra.brief()}" for extra in extras if extra is not None)
         return f"{keyword}<{dimensions}{self.element}{suffix}>"
 
 
@@ -187,9 +199,7 @@ class VectorType(ShapedType):
     """The axes whose size is written `[4]`."""
 
     def __str__(self) -> str:
-        sizes = (
-            f"[{size}]x" if axis in self.scalable else f"{size}x" for axis, size in enumerate(self.shape)
-        )
+        sizes = (f"[{size}]x" if axis in self.scalable else f"{size}x" for axis, size in enumerate(self.shape))
         return f"vector<{''.join(sizes)}{self.element}>"
 
 

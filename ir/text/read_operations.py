@@ -1,0 +1,313 @@
+"""Builds ops, blocks and regions as the parser reduces them, and resolves the names of values and blocks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ir.core.attributes import Attribute, DictAttr
+from ir.core.dialect import DIALECTS, find_op
+from ir.core.forms import Form
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
+from ir.core.types import FunctionType, OpaqueType, Type
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import did_you_mean
+from ir.support.location import Location
+from ir.text import extras, literals
+from ir.text.driver import Token
+from ir.text.form_rules import SHORT_NAMES, drop_default_flags
+from ir.text.limits import MAX_NESTING
+from ir.text.read_attributes import AttributeReader, LaterLocation
+from ir.text.read_types import ALLOW_FLAG
+
+_RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]+))?")
+_UNTYPED = OpaqueType("<<unknown>>")
+"""The type of a value that is used before its definition, by a form that doesn't state the type."""
+
+
+class Argument(NamedTuple):
+    name: Token
+    type: Type
+    location: Location | None = None
+
+
+class _Scope:
+    """A region that is being read."""
+
+    def __init__(self, outer_depth: int, outer_values: dict[str, Sequence[Value]] | None) -> None:
+        self.region = Region()
+        self.names: list[str] = []
+        self.blocks: dict[str, Block] = {}
+        self.undefined_blocks: dict[str, Token] = {}
+        self.has_named_arguments = False
+        self.outer_depth = outer_depth
+        self.outer_values = outer_values
+        """The names to go back to, if this region hides them."""
+
+
+class OperationReader(AttributeReader):
+    def __init__(
+        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folder: Path | None
+    ) -> None:
+        super().__init__(text, filename, first_line, allow_unregistered, folder)
+        self.entry_arguments: list[Argument] | None = None
+        """Set by a custom form for the region that comes next."""
+        self.next_is_isolated = False
+        self.written_at: dict[Op, int] = {}
+        """The offsets of the ops that have a `loc(...)` of their own."""
+        self._scopes = [_Scope(0, None)]
+        self._block: Block | None = None
+        self._values: dict[str, Sequence[Value]] = {}
+        self._awaited: dict[str, dict[int, tuple[Value, Token]]] = {}
+        self._later_arguments: list[tuple[Block, int]] = []
+        self._kinds: dict[str, type[Op] | None] = {}
+        self._resources: extras.Resources = {}
+
+    def read_module(self, implicit_module: bool) -> tuple[ModuleOp, Op]:
+        """The module, and the file's top-level op: the module too, unless that isn't to be implied."""
+        self.parse("file")
+        region = self._close(self._scopes.pop())
+        for uses in self._awaited.values():
+            token = min((token for _, token in uses.values()), key=lambda token: token.start)
+            raise self.error(f"use of undeclared SSA value name '{token.text}'", token)
+        for op in self.written_at:
+            op.location = self.known(op.location)
+        for block, index in self._later_arguments:
+            block.argument_locations[index] = self.known(block.argument_locations[index])
+        block = region.block if region.blocks else region.append(Block())
+        only = block.first if block.first is block.last else None
+        if only is None and not implicit_module:
+            count = len(list(block))
+            raise DiagnosticError(f"source must contain a single top-level operation, found: {count}", self.place(0))
+        module = only.detach() if isinstance(only, ModuleOp) else ModuleOp(regions=[region], location=self.place(0))
+        aliases = {name: alias.value for name, alias in self.aliases.items()}
+        top = module if implicit_module or only is None else only
+        if aliases or self._resources:
+            extras.attach(top, extras.Extras(aliases, self._resources))
+        return module, top
+
+    def on_section(self, section: Token, groups: list[tuple[Token, list[tuple[Token, Token]]]]) -> None:
+        if self.name(section) not in (extras.BLOBS[0], extras.REPRODUCER[0]):
+            raise self.error(f"expected '{extras.BLOBS[0]}' or '{extras.REPRODUCER[0]}', but found '{section.text}'")
+        for group, entries in groups:
+            place = self.name(section), self.name(group)
+            for key, value in entries:
+                if place != extras.BLOBS:
+                    self.name(value)
+                    self._resources.setdefault(place, {})[self.name(key)] = value.text
+                elif len(blob := self.literal(value, literals.hex_bytes, value.text)) >= 4:
+                    self.blobs[self.name(key)] = blob
+                else:
+                    raise self.error("a resource starts with four bytes that give its alignment", value)
+
+    # Kinds of op.
+
+    def kind(self, name: str) -> type[Op] | None:
+        """The op that `name` means at the start of a custom form."""
+        if name not in self._kinds:
+            self._kinds[name] = find_op(name if "." in name else SHORT_NAMES.get(name, "builtin."))
+        return self._kinds[name]
+
+    def op_terminal(self, name: str) -> str | None:
+        kind = self.kind(name)
+        return f"{kind.syntax.name}_OP" if kind else None
+
+    def _op_suggestion(self, name: str) -> str:
+        dialect = DIALECTS.find(name.partition(".")[0])
+        if dialect and "." in name:
+            return did_you_mean(name, dialect.ops)
+        known = [op for other in DIALECTS.names() for op in DIALECTS.get(other).ops]
+        same_stem = [op for op in known if op.partition(".")[2] == name]
+        return f"; did you mean '{same_stem[0]}'?" if same_stem else did_you_mean(name, [*known, *SHORT_NAMES])
+
+    def unknown_op(self, name: str) -> str:
+        if (kind := self.kind(name)) and kind.syntax is Form.GENERIC:
+            return f"op '{name}' has no custom syntax: write it in the generic form, \"{name}\"(...)"
+        hint = (
+            self._op_suggestion(name[:100])
+            or f"; an op that Graft doesn't define needs the generic form and {ALLOW_FLAG}"
+        )
+        return f"custom op '{name[:100]}' is unknown{hint}"
+
+    def _check_unregistered(self, name: str, token: Token) -> None:
+        if not name or "\0" in name:
+            raise self.error("an op's name cannot be empty or hold a null character", token)
+        dialect = DIALECTS.find(name.partition(".")[0])
+        if dialect is not None and not dialect.upstream:
+            raise self.error(f"dialect '{dialect.name}' has no op '{name}'{self._op_suggestion(name)}", token)
+        if not self.allow_unregistered:
+            suggestion = self._op_suggestion(name[:100])
+            hint = f"{suggestion} Or pass" if suggestion else "; pass"
+            what = f"op '{name}' is unknown" if dialect else f"op '{name}' belongs to an unregistered dialect"
+            raise self.error(f"{what}{hint} {ALLOW_FLAG} to keep it as it is", token)
+
+    # Values.
+
+    def use(self, token: Token, type: Type | None = None) -> Value:
+        """The value that `token` names, which must have `type` if that is given."""
+        group, index = self._values.get(token.text), 0
+        if group is None:
+            name, _, number = token.text.partition("#")
+            group, index = self._values.get(name), self.integer(token, number or "0")
+            if group is None:
+                placeholder = Value(type or _UNTYPED, Block(), 0), token
+                group, index = [self._awaited.setdefault(name, {}).setdefault(index, placeholder)[0]], 0
+                if group[0].type is _UNTYPED:
+                    group[0].type = type or _UNTYPED
+            elif index >= len(group):
+                raise self.error(f"'{name}' has {len(group)} values, so there is no '{token.text}'", token)
+        value = group[index]
+        if type is not value.type and type is not None and type != value.type:
+            raise self._mismatch(token, type, value)
+        return value
+
+    def _mismatch(self, token: Token, wanted: Type, value: Value) -> DiagnosticError:
+        uses = f"use of value '{token.text}' expects different type than prior uses"
+        return self.error(f"{uses}: '{wanted}' vs '{value.type}'", token)
+
+    def uses(self, tokens: Sequence[Token], types: Sequence[Type]) -> list[Value]:
+        if len(tokens) != len(types):
+            plural = "" if len(tokens) == 1 else "s"
+            raise self.error(f"expected {len(tokens)} operand type{plural}, but found {len(types)}")
+        return list(map(self.use, tokens, types))
+
+    def _define(self, name: str, offset: int, group: Sequence[Value]) -> None:
+        if name in self._values:
+            raise self.error(f"redefinition of SSA value '{name}'", Token(name, offset))
+        self._values[name] = group
+        self._scopes[-1].names.append(name)
+        if name in self._awaited:
+            for index, (placeholder, token) in self._awaited.pop(name).items():
+                if index >= len(group):
+                    raise self.error(f"'{name}' has {len(group)} values, so there is no '{token.text}'", token)
+                if placeholder.type is not _UNTYPED and placeholder.type != group[index].type:
+                    raise self._mismatch(token, placeholder.type, group[index])
+                placeholder.replace_with(group[index])
+
+    def on_statement(self, results: Token | None, op: Op, location: Location | None) -> None:
+        if self._block is None:
+            self._block = self._scopes[-1].region.append(Block())
+        self._block.insert(op, None)
+        if location is not None:
+            self.written_at[op] = self.op_start
+            op.location = location
+        if results is None:
+            return
+        name = results.text[:-1].rstrip()
+        if len(op.results) == 1 and "," not in name and ":" not in name:
+            self._define(name, results.start, op.results)
+            return
+        groups = [(match, self.integer(results, match[2] or "1")) for match in _RESULT.finditer(name)]
+        total = sum(count for _, count in groups)
+        if total != len(op.results) or not all(count for _, count in groups):
+            raise self.error(f"operation defines {len(op.results)} results but was provided {total} to bind")
+        first = 0
+        for match, count in groups:
+            self._define(match[1], results.start + match.start(), op.results[first : first + count])
+            first += count
+
+    # Regions and blocks.
+
+    def on_region_start(self) -> None:
+        if len(self._scopes) > MAX_NESTING:
+            raise self.error(f"regions are nested more than {MAX_NESTING} deep")
+        scope = _Scope(self.depth - 1, self._values if self.next_is_isolated else None)
+        self._scopes.append(scope)
+        if self.next_is_isolated:
+            self._values = {}
+        arguments, self.entry_arguments, self.next_is_isolated = self.entry_arguments, None, False
+        self.depth, self._block = 0, None
+        if arguments:
+            scope.has_named_arguments = True
+            self._start_block(Block(), arguments)
+
+    def on_region(self, start: None, blocks: None) -> Region:
+        scope = self._scopes.pop()
+        self.depth = scope.outer_depth
+        outer_blocks = self._scopes[-1].region.blocks
+        self._block = outer_blocks[-1] if outer_blocks else None
+        return self._close(scope)
+
+    def _close(self, scope: _Scope) -> Region:
+        for name, token in scope.undefined_blocks.items():
+            raise self.error(f"reference to an undefined block '{name}'", token)
+        if scope.outer_values is not None:
+            self._values = scope.outer_values
+        else:
+            for name in scope.names:
+                del self._values[name]
+        return scope.region
+
+    def _start_block(self, block: Block, arguments: Sequence[Argument]) -> None:
+        self._block = self._scopes[-1].region.append(block)
+        for index, (name, type, location) in enumerate(arguments):
+            if "#" in name.text:
+                raise self.error("an argument's name cannot have a result number", name)
+            self._define(name.text, name.start, [block.add_argument(type)])
+            block.argument_locations[index] = location or self.place(name.start)
+            if isinstance(location, LaterLocation):
+                self._later_arguments.append((block, index))
+
+    def on_label(self, label: Token, arguments: list[Argument] | None) -> None:
+        scope = self._scopes[-1]
+        if scope.has_named_arguments and len(scope.region.blocks) == 1 and scope.region.block.first is None:
+            raise self.error("this region's arguments are already named, so its entry block takes no label")
+        if label.text in scope.blocks and scope.undefined_blocks.pop(label.text, None) is None:
+            raise self.error(f"redefinition of block '{label.text}'")
+        self._start_block(scope.blocks.setdefault(label.text, Block()), arguments or ())
+
+    def _successor(self, token: Token) -> Block:
+        scope = self._scopes[-1]
+        if token.text not in scope.blocks:
+            scope.blocks[token.text], scope.undefined_blocks[token.text] = Block(), token
+        return scope.blocks[token.text]
+
+    # The generic form.
+
+    op_start = 0
+    """Where the op that was made last has its name."""
+
+    def here(self) -> Location:
+        """The location of the op that is being reduced."""
+        self.op_start = self.start
+        return self.place(self.start)
+
+    def on_aliased_signature(self, alias: Token) -> Any:
+        type = self.on_dialect_type(alias, None)
+        if not isinstance(type, FunctionType):
+            raise self.error(f"expected a function type, but found '{type}'")
+        return type
+
+    def on_generic(
+        self,
+        name: Token,
+        operands: list[Token],
+        successors: list[Token] | None,
+        properties: Attribute | None,
+        regions: list[Region] | None,
+        dictionary: DictAttr | None,
+        signature: FunctionType,
+    ) -> Op:
+        if name.text not in self._kinds:
+            self._kinds[name.text] = find_op(self.name(name))
+            if self._kinds[name.text] is None:
+                self._check_unregistered(self.name(name), name)
+        kind = self._kinds[name.text]
+        attributes = dict(dictionary.entries) if dictionary else {}
+        values = self.uses(operands, signature.inputs)
+        op = (kind or UnregisteredOp)(values, signature.results, attributes, regions or (), self.here())
+        if successors:
+            op.successors = tuple(map(self._successor, successors))
+        if isinstance(op, UnregisteredOp):
+            op.name, op.properties = self.name(name), properties
+            return op
+        if isinstance(properties, DictAttr):
+            attributes.update(properties.entries)
+        elif properties is not None:
+            raise self.error(f"the properties of '{op.name}' must be a dictionary, but got {properties}")
+        if attributes:
+            drop_default_flags(op)
+        return op

@@ -1,0 +1,103 @@
+"""From text to a verified module."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+from ir.core import metadata
+from ir.core.attributes import Attribute
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.core.types import Type
+from ir.core.verifier import verify
+from ir.support import sources
+from ir.support.collector import collection_paused
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
+from ir.support.files import PathLike
+from ir.text.limits import MAX_FILE_BYTES
+from ir.text.read_memory_forms import Reader
+
+_CHUNK_BYTES = 1 << 24
+
+
+def _too_large(filename: str) -> Error:
+    return Error(f"'{filename}' is too large: the limit is {MAX_FILE_BYTES >> 30} GiB of text")
+
+
+def parse_top_level(
+    text: str,
+    *,
+    filename: str = "<string>",
+    first_line: int = 1,
+    folder: Path | None = None,
+    allow_unregistered: bool = False,
+    implicit_module: bool = True,
+) -> tuple[ModuleOp, Op]:
+    """The module and the file's top-level op. They differ if no module is written or to be implied."""
+    if not isinstance(text, str):
+        raise Error(f"expected the text of a module, but got a {type(text).__name__}")
+    if len(text) > MAX_FILE_BYTES:
+        raise _too_large(filename)
+    if not text.isascii() and re.search("[\ud800-\udc7f\udd00-\udfff]", text):
+        raise Error(f"'{filename}' is not valid Unicode: it has half of a surrogate pair")
+    with collection_paused():
+        reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folder)
+        module, top = reader.read_module(implicit_module)
+        try:
+            metadata.check_version(module)
+            verify(module)
+        except DiagnosticError as failure:
+            fault = failure.diagnostic
+            if isinstance(fault.op, Op) and fault.op in reader.written_at and not fault.location.position:
+                fault.written_at = reader.place(reader.written_at[fault.op])
+            raise
+    return module, top
+
+
+def parse(
+    text: str, *, filename: str = "<string>", folder: Path | None = None, allow_unregistered: bool = False
+) -> ModuleOp:
+    """Large constants are looked for in the safetensors files of `folder`, and then in the cache."""
+    return parse_top_level(text, filename=filename, folder=folder, allow_unregistered=allow_unregistered)[0]
+
+
+def parse_type(text: str, *, allow_unregistered: bool = False) -> Type:
+    type: Type = Reader(text, "<string>", 1, allow_unregistered, None).parse("type")
+    return type
+
+
+def parse_attribute(text: str, *, allow_unregistered: bool = False) -> Attribute:
+    attribute: Attribute = Reader(text, "<string>", 1, allow_unregistered, None).parse("attribute")
+    return attribute
+
+
+def read_stream(stream: BinaryIO, filename: str) -> str:
+    data = bytearray()
+    while chunk := stream.read(_CHUNK_BYTES):
+        data += chunk
+        if len(data) > MAX_FILE_BYTES:
+            raise _too_large(filename)
+    return sources.decode(bytes(data), filename)
+
+
+def read_source(path: PathLike) -> str:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise _too_large(str(path))
+        with open(path, "rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as failure:
+        raise Error(f"cannot read '{path}': {failure.strerror}") from None
+
+
+def weights_folder(path: PathLike) -> Path:
+    return Path(path).resolve().parent
+
+
+def read(path: PathLike, *, allow_unregistered: bool = False) -> ModuleOp:
+    """Parse a file. Its weights are memory-mapped, and checked when they are first used."""
+    text = read_source(path)
+    return parse(text, filename=str(path), folder=weights_folder(path), allow_unregistered=allow_unregistered)
