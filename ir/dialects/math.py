@@ -233,7 +233,7 @@ class Atanh(Unary):
 class PowF(Binary):
     """`lhs` to the power of `rhs`."""
 
-    ufunc = "power"
+    ufunc = "float_power"
 
 
 @dialect.op("atan2", Form.SAME_TYPE)

@@ -17,11 +17,8 @@ _C_PROMOTIONS = {"i1": " zeroext", "i8": " signext", "i16": " signext"}
 def _call(e: Emitter, op: func.Call) -> str | None:
     callee = op.function
     promotions = _C_PROMOTIONS if callee.is_declaration else {}
-    types = [e.type(operand.type) for operand in op.operands]
-    arguments = ", ".join(
-        f"{type}{promotions.get(type, '')} {e.values[operand]}"
-        for type, operand in zip(types, op.operands, strict=True)
-    )
+    typed = [(e.type(operand.type), e.values[operand]) for operand in op.operands]
+    arguments = ", ".join(f"{type}{promotions.get(type, '')} {operand}" for type, operand in typed)
     result = e.unit.result_type([value.type for value in op.results])
     call = f"call {result} {e.unit.function(callee)}({arguments})"
     if not op.results:

@@ -68,7 +68,7 @@ def _broadcast(e: Emitter, op: vector.Broadcast) -> str:
     if not lanes_of(source.type):
         return repeated(e, type.count, e.type(source.type), e.values[source])
     lanes = np.broadcast_to(np.arange(source.shaped.count).reshape(source.shape), type.shape)
-    return shuffle(e, e.type(source.type), e.values[source], lanes.flat)
+    return shuffle(e, e.type(source.type), e.values[source], lanes.ravel().tolist())
 
 
 def _first_lane(e: Emitter, whole: Value, op: vector.Extract | vector.Insert) -> tuple[int, str | None]:

@@ -1,0 +1,135 @@
+"""Builds C programs around the libraries of `ir-compile`, and runs them here or under QEMU."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401  (gives NumPy the name bfloat16)
+import numpy as np
+
+HERE = Path(__file__).parent
+BOARD_FILES = HERE.parents[1] / "examples" / "baremetal"
+STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
+
+
+@dataclass(frozen=True)
+class Platform:
+    compiler: str
+    flags: tuple = ()
+    emulator: str | None = None
+    board: str | None = None
+    megahertz: int = 0
+
+
+def _cortex(cpu, board, megahertz):
+    flags = (f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=hard", "--specs=rdimon.specs", "-Wl,--gc-sections")
+    link = (f"-L{BOARD_FILES}", f"-T{board}.ld", str(BOARD_FILES / "startup.c"))
+    return Platform("arm-none-eabi-gcc", flags + link, "qemu-system-arm", board, megahertz)
+
+
+PLATFORMS = {
+    "native": Platform("cc"),
+    "aarch64": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
+    "cortex-m4": _cortex("cortex-m4", "mps2-an386", 25),
+    "cortex-m55": _cortex("cortex-m55", "mps3-an547", 32),
+}
+
+
+def missing_tool(cpu):
+    """A reason to skip what needs `cpu`, or None."""
+    platform = PLATFORMS[cpu]
+    absent = [tool for tool in (platform.compiler, platform.emulator) if tool and not shutil.which(tool)]
+    return f"needs {' and '.join(absent)}" if absent else None
+
+
+def run_command(command, folder=None):
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The last two are measured on a Cortex-M only. Instructions are exact to one tick: about 40."""
+
+    printed: str
+    outputs: tuple = ()
+    instructions: int | None = None
+    stack_bytes: int | None = None
+
+
+class Program:
+    """C sources, libraries and flags, built for `cpu`. `measured` is a function of up to four pointers that is
+    called from another file than its own."""
+
+    def __init__(self, path, arguments, cpu="native", measured=None):
+        self.path, self.platform = Path(path), PLATFORMS[cpu]
+        if measured and self.platform.board:
+            arguments = [HERE / "measure.c", f"-DMEASURED={measured}", f"-Wl,--wrap={measured}", *arguments]
+        run_command([self.platform.compiler, "-O2", *self.platform.flags, *arguments, "-lm", "-o", self.path])
+
+    def run(self, *arguments):
+        """Run in the program's own folder."""
+        platform = self.platform
+        if platform.board:
+            # Each instruction then takes one nanosecond of the board's time.
+            command = [platform.emulator, "-M", platform.board, "-nographic", "-icount", "shift=0"]
+            words = "".join(f",arg={word}" for word in ("main", *arguments))
+            command += ["-semihosting-config", f"enable=on{words}", "-kernel", self.path.resolve()]
+        else:
+            command = [*filter(None, [platform.emulator]), self.path.resolve(), *arguments]
+        printed = run_command(command, self.path.parent)
+        found = re.search(r"measured: ticks (-?\d+) stack (\d+)", printed)
+        if not found:
+            return Outcome(printed)
+        ticks, stack = map(int, found.groups())
+        return Outcome(printed, (), ticks * 1000 // platform.megahertz if ticks >= 0 else None, stack)
+
+
+class Library:
+    """A model put through `ir-compile` into `folder`, and run by the `main.c` that comes with it."""
+
+    def __init__(self, model, folder, cpu="native", *flags, name="model", devices=()):
+        from ir.tools.compile import main
+
+        self.folder, self.name, self.cpu = Path(folder), name, cpu
+        target = ",".join([*devices, "llvm" if cpu == "native" else cpu])
+        arguments = [model, "--name", name, "-o", folder, *([] if "--target" in flags else ["--target", target])]
+        assert main([*map(str, [*arguments, *flags])]) == 0
+        self.header = (self.folder / f"{name}.h").read_text()
+        self.archive = self.folder / f"lib{name}.a"
+        command = re.search(r"Without CMake: cc main.c \S+(.*)", (self.folder / "CMakeLists.txt").read_text())
+        self.link_arguments = [f"-I{self.folder}", self.archive, *shlex.split(command[1])]
+        self._program = None
+
+    def sizes(self, role):
+        """The bytes of each "INPUT", "OUTPUT" or "POOL"."""
+        return [int(size) for size in re.findall(rf"#define {self.name.upper()}_{role}_\w+_BYTES (\d+)", self.header)]
+
+    @property
+    def section_bytes(self):
+        """The archive's (code and constants, initialised data, zeroed data). The first two go in flash."""
+        totals = run_command(
+            [PLATFORMS[self.cpu].compiler.replace("gcc", "").replace("cc", "") + "size", "-t", self.archive]
+        )
+        return tuple(map(int, totals.splitlines()[-1].split()[:3]))
+
+    def run(self, *inputs):
+        if self._program is None:
+            sources = [self.folder / "main.c", *self.link_arguments]
+            self._program = Program(self.folder / "main", sources, self.cpu, f"{self.name}_run")
+        declared = re.findall(rf'": (\w+)\[([\d, ]*)\].*\n#define {self.name.upper()}_OUTPUT_', self.header)
+        files = [f"i{at}" for at in range(len(inputs))] + [f"o{at}" for at in range(len(declared))]
+        for file, array in zip(files, inputs, strict=False):
+            (self.folder / file).write_bytes(np.asarray(array).tobytes())
+        outcome = self._program.run(*files)
+        outputs = tuple(
+            np.fromfile(self.folder / file, dtype).reshape([int(size) for size in re.findall(r"\d+", shape)])
+            for file, (dtype, shape) in zip(files[len(inputs) :], declared, strict=True)
+        )
+        return Outcome(outcome.printed, outputs, outcome.instructions, outcome.stack_bytes)
