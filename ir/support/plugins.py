@@ -116,13 +116,13 @@ class Catalogue(Generic[T]):
     def __init__(self, kind: str, built_in: Mapping[str, str], name_of: Callable[[Any], str | None]) -> None:
         """`built_in` maps names to "module:attribute"; `name_of` gives None for objects of other kinds."""
         self.kind = kind
-        self._built_in = built_in
+        self.built_in = built_in
         self._name_of = name_of
         self._scanned: tuple[Plugin, ...] = ()
         self._from_plugins: dict[str, tuple[T, str]] = {}
 
     def _load_built_in(self, name: str) -> T:
-        module, _, attribute = self._built_in[name].partition(":")
+        module, _, attribute = self.built_in[name].partition(":")
         found: T = getattr(importlib.import_module(module), attribute)
         return found
 
@@ -137,19 +137,17 @@ class Catalogue(Generic[T]):
                 name = self._name_of(member)
                 if name is None:
                     continue
-                if name in self._built_in:
+                if name in self.built_in:
                     if member is not self._load_built_in(name):
                         raise Error(f"plug-in '{plugin.origin}' redefines the built-in {self.kind} '{name}'")
                 elif found.setdefault(name, (member, plugin.origin))[0] is not member:
-                    raise Error(
-                        f"{self.kind} '{name}' is defined by both '{found[name][1]}' and '{plugin.origin}'"
-                    )
+                    raise Error(f"{self.kind} '{name}' is defined by both '{found[name][1]}' and '{plugin.origin}'")
         self._scanned, self._from_plugins = plugins, found
         return found
 
     def find(self, name: str) -> T | None:
         offered = self.from_plugins()
-        if name in self._built_in:
+        if name in self.built_in:
             return self._load_built_in(name)
         if name not in offered:
             load_installed_plugins()
@@ -164,4 +162,4 @@ class Catalogue(Generic[T]):
 
     def names(self) -> list[str]:
         load_installed_plugins()
-        return sorted({*self._built_in, *self.from_plugins()})
+        return sorted({*self.built_in, *self.from_plugins()})

@@ -1,34 +1,28 @@
-"""Devices, and calls, copies and waits on them."""
+"""Calls, copies and waits. A device does its calls and copies in order, perhaps later than they are issued."""
 
 from __future__ import annotations
 
-from ir.core.codecs import RECORD, STRINGS, SYMBOL
+from collections.abc import Sequence
+from typing import Any
+
+from ir.core.builder import Builder
+from ir.core.codecs import STRINGS, SYMBOL
 from ir.core.constraints import BUFFER
-from ir.core.dialect import Dialect
-from ir.core.facts import Access
-from ir.core.fields import attribute, operands, optional_attribute, results
-from ir.core.operation import Op
-from ir.core.types import HOST
-from ir.dialects.mem import Producer
+from ir.core.facts import Access, Machine
+from ir.core.fields import attribute, operands, results
+from ir.core.operation import Op, Value
+from ir.core.types import HOST, ShapedType, TensorType, Type, join_types
+from ir.dialects import func, rt
+from ir.dialects.dev.devices import check_alignment, check_instance, dialect
+from ir.dialects.producer import Producer
+from ir.dialects.rt.calls import callee_of
+from ir.dialects.rt.simulator import device_named, issue_copy, issue_region
+from ir.target.compiled import BACKEND, backend_of, compiled_of
 
-dialect = Dialect("dev", "Devices, and calls, copies and waits on them.")
 
-
-@dialect.op("device")
-class Device(Op):
-    """Declares a device instance, such as `npu:0`, at the top of the module, in the order of the handles."""
-
-    instance = attribute(str)
-    prefix = attribute(str)
-    """Starts the C names of its hooks."""
-    hooks = attribute(STRINGS, default=())
-    own_memory = attribute(bool, default=False)
-    """Without memory of its own, its values are the host's."""
-    alignment = attribute(int, default=1)
-    pointer_arithmetic = attribute(bool, default=False)
-    """Whether the host may add to its pointers."""
-    artifact = optional_attribute(RECORD)
-    """The code that defines the hooks."""
+def _as_tensors(types: Sequence[Type]) -> list[Type]:
+    """Without what bufferization and placement change."""
+    return [TensorType(type.shape, type.element) if isinstance(type, ShapedType) else type for type in types]
 
 
 @dialect.op("call")
@@ -37,9 +31,54 @@ class Call(Producer):
 
     callee = attribute(SYMBOL)
     device = attribute(str, default=HOST)
+    alignment = attribute(int, default=1)
+    """Of each of its buffers."""
+    pools = attribute(STRINGS, default=())
+    """The only pools that it can reach, if it can't reach all."""
+
+    @property
+    def region(self) -> func.Func:
+        return callee_of(self, self.callee)
 
     def queue(self) -> str | None:
         return None if self.device == HOST else self.device
+
+    def buffer_alignment(self) -> int:
+        return self.alignment
+
+    def reachable_pools(self) -> tuple[str, ...] | None:
+        return self.pools or None
+
+    def verify(self) -> None:
+        super().verify()
+        check_instance(self, self.device)
+        check_alignment(self, self.alignment)
+        region = self.region
+        if backend_of(region) is None or region.is_declaration:
+            raise self.error(f"calls @{self.callee}, which is not a region: it needs a body and a '{BACKEND}'")
+        compiled_of(region)
+        type = region.function_type
+        for noun, values, wanted in (("takes", self.inputs, type.inputs), ("gives", self.outputs, type.results)):
+            found = [value.type for value in values]
+            if _as_tensors(found) != _as_tensors(wanted):
+                raise self.error(f"{noun} ({join_types(found)}), but @{self.callee} {noun} ({join_types(wanted)})")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        region = machine.symbol(self, self.callee)
+        if self.results:
+            return machine.call(region, operands)
+        device, reads = device_named(machine, self, self.device), len(self.inputs)
+        issue_region(machine, device, region, operands[:reads], operands[reads:][: self.outs])
+        return ()
+
+    def lower(self, build: Builder) -> Sequence[Value]:
+        if self.device != HOST:
+            build.op(rt.Hook, device=self.device, hook="open")
+            build, cleanup = rt.protect(build)
+            cleanup.op(rt.Hook, device=self.device, hook="close")
+        sizes = {"outs": self.outs, "scratch": self.scratch}
+        build.op(rt.Offload, self.operands, callee=self.callee, device=self.device, result_types=[], **sizes)
+        return ()
 
 
 @dialect.op("copy")
@@ -49,6 +88,26 @@ class Copy(Producer):
     def queue(self) -> str | None:
         return next((value.device for value in (*self.inputs, *self.outputs) if value.device != HOST), None)
 
+    def verify(self) -> None:
+        super().verify()
+        if len(self.inputs) != 1 or len(self.outputs) != 1:
+            raise self.error("expects one source and one destination")
+        source, destination = self.inputs[0].shaped, self.outputs[0].shaped
+        if _as_tensors([source]) != _as_tensors([destination]):
+            raise self.error(f"cannot copy '{source}' to '{destination}': only the device may differ")
+        if len({source.device, destination.device} - {HOST}) > 1:
+            raise self.error(f"cannot copy from {source.device} straight to {destination.device}; go through the host")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        if self.results:
+            return operands
+        issue_copy(device_named(machine, self, self.queue() or HOST), *operands)
+        return ()
+
+    def lower(self, build: Builder) -> Sequence[Value]:
+        build.op(rt.Copy, *self.operands)
+        return ()
+
 
 @dialect.op("wait")
 class Wait(Op):
@@ -57,3 +116,23 @@ class Wait(Op):
     pending = operands(BUFFER, Access.NONE)
     device = attribute(str)
     ready = results(BUFFER, view_of=pending)
+
+    def infer(self) -> Sequence[Type]:
+        return [value.type for value in self.pending]
+
+    def verify(self) -> None:
+        check_instance(self, self.device)
+
+    def pass_through(self, value: Value) -> Value:
+        """Add an operand, and give its result."""
+        self.set_operands((*self.operands, value))
+        self.results += (Value(value.type, self, len(self.results)),)
+        return self.results[-1]
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        device_named(machine, self, self.device).wait()
+        return operands
+
+    def lower(self, build: Builder) -> Sequence[Value]:
+        build.op(rt.Hook, device=self.device, hook="wait")
+        return self.operands

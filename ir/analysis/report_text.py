@@ -1,0 +1,53 @@
+"""The report as `--explain` prints it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ir.core.types import HOST
+
+
+def explain(report: Mapping[str, Any]) -> str:
+    """Each op with its back end and the reasons of those that declined it, then the copies and the pools."""
+    lines = [f"Target: {report['target']}", "", *_ops(report["ops"]), "", *_copies(report["copies"])]
+    if report["pools"]:
+        rows = [
+            (pool["name"], pool["device"], f"{pool['bytes']:,} bytes", f"(at least {pool['lower_bound']:,})")
+            for pool in report["pools"]
+        ]
+        lines += ["", "Pools:", *table(rows)]
+    if report["thread_scratch_bytes"]:
+        lines += ["", f"Each thread also needs {report['thread_scratch_bytes']:,} bytes of buffers on its stack."]
+    return "\n".join(lines) + "\n"
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
+    """A line for each row, in aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
+    shares = []
+    for (backend, device), count in Counter((op["backend"], op["device"]) for op in ops).items():
+        regions = {op.get("region") for op in ops if (op["backend"], op["device"]) == (backend, device)} - {None}
+        where = backend if device == HOST else device if device.startswith(f"{backend}:") else f"{backend} ({device})"
+        shares.append(f"{count:,} on {where}" + (f" in {_counted(len(regions), 'region')}" if regions else ""))
+    lines = [f"Ops: {', '.join(shares) or 'none'}"]
+    rows = table([(op["name"], op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
+    for row, op in zip(rows, ops, strict=True):
+        lines += [row, *(f"      {each['backend']} declined: {each['reason']}" for each in op["declined"])]
+    return lines
+
+
+def _copies(copies: Sequence[Mapping[str, Any]]) -> list[str]:
+    if not copies:
+        return ["Copies on each run: none"]
+    rows = [(copy["value"], f"{copy['from']} -> {copy['to']}", f"{copy['bytes']:,} bytes") for copy in copies]
+    return [f"Copies on each run: {len(copies):,}, of {sum(copy['bytes'] for copy in copies):,} bytes", *table(rows)]

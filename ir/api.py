@@ -1,0 +1,113 @@
+"""All that a back end, a pass or a dialect from outside may import.
+
+`gpu`, the generator of GPU kernels, is imported when it is first used.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ir.core import codecs, constraints, index, types
+from ir.core.builder import Builder
+from ir.core.dialect import Dialect
+from ir.core.dtypes import to_dtype
+from ir.core.facts import Access, Trait
+from ir.core.fields import (
+    attribute,
+    operand,
+    operands,
+    optional_attribute,
+    optional_operand,
+    result,
+    results,
+)
+from ir.core.kernel import Elementwise, KernelBuilder, Lanes, Movement, TensorOp
+from ir.core.module import ModuleOp
+from ir.core.operation import Op, Value
+from ir.dialects import nn
+from ir.rewrite.passes import Pass
+from ir.rewrite.rules import Miss, Rewrite, Rule, apply_rules, rule
+from ir.support.errors import Error
+from ir.support.plugins import load_plugin
+from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFunction
+from ir.target.backend import BACKENDS, Backend
+from ir.target.device import Device, DeviceBuffer, DeviceError
+from ir.target.parsing import Tag
+from ir.target.patterns import Match, op, optional, pattern
+from ir.target.region import Buffer, Region, Step, c_type
+
+if TYPE_CHECKING:
+    from ir.kernels import gpu
+
+__all__ = [
+    "Access",
+    "Artifact",
+    "Backend",
+    "Binary",
+    "Buffer",
+    "Builder",
+    "CSource",
+    "Device",
+    "DeviceBuffer",
+    "DeviceError",
+    "Dialect",
+    "Elementwise",
+    "Error",
+    "KernelBuilder",
+    "LLVMSource",
+    "Lanes",
+    "Match",
+    "Miss",
+    "ModuleOp",
+    "Movement",
+    "Op",
+    "Pass",
+    "PythonFunction",
+    "Region",
+    "Rewrite",
+    "Rule",
+    "Step",
+    "Tag",
+    "TensorOp",
+    "Trait",
+    "Value",
+    "apply_rules",
+    "attribute",
+    "c_type",
+    "codecs",
+    "constraints",
+    "device_of",
+    "gpu",
+    "index",
+    "load_plugin",
+    "nn",
+    "op",
+    "operand",
+    "operands",
+    "optional",
+    "optional_attribute",
+    "optional_operand",
+    "pattern",
+    "result",
+    "results",
+    "rule",
+    "to_dtype",
+    "types",
+]
+
+
+def device_of(backend: str) -> type[Device]:
+    """The device class of another back end, to share its instances: `device = api.device_of("opencl")`."""
+    device = BACKENDS.get(backend).device
+    if device is None:
+        raise Error(f"back end '{backend}' runs on the host, and has no device to share")
+    return device
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "gpu":
+            return importlib.import_module("ir.kernels.gpu")
+        raise AttributeError(f"module 'ir.api' has no attribute '{name}'")

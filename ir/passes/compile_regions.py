@@ -1,0 +1,166 @@
+"""The `compile-regions` pass."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from ir.core.builder import Builder
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.core.verifier import verify
+from ir.dialects import dev, func, nn
+from ir.passes.partition.costs import is_constant
+from ir.rewrite.passes import Pass, count
+from ir.rewrite.rules import Rule, apply_rules
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
+from ir.target.artifacts import Artifact, CSource, LLVMSource, NativeArtifact, stored_bytes, to_record
+from ir.target.backend import Backend, blaming
+from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
+from ir.target.host import Machine
+from ir.target.instances import Engine, engine_for
+from ir.target.region import Region
+from ir.target.target import target_of
+
+
+@dataclass(frozen=True)
+class CompileRegions(Pass):
+    """Run each back end's own passes and code generator, and record the outcome on the region."""
+
+    name = "compile-regions"
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        waiting = (op for op in module.block if backend_of(op) and compiled_of(op) is None)
+        return "it has regions with no code" if any(waiting) else None
+
+    def run(self, module: ModuleOp) -> None:
+        if not any(map(backend_of, module.block)):
+            return
+        calls: dict[func.Func, list[dev.Call]] = {}
+        for function in func.host_functions(module):
+            for call in function.find_all(dev.Call):
+                calls.setdefault(call.region, []).append(call)
+        compiler = _Compiler(module)
+        for function, users in calls.items():
+            if compiled_of(function) is None:
+                compiler.compile(function, users)
+        for op in module.block:
+            if backend_of(op) and compiled_of(op) is None:
+                op.erase()
+
+
+def generate(
+    function: func.Func, engine: Engine, machine: Machine, symbol: str, first_status: int
+) -> tuple[Region, Artifact]:
+    """Run a back end on a copy of a region."""
+    kind = engine.entry.kind
+    try:
+        with blaming(kind, f"running its passes on @{function.sym_name}"):
+            body = _prepared(function, engine.backend).block
+        with blaming(kind, f"generating code for @{function.sym_name}"):
+            region = Region(body, symbol, engine.backend, engine.device, machine, first_status)
+            artifact = engine.backend.codegen(region)
+        if not isinstance(artifact, Artifact):
+            raise Error(f"codegen of back end '{kind}' returned {type(artifact).__name__}, not an api.Artifact")
+        region.check_signature()
+    except DiagnosticError:
+        raise
+    except Error as failure:
+        raise DiagnosticError(str(failure), function.location) from failure
+    return region, artifact
+
+
+def _prepared(function: func.Func, backend: Backend) -> func.Func:
+    module = ModuleOp.empty()
+    copy = module.block.append(function.clone())
+    steps = backend.passes
+    copy.sym_visibility = None
+    for step in steps:
+        if isinstance(step, Rule):
+            apply_rules(copy.block, [step])
+        else:
+            step.run(module)
+    if steps:
+        verify(module)
+    if copy.parent is None or copy.function_type != function.function_type:
+        raise Error(f"the passes of back end '{backend.name}' changed the type of @{function.sym_name}")
+    # Each output has a buffer of its own, which some op must write.
+    end = copy.block.terminator
+    end.set_operands(
+        Builder.before(end)(nn.Reshape, value, shape=value.shape)
+        if value.producer is None or is_constant(value) or value in end.operands[:position]
+        else value
+        for position, value in enumerate(end.operands)
+    )
+    return copy
+
+
+class _Compiler:
+    def __init__(self, module: ModuleOp) -> None:
+        self._target = target_of(module)
+        self._engines: dict[tuple[str, str], Engine] = {}
+        known = [compiled for op in module.block if (compiled := compiled_of(op))]
+        self._symbols = {compiled.symbol for compiled in known}
+        self._status = max((each.status + 1 for compiled in known for each in compiled.failures), default=FIRST_STATUS)
+        self._numbers: dict[str, int] = {}
+        self._code: dict[Artifact, Compiled] = {}
+        self._functions: dict[Hashable, tuple[func.Func, set[str]]] = {}
+
+    def _fresh_symbol(self, kind: str) -> str:
+        while True:
+            self._numbers[kind] = self._numbers.get(kind, -1) + 1
+            if (symbol := f"graft_{kind}_region{self._numbers[kind]}") not in self._symbols:
+                return symbol
+
+    def compile(self, function: func.Func, calls: Sequence[dev.Call]) -> None:
+        key = (backend_of(function) or "", calls[0].device)
+        if key not in self._engines:
+            self._engines[key] = engine_for(self._target, *key)
+        engine, symbol = self._engines[key], self._fresh_symbol(key[0])
+        region, artifact = generate(function, engine, self._target.host.machine, symbol, self._status)
+        self._status += len(region.failures)
+        compiled = Compiled(
+            symbol,
+            to_record(artifact),
+            tuple(region.constants),
+            region.scratch_bytes,
+            region.alignment,
+            region.keeps_state,
+            tuple(region.failures),
+            {suffix: stored_bytes(text.encode()) for suffix, text in region.listings.items()},
+        )
+        if isinstance(artifact, CSource | LLVMSource):
+            # A model's repeated layers differ only in their constants, so their code is built once.
+            anonymous = replace(artifact, text=f"{key[0]} {artifact.text.replace(symbol, '@')}")
+            first = self._code.setdefault(anonymous, compiled)
+            compiled = replace(compiled, symbol=first.symbol, code=first.code)
+        count("regions with new code", compiled.symbol == symbol)
+        owner = self._twin(function, compiled, key[1]) if isinstance(artifact, NativeArtifact) else function
+        if owner is function:
+            compiled.store(function)
+        for call in calls:
+            call.callee, call.scratch = owner.sym_name, compiled.scratch
+            call.alignment, call.pools = compiled.alignment, tuple(engine.backend.pools)
+
+    def _twin(self, function: func.Func, compiled: Compiled, instance: str) -> func.Func:
+        """An identical region that runs on other instances of the device, or else `function`."""
+        if sum(entry.kind == backend_of(function) for entry in self._target.entries) < 2:
+            return function
+        key = (compiled.symbol, compiled.constants, compiled.scratch, compiled.alignment, _structure(function))
+        twin, instances = self._functions.setdefault(key, (function, set()))
+        if instance in instances:
+            return function
+        instances.add(instance)
+        return twin
+
+
+def _structure(function: func.Func) -> Hashable:
+    numbers = {value: at for at, value in enumerate(function.block.arguments)}
+
+    def describe(op: Op) -> Hashable:
+        numbers.update({result: len(numbers) + result.index for result in op.results})
+        return op.name, tuple(numbers[value] for value in op.operands), tuple(sorted(op.attributes.items()))
+
+    return function.function_type, tuple(map(describe, function.block))

@@ -1,0 +1,108 @@
+"""The `partition` pass."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ir.analysis.report import Placement, current_placements, record_placements
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op
+from ir.core.symbols import SymbolTable
+from ir.dialects import dev, func
+from ir.passes.partition.offering import Group, Offering
+from ir.passes.partition.outlining import declare_devices, outline
+from ir.passes.partition.wishes import Wishes
+from ir.rewrite.passes import Pass, count
+from ir.rewrite.rules import erase_dead
+from ir.support.errors import Error
+from ir.target.instances import engines_of
+from ir.target.parsing import parse_target
+from ir.target.target import Rules, set_target, target_of
+
+
+@dataclass(frozen=True)
+class Partition(Pass):
+    """Offer ops to each back end in the target's order, and move what it claims into region functions.
+
+    Regions are as large as they can be without a cycle. The reason for every decision is kept for the report.
+    """
+
+    name = "partition"
+
+    target: str | None = field(
+        default=None, metadata={"help": "a comma list of back ends, a tag or a JSON file; by default the module's"}
+    )
+    pin: tuple[str, ...] = field(
+        default=(), metadata={"help": "OPS=WHERE: a node, a kind of op or a glob, and its back end or device"}
+    )
+    exclude: tuple[str, ...] = field(default=(), metadata={"help": "nodes, kinds of op or globs that stay on the host"})
+    fallback: bool = field(default=True, metadata={"help": "whether the host may take what every back end declines"})
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        if target_of(module).entries:
+            return "its target has back ends that have not been offered any op"
+        has_pins = any(isinstance(op, dev.Pin) for function in func.host_functions(module) for op in function.walk())
+        return "it has dev.pin ops" if has_pins else None
+
+    def _rules(self) -> Rules:
+        pins = [pin.rpartition("=") for pin in self.pin]
+        for selector, equals, to in pins:
+            if not (selector and to):
+                raise Error(f"a pin is written OPS=WHERE, as in conv_3=npu, not '{selector}{equals}{to}'")
+        return Rules({selector: to for selector, _, to in pins}, self.exclude, self.fallback)
+
+    def run(self, module: ModuleOp) -> None:
+        chosen = target_of(module) if self.target is None else parse_target(self.target)
+        set_target(module, replace(chosen, rules=chosen.rules.merged(self._rules())))
+        target = target_of(module)
+        engines = engines_of(target)
+        functions = func.host_functions(module)
+        if engines:
+            # A region with no result could not be called.
+            erase_dead([op for function in functions for op in function.walk() if op.results])
+        placements = current_placements(module)
+        free = {placement.op: placement for placement in placements if placement.region is None}
+        pins = [pin for function in functions for pin in function.find_all(dev.Pin)]
+        wishes = Wishes(target.rules, engines, list(free), pins)
+        for pin in pins:
+            pin.replace_with(pin.x)
+
+        blocks = dict.fromkeys(op.parent for op in free if op.parent and engines)
+        offerings = {block: Offering(block, engines, wishes, free, target.host.machine) for block in blocks}
+        groups = [group for offering in offerings.values() for group in offering.groups]
+        taken = {op for group in groups for op in group.ops}
+        for op, placement in free.items():
+            if op not in taken:
+                wishes.check_host(op, placement.declined)
+
+        declare_devices(module, engines, {group.engine.instance for group in groups})
+        symbols, numbers = SymbolTable(module), Counter[str]()
+        for block, offering in offerings.items():
+            if offering.groups:
+                _apply(module, block, offering.schedule(), free, symbols, numbers)
+        record_placements(module, placements)
+        count("regions", len(groups))
+        count("offloaded ops", len(taken))
+
+
+def _apply(
+    module: ModuleOp,
+    block: Block,
+    schedule: Sequence[Op | Group],
+    placements: Mapping[Op, Placement],
+    symbols: SymbolTable,
+    numbers: Counter[str],
+) -> None:
+    for item in schedule:
+        if isinstance(item, Group):
+            kind = item.engine.entry.kind
+            function, call = outline(item, symbols.fresh_name(f"{kind}_region{numbers[kind]}"), block.terminator)
+            numbers[kind] += 1
+            module.block.append(function)
+            for op in item.ops:
+                placements[op].backend, placements[op].device, placements[op].region = kind, call.device, call.callee
+        elif item.parent is block:  # A constant may have moved into regions.
+            block.insert(item.detach(), block.terminator)

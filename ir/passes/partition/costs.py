@@ -1,0 +1,72 @@
+"""Whether a region repays its copies."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ir.core.facts import Trait
+from ir.core.kernel import TensorOp
+from ir.core.operation import Op, Value
+from ir.target.backend import blaming
+from ir.target.host import Machine
+from ir.target.instances import Engine
+from ir.target.patterns import Match
+
+
+def work_of(op: Op) -> int:
+    return op.work() if isinstance(op, TensorOp) else sum(result.shaped.count for result in op.results)
+
+
+def host_seconds(match: Match, machine: Machine) -> float:
+    """A roofline for one core, with the ops of the match fused."""
+    if machine.is_microcontroller:
+        operations, bandwidth = 25e6 * max(1, machine.vector_bytes // 4), 200e6
+    else:
+        operations, bandwidth = 2.5e9 * machine.vector_bytes, 20e9
+    traffic = sum(value.shaped.byte_size for value in (*match.inputs, *match.root.results))
+    return max(sum(map(work_of, match.ops)) / operations, traffic / bandwidth)
+
+
+def is_constant(value: Value) -> bool:
+    return value.producer is not None and Trait.CONSTANT in value.producer.traits
+
+
+def boundary(ops: Sequence[Op]) -> tuple[list[Value], list[Value]]:
+    """The values that enter a group of ops, apart from constants, and those that leave it."""
+    inside = set(ops)
+    entering = (value for op in ops for value in op.operands if value.owner not in inside and not is_constant(value))
+    leaving = [value for op in ops for value in op.results if not inside.issuperset(value.users)]
+    return list(dict.fromkeys(entering)), leaving
+
+
+def loss(engine: Engine, matches: Sequence[Match], machine: Machine, nearby: Collection[Op] | None) -> str | None:
+    """Why the region is slower than the host, if its back end's estimates say so.
+
+    `nearby` are the ops that are already on its device; None where its neighbours will all be there.
+    """
+    with blaming(engine.entry.kind, "estimating a cost"):
+        estimates = [seconds for match in matches if (seconds := engine.backend.estimate(match)) is not None]
+        if len(estimates) < len(matches):
+            return None
+        copied: list[Value] = []
+        if engine.device and engine.device.own_memory and nearby is not None:
+            ops = [op for match in matches for op in match.ops]
+            (entering, leaving), inside = boundary(ops), set(ops)
+            copied += [value for value in entering if value.owner not in nearby]
+            copied += [value for value in leaving if any(op not in nearby and op not in inside for op in value.users)]
+        sizes = [value.shaped.byte_size for value in copied]
+        own, copying = sum(estimates), sum(map(engine.device.copy_seconds, sizes)) if engine.device else 0
+    host = sum(host_seconds(match, machine) for match in matches)
+    if own + copying < host:
+        return None
+    if not sizes:
+        return f"its region would take {_time(own)}, against {_time(host)} on the host"
+    return (
+        f"its region does not repay its copies: {_time(own)}, and {_time(copying)} to copy {sum(sizes):,} bytes, "
+        f"against {_time(host)} on the host"
+    )
+
+
+def _time(seconds: float) -> str:
+    scale, unit = next((pair for pair in ((1, "s"), (1e3, "ms"), (1e6, "us")) if seconds * pair[0] >= 1), (1e9, "ns"))
+    return f"{seconds * scale:.1f} {unit}"

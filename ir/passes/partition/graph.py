@@ -1,0 +1,67 @@
+"""The dependences among a block's ops, with groups of them standing as one node."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ir.core.operation import Block, Op
+
+
+class Contracted(NamedTuple):
+    nodes: list[Sequence[Op]]
+    """In a topological order that stays close to the block's."""
+    predecessors: list[list[int]]
+
+
+class Dependences:
+    def __init__(self, block: Block) -> None:
+        self.ops = [op for op in block if op is not block.last]
+        self._sources: dict[Op, list[Op]] = {}
+        last_effect: list[Op] = []
+        for op in self.ops:
+            values = (value for user in op.walk() for value in user.operands) if op.regions else op.operands
+            self._sources[op] = [owner for value in values if (owner := value.producer) and owner.parent is block]
+            if not op.is_pure:
+                self._sources[op] += last_effect
+                last_effect = [op]
+
+    def contract(self, groups: Iterable[Sequence[Op]], queues: Mapping[Op, str] | None = None) -> Contracted:
+        """`queues` has the device of each op that runs on one. What must wait for a device then comes last.
+
+        So work that is independent is issued, on every device, before any of it is awaited.
+        """
+        group_of = {op: group for group in groups for op in group}
+        nodes: list[Sequence[Op]] = []
+        number: dict[Op, int] = {}
+        for op in self.ops:
+            if op not in number:
+                nodes.append(group_of.get(op, (op,)))
+                number.update(dict.fromkeys(nodes[-1], len(nodes) - 1))
+        sources = [
+            {number[source] for op in node for source in self._sources[op]} - {at} for at, node in enumerate(nodes)
+        ]
+        devices = [queues.get(node[0]) if queues else None for node in nodes]
+        waits = [any(devices[source] not in (None, devices[at]) for source in own) for at, own in enumerate(sources)]
+        order = _topological_order(sources, waits)
+        place = {node: at for at, node in enumerate(order)}
+        return Contracted([nodes[node] for node in order], [sorted(map(place.__getitem__, sources[n])) for n in order])
+
+
+def _topological_order(sources: Sequence[set[int]], is_late: Sequence[bool]) -> list[int]:
+    users: list[list[int]] = [[] for _ in sources]
+    for node, own in enumerate(sources):
+        for source in own:
+            users[source].append(node)
+    missing = [len(own) for own in sources]
+    ready = [(False, node) for node, count in enumerate(missing) if not count]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready)[1])
+        for user in users[order[-1]]:
+            missing[user] -= 1
+            if not missing[user]:
+                heapq.heappush(ready, (is_late[user], user))
+    assert len(order) == len(sources), "the groups form a cycle"
+    return order

@@ -1,0 +1,158 @@
+"""Offers a block's ops to each back end in turn, and decides the regions. It changes no IR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ir.analysis.report import Placement
+from ir.core.operation import Block, Op
+from ir.core.types import HOST, TensorType
+from ir.passes.partition import costs
+from ir.passes.partition.graph import Dependences
+from ir.passes.partition.merging import merge
+from ir.passes.partition.wishes import Wishes
+from ir.target.backend import blaming
+from ir.target.claims import Claims
+from ir.target.host import Machine
+from ir.target.instances import Engine
+from ir.target.patterns import Match
+
+
+@dataclass
+class Group:
+    """The ops of one region to be."""
+
+    engine: Engine
+    matches: list[Match]
+
+    @property
+    def ops(self) -> list[Op]:
+        return [op for match in self.matches for op in match.ops]
+
+
+def _unfit(op: Op) -> str | None:
+    """Why no back end may have `op`."""
+    if not op.is_pure or op.aliases():
+        return "it is a view" if op.is_pure else "it has effects"
+    for value in (*op.operands, *op.results):
+        if not isinstance(value.type, TensorType) or not value.type.is_static:
+            return f"{value.type} is not a tensor of known shape"
+        if not value.type.count:
+            return f"{value.type} has no elements"
+    return None
+
+
+class Offering:
+    def __init__(
+        self,
+        block: Block,
+        engines: Sequence[Engine],
+        wishes: Wishes,
+        placements: Mapping[Op, Placement],
+        machine: Machine,
+    ) -> None:
+        self._engines, self._wishes, self._placements, self._machine = engines, wishes, placements, machine
+        self._dependences = Dependences(block)
+        self._claims = {engine: Claims(engine.backend, engine.device) for engine in engines}
+        self.groups: list[Group] = []
+        free = [op for op in block if op in placements]
+        for engine in engines:
+            groups = self._offer(engine, free)
+            self._spread(engine, groups)
+            self.groups += groups
+            taken = {op for group in groups for op in group.ops}
+            free = [op for op in free if op not in taken]
+
+    def schedule(self) -> list[Op | Group]:
+        """The groups and the host's ops, in the order in which they are to be issued."""
+        first = {group.ops[0]: group for group in self.groups}
+        queues = {op: group.engine.instance for op, group in first.items() if group.engine.instance != HOST}
+        nodes = self._dependences.contract((group.ops for group in self.groups), queues).nodes
+        return [first.get(node[0], node[0]) for node in nodes]
+
+    def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Group]:
+        claims = self._claims[engine]
+        reasons = {op: reason for op in ops if (reason := self._wishes.objection(op, engine) or _unfit(op))}
+        matches = claims.cover([op for op in ops if op not in reasons])
+        nearby = self._ops_sharing_device(engine)
+        accepted: set[tuple[Match, ...]] = set()
+        while True:
+            groups = self._group(engine, matches)
+            returned: dict[Match, str] = {}
+            for group in groups:
+                if tuple(group.matches) not in accepted:
+                    returned |= self._reconsider(group, nearby)
+                    accepted.add(tuple(group.matches))
+            if not returned:
+                break
+            reasons |= {op: reason for match, reason in returned.items() for op in match.ops}
+            matches = [match for match in matches if match not in returned]
+        taken = {op for match in matches for op in match.ops}
+        name = str(engine.entry) if self._count(engine) > 1 else engine.entry.kind
+        for op in ops:
+            if op not in taken:
+                self._placements[op].declined.append((name, reasons.get(op) or claims.reason(op)))
+        return groups
+
+    def _count(self, engine: Engine) -> int:
+        return sum(other.entry.kind == engine.entry.kind for other in self._engines)
+
+    def _later(self, engine: Engine) -> Sequence[Engine]:
+        return self._engines[self._engines.index(engine) + 1 :]
+
+    def _ops_sharing_device(self, engine: Engine) -> set[Op] | None:
+        if any(other.instance == engine.instance for other in self._later(engine)):
+            return None
+        return {op for group in self.groups if group.engine.instance == engine.instance for op in group.ops}
+
+    def _group(self, engine: Engine, matches: Sequence[Match]) -> list[Group]:
+        if not matches:
+            return []
+        rooted = {match.root: match for match in matches}
+        graph = self._dependences.contract([*(group.ops for group in self.groups), *(match.ops for match in matches)])
+        merged = merge(graph.predecessors, [node[-1] in rooted for node in graph.nodes])
+        order = {match: at for at, match in enumerate(matches)}
+        members = ([rooted[graph.nodes[node][-1]] for node in nodes] for nodes in merged)
+        return [Group(engine, sorted(own, key=order.__getitem__)) for own in members]
+
+    def _reconsider(self, group: Group, nearby: set[Op] | None) -> dict[Match, str]:
+        """The matches that the back end hands back once it sees their region, with its reasons."""
+        with blaming(group.engine.entry.kind, "reviewing a region"):
+            returned = {match: miss.reason for match, miss in group.engine.backend.review(group.matches)}
+            if not returned.keys() <= set(group.matches):
+                raise ValueError("it handed back a match that it was not given")
+        if returned or any(map(self._wishes.insists, group.ops)):
+            return returned
+        reason = costs.loss(group.engine, group.matches, self._machine, nearby)
+        return dict.fromkeys(group.matches, reason) if reason else {}
+
+    def _spread(self, engine: Engine, groups: Sequence[Group]) -> None:
+        """Share independent regions among the instances of one back end that follow each other in the target."""
+        peers = [engine]
+        for other in self._later(engine):
+            if replace(other.entry, index=engine.entry.index) != engine.entry:
+                break
+            peers.append(other)
+        if len(peers) == 1 or len(groups) < 2:
+            return
+        first = {group.ops[0]: group for group in groups}
+        graph = self._dependences.contract(group.ops for group in (*self.groups, *groups))
+        # Regions with as many others before them, on their longest paths, don't depend on each other.
+        waves: list[int] = []
+        loads: dict[tuple[int, Engine], int] = {}
+        for node, sources in zip(graph.nodes, graph.predecessors, strict=True):
+            wave = max((waves[source] for source in sources), default=0) + (node[0] in first)
+            waves.append(wave)
+            if group := first.get(node[0]):
+                by_load = [peer for *_, peer in sorted((loads.get((wave, p), 0), at, p) for at, p in enumerate(peers))]
+                group.engine = next(peer for peer in by_load if peer is engine or self._accepts(peer, group))
+                loads[wave, group.engine] = loads.get((wave, group.engine), 0) + sum(map(costs.work_of, node))
+
+    def _accepts(self, engine: Engine, group: Group) -> bool:
+        ops = group.ops
+        if any(self._wishes.objection(op, engine) for op in ops):
+            return False
+        matches = Claims(engine.backend, engine.device).cover(ops)
+        is_covered = sum(len(match.ops) for match in matches) == len(ops)
+        return is_covered and not self._reconsider(Group(engine, matches), self._ops_sharing_device(engine))

@@ -1,0 +1,115 @@
+"""What a back end is, and the back ends by name."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, ClassVar
+
+from ir.support.errors import Error
+from ir.support.plugins import Catalogue
+from ir.target.artifacts import Artifact
+from ir.target.device import Device
+from ir.target.host import MACHINES, NATIVE
+
+if TYPE_CHECKING:
+    from ir.rewrite.passes import Pass
+    from ir.rewrite.rules import Miss, Rule
+    from ir.target.patterns import Match, Pattern
+    from ir.target.region import Region
+
+HOST_KIND = "llvm"
+COMPOSITE = "composite"
+RESERVED_NAMES = frozenset({HOST_KIND, COMPOSITE, NATIVE, "cpu", *MACHINES})
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+"""The names of back ends and devices become parts of C symbols."""
+
+
+class Backend:
+    """Says which ops it can run, and generates code for regions of them.
+
+    Make a subclass a dataclass to give it options: its fields are the keys that a JSON target may set. Any
+    attribute but `name` and `device` may be a property that reads them.
+    """
+
+    name: ClassVar[str] = ""
+    device: ClassVar[type[Device] | None] = None
+    """Where its regions run; None for the host. Back ends that name one class share its instances."""
+
+    @property
+    def patterns(self) -> Sequence[Pattern]:
+        """What it claims. At each op, the first pattern that matches and passes its check wins."""
+        return ()
+
+    @property
+    def passes(self) -> Sequence[Pass | Rule]:
+        """Run on a copy of each region before `codegen`."""
+        return ()
+
+    @property
+    def alignment(self) -> int:
+        """Of every buffer that its regions are given, where that is more than its device asks."""
+        return 1
+
+    @property
+    def pools(self) -> Sequence[str]:
+        """The names of the memory pools that it can reach. Empty means all of its device's."""
+        return ()
+
+    def codegen(self, region: Region) -> Artifact:
+        """The code that defines the function `region.symbol`."""
+        raise Error(f"back end '{self.name}' defines no codegen method")
+
+    def missing(self) -> str | None:
+        """Why its code can't run on this machine, and what to install; None where it can."""
+        return None
+
+    def estimate(self, match: Match) -> float | None:
+        """Seconds that `match` would take. With estimates, a region that doesn't repay its copies is handed back."""
+        return None
+
+    def review(self, matches: Sequence[Match]) -> Iterable[tuple[Match, Miss]]:
+        """See the matches of a whole region, in order, and hand any back. What is left is grouped again."""
+        return ()
+
+    def instance(self, index: int) -> Device | None:
+        """The device that `KIND:index` names. Override this to pass options on to it."""
+        return self.device(index) if self.device else None
+
+
+@contextmanager
+def blaming(name: str, doing: str) -> Iterator[None]:
+    """Turn a crash in a back end's own code into an error that names the back end and the line."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as cause:
+        frame = traceback.extract_tb(cause.__traceback__)[-1]
+        place = f"{frame.filename}:{frame.lineno}"
+        raise Error(f"back end '{name}' failed while {doing}: {type(cause).__name__}: {cause} ({place})") from cause
+
+
+def _name_of(member: object) -> str | None:
+    # A subclass that sets no name of its own is a base for others.
+    if not (isinstance(member, type) and issubclass(member, Backend) and vars(member).get("name")):
+        return None
+    if not isinstance(member.name, str) or not NAME.fullmatch(member.name):
+        raise Error(f"back end '{member.name}' needs a name of letters, digits and underscores")
+    if member.name in RESERVED_NAMES:
+        raise Error(f"a back end cannot be called '{member.name}': that names the host")
+    return member.name
+
+
+BACKENDS: Catalogue[type[Backend]] = Catalogue(
+    "back end",
+    {
+        "c": "ir.backends.c:C",
+        "dnnl": "ir.backends.dnnl:Dnnl",
+        "opencl": "ir.backends.opencl:OpenCL",
+        "cuda": "ir.backends.cuda:Cuda",
+    },
+    _name_of,
+)

@@ -1,0 +1,83 @@
+"""Covers ops with a back end's patterns, and keeps the reason for each op that is left."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ir.core.operation import Op
+from ir.rewrite.rules import Miss
+from ir.support.errors import Error
+from ir.target.backend import Backend, blaming
+from ir.target.device import Device
+from ir.target.patterns import Match, Pattern
+
+
+class Claims:
+    """Asks one back end, on one device, what it takes."""
+
+    def __init__(self, backend: Backend, device: Device | None) -> None:
+        self.backend, self.device = backend, device
+        with blaming(backend.name, "listing its patterns"):
+            self.patterns = backend.patterns
+        if not isinstance(self.patterns, Sequence) or not all(isinstance(item, Pattern) for item in self.patterns):
+            raise Error(f"'patterns' of back end '{backend.name}' must be a tuple of api.pattern(...)")
+        self._rooted: dict[type[Op], list[Pattern]] = {}
+        self._misses: dict[Op, dict[str, None]] = {}
+
+    def cover(self, ops: Sequence[Op]) -> list[Match]:
+        """Disjoint matches among `ops`, which are in order. Later ops choose first, so patterns reach back."""
+        free = set(ops)
+        matches = []
+        for root in reversed(ops):
+            if root in free and (match := self.match(root, free)):
+                free.difference_update(match.ops)
+                matches.append(match)
+        return matches[::-1]
+
+    def match(self, root: Op, free: Collection[Op], checked: bool = True) -> Match | None:
+        """The first pattern that fits at `root`, with ops of `free` alone."""
+        if type(root) not in self._rooted:
+            self._rooted[type(root)] = [
+                pattern for pattern in self.patterns if any(isinstance(root, tree.kinds) for tree in pattern.trees)
+            ]
+        for pattern in self._rooted[type(root)]:
+            for ops in pattern.bindings(root):
+                if not all(op in free for op in ops):
+                    continue
+                match = Match(pattern.name, ops, self.backend, self.device)
+                reason = _escape(match) or (self._check(pattern, match) if checked else None)
+                if reason is None:
+                    return match
+                for op in ops:
+                    self._misses.setdefault(op, {})[reason] = None
+        return None
+
+    def _check(self, pattern: Pattern, match: Match) -> str | None:
+        if pattern.check is None:
+            return None
+        with blaming(self.backend.name, f"checking pattern '{pattern.name}' at '{match.root.label}'"):
+            outcome: object = pattern.check(match)
+        if outcome is not None and not isinstance(outcome, Miss):
+            raise Error(
+                f"the check of pattern '{pattern.name}' in back end '{self.backend.name}' returned {outcome!r}: "
+                "return None to accept, or api.Miss(reason) to decline"
+            )
+        return None if outcome is None else str(outcome.reason)
+
+    def reason(self, op: Op) -> str:
+        """Why `op` is in no match."""
+        if op in self._misses:
+            return "; ".join(self._misses[op])
+        names = dict.fromkeys(
+            f"'{pattern.name}'"
+            for pattern in self.patterns
+            if any(isinstance(op, node.kinds) for tree in pattern.trees for node in tree.walk())
+        )
+        return f"{op.name} is taken only as part of {' or '.join(names)}" if names else f"no pattern for {op.name}"
+
+
+def _escape(match: Match) -> str | None:
+    for op in match.ops[:-1]:
+        if any(user not in match.ops for result in op.results for user in result.users):
+            return f"the result of {op.name} is also used outside pattern '{match.name}'"
+    return None

@@ -1,0 +1,63 @@
+"""The back ends and devices that a target names, as checked objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ir.core.types import HOST
+from ir.support.errors import Error
+from ir.target.backend import NAME, Backend, blaming
+from ir.target.device import Device
+from ir.target.target import Entry, Target
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """A back end with its options, on one instance of its device."""
+
+    entry: Entry
+    backend: Backend
+    device: Device | None
+
+    @staticmethod
+    def of(entry: Entry) -> Engine:
+        backend = entry.backend()
+        if backend.device is not None and not (isinstance(backend.device, type) and issubclass(backend.device, Device)):
+            raise Error(f"'device' of back end '{entry.kind}' must be a subclass of api.Device, not an instance")
+        with blaming(entry.kind, "describing its device"):
+            device = backend.instance(entry.index or 0)
+            alignments = [backend.alignment, device.alignment if device else 1]
+        if device and (not NAME.fullmatch(device.name) or device.name == "cpu"):
+            raise Error(f"the device of back end '{entry.kind}' needs a name of letters, digits and underscores")
+        for alignment in alignments:
+            if not isinstance(alignment, int) or alignment < 1 or alignment & (alignment - 1):
+                raise Error(f"the alignment of back end '{entry.kind}' must be a power of two, not {alignment!r}")
+        return Engine(entry, backend, device)
+
+    @property
+    def instance(self) -> str:
+        return str(self.device or HOST)
+
+
+def engines_of(target: Target) -> list[Engine]:
+    """In order of priority. Back ends that name one device must mean one class."""
+    engines = [Engine.of(entry) for entry in target.entries]
+    owners: dict[str, Engine] = {}
+    for engine in engines:
+        if engine.device:
+            first = owners.setdefault(engine.device.name, engine)
+            if type(first.device) is not type(engine.device):
+                raise Error(
+                    f"back ends '{first.entry.kind}' and '{engine.entry.kind}' each define a device "
+                    f"'{engine.device.name}'; to share one, give both the same class"
+                )
+    return engines
+
+
+def engine_for(target: Target, kind: str, instance: str) -> Engine:
+    """The back end `kind` on a device; with default options where the target doesn't name it."""
+    wanted = Entry(kind, None if instance == HOST else int(instance.partition(":")[2]))
+    engine = Engine.of(next((entry for entry in target.entries if str(entry) == str(wanted)), wanted))
+    if engine.instance != instance:
+        raise Error(f"back end '{kind}' runs on {engine.instance}, not on {instance}")
+    return engine

@@ -1,0 +1,160 @@
+"""Patterns: how a back end says which ops, and which groups of ops, it can run."""
+
+from __future__ import annotations
+
+import itertools
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ir.core.facts import Trait
+from ir.core.operation import Op, OpT, Value
+from ir.rewrite.rules import Miss
+from ir.support.errors import Error
+
+if TYPE_CHECKING:
+    from ir.target.backend import Backend
+    from ir.target.device import Device
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Ops that fit a pattern. Only the root's results are used outside them."""
+
+    name: str
+    """The pattern's."""
+    ops: tuple[Op, ...]
+    """Producers first, and the root last."""
+    backend: Backend
+    device: Device | None
+
+    @property
+    def root(self) -> Op:
+        return self.ops[-1]
+
+    @property
+    def result(self) -> Value:
+        return self.root.results[0]
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The operands that come from outside, constants too, op by op. A repeated operand is repeated."""
+        return tuple(value for op in self.ops for value in op.operands if value.owner not in self.ops)
+
+    def find(self, kind: type[OpT]) -> OpT | None:
+        """The first op of a class."""
+        return next((op for op in self.ops if isinstance(op, kind)), None)
+
+
+Check = Callable[[Match], Miss | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An op of one of `kinds`, whose first operands are produced by `operands`. None stands for any value."""
+
+    kinds: tuple[type[Op], ...]
+    operands: tuple[Node | None, ...] = ()
+    any_operand: bool = False
+    """In a chain, the one producer may feed any operand."""
+    is_optional: bool = False
+
+    def walk(self) -> Iterator[Node]:
+        """Producers first."""
+        for operand in self.operands:
+            if operand:
+                yield from operand.walk()
+        yield self
+
+
+def op(kind: Any, *operands: Any) -> Node:
+    """A tree of ops: `op(nn.Add, op(nn.Exp), None)`. A node that is given twice must match one op.
+
+    `kind` is an op class, or a union or a tuple of them. A commutative op matches with its operands either way.
+    """
+    kinds = tuple(kind) if isinstance(kind, tuple | list) else typing.get_args(kind) or (kind,)
+    if not all(isinstance(choice, type) and issubclass(choice, Op) for choice in kinds):
+        raise Error(f"a pattern is made of op classes, such as api.nn.Add, not {kind!r}")
+    return Node(kinds, tuple(None if operand is None else _node(operand) for operand in operands))
+
+
+def optional(kind: Any) -> Node:
+    """A link of a chain that may be absent."""
+    return Node(op(kind).kinds, is_optional=True)
+
+
+def _node(given: Any) -> Node:
+    return given if isinstance(given, Node) else op(given)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    name: str
+    trees: tuple[Node, ...]
+    """The alternatives, largest first."""
+    check: Check | None = None
+
+    def bindings(self, root: Op) -> Iterator[tuple[Op, ...]]:
+        """Each way in which the structure fits with `root` as the last op."""
+        for tree in self.trees:
+            if not isinstance(root, tree.kinds):
+                continue
+            if not tree.operands:
+                yield (root,)
+                continue
+            nodes = list(dict.fromkeys(tree.walk()))
+            edges = sum(operand is not None for node in nodes for operand in node.operands)
+            for bound in _bind(tree, root, {}):
+                ops = tuple(bound[node] for node in nodes)
+                # An operand that the pattern leaves open must come from outside it.
+                inner = sum(value.owner in ops for member in ops for value in member.operands)
+                if inner == edges and len(set(ops)) == len(ops):
+                    yield ops
+
+
+def pattern(name: str, *chain: Any, check: Check | None = None) -> Pattern:
+    """A chain of ops from the last to the first: `pattern("gemm_relu", nn.Relu, nn.MatMul)`.
+
+    Each link produces an operand of the one before it. A link is an op class, a union of them or `optional(...)`;
+    the last may be a tree from `op`. `check` returns a `Miss` to decline, and None to accept.
+    """
+    if not isinstance(name, str) or not chain:
+        raise Error("a pattern takes a name and then at least one op class")
+    links = [_node(link) for link in chain]
+    if any(link.operands for link in links[:-1]) or any(n.is_optional for n in list(links[-1].walk())[:-1]):
+        raise Error(f"in pattern '{name}', only the last link may be a tree, and a tree has no optional part")
+    choices = itertools.product(*([link, None] if link.is_optional else [link] for link in links))
+    present = sorted(([link for link in choice if link] for choice in choices), key=len, reverse=True)
+    return Pattern(name, tuple(_chained(links) for links in present if links), check)
+
+
+def _chained(links: Sequence[Node]) -> Node:
+    return links[0] if len(links) == 1 else Node(links[0].kinds, (_chained(links[1:]),), any_operand=True)
+
+
+def _bind(node: Node, candidate: Op | None, bound: dict[Node, Op]) -> Iterator[dict[Node, Op]]:
+    if node in bound:
+        if bound[node] is candidate:
+            yield bound
+        return
+    if candidate is None or not isinstance(candidate, node.kinds) or Trait.CONSTANT in candidate.traits:
+        return
+    values = candidate.operands
+    orders: list[tuple[Value, ...]]
+    if node.any_operand:
+        orders = [(value,) for value in dict.fromkeys(values)]
+    else:
+        orders = [values, values[::-1]] if node.operands and Trait.COMMUTATIVE in candidate.traits else [values]
+    for order in orders:
+        if len(order) >= len(node.operands):
+            yield from _bind_all(list(zip(node.operands, order, strict=False)), bound | {node: candidate})
+
+
+def _bind_all(pairs: Sequence[tuple[Node | None, Value]], bound: dict[Node, Op]) -> Iterator[dict[Node, Op]]:
+    if not pairs:
+        yield bound
+        return
+    node, value = pairs[0]
+    for extended in _bind(node, value.producer, bound) if node else [bound]:
+        yield from _bind_all(pairs[1:], extended)

@@ -1,0 +1,244 @@
+"""A region as a code generator sees it: its ops, its buffers, and the C function that it must define."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ir.core.elements import ElementsAttr, elements
+from ir.core.facts import Trait
+from ir.core.operation import Block, Op, Value
+from ir.core.types import F32, F64, UI8, IntegerType, ShapedType, TensorType, Type
+from ir.support.errors import Error
+from ir.support.lazy import Array, np
+from ir.target.backend import Backend
+from ir.target.claims import Claims
+from ir.target.compiled import Failure
+from ir.target.device import Device
+from ir.target.host import Machine
+from ir.target.patterns import Match
+
+Role = Literal["input", "output", "constant", "scratch"]
+_STEMS = {"input": "in", "output": "out", "constant": "constant"}
+_FOREVER = (0, 1 << 62)
+
+
+def c_type(element: Type) -> str:
+    """The C type that stores an element. `f16` and `bf16` are stored as their bits, and `i1` as a byte."""
+    if element in (F32, F64):
+        return "float" if element == F32 else "double"
+    is_signed = isinstance(element, IntegerType) and not element.is_unsigned
+    return f"{'' if is_signed else 'u'}int{element.byte_size * 8}_t"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Dense, row-major memory that a region's function is given."""
+
+    role: Role
+    index: int
+    """Its place among the parameters of its role."""
+    type: ShapedType
+    is_pointer: bool
+    """If not, it is in memory that the host can't address, and passed as a base and an offset."""
+    offset: int = 0
+    """Bytes from the start of its parameter. Only scratch buffers have any."""
+
+    @property
+    def name(self) -> str:
+        """The C parameter that holds it."""
+        return "scratch" if self.role == "scratch" else f"{_STEMS[self.role]}{self.index}"
+
+    @property
+    def c_offset(self) -> str:
+        """A C expression for its bytes from `name`."""
+        if self.is_pointer:
+            return str(self.offset)
+        return f"{self.name}_offset" + (f" + {self.offset}" if self.offset else "")
+
+    @property
+    def c_argument(self) -> str:
+        """C that passes it on: a typed pointer, or else `base, offset`."""
+        if not self.is_pointer:
+            return f"{self.name}, {self.c_offset}"
+        return f"({c_type(self.type.element)} *)(scratch + {self.offset})" if self.role == "scratch" else self.name
+
+    @property
+    def c_parameter(self) -> str:
+        if not self.is_pointer:
+            return f"void *{self.name}, size_t {self.name}_offset"
+        return f"{'const ' if self.role in ('input', 'constant') else ''}{c_type(self.type.element)} *{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Match):
+    """A match inside a region."""
+
+    region: Region
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Those of its inputs, then those of its results."""
+        return [self.region.buffer(value) for value in (*self.inputs, *self.root.results)]
+
+    @property
+    def c_arguments(self) -> str:
+        return ", ".join(buffer.c_argument for buffer in self.buffers)
+
+
+class Region:
+    """What `Backend.codegen` is given. It takes the constants and scratch space that the generator asks for.
+
+    No output shares memory with an input or with another output, and inputs must not be written.
+    """
+
+    def __init__(
+        self, body: Block, symbol: str, backend: Backend, device: Device | None, machine: Machine, first_status: int
+    ) -> None:
+        self.block = body
+        """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
+        self.symbol = symbol
+        """The function to define. Start any other global name with it."""
+        self.backend = backend
+        self.device = device
+        self.machine = machine
+        """The host's CPU."""
+        self.inputs = tuple(body.arguments)
+        self.failures: list[Failure] = []
+        self.listings: dict[str, str] = {}
+        """Text for people to read, by file suffix, such as ".ptx". `--save-stages` writes it out."""
+        self._first_status = first_status
+        self.constants: list[ElementsAttr] = []
+        self.scratch_bytes = 0
+        self.keeps_state = False
+        """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
+        self.alignment = max(backend.alignment, device.alignment if device else 1)
+        self._is_pointer = device is None or not device.own_memory or device.pointer_arithmetic
+        self._taken: list[tuple[int, int, int, int]] = []
+        self._declared: list[Buffer] | None = None
+
+    def _make(self, role: Role, index: int, type: ShapedType, offset: int = 0) -> Buffer:
+        return Buffer(role, index, type, self._is_pointer, offset)
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self.block.terminator.operands
+
+    @cached_property
+    def ops(self) -> tuple[Op, ...]:
+        """In order. Constants are not listed: see `Value.constant`."""
+        return tuple(op for op in self.block if op is not self.block.last and Trait.CONSTANT not in op.traits)
+
+    @cached_property
+    def _buffers(self) -> dict[Value, Buffer]:
+        return dict(zip((*self.inputs, *self.outputs), self.parameters, strict=False))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """The ops, grouped by the back end's patterns. An op that fits none is a step named after itself."""
+        claims = Claims(self.backend, self.device)
+        matches = {match.root: match for match in claims.cover(self.ops)}
+        free = set(self.ops).difference(*(match.ops for match in matches.values()))
+        for op in reversed(self.ops):
+            if op in free:
+                # A check may have looked at neighbours that are now outside the region.
+                alone = Match(op.name, (op,), self.backend, self.device)
+                matches[op] = claims.match(op, free, checked=False) or alone
+                free.difference_update(matches[op].ops)
+        ordered = (matches[op] for op in self.ops if op in matches)
+        return tuple(Step(match.name, match.ops, self.backend, self.device, self) for match in ordered)
+
+    @cached_property
+    def _times(self) -> dict[Op, int]:
+        return {op: time for time, step in enumerate(self.steps) for op in step.ops}
+
+    def buffer(self, value: Value) -> Buffer:
+        """Where `value` is stored. One that passes between steps gets scratch space for just those steps."""
+        if value not in self._buffers:
+            known = value.constant
+            if known is not None:
+                self._buffers[value] = self.constant(known)
+            else:
+                times = [self._times[op] for op in (value.owner, *value.users) if isinstance(op, Op)]
+                self._buffers[value] = self.scratch(value.shaped, live=(min(times), max(times)))
+        return self._buffers[value]
+
+    def constant(self, array: Array) -> Buffer:
+        """Store an array, such as repacked weights, where the region can read it. It goes over once, at load."""
+        stored = elements(np.asarray(array))
+        if stored not in self.constants:
+            self.constants.append(stored)
+        return self._make("constant", self.constants.index(stored), stored.type)
+
+    def scratch(self, size: int | ShapedType, live: tuple[int, int] = _FOREVER) -> Buffer:
+        """Working space, of a type or a number of bytes, that holds nothing from one call to the next.
+
+        `live` is the first and the last step that use it. Buffers that are never live together share memory.
+        """
+        type = size if isinstance(size, ShapedType) else TensorType((int(size),), UI8)
+        unit, (first, last), offset = max(self.alignment, self.machine.alignment), live, 0
+        for start, end in sorted(taken[:2] for taken in self._taken if taken[2] <= last and first <= taken[3]):
+            if offset + type.byte_size <= start:
+                break
+            offset = max(offset, -(-end // unit) * unit)
+        self._taken.append((offset, offset + type.byte_size, first, last))
+        self.scratch_bytes = max(self.scratch_bytes, offset + type.byte_size, 1)
+        return self._make("scratch", 0, type, offset)
+
+    def failure(self, op: Op, message: str) -> int:
+        """A status that the code, or a later `wait`, may return to stop the run with `message`, naming `op`'s node."""
+        self.failures.append(Failure(self._first_status + len(self.failures), op.location.describe(), message))
+        return self.failures[-1].status
+
+    @property
+    def parameters(self) -> list[Buffer]:
+        """The buffers that the function takes, in order, given what has been asked for so far."""
+        return [
+            *(self._make("input", at, value.shaped) for at, value in enumerate(self.inputs)),
+            *(self._make("output", at, value.shaped) for at, value in enumerate(self.outputs)),
+            *(self._make("constant", at, stored.type) for at, stored in enumerate(self.constants)),
+            *([self._make("scratch", 0, TensorType((self.scratch_bytes,), UI8))] if self.scratch_bytes else []),
+        ]
+
+    def c_function(
+        self, body: Iterable[str], init: Iterable[str] | None = None, deinit: Iterable[str] | None = None
+    ) -> str:
+        """The C definition of the region, from its statements. Each function ends by returning 0, for success.
+
+        The statements see each buffer by its `name` and, on a device, the instance's `handle`. `init` runs once at
+        load, with the constants, and may set `*state`; `body` and `deinit` then see `state`.
+        """
+        parts = [_statements(lines) for lines in (body, init or (), deinit or ())]
+        self.keeps_state = init is not None or deinit is not None
+        self._declared = self.parameters
+        buffers = [buffer.c_parameter for buffer in self._declared]
+        constants = [buffer.c_parameter for buffer in self._declared if buffer.role == "constant"]
+        handle = ["void *handle"] if self.device else []
+        if not self.keeps_state:
+            return _c_definition(self.symbol, [*buffers, *handle], parts[0])
+        return "\n".join(
+            [
+                _c_definition(f"{self.symbol}_init", [*constants, "void **state", *handle], parts[1]),
+                _c_definition(f"{self.symbol}_deinit", ["void *state", *handle], parts[2]),
+                _c_definition(self.symbol, [*buffers, "void *state", *handle], parts[0]),
+            ]
+        )
+
+    def check_signature(self) -> None:
+        """Refuse code whose parameters were fixed before the generator asked for more."""
+        if self._declared is not None and len(self._declared) != len(self.parameters):
+            raise Error(f"back end '{self.backend.name}' asked for a constant or scratch space after c_function")
+
+
+def _statements(lines: Iterable[str]) -> list[str]:
+    return [lines] if isinstance(lines, str) else list(lines)
+
+
+def _c_definition(name: str, parameters: Sequence[str], statements: Sequence[str]) -> str:
+    head = f"int32_t {name}({', '.join(parameters)})"
+    if len(head) > 116:
+        head = f"int32_t {name}(\n    " + ",\n    ".join(parameters) + ")"
+    return f"{head} {{\n" + textwrap.indent("\n".join([*statements, "return 0;"]), "    ") + "\n}\n"
