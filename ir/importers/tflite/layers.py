@@ -43,7 +43,7 @@ def _geometry(node: Node, x: Value, window: tuple[int, ...]) -> dict[str, Any]:
 def _weight_scales(node: Node, axis: int) -> Array:
     """One scale, or one for each output channel."""
     weights = node.input(1)
-    scales = checked_scales(weights)
+    scales = checked_scales(weights).astype(np.float64)
     if weights.zero_points.any():
         raise UnsupportedError("weights whose zero point is not 0")
     if scales.size > 1 and (weights.quantized_axis, scales.size) != (axis, weights.shape[axis]):
@@ -69,7 +69,7 @@ def _convolve(node: Node, weight_order: tuple[int, ...]) -> Value:
     if given is None:
         y = node.activate(y)
     else:
-        scales = given.scale * _weight_scales(node, weight_order[0]).astype(np.float64)
+        scales = given.scale * _weight_scales(node, weight_order[0])
         y = node.requantize(y, scales.reshape((-1, 1, 1) if scales.ndim else ()) / quantization_of(node.output).scale)
     return node.build(nn.Transpose, y, permutation=CHANNELS_LAST)
 
@@ -101,13 +101,7 @@ def fully_connected(node: Node) -> Value:
     if given is None:
         y = node.activate(y)
     else:
-        scales = _weight_scales(node, 0)
-        # With one scale TFLite Micro multiplies in single precision, and with several in double.
-        with np.errstate(over="ignore"):
-            products = given.scale * (scales.astype(np.float64) if scales.ndim else scales)
-        if not np.isfinite(products).all():
-            raise Damaged("its scales are absurdly large")
-        y = node.requantize(y, np.asarray(products, np.float64) / quantization_of(node.output).scale)
+        y = node.requantize(y, given.scale * _weight_scales(node, 0) / quantization_of(node.output).scale)
     return _reshaped(node, y, (*x.shape[:-1], outputs)) if keeps_axes else y
 
 
@@ -145,10 +139,7 @@ def l2_pool(node: Node) -> Value:
 def mean(node: Node) -> Value:
     is_quantized, x = node.is_quantized(0), node.value(0)
     axes = sorted({axis_of(axis, len(x.shape)) for axis in node.integers(1)})
-    if is_quantized:
-        y = _quantized_mean(node, x, axes)
-    else:
-        y = node.build(nn.Reduce, x, kind="mean", axes=axes)
+    y = _quantized_mean(node, x, axes) if is_quantized else node.build(nn.Reduce, x, kind="mean", axes=axes)
     kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return y if node.option("KeepDims", False) else _reshaped(node, y, kept)
 
