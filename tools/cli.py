@@ -113,7 +113,7 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
         print(f"{tool}: interrupted", file=sys.stderr)
         return _INTERRUPTED
     except DiagnosticError as failure:
-        if failure.diagnostic.location.position:
+        if failure.diagnostic.location.position or failure.diagnostic.location.text_position:
             show(failure.diagnostic)
             return 1
         message = str(failure)

@@ -65,9 +65,7 @@ class _Run(NamedTuple):
 
     def one(self, step: Pass, op: Op) -> None:
         if not isinstance(op, ModuleOp) and not runs_nested(type(step)):
-            raise DiagnosticError(
-                f"pass '{step.name}' runs on a whole module, not on '{op.name}'", op.location
-            )
+            raise DiagnosticError(f"pass '{step.name}' runs on a whole module, not on '{op.name}'", op.location)
         for observer in self.observers:
             observer.before(step, op)
         try:

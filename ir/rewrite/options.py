@@ -16,6 +16,7 @@ from ir.support.errors import Error, did_you_mean
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
+_LISTS = (tuple, list, Sequence, frozenset)
 _QUOTES = "\"'"
 
 
@@ -57,13 +58,17 @@ def _unwrap(text: str) -> str:
     return text[1:-1] if is_quoted or is_braced else text
 
 
+def _member(union: Sequence[Any]) -> Any:
+    """The member of a union that text is read as."""
+    return str if str in union else next(member for member in union if member is not types.NoneType)
+
+
 def _convert(text: str, annotation: Any) -> Any:
     """Raises ValueError with a description of what `annotation` takes."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
-        choices = [choice for choice in arguments if choice is not types.NoneType]
-        return _convert(text, str if str in choices else choices[0])
-    if origin in (tuple, list, Sequence, frozenset):
+        return _convert(text, _member(arguments))
+    if origin in _LISTS:
         listed = text[1:-1] if text.startswith("{") and text.endswith("}") else text
         items = [_convert(item.strip(), arguments[0]) for item in split_outside_brackets(listed, ",") if item]
         return tuple(items) if origin is Sequence else origin(items)
@@ -123,3 +128,33 @@ def format_options(step: Pass) -> str:
     """What `configure` reads back as the same pass."""
     values = {key: getattr(step, field.name) for key, field in option_fields(type(step)).items()}
     return " ".join(f"{key}={_format(value)}" for key, value in values.items() if value is not None)
+
+
+class OptionSummary(typing.NamedTuple):
+    name: str
+    takes: str
+    default: str
+    help: str
+
+
+def _describe(annotation: Any) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (types.UnionType, typing.Union):
+        return _describe(_member(arguments))
+    if origin in _LISTS:
+        return f"{_describe(arguments[0])},..."
+    if origin is Literal or (isinstance(annotation, type) and issubclass(annotation, Enum)):
+        return "|".join(map(_format, arguments or annotation))
+    return {bool: "BOOL", int: "N", float: "X", Path: "FILE"}.get(annotation, "TEXT")
+
+
+def describe_options(kind: type[Pass]) -> list[OptionSummary]:
+    """An option's help is its field's `metadata["help"]`."""
+    annotations = typing.get_type_hints(kind)
+    summaries = []
+    for name, field in option_fields(kind).items():
+        default = "" if field.default in (dataclasses.MISSING, None, "", ()) else _format(field.default)
+        summaries.append(
+            OptionSummary(name, _describe(annotations[field.name]), default, field.metadata.get("help", ""))
+        )
+    return summaries

@@ -116,9 +116,7 @@ def apply_rules(
                 continue
             rewrites += 1
             if rewrites > limit:
-                raise DiagnosticError(
-                    f"rewriting never ends; the last rule was '{candidate.name}'", op.location
-                )
+                raise DiagnosticError(f"rewriting never ends; the last rule was '{candidate.name}'", op.location)
             pending.update(dict.fromkeys(reversed([*outcome, *users])))
             break
     return rewrites

@@ -22,9 +22,7 @@ def stages_done(module: ModuleOp) -> int:
     if stage is None or stage == IMPORTED:
         return 0
     if stage not in DEFAULT_PIPELINE:
-        raise DiagnosticError(
-            f"module attribute '{metadata.STAGE}' names no stage: '{stage}'", module.location
-        )
+        raise DiagnosticError(f"module attribute '{metadata.STAGE}' names no stage: '{stage}'", module.location)
     return DEFAULT_PIPELINE.index(stage) + 1
 
 

@@ -23,11 +23,9 @@ class Diagnostic:
     notes: list[Diagnostic] = field(default_factory=list)
     op: object = None
     """The op at fault, for tools that show it."""
-    written_at: Location = UNKNOWN
-    """Where that op stands in its file, if a `loc(...)` has taken the place of that position."""
 
     def __str__(self) -> str:
-        place = ": ".join(filter(None, (self.written_at.describe(), self.location.describe())))
+        place = self.location.describe()
         lines = [f"{place}: {self.message}" if place else self.message]
         lines += [f"note: {note}" for note in self.notes]
         return "\n".join(lines)

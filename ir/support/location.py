@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class Location:
@@ -31,13 +31,16 @@ class Location:
         """The first place in a file, if there is one."""
         return next((part for part in self.walk() if isinstance(part, FileLocation)), None)
 
+    @property
+    def text_position(self) -> FileLocation | None:
+        """Where the op was read from, if its `loc(...)` gave only names."""
+        return next((part.written_at for part in self.walk() if isinstance(part, NameLocation)), None)
+
     def describe(self) -> str:
         """The place in a user's terms, or an empty string."""
-        if names := self.names:
-            return f"node '{names[0]}'"
-        if place := self.position:
-            return f"{place.file}:{place.line}:{place.column}"
-        return ""
+        place = self.position or self.text_position
+        parts = [f"{place.file}:{place.line}:{place.column}"] if place else []
+        return ": ".join(parts + [f"node '{name}'" for name in self.names[:1]])
 
     def __reduce__(self) -> str | tuple[object, ...]:
         if type(self) is Location:
@@ -60,6 +63,8 @@ class FileLocation(Location):
 class NameLocation(Location):
     name: str
     child: Location = UNKNOWN
+    written_at: FileLocation | None = field(default=None, compare=False)
+    """Where the op stood in a text that gave it this name and no position. Only for diagnostics."""
 
     def children(self) -> tuple[Location, ...]:
         return (self.child,)

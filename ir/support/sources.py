@@ -30,11 +30,7 @@ _unreadable_again: dict[str, str] = {}
 
 def normalise(text: str) -> str:
     """Without a byte-order mark, and with every line ended by a line feed alone."""
-    return (
-        re.sub(r"\r+\n|\r", "\n", text).removeprefix("\ufeff")
-        if "\r" in text
-        else text.removeprefix("\ufeff")
-    )
+    return re.sub(r"\r+\n|\r", "\n", text).removeprefix("\ufeff") if "\r" in text else text.removeprefix("\ufeff")
 
 
 def _encoding(data: bytes) -> str:
@@ -117,7 +113,10 @@ def render(diagnostic: Diagnostic) -> str:
     """`file:line:col: severity: message`, the source line and a caret; then the same for each note."""
     lines = []
     quoted = None
-    for part in (diagnostic, *diagnostic.notes):
+    notes = list(diagnostic.notes)
+    if not diagnostic.location.position and (written_at := diagnostic.location.text_position):
+        notes.insert(0, Diagnostic("note", "the op is written here", written_at))
+    for part in (diagnostic, *notes):
         place, names = part.location.position, part.location.names
         prefix = f"{place.file}:{place.line}:{place.column}:" if place else "<unknown>:0:"
         node = f"node '{names[0]}': " if names and part is diagnostic else ""

@@ -15,7 +15,7 @@ from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import did_you_mean
-from ir.support.location import Location
+from ir.support.location import FusedLocation, Location, NameLocation
 from ir.text import extras, literals
 from ir.text.driver import Token
 from ir.text.form_rules import SHORT_NAMES, drop_default_flags
@@ -48,6 +48,15 @@ class _Scope:
         """The names to go back to, if this region hides them."""
 
 
+def _noting_position(location: Location, written_at: Location) -> Location:
+    """Let the first node name in `location` remember where its op stands in the text."""
+    if isinstance(location, NameLocation):
+        return NameLocation(location.name, location.child, written_at.position)
+    if isinstance(location, FusedLocation) and location.parts:
+        return FusedLocation((_noting_position(location.parts[0], written_at), *location.parts[1:]), location.metadata)
+    return location
+
+
 class OperationReader(AttributeReader):
     def __init__(
         self, text: str, filename: str, first_line: int, allow_unregistered: bool, folder: Path | None
@@ -56,8 +65,7 @@ class OperationReader(AttributeReader):
         self.entry_arguments: list[Argument] | None = None
         """Set by a custom form for the region that comes next."""
         self.next_is_isolated = False
-        self.written_at: dict[Op, int] = {}
-        """The offsets of the ops that have a `loc(...)` of their own."""
+        self._explicit_locations: list[tuple[Op, Location]] = []
         self._scopes = [_Scope(0, None)]
         self._block: Block | None = None
         self._values: dict[str, Sequence[Value]] = {}
@@ -73,8 +81,8 @@ class OperationReader(AttributeReader):
         for uses in self._awaited.values():
             token = min((token for _, token in uses.values()), key=lambda token: token.start)
             raise self.error(f"use of undeclared SSA value name '{token.text}'", token)
-        for op in self.written_at:
-            op.location = self.known(op.location)
+        for op, location in self._explicit_locations:
+            op.location = _noting_position(self.known(location), op.location)
         for block, index in self._later_arguments:
             block.argument_locations[index] = self.known(block.argument_locations[index])
         block = region.block if region.blocks else region.append(Block())
@@ -192,8 +200,7 @@ class OperationReader(AttributeReader):
             self._block = self._scopes[-1].region.append(Block())
         self._block.insert(op, None)
         if location is not None:
-            self.written_at[op] = self.op_start
-            op.location = location
+            self._explicit_locations.append((op, location))
         if results is None:
             return
         name = results.text[:-1].rstrip()
@@ -267,12 +274,8 @@ class OperationReader(AttributeReader):
 
     # The generic form.
 
-    op_start = 0
-    """Where the op that was made last has its name."""
-
     def here(self) -> Location:
         """The location of the op that is being reduced."""
-        self.op_start = self.start
         return self.place(self.start)
 
     def on_aliased_signature(self, alias: Token) -> Any:

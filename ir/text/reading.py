@@ -14,7 +14,6 @@ from ir.core.types import Type
 from ir.core.verifier import verify
 from ir.support import sources
 from ir.support.collector import collection_paused
-from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.text.limits import MAX_FILE_BYTES
@@ -46,14 +45,8 @@ def parse_top_level(
     with collection_paused():
         reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folder)
         module, top = reader.read_module(implicit_module)
-        try:
-            metadata.check_version(module)
-            verify(module)
-        except DiagnosticError as failure:
-            fault = failure.diagnostic
-            if isinstance(fault.op, Op) and fault.op in reader.written_at and not fault.location.position:
-                fault.written_at = reader.place(reader.written_at[fault.op])
-            raise
+        metadata.check_version(module)
+        verify(module)
     return module, top
 
 

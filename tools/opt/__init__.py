@@ -1,0 +1,18 @@
+"""`ir-opt`: parse a module, run passes on it and print it, with the habits of `mlir-opt`."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Sequence
+
+from .. import cli
+from .flags import parse_command_line
+from .session import Session
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    status = cli.run("ir-opt", lambda: Session(parse_command_line(arguments)).run())
+    if arguments is None:
+        # The process is about to end, and a last collection of a large module would only delay that.
+        gc.freeze()
+    return status
