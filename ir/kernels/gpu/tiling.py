@@ -1,0 +1,88 @@
+"""Chooses the tile of a matrix product, and how many work-groups share its inner sum."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ir.kernels.gpu.access import ceil_div
+
+PADDING = 4
+"""Elements after each line of a shared tile, which spread a column over the banks and keep the lines aligned."""
+
+SHARED_BYTES = 32 * 1024
+"""What every OpenCL device has."""
+
+
+class Sizes(NamedTuple):
+    """`batch` products of a `rows` x `depth` matrix and a `depth` x `columns` one."""
+
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+
+
+class Tile(NamedTuple):
+    """A work-group makes `rows` x `columns` results, `depth` terms a step; a thread keeps its share in registers."""
+
+    rows: int
+    columns: int
+    depth: int
+    thread_rows: int
+    thread_columns: int
+
+    @property
+    def threads(self) -> int:
+        return self.rows // self.thread_rows * (self.columns // self.thread_columns)
+
+    @property
+    def shared_elements(self) -> int:
+        return 2 * self.depth * (self.rows + self.columns + 2 * PADDING)
+
+
+TILES = (
+    Tile(128, 128, 8, 8, 8),
+    Tile(128, 64, 16, 8, 4),
+    Tile(64, 64, 16, 4, 4),
+    Tile(64, 32, 16, 4, 4),
+    Tile(32, 64, 16, 4, 4),
+    Tile(32, 32, 16, 4, 2),
+    Tile(16, 64, 16, 4, 2),
+    Tile(16, 16, 16, 2, 1),
+    Tile(4, 64, 16, 2, 1),
+    Tile(64, 4, 16, 2, 1),
+)
+
+# A rough model of a multiprocessor, in cycles. It has to rank the choices, not to predict a time.
+_LANES = 128
+_RESIDENT_REGISTERS = 65536
+_LOAD_LATENCY = 600
+_INSTRUCTIONS_PER_LOAD = 8
+_BYTES_PER_CYCLE = 16
+_LAUNCH = 5000
+
+
+def choose(sizes: Sizes, element_bytes: int, processors: int) -> tuple[Tile, int]:
+    """The tile and the number of splits of the depth that keep `processors` multiprocessors busiest."""
+    choices = []
+    for tile in TILES:
+        if tile.shared_elements * element_bytes <= SHARED_BYTES:
+            steps = ceil_div(sizes.depth, tile.depth)
+            splits = {ceil_div(steps, ceil_div(steps, wanted)) for wanted in range(1, 33)}
+            choices += [(tile, count) for count in sorted(splits)]
+    return min(choices, key=lambda choice: _cycles(sizes, *choice, element_bytes, processors))
+
+
+def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processors: int) -> float:
+    groups = splits * sizes.batch * ceil_div(sizes.rows, tile.rows) * ceil_div(sizes.columns, tile.columns)
+    each = ceil_div(groups, processors)
+    shared_reads = tile.threads * (tile.thread_rows + tile.thread_columns)
+    instructions = tile.rows * tile.columns + shared_reads + (tile.rows + tile.columns) * _INSTRUCTIONS_PER_LOAD
+    registers = 48 + 2 * tile.thread_rows * tile.thread_columns
+    resident = min(8, _RESIDENT_REGISTERS // (registers * tile.threads))
+    step = max(each * tile.depth * instructions / _LANES, ceil_div(each, resident) * _LOAD_LATENCY)
+    cycles = step * ceil_div(sizes.depth, tile.depth * splits)
+    if splits > 1:
+        traffic = 2 * splits * sizes.batch * sizes.rows * sizes.columns * element_bytes
+        cycles += _LAUNCH + traffic / (processors * _BYTES_PER_CYCLE)
+    return cycles
