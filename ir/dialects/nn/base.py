@@ -61,5 +61,10 @@ def widened(x: Array) -> Array:
     return x.astype(to_dtype(F32)) if x.dtype in (to_dtype(F16), to_dtype(BF16)) else x
 
 
+def combiner_of(kind: str) -> np.ufunc:
+    """The NumPy function for "add", "mul", "max" or "min"."""
+    return {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[kind]
+
+
 def as_result(op: Op, value: Array) -> Array:
     return np.asarray(value).astype(to_dtype(op.result.element), copy=False)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from ir.core.codecs import TYPE, choice
-from ir.core.constraints import BOOL, FLOAT, INTEGER_OR_BOOL, NUMBER, SCALAR, tensor
+from ir.core.constraints import BOOL, FLOAT, INTEGER, INTEGER_OR_BOOL, NUMBER, SCALAR, tensor
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
@@ -66,6 +66,13 @@ class Div(Binary):
         return as_result(self, (a - np.fmod(a, b)) // b)
 
 
+@dialect.op("rem")
+class Rem(Binary):
+    """The remainder of `a / b`, with the sign of `a`. Integers give 0 where `b` is 0."""
+
+    kernel_operator, numpy_function = "rem", "fmod"
+
+
 @dialect.op("pow")
 class Pow(Binary):
     """`a` to the power `b`."""
@@ -112,6 +119,32 @@ class Xor(Bitwise):
     """Bitwise exclusive or; on `i1`, logical."""
 
     kernel_operator, numpy_function = "xor", "bitwise_xor"
+
+
+class Shift(Binary):
+    a = operand(tensor(INTEGER))
+    b = operand(tensor(INTEGER))
+
+    def element(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
+        # The machine's shift is undefined from the width on, so the last place is a shift of its own.
+        last = 8 * self.a.element.byte_size - 1
+        fits = (b >= 0) & (b <= last)
+        shifted = k.binary(self.kernel_operator, a, k.select(fits, b, last))
+        return k.select(fits, shifted, k.binary(self.kernel_operator, shifted, 1))
+
+
+@dialect.op("shift_left")
+class ShiftLeft(Shift):
+    """`a << b`. A `b` that is negative, or the width or more, shifts every bit out."""
+
+    kernel_operator, numpy_function = "shl", "left_shift"
+
+
+@dialect.op("shift_right")
+class ShiftRight(Shift):
+    """`a >> b`, keeping a signed `a`'s sign. A `b` that is negative, or the width or more, shifts every bit out."""
+
+    kernel_operator, numpy_function = "shr", "right_shift"
 
 
 @dialect.op("compare")
@@ -240,6 +273,27 @@ class Erf(Unary):
 
     def evaluate(self, x: Array) -> Array:
         return as_result(self, _erf(x))
+
+
+_NUMPY_NAMES = {
+    **{name: name for name in ("ceil", "floor", "expm1", "log1p", "sin", "cos", "tan", "sinh", "cosh")},
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "round": "rint",
+}
+
+
+@dialect.op("math")
+class Math(Unary):
+    """One of the rarer functions of C's `math.h`, by name. `round` rounds halves to even."""
+
+    function = attribute(choice(*sorted(_NUMPY_NAMES)))
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, getattr(np, _NUMPY_NAMES[self.function])(widened(x)))
+
+    def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        function: Any = self.function
+        return k.function(function, x)
 
 
 @dialect.op("neg")

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from ir.core.codecs import INTS
 from ir.core.constraints import INTEGER, tensor
 from ir.core.fields import attribute, operand, operands, result
-from ir.core.index import Position, broadcast_position, flatten, unflatten, with_axis
+from ir.core.index import Index, Position, broadcast_position, flatten, unflatten, with_axis
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
-from ir.core.types import I64, Type, row_major_strides
+from ir.core.operation import Op
+from ir.core.types import I64, UI64, Type, row_major_strides
 from ir.dialects.nn.base import as_result, check_axis, dialect
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
@@ -206,19 +207,29 @@ class Gather(TensorOp):
         check_axis(self, self.axis, len(shape))
         return self.x.shaped.with_shape((*shape[: self.axis], *self.indices.shape, *shape[self.axis + 1 :]))
 
-    @property
-    def _complaint(self) -> str:
-        return f"an index is out of range for an axis of size {self.x.shape[self.axis]}"
-
     def evaluate(self, x: Array, indices: Array) -> Array:
-        size = x.shape[self.axis]
-        if ((indices < -size) | (indices >= size)).any():
-            raise DiagnosticError(self._complaint, self.location)
+        check_indices(self, indices, x.shape[self.axis])
         return np.asarray(np.take(x, indices.astype(np.int64), self.axis))
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader, indices: Reader) -> Lanes:
-        size, end = self.x.shape[self.axis], self.axis + len(self.indices.shape)
-        index = k.cast(indices(at[self.axis : end]), I64)
+        end = self.axis + len(self.indices.shape)
+        index = checked_index(k, indices(at[self.axis : end]), self.x.shape[self.axis])
+        return x((*at[: self.axis], index, *at[end:]))
+
+
+def _out_of_range(size: int) -> str:
+    return f"an index is out of range for an axis of size {size}"
+
+
+def check_indices(op: Op, indices: Array, size: int) -> None:
+    if indices.size and not -size <= int(indices.min()) <= int(indices.max()) < size:
+        raise DiagnosticError(_out_of_range(size), op.location)
+
+
+def checked_index(k: KernelBuilder, given: Lanes, size: int) -> Index:
+    """The place on an axis of `size` that `given` names. One that lies outside stops the run."""
+    index = k.cast(given, I64)
+    if given.type != UI64:
         index = k.select(index < 0, index + size, index)
-        k.check((index >= 0) & (index < size), self._complaint)
-        return x((*at[: self.axis], k.to_index(index, size), *at[end:]))
+    k.check((index >= 0) & (index < size), _out_of_range(size))
+    return k.to_index(index, size)

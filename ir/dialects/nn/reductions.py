@@ -13,7 +13,7 @@ from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Value
 from ir.core.types import Type
-from ir.dialects.nn.base import as_result, check_axis, constant, dialect, widened
+from ir.dialects.nn.base import as_result, check_axis, combiner_of, constant, dialect, widened
 from ir.dialects.nn.elementwise import Add, Div, Exp, Mul, Sqrt, Sub
 from ir.support.lazy import Array, np
 
@@ -46,9 +46,8 @@ class Reduce(TensorOp):
 
     def evaluate(self, x: Array) -> Array:
         x = widened(x)
-        functions = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
         start = identity_of(self._combiner, self.x.element)
-        total = functions[self._combiner].reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
+        total = combiner_of(self._combiner).reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
         return as_result(self, total / math.prod(self.extents) if self.kind == "mean" else total)
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:

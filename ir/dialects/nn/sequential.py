@@ -1,0 +1,158 @@
+"""Ops whose elements are made in order: each step reads what earlier ones wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ir.core.codecs import choice
+from ir.core.constraints import INTEGER, NUMBER, tensor
+from ir.core.fields import attribute, operand, result
+from ir.core.index import Index, Position, with_axis
+from ir.core.kernel import Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.types import I64, Type
+from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, widened
+from ir.dialects.nn.movement import check_indices, checked_index
+from ir.support.lazy import Array, np
+
+
+@dialect.op("cumulative")
+class Cumulative(TensorOp):
+    """The running sum or product along `axis`, each element's own included."""
+
+    x = operand(tensor(NUMBER, min_rank=1))
+    kind = attribute(choice("add", "mul"))
+    axis = attribute(int)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        check_axis(self, self.axis, len(self.x.shape))
+        return self.x.type
+
+    def evaluate(self, x: Array) -> Array:
+        return as_result(self, combiner_of(self.kind).accumulate(x, self.axis, x.dtype))
+
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+        (x,), (y,), shape, element = operands, results, self.x.shape, self.x.element
+        kind: Any = self.kind
+
+        def one_line(line: Position) -> None:
+            def step(along: Position, total: Sequence[Lanes]) -> Sequence[Lanes]:
+                at = with_axis(line, self.axis, along[0])
+                y[at] = running = k.cast(k.binary(kind, total[0], x(at)), element)
+                return [running]
+
+            k.fold([shape[self.axis]], [k.constant(identity_of(kind, element), element)], step)
+
+        k.each([1 if axis == self.axis else size for axis, size in enumerate(shape)], one_line)
+
+
+@dialect.op("scatter")
+class Scatter(TensorOp):
+    """`x`, with `updates[i]` put at `indices[i]` of its first axis, or combined with what is there, for each `i` in turn.
+
+    A negative index counts from the end; one out of range stops the run.
+    """
+
+    x = operand(tensor(min_rank=1))
+    indices = operand(tensor(INTEGER))
+    updates = operand(tensor())
+    kind = attribute(choice("replace", "add", "mul", "max", "min"), default="replace")
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if len(self.indices.shape) != 1:
+            raise self.error(f"expects indices of rank 1, got {self.indices.type}")
+        wanted = self.x.shaped.with_shape((*self.indices.shape, *self.x.shape[1:]))
+        if (self.updates.shape, self.updates.element) != (wanted.shape, wanted.element):
+            raise self.error(f"expects updates of type {wanted}, got {self.updates.type}")
+        if self.kind != "replace" and not NUMBER.accepts(self.x.element):
+            raise self.error("combines numbers only")
+        return self.x.type
+
+    def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
+        check_indices(self, indices, len(x))
+        y = np.array(x)
+        if self.kind == "replace":
+            y[indices] = updates
+        else:
+            combiner_of(self.kind).at(y, indices, updates)
+        return y
+
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+        (x, indices, updates), (y,) = operands, results
+        kind: Any = self.kind
+
+        def copy(at: Position) -> None:
+            y[at] = x(at)
+
+        def one_row(update: Position) -> None:
+            row = checked_index(k, indices(update), self.x.shape[0])
+
+            def store(rest: Position) -> None:
+                new = updates((*update, *rest))
+                y[(row, *rest)] = new if kind == "replace" else k.binary(kind, y[(row, *rest)], new)
+
+            k.each(self.x.shape[1:], store)
+
+        k.each(self.x.shape, copy)
+        k.each(self.indices.shape, one_row)
+
+
+@dialect.op("top_k")
+class TopK(TensorOp):
+    """The positions of the `count` greatest elements along the last axis, best first; with `smallest`, of the least.
+
+    Equal elements keep their order, and NaN is greater than any number.
+    """
+
+    x = operand(tensor(NUMBER, min_rank=1))
+    count = attribute(int)
+    smallest = attribute(bool, default=False)
+    positions = result(tensor())
+
+    def infer(self) -> Type:
+        if not 0 <= self.count <= self.x.shape[-1]:
+            raise self.error(f"cannot take {self.count} of {self.x.shape[-1]} elements")
+        return self.x.shaped.with_shape((*self.x.shape[:-1], self.count)).with_element(I64)
+
+    def evaluate(self, x: Array) -> Array:
+        x = widened(x)
+        if self.smallest:
+            return as_result(self, np.argsort(x, -1, kind="stable")[..., : self.count])
+        order = np.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
+        return as_result(self, x.shape[-1] - 1 - order[..., : self.count])
+
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+        """An insertion sort that keeps only the best: most elements cost one comparison, with the worst so far."""
+        (x,), (best,), size, count = operands, results, self.x.shape[-1], self.count
+
+        def one_row(row: Position) -> None:
+            def beats(challenger: Lanes, holder: Lanes) -> Lanes:
+                """Whether a later position goes before an earlier one, or before -1, an empty place."""
+                new, old = (x((*row, k.to_index(k.maximum(at, 0), size))) for at in (challenger, holder))
+                high, low = (old, new) if self.smallest else (new, old)
+                return (holder < 0) | (high > low) | (k.compare("ne", high, high) & k.compare("eq", low, low))
+
+            def clear(place: Position) -> None:
+                best[(*row, *place)] = k.constant(-1, I64)
+
+            def offer(at: Position) -> None:
+                challenger = k.from_index(at[0], I64)
+
+                def displace(place: Position, carried: Sequence[Lanes]) -> Sequence[Lanes]:
+                    holder = best[(*row, *place)]
+                    moves = beats(challenger, holder)
+                    best[(*row, *place)] = k.select(moves, carried[0], holder)
+                    return [k.select(moves, holder, carried[0])]
+
+                is_in = beats(challenger, best[(*row, Index(count - 1))])
+                k.branch(is_in, lambda: k.fold([count], [challenger], displace), lambda: [challenger])
+
+            k.each([count], clear)
+            k.each([size], offer)
+
+        k.each(self.x.shape[:-1], one_row)
+
+    def work(self) -> int:
+        return self.x.shaped.count

@@ -1,0 +1,48 @@
+"""ONNX's element types, and the limit on a tensor's size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ir.core import types
+from ir.importers.onnx.proto import pb
+from ir.support.errors import Error, UnsupportedError
+
+ELEMENTS: dict[int, types.Type] = {
+    pb.TensorProto.FLOAT: types.F32,
+    pb.TensorProto.DOUBLE: types.F64,
+    pb.TensorProto.FLOAT16: types.F16,
+    pb.TensorProto.BFLOAT16: types.BF16,
+    pb.TensorProto.BOOL: types.I1,
+    pb.TensorProto.INT8: types.I8,
+    pb.TensorProto.INT16: types.I16,
+    pb.TensorProto.INT32: types.I32,
+    pb.TensorProto.INT64: types.I64,
+    pb.TensorProto.UINT8: types.UI8,
+    pb.TensorProto.UINT16: types.UI16,
+    pb.TensorProto.UINT32: types.UI32,
+    pb.TensorProto.UINT64: types.UI64,
+}
+CODES = {element: code for code, element in ELEMENTS.items()}
+
+_MOST_ELEMENTS = 1 << 36
+_MOST_AXES = 32
+
+
+def element_type(code: int) -> types.Type:
+    if code in ELEMENTS:
+        return ELEMENTS[code]
+    if code == pb.TensorProto.UNDEFINED or code not in pb.TensorProto.DataType.values():
+        raise Error(f"{code} is not one of ONNX's element types")
+    raise UnsupportedError(f"element type {pb.TensorProto.DataType.Name(code).lower()} is not supported")
+
+
+def check_shape(shape: Sequence[int], what: str) -> None:
+    """Refuse a shape that no machine could hold, before anything tries to."""
+    if len(shape) > _MOST_AXES:
+        raise Error(f"{what} has {len(shape)} axes, and the most is {_MOST_AXES}")
+    if min(shape, default=0) < 0:
+        raise Error(f"{what} has a negative dimension: {list(shape)}")
+    if math.prod(size or 1 for size in shape) > _MOST_ELEMENTS:
+        raise Error(f"{what} is too large: shape {list(shape)} has more than 2^36 elements")

@@ -1,0 +1,122 @@
+"""Opsets, and ops that are defined as functions of other ops, by the model or by ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ir.importers.onnx.dtypes import CODES
+from ir.importers.onnx.node import Node
+from ir.importers.onnx.ops import CONVERTERS
+from ir.importers.onnx.ordering import schedule, subgraphs
+from ir.importers.onnx.proto import onnx, pb
+from ir.support.errors import Error, UnsupportedError
+
+NEWEST_OPSET = 29
+"""The converters know the ops' meanings up to here."""
+
+Opsets = Mapping[str, int]
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def opsets_of(imports: Iterable[pb.OperatorSetIdProto]) -> Opsets:
+    return {_domain(each.domain): each.version for each in imports}
+
+
+def qualified_name(node: pb.NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if _domain(node.domain) else str(node.op_type)
+
+
+def _schema(node: pb.NodeProto, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(node.op_type, version, _domain(node.domain))
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+class Functions:
+    def __init__(self, model: pb.ModelProto) -> None:
+        self._local = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
+
+    def local(self, node: pb.NodeProto) -> pb.FunctionProto | None:
+        return self._local.get((_domain(node.domain), node.op_type, node.overload))
+
+    def version_for(self, node: pb.NodeProto, opsets: Opsets) -> int:
+        domain = _domain(node.domain)
+        if domain not in opsets and not self.local(node):
+            raise Error(f"the model declares no opset for the domain '{domain or 'ai.onnx'}'")
+        version = opsets.get(domain, 1)
+        if not domain and version > NEWEST_OPSET:
+            raise UnsupportedError(f"opset {version} is not supported; the newest is {NEWEST_OPSET}")
+        if version < 1:
+            raise Error(f"the model declares opset {version}, which does not exist")
+        return version
+
+    def unknown_nodes(
+        self, nodes: Iterable[pb.NodeProto], outputs: Iterable[str], opsets: Opsets
+    ) -> Iterator[pb.NodeProto]:
+        """The nodes that `outputs` need, at any depth, whose op has neither a converter nor a definition."""
+        pending, seen = [(list(nodes), list(outputs))], set()
+        while pending:
+            for node, _ in schedule(*pending.pop()):
+                pending += [(list(graph.node), [each.name for each in graph.output]) for graph in subgraphs(node)]
+                if function := self.local(node):
+                    if id(function) not in seen:
+                        seen.add(id(function))
+                        pending.append((list(function.node), list(function.output)))
+                elif qualified_name(node) not in CONVERTERS:
+                    schema = _schema(node, opsets.get(_domain(node.domain), NEWEST_OPSET))
+                    if schema is None or not is_function(schema):
+                        yield node
+
+    def body(self, node: Node) -> tuple[pb.FunctionProto, dict[str, pb.AttributeProto]]:
+        """The function that `node` calls, and its attributes with the defaults filled in."""
+        if function := self.local(node.proto):
+            return function, {each.name: each for each in function.attribute_proto} | dict(node.attributes)
+        schema = _schema(node.proto, node.version)
+        if schema is None or not is_function(schema):
+            raise UnsupportedError(f"op {qualified_name(node.proto)} is not supported")
+        _check_call(node, schema)
+        defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
+        attributes = defaults | dict(node.attributes)
+        contextual = schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+        versions = contextual or schema.function_opset_versions  # type: ignore[attr-defined]
+        version = max((each for each in versions if each <= node.version), default=min(versions))
+        if not contextual:
+            return pb.FunctionProto.FromString(schema.get_function_with_opset_version(version)), attributes  # type: ignore[attr-defined]
+        call = pb.NodeProto(op_type=node.proto.op_type, input=node.proto.input, output=node.proto.output)
+        for name, attribute in node.attributes.items():
+            call.attribute.append(attribute)
+            call.attribute[-1].name = name
+        given = map(node.optional, range(len(call.input)))
+        types = [onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) if x else pb.TypeProto() for x in given]
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+                version, call.SerializeToString(), [each.SerializeToString() for each in types]
+            )
+        except RuntimeError as failure:
+            raise Error(f"ONNX cannot expand it: {failure}") from None
+        if not body:
+            raise UnsupportedError("these inputs and attributes are not supported")
+        return pb.FunctionProto.FromString(body), attributes
+
+
+def is_function(schema: onnx.defs.OpSchema) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
+def _check_call(node: Node, schema: onnx.defs.OpSchema) -> None:
+    """ONNX's function builders are native code that trusts its node, so check it first."""
+    for name in node.attributes:
+        if name not in schema.attributes:
+            raise UnsupportedError(f"attribute '{name}' is not supported")
+        node.attribute(name, int(schema.attributes[name].type))
+    for name, declared in schema.attributes.items():
+        if declared.required:
+            node.attribute(name, int(declared.type))
+    for position in range(schema.min_input):
+        node.item(position)
+    if len(node.proto.input) > schema.max_input or not schema.min_output <= len(node.proto.output) <= schema.max_output:
+        raise Error("it has the wrong number of inputs or outputs")

@@ -1,0 +1,103 @@
+"""A model's declared inputs, and the shapes that they take once the caller has fixed the open dimensions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ir.core.types import TensorType, Type
+from ir.importers.onnx.dtypes import check_shape, element_type
+from ir.importers.onnx.proto import pb
+from ir.support.errors import Error, UnsupportedError, did_you_mean
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+class DeclaredInput(NamedTuple):
+    name: str
+    element: Type
+    dimensions: tuple[int | str, ...] | None
+    """A size, or the name of an open dimension ("?" for one with no name). None where even the rank is open."""
+
+    @property
+    def is_static(self) -> bool:
+        return self.dimensions is not None and all(isinstance(size, int) for size in self.dimensions)
+
+    @property
+    def shape_text(self) -> str:
+        return "of any rank" if self.dimensions is None else f"[{', '.join(map(str, self.dimensions))}]"
+
+
+def inputs_of(graph: pb.GraphProto) -> list[DeclaredInput]:
+    """The inputs that a caller must give: initializers that are also listed as inputs are left out."""
+    stored = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
+    declared = [_declared(info) for info in graph.input if info.name not in stored]
+    if len({each.name for each in declared}) < len(declared):
+        raise Error("the model has two inputs of the same name")
+    return declared
+
+
+def tensor_element(info: pb.ValueInfoProto, noun: str) -> Type:
+    """The element type of a declared input or output, which must be a tensor."""
+    kind = info.type.WhichOneof("value")
+    try:
+        if not isinstance(info.name, str):
+            raise Error("its name is not UTF-8 text")
+        if kind not in (None, "tensor_type"):
+            raise UnsupportedError(f"{kind.removesuffix('_type').replace('_', ' ')} values are not supported")
+        return element_type(info.type.tensor_type.elem_type)
+    except Error as failure:
+        raise type(failure)(f"{noun} '{info.name}': {failure}") from None
+
+
+def _declared(info: pb.ValueInfoProto) -> DeclaredInput:
+    def dimension(declared: pb.TensorShapeProto.Dimension) -> int | str:
+        is_fixed = declared.HasField("dim_value") and declared.dim_value >= 0
+        return int(declared.dim_value) if is_fixed else str(declared.dim_param or "?")
+
+    tensor = info.type.tensor_type
+    dimensions = tuple(map(dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return DeclaredInput(info.name, tensor_element(info, "input"), dimensions)
+
+
+def input_types(declared: Sequence[DeclaredInput], shapes: Shapes) -> dict[str, TensorType]:
+    """Each input's type. A named dimension that `shapes` fixes for one input is fixed for those that it omits."""
+    by_name = {each.name: each for each in declared}
+    given: dict[str, tuple[int, ...]] = {}
+    named: dict[int | str, int] = {}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            hint = did_you_mean(str(name), by_name) or f"; its inputs are {', '.join(by_name) or 'none'}"
+            raise Error(f"a shape is given for '{name}', but the model has no such input{hint}")
+        given[name] = _fitted(by_name[name], shape)
+        pairs = zip(by_name[name].dimensions or (), given[name], strict=False)
+        named |= {label: size for label, size in pairs if isinstance(label, str) and label != "?"}
+    still_open = []
+    for each in declared:
+        if each.name not in given:
+            sizes = [named.get(size, size) for size in each.dimensions or ()]
+            given[each.name] = tuple(size for size in sizes if isinstance(size, int))
+            if each.dimensions is None or len(given[each.name]) < len(sizes):
+                still_open.append(each)
+        check_shape(given[each.name], f"input '{each.name}'")
+    if still_open:
+        listing = ", ".join(f"'{each.name}' is {each.shape_text}" for each in still_open)
+        name, example = still_open[0].name, [named.get(size, size) for size in still_open[0].dimensions or ("?",)]
+        sizes = [size if isinstance(size, int) else 1 for size in example]
+        raise Error(
+            f"the model's inputs have open dimensions: {listing}; fix them, as in "
+            f"--shape {name}={'x'.join(map(str, sizes))} or shapes={{{name!r}: {tuple(sizes)}}}"
+        )
+    return {each.name: TensorType(given[each.name], each.element) for each in declared}
+
+
+def _fitted(declared: DeclaredInput, shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise Error(f"the shape of input '{declared.name}' must be a sequence of integers, not {shape!r}") from None
+    wanted = sizes if declared.dimensions is None else declared.dimensions
+    if len(wanted) != len(sizes) or any(isinstance(a, int) and a != b for a, b in zip(wanted, sizes, strict=True)):
+        raise Error(f"input '{declared.name}' is declared {declared.shape_text}, so it cannot be {list(sizes)}")
+    return sizes

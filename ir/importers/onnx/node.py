@@ -1,0 +1,179 @@
+"""One ONNX node, as its converter sees it."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from ir.core.types import Type
+from ir.importers.onnx.dtypes import element_type
+from ir.importers.onnx.files import ModelFile
+from ir.importers.onnx.proto import pb
+from ir.importers.onnx.tensor import Emitter, Tensor
+from ir.support.errors import Error, UnsupportedError
+from ir.support.lazy import Array
+
+REQUIRED: Any = object()
+
+_FIELDS: dict[int, str] = {
+    pb.AttributeProto.INT: "i",
+    pb.AttributeProto.FLOAT: "f",
+    pb.AttributeProto.STRING: "s",
+    pb.AttributeProto.TENSOR: "t",
+    pb.AttributeProto.SPARSE_TENSOR: "sparse_tensor",
+    pb.AttributeProto.GRAPH: "g",
+    pb.AttributeProto.INTS: "ints",
+    pb.AttributeProto.FLOATS: "floats",
+    pb.AttributeProto.STRINGS: "strings",
+}
+
+
+class TensorList(tuple[Tensor, ...]):
+    """An ONNX sequence. It exists only while the model is imported, so its length is fixed."""
+
+
+Item = Tensor | TensorList
+
+
+class Surroundings(Protocol):
+    """The graph around a node."""
+
+    emit: Emitter
+    file: ModelFile
+
+    def lookup(self, name: str, widen: bool = False) -> Item: ...
+
+    def run_subgraph(self, graph: pb.GraphProto, arguments: Sequence[Item]) -> list[Item]: ...
+
+
+class Node:
+    """Attributes are ticked off as they are read, so that one that no converter knows can't change a result unseen."""
+
+    def __init__(
+        self, proto: pb.NodeProto, version: int, attributes: Mapping[str, pb.AttributeProto], scope: Surroundings
+    ) -> None:
+        self.proto = proto
+        self.version = version
+        """The opset that the model declares for this node's domain."""
+        self.scope = scope
+        self.emit = scope.emit
+        self.attributes = attributes
+        self.unread = set(attributes)
+
+    def has_input(self, position: int) -> bool:
+        return position < len(self.proto.input) and bool(self.proto.input[position])
+
+    def wants_output(self, position: int) -> bool:
+        return position < len(self.proto.output) and bool(self.proto.output[position])
+
+    def item(self, position: int, widen: bool = False) -> Item:
+        if not self.has_input(position):
+            raise Error(f"input {position} is missing")
+        return self.scope.lookup(self.proto.input[position], widen)
+
+    def input(self, position: int = 0, widen: bool = False) -> Tensor:
+        """With `widen`, a weight of a type such as int4 or float8 is accepted, in a wider type."""
+        found = self.item(position, widen)
+        if not isinstance(found, Tensor):
+            raise Error(f"input {position} must be a tensor, not a sequence")
+        return found
+
+    def optional(self, position: int, widen: bool = False) -> Tensor | None:
+        return self.input(position, widen) if self.has_input(position) else None
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.input(position) for position in range(max(len(self.proto.input), 1))]
+
+    def static(self, position: int, what: str) -> Array:
+        """An input that fixes a shape, and so must be known now."""
+        return self.input(position).static(f"'{what}'")
+
+    def static_ints(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
+        """A list that is the attribute `name` before opset `since`, and an input from then on."""
+        if self.version < since:
+            return self.ints(name, default)
+        if not self.has_input(position) and default is not REQUIRED:
+            return default  # type: ignore[no-any-return]
+        if self.input(position).count > 1 << 20:
+            raise Error(f"'{name}' has too many elements")
+        return [int(each) for each in self.static(position, name).reshape(-1).tolist()]
+
+    def static_int(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> int:
+        if self.version < since:
+            return self.int(name, default)
+        values = self.static_ints(position, name, default=default if default is REQUIRED else [default])
+        if len(values) != 1:
+            raise Error(f"'{name}' must be one number, not {len(values)}")
+        return values[0]
+
+    def attribute(self, name: str, kind: int, default: Any = REQUIRED) -> Any:
+        self.unread.discard(name)
+        found = self.attributes.get(name)
+        if found is None:
+            if default is REQUIRED:
+                raise Error(f"attribute '{name}' is missing")
+            return default
+        if found.type != kind:
+            raise Error(f"attribute '{name}' must be of type {pb.AttributeProto.AttributeType.Name(kind).lower()}")
+        value = getattr(found, _FIELDS[kind])
+        return list(value) if _FIELDS[kind] in ("ints", "floats", "strings") else value
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that have no effect on inference."""
+        self.unread.difference_update(names)
+
+    def choice(self, name: str, *options: str) -> str:
+        """A string attribute. The first option is the default."""
+        chosen = self.string(name, options[0])
+        if chosen not in options:
+            raise UnsupportedError(f"{name} '{chosen}' is not supported")
+        return chosen
+
+    def string(self, name: str, default: Any = REQUIRED) -> str:
+        found = self.attribute(name, pb.AttributeProto.STRING, default)
+        return found.decode(errors="replace") if isinstance(found, bytes) else str(found)
+
+    def graph(self, name: str) -> pb.GraphProto:
+        found: pb.GraphProto = self.attribute(name, pb.AttributeProto.GRAPH)
+        return found
+
+    def element(self, name: str, default: Any = REQUIRED) -> Type:
+        """An attribute that names an element type."""
+        code = self.int(name, default if default is REQUIRED else 0)
+        return element_type(code) if code or default is REQUIRED else default
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.int(name, default))
+
+    def ints(self, name: str, default: Any = REQUIRED) -> list[builtins.int]:
+        found: list[int] = self.attribute(name, pb.AttributeProto.INTS, default)
+        return found
+
+    def floats(self, name: str, default: Any = REQUIRED) -> list[builtins.float]:
+        found: list[float] = self.attribute(name, pb.AttributeProto.FLOATS, default)
+        return found
+
+    def int(self, name: str, default: Any = REQUIRED) -> builtins.int:
+        found: int = self.attribute(name, pb.AttributeProto.INT, default)
+        return found
+
+    def float(self, name: str, default: Any = REQUIRED) -> builtins.float:
+        found: float = self.attribute(name, pb.AttributeProto.FLOAT, default)
+        return found
+
+
+Converter = Callable[[Node], Item | Sequence[Item | None]]
+ConverterT = TypeVar("ConverterT", bound=Converter)
+
+
+class Converters(dict[str, Converter]):
+    """Converters by op type. Call it with op types to make a decorator that adds one."""
+
+    def __call__(self, *op_types: str) -> Callable[[ConverterT], ConverterT]:
+        def add(converter: ConverterT) -> ConverterT:
+            self.update(dict.fromkeys(op_types, converter))
+            return converter
+
+        return add

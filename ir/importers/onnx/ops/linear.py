@@ -1,0 +1,117 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+import string
+from typing import Any
+
+import numpy as np
+
+from ir.core.types import row_major_strides
+from ir.dialects import nn
+from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.tensor import Tensor, table_size
+from ir.support.errors import Error, UnsupportedError
+
+converts = Converters()
+
+
+def matrix_product(a: Tensor, b: Tensor, **attributes: Any) -> Tensor:
+    """NumPy's `matmul`: a vector counts as a matrix, whose extra axis the result lacks."""
+    left, right = a.unsqueeze(0) if a.rank == 1 else a, b.unsqueeze(1) if b.rank == 1 else b
+    return left.apply(nn.MatMul, right, **attributes).squeeze(*[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
+
+
+@converts("MatMul")
+def matmul(node: Node) -> Tensor:
+    return matrix_product(node.input(0), node.input(1)).cast(node.input(0).element)
+
+
+@converts("Gemm")
+def gemm(node: Node) -> Tensor:
+    a, b, addend = node.input(0), node.input(1), node.optional(2)
+    alpha, beta = node.float("alpha", 1.0), node.float("beta", 1.0)
+    if a.rank != 2 or b.rank != 2:
+        raise Error(f"it takes two matrices, not shapes {list(a.shape)} and {list(b.shape)}")
+    y = (a.transpose(1, 0) if node.flag("transA") else a) @ (b.transpose(1, 0) if node.flag("transB") else b)
+    y = _scaled(y, alpha)
+    if addend is not None and beta != 0:
+        y = (y + _scaled(addend, beta).cast(y.element)).broadcast(*y.shape)
+    return y.cast(a.element)
+
+
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    if not x.is_float and not factor.is_integer():
+        raise UnsupportedError("a fractional alpha or beta on integers is not supported")
+    return x if factor == 1 else x * factor
+
+
+@converts("Einsum")
+def einsum(node: Node) -> Tensor:
+    operands = node.inputs
+    terms, output = _parse_equation(node.string("equation"), operands)
+    pending = [_diagonal(x, term) for x, term in zip(operands, terms, strict=True)]
+    x, labels = pending.pop(0)
+    while pending:
+        y, others = pending.pop(0)
+        x, labels = _contract(x, labels, y, others, output + "".join(term for _, term in pending))
+    return _arranged(*_summed(x, labels, output), output).cast(operands[0].element)
+
+
+def _parse_equation(equation: str, operands: list[Tensor]) -> tuple[list[str], str]:
+    """A label for every axis of each operand and of the result. Axes under an ellipsis get labels of their own."""
+    left, arrow, output = equation.replace(" ", "").partition("->")
+    terms = left.split(",")
+    if len(terms) != len(operands) or not set((left + output).replace("...", "")) <= {*string.ascii_letters, ","}:
+        raise Error(f"the equation '{equation}' does not describe {len(operands)} operands")
+    hidden = [x.rank - len(term) + 3 if "..." in term else 0 for x, term in zip(operands, terms, strict=True)]
+    spare = "".join(chr(0x100 + position) for position in range(max(hidden)))
+    if not arrow:
+        output = "..." + "".join(sorted(label for label in left if label.isalpha() and left.count(label) == 1))
+    terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden, strict=True)]
+    output = output.replace("...", spare)
+    is_sound = len(set(output)) == len(output) and set(output) <= set("".join(terms))
+    if not is_sound or any(len(term) != x.rank for term, x in zip(terms, operands, strict=True)):
+        raise Error(f"the equation '{equation}' does not fit its operands")
+    return terms, output
+
+
+def _diagonal(x: Tensor, labels: str) -> tuple[Tensor, str]:
+    sizes = dict(zip(labels, x.shape, strict=True))
+    if len(sizes) == len(labels):
+        return x, labels
+    if any(sizes[label] != size for label, size in zip(labels, x.shape, strict=True)):
+        raise Error(f"the axes of {list(x.shape)} that share a label differ in size")
+    table_size(math.prod(sizes.values()))
+    grids = dict(zip(sizes, np.indices(list(sizes.values()), sparse=True), strict=True))
+    offsets = sum(grids[label] * stride for label, stride in zip(labels, row_major_strides(x.shape), strict=True))
+    return x.flattened().take(np.asarray(offsets)), "".join(sizes)
+
+
+def _summed(x: Tensor, labels: str, kept: str) -> tuple[Tensor, str]:
+    axes = [axis for axis, label in enumerate(labels) if label not in kept]
+    return x.reduce("add", axes).squeeze(*axes), "".join(label for label in labels if label in kept)
+
+
+def _arranged(x: Tensor, labels: str, order: str) -> Tensor:
+    return x.transpose(*map(labels.index, order))
+
+
+def _contract(x: Tensor, mine: str, y: Tensor, theirs: str, kept: str) -> tuple[Tensor, str]:
+    (x, mine), (y, theirs) = _summed(x, mine, theirs + kept), _summed(y, theirs, mine + kept)
+    sizes = dict(zip(mine, x.shape, strict=True))
+    sizes |= {label: size for label, size in zip(theirs, y.shape, strict=True) if size != 1 or label not in sizes}
+    batch = "".join(label for label in mine if label in theirs and label in kept)
+    inner = "".join(label for label in mine if label in theirs and label not in kept)
+    rows, columns = ("".join(label for label in own if label not in batch + inner) for own in (mine, theirs))
+
+    def matrices(tensor: Tensor, labels: str, first: str, second: str) -> Tensor:
+        order = batch + first + second
+        full = _arranged(tensor, labels, order).broadcast(*(sizes[label] for label in order))
+        extents = (math.prod(sizes[label] for label in group) for group in (first, second))
+        return full.reshape(*full.shape[: len(batch)], *extents)
+
+    labels = batch + rows + columns
+    product = (matrices(x, mine, rows, inner) @ matrices(y, theirs, inner, columns)).cast(x.element)
+    return product.reshape(*(sizes[label] for label in labels)), labels

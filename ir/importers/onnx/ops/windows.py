@@ -1,0 +1,238 @@
+"""Convolutions and pooling."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ir.dialects import nn
+from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.tensor import Tensor, stack, table_size
+from ir.support.errors import Error, UnsupportedError
+from ir.support.lazy import Array
+
+converts = Converters()
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a window slides along one axis."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def steps(self, extent: int) -> int:
+        return (extent + self.before + self.after - self.reach) // self.stride + 1
+
+    def positions(self, extent: int) -> Array:
+        """For each step and each tap, the position that it covers, which may lie in the padding."""
+        table_size(self.steps(extent) * self.size)
+        starts = np.arange(self.steps(extent))[:, None] * self.stride - self.before
+        return starts + np.arange(self.size) * self.dilation
+
+
+def explicit_windows(node: Node, sizes: Sequence[int]) -> list[Window]:
+    rank = len(sizes)
+    strides, dilations = (node.ints(name, None) or [1] * rank for name in ("strides", "dilations"))
+    pads = node.ints("pads", None) or [0] * 2 * rank
+    if not 0 < rank == len(strides) == len(dilations) == len(pads) / 2 or min(*sizes, *strides, *dilations) < 1:
+        raise Error(f"it needs a positive size, stride and dilation, and two pads, for each of {rank} axes")
+    return [Window(*axis) for axis in zip(sizes, strides, dilations, pads[:rank], pads[rank:], strict=True)]
+
+
+def _padding_mode(node: Node) -> str:
+    return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"
+
+
+def _padded_by(window: Window, total: int, extra_at_end: bool) -> Window:
+    before = total // 2 if extra_at_end else total - total // 2
+    return replace(window, before=before, after=total - before)
+
+
+def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[Window]:
+    """The node's windows over `x`, with `auto_pad` worked out."""
+    if len(sizes) != x.rank - 2:
+        raise Error(f"a window of {list(sizes)} does not fit an input of shape {list(x.shape)}")
+    windows, mode = explicit_windows(node, sizes), _padding_mode(node)
+    if mode == "NOTSET":
+        return windows
+    totals = [
+        (extent - 1) // w.stride * w.stride + w.reach - extent for w, extent in zip(windows, x.shape[2:], strict=True)
+    ]
+    pairs = zip(windows, totals, strict=True)
+    return [_padded_by(w, 0 if mode == "VALID" else max(total, 0), mode == "SAME_UPPER") for w, total in pairs]
+
+
+def geometry(windows: Sequence[Window]) -> dict[str, Any]:
+    """The attributes of an `nn.Windowed` op."""
+    return {
+        "strides": [window.stride for window in windows],
+        "dilations": [window.dilation for window in windows],
+        "pads": [window.before for window in windows] + [window.after for window in windows],
+    }
+
+
+def _kernel_shape(node: Node, weights: Tensor) -> Sequence[int]:
+    if tuple(node.ints("kernel_shape", None) or weights.shape[2:]) != weights.shape[2:]:
+        raise Error(f"kernel_shape {node.ints('kernel_shape')} is not that of its weights {list(weights.shape)}")
+    return weights.shape[2:]
+
+
+def convolution(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None, zero_point: int = 0) -> Tensor:
+    attributes = geometry(windows_of(node, x, _kernel_shape(node, weights)))
+    return node.emit.op(nn.Conv, x, weights, bias, groups=node.int("group", 1), zero_point=zero_point, **attributes)
+
+
+@converts("Conv")
+def conv(node: Node) -> Tensor:
+    return convolution(node, node.input(0), node.input(1), node.optional(2))
+
+
+@converts("ConvTranspose")
+def conv_transpose(node: Node) -> Tensor:
+    """One plain convolution for each phase of the strides, so that no product is spent on an inserted zero."""
+    x, weights, bias, groups = node.input(0), node.input(1), node.optional(2), node.int("group", 1)
+    windows, extents = explicit_windows(node, _kernel_shape(node, weights)), x.shape[2:]
+    channels, depth, *sizes = weights.shape
+    weights = weights.reshape(groups, channels // groups, depth, *sizes).move_axis(1, 2)
+    weights = weights.reshape(groups * depth, channels // groups, *sizes)
+    steps = [extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True)]
+    strides, rank = [window.stride for window in windows], len(windows)
+    if math.prod(strides) > 4096:
+        raise UnsupportedError(f"strides {strides} are not supported")
+    shape = (x.shape[0], groups * depth, *steps)
+    phases = [_phase(x, weights, windows, at, shape, groups) for at in itertools.product(*map(range, strides))]
+    order = (each for axis in range(rank) for each in (2 + axis, 2 + rank + axis))
+    y = stack(phases, -1).reshape(*shape, *strides).transpose(0, 1, *order)
+    y = y.reshape(*shape[:2], *(count * stride for count, stride in zip(steps, strides, strict=True)))
+    starts, wanted = _transposed_crop(node, windows, extents)
+    ends = [start + size - full for start, size, full in zip(starts, wanted, y.shape[2:], strict=True)]
+    y = y.pad([-start for start in starts], ends)
+    return y + bias.along(1, y.rank) if bias else y
+
+
+def _phase(
+    x: Tensor, weights: Tensor, windows: Sequence[Window], phase: Sequence[int], shape: Sequence[int], groups: int
+) -> Tensor:
+    """The outputs whose positions leave the remainders `phase` when divided by the strides."""
+    plain = []
+    for axis, (window, remainder) in enumerate(zip(windows, phase, strict=True), start=2):
+        taps = [tap for tap in range(window.size) if tap * window.dilation % window.stride == remainder]
+        if not taps:
+            return x.emit.full(shape, 0, x.element)
+        common = math.gcd(window.stride, window.dilation)
+        weights = weights.slice(axis, taps[-1], len(taps), -window.stride // common)
+        first, last = (tap * window.dilation // window.stride for tap in (taps[0], taps[-1]))
+        plain.append(Window(len(taps), 1, window.dilation // common, last, shape[axis] - x.shape[axis] - first))
+    return x.apply(nn.Conv, weights, groups=groups, **geometry(plain))
+
+
+def _transposed_crop(node: Node, windows: Sequence[Window], extents: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Where the result starts in the whole transposed convolution, and its size, on each spatial axis."""
+    extras, mode = node.ints("output_padding", None) or [0] * len(windows), _padding_mode(node)
+    axes = zip(windows, extents, extras, strict=True)
+    full = [(extent - 1) * window.stride + window.reach + extra for window, extent, extra in axes]
+    wanted = node.ints("output_shape", [])[-len(windows) :]
+    if not wanted and mode.startswith("SAME"):
+        wanted = [extent * window.stride for window, extent in zip(windows, extents, strict=True)]
+    if wanted:
+        axes = zip(windows, full, wanted, strict=True)
+        return [_padded_by(w, max(whole - size, 0), mode == "SAME_UPPER").before for w, whole, size in axes], wanted
+    windows = [_padded_by(window, 0, True) for window in windows] if mode == "VALID" else windows
+    return [w.before for w in windows], [whole - w.before - w.after for w, whole in zip(windows, full, strict=True)]
+
+
+def _pooling_windows(node: Node, x: Tensor) -> tuple[list[Window], list[Window]]:
+    """The declared windows, and the same with the further padding that `ceil_mode` asks for."""
+    declared = windows_of(node, x, node.ints("kernel_shape"))
+    if not node.flag("ceil_mode") or _padding_mode(node) != "NOTSET":
+        return declared, declared
+    extended = []
+    for window, extent in zip(declared, x.shape[2:], strict=True):
+        short = -(extent + window.before + window.after - window.reach) % window.stride
+        longer = replace(window, after=window.after + short)
+        if (longer.steps(extent) - 1) * window.stride >= extent + window.before:
+            # The last window must start inside the input or its leading padding.
+            longer = replace(window, after=max(longer.after - window.stride, 0))
+        extended.append(longer)
+    return declared, extended
+
+
+def _pool(kind: type[nn.Pool], x: Tensor, windows: Sequence[Window], **attributes: Any) -> Tensor:
+    return x.apply(kind, kernel_shape=[window.size for window in windows], **geometry(windows), **attributes)
+
+
+@converts("MaxPool")
+def max_pool(node: Node) -> list[Tensor]:
+    x, column_major = node.input(), node.flag("storage_order")
+    _, windows = _pooling_windows(node, x)
+    y = _pool(nn.MaxPool, x, windows)
+    return [y, _winners(x, y, windows, column_major)] if node.wants_output(1) else [y]
+
+
+def _winners(x: Tensor, y: Tensor, windows: Sequence[Window], column_major: bool) -> Tensor:
+    """The flat position in `x` of the first element of each window that equals its maximum in `y`."""
+    extents, rank = x.shape[2:], len(windows)
+    taps, pixels = math.prod(window.size for window in windows), math.prod(extents)
+    table_size(taps * math.prod(y.shape[2:]))
+    grids = []
+    for axis, (window, extent) in enumerate(zip(windows, extents, strict=True)):
+        shape = [1] * 2 * rank
+        shape[axis], shape[rank + axis] = window.steps(extent), window.size
+        grids.append(window.positions(extent).reshape(shape))
+    places = [grid.reshape(-1, taps) for grid in np.broadcast_arrays(*grids)]
+    inside = np.all([(place >= 0) & (place < extent) for place, extent in zip(places, extents, strict=True)], axis=0)
+    offsets = np.ravel_multi_index(places, extents, "clip")
+    planes = math.prod(x.shape[:2])
+    values = x.reshape(planes, pixels).take(offsets, 1)
+    wins = (values.equals(y.reshape(planes, len(offsets), 1)) | values.differs(values)) & x.emit.constant(inside)
+    # Within a window, row-major offsets rise with the taps.
+    first = x.emit.constant(offsets).where(wins, pixels - 1).reduce("min", [2])
+    if column_major:
+        first = x.emit.constant(np.arange(table_size(pixels)).reshape(extents[::-1]).T.reshape(-1)).take(first)
+    return (first + x.emit.iota(planes, 0, 3) * pixels).reshape(*y.shape)
+
+
+@converts("AveragePool")
+def average_pool(node: Node) -> Tensor:
+    x, counts_padding = node.input(), node.flag("count_include_pad")
+    declared, windows = _pooling_windows(node, x)
+    if counts_padding and declared != windows:
+        # The declared padding counts, but not what `ceil_mode` adds.
+        x = x.pad([w.before for w in declared], [min(d.after, w.after) for d, w in zip(declared, windows, strict=True)])
+        pairs = zip(declared, windows, strict=True)
+        return _pool(nn.AveragePool, x, [replace(w, before=0, after=max(w.after - d.after, 0)) for d, w in pairs])
+    return _pool(nn.AveragePool, x, windows, count_include_pad=counts_padding)
+
+
+@converts("LpPool")
+def lp_pool(node: Node) -> Tensor:
+    x, order = node.input().widened(), node.int("p", 2)
+    _, windows = _pooling_windows(node, x)
+    mean = _pool(nn.AveragePool, abs(x).apply(nn.Pow, order), windows, count_include_pad=True)
+    return (mean * math.prod(window.size for window in windows)).apply(nn.Pow, 1 / order).cast(node.input().element)
+
+
+@converts("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(node: Node) -> Tensor:
+    x = node.input()
+    return x.reduce("max" if node.proto.op_type == "GlobalMaxPool" else "mean", range(2, x.rank))
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(node: Node) -> Tensor:
+    x, order = node.input().widened(), node.int("p", 2)
+    total = abs(x).apply(nn.Pow, order).reduce("add", range(2, x.rank))
+    return total.apply(nn.Pow, 1 / order).cast(node.input().element)

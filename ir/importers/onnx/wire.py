@@ -1,0 +1,97 @@
+"""Finds the large weights in a serialised model, so that each is copied once, straight from the file.
+
+Protobuf would copy them twice more, and can't parse a message over 2 GB.
+"""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_RAW_DATA = 7, 5, 9
+_VARINT, _LENGTH_DELIMITED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+_LARGE_BYTES = 4096
+
+Bytes = bytes | mmap.mmap
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        if at >= end:
+            raise EOFError
+        byte = data[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, at
+    raise ValueError("a number has too many bytes")
+
+
+def _delimited(number: int, payload: bytes) -> bytes:
+    header, length = bytearray([number << 3 | _LENGTH_DELIMITED]), len(payload)
+    while length >= 0x80:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*header, length]) + payload
+
+
+def _fields(data: Bytes, span: Span, wanted: int) -> Iterator[tuple[Span, Span | None]]:
+    """Each field of a message, with its payload if it is the length-delimited field `wanted`."""
+    at, end = span
+    while at < end:
+        start, payload = at, None
+        key, at = _read_varint(data, at, end)
+        kind = key & 7
+        if key < 8 or kind not in (_VARINT, _LENGTH_DELIMITED, *_FIXED_BYTES):
+            raise ValueError(f"byte {start} starts no field")
+        if kind in _FIXED_BYTES:
+            at += _FIXED_BYTES[kind]
+        else:
+            length, at = _read_varint(data, at, end)
+            if kind == _LENGTH_DELIMITED:
+                payload = Span(at, at + length) if key >> 3 == wanted else None
+                at += length
+        if at > end:
+            raise EOFError
+        yield Span(start, at), payload
+
+
+def split_weights(data: Bytes) -> tuple[bytes, dict[int, Span]]:
+    """The model without its large initializers' bytes, and where those lie, by the initializer's position.
+
+    Raises `EOFError` if the data stops short, and `ValueError` if it is not protobuf.
+    """
+    spans: dict[int, Span] = {}
+    position = 0
+
+    def strip_tensor(tensor: Span) -> bytes:
+        kept = []
+        for field, raw in _fields(data, tensor, _TENSOR_RAW_DATA):
+            if raw is not None and raw.end - raw.start >= _LARGE_BYTES:
+                spans[position] = raw
+            else:
+                kept.append(data[field.start : field.end])
+        return b"".join(kept)
+
+    def strip_graph(graph: Span) -> bytes:
+        nonlocal position
+        kept = []
+        for field, tensor in _fields(data, graph, _GRAPH_INITIALIZER):
+            if tensor is None:
+                kept.append(data[field.start : field.end])
+            else:
+                kept.append(_delimited(_GRAPH_INITIALIZER, strip_tensor(tensor)))
+                position += 1
+        return b"".join(kept)
+
+    fields = _fields(data, Span(0, len(data)), _MODEL_GRAPH)
+    parts = [_delimited(_MODEL_GRAPH, strip_graph(graph)) if graph else data[slice(*field)] for field, graph in fields]
+    return b"".join(parts), spans

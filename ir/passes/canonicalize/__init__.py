@@ -1,0 +1,79 @@
+"""The `canonicalize` pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ir.core.facts import Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.dialects import nn
+from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, quantized
+from ir.passes.canonicalize.repeats import eliminate_common
+from ir.rewrite.passes import Pass, count
+from ir.rewrite.rules import apply_rules, erase_dead
+from ir.support.collector import collection_paused
+from ir.support.errors import Error
+
+_RULES = (
+    *folding.RULES,
+    *(
+        folding.on_host_only(rule)
+        for module in (arithmetic, activations, attention, linear, quantized, layout)
+        for rule in module.RULES
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Canonicalize(Pass):
+    """Fold constants, remove dead and repeated ops, and give `nn` graphs the form that back ends expect.
+
+    Scales, biases and padding fold into convolutions; layer norm, GELU and attention become one op each; reshapes
+    and transposes merge or cancel; quantised products become integer ones.
+    """
+
+    name = "canonicalize"
+
+    max_iterations: int = field(default=10, metadata={"help": "The most sweeps over each function, or -1 for no limit"})
+    top_down: bool = field(default=True, metadata={"help": "Start each sweep at the first op instead of the last"})
+
+    def __post_init__(self) -> None:
+        if self.max_iterations < 1 and self.max_iterations != -1:
+            raise Error(f"option 'max-iterations' of pass '{self.name}' must be positive or -1")
+
+    def run(self, module: ModuleOp) -> None:
+        self.run_nested(module)
+
+    def run_nested(self, op: Op) -> None:
+        if _is_sealed(op):
+            return
+        sweeps = 0
+        with collection_paused():
+            count("dead ops", len(erase_dead(_open_ops(op))))
+            eliminate_common(op, _is_sealed)
+            while sweeps != self.max_iterations:
+                sweeps += 1
+                ops = [inner for inner in _open_ops(op) if Trait.CONSTANT not in inner.traits]
+                rewrites = apply_rules(ops if self.top_down else reversed(ops), _RULES)
+                count("rewrites", rewrites)
+                if not rewrites:
+                    break
+                erase_dead(_open_ops(op))
+                eliminate_common(op, _is_sealed)
+
+
+def _is_sealed(op: Op) -> bool:
+    """A back end's region and a fused group were chosen for the ops that they hold, so those must stay."""
+    return isinstance(op, nn.Fused) or "dev.backend" in op.attributes
+
+
+def _open_ops(root: Op) -> Iterator[Op]:
+    """The ops inside `root`, parents first, without the insides of sealed ones."""
+    for region in root.regions:
+        for block in region.blocks:
+            for op in block:
+                yield op
+                if op.regions and not _is_sealed(op):
+                    yield from _open_ops(op)

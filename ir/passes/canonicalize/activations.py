@@ -1,0 +1,139 @@
+"""Recognises layer norm and GELU in the ops that exporters spell them with."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ir.core.builder import Builder
+from ir.core.operation import Value
+from ir.dialects import nn
+from ir.passes.canonicalize.matching import (
+    broadcast,
+    filled,
+    is_constant,
+    is_float,
+    rebuilt,
+    reshaped,
+    scalar,
+    sole_producer,
+    varies_only_on,
+)
+from ir.rewrite.rules import Miss, Rewrite, rule
+
+Polynomial = dict[tuple[int, ...], float]
+"""The coefficient of each product of powers of some variables."""
+
+_DEEPEST_SPELLING = 6
+_TANH_FACTOR = math.sqrt(2 / math.pi)
+
+
+def _mean_of(value: Value) -> Value | None:
+    """What `value` is the mean of, along the last axis."""
+    match value.producer:
+        case nn.Reduce(kind="mean", x=x, axes=axes) if axes == (len(x.shape) - 1,):
+            return x
+    return None
+
+
+@rule
+def layer_norm(op: nn.Div | nn.Mul, build: Builder) -> Rewrite:
+    if isinstance(op, nn.Div):
+        return _normalised(build, op.a, op.b)
+    for centred, factor in (op.operands, op.operands[::-1]):
+        match factor.producer:
+            case nn.Div(a=one, b=deviation) if scalar(one) == 1 and factor.shape == deviation.shape:
+                return _normalised(build, centred, deviation)
+    return None
+
+
+def _normalised(build: Builder, centred: Value, deviation: Value) -> Rewrite:
+    match centred.producer, deviation.producer:
+        case nn.Sub(a=x, b=mean), nn.Sqrt(x=Value(producer=nn.Add(a=variance, b=offset))) if _mean_of(mean) is x:
+            squares, epsilon = _mean_of(variance), scalar(offset)
+        case _:
+            return None
+    product = squares and squares.producer
+    if not isinstance(product, nn.Mul) or product.operands != (centred, centred) or deviation.shape != variance.shape:
+        return None
+    if epsilon is None:
+        return Miss("the epsilon is not one constant")
+    ones, zeros = (filled(build, x, number, x.shape[-1:]) for number in (1, 0))
+    return build(nn.LayerNorm, x, ones, zeros, epsilon=epsilon)
+
+
+@rule
+def affine_into_layer_norm(op: nn.Mul | nn.Add, build: Builder) -> Rewrite:
+    for normalised, other in (op.operands, op.operands[::-1]):
+        norm, shape = sole_producer(normalised), normalised.shape
+        if not isinstance(norm, nn.LayerNorm) or scalar(norm.bias) != 0:
+            continue
+        if varies_only_on(other, shape, len(shape) - 1) and (isinstance(op, nn.Add) or scalar(norm.scale) == 1):
+            row = broadcast(build, reshaped(build, other, [other.shaped.count]), shape[-1:])
+            return rebuilt(build, norm, norm.x, *((row, norm.bias) if isinstance(op, nn.Mul) else (norm.scale, row)))
+    return None
+
+
+def _polynomial(value: Value, variables: Sequence[Value], depth: int = _DEEPEST_SPELLING) -> Polynomial | None:
+    """`value` in terms of `variables`, if it is made of only them, numbers, sums and products."""
+    if value in variables:
+        return {tuple(int(value is variable) for variable in variables): 1.0}
+    if (number := scalar(value)) is not None:
+        return {(0,) * len(variables): number}
+    op = value.producer
+    if not depth or not isinstance(op, nn.Add | nn.Mul | nn.Div):
+        return None
+    left = _polynomial(op.a, variables, depth - 1)
+    right = left and _polynomial(op.b, variables, depth - 1)
+    if not left or not right:
+        return None
+    if isinstance(op, nn.Div):
+        divisor = scalar(op.b)
+        return {powers: factor / divisor for powers, factor in left.items()} if divisor else None
+    total: Polynomial = defaultdict(float)
+    if isinstance(op, nn.Add):
+        for powers, factor in (*left.items(), *right.items()):
+            total[powers] += factor
+    else:
+        for (mine, a), (theirs, b) in itertools.product(left.items(), right.items()):
+            total[tuple(map(sum, zip(mine, theirs, strict=True)))] += a * b
+    return total
+
+
+def _is_close(found: Polynomial | None, wanted: Polynomial, tolerance: float) -> bool:
+    if found is None or found.keys() != wanted.keys():
+        return False
+    return all(math.isclose(found[powers], factor, rel_tol=tolerance) for powers, factor in wanted.items())
+
+
+@rule
+def gelu(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
+    """`x / 2 * (1 + curve(x))`, however the sums and products are grouped."""
+    if not is_float(op.y):
+        return None
+    terms = level = [op.y]
+    for _ in range(3):
+        makers = (value.producer for value in level)
+        level = [each for op in makers if isinstance(op, nn.Add | nn.Mul | nn.Div) for each in op.operands]
+        terms = terms + level
+    curve = next((value.producer for value in terms if isinstance(value.producer, nn.Erf | nn.Tanh)), None)
+    if not isinstance(curve, nn.Erf | nn.Tanh):
+        return None
+    is_tanh = isinstance(curve, nn.Tanh)
+    argument: Polynomial = {(1,): _TANH_FACTOR, (3,): _TANH_FACTOR * 0.044715} if is_tanh else {(1,): math.sqrt(0.5)}
+    # Exporters round the constants to the tensor's type.
+    tolerance = {2: 5e-3, 4: 1e-6, 8: 1e-12}[op.y.element.byte_size]
+    for x in terms[1:]:
+        if (
+            x.type == op.y.type
+            and not is_constant(x)
+            and _is_close(_polynomial(curve.x, [x]), argument, tolerance)
+            and _is_close(_polynomial(op.y, [x, curve.y]), {(1, 0): 0.5, (1, 1): 0.5}, 0)
+        ):
+            return build(nn.Gelu, x, approximate=is_tanh)
+    return None
+
+
+RULES = (layer_norm, affine_into_layer_norm, gelu)

@@ -1,0 +1,141 @@
+"""Recognises attention: a product, then scales and masks in any order, a softmax, and another product."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ir.core.builder import Builder
+from ir.core.kernel import Movement, broadcast_shapes
+from ir.core.operation import Op, Value
+from ir.core.types import F16
+from ir.dialects import nn
+from ir.passes.canonicalize.matching import broadcast, filled, rebuilt, reshaped, scalar, sole_producer, transposed
+from ir.rewrite.rules import Miss, Rewrite, rule
+
+_MOST_STEPS = 8
+_SWAMPING = -1e30
+"""Adding a number this low to a score gives the number itself, so a choice of it can be written as a sum."""
+
+
+class _Scores(NamedTuple):
+    product: nn.MatMul
+    steps: list[tuple[Op, Value]]
+    """What follows the product, each with the operand that the scores arrive by."""
+
+
+@rule
+def attention(op: nn.MatMul, build: Builder) -> Rewrite:
+    softmax, is_guarded = _softmax_behind(op.a)
+    if softmax is None or softmax.axis != len(op.a.shape) - 1:
+        return None
+    if len(softmax.y.users) != 1 + is_guarded or not op.a.has_one_use:
+        return Miss("the attention weights have other users")
+    scores = _scores_behind(softmax.x, _MOST_STEPS)
+    if scores is None or scores.product.y.shape != op.a.shape or scores.product.zero_point or op.zero_point:
+        return None
+    if broadcast_shapes(op, [op.a.shape[:-2], op.b.shape[:-2]]) != op.a.shape[:-2]:
+        return None
+    scale, mask = _scale_and_mask(build, scores.steps)
+    (query, query_scale), (keys, key_scale) = (_unscaled(build, each) for each in scores.product.operands)
+    last = len(keys.shape) - 1
+    key = transposed(build, keys, [*range(last - 1), last, last - 1])
+    query, key, value = (broadcast(build, each, (*op.a.shape[:-2], *each.shape[-2:])) for each in (query, key, op.b))
+    mixed = build(nn.Attention, query, key, value, mask, scale=scale * query_scale * key_scale)
+    return _with_zero_rows(build, mixed, value) if is_guarded else mixed
+
+
+def _softmax_behind(weights: Value) -> tuple[nn.Softmax | None, bool]:
+    """The softmax that gives `weights`, and whether its NaNs are replaced with zeros on the way."""
+    match weights.producer:
+        case nn.Softmax() as softmax:
+            return softmax, False
+        case nn.Select(condition=Value(producer=nn.Compare(predicate="ne") as test), a=zero, b=plain) if (
+            isinstance(plain.producer, nn.Softmax)
+            and test.operands == (plain, plain)
+            and test.y.has_one_use
+            and scalar(zero) == 0
+            and plain.type == weights.type
+        ):
+            return plain.producer, True
+    return None, False
+
+
+def _with_zero_rows(build: Builder, mixed: Value, value: Value) -> Value:
+    """A softmax row is NaN as a whole, and as zeros it gives `0 @ value`: NaN where `value` is not finite, else 0."""
+    nothing = build(nn.Mul, value, filled(build, value, 0, ()))
+    of_zero_row = build(nn.Reduce, nothing, kind="add", axes=[len(value.shape) - 2])
+    return build(nn.Select, build(nn.Compare, mixed, mixed, predicate="ne"), of_zero_row, mixed)
+
+
+def _factor(op: Op | None) -> float | None:
+    """What `op` multiplies its first operand by, if it is one positive number."""
+    if not isinstance(op, nn.Mul | nn.Div) or op.a.shape != op.y.shape:
+        return None
+    number = scalar(op.b)
+    if number is None or not 1e-6 < number < 1e6:
+        return None
+    return number if isinstance(op, nn.Mul) else 1 / number
+
+
+def _scores_behind(value: Value, steps_left: int) -> _Scores | None:
+    op = sole_producer(value)
+    if isinstance(op, nn.MatMul):
+        return _Scores(op, [])
+    candidates: Sequence[Value] = ()
+    match op:
+        case nn.Add():
+            candidates = op.operands
+        case nn.Mul() | nn.Div() if _factor(op):
+            candidates = [op.a]
+        case nn.Select(a=a, b=b):
+            candidates = [kept for kept, fill in ((a, b), (b, a)) if (scalar(fill) or 0) <= _SWAMPING]
+        case nn.Reshape(x=x) if x.shape[-2:] == value.shape[-2:]:
+            candidates = [x]
+    for inner in candidates if op and steps_left else ():
+        if inner.shaped.count == value.shaped.count and (scores := _scores_behind(inner, steps_left - 1)):
+            assert op is not None
+            return _Scores(scores.product, [*scores.steps, (op, inner)])
+    return None
+
+
+def _scale_and_mask(build: Builder, steps: Sequence[tuple[Op, Value]]) -> tuple[float, Value | None]:
+    scale, mask = 1.0, None
+    for op, scores in steps:
+        zero = filled(build, scores, 0, ())
+        match op:
+            case nn.Add(a=a, b=b) if scalar(addend := b if a is scores else a) != 0:
+                mask = build(nn.Add, mask, addend) if mask else addend
+            case nn.Select(condition=condition, a=a, b=b):
+                mask = build(nn.Select, condition, *((mask or zero) if each is scores else each for each in (a, b)))
+            case nn.Mul() | nn.Div():
+                scale *= _factor(op) or 1
+                mask = mask and rebuilt(build, op, mask, op.b)
+            case nn.Reshape(shape=shape) if mask:
+                if math.prod(mask.shape[:-2]) == 1:
+                    mask = reshaped(build, mask, mask.shape[-2:])
+                else:
+                    rows = (1, 1, *mask.shape)[-2:]
+                    mask = reshaped(build, broadcast(build, mask, (*scores.shape[:-2], *rows)), (*shape[:-2], *rows))
+    return scale, mask
+
+
+def _unscaled(build: Builder, value: Value) -> tuple[Value, float]:
+    """`value` without a scale that was applied to it, perhaps before it was moved about; and that scale."""
+    moves: list[Op] = []
+    op = sole_producer(value)
+    while isinstance(op, Movement) and len(moves) < _MOST_STEPS:
+        moves.append(op)
+        op = sole_producer(op.operands[0])
+    factor = _factor(op)
+    # In f16, scaling first is what keeps the product from overflowing.
+    if op is None or factor is None or value.element == F16:
+        return value, 1.0
+    plain = op.operands[0]
+    for move in reversed(moves):
+        plain = rebuilt(build, move, plain)
+    return plain, factor
+
+
+RULES = (attention,)

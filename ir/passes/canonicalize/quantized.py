@@ -1,0 +1,3 @@
+"""Turns products of dequantised tensors into integer products."""
+
+RULES = ()
