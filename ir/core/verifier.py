@@ -2,7 +2,9 @@
 
 - A registered op has the operands, results, attributes and regions that its fields declare, and the
   result types that it infers.
-- A value is defined before it is used, and inside the nearest isolated op.
+- A value's definition dominates its uses, inside the nearest isolated op. As in MLIR, order is free in a
+  module and in the one block of an unregistered op, and nothing is asked of a block that can't be reached.
+- A branch ends its block, and leads to a block of the same region other than the entry.
 - A terminator is the last op of its block, and a block that needs one has one.
 - The symbols of one table have distinct names.
 
@@ -15,6 +17,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.attributes import DenseArrayAttr
+from ir.core.dominance import walk_dominator_tree
 from ir.core.facts import Trait
 from ir.core.fields import REQUIRED, SEGMENT_SIZES, ValueField, has_segments
 from ir.core.operation import Block, Op, UnregisteredOp, Value
@@ -25,9 +28,23 @@ from ir.support.diagnostics import DiagnosticError
 
 def verify(op: Op) -> None:
     """Raise a `DiagnosticError` for the first fault in `op` or inside it."""
+    # Parsed ops share their types and attributes, so most are alike down to the objects that they hold.
+    passed: set[tuple[object, ...]] = set()
     for nested in op.walk():
-        if not isinstance(nested, UnregisteredOp):
-            _verify_structure(nested)
+        if isinstance(nested, UnregisteredOp):
+            _verify_unregistered(nested)
+            continue
+        parts = [id(value.type) for value in nested.operands + nested.results]
+        likeness = (type(nested), len(nested.results), *parts, *nested.attributes, *map(id, nested.attributes.values()))
+        if likeness not in passed:
+            _verify_fields(nested)
+            passed.add(likeness)
+        if nested.regions or nested.region_fields:
+            _verify_regions(nested)
+        if nested.successors:
+            raise nested.error("takes no successors")
+        if nested.next is not None and Trait.TERMINATOR in nested.traits:
+            raise nested.error("must be the last operation in the parent block")
     _verify_meaning(op, set())
 
 
@@ -46,12 +63,18 @@ def verify_operands_and_attributes(op: Op) -> None:
             raise op.error(f"attribute '{field.key}' must be {field.codec.description}, but got {stored}")
 
 
-def _verify_structure(op: Op) -> None:
+def _verify_fields(op: Op) -> None:
     verify_operands_and_attributes(op)
     _verify_count(op, "result", op.result_fields, len(op.results))
     _verify_types(op, "result", op.result_fields)
-    if op.successors:
-        raise op.error("takes no successors")
+
+
+def _is_terminated(block: Block) -> bool:
+    last = block.last
+    return last is not None and (Trait.TERMINATOR in last.traits or isinstance(last, UnregisteredOp))
+
+
+def _verify_regions(op: Op) -> None:
     if len(op.regions) != len(op.region_fields):
         raise op.error(f"expected {len(op.region_fields)} regions, but found {len(op.regions)}")
     for field, region in zip(op.region_fields, op.regions, strict=True):
@@ -59,13 +82,21 @@ def _verify_structure(op: Op) -> None:
             raise op.error(f"region '{field.name}' must not be empty")
         if len(region.blocks) > 1 and field.single_block:
             raise op.error(f"region '{field.name}' must have one block")
-        if Trait.NO_TERMINATOR not in op.traits:
-            for block in region.blocks:
-                last = block.last
-                if last is None or not (Trait.TERMINATOR in last.traits or isinstance(last, UnregisteredOp)):
-                    raise op.error(f"region '{field.name}' has a block with no terminator")
-    if Trait.TERMINATOR in op.traits and op.next is not None:
-        raise op.error("must be the last operation in the parent block")
+        if Trait.NO_TERMINATOR not in op.traits and not all(map(_is_terminated, region.blocks)):
+            raise op.error(f"region '{field.name}' has a block with no terminator")
+
+
+def _verify_unregistered(op: Op) -> None:
+    for index, region in enumerate(op.regions):
+        if len(region.blocks) > 1 and not all(map(_is_terminated, region.blocks)):
+            raise op.error(f"region #{index} has a block with no terminator")
+    for successor in op.successors:
+        if op.next is not None:
+            raise op.error("has successors, so it must be the last operation in its block")
+        if op.parent is None or successor.parent is None or successor.parent is not op.parent.parent:
+            raise op.error("branches to a block of another region")
+        if successor is successor.parent.block:
+            raise op.error("branches to the entry block of its region, which may not have predecessors")
 
 
 def _verify_count(op: Op, noun: str, fields: Sequence[ValueField[Any]], found: int) -> None:
@@ -98,34 +129,54 @@ def _verify_types(op: Op, noun: str, fields: Sequence[ValueField[Any]]) -> None:
     for field in fields:
         for value in field.values(op):
             if not field.constraint.accepts(value.type):
-                raise op.error(
-                    f"{noun} #{position} must be {field.constraint.description}, but got '{value.type}'"
-                )
+                raise op.error(f"{noun} #{position} must be {field.constraint.description}, but got '{value.type}'")
             position += 1
 
 
 def _verify_meaning(op: Op, visible: set[Value]) -> None:
     for region in op.regions:
         inner = set() if Trait.ISOLATED in op.traits else visible
-        ordered = len(region.blocks) == 1 and not isinstance(op, UnregisteredOp)
-        defined = [value for block in region.blocks for value in _definitions(block)]
-        if not ordered:
+        unordered = dict.fromkeys(region.blocks)
+        is_graph = len(region.blocks) == 1 and (isinstance(op, UnregisteredOp) or Trait.SYMBOL_TABLE in op.traits)
+        for block, is_entering in () if is_graph else walk_dominator_tree(region):
+            if is_entering:
+                del unordered[block]
+                _verify_block(block, inner)
+            else:
+                inner.difference_update(_definitions(block))
+        if unordered:
+            defined = [value for block in region.blocks for value in _definitions(block)]
             inner.update(defined)
-        for block in region.blocks:
-            inner.update(block.arguments)
-            for nested in block:
-                for position, operand in enumerate(nested.operands):
-                    if operand not in inner:
-                        raise DiagnosticError(
-                            f"operand #{position} does not dominate this use", nested.location, nested
-                        )
-                _verify_meaning(nested, inner)
-                inner.update(nested.results)
-        inner.difference_update(defined)
-    if Trait.SYMBOL_TABLE in op.traits:
+            for block in unordered:
+                _verify_block(block, inner)
+            inner.difference_update(defined)
+    if op.regions and Trait.SYMBOL_TABLE in op.traits:
         _verify_symbols(op)
     _verify_inferred_types(op)
     op.verify()
+
+
+def _verify_block(block: Block, visible: set[Value]) -> None:
+    visible.update(block.arguments)
+    for op in block:
+        if not visible.issuperset(op.operands):
+            raise _out_of_reach(op, next(at for at, operand in enumerate(op.operands) if operand not in visible))
+        _verify_meaning(op, visible)
+        visible.update(op.results)
+
+
+def _out_of_reach(op: Op, position: int) -> DiagnosticError:
+    value = op.operands[position]
+    holder = value.block.parent_op if value.block else None
+    around = list(op.ancestors())
+    inside_holder = around[: around.index(holder)] if holder in around else []
+    if isolated := next((parent for parent in inside_holder if Trait.ISOLATED in parent.traits), None):
+        error = op.error("using value defined outside the region")
+        return error.with_note("required by region isolation constraints", isolated.location)
+    error = DiagnosticError(f"operand #{position} does not dominate this use", op.location, op)
+    owner = value.owner
+    place = owner.location if isinstance(owner, Op) else owner.argument_locations.get(value.index)
+    return error.with_note("operand defined here", place) if place else error
 
 
 def _definitions(block: Block) -> list[Value]:
@@ -148,6 +199,8 @@ def _verify_inferred_types(op: Op) -> None:
         return
     inferred = op.infer()
     if inferred is None:
+        return
+    if len(op.results) == 1 and inferred is op.results[0].type:
         return
     wanted = (inferred,) if isinstance(inferred, Type) else inferred
     found = [result.type for result in op.results]

@@ -1,0 +1,119 @@
+"""The `inline` pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ir.core.builder import Builder
+from ir.core.dialect import DIALECTS
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.dialects import func, rt
+from ir.passes.symbol_dce import unreachable_symbols
+from ir.rewrite.passes import Pass, count
+from ir.support.diagnostics import remark
+from ir.support.location import UNKNOWN, CallSiteLocation, Location
+from ir.text.limits import MAX_NESTING
+
+_CALL_FRAMES = 16
+"""The most frames that a location keeps, so that a long chain of calls doesn't nest it too deep to parse."""
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    """Replace calls by the bodies of their functions, and remove the private functions that this leaves unused.
+
+    Recursive functions, back ends' regions, and functions or calls marked `no_inline` stay as they are.
+    """
+
+    name = "inline"
+
+    max_ops: int = field(default=1_000_000, metadata={"help": "Stop once this many ops have been copied"})
+
+    def run(self, module: ModuleOp) -> None:
+        budget = self.max_ops
+        for table in module.find_all(ModuleOp)[::-1]:
+            movable: dict[func.Func, _Extent] = {}
+            for caller in _callees_first(func.host_functions(table)):
+                for call in caller.find_all(func.Call):
+                    extent = None if call.no_inline else movable.get(call.function)
+                    if extent is None:
+                        continue
+                    if extent.ops > budget or _depth(call) + extent.depth > MAX_NESTING:
+                        remark(f"not inlining @{call.callee}: the result would be too large", call.location)
+                        continue
+                    budget -= extent.ops
+                    _replace(call)
+                    count("num-inlined")
+                if _can_move(caller):
+                    body = list(caller.walk())
+                    movable[caller] = _Extent(len(body), max(map(_depth, body)) - _depth(caller) - 1)
+            for op in unreachable_symbols(table):
+                if isinstance(op, func.Func) and not op.is_declaration:
+                    op.erase()
+
+
+@dataclass(frozen=True)
+class _Extent:
+    ops: int
+    depth: int
+
+
+def _depth(op: Op) -> int:
+    return sum(1 for _ in op.ancestors())
+
+
+def _callees(function: func.Func) -> Iterator[func.Func]:
+    return iter([call.function for call in function.find_all(func.Call)])
+
+
+def _callees_first(functions: list[func.Func]) -> Iterator[func.Func]:
+    unseen = set(functions)
+    for root in functions:
+        stack = [(root, _callees(root))] if root in unseen else []
+        unseen.discard(root)
+        while stack:
+            callee = next((callee for callee in stack[-1][1] if callee in unseen), None)
+            if callee is None:
+                yield stack.pop()[0]
+            else:
+                unseen.remove(callee)
+                stack.append((callee, _callees(callee)))
+
+
+def _is_recursive(function: func.Func) -> bool:
+    seen, pending = set(), [function]
+    while pending:
+        for callee in _callees(pending.pop()):
+            if callee not in seen:
+                seen.add(callee)
+                pending.append(callee)
+    return function in seen
+
+
+def _can_move(function: func.Func) -> bool:
+    """An op of an unknown dialect may depend on the function around it, and an `rt` op may return from it."""
+    if function.no_inline or len(function.body.blocks) > 1 or not isinstance(function.block.last, func.Return):
+        return False
+    dialects = {op.name.partition(".")[0] for op in function.walk()}
+    return all(DIALECTS.find(name) not in (None, rt.dialect) for name in dialects) and not _is_recursive(function)
+
+
+def _called_from(location: Location, caller: Location) -> Location:
+    if location is UNKNOWN or caller is UNKNOWN:
+        return caller if location is UNKNOWN else location
+    frames, inner = 1, location
+    while isinstance(inner, CallSiteLocation):
+        frames, inner = frames + 1, inner.callee
+    return location if frames >= _CALL_FRAMES else CallSiteLocation(location, caller)
+
+
+def _replace(call: func.Call) -> None:
+    *body, last = call.function.block
+    copies = dict(zip(call.function.block.arguments, call.operands, strict=True))
+    build = Builder.before(call)
+    for op in body:
+        for copy in build.insert(op.clone(copies)).walk():
+            copy.location = _called_from(copy.location, call.location)
+    call.replace_with([copies[value] for value in last.operands])
