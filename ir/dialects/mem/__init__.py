@@ -1,7 +1,7 @@
 """Views, pools and planned allocations."""
 
 from ir.dialects.mem.base import Memory, dialect, memory_of
-from ir.dialects.mem.pools import Place, Poison, Pool
+from ir.dialects.mem.pools import Place, Poison, Pool, Release
 from ir.dialects.mem.rebase import EnsureZeroOffset, starts_buffer
 from ir.dialects.mem.scalars import FromScalar, ToScalar
 from ir.dialects.mem.views import Join, Origin, View, origin_of
@@ -17,6 +17,7 @@ __all__ = [
     "Poison",
     "Pool",
     "Producer",
+    "Release",
     "ToScalar",
     "View",
     "dialect",

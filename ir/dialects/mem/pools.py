@@ -7,8 +7,8 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL
-from ir.core.facts import Machine, Trait
-from ir.core.fields import attribute, optional_attribute, result
+from ir.core.facts import Access, Machine, Trait
+from ir.core.fields import attribute, operand, optional_attribute, result
 from ir.core.operation import Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType
@@ -70,7 +70,10 @@ class InPool(Op):
 
 @dialect.op("place")
 class Place(InPool):
-    """A buffer at `offset` bytes into `pool`. It holds nothing until it is written. `alignment` is the program's wish."""
+    """A buffer at `offset` bytes into `pool`. It holds nothing until it is written.
+
+    `alignment` is what the program asked for.
+    """
 
     alignment = optional_attribute(ALIGNMENT)
     buffer = result(STATIC)
@@ -89,6 +92,19 @@ class Place(InPool):
 
     def lower(self, build: Builder) -> Value:
         return rt.pool_view(build, self.pool, self.offset, self.buffer.shaped)
+
+
+@dialect.op("release")
+class Release(Op):
+    """The end of a planned buffer that a function may have kept: what is left of its `memref.dealloc`."""
+
+    buffer = operand(STATIC, Access.FREE)
+
+    def evaluate(self, buffer: Array) -> None:
+        return None
+
+    def lower(self, build: Builder) -> tuple[()]:
+        return ()
 
 
 @dialect.op("poison")

@@ -1,0 +1,260 @@
+"""Proves a memory plan from the planned IR alone.
+
+It shares with the planner only what ops say about themselves. Where the planner reasons about allocations on a
+timeline, the checker traces a run: each time that a `mem.place` runs is a new buffer, and loops turn until what they
+carry stops changing.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ir.analysis.aliases import Facts, graph_functions
+from ir.core.facts import Access, Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Value
+from ir.dialects import dev, func, mem
+from ir.dialects.mem.pools import InPool
+from ir.support.diagnostics import DiagnosticError
+
+_FOREVER = 1 << 62
+
+
+@dataclass(eq=False)
+class _Buffer:
+    place: InPool
+    pool: str
+    bottom: int
+    top: int
+    first: int = _FOREVER
+    last: int = -1
+    is_kept: bool = False
+
+
+class _Flight(NamedTuple):
+    """A buffer that `device` may use at any time until it is awaited."""
+
+    device: str
+    buffer: _Buffer
+    issuer: Op
+
+
+def check_plan(module: ModuleOp, facts: Facts | None = None) -> dict[str, int]:
+    """Raise unless live buffers are disjoint, aligned and inside their pools. Gives each pool's peak of live bytes."""
+    trace = _Trace(module, facts or Facts())
+    functions = graph_functions(module)
+    called = {call.callee for function in functions for call in function.find_all(func.Call)}
+    for function in functions:
+        if not function.is_public and function.sym_name in called:
+            continue
+        trace.run(function)
+    by_pool: defaultdict[str, list[_Buffer]] = defaultdict(list)
+    for buffer in trace.buffers:
+        if buffer.is_kept:
+            buffer.first, buffer.last = 0, _FOREVER
+        if buffer.first <= buffer.last and buffer.bottom < buffer.top:
+            by_pool[buffer.pool].append(buffer)
+    pools = [op.sym_name for op in module.block if isinstance(op, mem.Pool)]
+    return {name: _sweep(by_pool[name], trace.handovers) for name in pools}
+
+
+class _Trace:
+    def __init__(self, module: ModuleOp, facts: Facts) -> None:
+        self.buffers: list[_Buffer] = []
+        self.handovers: dict[tuple[_Buffer, _Buffer], int] = {}
+        """When an op may write the second buffer over the first."""
+        self._facts = facts
+        self._pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
+        self._alignments = {name: mem.memory_of(module, pool.device).alignment for name, pool in self._pools.items()}
+        self._now = 0
+        self._held: dict[Value, frozenset[_Buffer]] = {}
+        """The buffers that each value may be a part of, at this point of the run."""
+        self._flights: list[_Flight] = []
+        self._calls: list[func.Func] = []
+        self._relevant: dict[Op, bool] = {}
+
+    def run(self, function: func.Func) -> None:
+        self._call(function, [frozenset()] * len(function.block.arguments))
+        for flight in self._flights:
+            raise flight.issuer.error(f"may still be using @{flight.buffer.pool} at the end: no wait follows it")
+
+    def _call(self, function: func.Func, arguments: list[frozenset[_Buffer]]) -> list[frozenset[_Buffer]]:
+        caller, self._held = self._held, dict(zip(function.block.arguments, arguments, strict=True))
+        self._calls.append(function)
+        self._block(function.block)
+        returned = [self._of(value) for value in function.block.terminator.operands]
+        self._calls.pop()
+        self._held = caller
+        return returned
+
+    def _of(self, value: Value) -> frozenset[_Buffer]:
+        return self._held.get(value, frozenset())
+
+    def _touch(self, buffer: _Buffer) -> None:
+        buffer.first, buffer.last = min(buffer.first, self._now), max(buffer.last, self._now)
+
+    def _block(self, block: Block) -> None:
+        for op in block:
+            self._now += 1
+            if isinstance(op, InPool):
+                self._place(op)
+            elif isinstance(op, func.Call) and self._places_buffers(op.function):
+                if op.function in self._calls:
+                    raise op.error(f"calls @{op.callee} while its planned buffers are in use")
+                returned = self._call(op.function, [self._of(value) for value in op.operands])
+                self._held.update(zip(op.results, returned, strict=True))
+            else:
+                self._use(op)
+                if op.regions:
+                    self._regions(op)
+                self._flow(op, op)
+                self._check_alignments(op)
+
+    def _place(self, op: InPool) -> None:
+        op.verify()
+        buffer = _Buffer(op, op.pool, op.offset, op.offset + op.byte_size)
+        self.buffers.append(buffer)
+        if isinstance(op, mem.Place):
+            self._held[op.buffer] = frozenset([buffer])
+            self._require_alignment(buffer, max(op.alignment or 1, self._alignments[op.pool]))
+            self._check_alignments(op)
+        else:
+            self._touch(buffer)
+
+    def _check_alignments(self, op: Op) -> None:
+        for value, alignment in self._facts.alignments(op):
+            for buffer in self._of(value):
+                self._require_alignment(buffer, alignment)
+
+    def _require_alignment(self, buffer: _Buffer, alignment: int) -> None:
+        pool = self._pools[buffer.pool]
+        if buffer.bottom % alignment or pool.alignment % alignment:
+            raise buffer.place.error(
+                f"needs alignment {alignment}, but is at offset {buffer.bottom} of a pool aligned to {pool.alignment}"
+            )
+
+    def _use(self, op: Op) -> None:
+        for flight in self._flights:
+            self._touch(flight.buffer)
+        if isinstance(op, dev.Wait):
+            self._flights = [flight for flight in self._flights if flight.device != op.device]
+        for value, access in self._facts.effects(op):
+            for buffer in self._of(value):
+                if access == Access.FREE:
+                    if buffer.is_kept and value.producer is buffer.place and op.parent is buffer.place.parent:
+                        buffer.is_kept = False
+                        self._touch(buffer)
+                else:
+                    self._touch(buffer)
+                    buffer.is_kept |= Access.KEEP in access
+        if isinstance(op, mem.Producer):
+            if (queue := op.queue()) is not None:
+                foreign = [value for value in op.operands if value.device != queue]
+                self._flights += [_Flight(queue, buffer, op) for value in foreign for buffer in self._of(value)]
+            for output, position in zip(op.outputs, op.overwrites, strict=False):
+                if position >= 0:
+                    self._hand_over(op, op.inputs[position], output)
+
+    def _hand_over(self, op: Op, source: Value, target: Value) -> None:
+        if len(self._of(source)) != 1 or len(self._of(target)) != 1:
+            return
+        (old,), (new,) = self._of(source), self._of(target)
+        touched = [buffer for operand in op.operands for buffer in self._of(operand)]
+        is_exact = (old.bottom, old.top) == (new.bottom, new.top) and old.top - old.bottom == source.shaped.byte_size
+        if is_exact and touched.count(old) == 1 == touched.count(new):
+            self.handovers[old, new] = self._now
+
+    def _flow(self, op: Op, owner: Op | Block) -> None:
+        """Bind the values that `owner` defines to the buffers that `op` says they may alias."""
+        bound: dict[Value, frozenset[_Buffer]] = {}
+        for value, source in self._facts.aliases(op):
+            if value.owner is owner:
+                bound[value] = bound.get(value, frozenset()) | self._of(source)
+        self._held.update(bound)
+
+    def _regions(self, op: Op) -> None:
+        if not self._moves_buffers(op):
+            return
+        blocks = [block for region in op.regions for block in region.blocks]
+        for nested in op.walk():
+            # An earlier turn of an outer loop has left its values behind.
+            for value in (*nested.results, *(v for r in nested.regions for b in r.blocks for v in b.arguments)):
+                self._held.pop(value, None)
+        if Trait.RECURSIVE in op.traits and Trait.REPEATS not in op.traits:
+            self._branches(op, blocks)
+            return
+        before, turns, carried = list(self._flights), 0, None
+        while True:
+            for block in blocks:
+                self._flow(op, block)
+                self._block(block)
+            turns += 1
+            earlier, carried = carried, [{b.place for b in self._of(v)} for block in blocks for v in block.arguments]
+            if turns >= 2 and carried == earlier:
+                break
+        # The loop may not turn at all.
+        self._flights = list(dict.fromkeys(before + self._flights))
+
+    def _branches(self, op: Op, blocks: list[Block]) -> None:
+        before, after = self._flights, [] if len(blocks) == len(op.regions) else list(self._flights)
+        for block in blocks:
+            self._flights = list(before)
+            self._flow(op, block)
+            self._block(block)
+            after += self._flights
+        self._flights = list(dict.fromkeys(after))
+
+    def _moves_buffers(self, op: Op) -> bool:
+        """Whether tracing the regions of `op` can tell anything."""
+        return self._places_buffers(op) or any(
+            isinstance(nested, dev.Wait) or any(map(self._of, nested.operands)) for nested in op.walk()
+        )
+
+    def _places_buffers(self, op: Op) -> bool:
+        if op not in self._relevant:
+            self._relevant[op] = any(isinstance(nested, InPool) for nested in op.walk())
+            self._relevant[op] |= any(self._places_buffers(call.function) for call in op.find_all(func.Call))
+        return self._relevant[op]
+
+
+def _sweep(buffers: list[_Buffer], handovers: dict[tuple[_Buffer, _Buffer], int]) -> int:
+    """Check that the buffers that are live together are disjoint, and give the peak of their bytes."""
+    ending = sorted(buffers, key=lambda buffer: buffer.last, reverse=True)
+    live: dict[int, _Buffer] = {}
+    bottoms: list[int] = []
+    in_use = peak = 0
+
+    def retire(buffer: _Buffer) -> int:
+        if live.get(buffer.bottom) is not buffer:
+            return 0
+        del live[buffer.bottom], bottoms[bisect.bisect_left(bottoms, buffer.bottom)]
+        return buffer.top - buffer.bottom if isinstance(buffer.place, mem.Place) else 0
+
+    for buffer in sorted(buffers, key=lambda buffer: (buffer.first, buffer.last)):
+        while ending[-1].last < buffer.first:
+            in_use -= retire(ending.pop())
+        old = live.get(buffer.bottom)
+        if old is not None and old.last == buffer.first == handovers.get((old, buffer)):
+            in_use -= retire(old)
+        at = bisect.bisect_left(bottoms, buffer.bottom)
+        for bottom in bottoms[max(at - 1, 0) : at + 1]:
+            if bottom < buffer.top and buffer.bottom < live[bottom].top:
+                raise _overlap(buffer, live[bottom])
+        bottoms.insert(at, buffer.bottom)
+        live[buffer.bottom] = buffer
+        if isinstance(buffer.place, mem.Place):
+            in_use += buffer.top - buffer.bottom
+            peak = max(peak, in_use)
+    return peak
+
+
+def _overlap(buffer: _Buffer, other: _Buffer) -> DiagnosticError:
+    error = buffer.place.error(
+        f"overlaps a live buffer: bytes {buffer.bottom} to {buffer.top} of @{buffer.pool} meet "
+        f"bytes {other.bottom} to {other.top}"
+    )
+    which = "its own from an earlier turn of a loop" if other.place is buffer.place else "placed here"
+    return error.with_note(f"the other buffer is {which}", other.place.location)

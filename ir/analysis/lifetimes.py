@@ -1,0 +1,128 @@
+"""When each allocation of a function is live, on a timeline of its ops in the order of the text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ir.analysis.aliases import Aliases, unawaited_operands
+from ir.core.facts import Access, Trait
+from ir.core.operation import Block, Op, Value
+from ir.dialects import dev, func, mem
+
+
+@dataclass(eq=False)
+class Lifetime:
+    """From the first use of a buffer to its last, both included."""
+
+    buffer: Value
+    first: int
+    last: int
+    users: list[Op] = field(default_factory=list)
+    is_kept: bool = False
+    """Whether something may use it at any time, in later runs too."""
+    overwrites: Lifetime | None = None
+    """The buffer whose memory its first writer may take."""
+
+
+class Timeline:
+    """The lifetimes of `buffers`. Both branches of a conditional count, and a loop counts once.
+
+    A buffer from outside a loop that is used inside is live for the whole loop. One that a device may use later is
+    live until the wait for that device.
+    """
+
+    def __init__(self, function: func.Func, aliases: Aliases, buffers: Iterable[Value]) -> None:
+        self.moments: list[Op] = []
+        """The op at each time. One with regions has a second moment, after them."""
+        self.lifetimes: dict[Value, Lifetime] = {}
+        self._aliases = aliases
+        self._buffers = set(buffers)
+        self._depths: dict[Value, int] = {}
+        self._loops: list[set[Value]] = []
+        """For each loop around the current op, the buffers from just outside it that it uses."""
+        self._visit(function.block)
+        for now, op in enumerate(self.moments):
+            if isinstance(op, mem.Producer):
+                for source, target in overwritable(op, aliases):
+                    old, new = self.lifetimes.get(source), self.lifetimes.get(target)
+                    if old and new and old.last == now == new.first and not (old.is_kept or new.is_kept):
+                        new.overwrites = old
+
+    def _visit(self, block: Block) -> dict[str, list[Value]]:
+        """Gives the buffers that each device may still be using after the block."""
+        in_flight: defaultdict[str, list[Value]] = defaultdict(list)
+        for op in block:
+            now = len(self.moments)
+            self.moments.append(op)
+            if op.results and op.results[0] in self._buffers:
+                self._depths[op.results[0]] = len(self._loops)
+            for value, access in self._aliases.facts.effects(op):
+                for root in self._planned_roots(value):
+                    self._use(root, op, access, value is root)
+            if late := unawaited_operands(op):
+                assert isinstance(op, mem.Producer)
+                in_flight[op.queue() or ""] += [root for value in late for root in self._planned_roots(value)]
+            if isinstance(op, dev.Wait):
+                for root in in_flight.pop(op.device, ()):
+                    self._extend(root, now, now)
+            if op.regions:
+                self._visit_regions(op, in_flight)
+        return in_flight
+
+    def _visit_regions(self, op: Op, in_flight: defaultdict[str, list[Value]]) -> None:
+        start = len(self.moments) - 1
+        # What is not known to run its regions at most once may repeat them.
+        repeats = Trait.REPEATS in op.traits or Trait.RECURSIVE not in op.traits
+        if repeats:
+            self._loops.append(set())
+        for region in op.regions:
+            for block in region.blocks:
+                for device, roots in self._visit(block).items():
+                    in_flight[device] += roots
+        self.moments.append(op)
+        for root in self._loops.pop() if repeats else ():
+            self._extend(root, start, len(self.moments) - 1)
+
+    def _planned_roots(self, value: Value) -> list[Value]:
+        return [root for root in self._aliases.roots(value) if root in self._depths]
+
+    def _use(self, root: Value, op: Op, access: Access, is_certain: bool) -> None:
+        now, lifetime = len(self.moments) - 1, self.lifetimes.get(root)
+        if access == Access.FREE:
+            if lifetime and lifetime.is_kept and is_certain and op.parent is root.block:
+                lifetime.is_kept = False
+                self._extend(root, now, now)
+            return
+        lifetime = self._extend(root, now, now)
+        lifetime.users.append(op)
+        lifetime.is_kept |= Access.KEEP in access
+        if self._depths[root] < len(self._loops):
+            self._loops[self._depths[root]].add(root)
+
+    def _extend(self, root: Value, first: int, last: int) -> Lifetime:
+        lifetime = self.lifetimes.get(root)
+        if lifetime is None:
+            lifetime = self.lifetimes[root] = Lifetime(root, first, last)
+        lifetime.first, lifetime.last = min(lifetime.first, first), max(lifetime.last, last)
+        return lifetime
+
+
+def overwritable(op: mem.Producer, aliases: Aliases) -> list[tuple[Value, Value]]:
+    """Pairs of whole buffers, an input and an output, that may be the same memory if the input dies at `op`."""
+    pairs: dict[Value, Value] = {}
+    if not op.overwrites:
+        return []
+    touched = [root for operand in op.operands for root in aliases.roots(operand)]
+    for output, position in zip(op.outputs, op.overwrites, strict=True):
+        if position >= 0:
+            source, target = _whole_root(op.inputs[position]), _whole_root(output)
+            if source is not None and target is not None and touched.count(source) == 1 == touched.count(target):
+                pairs.setdefault(source, target)
+    return list(pairs.items())
+
+
+def _whole_root(value: Value) -> Value | None:
+    root = mem.origin_of(value).root
+    return root if root.shaped.is_static and root.shaped.byte_size == value.shaped.byte_size else None

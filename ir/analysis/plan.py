@@ -1,0 +1,49 @@
+"""The record of a memory plan. It stays in the module after the buffers are lowered, for the report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.dialects import mem
+from ir.support.diagnostics import DiagnosticError
+
+RECORD = "graft.memory"
+
+
+class BufferRecord(NamedTuple):
+    name: str
+    offset: int
+    bytes: int
+    first: int
+    last: int
+    """It is live from step `first` to step `last`."""
+    reason: str = ""
+    """Why it is where it is, if that is more than the packer's choice."""
+
+
+def record(module: ModuleOp, buffers: Mapping[str, Sequence[BufferRecord]]) -> None:
+    metadata.write(module, RECORD, buffers)
+
+
+def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
+    """The report's `pools`, with the buffers of each."""
+    buffers = metadata.read(module, RECORD, dict) or {}
+    kinds = [str, int, int, int, int, str]
+    for rows in buffers.values():
+        if not isinstance(rows, list) or any(not isinstance(row, list) or [*map(type, row)] != kinds for row in rows):
+            raise DiagnosticError(f"module attribute '{RECORD}' has the wrong form", module.location)
+    return [
+        {
+            "name": pool.sym_name,
+            "device": pool.device,
+            "bytes": pool.size,
+            "lower_bound": pool.lower_bound,
+            "alignment": pool.alignment,
+            "buffers": [BufferRecord(*row)._asdict() for row in buffers.get(pool.sym_name, ())],
+        }
+        for pool in module.block
+        if isinstance(pool, mem.Pool)
+    ]

@@ -1,0 +1,141 @@
+"""Shares buffers out among the pools of one device, and packs each pool."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ir.analysis.packing import LEFT_OUT, Ints, Item, Problem, first_fit, pack
+from ir.core.types import HOST
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
+from ir.support.location import Location
+
+_SPEC = re.compile(r"(?P<name>[A-Za-z_]\w*)(@(?P<kind>[A-Za-z_][\w-]*)(:(?P<index>\d+))?)?:(?P<bytes>\d+)", re.ASCII)
+_LISTED = 12
+"""The most buffers that an error names."""
+
+
+class PoolSpec(NamedTuple):
+    name: str
+    device: str
+    capacity: int | None
+
+
+def parse_pools(texts: Iterable[str]) -> list[PoolSpec]:
+    """Each is `NAME[@DEVICE]:BYTES`."""
+    specs: dict[str, PoolSpec] = {}
+    for text in texts:
+        match = _SPEC.fullmatch(text)
+        if match is None:
+            raise Error(f"'{text}' is not a pool: write NAME:BYTES or NAME@DEVICE:BYTES, such as sram:65536")
+        if match["name"] in specs:
+            raise Error(f"the pool '{match['name']}' is given twice")
+        device = f"{match['kind']}:{int(match['index'] or 0)}" if match["kind"] else HOST
+        specs[match["name"]] = PoolSpec(match["name"], device, int(match["bytes"]))
+    return list(specs.values())
+
+
+@dataclass(eq=False)
+class Request:
+    """Memory that one buffer needs, or several that overwrite one another."""
+
+    item: Item
+    name: str
+    location: Location
+    reachable: frozenset[str] | None = None
+    """The only pools that all of its users can reach."""
+    pool: str = ""
+    offset: int = 0
+    passed_over: list[str] = field(default_factory=list)
+    """Why it is not in a pool that is preferred."""
+
+    def reaches(self, pool: PoolSpec) -> bool:
+        return self.reachable is None or pool.name in self.reachable
+
+
+def assign(requests: Sequence[Request], pools: Sequence[PoolSpec], effort: float) -> None:
+    """Give each request a pool and an offset. Each pool takes what it can before the next is tried."""
+    for request in requests:
+        if not any(map(request.reaches, pools)):
+            raise DiagnosticError(
+                f"no pool can hold the buffer '{request.name}': its users can all reach "
+                f"{_names(sorted(request.reachable or ())) or 'no one pool'}, "
+                f"but the pools of {pools[0].device} are {_names(pool.name for pool in pools)}",
+                request.location,
+            )
+    rest = list(requests)
+    for position, pool in enumerate(pools):
+        candidates = [request for request in rest if request.reaches(pool)]
+        optional = [any(map(request.reaches, pools[position + 1 :])) for request in candidates]
+        offsets = _fill(pool, candidates, np.array(optional, bool), pools[position + 1 :], effort)
+        for request, offset in zip(candidates, offsets.tolist(), strict=True):
+            if offset != LEFT_OUT:
+                request.pool, request.offset = pool.name, offset
+        rest = [request for request in rest if not request.pool]
+        for request in rest:
+            reason = f"no room in {pool.name}" if request.reaches(pool) else f"a user cannot reach {pool.name}"
+            request.passed_over.append(reason)
+
+
+def _fill(pool: PoolSpec, requests: list[Request], optional: Ints, later: Sequence[PoolSpec], effort: float) -> Ints:
+    """The offsets in `pool`. Only `optional` requests may be `LEFT_OUT`."""
+    problem, capacity = Problem([request.item for request in requests]), pool.capacity
+    if capacity is None:
+        return pack(problem, None, effort)
+    # What no later pool is large enough for must go here.
+    largest = max((np.inf if other.capacity is None else other.capacity for other in later), default=0)
+    optional = optional & (problem.size <= largest) | optional & (problem.size > capacity)
+    found = None
+    if problem.lower_bound() <= capacity:
+        # A pool that can spill into the next is not worth the hardest search.
+        offsets = pack(problem, None if optional.any() else capacity, effort)
+        if (found := problem.height(offsets)) <= capacity:
+            return offsets
+    if not optional.any():
+        raise _does_not_fit(pool, requests, problem, found)
+    bound = np.flatnonzero(~optional)
+    offsets = np.full(len(problem), LEFT_OUT, np.int64)
+    offsets[bound] = _fill(pool, [requests[at] for at in bound], optional[bound], (), effort)
+    return min(
+        (first_fit(problem, order[optional[order]], capacity, offsets) for order in _spill_orders(problem)),
+        key=lambda offsets: _spilled(problem, offsets),
+    )
+
+
+def _spill_orders(problem: Problem) -> list[Ints]:
+    size, length = problem.size, problem.stop - problem.start
+    return [np.lexsort((problem.start, -size)), np.lexsort((-size, length)), np.lexsort((-size, -length))]
+
+
+def _spilled(problem: Problem, offsets: Ints) -> tuple[int, int]:
+    """The peak and the sum of the bytes that later pools must take."""
+    sizes = np.where(offsets == LEFT_OUT, problem.size, 0)
+    return int(problem.load(sizes).max()), int(sizes.sum())
+
+
+def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, found: int | None) -> DiagnosticError:
+    load = problem.load(problem.size)
+    peak = int(load.argmax())
+    live = [requests[at] for at in np.flatnonzero((problem.start <= peak) & (peak < problem.stop))]
+    live.sort(key=lambda request: -request.item.size)
+    needed = found or problem.height(pack(problem))
+    earlier = " beyond what earlier pools take" if any(request.passed_over for request in live) else ""
+    error = DiagnosticError(
+        f"the plan does not fit in the pool '{pool.name}' of {pool.capacity} bytes: it needs {needed} bytes{earlier}, "
+        f"and {load[peak]} bytes are live at the peak",
+        max(live, key=lambda request: request.item.first).location,
+    )
+    for request in live[:_LISTED]:
+        error.with_note(f"live at the peak: '{request.name}', {request.item.size} bytes", request.location)
+    if others := live[_LISTED:]:
+        error.with_note(f"live at the peak: {len(others)} more, {sum(other.item.size for other in others)} bytes")
+    return error
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names)

@@ -1,0 +1,249 @@
+"""Rewrites the ops of a block from tensors to memrefs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ir.analysis.aliases import unawaited_operands
+from ir.analysis.externs import declared_conduct
+from ir.core.attributes import Attribute
+from ir.core.builder import Builder
+from ir.core.elements import ElementsAttr, elements
+from ir.core.facts import Access, Trait
+from ir.core.metadata import thread_count
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Value
+from ir.core.symbols import SymbolTable
+from ir.core.types import HOST, I8, INDEX, MemRefType, buffer_type
+from ir.dialects import arith, dev, func, mem, memref
+from ir.passes.bufferize import control
+from ir.passes.bufferize.destinations import Destinations, Slot, allocate, is_tensor, join_slots
+from ir.rewrite.passes import count
+
+
+class Shared:
+    """What the blocks of a module share."""
+
+    def __init__(self, module: ModuleOp, functions: Sequence[func.Func]) -> None:
+        self.module = module
+        self.tensor_readers = {
+            op for function in functions for op in function.walk() if any(map(is_tensor, op.operands))
+        }
+        self._symbols = SymbolTable(module)
+        self._names: dict[tuple[Attribute, str], str] = {}
+        self._anchor = next((op for op in module.block if isinstance(op, func.Func)), None)
+
+    def constant(self, build: Builder, value: ElementsAttr, type: MemRefType) -> Value:
+        """Each distinct constant has one `memref.global` on each device."""
+        name = self._names.get((value, type.device))
+        if name is None:
+            name = self._names[value, type.device] = self._symbols.fresh_name("constant")
+            Builder(self.module.block, self._anchor, build.location).op(
+                memref.Global, sym_name=name, sym_visibility="private", type=type, initial_value=value, constant=True
+            )
+        return build(memref.GetGlobal, symbol=name, result_types=[type])
+
+
+class BlockRewriter:
+    """Rewrites one block in order, so that an op's operands are memrefs by the time that it is reached."""
+
+    def __init__(self, block: Block, shared: Shared, busy: set[str] | None = None) -> None:
+        self.block = block
+        self.shared = shared
+        self.busy = set(busy or ())
+        """The devices that may still be using the host's memory."""
+        self.destinations = Destinations(block)
+
+    def nested(self, block: Block, slots: Mapping[int, Slot], arguments: Mapping[Value, Value] | None = None) -> None:
+        inner = BlockRewriter(block, self.shared, self.busy)
+        inner.run(slots, arguments or {})
+        self.busy |= inner.busy
+
+    def run(self, slots: Mapping[int, Slot], arguments: Mapping[Value, Value]) -> None:
+        """`slots` receive those operands of the terminator, which it loses. `arguments` get the given buffers."""
+        last = self.block.terminator
+        for position, slot in slots.items():
+            self.destinations.claim(last, position, slot)
+        self.destinations.claim_joins()
+        copies = {
+            position: slot
+            for position, slot in slots.items()
+            if (last, position) not in self.destinations.in_place
+            and last.operands[position] is not slot.storage.occupant
+        }
+        doomed = [
+            value
+            for slot in copies.values()
+            if slot.storage.occupant is not None
+            for value in self.destinations.sharing(slot.storage.occupant)
+        ]
+        # A loop may hand its values round, so one that a copy would overwrite is set aside first.
+        set_aside = [position for position in copies if last.operands[position] in doomed]
+        for argument, buffer in arguments.items():
+            argument.replace_with(buffer)
+        for op in self.block:
+            if op is not last:
+                self._rewrite(op)
+        build, sources = Builder.before(last), list(last.operands)
+        for position in set_aside:
+            sources[position] = self.duplicate(build, sources[position])
+        for position, slot in copies.items():
+            self.copy(build, sources[position], slot.materialize(build, sources[position].shaped))
+        last.set_operands(operand for position, operand in enumerate(last.operands) if position not in slots)
+
+    def home(self, build: Builder, result: Value) -> Value:
+        """The buffer that an op writes `result` into."""
+        return self.destinations.home(result).materialize(build, result.shaped)
+
+    def copy(self, build: Builder, source: Value, target: Value) -> None:
+        if not source.shaped.count:
+            return
+        count("copies")
+        if source.device == HOST:
+            self._await_devices(build)
+            build.op(memref.Copy, source, target)
+        else:
+            build.op(dev.Copy, [source, target], outs=1, result_types=[])
+
+    def duplicate(self, build: Builder, source: Value) -> Value:
+        target = allocate(build, source.shaped)
+        self.copy(build, source, target)
+        return target
+
+    def _await_devices(self, build: Builder) -> None:
+        for device in sorted(self.busy):
+            build.op(dev.Wait, [], device=device, result_types=[])
+        self.busy.clear()
+
+    def _rewrite(self, op: Op) -> None:
+        tensors = [result for result in op.results if is_tensor(result)]
+        for result in tensors:
+            if not result.shaped.is_static:
+                raise op.error(f"gives '{result.type}', but memory can be planned only for known shapes")
+        build = Builder.before(op)
+        match op:
+            case mem.Producer():
+                self._producer(op, build)
+            case mem.Join():
+                self._join(op, build)
+            case mem.ToScalar():
+                op.replace_with(build(memref.Load, op.source, zeros(build, op.source)))
+            case mem.FromScalar():
+                buffer = self.home(build, op.boxed)
+                build.op(memref.Store, op.scalar, buffer, zeros(build, buffer))
+                op.replace_with(buffer)
+            case mem.EnsureZeroOffset():
+                _retype(tensors)
+                self._add_spare(op)
+            case dev.Wait():
+                _retype(tensors)
+                self.busy.discard(op.device)
+            case mem.View():
+                _retype(tensors)
+            case func.Call() if op.function.is_declaration:
+                self._extern_call(op, build)
+            case func.Call():
+                control.replace(op, {result.index: self.home(build, result) for result in tensors}, as_operands=True)
+            case _ if tensors and Trait.CONSTANT in op.traits:
+                self._constant(op, build)
+            case _ if control.rewrite(op, self):
+                pass
+            case _ if tensors or op in self.shared.tensor_readers:
+                raise op.error("cannot be bufferized: nothing compiles this op on tensors")
+            case _:
+                for region in op.regions:
+                    for block in region.blocks:
+                        if block.last is not None:
+                            self.nested(block, {})
+
+    def _constant(self, op: Op, build: Builder) -> None:
+        if op.result.users:
+            stored = op.attributes.get("value")
+            value = stored if isinstance(stored, ElementsAttr) else elements(op.evaluate())
+            op.result.replace_with(self.shared.constant(build, value, buffer_type(op.result.shaped)))
+        op.erase()
+
+    def _producer(self, op: mem.Producer, build: Builder) -> None:
+        inputs, outputs = list(op.inputs), [self.home(build, result) for result in op.results]
+        if op.results and not any(output.shaped.count for output in outputs):
+            op.replace_with(outputs)
+            return
+        if alignment := op.buffer_alignment():
+            rebased = {value: self._rebased(build, value, alignment) for value in dict.fromkeys(inputs)}
+            inputs = [rebased[value] for value in inputs]
+        if op.results:
+            scratch = []
+            if op.scratch:
+                size = op.scratch_bytes(thread_count(self.shared.module))
+                scratch.append(allocate(build, MemRefType((size,), I8).on(outputs[0].device)))
+            for result, output in zip(op.results, outputs, strict=True):
+                result.replace_with(output)
+            op.results, op.outs = (), len(outputs)
+            op.set_operands([*inputs, *outputs, *scratch])
+        else:
+            op.set_operands([*inputs, *op.operands[len(inputs) :]])
+        if unawaited_operands(op):
+            self.busy.add(op.queue() or HOST)
+
+    def _rebased(self, build: Builder, value: Value, alignment: int) -> Value:
+        origin = mem.origin_of(value)
+        if not origin.offset and not origin.shifts and mem.starts_buffer(origin.root):
+            return value
+        op = build.op(mem.EnsureZeroOffset, value, alignment=alignment)
+        self._add_spare(op)
+        return op.rebased
+
+    def _add_spare(self, op: mem.EnsureZeroOffset) -> None:
+        if op.spare is None and op.outcome() != "alias":
+            if not op.source.shaped.is_static:
+                raise op.error(f"may need a copy of '{op.source.type}', whose size is not known")
+            build = Builder.before(op)
+            if op.source.device == HOST:
+                self._await_devices(build)
+            op.set_operands([op.source, allocate(build, op.source.shaped)])
+
+    def _join(self, op: mem.Join, build: Builder) -> None:
+        for position, (part, slot) in enumerate(join_slots(op, self.destinations.home(op.whole))):
+            if (op, position) not in self.destinations.in_place and part.shaped.count:
+                self.copy(build, part, slot.materialize(build, part.shaped))
+        op.replace_with(self.home(build, op.whole))
+
+    def _extern_call(self, op: func.Call, build: Builder) -> None:
+        """A tensor never changes, so the function gets a copy of one that it may write or keep."""
+        conduct, wanted = declared_conduct(op.function), op.function.function_type.inputs
+        arguments = list(op.operands)
+        for position, access in enumerate(conduct.accesses):
+            if wanted[position] != arguments[position].type and access & (Access.WRITE | Access.KEEP):
+                arguments[position] = self.duplicate(build, arguments[position])
+                if Access.KEEP in access:
+                    _hoist(arguments[position])
+        op.set_operands(arguments)
+        after = Builder.after(op)
+        for result in filter(is_tensor, op.results):
+            _retype([result])
+            aliased = conduct.returns[result.index]
+            # Memory that the function owns or keeps may change at its next call.
+            if not aliased or any(Access.KEEP in conduct.accesses[position] for position in aliased):
+                users = list(result.users)
+                stable = self.duplicate(after, result)
+                for user in users:
+                    user.replace_operand(result, stable)
+
+
+def zeros(build: Builder, buffer: Value) -> list[Value]:
+    """The indices of a buffer's first element."""
+    return [arith.constant(build, 0, INDEX)] * len(buffer.shape) if buffer.shape else []
+
+
+def _retype(tensors: Sequence[Value]) -> None:
+    for value in tensors:
+        value.type = buffer_type(value.shaped)
+
+
+def _hoist(buffer: Value) -> None:
+    """Move an allocation out of all loops, so that every turn uses the one buffer."""
+    op = buffer.producer
+    assert op is not None
+    function = next(outer for outer in op.ancestors() if isinstance(outer, func.Func))
+    op.detach()
+    function.block.insert(op, function.block.first)

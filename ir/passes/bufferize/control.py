@@ -1,0 +1,107 @@
+"""Conditionals and loops on tensors. Each result has a buffer outside the op, which its regions write into."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from ir.core.builder import Builder
+from ir.core.operation import Block, Op, Value
+from ir.dialects import scf
+from ir.passes.bufferize.destinations import Slot, is_tensor
+
+
+class Rewriter(Protocol):
+    """The rewriter of the block that holds the op."""
+
+    def nested(
+        self, block: Block, slots: Mapping[int, Slot], arguments: Mapping[Value, Value] | None = None
+    ) -> None: ...
+
+    def home(self, build: Builder, result: Value) -> Value: ...
+
+    def copy(self, build: Builder, source: Value, target: Value) -> None: ...
+
+    def duplicate(self, build: Builder, source: Value) -> Value: ...
+
+
+def rewrite(op: Op, outer: Rewriter) -> bool:
+    """Rewrite `op` and its regions, if it is control flow."""
+    if not isinstance(op, scf.If | scf.For | scf.While):
+        return False
+    build = Builder.before(op)
+    homes = {result.index: outer.home(build, result) for result in op.results if is_tensor(result)}
+    if isinstance(op, scf.If):
+        for region in op.regions:
+            for block in region.blocks:
+                outer.nested(block, {position: Slot.of(home) for position, home in homes.items()})
+    elif isinstance(op, scf.For):
+        _for(op, homes, outer)
+    else:
+        _while(op, homes, outer)
+    replace(op, homes)
+    return True
+
+
+def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> None:
+    """Give the users of some results their `buffers` instead, and drop those results."""
+    for position, buffer in buffers.items():
+        op.results[position].replace_with(buffer)
+    op.results = tuple(_renumbered([result for result in op.results if result.index not in buffers]))
+    if buffers and as_operands:
+        op.set_operands([*op.operands, *buffers.values()])
+        op.attributes.pop("arg_attrs", None)
+        op.attributes.pop("res_attrs", None)
+
+
+def _for(op: scf.For, homes: Mapping[int, Value], outer: Rewriter) -> None:
+    build, initial, carried = Builder.before(op), op.initial, op.block.arguments[1:]
+    for position, home in homes.items():
+        outer.copy(build, initial[position], home)
+    slots = {position: Slot.of(home, carried[position]) for position, home in homes.items()}
+    outer.nested(op.block, slots, {carried[position]: home for position, home in homes.items()})
+    _drop_tensor_arguments(op.block)
+    op.set_operands([*op.operands[:3], *(value for position, value in enumerate(initial) if position not in homes)])
+
+
+def _while(op: scf.While, homes: Mapping[int, Value], outer: Rewriter) -> None:
+    build, before, after = Builder.before(op), op.before.block, op.after.block
+    forwarded = before.terminator.operands[1:]
+    # A value that the condition just hands on stays where it is: one buffer serves both regions.
+    handed_on: dict[Value, int] = {}
+    for position in homes:
+        if forwarded[position].owner is before:
+            handed_on.setdefault(forwarded[position], position)
+    states: dict[Value, Value] = {}
+    for argument in filter(is_tensor, before.arguments):
+        if not argument.shaped.is_static:
+            raise op.error(f"carries '{argument.type}', but memory can be planned only for known shapes")
+        if argument in handed_on:
+            states[argument] = homes[handed_on[argument]]
+            outer.copy(build, op.operands[argument.index], states[argument])
+        else:
+            states[argument] = outer.duplicate(build, op.operands[argument.index])
+    occupants = {position: argument for argument, position in handed_on.items()}
+    outer.nested(
+        before, {position + 1: Slot.of(home, occupants.get(position)) for position, home in homes.items()}, states
+    )
+    slots = {
+        argument.index: Slot.of(state, after.arguments[handed_on[argument]] if argument in handed_on else None)
+        for argument, state in states.items()
+    }
+    outer.nested(after, slots, {after.arguments[position]: home for position, home in homes.items()})
+    op.set_operands(value for position, value in enumerate(op.operands) if position not in slots)
+    _drop_tensor_arguments(before)
+    _drop_tensor_arguments(after)
+
+
+def _drop_tensor_arguments(block: Block) -> None:
+    if any(map(is_tensor, block.arguments)):
+        block.arguments = _renumbered([argument for argument in block.arguments if not is_tensor(argument)])
+        block.argument_locations = {}
+
+
+def _renumbered(values: list[Value]) -> list[Value]:
+    for index, value in enumerate(values):
+        value.index = index
+    return values

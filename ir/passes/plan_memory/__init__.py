@@ -1,0 +1,59 @@
+"""The `plan-memory` pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ir.analysis.aliases import Facts, graph_functions
+from ir.analysis.checker import check_plan
+from ir.analysis.pools import parse_pools
+from ir.core.module import ModuleOp
+from ir.dialects import mem
+from ir.passes.bufferize import Bufferize
+from ir.passes.plan_memory.planner import Planner
+from ir.passes.plan_memory.prepare import await_at_ends, inline_allocating_calls, is_plannable, plannable_buffers
+from ir.rewrite.passes import Pass
+from ir.rewrite.staging import has_passed
+from ir.support.errors import Error
+
+
+@dataclass(frozen=True)
+class PlanMemory(Pass):
+    """Give each allocation of known size a pool and an offset, and prove that no two live buffers overlap."""
+
+    name = "plan-memory"
+
+    pools: tuple[str, ...] = field(default=(), metadata={"help": "NAME[@DEVICE]:BYTES, in order of preference."})
+    effort: float = field(default=1.0, metadata={"help": "Scales the search's steps; 0 leaves the quick heuristic."})
+    reorder: bool = field(default=True, metadata={"help": "Reorder independent ops where that lowers the peak."})
+    check: bool = field(default=True, metadata={"help": "Prove the plan with the independent checker."})
+    poison: bool = field(default=False, metadata={"help": "Fill each host buffer with 0xFF bytes as it dies."})
+
+    def run(self, module: ModuleOp) -> None:
+        specs = parse_pools(self.pools)
+        if not 0 <= self.effort <= 1e6:
+            raise Error(f"option 'effort' of pass '{self.name}' must be from 0 to 1000000, not {self.effort}")
+        if not has_passed(module, Bufferize.name):
+            # A program of memrefs has no tensors to convert, but its entry may still return its outputs.
+            Bufferize().run(module)
+        functions = inline_allocating_calls(module)
+        facts, planner = Facts(), Planner(module)
+        for function in functions:
+            await_at_ends(function.block)
+        for function in functions:
+            buffers, aliases = plannable_buffers(function, facts)
+            if buffers:
+                planner.add(function, buffers, aliases)
+        planner.finish(specs, self.effort, self.poison)
+        if self.check:
+            peaks = check_plan(module)
+            for pool in module.block:
+                if isinstance(pool, mem.Pool):
+                    pool.lower_bound = peaks[pool.sym_name]
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        for function in graph_functions(module):
+            if any(map(is_plannable, function.walk())):
+                return f"@{function.sym_name} has allocations with no place"
+        return None

@@ -1,0 +1,215 @@
+"""Turns lifetimes into requests for memory, and the answers into ops."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ir.analysis import plan
+from ir.analysis.aliases import Aliases
+from ir.analysis.lifetimes import Lifetime, Timeline
+from ir.analysis.packing import Item, Problem
+from ir.analysis.pools import PoolSpec, Request, assign
+from ir.core.builder import Builder
+from ir.core.facts import Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Op, Value
+from ir.core.symbols import SymbolTable, symbols_of
+from ir.core.types import HOST
+from ir.dialects import dev, func, mem, memref
+from ir.rewrite.passes import count
+from ir.support.errors import Error
+
+DEFAULT_POOL = "workspace"
+_LARGEST_PLAN = 1 << 56
+
+
+class _Chain(NamedTuple):
+    """Buffers that take one place in turn: each is written over the one before."""
+
+    device: str
+    request: Request
+    members: list[Lifetime]
+
+
+class Planner:
+    """Collects the functions' buffers on one timeline, since no two of the functions run at once."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._moments: list[Op] = []
+        self._chains: list[_Chain] = []
+        self._frees: list[memref.Dealloc] = []
+        self._alignments: dict[str, int] = {}
+
+    def add(self, function: func.Func, buffers: Sequence[Value], aliases: Aliases) -> None:
+        timeline, start = Timeline(function, aliases, buffers), len(self._moments)
+        self._moments += timeline.moments
+        needs, planned = aliases.needed_alignments(), set(buffers)
+        self._frees += [
+            op for op in aliases.ops if isinstance(op, memref.Dealloc) and aliases.roots(op.memref)[0] in planned
+        ]
+        chains: dict[Lifetime, _Chain] = {}
+        # One that is never read or written still needs an address for its views, and may have any.
+        lifetimes = [timeline.lifetimes.get(buffer) or Lifetime(buffer, 0, 0) for buffer in buffers]
+        for lifetime in sorted(lifetimes, key=lambda lifetime: (lifetime.first, lifetime.overwrites is not None)):
+            buffer, reachable = lifetime.buffer, _reachable(lifetime)
+            if not lifetime.users and all(isinstance(user, memref.Dealloc) for user in buffer.users):
+                for op in (*buffer.users, _allocation(buffer)):
+                    op.erase()
+                continue
+            lifetime.first, lifetime.last = lifetime.first + start, lifetime.last + start
+            alignment = max(needs.get(buffer, 1), self._usual_alignment(buffer))
+            chain = chains.get(lifetime.overwrites) if lifetime.overwrites else None
+            shared = _intersect(chain.request.reachable, reachable) if chain else None
+            if chain is None or shared == frozenset() or chain.device != buffer.device:
+                item = Item(lifetime.first, lifetime.last, buffer.shaped.byte_size, alignment)
+                chain = _Chain(
+                    buffer.device, Request(item, _name(lifetime), _allocation(buffer).location, reachable), []
+                )
+                self._chains.append(chain)
+            else:
+                item = chain.request.item
+                chain.request.item = item._replace(last=lifetime.last, alignment=max(item.alignment, alignment))
+                chain.request.reachable = shared
+                count("in-place updates")
+            chain.members.append(lifetime)
+            chains[lifetime] = chain
+
+    def _usual_alignment(self, buffer: Value) -> int:
+        if buffer.device not in self._alignments:
+            self._alignments[buffer.device] = mem.memory_of(self._module, buffer.device).alignment
+        op = _allocation(buffer)
+        if op.alignment and op.alignment.bit_count() != 1:
+            raise op.error(f"needs an alignment that is a power of two, but got {op.alignment}")
+        return max(self._alignments[buffer.device], op.alignment or 1)
+
+    def finish(self, given: Sequence[PoolSpec], effort: float, poison: bool) -> None:
+        """Pack the pools, and rewrite the module."""
+        specs = self._pool_specs(given)
+        if sum(chain.request.item.size for chain in self._chains) > _LARGEST_PLAN:
+            raise Error(f"the buffers are too large to plan: over {_LARGEST_PLAN} bytes in all")
+        for chain in self._chains:
+            if chain.members[0].is_kept:
+                chain.members[0].first, chain.members[0].last = 0, len(self._moments) - 1
+                chain.request.item = chain.request.item._replace(first=0, last=len(self._moments) - 1)
+        for device in dict.fromkeys(chain.device for chain in self._chains):
+            requests = [chain.request for chain in self._chains if chain.device == device]
+            assign(requests, [spec for spec in specs if spec.device == device], effort)
+        self._declare(specs)
+        self._record(specs)
+        if poison:
+            self._poison()
+        self._place()
+
+    def _pool_specs(self, given: Sequence[PoolSpec]) -> list[PoolSpec]:
+        """The given pools, then one without a limit for each device that has none."""
+        taken, symbols = symbols_of(self._module), SymbolTable(self._module)
+        used = dict.fromkeys(sorted((chain.device for chain in self._chains), key=lambda device: device != HOST))
+        declared = [op.instance for op in self._module.block if isinstance(op, dev.Device) and op.own_memory]
+        devices = list(dict.fromkeys([HOST, *declared, *used]))
+        for spec in given:
+            if spec.name in taken:
+                raise Error(f"the pool '{spec.name}' has the name of a symbol of the module; choose another")
+            if spec.device not in devices:
+                raise Error(
+                    f"the pool '{spec.name}' is on {spec.device}, but the devices with memory of their own are "
+                    f"{', '.join(devices)}"
+                )
+            symbols.fresh_name(spec.name)
+        return [*given] + [
+            PoolSpec(symbols.fresh_name(_default_name(device)), device, None)
+            for device in used
+            if all(spec.device != device for spec in given)
+        ]
+
+    def _declare(self, specs: Sequence[PoolSpec]) -> None:
+        block = self._module.block
+        build = Builder(block, next((op for op in block if not isinstance(op, dev.Device | mem.Pool)), None))
+        for spec in specs:
+            requests = [chain.request for chain in self._chains if chain.request.pool == spec.name]
+            usual = mem.memory_of(self._module, spec.device).alignment
+            build.op(
+                mem.Pool,
+                sym_name=spec.name,
+                device=spec.device,
+                size=max((request.offset + request.item.size for request in requests), default=0),
+                alignment=max((request.item.alignment for request in requests), default=usual),
+                lower_bound=_peak([request.item for request in requests]),
+            )
+
+    def _record(self, specs: Sequence[PoolSpec]) -> None:
+        members = [member for chain in self._chains for member in chain.members]
+        # A step is an op that uses a planned buffer.
+        users = {user for member in members for user in member.users}
+        ends = {moment for member in members for moment in (member.first, member.last)}
+        steps = [moment for moment, op in enumerate(self._moments) if op in users or moment in ends]
+        records: dict[str, list[plan.BufferRecord]] = {spec.name: [] for spec in specs}
+        for _, request, chain in self._chains:
+            for previous, member in zip((None, *chain), chain, strict=False):
+                reasons = [*request.passed_over, *["a function may keep it"] * member.is_kept]
+                if previous:
+                    reasons.append(f"written over {_name(previous)}")
+                first, last = bisect.bisect_left(steps, member.first), bisect.bisect_left(steps, member.last)
+                records[request.pool].append(
+                    plan.BufferRecord(_name(member), request.offset, request.item.size, first, last, "; ".join(reasons))
+                )
+        if records:
+            plan.record(self._module, records)
+
+    def _poison(self) -> None:
+        for device, request, members in self._chains:
+            op = self._moments[request.item.last]
+            dies = members[-1].users and not members[-1].is_kept and Trait.TERMINATOR not in op.traits
+            if device == HOST and request.item.size and dies:
+                Builder.after(op).op(mem.Poison, pool=request.pool, offset=request.offset, size=request.item.size)
+
+    def _place(self) -> None:
+        ending = {self._moments[member.last] for chain in self._chains for member in chain.members}
+        for free in self._frees:
+            if free in ending:
+                Builder.before(free).op(mem.Release, free.memref)
+            if free.parent is not None:
+                free.erase()
+        for _, request, members in self._chains:
+            for member in members:
+                op = _allocation(member.buffer)
+                attributes = {"pool": request.pool, "offset": request.offset, "alignment": op.alignment or None}
+                op.replace_with(Builder.before(op)(mem.Place, result_types=[op.output.type], **attributes))
+                count("buffers")
+
+
+def _allocation(buffer: Value) -> memref.Alloc:
+    assert isinstance(buffer.producer, memref.Alloc)
+    return buffer.producer
+
+
+def _default_name(device: str) -> str:
+    return DEFAULT_POOL if device == HOST else "_".join([DEFAULT_POOL, *device.replace("-", "_").split(":")])
+
+
+def _name(lifetime: Lifetime) -> str:
+    """A fused kernel's result is that of its last node."""
+    location = _allocation(lifetime.buffer).location
+    place = f"line {location.position.line}" if location.position else str(lifetime.buffer.type)
+    name = location.names[-1] if location.names else place
+    is_scratch = any(isinstance(op, mem.Producer) and op.scratch_buffer is lifetime.buffer for op in lifetime.users[:1])
+    return f"{name} (scratch)" if is_scratch else name
+
+
+def _reachable(lifetime: Lifetime) -> frozenset[str] | None:
+    reachable = None
+    for user in lifetime.users:
+        if isinstance(user, mem.Producer) and (names := user.reachable_pools()):
+            reachable = _intersect(reachable, frozenset(names))
+    return reachable
+
+
+def _intersect(first: frozenset[str] | None, second: frozenset[str] | None) -> frozenset[str] | None:
+    return second if first is None else first if second is None else first & second
+
+
+def _peak(items: Sequence[Item]) -> int:
+    problem = Problem(items)
+    return int(problem.load(problem.size).max(initial=0))

@@ -1,0 +1,191 @@
+"""Brings functions into a form in which one fixed place for each allocation is right."""
+
+from __future__ import annotations
+
+from ir.analysis.aliases import Aliases, Facts, graph_functions, unawaited_operands
+from ir.core.builder import Builder
+from ir.core.facts import Access, Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Value
+from ir.core.types import DYNAMIC, I8, INDEX, MemRefType
+from ir.dialects import arith, dev, func, mem, memref
+from ir.dialects.memref.base import memref_type
+from ir.support.diagnostics import warn
+
+_MOST_INLINED_OPS = 1_000_000
+
+
+def is_plannable(op: Op) -> bool:
+    """Whether `op` is an allocation of known size."""
+    return isinstance(op, memref.Alloc) and memref_type(op.output).layout is None and _known_shape(op) is not None
+
+
+def _known_shape(op: memref.Alloc) -> list[int] | None:
+    sizes = iter([arith.known_integer(size) for size in op.sizes])
+    shape = [next(sizes) if size == DYNAMIC else size for size in op.output.shape]
+    known = [size for size in shape if size is not None and size >= 0]
+    return known if len(known) == len(shape) else None
+
+
+def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
+    """Inline the functions that allocate or free, so that each call has a plan of its own. Gives those to plan."""
+    functions = graph_functions(module)
+    manages: dict[func.Func, bool] = {}
+    active: list[func.Func] = []
+    recursive: set[func.Func] = set()
+
+    def flatten(function: func.Func) -> bool:
+        if function in active:
+            recursive.update(active[active.index(function) :])
+        elif function not in manages and not function.is_declaration:
+            active.append(function)
+            size = 0
+            for call in function.find_all(func.Call):
+                if flatten(call.function) and call.function not in recursive:
+                    size += _inline(call)
+                    if size > _MOST_INLINED_OPS:
+                        raise call.error(f"leads to too many calls that allocate: over {_MOST_INLINED_OPS} ops")
+            active.pop()
+            manages[function] = any(is_plannable(op) or isinstance(op, memref.Dealloc) for op in function.walk())
+        return manages.get(function, False)
+
+    called = {call.function for function in functions for call in function.find_all(func.Call)}
+    for function in functions:
+        flatten(function)
+    for function in functions:
+        if function in recursive and (allocation := next(filter(is_plannable, function.walk()), None)):
+            raise allocation.error(f"cannot be planned: @{function.sym_name} is recursive")
+        if function in called and manages[function] and not function.is_public and function not in recursive:
+            function.erase()
+    return [function for function in functions if function.parent is not None]
+
+
+def _inline(call: func.Call) -> int:
+    block, build = call.function.block, Builder.before(call)
+    values = dict(zip(block.arguments, call.operands, strict=True))
+    *body, last = block
+    size = sum(1 for op in body for _ in build.insert(op.clone(values)).walk())
+    call.replace_with([values[value] for value in last.operands])
+    return size
+
+
+def await_at_ends(block: Block, must_settle: bool = True) -> set[str]:
+    """Wait, at the end of a function or of a loop's body, for the devices that may still be using host memory."""
+    busy: set[str] = set()
+    for op in block:
+        if isinstance(op, mem.Producer) and unawaited_operands(op):
+            busy.add(op.queue() or "")
+        elif isinstance(op, dev.Wait):
+            busy.discard(op.device)
+        for region in op.regions:
+            for inner in region.blocks:
+                busy |= await_at_ends(inner, Trait.REPEATS in op.traits)
+    if must_settle:
+        for device in sorted(busy):
+            Builder.before(block.terminator).op(dev.Wait, [], device=device, result_types=[])
+        return set()
+    return busy
+
+
+def plannable_buffers(function: func.Func, facts: Facts) -> tuple[list[Value], Aliases]:
+    """The allocations that get a place. The others stay on the heap."""
+    for op in function.find_all(memref.Alloc):
+        if op.sizes and is_plannable(op):
+            build, type = Builder.before(op), op.output.shaped.with_shape(_known_shape(op) or ())
+            known = build(memref.Alloc, alignment=op.alignment, result_types=[type])
+            op.replace_with(build(memref.Cast, known, result_types=[op.output.type]))
+    on_heap: set[Value] = set()
+    while True:
+        aliases = Aliases(function, facts)
+        buffers = [op.result for op in aliases.ops if is_plannable(op) and op.result not in on_heap]
+        on_heap |= _outliving(aliases, set(buffers))
+        buffers = [buffer for buffer in buffers if buffer not in on_heap]
+        if not _rotate_carried(buffers, aliases, on_heap):
+            return buffers, aliases
+
+
+def _outliving(aliases: Aliases, buffers: set[Value]) -> set[Value]:
+    """The buffers whose end is not this function's to decide."""
+    staying: set[Value] = set()
+    freed: list[set[Value]] = []
+    kept: dict[Value, None] = {}
+    for op in aliases.ops:
+        for value, access in aliases.facts.effects(op):
+            roots = aliases.roots(value)
+            if isinstance(op, func.Return):
+                staying.update(roots)
+            elif Access.FREE in access:
+                freed.append(set(roots))
+                if value in kept and op.parent is value.block:
+                    del kept[value]
+            elif Access.KEEP in access:
+                kept.update(dict.fromkeys(root for root in roots if root in buffers))
+    for buffer in kept:
+        if _loops_around(buffer):
+            staying.add(buffer)
+            _warn(buffer, "a function may keep the buffer of every turn of the loop")
+    # A `memref.dealloc` that may free heap memory has to stay, and then all that it may free must be on the heap.
+    while mixed := [roots for roots in freed if roots - buffers or roots & staying]:
+        freed = [roots for roots in freed if roots not in mixed]
+        staying.update(*mixed)
+    return staying & buffers
+
+
+def _warn(buffer: Value, reason: str) -> None:
+    assert buffer.producer is not None
+    warn(f"this allocation stays on the heap: {reason}", buffer.producer.location)
+
+
+def _loops_around(buffer: Value) -> list[Op]:
+    assert buffer.producer is not None
+    return [op for op in buffer.producer.ancestors() if Trait.REPEATS in op.traits]
+
+
+def _rotate_carried(buffers: list[Value], aliases: Aliases, on_heap: set[Value]) -> bool:
+    """Deal with the first buffer that a loop carries into its next turn, where it must not be overwritten yet."""
+    for buffer in buffers:
+        for loop in _loops_around(buffer):
+            turns = _turns_carried(buffer, loop, aliases, ())
+            if turns is None:
+                _warn(buffer, "the loop may carry it for any number of turns")
+                on_heap.add(buffer)
+            elif turns:
+                _make_ring(buffer, loop, turns + 1)
+            else:
+                continue
+            return True
+    return False
+
+
+def _turns_carried(value: Value, loop: Op, aliases: Aliases, path: tuple[Value, ...]) -> int | None:
+    """For how many more turns `loop` may hold on to `value`; None if there is no limit."""
+    entry = loop.regions[0].block
+    reached, turns = [value], 0
+    for source in reached:
+        for alias in aliases.flows.get(source, ()):
+            if alias.owner is entry:
+                later = None if alias in path else _turns_carried(alias, loop, aliases, (*path, alias))
+                if later is None:
+                    return None
+                turns = max(turns, later + 1)
+            elif alias.owner is not loop and alias not in reached:
+                reached.append(alias)
+    return turns
+
+
+def _make_ring(buffer: Value, loop: Op, count: int) -> None:
+    """Give `count` turns in a row a part each of one buffer outside the loop."""
+    op = buffer.producer
+    assert isinstance(op, memref.Alloc)
+    type, outside = buffer.shaped, Builder(loop.parent or Block(), loop, op.location)
+    alignment = max(op.alignment or 1, 64)
+    stride = -(-type.byte_size // alignment) * alignment
+    ring = outside(memref.Alloc, alignment=alignment, result_types=[MemRefType((count * stride,), I8).on(type.device)])
+    cursor = outside(memref.Alloc, result_types=[MemRefType((), INDEX)])
+    outside.op(memref.Store, arith.constant(outside, 0, INDEX), cursor, [])
+    entry = loop.regions[0].block
+    turn = Builder(entry, entry.first, op.location)
+    moved = turn(arith.AddI, turn(memref.Load, cursor, []), arith.constant(turn, stride, INDEX))
+    offset = turn(arith.RemUI, moved, arith.constant(turn, max(count * stride, 1), INDEX))
+    turn.op(memref.Store, offset, cursor, [])
+    op.replace_with(Builder.before(op)(mem.View, ring, offset, shape=type.shape, dtype=type.element))
