@@ -1,0 +1,102 @@
+"""A region on a GPU: its kernels' source, which `init` loads, and a function that launches them in order."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ir import api
+from ir.backends.gpu.device import Field, Hook
+from ir.backends.gpu.host_code import Unit, i32, i64
+
+SCRATCH_UNIT = 256
+"""Intermediates start this far apart, so that a warp's reads don't straddle cache lines needlessly."""
+
+
+def _generates(match: api.Match) -> api.Miss | None:
+    reason = api.gpu.refusal(match.root)
+    return None if reason is None else api.Miss(reason)
+
+
+@dataclass(frozen=True)
+class GpuBackend(api.Backend, ABC):
+    multiprocessors: int = 128
+    """Tiles and splits are chosen to keep this many busy. It changes the speed, and the order of sums."""
+
+    suffix: ClassVar[str]
+    """Of the file in which `--save-stages` leaves a region's kernels."""
+
+    def __post_init__(self) -> None:
+        if self.multiprocessors < 1:
+            raise api.Error(f"option 'multiprocessors' of back end '{self.name}' must be at least 1")
+
+    @property
+    def patterns(self) -> Sequence[api.Pattern]:
+        return (api.pattern("kernel", api.TensorOp, check=_generates),)
+
+    @abstractmethod
+    def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str: ...
+
+    def codegen(self, region: api.Region) -> api.Artifact:
+        if region.machine.pointer_bytes != 8:
+            raise api.Error(f"back end '{self.name}' needs a 64-bit host")
+        assert region.device is not None
+        program = api.gpu.generate(region.block, region.failure, self.multiprocessors)
+        source = region.listings[self.suffix] = self.render(program.kernels)
+        places = _place_buffers(region, program)
+        region.keeps_state = True
+        unit, prefix, count = Unit(), region.device.prefix, i64(len(program.kernels))
+        buffer_types = ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
+        with unit.function(f"{region.symbol}_init", *buffer_types * len(region.constants), "ptr", "ptr") as code:
+            names = unit.pointers([unit.string(name) for name in program.kernels.values()])
+            code.check(f"{prefix}_load", unit.string(source), names, count, *code.parameters[-2:])
+        with unit.function(f"{region.symbol}_deinit", "ptr", "ptr") as code:
+            code.check(f"{prefix}_unload", code.parameters[0], count, code.parameters[1])
+        _define_run(unit, region, program, places, buffer_types)
+        return api.LLVMSource(str(unit))
+
+
+def _place_buffers(region: api.Region, program: api.gpu.Program) -> dict[object, api.Buffer]:
+    places: dict[object, api.Buffer] = {}
+    intermediates: list[tuple[int, tuple[int, int], object]] = []
+    for buffer, live in program.lifetimes().items():
+        if isinstance(buffer, api.gpu.Temporary):
+            if buffer is not api.gpu.STATUS:
+                intermediates.append((buffer.byte_size, live, buffer))
+        elif buffer in region.inputs or buffer in region.outputs or buffer.constant is not None:
+            places[buffer] = region.buffer(buffer)
+        else:
+            intermediates.append((buffer.shaped.byte_size, live, buffer))
+    # The largest go first, and the others fill the gaps.
+    for size, live, intermediate in sorted(intermediates, key=lambda item: -item[0]):
+        places[intermediate] = region.scratch(size + -size % SCRATCH_UNIT, live)
+    return places
+
+
+def _define_run(
+    unit: Unit, region: api.Region, program: api.gpu.Program, places: Mapping[object, api.Buffer], types: list[str]
+) -> None:
+    assert region.device is not None
+    with unit.function(region.symbol, *types * len(region.parameters), "ptr", "ptr") as code:
+        given = iter(code.parameters)
+        parameters = {
+            buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
+        }
+        state, hook = next(given), Hook(code, next(given))
+        numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
+        arguments = code.slot(2 * max(len(launch.buffers) for launch in program.launches))
+        for kernel, buffers in program.launches:
+            for position, buffer in enumerate(buffers):
+                if buffer is api.gpu.STATUS:
+                    base, offset = hook.get(Field.STATUS_BUFFER), i64(0)
+                    code.store(i32(1), hook.address(Field.MUST_READ_STATUS))
+                else:
+                    base, offset = parameters[places[buffer].name]
+                    offset = code.binary("add", offset, i64(places[buffer].offset))
+                code.store(base, code.word(arguments, 2 * position))
+                code.store(offset, code.word(arguments, 2 * position + 1))
+            loaded = code.load("ptr", code.word(state, numbers[kernel]))
+            sizes = i64(kernel.groups), i64(kernel.threads)
+            code.check(f"{region.device.prefix}_launch", loaded, *sizes, arguments, i64(len(buffers)), hook.handle)

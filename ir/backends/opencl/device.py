@@ -1,0 +1,146 @@
+"""The calls into OpenCL 1.2."""
+
+from __future__ import annotations
+
+import ctypes
+
+from ir.backends.gpu.device import Field, GpuDevice, Hook
+from ir.backends.gpu.host_code import NULL, SUCCESS, Function, i32, i64
+from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY, STATUSES
+
+LIBRARY = "libOpenCL.so.1"
+
+_CPU, _GPU, _ACCELERATOR = 2, 4, 8
+_READ_WRITE = 1
+_MOST_LISTED = 64
+"""Platforms, or devices of one kind on a platform."""
+
+_NOT_BLOCKING = i32(0)
+_NO_EVENTS = (i32(0), NULL, NULL)
+
+
+def missing_driver() -> str | None:
+    try:
+        loader = ctypes.CDLL(LIBRARY)
+    except OSError:
+        return f"there is no OpenCL loader ({LIBRARY}): install ocl-icd-libopencl1, and your device's OpenCL driver"
+    count = ctypes.c_uint()
+    if loader.clGetPlatformIDs(0, None, ctypes.byref(count)) or not count.value:
+        return "there is no OpenCL driver: install your device's, or pocl-opencl-icd to run on the CPU"
+    return None
+
+
+def _create(code: Function, name: str, *arguments: str) -> str:
+    """Call a function that returns an object, and its status through a last argument."""
+    made = code.call(name, *arguments, status := code.slot(), result="ptr")
+    code.check_status(code.load("i32", status))
+    return made
+
+
+def _listed(code: Function, count: str) -> str:
+    found = code.convert("zext", code.load("i32", count), "i64")
+    return code.select(code.compare("ult", found, i64(_MOST_LISTED)), found, i64(_MOST_LISTED))
+
+
+class OpenCLDevice(GpuDevice):
+    """One device, with a context and an in-order queue of its own. GPUs are numbered first, over all platforms.
+
+    A handle starts with `{cl_context context; cl_command_queue queue; cl_device_id device;}`.
+    """
+
+    name = "opencl"
+    statuses = STATUSES
+    out_of_host_memory = OUT_OF_HOST_MEMORY
+
+    @property
+    def library(self) -> str:
+        return LIBRARY
+
+    def _write_find(self, hook: Hook, index: str) -> None:
+        code = hook.code
+        platforms, devices, count, to_skip = code.slot(_MOST_LISTED), code.slot(_MOST_LISTED), code.slot(), code.slot()
+        code.check("clGetPlatformIDs", i32(_MOST_LISTED), platforms, count)
+        platform_count = _listed(code, count)
+        code.store(index, to_skip)
+        for kinds in (_GPU, _CPU | _ACCELERATOR):
+            with code.repeat(platform_count) as number:
+                platform = code.load("ptr", code.word(platforms, number))
+                status = code.call("clGetDeviceIDs", platform, i64(kinds), i32(_MOST_LISTED), devices, count)
+                with code.when(code.compare("eq", status, SUCCESS)), code.repeat(_listed(code, count)) as place:
+                    remaining = code.load("i32", to_skip)
+                    with code.when(code.compare("eq", remaining, i32(0))):
+                        code.store(code.load("ptr", code.word(devices, place)), hook.address(Field.DEVICE))
+                    code.store(code.binary("sub", remaining, i32(1)), to_skip)
+        code.fail_if(code.compare("eq", hook.get(Field.DEVICE), NULL), i32(DEVICE_NOT_FOUND))
+
+    def write_connect(self, hook: Hook, index: str) -> None:
+        code = hook.code
+        self._write_find(hook, index)
+        context = _create(code, "clCreateContext", NULL, i32(1), hook.address(Field.DEVICE), NULL, NULL)
+        code.on_failure("clReleaseContext", context)
+        queue = _create(code, "clCreateCommandQueue", context, hook.get(Field.DEVICE), i64(0))
+        code.on_failure("clReleaseCommandQueue", queue)
+        code.store(context, hook.address(Field.CONTEXT))
+        code.store(queue, hook.address(Field.QUEUE))
+
+    def write_disconnect(self, hook: Hook) -> None:
+        hook.code.on_exit("clReleaseContext", hook.get(Field.CONTEXT))
+        hook.code.on_exit("clReleaseCommandQueue", hook.get(Field.QUEUE))
+
+    def write_enter(self, hook: Hook) -> None:
+        """OpenCL has no current device."""
+
+    def write_open(self, hook: Hook) -> None:
+        """A call needs nothing but the queue."""
+
+    def write_close(self, hook: Hook) -> None:
+        # Until it is flushed, a queue may hold its work back.
+        hook.code.check("clFlush", hook.get(Field.QUEUE))
+
+    def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
+        made = _create(hook.code, "clCreateBuffer", hook.get(Field.CONTEXT), i64(_READ_WRITE), size, NULL)
+        hook.code.store(made, buffer)
+
+    def write_free(self, hook: Hook, buffer: str) -> None:
+        hook.code.check("clReleaseMemObject", buffer)
+
+    def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None:
+        queue = hook.get(Field.QUEUE)
+        hook.code.check("clEnqueueWriteBuffer", queue, to, _NOT_BLOCKING, offset, size, source, *_NO_EVENTS)
+
+    def write_copy_out(self, hook: Hook, to: str, source: str, offset: str, size: str) -> None:
+        queue = hook.get(Field.QUEUE)
+        hook.code.check("clEnqueueReadBuffer", queue, source, _NOT_BLOCKING, offset, size, to, *_NO_EVENTS)
+
+    def write_copy(self, hook: Hook, to: str, offset: str, source: str, source_offset: str, size: str) -> None:
+        queue = hook.get(Field.QUEUE)
+        hook.code.check("clEnqueueCopyBuffer", queue, source, to, source_offset, offset, size, *_NO_EVENTS)
+
+    def write_finish(self, hook: Hook) -> None:
+        hook.code.check("clFinish", hook.get(Field.QUEUE))
+
+    def write_load(self, hook: Hook, source: str, names: str, count: str, state: str) -> None:
+        code, context = hook.code, hook.get(Field.CONTEXT)
+        program = _create(code, "clCreateProgramWithSource", context, i32(1), code.holding(source), NULL)
+        code.store(program, state)
+        code.check("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), NULL, NULL, NULL)
+        with code.repeat(count) as number:
+            kernel = _create(code, "clCreateKernel", program, code.load("ptr", code.word(names, number)))
+            code.store(kernel, code.word(code.word(state, 1), number))
+
+    def write_unload(self, hook: Hook, state: str, count: str) -> None:
+        code = hook.code
+        with code.repeat(count) as number:
+            kernel = code.load("ptr", code.word(code.word(state, 1), number))
+            with code.when(code.compare("ne", kernel, NULL)):
+                code.check("clReleaseKernel", kernel)
+        with code.when(code.compare("ne", program := code.load("ptr", state), NULL)):
+            code.check("clReleaseProgram", program)
+
+    def write_launch(self, hook: Hook, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+        code = hook.code
+        with code.repeat(code.binary("mul", count, i64(2))) as number:
+            position = code.convert("trunc", number, "i32")
+            code.check("clSetKernelArg", kernel, position, i64(8), code.word(buffers, number))
+        sizes = code.holding(code.binary("mul", groups, threads)), code.holding(threads)
+        code.check("clEnqueueNDRangeKernel", hook.get(Field.QUEUE), kernel, i32(1), NULL, *sizes, *_NO_EVENTS)
