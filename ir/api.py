@@ -36,6 +36,7 @@ from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.parsing import Tag
 from ir.target.patterns import Match, op, optional, pattern
 from ir.target.region import Buffer, Region, Step, c_type
+from ir.target.toolchain import missing_compiler
 
 if TYPE_CHECKING:
     from ir.kernels import gpu
@@ -81,6 +82,7 @@ __all__ = [
     "gpu",
     "index",
     "load_plugin",
+    "missing_compiler",
     "nn",
     "op",
     "operand",

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from ir.analysis.plan import recorded_pools
 from ir.core import metadata
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.symbols import referenced_symbols, symbols_of
 from ir.core.types import HOST, TensorType
-from ir.dialects import dev, func, mem, memref
+from ir.dialects import dev, func, memref
 from ir.dialects.producer import Producer
 from ir.support.diagnostics import DiagnosticError
+from ir.support.files import PathLike, write_atomically
 from ir.target.backend import HOST_KIND
 from ir.target.compiled import backend_of
 from ir.target.target import target_of
@@ -92,19 +96,26 @@ def _records(module: ModuleOp, key: str, required: Sequence[str]) -> list[dict[s
 def report_of(module: ModuleOp) -> dict[str, Any]:
     """The report, as JSON's own types. What a pass has yet to decide is empty."""
     ops = _records(module, PLACEMENT, ["name", "op"]) or [each.to_record() for each in current_placements(module)]
-    pools = (op for op in module.block if isinstance(op, mem.Pool))
     return {
         "target": str(target_of(module)),
         "ops": [
             {"name": None, "op": None, "backend": HOST_KIND, "device": HOST, "declined": []} | record for record in ops
         ],
         "copies": _records(module, COPIES, ["value", "from", "to", "bytes"]),
-        "pools": [
-            {"name": pool.sym_name, "device": pool.device, "bytes": pool.size, "lower_bound": pool.lower_bound}
-            for pool in pools
-        ],
+        "pools": recorded_pools(module),
         "thread_scratch_bytes": _stack_bytes(module),
     }
+
+
+def write_report(module: ModuleOp, path: PathLike) -> None:
+    """As a page where `path` ends in `.html`, and otherwise as JSON."""
+    report = report_of(module)
+    if Path(path).suffix.lower() in (".html", ".htm"):
+        from ir.analysis.html import render
+
+        write_atomically(path, render(report))
+    else:
+        write_atomically(path, json.dumps(report, indent=2) + "\n")
 
 
 def _stack_bytes(module: ModuleOp) -> int:

@@ -130,6 +130,7 @@ class _Compiler:
             region.keeps_state,
             tuple(region.failures),
             {suffix: stored_bytes(text.encode()) for suffix, text in region.listings.items()},
+            engine.instance,
         )
         if isinstance(artifact, CSource | LLVMSource):
             # A model's repeated layers differ only in their constants, so their code is built once.

@@ -69,7 +69,7 @@ class CSource(NativeArtifact):
 
 @dataclass(frozen=True)
 class LLVMSource(NativeArtifact):
-    """A module of LLVM IR, as text. It is verified, optimised, and compiled for the target's CPU."""
+    """A module of LLVM IR, as text. It is verified and compiled for the target's CPU, with no optimisation passes."""
 
     kind = "llvm"
     text: str

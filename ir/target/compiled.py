@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ir.core.attributes import StringAttr, from_attribute, to_attribute
 from ir.core.elements import ElementsAttr
 from ir.core.operation import Op
+from ir.core.types import HOST
 from ir.target.artifacts import Artifact, from_record
 
 BACKEND = "dev.backend"
@@ -46,6 +47,8 @@ class Compiled:
     """Whether `SYMBOL_init` and `SYMBOL_deinit` exist."""
     failures: tuple[Failure, ...] = ()
     listings: dict[str, ElementsAttr] = field(default_factory=dict)
+    device: str = HOST
+    """The instance that the code was generated for."""
 
     @cached_property
     def artifact(self) -> Artifact:
@@ -67,6 +70,7 @@ class Compiled:
                 "keeps_state": self.keeps_state or None,
                 "failures": [failure._asdict() for failure in self.failures] or None,
                 "listings": self.listings or None,
+                "device": None if self.device == HOST else self.device,
             }
         )
 
@@ -88,6 +92,7 @@ def compiled_of(function: Op) -> Compiled | None:
                 bool(record.get("keeps_state")),
                 tuple(Failure(**failure) for failure in record.get("failures", ())),
                 listings,
+                str(record.get("device", HOST)),
             )
     except (AttributeError, KeyError, TypeError, ValueError):
         pass

@@ -95,10 +95,10 @@ class Wishes:
     def check_host(self, op: Op, declined: Sequence[tuple[str, str]]) -> None:
         if not self.insists(op):
             return
-        why = (
-            f"is pinned to {self.pins[op].to}, which declined it" if op in self.pins else "would fall back to the host"
-        )
-        error = DiagnosticError(f"{op.name} {why}" + ("" if op in self.pins else ", which is forbidden"), op.location)
+        why = "would fall back to the host, which is forbidden"
+        if op in self.pins:
+            why = f"is pinned to {self.pins[op].to}, which declined it"
+        error = DiagnosticError(f"{op.name} {why}", op.location)
         for backend, reason in declined:
             error.with_note(f"{backend} declined: {reason}")
         raise error

@@ -1,0 +1,168 @@
+"""Gives C entry points to regions and devices that are written in Python."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ir.codegen.artifacts import Unit
+from ir.core.dtypes import to_dtype
+from ir.core.module import ModuleOp
+from ir.core.types import TensorType
+from ir.dialects import dev, func
+from ir.passes.compile_regions import generate
+from ir.support.errors import Error
+from ir.support.lazy import Array
+from ir.target.artifacts import PythonFunction
+from ir.target.backend import blaming
+from ir.target.compiled import FIRST_STATUS, backend_of, compiled_of
+from ir.target.device import Device, DeviceBuffer, DeviceError
+from ir.target.instances import Engine, engine_for, engines_of
+from ir.target.region import Buffer
+from ir.target.target import target_of
+
+_RAISED = FIRST_STATUS - 1
+"""The status of a call whose Python code raised an exception."""
+_FIRST_TOKEN, _TOKEN_SPAN = 1 << 62, 1 << 40
+"""Tokens stand for objects. No process can map such an address, and each has room for offsets."""
+
+
+def _host_bytes(address: int, size: int) -> Array:
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8) if size else np.empty(0, np.uint8)
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+class _Objects:
+    """The Python objects that C code holds as pointers."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, Any] = {}
+        self._tokens = itertools.count(_FIRST_TOKEN, _TOKEN_SPAN)
+
+    def store(self, slot: int, held: Any) -> None:
+        token = ctypes.c_size_t.from_address(slot).value = next(self._tokens)
+        self._held[token] = held
+
+    def find(self, pointer: int, offset: int = 0) -> tuple[Any, int]:
+        """The object that `pointer` lies in, and how far in. What C code made stands for itself."""
+        token = pointer - pointer % _TOKEN_SPAN
+        return (self._held[token], pointer - token + offset) if token in self._held else (pointer, offset)
+
+    def release(self, pointer: int) -> Any:
+        return self._held.pop(pointer)
+
+
+class Simulators:
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._objects = _Objects()
+        self._callbacks: list[object] = []
+        self._raised: list[BaseException] = []
+
+    def raise_pending(self) -> None:
+        if self._raised:
+            first, self._raised[:] = self._raised[0], []
+            raise first
+
+    def addresses(self, unit: Unit) -> dict[str, int]:
+        if isinstance(unit.op, func.Func):
+            return {unit.name: self._region(unit.op)}
+        engines = engines_of(target_of(self._module))
+        kind = unit.op.instance.partition(":")[0]
+        peers = {each.device.index: each for each in engines if each.device and each.device.name == kind}
+        if not peers:
+            raise Error(f"{unit.owner} is Python, and no back end of the module's target has that device")
+        hooks = self._hooks(peers)
+        owner = next(iter(peers.values())).entry.kind
+        names = {symbol: symbol.removeprefix(f"{unit.name}_") for symbol in unit.symbols}
+        return {symbol: self._export(owner, f"running {hook}", *hooks[hook]) for symbol, hook in names.items()}
+
+    def _export(self, owner: str, doing: str, count: int, function: Callable[..., object]) -> int:
+        """The address of a C function that takes `count` words, and returns a status."""
+        raised = self._raised
+
+        def guarded(*words: int) -> int:
+            try:
+                with blaming(owner, doing):
+                    function(*words)
+            except DeviceError as failure:
+                return failure.status
+            except BaseException as failure:
+                raised.append(failure)
+                return _RAISED
+            return 0
+
+        self._callbacks.append(ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_size_t] * count)(guarded))
+        return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+    def _hooks(self, peers: dict[int, Engine]) -> dict[str, tuple[int, Callable[..., object]]]:
+        objects = self._objects
+
+        def device(handle: int) -> Device:
+            found: Device = objects.find(handle)[0]
+            return found
+
+        def create(index: int, slot: int) -> None:
+            index &= 0xFFFFFFFF  # It is passed as an int32_t.
+            made = peers[index].backend.instance(index)
+            assert made is not None
+            made.create()
+            objects.store(slot, made)
+
+        def copy_in(to: int, offset: int, source: int, size: int, handle: int) -> None:
+            device(handle).copy_in(*objects.find(to, offset), _read_only(_host_bytes(source, size)))
+
+        def copy_out(to: int, source: int, offset: int, size: int, handle: int) -> None:
+            device(handle).copy_out(_host_bytes(to, size), *objects.find(source, offset))
+
+        def copy(to: int, offset: int, source: int, source_offset: int, size: int, handle: int) -> None:
+            device(handle).copy(*objects.find(to, offset), *objects.find(source, source_offset), size)
+
+        def plain(name: str) -> Callable[[int], object]:
+            return lambda handle: getattr(device(handle), name)()
+
+        return {
+            "create": (2, create),
+            "destroy": (1, lambda handle: objects.release(handle).destroy()),
+            "allocate": (3, lambda size, slot, handle: objects.store(slot, device(handle).allocate(size))),
+            "free": (2, lambda memory, handle: device(handle).free(objects.release(memory))),
+            "copy_in": (5, copy_in),
+            "copy_out": (5, copy_out),
+            "copy": (6, copy),
+            **{name: (1, plain(name)) for name in ("wait", "activate", "deactivate", "open", "close")},
+        }
+
+    def _region(self, function: func.Func) -> int:
+        compiled, kind, target = compiled_of(function), backend_of(function), target_of(self._module)
+        assert compiled is not None and kind is not None
+        engine = engine_for(target, kind, compiled.device)
+        first_status = compiled.failures[0].status if compiled.failures else FIRST_STATUS
+        region, artifact = generate(function, engine, target.host.machine, compiled.symbol, first_status)
+        body = artifact.function if isinstance(artifact, PythonFunction) else None
+        if body is None or (tuple(region.constants), region.scratch_bytes) != (compiled.constants, compiled.scratch):
+            raise Error(f"back end '{kind}' has changed since it compiled @{function.sym_name}; compile it again")
+        objects, parameters = self._objects, region.parameters
+        declaration = dev.declared_devices(self._module).get(compiled.device)
+        is_on_host = declaration is None or not declaration.own_memory
+
+        def argument(buffer: Buffer, words: Iterator[int]) -> Array | DeviceBuffer:
+            type = TensorType(buffer.type.shape, buffer.type.element)
+            if not is_on_host:
+                return DeviceBuffer(*objects.find(next(words), 0 if buffer.is_pointer else next(words)), type)
+            array = _host_bytes(next(words), type.byte_size).view(to_dtype(type.element)).reshape(type.shape)
+            return _read_only(array) if buffer.role in ("input", "constant") else array
+
+        def call(*given: int) -> None:
+            words = iter(given)
+            body(*[argument(buffer, words) for buffer in parameters], *(objects.find(word)[0] for word in words))
+
+        count = sum(1 if buffer.is_pointer else 2 for buffer in parameters) + (declaration is not None)
+        return self._export(kind, f"running @{function.sym_name}", count, call)

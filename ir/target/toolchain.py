@@ -1,0 +1,85 @@
+"""The C compiler and binary tools for a CPU."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from ir.support.errors import Error
+from ir.target.host import Machine, native_machine
+
+_X86_FEATURES = ("sse4.2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_CROSS = {
+    "x86_64": ("x86_64-linux-gnu-", "gcc-x86-64-linux-gnu"),
+    "aarch64": ("aarch64-linux-gnu-", "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"),
+    "thumb": ("arm-none-eabi-", "gcc-arm-none-eabi and libnewlib-arm-none-eabi"),
+}
+_SHOWN_LINES = 30
+
+
+class Toolchain:
+    """`CC` names the compiler for this machine, and `CROSS_COMPILE` is the prefix of the tools for any other."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        family = next(family for family in _CROSS if machine.triple.startswith(family))
+        self.is_cross = family != platform.machine()
+        prefix, packages = _CROSS[family]
+        self._prefix = os.environ.get("CROSS_COMPILE", prefix) if self.is_cross else ""
+        self._advice = (
+            f"install {packages} (Debian's names), or set CROSS_COMPILE to the prefix of your tools"
+            if self.is_cross
+            else "install a C compiler and binutils (on Debian, build-essential), or set CC"
+        )
+
+    def tool(self, *names: str) -> str:
+        """The path of the first of `names`, such as "ar", that is installed."""
+        for name in names:
+            if found := shutil.which(self._prefix + name):
+                return found
+        raise Error(f"'{self._prefix}{names[0]}' was not found: {self._advice}")
+
+    @cached_property
+    def compiler(self) -> list[str]:
+        chosen = [] if self.is_cross else shlex.split(os.environ.get("CC", ""))
+        if chosen:
+            return [self.tool(chosen[0]), *chosen[1:]]
+        return [self.tool("gcc", "clang") if self.is_cross else self.tool("cc", "gcc", "clang")]
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that choose the CPU and its calling convention."""
+        machine = self.machine
+        if machine.is_microcontroller:
+            return [f"-mcpu={machine.cpu}", "-mthumb", "-mfloat-abi=hard"]
+        # Features rather than the CPU's name, which an older compiler may not know.
+        return ["-fPIC", *(f"-m{feature}" for feature in _X86_FEATURES if machine.is_x86 and machine.has(feature))]
+
+
+def missing_compiler() -> str | None:
+    """For `Backend.missing`: what to install, if this machine has no C compiler."""
+    try:
+        _ = Toolchain(native_machine()).compiler
+    except Error as failure:
+        return str(failure)
+    return None
+
+
+def run_tool(command: Sequence[str], folder: Path, doing: str) -> None:
+    """Run a compiler or a linker in `folder`. A failure shows the start of what it printed."""
+    try:
+        finished = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as failure:
+        raise Error(f"cannot run '{command[0]}': {failure.strerror}") from None
+    if finished.returncode:
+        lines = (finished.stdout + finished.stderr).strip().splitlines()
+        shown = "\n".join(lines[:_SHOWN_LINES] + (["..."] if len(lines) > _SHOWN_LINES else []))
+        raise Error(f"{doing} failed:\n{shown or f'{command[0]} exited with status {finished.returncode}'}")
