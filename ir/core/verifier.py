@@ -41,8 +41,6 @@ def verify(op: Op) -> None:
             passed.add(likeness)
         if nested.regions or nested.region_fields:
             _verify_regions(nested)
-        if nested.successors:
-            raise nested.error("takes no successors")
         if nested.next is not None and Trait.TERMINATOR in nested.traits:
             raise nested.error("must be the last operation in the parent block")
     _verify_meaning(op, set())

@@ -18,7 +18,7 @@ from ir.target.compiled import backend_of
 
 
 @dataclass(frozen=True)
-class Cse(Pass):
+class CSE(Pass):
     """Merge equal ops that have no effects, and equal loads with no write between them. Remove dead ops."""
 
     name = "cse"
@@ -49,7 +49,7 @@ def _erase_dead_inside(root: Op) -> int:
     erased = 0
     for block in () if is_sealed(root) else [block for region in root.regions for block in reversed(region.blocks)]:
         for op in reversed(block):
-            if is_dead(op):
+            if is_dead(op) or (_only_reads(op) and not any(result.users for result in op.results)):
                 op.erase()
                 erased += 1
             elif op.regions:

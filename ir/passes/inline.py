@@ -21,7 +21,7 @@ _CALL_FRAMES = 16
 
 
 @dataclass(frozen=True)
-class Inline(Pass):
+class Inliner(Pass):
     """Replace calls by the bodies of their functions, and remove the private functions that this leaves unused.
 
     Recursive functions, back ends' regions, and functions or calls marked `no_inline` stay as they are.

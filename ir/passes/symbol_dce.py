@@ -18,7 +18,7 @@ _PRIVATE = StringAttr("private")
 
 
 @dataclass(frozen=True)
-class SymbolDce(Pass):
+class SymbolDCE(Pass):
     """Remove the private functions and globals that nothing reaches. The entry and back ends' regions stay."""
 
     name = "symbol-dce"

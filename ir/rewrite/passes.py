@@ -58,7 +58,9 @@ def count(what: str, amount: int = 1) -> None:
 
 
 def _location(name: str) -> str:
-    return f"ir.passes.{name.replace('-', '_')}:{name.title().replace('-', '')}"
+    # Dumps show a pass's class, and these are MLIR's names.
+    upstream = {"cse": "CSE", "symbol-dce": "SymbolDCE", "inline": "Inliner"}
+    return f"ir.passes.{name.replace('-', '_')}:{upstream.get(name) or name.title().replace('-', '')}"
 
 
 PASSES: Catalogue[type[Pass]] = Catalogue(

@@ -56,7 +56,7 @@ def _picker(parts: tuple[int, ...], as_sequence: bool) -> Callable[[list[Any]], 
 
 
 @cache
-def _reductions(reader: type[Driver]) -> list[Reduction]:
+def _reductions(reader: type) -> list[Reduction]:
     reductions = []
     for symbol, length, name, parts in tables.load().rules:
         action = getattr(reader, f"on_{name}", None)
@@ -131,7 +131,8 @@ class Driver:
     def parse(self, goal: str) -> Any:
         """The value of the whole text, as the start symbol `goal`. This loop is the parser's hot path."""
         rows, _, ends, literals, _, kept = tables.load()
-        reductions, contextual, guesses = _reductions(type(self)), _contextual_terminals(), _guesses()
+        reader: type = type(self)
+        reductions, contextual, guesses = _reductions(reader), _contextual_terminals(), _guesses()
         scan, text, remembered = tables.token_pattern().match, self.text, self.remembered
         state, last_state = ends[goal]
         states, starts, end = [state], [0], 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 from ir.core.attributes import FALSE, AffineMapAttr, ArrayAttr, Attribute, OpaqueAttr
@@ -28,23 +27,19 @@ def flag_set(key: str, flags: str) -> Attribute:
     return OpaqueAttr(f"#arith.{FLAG_SETS[key]}<{flags}>")
 
 
-@cache
 def field_by_key(kind: type[Op], key: str) -> AttributeField[Any] | None:
     return next((field for field in kind.attribute_fields.values() if field.key == key), None)
 
 
-@cache
-def _default_flags(kind: type[Op]) -> list[tuple[str, str]]:
-    # On a cast, MLIR tells `fastmath<none>` from no flags at all.
-    keys = ["overflowFlags"] if kind.syntax is Form.CAST else FLAG_SETS
-    return [(key, str(flag_set(key, "none"))) for key in keys if field_by_key(kind, key)]
+_NO_FLAGS = {key: str(flag_set(key, "none")) for key in FLAG_SETS}
 
 
 def drop_default_flags(op: Op) -> None:
     """MLIR's generic form spells out empty sets of flags. Without them, equal ops have equal attributes."""
-    for key, default in _default_flags(type(op)):
+    for key, default in _NO_FLAGS.items():
         stored = op.attributes.get(key)
-        if type(stored) is OpaqueAttr and stored.text == default:
+        # On a cast, MLIR tells `fastmath<none>` from no flags at all.
+        if type(stored) is OpaqueAttr and stored.text == default and (op.syntax, key) != (Form.CAST, "fastmath"):
             del op.attributes[key]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from ir.core import attributes as builtin
@@ -48,11 +47,11 @@ def _names_only(location: Location) -> Location:
     return UNKNOWN
 
 
-@cache
-def _property_keys(kind: type[Op]) -> frozenset[str]:
-    if kind.dialect is None or not kind.dialect.upstream:
-        return frozenset()
-    return frozenset([SEGMENT_SIZES, *(field.key for field in kind.attribute_fields.values())])
+def _property_keys(op: Op) -> list[str]:
+    if op.dialect is None or not op.dialect.upstream:
+        return []
+    declared = [SEGMENT_SIZES, *[field.key for field in op.attribute_fields.values()]]
+    return sorted([key for key in declared if key in op.attributes])
 
 
 def _name_hint(op: Op) -> str | None:
@@ -231,8 +230,8 @@ class Printer:
         keys: Iterable[str] = ()
         if isinstance(op, UnregisteredOp):
             text += f" <{self.attribute(op.properties)}>" if op.properties is not None else ""
-        elif op.attributes and (keys := op.attributes.keys() & _property_keys(type(op))):
-            text += f" <{builtin.format_entries([(key, op.attributes[key]) for key in sorted(keys)], self.attribute)}>"
+        elif op.attributes and (keys := _property_keys(op)):
+            text += f" <{builtin.format_entries([(key, op.attributes[key]) for key in keys], self.attribute)}>"
         if op.regions:
             text += f" ({', '.join([self.region(region) for region in op.regions])})"
         return f"{text}{self.dictionary(op, *keys)} : {self.signature(op)}"

@@ -207,7 +207,7 @@ class FormReader(OperationReader):
     def on_compare(
         self, name: Token, word: Token, lhs: Token, rhs: Token, flags: list[Flag], attributes: Attributes, type: Type
     ) -> Op:
-        implied = self._flags(name, flags) | {"predicate": self._enumerated(name, "predicate", word)}
+        implied: dict[str, Any] = self._flags(name, flags) | {"predicate": self._enumerated(name, "predicate", word)}
         result: Type = type.with_element(I1) if isinstance(type, ShapedType) else I1
         if isinstance(type, OpaqueType) and type.text.startswith("tensor<*"):
             result = OpaqueType("tensor<*xi1>")

@@ -146,7 +146,7 @@ class Reader(FormReader):
     def on_reduction(
         self, name: Token, kind: Token, operands: Tokens, flags: list[Flag], attributes: Attributes, *types: Type
     ) -> Op:
-        implied = self._flags(name, flags) | {"kind": builtin.OpaqueAttr(f"#vector.kind<{kind.text}>")}
+        implied: dict[str, Any] = self._flags(name, flags) | {"kind": builtin.OpaqueAttr(f"#vector.kind<{kind.text}>")}
         return self.make(name, self.uses(operands, types[: len(operands)]), types[1:], attributes, **implied)
 
     def on_result_type(self, name: Token, operands: Tokens, attributes: Attributes, type: Type) -> Op:

@@ -302,11 +302,12 @@ class OperationReader(AttributeReader):
         attributes = dict(dictionary.entries) if dictionary else {}
         values = self.uses(operands, signature.inputs)
         op = (kind or UnregisteredOp)(values, signature.results, attributes, regions or (), self.here())
-        if successors:
-            op.successors = tuple(map(self._successor, successors))
         if isinstance(op, UnregisteredOp):
             op.name, op.properties = self.name(name), properties
+            op.successors = tuple(map(self._successor, successors or ()))
             return op
+        if successors:
+            raise op.error("takes no successors")
         if isinstance(properties, DictAttr):
             attributes.update(properties.entries)
         elif properties is not None:

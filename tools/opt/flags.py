@@ -65,7 +65,8 @@ class _Parser(cli.ArgumentParser):
 
     def separate(self, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         """The arguments as argparse needs them, and those that may be passes."""
-        ours, others = [], []
+        ours: list[str] = []
+        others: list[str] = []
         rest = iter(arguments)
         for argument in rest:
             flag, equals, value = argument.partition("=")
