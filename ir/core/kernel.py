@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ir.core.facts import Trait
 from ir.core.index import Index, Position, broadcast_position
 from ir.core.operation import Op
-from ir.core.types import FloatType, IntegerType, TensorType, Type
+from ir.core.types import I32, I64, FloatType, IntegerType, TensorType, Type
 
 Function = Literal[
     "abs", "ceil", "floor", "round", "trunc", "sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh",
@@ -121,6 +121,10 @@ class KernelBuilder(ABC):
     def cast(self, x: Lanes, type: Type) -> Lanes:
         """Convert by value. Floats truncate towards zero, integers wrap, and `i1` means "not zero"."""
 
+    def bitcast(self, x: Lanes, type: Type) -> Lanes:
+        """The same bits as another type of 32 or 64 bits, or as an integer of the other signedness."""
+        raise NotImplementedError
+
     @abstractmethod
     def from_index(self, index: Index, type: Type) -> Lanes: ...
 
@@ -156,6 +160,11 @@ class KernelBuilder(ABC):
     def multiply_add(self, a: Lanes, b: Number, addend: Number) -> Lanes:
         """`a * b + addend`, with one rounding where the target can."""
         return a * b + addend
+
+    def multiply_high(self, a: Lanes, fraction: Number) -> Lanes:
+        """`a * fraction / 2**31` on `i32`, with halves rounded up. `fraction` is not negative."""
+        wide = self.cast(fraction, I64) if isinstance(fraction, Lanes) else fraction
+        return self.cast((self.cast(a, I64) * wide + (1 << 30)) >> 31, I32)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         """Combine `term` over every position of `extents`, in any order."""

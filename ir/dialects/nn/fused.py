@@ -1,0 +1,94 @@
+"""What `fuse` leaves: groups of ops that become one kernel each, and their packed weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ir.core.codecs import INTS, RECORD
+from ir.core.constraints import tensor
+from ir.core.facts import Machine, Trait
+from ir.core.fields import attribute, operand, operands, region, result, results
+from ir.core.kernel import TensorOp
+from ir.core.operation import Op
+from ir.core.types import Type, join_types
+from ir.dialects.nn.base import dialect
+from ir.support.lazy import Array, np
+
+
+@dialect.op("yield", traits=[Trait.TERMINATOR])
+class Yield(Op):
+    """Gives the results of an `nn.fused`."""
+
+    values = operands(tensor())
+
+
+@dialect.op("fused", traits=[Trait.PURE, Trait.ISOLATED])
+class Fused(Op):
+    """Ops that become one kernel. `kernel` names its generator, and `schedule` holds the generator's choices."""
+
+    inputs = operands(tensor())
+    kernel = attribute(str)
+    schedule = attribute(RECORD, default={})
+    body = region()
+    outputs = results(tensor())
+
+    def verify(self) -> None:
+        block = self.body.block
+        if not isinstance(block.last, Yield):
+            raise self.error("expects its body to end with 'nn.yield'")
+        for role, inner, outer in (
+            ("take", block.arguments, self.operands),
+            ("yield", block.last.operands, self.results),
+        ):
+            if [value.type for value in inner] != [value.type for value in outer]:
+                raise self.error(f"expects its body to {role} ({join_types(value.type for value in outer)})")
+
+    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+        return machine.run_region(self.body, operands)
+
+
+@dialect.op("unpack")
+class Unpack(TensorOp):
+    """Restore a tensor of `shape` from a packed copy, which was made in four steps.
+
+    The tensor was reshaped to `view`; each axis was padded with zeros to a multiple of its entry in `tiles`; each
+    axis was split in two, the number of tiles and the tile; and those axes were put in the order of `permutation`.
+    """
+
+    packed = operand(tensor())
+    shape = attribute(INTS)
+    view = attribute(INTS)
+    tiles = attribute(INTS)
+    permutation = attribute(INTS)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        view, tiles = self.view, self.tiles
+        if (
+            len(tiles) != len(view)
+            or min(tiles + view + self.shape, default=1) < 1
+            or math.prod(view) != math.prod(self.shape)
+            or sorted(self.permutation) != list(range(2 * len(view)))
+            or math.prod(_split(view, tiles)) != self.packed.shaped.count
+        ):
+            raise self.error(f"does not describe a packing of {list(self.shape)} as {list(self.packed.shape)}")
+        return self.packed.shaped.with_shape(self.shape)
+
+    def evaluate(self, packed: Array) -> Array:
+        split = _split(self.view, self.tiles)
+        ordered = packed.reshape([split[axis] for axis in self.permutation]).transpose(np.argsort(self.permutation))
+        padded = ordered.reshape([count * tile for count, tile in zip(split[::2], split[1::2], strict=True)])
+        return padded[tuple(map(slice, self.view))].reshape(self.shape)
+
+    @staticmethod
+    def pack(array: Array, view: Sequence[int], tiles: Sequence[int], permutation: Sequence[int]) -> Array:
+        """The packed copy of `array`, without its axes of size 1."""
+        padding = [(0, -size % tile) for size, tile in zip(view, tiles, strict=True)]
+        padded = np.pad(array.reshape(view), padding) if any(after for _, after in padding) else array
+        return padded.reshape(_split(view, tiles)).transpose(permutation).squeeze()
+
+
+def _split(view: Sequence[int], tiles: Sequence[int]) -> list[int]:
+    return [extent for size, tile in zip(view, tiles, strict=True) for extent in (-(-size // tile), tile)]

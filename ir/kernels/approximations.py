@@ -1,0 +1,59 @@
+"""`exp`, `erf` and `tanh` in `f32` arithmetic alone, so that they vectorise on any target.
+
+The coefficients are minimax fits of the relative error, which stays under 4e-7. NaN and the infinities behave.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ir.core.kernel import KernelBuilder, Lanes
+from ir.core.types import F32, I32
+
+_EXP = (1.0, 0.999999707, 0.499991495, 0.166676362, 0.0418979311, 0.00829031477)
+_ERF_ABOVE = (1.12837915, 0.189667936, 0.052668232, 0.00373839459, 0.000285063435, 2.06646652e-06)
+_ERF_BELOW = (1.0, 0.501421613, 0.11381942, 0.0149143737, 0.00115738822, 3.82700159e-05)
+_TANH_ABOVE = (0.999999979, 0.133810244, 0.00349558675, 2.06090615e-05, 1.33546359e-08)
+_TANH_BELOW = (1.0, 0.4671434, 0.0258769768, 0.000328563265, 7.77654717e-07)
+
+_LN2_HIGH = 0.693359375
+"""Has few enough bits that its product with an exponent is exact."""
+_ROUNDER = 1.5 * 2**23
+"""Adding this leaves the nearest integer in the low bits of an `f32`."""
+_UNDERFLOW = -86.0
+"""Below this `exp` gives 0, since arithmetic on subnormal numbers is very slow on some CPUs."""
+
+
+def _polynomial(k: KernelBuilder, x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    total = k.multiply_add(x, coefficients[-1], coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        total = k.multiply_add(total, x, coefficient)
+    return total
+
+
+def exp(k: KernelBuilder, x: Lanes, may_overflow: bool = True) -> Lanes:
+    """Without `may_overflow`, `x` must be at most 88."""
+    bounded = k.maximum(k.minimum(x, 89.0) if may_overflow else x, _UNDERFLOW)
+    # 2**128 has no f32, so the scale is made one step too small and the polynomial twice as large.
+    bias = _ROUNDER + 126
+    rounded = k.multiply_add(bounded, 1 / math.log(2), bias)
+    power = rounded - bias
+    rest = k.multiply_add(power, _LN2_HIGH - math.log(2), k.multiply_add(power, -_LN2_HIGH, bounded))
+    scale = k.bitcast(k.bitcast(rounded, I32) << 23, F32)
+    return k.select(x < _UNDERFLOW, 0.0, _polynomial(k, rest, [2 * term for term in _EXP]) * scale)
+
+
+def _odd_rational(k: KernelBuilder, x: Lanes, limit: float, above: Sequence[float], below: Sequence[float]) -> Lanes:
+    """A function that rises from -1 to 1, and is within rounding of them past `limit`."""
+    square = x * x
+    ratio = x * _polynomial(k, square, above) / _polynomial(k, square, below)
+    return k.select(x > limit, 1.0, k.select(x < -limit, -1.0, ratio))
+
+
+def erf(k: KernelBuilder, x: Lanes) -> Lanes:
+    return _odd_rational(k, x, 3.9, _ERF_ABOVE, _ERF_BELOW)
+
+
+def tanh(k: KernelBuilder, x: Lanes) -> Lanes:
+    return k.minimum(k.maximum(_odd_rational(k, x, 9.0, _TANH_ABOVE, _TANH_BELOW), -1.0), 1.0)

@@ -1,0 +1,72 @@
+"""Questions about the body of a group that its generator asks, both when planning and when emitting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ir.core.index import Index, Position, Variable, flatten
+from ir.core.kernel import Movement
+from ir.core.operation import Block, Op, Value
+
+
+def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
+    variables = [Variable(0, max(0, size - 1)) for size in shape]
+    return variables, tuple(map(Index.of, variables))
+
+
+def linear_layout(value: Value) -> tuple[Value, int, tuple[int, ...]] | None:
+    """The argument that `value` is a strided view of, with the offset and strides in elements; else None."""
+    variables, position = symbolic_position(value.shape)
+    while isinstance(op := value.producer, Movement):
+        position, value = op.source(position), op.operands[0]
+    if op is not None:
+        return None
+    address = flatten(position, value.shape)
+    strides = [address.stride(variable) for variable in variables]
+    known = tuple(stride for stride in strides if stride is not None)
+    return (value, address.constant, known) if len(known) == len(strides) else None
+
+
+def only_argument(value: Value) -> Value:
+    """The one argument of the group that `value` is computed from, such as the packed form of a weight."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if value.producer is None:
+            return value
+        pending += value.producer.operands
+    raise AssertionError("the value depends on no argument")
+
+
+def moves_after(value: Value) -> list[Movement]:
+    """The movements between `value` and the result of its group. Each moves all that follows from `value`."""
+    assert value.producer is not None
+    reached, moves = {value}, []
+    op = value.producer.next
+    while op is not None:
+        if any(operand in reached for operand in op.operands):
+            reached.update(op.results)
+            if isinstance(op, Movement):
+                moves.append(op)
+        op = op.next
+    return moves
+
+
+def moved(position: Position, moves: Sequence[Movement]) -> Position:
+    for move in moves:
+        destination = move.destination(position)
+        assert destination is not None
+        position = destination
+    return position
+
+
+def structure_of(block: Block) -> tuple[object, ...]:
+    """A key that is equal for bodies that compute the same thing."""
+    numbers = {argument: number for number, argument in enumerate(block.arguments)}
+
+    def key(op: Op) -> tuple[object, ...]:
+        operands = tuple(numbers[operand] for operand in op.operands)
+        numbers.update((result, len(numbers)) for result in op.results)
+        return op.name, operands, frozenset(op.attributes.items())
+
+    return (*(argument.type for argument in block.arguments), *map(key, block))

@@ -1,0 +1,206 @@
+"""A depthwise convolution or a pool, alone or with the convolutions before and after it, a band at a time.
+
+The convolution before it fills a band for one slice of the channels, and the pointwise one after it reads a band of
+all of them. So the tensors in between, usually the largest of a network, never exist.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ir.core.index import ZERO, Index
+from ir.core.kernel import Lanes
+from ir.core.operation import Op
+from ir.dialects import nn
+from ir.kernels.cpu import costs
+from ir.kernels.cpu.band import Band, band_start, spread_pitch
+from ir.kernels.cpu.costs import divide_up
+from ir.kernels.cpu.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.memory import Strided
+from ir.kernels.cpu.product import Product, Source, pack_weights, plan_direct, tile_for
+from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
+from ir.kernels.cpu.winograd import plan_winograd
+from ir.target.host import Host, Machine
+
+
+@dataclass(frozen=True)
+class Links:
+    before: Geometry | None
+    window: Geometry
+    after: Geometry | None
+
+    @staticmethod
+    def of(anchors: Sequence[Op]) -> Links:
+        geometries = [geometry_of(op, may_flatten=False) for op in anchors]
+        middle = next(
+            at for at, geometry in enumerate(geometries) if geometry.groups > 1 or isinstance(geometry.op, nn.Pool)
+        )
+        return Links(geometries[0] if middle else None, geometries[middle], next(iter(geometries[middle + 1 :]), None))
+
+    @property
+    def channels(self) -> int:
+        return self.window.groups * self.window.columns
+
+
+def can_lead(op: Op) -> bool:
+    return isinstance(op, nn.Conv) and op.groups == 1
+
+
+def can_follow(op: Op) -> bool:
+    return isinstance(op, nn.Conv) and op.groups == 1 and geometry_of(op).flat
+
+
+def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Schedule]:
+    """The fastest schedule, and its cycles."""
+    cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
+    before, window, after = links.before, links.window, links.after
+
+    def estimate(band: int) -> tuple[float, Schedule]:
+        bands, rows = window.images * divide_up(window.height, band), min(window.in_size[0], window.span(0, band))
+        shares_slices = after is None and bands % threads != 0
+        schedule: Schedule = {"band": band}
+        cycles, weights = band * window_cycles(machine, window) + 200, 0
+        if before:
+            tile = tile_for(machine, before, rows, threads if shares_slices else 1)
+            schedule["before"], width = [tile.rows, tile.vectors], tile.vectors * lanes
+            cycles, weights = cycles + tile.cycles, 4 * before.depth * before.columns
+            resident = 4 * before.span(0, rows) * before.in_size[1] * before.channels
+        else:
+            schedule["slice"] = width = min(max(4 * lanes, window.channels), divide_up(links.channels, lanes) * lanes)
+            resident = 4 * rows * window.in_size[1] * links.channels
+            cycles += resident / costs.L2_BANDWIDTH
+        resident += 4 * rows * window.in_size[1] * width + 4 * band * window.width * links.channels
+        if after:
+            tile = tile_for(machine, after, band, staged=True)
+            schedule["after"] = [tile.rows, tile.vectors]
+            cycles, weights = cycles + tile.cycles, weights + 4 * after.depth * after.columns
+            resident += 4 * band * after.width * after.columns
+        fetching = weights / costs.MEMORY_BANDWIDTH
+        if resident + weights > 0.7 * cache:
+            cycles = (
+                max(cycles, fetching) + 0.15 * fetching + 2 * max(0, resident - 0.6 * cache) / costs.MEMORY_BANDWIDTH
+            )
+        tasks = bands * divide_up(links.channels, width) if shares_slices else bands
+        return cycles * bands * costs.imbalance(tasks, threads), schedule
+
+    return min(map(estimate, costs.band_sizes(window.height)), key=lambda choice: choice[0])
+
+
+def choose_links(host: Host, before: Op | None, window: Op, after: Op | None, threads: int) -> tuple[bool, bool]:
+    """Whether it pays to take in the convolution before, and the one after."""
+    machine = host.machine
+
+    def cycles(takes: tuple[bool, bool]) -> float:
+        linked = [
+            op for op, taken in zip((before, window, after), (takes[0], True, takes[1]), strict=True) if op and taken
+        ]
+        total = plan_chain(machine, Links.of(linked), threads)[0]
+        for op, taken, between in ((before, takes[0], window.operands[0]), (after, takes[1], window.result)):
+            if op and not taken:
+                size = between.shaped.byte_size
+                is_close = threads == 1 and size < costs.private_cache(machine) / 2
+                total += min(plan_direct(machine, geometry_of(op), threads)[0], plan_winograd(host, op, threads)[0])
+                total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
+        return total
+
+    return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
+
+
+class Chain(Generator):
+    name = "chain"
+    anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
+
+    def accepts(self, op: Op, machine: Machine) -> bool:
+        return is_channelwise(op, machine)
+
+    def lane_axis(self, op: Op) -> int:
+        return 1
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return operand == 0
+
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
+        links = Links.of(anchors)
+        _, schedule = plan_chain(draft.machine, links, draft.threads)
+        pack_window_weights(draft, links.window)
+        for key, geometry in (("before", links.before), ("after", links.after)):
+            if geometry:
+                pack_weights(draft, geometry, schedule[key][1])
+        return schedule
+
+    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+        _Emission(k, Links.of(anchors), schedule).run()
+
+
+class _Emission:
+    def __init__(self, k: Kernel, links: Links, schedule: Schedule) -> None:
+        self.k, self.links, self.band = k, links, schedule["band"]
+        window = links.window
+        self.slice_width = schedule["before"][1] * k.native_width() if links.before else schedule["slice"]
+        self.input = Band(k, window, self.band, min(self.slice_width, links.channels), padding_of(window.op))
+        self.before = links.before and Product(k, links.before, self.input.rows, schedule["before"])
+        self.after = links.after and Product(k, links.after, self.band, schedule["after"])
+        if self.before:
+            self.before.reserve_input()
+        if self.after:
+            pitch = spread_pitch(links.channels, k.native_width())
+            self.output = Strided(k.scratch(self.band * window.width * pitch), ZERO, (window.width * pitch, pitch, 1))
+
+    def run(self) -> None:
+        k, window, channels, width = self.k, self.links.window, self.links.channels, self.slice_width
+        bands, slices = divide_up(window.height, self.band), divide_up(channels, width)
+        with k.tasks(window.images * bands, 1 if self.after else slices, costly_start=True) as (task, shared):
+            image, number = divmod(task, bands)
+            first_row = band_start(k, number, self.band, window.height)
+            first_input_row = self.input.first_row(first_row)
+            source = self.before.load(image, first_input_row) if self.before else None
+            with k.loop(slices) if self.after else shared() as part:
+                run = partial(self._slice, source, image, first_row, first_input_row, part)
+                k.if_below(
+                    part,
+                    channels // width,
+                    lambda: run(part * width, width),
+                    lambda: run(Index(channels // width * width), channels % width),
+                )
+            if self.after:
+                with k.loop(self.after.panels) as panel:
+                    source = Source.of(self.output, self.after.geometry, self.band)
+                    self.after.finish_panel(source, image, first_row, panel)
+
+    def _slice(
+        self,
+        source: Source | None,
+        image: Index,
+        first_row: Index,
+        first_input_row: Index,
+        part: Index,
+        first: Index,
+        channels: int,
+    ) -> None:
+        k, window = self.k, self.links.window
+
+        def keep_input(y: Index, x: Index, channel: Index, sums: Lanes) -> None:
+            assert self.before
+            position = self.before.geometry.result_position(image, first_input_row + y, x, first + channel)
+            values = k.follow(self.before.geometry.op.result, sums, window.op.operands[0], position)
+            self.input.interior.store((y, x, channel), values)
+
+        def keep_output(y: Index, x: Index, channel: Index, values: Lanes) -> None:
+            position = window.result_position(image, first_row + y, x, first + channel)
+            if self.after:
+                values = k.follow(window.op.result, values, self.after.geometry.op.operands[0], position)
+                self.output.store((y, x, first + channel), values)
+            else:
+                k.finish(window.op.result, position, values)
+
+        if self.before and source:
+            self.before.multiply(source, image, part, first, channels, keep_input)
+        else:
+            self.input.copy_in(image, first_input_row, first, channels)
+        view = self.input.windows(first_row, first_input_row)
+        slide(k, window, view, first_row, self.band, first, channels, keep_output)

@@ -1,0 +1,125 @@
+"""A model of a core's registers, ports and caches, which every choice of schedule comes from. Times are in cycles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from ir.target.host import Machine
+
+_FMA_PORTS = 2
+_LOAD_PORTS = 2
+_ISSUE_WIDTH = 4
+_FMA_LATENCY = 4.5
+_L1_WAYS = 8
+_ADDRESS_REGISTERS = 8
+"""General registers that a loop can spare for the addresses of rows."""
+
+L2_BANDWIDTH = 24
+"""Bytes a cycle."""
+MEMORY_BANDWIDTH = 4.5
+"""Bytes a cycle that one core can pull from beyond its own caches."""
+
+
+def lanes_of(machine: Machine) -> int:
+    return max(1, machine.vector_bytes // 4)
+
+
+def private_cache(machine: Machine) -> int:
+    """Bytes that a core can keep close. A microcontroller has no such cache, and little memory for scratch."""
+    return machine.l2_bytes or 8192
+
+
+def divide_up(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    cycles: float
+    """For the whole product."""
+
+
+def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | None) -> float:
+    """One step of the sum, for one tile. `row_pitch` is in bytes, or None if each row has an address of its own."""
+    products, loads = rows * vectors, rows + vectors
+    if row_pitch is None:
+        loads += max(0, rows - _ADDRESS_REGISTERS)
+    cycles = max(
+        products / _FMA_PORTS * (1 if machine.has_fma else 2),
+        loads / _LOAD_PORTS,
+        (products + loads + 2) / _ISSUE_WIDTH,
+        _FMA_LATENCY,
+    )
+    # Traffic from L2 never hides completely behind arithmetic.
+    streamed = (vectors * machine.vector_bytes + rows * 4) / L2_BANDWIDTH
+    cycles = max(cycles, streamed) + 0.08 * streamed + 0.05 * loads
+    if row_pitch and machine.l1_bytes:
+        way = machine.l1_bytes // _L1_WAYS
+        sets_used = way // math.gcd(way, row_pitch)
+        if rows > sets_used * (_L1_WAYS - 1):
+            cycles *= 1.5
+    return cycles
+
+
+def _shapes(machine: Machine) -> Iterator[tuple[int, int]]:
+    for vectors in range(1, 9):
+        # With a single vector, x86 broadcasts straight from memory and needs no register for it.
+        spare = machine.registers - vectors - (1 if machine.has_fma else 2)
+        yield from ((rows, vectors) for rows in range(1, min(16, spare // vectors) + 1))
+
+
+@cache
+def choose_tile(
+    machine: Machine,
+    rows: int,
+    columns: int,
+    depth: int,
+    row_pitch: int = 0,
+    run: int = 0,
+    vectors: int | None = None,
+    panel_multiple: int = 1,
+) -> Tile:
+    """The fastest register tile for a product of `rows` x `depth` by `depth` x `columns`.
+
+    Rows lie `row_pitch` bytes apart, in runs of `run` if that isn't 0. Threads that share the panels want their
+    number to be a multiple of `panel_multiple`.
+    """
+    all_vectors = divide_up(columns, lanes_of(machine))
+
+    def cycles(tile_rows: int, tile_vectors: int) -> float:
+        regular = run == 0 or run % tile_rows == 0 or tile_rows % run == 0
+        total = 0.0
+        for height, tiles in ((tile_rows, rows // tile_rows), (rows % tile_rows, 1)):
+            for width, panels in ((tile_vectors, all_vectors // tile_vectors), (all_vectors % tile_vectors, 1)):
+                if height and width:
+                    turn = _turn_cycles(machine, height, width, row_pitch if regular else None)
+                    total += tiles * panels * (depth * turn + 1.5 * height * width + 20)
+        panels = divide_up(all_vectors, tile_vectors)
+        uneven = divide_up(panels, panel_multiple) * panel_multiple * tile_vectors / all_vectors
+        # Each remainder is a further copy of the code, which takes time to compile.
+        variants = (rows % tile_rows > 0) + (all_vectors % tile_vectors > 0)
+        return total * (uneven if panel_multiple > 1 else 1) * (1 + 0.005 * variants)
+
+    candidates = (
+        Tile(height, width, cycles(height, width))
+        for height, width in _shapes(machine)
+        if height <= rows and (width == vectors if vectors else width <= all_vectors)
+    )
+    return min(candidates, key=lambda tile: tile.cycles)
+
+
+def band_sizes(height: int) -> list[int]:
+    """Band heights worth trying: for each number of bands, the least that covers `height`."""
+    divisors = {size for low in range(1, math.isqrt(height) + 1) if height % low == 0 for size in (low, height // low)}
+    counts = {*range(1, min(height, 16) + 1), *(1 << shift for shift in range(height.bit_length()))}
+    return sorted(divisors | {divide_up(height, count) for count in counts})
+
+
+def imbalance(tasks: int, threads: int) -> float:
+    """How much longer equal tasks take than they would if threads could share them perfectly."""
+    return divide_up(tasks, threads) * threads / tasks

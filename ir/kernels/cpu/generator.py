@@ -1,0 +1,130 @@
+"""What a kernel generator is. It plans a group during `fuse`, and emits it during `legalize`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from ir.core.builder import Builder
+from ir.core.elements import elements
+from ir.core.operation import Op, Value
+from ir.dialects import nn
+from ir.kernels.cpu.kernel import Kernel, Launch, useful_threads
+from ir.rewrite.rules import erase_dead
+from ir.support.lazy import Array, np
+from ir.target.host import Host, Machine
+
+Schedule = dict[str, Any]
+"""A generator's choices: integers, strings, booleans and lists of them."""
+
+
+class Draft:
+    """A group whose ops and layouts are settled, and whose constants its generator may still replace."""
+
+    def __init__(self, group: nn.Fused, host: Host, threads: int) -> None:
+        self.group = group
+        self.body = group.body.block
+        self.host = host
+        self.machine = host.machine
+        self.threads = useful_threads(group, threads)
+
+    def constant(self, value: Value) -> Array | None:
+        """The contents of a value of the body, if it is a constant or an argument that is one."""
+        return (self.group.operands[value.index] if value.producer is None else value).constant
+
+    def allocate(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+        """An array that is aligned for vector loads."""
+        size, alignment = math.prod(shape) * dtype.itemsize, self.machine.alignment
+        space = np.empty(size + alignment, np.uint8)
+        start = -space.ctypes.data % alignment
+        return space[start : start + size].view(dtype).reshape(shape)
+
+    def add_constant(self, array: Array) -> Value:
+        """A new argument of the body that holds `array`."""
+        if not array.flags.c_contiguous or array.ctypes.data % self.machine.alignment:
+            aligned = self.allocate(array.shape, array.dtype)
+            aligned[...] = array
+            array = aligned
+        outside = Builder.before(self.group)(nn.Constant, value=elements(array))
+        self.group.set_operands((*self.group.operands, outside))
+        return self.body.add_argument(outside.type)
+
+    def pack(
+        self,
+        op: Op,
+        operand: int,
+        array: Array,
+        view: Sequence[int],
+        tiles: Sequence[int],
+        permutation: Sequence[int],
+        restore: Callable[[Builder, Value], Value] | None = None,
+    ) -> None:
+        """Have an operand of `op` come from a packed copy of `array`; see `nn.unpack` for the layout.
+
+        `array` is the operand's contents, unless `restore` is there to build those from it.
+        """
+
+        def unpack(build: Builder, packed: Value) -> Value:
+            value = build(nn.Unpack, packed, shape=array.shape, view=view, tiles=tiles, permutation=permutation)
+            return restore(build, value) if restore else value
+
+        self.replace_operand(op, operand, nn.Unpack.pack(array, view, tiles, permutation), unpack)
+
+    def replace_operand(self, op: Op, operand: int, array: Array, restore: Callable[[Builder, Value], Value]) -> None:
+        """Have an operand of `op` be what `restore` builds from a new constant argument that holds `array`."""
+        operands = list(op.operands)
+        old, operands[operand] = operands[operand], restore(Builder.before(op), self.add_constant(array))
+        op.set_operands(operands)
+        if old.producer is not None:
+            erase_dead([old.producer])
+        elif not old.users:
+            self._drop_argument(old)
+
+    def _drop_argument(self, argument: Value) -> None:
+        operands = list(self.group.operands)
+        outside = operands.pop(argument.index)
+        self.group.set_operands(operands)
+        self.body.arguments.remove(argument)
+        for index, remaining in enumerate(self.body.arguments):
+            remaining.index = index
+        erase_dead([outside.producer] if outside.producer else [])
+
+
+class Generator:
+    """Makes the kernel of a group around one costly op, its anchor.
+
+    `fuse` adds the elementwise ops and movements that follow the anchor, which `Kernel.finish` applies, and those
+    that feed it, which `Kernel.read` computes.
+    """
+
+    name: ClassVar[str]
+    anchors: ClassVar[tuple[type[Op], ...]] = ()
+    """The kinds of op that it builds kernels around."""
+
+    def accepts(self, op: Op, machine: Machine) -> bool:
+        """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
+        return True
+
+    def lane_axis(self, op: Op) -> int:
+        """The axis of the anchor's result that vectors run along. `fuse` stores it innermost where it can."""
+        return len(op.result.shape) - 1
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        """Whether computing an operand inside the kernel costs no more than computing it once."""
+        return False
+
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
+        """Choose a schedule, and pack the weights for it."""
+        return {}
+
+    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+        raise NotImplementedError
+
+    def anchors_of(self, group: nn.Fused) -> list[Op]:
+        return [op for op in group.body.block if isinstance(op, self.anchors)]
+
+    def generate(self, group: nn.Fused, machine: Machine, threads: int) -> Launch:
+        k = Kernel(group, machine, threads)
+        self.emit(k, self.anchors_of(group), group.schedule)
+        return k.close()

@@ -1,0 +1,104 @@
+"""Convolutions, pools and matrix products, all seen as a window that slides over images of rows and columns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ir.core.index import Index, Position, broadcast_position, unflatten
+from ir.core.operation import Op
+from ir.dialects import nn
+
+Pair = tuple[int, int]
+"""Vertical, then horizontal."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A matrix is one image, one pixel wide. So is a pointwise convolution, when it is `flat`."""
+
+    op: Op
+    images: int
+    height: int
+    width: int
+    channels: int
+    """Of the input, in each group."""
+    columns: int
+    """Channels of the result, in each group."""
+    groups: int = 1
+    in_size: Pair = (0, 0)
+    window: Pair = (1, 1)
+    strides: Pair = (1, 1)
+    dilations: Pair = (1, 1)
+    pads: Pair = (0, 0)
+    """At the top and on the left."""
+    flat: bool = False
+
+    @property
+    def depth(self) -> int:
+        """Products summed into each element of the result."""
+        return math.prod(self.window) * self.channels
+
+    def span(self, axis: int, outputs: int) -> int:
+        """How many input rows (axis 0) or columns (axis 1) that many neighbouring outputs cover."""
+        return (outputs - 1) * self.strides[axis] + (self.window[axis] - 1) * self.dilations[axis] + 1
+
+    def overhang(self, axis: int) -> int:
+        """The padding at the bottom or on the right that is really read."""
+        covered = self.span(axis, (self.height, self.width)[axis])
+        return max(0, covered - self.pads[axis] - self.in_size[axis])
+
+    @property
+    def is_padded(self) -> bool:
+        return any((*self.pads, self.overhang(0), self.overhang(1)))
+
+    def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
+        shape = self.op.operands[0].shape
+        if isinstance(self.op, nn.MatMul):
+            return broadcast_position(self.result_position(image, y, x, channel), (*shape[:-1], 0))
+        return self._position(shape, image, y, x, channel)
+
+    def result_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
+        shape = self.op.result.shape
+        if isinstance(self.op, nn.MatMul):
+            rows = unflatten(y, shape[:-1]) if self.flat else (*unflatten(image, shape[:-2]), y)
+            return (*rows, channel)
+        return self._position(shape, image, y, x, channel)
+
+    def _position(self, shape: tuple[int, ...], image: Index, y: Index, x: Index, channel: Index) -> Position:
+        if self.flat:
+            image, *pixel = unflatten(y, (shape[0], *shape[2:]))
+            return (image, channel, *pixel)
+        return (image, channel, y, x)[: len(shape)]
+
+
+def geometry_of(op: Op, may_flatten: bool = True) -> Geometry:
+    if isinstance(op, nn.MatMul):
+        *batch, rows, columns = op.y.shape
+        flat = math.prod(op.b.shape[:-2]) == 1
+        images, height = (1, math.prod(batch) * rows) if flat else (math.prod(batch), rows)
+        return Geometry(op, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
+    assert isinstance(op, nn.Windowed)
+
+    def pair(values: tuple[int, ...], missing: int = 1) -> Pair:
+        return values[0], values[1] if len(values) > 1 else missing
+
+    images, outputs, *spatial = op.y.shape
+    groups = op.groups if isinstance(op, nn.Conv) else outputs
+    geometry = Geometry(
+        op,
+        images,
+        *pair(op.y.shape[2:]),
+        op.x.shape[1] // groups,
+        outputs // groups,
+        groups,
+        pair(op.x.shape[2:]),
+        pair(op.window),
+        pair(op.strides),
+        pair(op.dilations),
+        pair(op.pads[: len(spatial)], missing=0),
+    )
+    if may_flatten and geometry.window == geometry.strides == (1, 1) and not any(op.pads):
+        pixels = images * math.prod(spatial)
+        return replace(geometry, images=1, height=pixels, width=1, in_size=(pixels, 1), flat=True)
+    return geometry

@@ -1,0 +1,145 @@
+"""The generator for any op that defines `compute`: one loop nest over the result, vectorised where it can be."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ir.core.index import Index, Position, flatten, unflatten
+from ir.core.kernel import Buffer, Elementwise, Lanes, Movement, TensorOp
+from ir.core.operation import Op, Value
+from ir.dialects import nn
+from ir.kernels.cpu.arithmetic import NotVectorizable
+from ir.kernels.cpu.body import moved, moves_after, symbolic_position
+from ir.kernels.cpu.generator import Generator, Schedule
+from ir.kernels.cpu.kernel import Kernel, Launch
+from ir.kernels.cpu.memory import Memory
+from ir.target.host import Machine
+
+_INTERLEAVED = 4
+"""Vectors that a reduction works on at once, to hide the latency of its additions."""
+
+
+def is_cheap(op: Op) -> bool:
+    """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
+    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather) and op.defines("compute")
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    merged_axes: int
+    """How many innermost axes the vectors run across; 0 for a scalar loop."""
+    may_scatter: bool = False
+    vectorise_reductions: bool = False
+
+
+class Loops(Generator):
+    name = "loops"
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return isinstance(op, nn.Reduce)
+
+    def generate(self, group: nn.Fused, machine: Machine, threads: int) -> Launch:
+        for attempt in _attempts(group):
+            k = Kernel(group, machine, threads)
+            k.vectorise_reductions = attempt.vectorise_reductions
+            k.may_scatter = attempt.may_scatter
+            try:
+                _emit_nest(k, attempt.merged_axes)
+            except NotVectorizable:
+                continue
+            return k.close()
+        raise AssertionError("a scalar loop is always possible")
+
+
+def _reduces(group: nn.Fused) -> bool:
+    return any(op.operands and op.results and not is_cheap(op) for op in group.body.block)
+
+
+def _attempts(group: nn.Fused) -> Iterator[_Attempt]:
+    shape = group.result.shape
+    merges = [axes for axes in range(len(shape), 0, -1) if shape[-axes] > 1]
+    yield from (_Attempt(axes) for axes in merges)
+    if _reduces(group):
+        yield _Attempt(0, vectorise_reductions=True)
+    if merges and shape[-merges[-1]] >= 4 and not any(isinstance(op, nn.Pad | nn.Windowed) for op in group.body.block):
+        yield _Attempt(merges[-1], may_scatter=True)
+    yield _Attempt(0)
+
+
+def _spans(k: Kernel, merged_axes: int) -> list[tuple[int, int]]:
+    """The innermost loop's range, cut wherever a concatenation switches to its next part."""
+    shape = k.result.shape
+    inner = math.prod(shape[len(shape) - merged_axes :])
+    cuts = {0, inner}
+    for op in k.body:
+        if isinstance(op, nn.Concat) and sorted(op.y.shape) == sorted(shape) and merged_axes:
+            moves = moves_after(op.y)
+            if all(isinstance(move, nn.Transpose) for move in moves):
+                _, position = symbolic_position(op.y.shape)
+                if moved(position, moves)[-merged_axes] == position[op.axis]:
+                    step = inner // shape[-merged_axes]
+                    cuts.update(itertools.accumulate(part.shape[op.axis] * step for part in op.parts))
+    return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= inner)))
+
+
+def _emit_nest(k: Kernel, merged_axes: int) -> None:
+    shape = k.result.shape
+    outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
+    values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
+    width = max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
+    if _reduces(k.group) and k.machine.registers >= 16 and width > 1:
+        width *= _INTERLEAVED
+
+    def element(outer: Index, first: int, start: Index, count: int) -> None:
+        with k.lanes(count) as lane:
+            position = (*unflatten(outer, outer_shape), *unflatten(start + first + lane, inner_shape))
+            address = flatten(position, shape)
+            with k.in_step_with(address):
+                k.outputs[0].store(address, k.read(k.result, position))
+
+    spans, rows = _spans(k, merged_axes), math.prod(outer_shape)
+    whole, rest = divmod(spans[0][1], width)
+    if len(spans) > 1 or k.threads == 1 or rows >= 4 * k.threads:
+        with k.tasks(rows, costly_start=True) as (row, _):
+            for first, end in spans:
+                k.in_pieces(end - first, width, partial(element, row, first))
+        return
+    with k.tasks(rows, whole + (rest > 0), costly_start=True) as (row, pieces), pieces() as piece:
+        k.if_below(
+            piece,
+            whole,
+            lambda: element(row, 0, piece * width, width),
+            lambda: element(row, 0, Index(whole * width), rest),
+        )
+
+
+class _Result(Buffer):
+    def __init__(self, memory: Memory, value: Value) -> None:
+        self._memory = memory
+        self._shape = value.shape
+
+    def __getitem__(self, position: Position) -> Lanes:
+        return self._memory.load(flatten(position, self._shape))
+
+    def __setitem__(self, position: Position, value: Lanes) -> None:
+        self._memory.store(flatten(position, self._shape), value)
+
+
+class Sequential(Generator):
+    """Runs an op's own `generate` hook, on one thread."""
+
+    name = "sequential"
+
+    def anchors_of(self, group: nn.Fused) -> list[Op]:
+        return [op for op in group.body.block if isinstance(op, TensorOp) and op.defines("generate")]
+
+    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+        (op,) = anchors
+        assert isinstance(op, TensorOp)
+        k.node, k.repeats_work = op.location, True
+        results = [_Result(memory, result) for memory, result in zip(k.outputs, op.results, strict=True)]
+        op.generate(k, [partial(k.read, operand) for operand in op.operands], results)

@@ -1,0 +1,106 @@
+"""Loads and stores on a kernel's flat memrefs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ir.core.index import Index, Position
+from ir.core.kernel import Lanes
+from ir.core.operation import Value
+from ir.core.types import I1, I8, FloatType, IntegerType, Type, VectorType
+from ir.dialects import arith, memref, vector
+from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type
+from ir.kernels.cpu.code import attributes_of
+
+CACHE_LINE = 64
+"""In bytes."""
+
+
+def storage_type(element: Type) -> Type:
+    """The element of the memref that holds a tensor: signless, and a byte for a boolean."""
+    if isinstance(element, IntegerType):
+        return I8 if element == I1 else IntegerType(element.width)
+    return element
+
+
+class Memory:
+    """A flat memref. An index that mentions the current lane reads or writes a vector."""
+
+    def __init__(self, k: Arithmetic, value: Value, element: Type) -> None:
+        self.k = k
+        self.value = value
+        self.element = element
+        self._stored = storage_type(element)
+        self._converts = self._stored != register_type(element)
+
+    def _type(self, width: int) -> Type:
+        return self._stored if width == 1 else VectorType((width,), self._stored)
+
+    def _first_lane(self, index: Index) -> tuple[Index, int | None]:
+        """The index of lane 0, and the distance between lanes."""
+        lane = self.k.lane
+        stride = 0 if lane is None else index.stride(lane)
+        if stride not in (0, 1) and not self.k.may_scatter:
+            raise NotVectorizable
+        if stride == 1:
+            index = Index(index.constant, tuple([term for term in index.terms if term[0] is not lane]))
+        return index, stride
+
+    def _load(self, index: Index, width: int) -> Value:
+        kind = memref.Load if width == 1 else vector.Load
+        return self.k.emit(kind, (self.value, self.k.index_value(index)), self._type(width))
+
+    def load(self, index: Index) -> Lanes:
+        k = self.k
+        first, stride = self._first_lane(index)
+        width = 1 if stride == 0 else k.width
+        if stride in (0, 1):
+            value = self._load(first, width)
+        else:
+            value = k.emit(vector.FromElements, [self._load(at, 1) for at in k.each_lane(index)], self._type(width))
+        if not self._converts:
+            return Lanes(k, value, self.element)
+        if self.element == I1:
+            return k.cast(Lanes(k, value, I8), I1)
+        return Lanes(k, k.emit(arith.ExtF, (value,), register_type(self.element, width)), self.element)
+
+    def store(self, index: Index, lanes: Lanes) -> None:
+        k = self.k
+        first, stride = self._first_lane(index)
+        width = 1 if stride == 0 else k.width
+        value = k.spread(lanes.value, width)
+        if self._converts:
+            kind = arith.TruncF if isinstance(self.element, FloatType) else arith.ExtUI
+            value = k.emit(kind, (value,), self._type(width))
+        if stride in (0, 1):
+            k.append((memref.Store if width == 1 else vector.Store)((value, self.value, k.index_value(first))))
+            return
+        for lane, at in enumerate(k.each_lane(index)):
+            one = k.emit(vector.Extract, (value,), self._stored, attributes_of(vector.Extract, static_position=[lane]))
+            k.append(memref.Store((one, self.value, k.index_value(at))))
+
+    def prefetch(self, index: Index, level: int = 2) -> None:
+        """Ask for the line at `index` in the cache of that `level`. It may lie outside the memref."""
+        hints = attributes_of(memref.Prefetch, is_write=False, locality=4 - level, is_data=True)
+        self.k.append(memref.Prefetch((self.value, self.k.index_value(index)), (), hints))
+
+
+@dataclass(frozen=True)
+class Strided:
+    """A tensor whose elements lie in `memory` at a fixed distance along each axis."""
+
+    memory: Memory
+    offset: Index
+    strides: tuple[int, ...]
+
+    def address(self, position: Position) -> Index:
+        total = self.offset
+        for index, stride in zip(position, self.strides, strict=True):
+            total += index * stride
+        return total.recombined()
+
+    def load(self, position: Position) -> Lanes:
+        return self.memory.load(self.address(position))
+
+    def store(self, position: Position, lanes: Lanes) -> None:
+        self.memory.store(self.address(position), lanes)

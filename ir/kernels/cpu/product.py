@@ -1,0 +1,279 @@
+"""Matmul and direct convolution: bands of rows, times panels of packed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ir.core.index import ZERO, Index, Position, broadcast_position
+from ir.core.kernel import Lanes
+from ir.core.operation import Op
+from ir.core.types import F32, FloatType
+from ir.dialects import nn
+from ir.kernels.cpu import costs
+from ir.kernels.cpu.arithmetic import register_type
+from ir.kernels.cpu.band import Band, band_start, spread_pitch
+from ir.kernels.cpu.body import linear_layout
+from ir.kernels.cpu.costs import divide_up
+from ir.kernels.cpu.gemm import Left, Right, Step, multiply
+from ir.kernels.cpu.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.memory import Strided
+from ir.target.host import Machine
+
+PixelSink = Callable[[Index, Index, Index, Lanes], None]
+"""Takes the values for a row of the band, a column of the image and a vector of channels."""
+
+
+def is_single_precision(op: Op) -> bool:
+    """Whether the op computes in `f32`, on tensors that aren't empty."""
+    return all(
+        isinstance(value.element, FloatType) and register_type(value.element) == F32 and value.shaped.count
+        for value in (*op.operands, op.result)
+    )
+
+
+def channel_axis(op: Op) -> int:
+    return len(op.operands[0].shape) - 1 if isinstance(op, nn.MatMul) else 1
+
+
+def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
+    """The input's strides, if the product can read it where it lies instead of from a band."""
+    op = geometry.op
+    layout = linear_layout(op.operands[0])
+    if layout is None or geometry.is_padded:
+        return None
+    scattered = isinstance(op, nn.Conv) and layout[2][1] != 1 and geometry.channels >= lanes
+    return None if scattered else layout[2]
+
+
+def tile_for(
+    machine: Machine, geometry: Geometry, band: int, panel_multiple: int = 1, staged: bool = False
+) -> costs.Tile:
+    """The register tile for one group's share of a band."""
+    lanes = costs.lanes_of(machine)
+    strides = None if staged else direct_strides(geometry, lanes)
+    if strides is None:
+        pitch = spread_pitch(geometry.channels * geometry.groups, lanes)
+    else:
+        pitch = strides[-2 if isinstance(geometry.op, nn.MatMul) else -1]
+    pitch *= 4 * geometry.strides[geometry.width > 1]
+    contiguous = geometry.width == 1 or (geometry.window == geometry.strides == (1, 1) and not geometry.is_padded)
+    run = 0 if contiguous else geometry.width
+    rows = band * geometry.width
+    return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, None, panel_multiple)
+
+
+def pack_weights(draft: Draft, geometry: Geometry, vectors: int) -> None:
+    """Store constant weights as panels, each in the order in which the product reads it."""
+    op, panel = geometry.op, vectors * costs.lanes_of(draft.machine)
+    weights = draft.constant(op.operands[1])
+    assert weights is not None
+    if isinstance(op, nn.MatMul):
+        draft.pack(op, 1, weights, (geometry.depth, geometry.columns), (1, panel), (2, 0, 1, 3))
+    else:
+        view = (geometry.groups, geometry.columns, geometry.channels, geometry.depth // geometry.channels)
+        draft.pack(op, 1, weights, view, (1, panel, 1, 1), (0, 1, 2, 6, 7, 4, 5, 3))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a product finds a band of its input."""
+
+    left: Left
+    strides: tuple[int, ...]
+    """Between rows, columns and channels."""
+
+    @staticmethod
+    def of(view: Strided, geometry: Geometry, band: int) -> Source:
+        """From a view by row, column and channel that starts at the band's first window."""
+
+        def row_address(row: Index) -> Index:
+            y, x = divmod(row, geometry.width)
+            return view.address((y * geometry.strides[0], x * geometry.strides[1], ZERO))
+
+        return Source(Left(view.memory, row_address, band * geometry.width), view.strides)
+
+
+class Product:
+    """Emits one matmul or convolution, for a band of `band` rows and a panel of columns at a time."""
+
+    def __init__(self, k: Kernel, geometry: Geometry, band: int, tile: Sequence[int]) -> None:
+        self.k = k
+        self.geometry = geometry
+        self.band = band
+        self.tile_rows, vectors = tile
+        self.panel_width = vectors * k.native_width()
+        self._panels_in_group = divide_up(geometry.columns, self.panel_width)
+        self.panels = geometry.groups * self._panels_in_group
+        self._is_packed = isinstance(geometry.op.operands[1].producer, nn.Unpack)
+        self._staged: Band | None = None
+
+    def reserve_input(self) -> bool:
+        """Call this outside all loops, before `load`. Says whether the input is copied."""
+        geometry, op = self.geometry, self.geometry.op
+        if direct_strides(geometry, self.k.native_width()) is None:
+            layout, channels = linear_layout(op.operands[0]), geometry.channels * geometry.groups
+            planar = (
+                layout is not None and layout[2][-1] == 1 and channels < self.k.native_width() and geometry.width > 1
+            )
+            self._staged = Band(self.k, geometry, self.band, channels, planar=planar)
+        return self._staged is not None
+
+    def load(self, image: Index, first_row: Index) -> Source:
+        """The input of the band of the result that starts at `first_row`."""
+        geometry, op = self.geometry, self.geometry.op
+        if self._staged is not None:
+            first_input_row = self._staged.first_row(first_row)
+            self._staged.copy_in(image, first_input_row)
+            return Source.of(self._staged.windows(first_row, first_input_row), geometry, self.band)
+        view = self.k.strided(op.operands[0])
+        assert view is not None
+
+        def row_address(row: Index) -> Index:
+            y, x = divmod(row, geometry.width)
+            y, x = (first_row + y) * geometry.strides[0], x * geometry.strides[1]
+            return view.address(geometry.input_position(image, y, x, ZERO))
+
+        spatial = (*view.strides[2:], 0)[:2] if isinstance(op, nn.Conv) else (0, 0)
+        left = Left(view.memory, row_address, self.band * geometry.width)
+        return Source(left, (*spatial, view.strides[channel_axis(op)]))
+
+    def for_panel(self, panel: Index, body: Callable[[Index, int], None]) -> None:
+        """Call `body(first channel, channels)` in the branch for a whole panel, and in that for a group's last."""
+        group, within = divmod(panel, self._panels_in_group)
+        columns, width = self.geometry.columns, self.panel_width
+        self.k.if_below(
+            within,
+            columns // width,
+            lambda: body(group * columns + within * width, width),
+            lambda: body(group * columns + columns // width * width, columns % width),
+        )
+
+    def multiply(self, source: Source, image: Index, panel: Index, first: Index, columns: int, sink: PixelSink) -> None:
+        """Give `sink` the band's values for the `columns` channels from `first`, counting them from 0."""
+        k, geometry, op = self.k, self.geometry, self.geometry.op
+        right, pitch = self._right(image, panel, first, columns)
+        (taps_down, taps_across), (row_stride, column_stride, channel_stride) = geometry.window, source.strides
+        steps = [
+            Step(taps_down, geometry.dilations[0] * row_stride, taps_across * geometry.channels * pitch),
+            Step(taps_across, geometry.dilations[1] * column_stride, geometry.channels * pitch),
+            Step(geometry.channels, channel_stride, pitch),
+        ]
+        group_offset = panel // self._panels_in_group * geometry.channels * channel_stride
+        left = Left(source.left.memory, lambda row: source.left.row_address(row) + group_offset, source.left.rows)
+        bias = op.bias if isinstance(op, nn.Conv) else None
+        multiply(
+            k,
+            left,
+            right,
+            steps,
+            self.tile_rows,
+            lambda row, column, sums: sink(*divmod(row, geometry.width), column, sums),
+            (lambda column: k.read(bias, (first + column,))) if bias else None,
+        )
+
+    def _right(self, image: Index, panel: Index, first: Index, columns: int) -> tuple[Right, int]:
+        """The panel, and the distance between its rows."""
+        k, geometry, weights = self.k, self.geometry, self.geometry.op.operands[1]
+        size = geometry.depth * self.panel_width
+        if self._is_packed:
+            stays_cached = geometry.height > self.band and 8 * size * self.panels < costs.private_cache(k.machine)
+            ahead = 0 if stays_cached or k.machine.is_microcontroller else size
+            return Right(k.memory_of(weights), panel * size, columns, ahead=ahead), self.panel_width
+
+        def position(row: Index, column: Index) -> Position:
+            batch = geometry.result_position(image, ZERO, ZERO, ZERO)[:-2]
+            return broadcast_position((*batch, row, first + column), weights.shape)
+
+        view = k.strided(weights)
+        if view is not None and view.strides[-1] == 1 and self.band <= 2 * self.tile_rows:
+            return Right(view.memory, view.address(position(ZERO, ZERO)), columns, padded=False), view.strides[-2]
+        copy = k.scratch(size)
+        with k.loop(geometry.depth) as row:
+
+            def store(start: Index, width: int) -> None:
+                with k.lanes(width) as lane:
+                    values = k.read(weights, position(row, start + lane))
+                with k.lanes(k.native_width()) as lane:
+                    copy.store(row * self.panel_width + start + lane, k.widened(values, k.width))
+
+            k.in_pieces(columns, k.native_width(), store)
+        return Right(copy, ZERO, columns), self.panel_width
+
+    def finish_panel(self, source: Source, image: Index, first_row: Index, panel: Index) -> None:
+        """Compute one panel of a band, apply the rest of the group, and store the result."""
+
+        def run(first: Index, columns: int) -> None:
+            def store(y: Index, x: Index, channel: Index, sums: Lanes) -> None:
+                position = self.geometry.result_position(image, first_row + y, x, first + channel)
+                self.k.finish(self.geometry.op.result, position, sums)
+
+            self.multiply(source, image, panel, first, columns, store)
+
+        self.for_panel(panel, run)
+
+
+def plan_direct(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, int, costs.Tile]:
+    """The cycles, the band height and the tile of the fastest direct schedule."""
+    cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
+    weight_bytes = 4 * geometry.depth * geometry.columns * geometry.groups
+    is_staged = direct_strides(geometry, lanes) is None
+
+    def estimate(band: int) -> tuple[float, int, costs.Tile]:
+        bands = geometry.images * divide_up(geometry.height, band)
+        shares_panels = bands % threads != 0 and bands < 16 * threads
+        tile = tile_for(machine, geometry, band, threads if shares_panels and geometry.groups == 1 else 1)
+        input_bytes = 4 * geometry.span(0, band) * geometry.in_size[1] * geometry.channels * geometry.groups
+        output_bytes = 4 * band * geometry.width * geometry.columns * geometry.groups
+        panel_bytes = 4 * geometry.depth * tile.vectors * lanes
+        cycles = tile.cycles * geometry.groups
+        if weight_bytes + input_bytes + output_bytes > 0.75 * cache:
+            fetching = weight_bytes / costs.MEMORY_BANDWIDTH
+            cycles = max(cycles, fetching) + 0.15 * fetching
+        if input_bytes + 2 * min(panel_bytes, cache / 8) > 0.75 * cache:
+            cycles += input_bytes * (weight_bytes / geometry.groups / panel_bytes) / costs.MEMORY_BANDWIDTH / 2
+        if is_staged:
+            cycles += input_bytes / costs.L2_BANDWIDTH * (threads if shares_panels else 1)
+        # Each panel writes a strip of every row, which is cheap only while the band's rows stay in the cache.
+        cycles += 0.1 * output_bytes / costs.MEMORY_BANDWIDTH * min(1, 4 * output_bytes / cache) + 50
+        if machine.is_microcontroller and is_staged:
+            cycles *= max(1, input_bytes / cache)
+        return cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), band, tile
+
+    return min(map(estimate, costs.band_sizes(geometry.height)), key=lambda choice: choice[0])
+
+
+class Direct(Generator):
+    name = "product"
+    anchors = (nn.MatMul, nn.Conv)
+
+    def accepts(self, op: Op, machine: Machine) -> bool:
+        if isinstance(op, nn.Conv) and (len(op.window) > 2 or op.weights.constant is None):
+            return False
+        return is_single_precision(op) and not op.attributes.get("zero_point")
+
+    def lane_axis(self, op: Op) -> int:
+        return 1 if isinstance(op, nn.Conv) else super().lane_axis(op)
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return operand == 0 and (isinstance(op, nn.Conv) or op.operands[0].shape[:-2] == op.result.shape[:-2])
+
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
+        geometry = geometry_of(anchors[0])
+        _, band, tile = plan_direct(draft.machine, geometry, draft.threads)
+        if (geometry.flat or isinstance(geometry.op, nn.Conv)) and draft.constant(geometry.op.operands[1]) is not None:
+            pack_weights(draft, geometry, tile.vectors)
+        return {"band": band, "tile": [tile.rows, tile.vectors]}
+
+    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+        geometry, band = geometry_of(anchors[0]), schedule["band"]
+        product = Product(k, geometry, band, schedule["tile"])
+        is_staged, bands = product.reserve_input(), divide_up(geometry.height, band)
+        with k.tasks(geometry.images * bands, product.panels, costly_start=is_staged) as (task, panels):
+            image, number = divmod(task, bands)
+            first_row = band_start(k, number, band, geometry.height)
+            source = product.load(image, first_row)
+            with panels() as panel:
+                product.finish_panel(source, image, first_row, panel)

@@ -1,0 +1,152 @@
+"""Depthwise convolutions and pools, which keep each channel (or each small group of them) to itself."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from ir.core.index import Index, Position
+from ir.core.kernel import Lanes
+from ir.core.operation import Op
+from ir.core.types import F32, I32
+from ir.dialects import nn
+from ir.kernels.cpu import costs
+from ir.kernels.cpu.generator import Draft
+from ir.kernels.cpu.geometry import Geometry
+from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.memory import Strided
+from ir.kernels.cpu.product import PixelSink, is_single_precision
+from ir.target.host import Machine
+
+_UNROLLED_TAPS = 9
+
+
+def is_channelwise(op: Op, machine: Machine) -> bool:
+    """Whether a vector of the result's channels needs only the same vector of the input's."""
+    if not isinstance(op, nn.Windowed) or len(op.window) > 2 or not is_single_precision(op):
+        return False
+    if not isinstance(op, nn.Conv):
+        return isinstance(op, nn.MaxPool | nn.AveragePool)
+    outputs, depth = op.weights.shape[:2]
+    fits_a_vector = depth == 1 or (depth < costs.lanes_of(machine) and costs.lanes_of(machine) % depth == 0)
+    return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
+
+
+def padding_of(op: Op) -> float:
+    return -math.inf if isinstance(op, nn.MaxPool) else 0.0
+
+
+def pack_window_weights(draft: Draft, geometry: Geometry) -> None:
+    """By vector of channels, tap, and channel within the group."""
+    if isinstance(geometry.op, nn.Conv):
+        weights = draft.constant(geometry.op.weights)
+        assert weights is not None
+        view = (weights.shape[0], geometry.channels, math.prod(geometry.window))
+        draft.pack(geometry.op, 1, weights, view, (costs.lanes_of(draft.machine), 1, 1), (0, 4, 5, 2, 3, 1))
+
+
+def window_cycles(machine: Machine, geometry: Geometry) -> float:
+    """For one row of the result."""
+    vectors = geometry.width * costs.divide_up(geometry.groups * geometry.columns, costs.lanes_of(machine))
+    return vectors * (geometry.depth * 0.6 + 2)
+
+
+def slide(
+    k: Kernel,
+    geometry: Geometry,
+    view: Strided,
+    first_row: Index,
+    rows: int,
+    first: Index,
+    channels: int,
+    sink: PixelSink,
+) -> None:
+    """Compute `rows` rows of the result from `first_row`, for the `channels` channels from `first`.
+
+    `view` is the padded input by row, column and channel, from the first window and the first channel.
+    """
+    most = k.machine.registers // 2 if k.machine.registers > 16 else max(1, k.machine.registers // 2 - 1)
+    pixels = costs.divide_up(geometry.width, costs.divide_up(geometry.width, most))
+
+    def tile(channel: Index, y: Index, x: Index, count: int) -> None:
+        corner = (y * geometry.strides[0], x * geometry.strides[1], channel)
+        values = _windows(k, geometry, view, corner, first + channel, count)
+        for offset, value in enumerate(values):
+            if isinstance(geometry.op, nn.AveragePool):
+                value = value * (1 / _divisor(k, geometry, first_row + y, x + offset))
+            sink(y, x + offset, channel, value)
+
+    def vector(y: Index, start: Index, width: int) -> None:
+        with k.lanes(width) as lane:
+            k.in_pieces(geometry.width, pixels, partial(tile, start + lane, y))
+
+    with k.loop(rows) as y:
+        k.in_pieces(channels, k.native_width(), partial(vector, y))
+
+
+def _windows(
+    k: Kernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int
+) -> Sequence[Lanes]:
+    """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps."""
+    op, (down, across), depth, lanes = geometry.op, geometry.window, geometry.channels, k.native_width()
+    start = k.constant(padding_of(op), F32)
+    if isinstance(op, nn.Conv) and op.bias:
+        start = k.cast(k.read(op.bias, (channel,)), F32)
+
+    def weight(tap: Index, member: int) -> Lanes:
+        vector, lane = divmod(channel, lanes)
+        address = ((vector * (down * across) + tap) * depth + member) * lanes + lane
+        return k.memory_of(op.operands[1]).load(address)
+
+    def taps(row: Index, columns: Sequence[Index], previous: Sequence[Lanes]) -> list[Lanes]:
+        totals, inputs = list(previous), dict[Index, Lanes]()
+        for member in range(depth):
+            weights = [weight(row * across + column, member) for column in columns] if isinstance(op, nn.Conv) else []
+            members: dict[Index, Lanes] = {}
+            for pixel, (number, column) in itertools.product(range(count), enumerate(columns)):
+                x = corner[1] + pixel * geometry.strides[1] + column * geometry.dilations[1]
+                if x not in inputs:
+                    inputs[x] = view.load((corner[0] + row * geometry.dilations[0], x, corner[2]))
+                if x not in members:
+                    picks = [lane - lane % depth + member for lane in range(k.width)]
+                    members[x] = k.shuffle(inputs[x], inputs[x], picks) if depth > 1 else inputs[x]
+                if weights:
+                    totals[pixel] = k.multiply_add(members[x], weights[number], totals[pixel])
+                elif totals[pixel] is start:
+                    totals[pixel] = members[x]
+                else:
+                    totals[pixel] = k.binary("max" if isinstance(op, nn.MaxPool) else "add", totals[pixel], members[x])
+        return totals
+
+    all_columns, totals = [Index(column) for column in range(across)], [start] * count
+    if down * across * depth <= _UNROLLED_TAPS:
+        for row in range(down):
+            totals = taps(Index(row), all_columns, totals)
+        return totals
+    if across * depth <= 3 * _UNROLLED_TAPS:
+        return k.fold([down], totals, lambda at, carried: taps(at[0], all_columns, carried))
+    return k.fold([down, across], totals, lambda at, carried: taps(at[0], at[1:], carried))
+
+
+def _divisor(k: Kernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
+    assert isinstance(geometry.op, nn.AveragePool)
+    if geometry.op.count_include_pad or not geometry.is_padded:
+        return k.constant(math.prod(geometry.window), F32)
+
+    def inside(axis: int, output: Index) -> Lanes:
+        key = ("taps inside", axis, output)
+        if k.recall(key) is None:
+            corner, one = output * geometry.strides[axis] - geometry.pads[axis], k.constant(1, I32)
+
+            def counts(tap: Position) -> Lanes:
+                place = corner + tap[0] * geometry.dilations[axis]
+                return k.inside((place,), [geometry.in_size[axis]], lambda: one, k.constant(0, I32))
+
+            with k.lanes(1):
+                k.remember(key, k.reduce("add", I32, [geometry.window[axis]], counts))
+        count: Lanes = k.recall(key)
+        return count
+
+    return k.cast(inside(0, y) * inside(1, x), F32)

@@ -1,0 +1,166 @@
+"""Replaces each group with an `nn.fused`, or with a view or a join where nothing needs computing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ir.core.builder import Builder
+from ir.core.elements import DenseAttr
+from ir.core.kernel import Movement
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.types import row_major_strides
+from ir.dialects import mem, nn
+from ir.kernels.cpu.body import linear_layout
+from ir.kernels.cpu.catalogue import LOOPS, plan_group
+from ir.kernels.cpu.generator import Draft
+from ir.passes.fuse.grouping import Group, form_groups
+from ir.rewrite.rules import erase_dead
+from ir.support.location import fuse_locations
+from ir.target.host import Host
+
+Layout = tuple[int, ...]
+"""A tensor's axes in the order in which they are stored, outermost first."""
+
+
+class Stored(NamedTuple):
+    value: Value
+    layout: Layout
+
+
+def _row_major(value: Value) -> Layout:
+    return tuple(range(len(value.shape)))
+
+
+def _permuted(build: Builder, value: Value, permutation: Sequence[int]) -> Value:
+    return value if tuple(permutation) == _row_major(value) else build(nn.Transpose, value, permutation=permutation)
+
+
+def _inverse(permutation: Layout) -> Layout:
+    return tuple(map(permutation.index, range(len(permutation))))
+
+
+def outline_groups(block: Block, host: Host, threads: int) -> None:
+    groups = form_groups(block, host, threads)
+    outliner = _Outliner(block, {op for group in groups for op in group.frames})
+    for group in groups:
+        outliner.replace(group)
+    erase_dead(block)
+    # Packing comes last, so that each original weight is freed as soon as its packed copy exists.
+    while outliner.drafts:
+        group, fused = outliner.drafts.pop()
+        if fused.parent is not None:
+            plan_group(group.generator, Draft(fused, host, threads))
+
+
+class _Outliner:
+    def __init__(self, block: Block, grouped: set[Op]) -> None:
+        self._order = {op: number for number, op in enumerate(block)}
+        self._grouped = grouped
+        self._stored: dict[Value, Stored] = {}
+        self.drafts: list[tuple[Group, nn.Fused]] = []
+
+    def replace(self, group: Group) -> None:
+        root, members = group.root, sorted(group.frames, key=self._order.__getitem__)
+        build = Builder.before(root)
+        build.location = fuse_locations(op.location for op in (*group.anchors, *reversed(members)))
+        layouts = [self._choose_layout(group, members, result) for result in root.results]
+        for result, layout, value in zip(
+            root.results, layouts, self._build(build, group, members, layouts), strict=True
+        ):
+            self._stored[result] = Stored(value, layout)
+            outsiders = [user for user in result.users if user not in self._grouped]
+            if outsiders and layout != _row_major(result):
+                # An op that does nothing lets a group convert the layout.
+                keep = Builder.after(root).op(nn.Reshape, result, shape=result.shape)
+                (value,) = self._build(build, Group(LOOPS, keep), [keep], [_row_major(result)])
+                keep.erase()
+            for user in outsiders:
+                user.replace_operand(result, value)
+
+    def _choose_layout(self, group: Group, members: Sequence[Op], result: Value) -> Layout:
+        """Vectors run along the innermost axis: the generator's choice, or else that of the largest input."""
+        if group.lane_axis is not None:
+            return (*(axis for axis in _row_major(result) if axis != group.lane_axis), group.lane_axis)
+        if group.generator is not LOOPS or any(user not in self._grouped for user in result.users):
+            return _row_major(result)
+        inherited: dict[Value, Layout] = {}
+        for op in members:
+            known = [
+                (operand.shaped.count, layout)
+                for operand in op.operands
+                if (layout := inherited.get(operand) or (operand in self._stored and self._stored[operand].layout))
+                and len(layout) == len(op.result.shape)
+            ]
+            if known and not isinstance(op, nn.Reshape):
+                layout = max(known)[1]
+                inherited[op.result] = (
+                    tuple(map(op.permutation.index, layout)) if isinstance(op, nn.Transpose) else layout
+                )
+        return inherited.get(result, _row_major(result))
+
+    def _build(self, build: Builder, group: Group, members: Sequence[Op], layouts: Sequence[Layout]) -> Sequence[Value]:
+        body, inputs = Block(), list[Value]()
+        inner, copies = Builder(body, location=build.location), dict[Value, Value]()
+        for op in members:
+            for operand in op.operands:
+                if operand in copies:
+                    continue
+                if isinstance(constant := operand.producer, nn.Constant) and _is_splat(constant):
+                    body.append(constant.clone(copies))
+                    continue
+                value, layout = self._stored.get(operand) or Stored(operand, _row_major(operand))
+                inputs.append(value)
+                copies[operand] = _permuted(inner, body.add_argument(value.type), _inverse(layout))
+            body.append(op.clone(copies))
+        results = [
+            _permuted(inner, copies[value], layout) for value, layout in zip(group.root.results, layouts, strict=True)
+        ]
+        if (
+            shortcut := _without_kernel(build, inputs, results[0], copies[group.root.results[0]], layouts[0])
+        ) is not None:
+            return [shortcut]
+        inner.op(nn.Yield, results)
+        types = [result.type for result in results]
+        fused = build.op(nn.Fused, inputs, result_types=types, regions=[Region([body])], kernel=group.generator.name)
+        self.drafts.append((group, fused))
+        return fused.results
+
+
+def _is_splat(constant: nn.Constant) -> bool:
+    return isinstance(constant.value, DenseAttr) and constant.value.is_splat and constant.y.shaped.count > 0
+
+
+def _contiguous_run(value: Value, layout: Layout) -> tuple[int, int] | None:
+    """The argument and the offset in elements at which `value` lies, if it is stored there in `layout`."""
+    found = linear_layout(value)
+    if found is None:
+        return None
+    argument, offset, strides = found
+    wanted = row_major_strides([value.shape[axis] for axis in layout])
+    fits = all(value.shape[axis] == 1 or strides[axis] == stride for axis, stride in zip(layout, wanted, strict=True))
+    return (argument.index, offset) if fits else None
+
+
+def _without_kernel(
+    build: Builder, inputs: Sequence[Value], stored: Value, result: Value, layout: Layout
+) -> Value | None:
+    """A view or a join that equals the body's `result`, whose form in memory is `stored`."""
+
+    def view(run: tuple[int, int], shape: Sequence[int]) -> Value:
+        source, offset = inputs[run[0]], run[1] * result.element.byte_size
+        if source.shape == tuple(shape):
+            return source
+        return build(mem.View, source, shape=shape, byte_offset=offset or None)
+
+    op = result.producer
+    if isinstance(op, Movement) and (run := _contiguous_run(result, layout)):
+        return view(run, stored.shape)
+    if isinstance(op, nn.Concat) and math.prod(stored.shape[: layout.index(op.axis)]) == 1:
+        parts = [part for part in op.parts if part.shaped.count]
+        runs = [run for part in parts if (run := _contiguous_run(part, layout))]
+        if len(runs) == len(parts):
+            views = [view(run, [part.shape[axis] for axis in layout]) for run, part in zip(runs, parts, strict=True)]
+            return build(mem.Join, views, shape=stored.shape)
+    return None

@@ -1,0 +1,82 @@
+"""Rewrites that come before grouping: after them, every tensor op of a block has a kernel generator."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial
+
+from ir.core.builder import Builder
+from ir.core.facts import Trait
+from ir.core.kernel import Movement, TensorOp
+from ir.core.operation import Block, Op, Value
+from ir.core.types import TensorType
+from ir.dialects import nn
+from ir.kernels.cpu.catalogue import tuned_generator
+from ir.rewrite.rules import Rule, apply_rules, erase_dead
+from ir.support.lazy import np
+from ir.support.location import fuse_locations
+from ir.target.host import Machine
+
+
+def prepare(block: Block, machine: Machine) -> None:
+    apply_rules(block, [Rule("legalize", Op, partial(_expand, machine))])
+    for attention in [op for op in block if isinstance(op, nn.Attention)]:
+        _merge_projections(attention)
+
+
+def _expand(machine: Machine, op: Op, build: Builder) -> Value | list[Value] | None:
+    if not isinstance(op, TensorOp) or Trait.CONSTANT in op.traits:
+        return None
+    for value in (*op.operands, *op.results):
+        if isinstance(value.type, TensorType) and not value.type.is_static:
+            raise op.error(f"cannot be compiled for {value.type}: every dimension must be known; give the shapes")
+    if not any(result.shaped.count for result in op.results):
+        return [nn.constant(build, np.zeros(result.shape), result.element) for result in op.results]
+    if tuned_generator(op, machine) or op.defines("compute") or op.defines("generate"):
+        return None
+    replacement = op.legalize(build)
+    if replacement is None:
+        raise op.error("cannot be compiled: it defines none of `element`, `compute`, `generate` and `legalize`")
+    return replacement if isinstance(replacement, Value) else list(replacement)
+
+
+def _projection(value: Value) -> tuple[Value, nn.MatMul, Value | None] | None:
+    """The result, the product and the bias of the linear layer that `value` is a view of."""
+    while isinstance(value.producer, Movement):
+        value = value.producer.operands[0]
+    product, bias = value.producer, None
+    if isinstance(product, nn.Add):
+        sums, bias = sorted(product.operands, key=lambda operand: operand.constant is not None)
+        if bias.constant is None or bias.shape != value.shape[-1:] or sums.type != value.type or not sums.has_one_use:
+            return None
+        product = sums.producer
+    if isinstance(product, nn.MatMul) and len(product.b.shape) == 2 and product.b.constant is not None:
+        return value, product, bias
+    return None
+
+
+def _merge_projections(attention: nn.Attention) -> None:
+    """Make one wide product of those that give the queries, keys and values from the same tensor."""
+    by_input: dict[Value, dict[Value, tuple[nn.MatMul, Value | None]]] = {}
+    for value, product, bias in filter(None, map(_projection, attention.operands[:3])):
+        if product.parent is attention.parent and not product.zero_point:
+            by_input.setdefault(product.a, {})[value] = (product, bias)
+    for source, layers in by_input.items():
+        if len(layers) < 2 or attention.parent is None:
+            continue
+        products = [product for product, _ in layers.values()]
+        first: Op = products[0]
+        while first.previous is not None and first.previous is not source.producer:
+            first = first.previous
+        build = Builder(attention.parent, first, fuse_locations(product.location for product in products))
+        weights = np.concatenate([np.asarray(product.b.constant) for product in products], axis=1)
+        merged = build(nn.MatMul, source, nn.constant(build, weights))
+        if any(bias for _, bias in layers.values()):
+            biases = [bias.constant if bias else np.zeros(value.shape[-1]) for value, (_, bias) in layers.items()]
+            merged = build(nn.Add, merged, nn.constant(build, np.concatenate(biases), merged.element))
+        starts = itertools.accumulate((value.shape[-1] for value in layers), initial=0)
+        for value, start in zip(layers, starts, strict=False):
+            leading = len(value.shape) - 1
+            part = build(nn.Slice, merged, starts=[0] * leading + [start], sizes=value.shape, steps=[1] * (leading + 1))
+            value.replace_with(part)
+        erase_dead(value.producer for value in layers if value.producer)

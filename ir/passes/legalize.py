@@ -1,0 +1,88 @@
+"""The `legalize` pass."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ir.core.builder import Builder
+from ir.core.metadata import thread_count
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.core.symbols import SymbolTable
+from ir.dialects import func, nn, rt
+from ir.passes.fuse import Fuse, host_blocks
+from ir.rewrite.passes import Pass, count
+from ir.rewrite.rules import Rule, apply_rules
+from ir.support.errors import did_you_mean
+from ir.target.host import host_of
+
+if TYPE_CHECKING:
+    from ir.kernels.cpu.kernel import Launch
+
+
+def _host_ops(module: ModuleOp) -> Iterator[Op]:
+    for function in func.host_functions(module):
+        for block in host_blocks(function):
+            yield from block
+
+
+@dataclass(frozen=True)
+class Legalize(Pass):
+    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and an `rt.launch`."""
+
+    name = "legalize"
+
+    def run(self, module: ModuleOp) -> None:
+        hooked = [op for op in _host_ops(module) if op.defines("legalize")]
+        apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])
+        if hooked:
+            Fuse().run(module)
+        groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
+        if groups:
+            _make_kernels(module, groups)
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        waiting = (op for op in _host_ops(module) if isinstance(op, nn.Fused) or op.defines("legalize"))
+        return next((f"a '{op.name}' has not been lowered" for op in waiting), None)
+
+
+def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
+    from ir.kernels.cpu.body import structure_of
+    from ir.kernels.cpu.catalogue import GENERATORS
+
+    machine, threads, symbols = host_of(module).machine, thread_count(module), SymbolTable(module)
+    made: dict[Hashable, Launch] = {}
+    for group in groups:
+        key = (frozenset(group.attributes.items()), structure_of(group.body.block))
+        if key not in made:
+            if group.kernel not in GENERATORS:
+                raise group.error(
+                    f"names no kernel generator: '{group.kernel}'{did_you_mean(group.kernel, GENERATORS)}"
+                )
+            launch = made[key] = GENERATORS[group.kernel].generate(group, machine, threads)
+            launch.function.location = group.location
+            symbols.add(launch.function, _stem(group))
+            count("kernels", 1)
+        launch = made.pop(key) if made[key].names_a_node else made[key]
+        call = Builder.before(group).op(
+            rt.Launch,
+            group.operands,
+            result_types=[result.type for result in group.results],
+            callee=launch.function.sym_name,
+            tasks=launch.tasks,
+            scratch=launch.scratch,
+            overwrites=launch.overwrites,
+            work=launch.work,
+        )
+        group.replace_with(call.results)
+
+
+def _stem(group: nn.Fused) -> str:
+    """A kernel is named after the first few ops that compute something."""
+    ops = [op for op in group.body.block if op.operands and op.results and not isinstance(op, nn.Unpack)]
+    names = [op.name.partition(".")[2] for op in [op for op in ops if not op.defines("source")] or ops]
+    return re.sub(r"\W", "_", "_".join(list(dict.fromkeys(names))[:4]) or "fill", flags=re.ASCII)
