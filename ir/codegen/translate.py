@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ir.codegen import rt
 from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.ops import buffers, control, floats, integers, transfers, vectors
+from ir.codegen.ops import buffers, control, dsp, floats, integers, transfers, vectors
 from ir.codegen.unit import Unit, Weight
 from ir.core.module import ModuleOp
 from ir.dialects import func
@@ -17,7 +18,7 @@ from ir.target.host import Machine, host_of
 EMITTERS = Emitters(
     {
         kind: emit
-        for part in (buffers, control, floats, integers, transfers, vectors)
+        for part in (buffers, control, dsp, floats, integers, transfers, vectors, rt)
         for kind, emit in part.EMITTERS.items()
     }
 )

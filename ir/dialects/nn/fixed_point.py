@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 
-from ir.core.kernel import KernelBuilder, Lanes, Number
-from ir.core.types import I32, I64
+from ir.core.kernel import KernelBuilder, Lanes
+from ir.core.types import I32
 from ir.support.lazy import Array, np
 
 MAX_SHIFT = 30
@@ -24,7 +24,7 @@ def split_scale(scale: float) -> tuple[int, int]:
     multiplier = math.floor(fraction * (1 << 31) + 0.5)
     if multiplier == 1 << 31:
         multiplier, shift = multiplier // 2, shift + 1
-    return (0, 0) if shift < MIN_SHIFT else (multiplier, shift)
+    return (0, MIN_SHIFT) if shift < MIN_SHIFT or not multiplier else (multiplier, shift)
 
 
 def multiply(a: Array, b: Array | int) -> Array:
@@ -52,22 +52,14 @@ def reciprocal(fraction: Array) -> Array:
     return estimate
 
 
-def multiply_lanes(k: KernelBuilder, a: Lanes, b: Number) -> Lanes:
-    wide = k.cast(b, I64) if isinstance(b, Lanes) else b
-    return k.cast((k.cast(a, I64) * wide + (1 << 30)) >> 31, I32)
-
-
-def shift_right_lanes(k: KernelBuilder, x: Lanes, places: Number) -> Lanes:
-    if not isinstance(places, Lanes) and places == 0:
-        return x
-    mask = k.binary("shl", 1, places) - 1 if isinstance(places, Lanes) else (1 << int(places)) - 1
-    half = mask >> 1 if isinstance(mask, Lanes) else int(mask) >> 1
-    return (x >> places) + k.cast((x & mask) + (x >> 31) > half, I32)
+def shift_right_lanes(k: KernelBuilder, x: Lanes, places: Lanes) -> Lanes:
+    mask = k.binary("shl", 1, places) - 1
+    return (x >> places) + k.cast((x & mask) + (x >> 31) > mask >> 1, I32)
 
 
 def reciprocal_lanes(k: KernelBuilder, fraction: Lanes) -> Lanes:
     half = (fraction >> 1) + (1 << 30)
-    estimate = multiply_lanes(k, half, NEWTON_START[1]) + NEWTON_START[0]
+    estimate = k.multiply_high(k.constant(NEWTON_START[1], I32), half) + NEWTON_START[0]
     for _ in range(NEWTON_STEPS):
-        estimate = estimate + (multiply_lanes(k, estimate, (1 << 29) - multiply_lanes(k, half, estimate)) << 2)
+        estimate = estimate + (k.multiply_high((1 << 29) - k.multiply_high(half, estimate), estimate) << 2)
     return estimate

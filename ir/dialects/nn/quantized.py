@@ -171,7 +171,7 @@ class Requantize(Saturating):
         if shift is None:
             whole = k.function("round", k.cast(centred, F32) * scale)
             return _saturate_lanes(k, whole, self.zero_point, self.to, *self.bounds)
-        product = fixed_point.multiply_lanes(k, centred << k.maximum(shift, 0), scale)
+        product = k.multiply_high(centred << k.maximum(shift, 0), scale)
         return self.finish_lanes(k, fixed_point.shift_right_lanes(k, product, k.maximum(-shift, 0)))
 
 
@@ -218,13 +218,19 @@ class QuantizedAdd(Saturating):
         return self.finish(scaled(a - b if self.subtract else a + b, for_sum))
 
     def element(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
-        def scaled(x: Lanes, factor: tuple[int, int]) -> Lanes:
-            return fixed_point.shift_right_lanes(k, fixed_point.multiply_lanes(k, x, factor[0]), factor[1])
+        def scaled(x: Lanes, multiplier: int, places: int) -> Lanes:
+            x = k.multiply_high(x, multiplier)
+            # The headroom leaves space to round by adding.
+            return (x + (x >> 31) + (1 << places - 1)) >> places if places else x
+
+        def on_common_scale(x: Lanes, zero_point: int, factor: tuple[int, int]) -> Lanes:
+            centred = k.cast(x, I32) - zero_point
+            is_half = factor == fixed_point.split_scale(0.5)
+            return centred << self.HEADROOM - 1 if is_half else scaled(centred << self.HEADROOM, *factor)
 
         for_a, for_b, for_sum = self.factors
-        a = scaled((k.cast(a, I32) - self.a_zero_point) << self.HEADROOM, for_a)
-        b = scaled((k.cast(b, I32) - self.b_zero_point) << self.HEADROOM, for_b)
-        return self.finish_lanes(k, scaled(a - b if self.subtract else a + b, for_sum))
+        a, b = on_common_scale(a, self.a_zero_point, for_a), on_common_scale(b, self.b_zero_point, for_b)
+        return self.finish_lanes(k, scaled(a - b if self.subtract else a + b, *for_sum))
 
 
 @dialect.op("quantized_average_pool")
@@ -296,7 +302,7 @@ class QuantizedSoftmax(TensorOp):
             places = k.minimum(length + (self.SUM_BITS - 10), 31)
 
             def store(at: Position) -> None:
-                share = ((fixed_point.multiply_lanes(k, reciprocal, term(at)) >> places) + 1) >> 1
+                share = ((k.multiply_high(term(at), reciprocal) >> places) + 1) >> 1
                 share = k.minimum(k.maximum(share, 0), 255) + bounds_of(self.y.element)[0]
                 y[(*outer, *at)] = k.cast(share, self.y.element)
 

@@ -152,7 +152,7 @@ class _Importer:
             if self.refusals:
                 # The cause may be an operator that was refused.
                 return self.skip(operator)
-            cause = failure.message if isinstance(failure, DiagnosticError) else str(failure)
+            cause = failure.diagnostic.message if isinstance(failure, DiagnosticError) else str(failure)
             raise Damaged(f"{operator.kind} node '{operator.name}': {cause}") from None
 
     def define(self, tensor: Tensor, value: Value) -> None:

@@ -7,6 +7,7 @@ from ir.kernels.cpu.attention import Attention
 from ir.kernels.cpu.chain import Chain
 from ir.kernels.cpu.generator import Draft, Generator
 from ir.kernels.cpu.geometry import geometry_of
+from ir.kernels.cpu.int8 import IntegerDepthwise, IntegerProduct
 from ir.kernels.cpu.loops import Loops, Sequential
 from ir.kernels.cpu.product import Direct, plan_direct
 from ir.kernels.cpu.rows import Rows
@@ -15,7 +16,7 @@ from ir.target.host import Machine
 
 LOOPS, SEQUENTIAL, CHAIN, DIRECT, WINOGRAD = Loops(), Sequential(), Chain(), Direct(), Winograd()
 
-_TUNED: tuple[Generator, ...] = (CHAIN, DIRECT, Attention(), Rows())
+_TUNED: tuple[Generator, ...] = (CHAIN, DIRECT, Attention(), Rows(), IntegerDepthwise(), IntegerProduct())
 """In order of preference."""
 
 GENERATORS = {generator.name: generator for generator in (*_TUNED, WINOGRAD, LOOPS, SEQUENTIAL)}

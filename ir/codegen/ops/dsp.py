@@ -1,0 +1,117 @@
+"""The `dsp` ops: the target's own instruction where it has one, and plain arithmetic elsewhere."""
+
+from __future__ import annotations
+
+from ir.codegen.emitter import Emitter, Emitters, lanes_of, splat, vector_of
+from ir.codegen.ops.vectors import shuffle
+from ir.dialects import dsp
+
+EMITTERS = Emitters()
+
+_PMADDWD = {4: ("sse2", "sse2.pmadd.wd"), 8: ("avx2", "avx2.pmadd.wd"), 16: ("avx512bw", "avx512.pmaddw.d.512")}
+
+
+def _split(e: Emitter, lanes: int, words: str, bits: int) -> tuple[str, str]:
+    """Words as a vector of the integers that they hold: its type and its operand."""
+    type = vector_of(max(lanes, 1) * 32 // bits, f"i{bits}")
+    return type, e.compute(f"bitcast {vector_of(lanes, 'i32')} {words} to {type}")
+
+
+def _part(e: Emitter, lanes: int, words: str, position: int, bits: int, unsigned: bool = False) -> str:
+    """One of the integers in each word, extended to 32 bits."""
+    type = vector_of(lanes, "i32")
+    top = e.compute(f"shl {type} {words}, {splat(lanes, 'i32', 32 - bits * (position + 1))}")
+    return e.compute(f"{'l' if unsigned else 'a'}shr {type} {top}, {splat(lanes, 'i32', 32 - bits)}")
+
+
+def _dot_instruction(e: Emitter, op: dsp.Dot, acc: str, lhs: str, rhs: str) -> str | None:
+    machine, lanes, type = e.unit.machine, lanes_of(op.output.type), e.type(op.output.type)
+    if op.bits == 16 and not op.unsigned:
+        if not lanes and machine.has("dsp"):
+            return e.call("llvm.arm.smlad", type, (type, lhs), (type, rhs), (type, acc))
+        if machine.is_x86 and lanes in _PMADDWD and (lanes == 4 or machine.has(_PMADDWD[lanes][0])):
+            sums = e.call(f"llvm.x86.{_PMADDWD[lanes][1]}", type, _split(e, lanes, lhs, 16), _split(e, lanes, rhs, 16))
+            return e.compute(f"add {type} {acc}, {sums}")
+    elif op.bits == 8 and op.unsigned:
+        has_vnni = machine.has("avx512vnni") or (machine.has("avxvnni") and lanes < 16)
+        if has_vnni and lanes in (4, 8, 16):
+            name = f"llvm.x86.avx512.vpdpbusd.{lanes * 32}"
+            return e.call(name, type, (type, acc), _split(e, lanes, lhs, 8), _split(e, lanes, rhs, 8))
+    elif op.bits == 8 and lanes == 4 and machine.has("dotprod"):
+        name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+        return e.call(name, type, (type, acc), _split(e, lanes, lhs, 8), _split(e, lanes, rhs, 8))
+    return None
+
+
+@EMITTERS.add(dsp.Dot)
+def _dot(e: Emitter, op: dsp.Dot) -> str:
+    acc, lhs, rhs = (e.values[operand] for operand in op.operands)
+    if (direct := _dot_instruction(e, op, acc, lhs, rhs)) is not None:
+        return direct
+    lanes, type = lanes_of(op.output.type), e.type(op.output.type)
+    for position in range(32 // op.bits):
+        left, right = _part(e, lanes, lhs, position, op.bits, op.unsigned), _part(e, lanes, rhs, position, op.bits)
+        acc = e.compute(f"add {type} {acc}, {e.compute(f'mul {type} {left}, {right}')}")
+    return acc
+
+
+@EMITTERS.add(dsp.Widen)
+def _widen(e: Emitter, op: dsp.Widen) -> str:
+    lanes, type, words = lanes_of(op.output.type), e.type(op.output.type), e.values[op.source]
+    if not lanes and e.unit.machine.has("dsp"):
+        if op.odd:
+            words = e.call("llvm.fshr.i32", type, (type, words), (type, words), (type, "8"))
+        return e.call("llvm.arm.sxtb16", type, (type, words))
+    low = e.compute(f"and {type} {_part(e, lanes, words, op.odd, 8)}, {splat(lanes, 'i32', 0xFFFF)}")
+    high = e.compute(f"shl {type} {_part(e, lanes, words, op.odd + 2, 8)}, {splat(lanes, 'i32', 16)}")
+    return e.compute(f"or {type} {low}, {high}")
+
+
+def _rounded_product(e: Emitter, lanes: int, lhs: str, rhs: str, addend: str, places: int) -> str:
+    type, wide = vector_of(lanes, "i32"), vector_of(lanes, "i64")
+    product = e.compute(f"mul {wide} " + ", ".join(e.compute(f"sext {type} {x} to {wide}") for x in (lhs, rhs)))
+    rounded = e.compute(
+        f"add {wide} {e.compute(f'add {wide} {product}, {addend}')}, {splat(lanes, 'i64', 1 << places - 1)}"
+    )
+    return e.compute(f"trunc {wide} {e.compute(f'lshr {wide} {rounded}, ' + splat(lanes, 'i64', places))} to {type}")
+
+
+def _multiply_high_thumb(e: Emitter, lhs: str, fraction: str) -> str:
+    """SMMLAR keeps the high word, so the fraction is doubled. One that turns negative is 2**32 short."""
+    doubled = e.compute(f"shl i32 {fraction}, 1")
+    missing = e.compute(f"and i32 {lhs}, {e.compute(f'ashr i32 {doubled}, 31')}")
+    addend = e.compute(f"shl i64 {e.compute(f'zext i32 {missing} to i64')}, 32")
+    return _rounded_product(e, 0, lhs, doubled, addend, 32)
+
+
+def _multiply_high_x86(e: Emitter, lanes: int, lhs: str, fraction: str) -> str:
+    """PMULDQ multiplies the even lanes, so the odd ones take a second."""
+    type, half = vector_of(lanes, "i32"), lanes // 2
+    wide = vector_of(half, "i64")
+
+    def factor(words: str, odd: bool) -> str:
+        moved = shuffle(e, type, words, [lane | 1 for lane in range(lanes)]) if odd else words
+        top = e.compute(f"shl {wide} {e.compute(f'bitcast {type} {moved} to {wide}')}, {splat(half, 'i64', 32)}")
+        return e.compute(f"ashr {wide} {top}, {splat(half, 'i64', 32)}")
+
+    def product(odd: bool) -> str:
+        exact = e.compute(f"mul {wide} {factor(lhs, odd)}, {factor(fraction, odd)}")
+        rounded = e.compute(f"add {wide} {exact}, {splat(half, 'i64', 1 << 30)}")
+        placed = e.compute(f"{'shl' if odd else 'lshr'} {wide} {rounded}, {splat(half, 'i64', 1 if odd else 31)}")
+        return e.compute(f"bitcast {wide} {placed} to {type}")
+
+    return shuffle(e, type, product(False), [lane + lane % 2 * lanes for lane in range(lanes)], product(True))
+
+
+@EMITTERS.add(dsp.MultiplyHigh)
+def _multiply_high(e: Emitter, op: dsp.MultiplyHigh) -> str:
+    machine, lanes, type = e.unit.machine, lanes_of(op.output.type), e.type(op.output.type)
+    lhs, fraction = (e.values[operand] for operand in op.operands)
+    if not lanes and machine.has("dsp"):
+        return _multiply_high_thumb(e, lhs, fraction)
+    if lanes == 4 and (machine.has("mve") or machine.has("neon")):
+        name = "llvm.arm.mve.vqrdmulh.v4i32" if machine.has("mve") else "llvm.aarch64.neon.sqrdmulh.v4i32"
+        return e.call(name, type, (type, lhs), (type, fraction))
+    if machine.is_x86 and lanes and lanes % 4 == 0:
+        return _multiply_high_x86(e, lanes, lhs, fraction)
+    return _rounded_product(e, lanes, lhs, fraction, splat(lanes, "i64", 0), 31)

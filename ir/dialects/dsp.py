@@ -1,0 +1,73 @@
+"""The integer instructions that quantised kernels are built on, each with one meaning on every target."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ir.core.constraints import Constraint
+from ir.core.dialect import Dialect
+from ir.core.fields import attribute, operand, result
+from ir.core.types import I32, VectorType
+from ir.dialects.arith.base import Elementwise, as_value
+from ir.support.lazy import Array, np
+
+dialect = Dialect("dsp", "Packed and fixed-point integer arithmetic, for quantised kernels.")
+
+WORDS = Constraint(
+    "i32 or a 1-D vector of i32",
+    lambda type: type == I32 or (isinstance(type, VectorType) and type.rank == 1 and type.element == I32),
+)
+
+
+def _parts(words: Any, dtype: str) -> Array:
+    """The narrow integers in each word, lowest first, along a new last axis."""
+    return np.array(words, np.int32)[..., None].view(dtype).astype(np.int64)
+
+
+@dialect.op("dot")
+class Dot(Elementwise):
+    """`acc`, plus the products of the integers that are packed into each word of `lhs` and `rhs`. The sum wraps.
+
+    A word holds two signed integers with `bits = 16`, or four with `bits = 8`. `unsigned` applies to those of `lhs`.
+    """
+
+    acc = operand(WORDS)
+    lhs = operand(WORDS)
+    rhs = operand(WORDS)
+    bits = attribute(int, default=16)
+    unsigned = attribute(bool, default=False)
+    output = result(WORDS)
+
+    def verify(self) -> None:
+        if self.bits not in (8, 16):
+            raise self.error(f"packs integers of 8 or 16 bits, not {self.bits}")
+
+    def evaluate(self, acc: Any, lhs: Any, rhs: Any) -> Any:
+        size = self.bits // 8
+        products = _parts(lhs, f"{'u' if self.unsigned else 'i'}{size}") * _parts(rhs, f"i{size}")
+        return as_value(products.sum(-1) + acc, self.output.type)
+
+
+@dialect.op("widen")
+class Widen(Elementwise):
+    """Bytes 0 and 2 of each word, or 1 and 3 with `odd`, sign-extended to fill its two halves."""
+
+    source = operand(WORDS)
+    odd = attribute(bool, default=False)
+    output = result(WORDS)
+
+    def evaluate(self, source: Any) -> Any:
+        chosen = _parts(source, "i1")[..., int(self.odd) :: 2]
+        return as_value(chosen[..., 0] & 0xFFFF | chosen[..., 1] << 16, self.output.type)
+
+
+@dialect.op("multiply_high")
+class MultiplyHigh(Elementwise):
+    """`lhs * fraction / 2**31`, with halves rounded up. The result is undefined if `fraction` is negative."""
+
+    lhs = operand(WORDS)
+    fraction = operand(WORDS)
+    output = result(WORDS)
+
+    def evaluate(self, lhs: Any, fraction: Any) -> Any:
+        return as_value((np.asarray(lhs, np.int64) * fraction + (1 << 30)) >> 31, self.output.type)
