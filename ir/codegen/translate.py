@@ -41,16 +41,18 @@ def translate(
     machine: Machine | None = None,
     exports: Mapping[str, str] | None = None,
     prefix: str = "graft",
+    renames: Mapping[str, str] | None = None,
 ) -> Translation:
     """The LLVM IR for `exports` and all that they use, for `machine` or else the module's own host.
 
     `exports` gives the C symbol of each function that can be called from outside; by default these are the public
-    functions, under their own names. `prefix` starts every other symbol.
+    functions, under their own names. `prefix` starts every other symbol that is defined. `renames` gives other
+    names to the C functions that the module calls.
     """
     functions = func.host_functions(module)
     if exports is None:
         exports = {function.sym_name: function.sym_name for function in functions if function.is_public}
-    unit = Unit(module, machine or host_of(module).machine, exports, prefix)
+    unit = Unit(module, machine or host_of(module).machine, exports, renames or {}, prefix)
     for function in functions:
         if function.sym_name in exports:
             unit.function(function)

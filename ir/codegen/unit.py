@@ -41,10 +41,13 @@ class Weight(NamedTuple):
 class Unit:
     """Only what is asked for gets emitted: a function or a global that nothing names is left out."""
 
-    def __init__(self, module: ModuleOp, machine: Machine, exports: Mapping[str, str], prefix: str) -> None:
+    def __init__(
+        self, module: ModuleOp, machine: Machine, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str
+    ) -> None:
         self.module = module
         self.machine = machine
         self.exports = exports
+        self.renames = renames
         self.prefix = prefix
         self.index_bits = machine.pointer_bytes * 8
         self.index = f"i{self.index_bits}"
@@ -103,6 +106,7 @@ class Unit:
 
     def declare(self, name: str, result: str, parameters: str) -> str:
         """The symbol of an external function or an intrinsic."""
+        name = self.renames.get(name, name)
         if name not in self.definitions:
             self.definitions[name] = f"declare {result} @{quote(name)}({parameters})"
             if not name.startswith("llvm."):

@@ -1,0 +1,159 @@
+"""`main.c` and `CMakeLists.txt`."""
+
+from __future__ import annotations
+
+import math
+import re
+import shlex
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+
+from ir.codegen.library.header import Layout, Member, element_type, holder_type
+from ir.codegen.library.names import c_string
+from ir.core.types import HOST
+from ir.support.interface import Tensor
+
+_LOAD = """
+static void load(const char *path, void *data, size_t bytes)
+{
+    FILE *file = fopen(path, "rb");
+    if (file == NULL || fread(data, 1, bytes, file) != bytes || fgetc(file) != EOF) {
+        fprintf(stderr, "%s must be a file of %lu bytes\\n", path, (unsigned long)bytes);
+        exit(EXIT_FAILURE);
+    }
+    fclose(file);
+}
+"""
+_SAVE = """
+static void save(const char *path, const void *data, size_t bytes)
+{
+    FILE *file = fopen(path, "wb");
+    if (file == NULL || fwrite(data, 1, bytes, file) != bytes || fclose(file) != 0) {
+        fprintf(stderr, "cannot write %s\\n", path);
+        exit(EXIT_FAILURE);
+    }
+}
+"""
+
+
+class _Program:
+    """The parts of `main.c` that depend on the model."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.buffers: list[str] = []
+        self.before: list[str] = []
+        self.after: list[str] = []
+        self.devices = {device.part.instance: device for device in layout.devices}
+
+    def hook(self, instance: str, hook: str, *arguments: str) -> list[str]:
+        """The call of a device's function, if it has it."""
+        member = self.devices.get(instance)
+        if member is None or hook not in member.part.hooks:
+            return []
+        handle = f"{'&' if hook == 'create' else ''}devices.{member.field}"
+        return [f'check("{hook}", {member.part.prefix}_{hook}({", ".join([*arguments, handle])}));']
+
+    def buffer(self, member: Member[Tensor], variable: str) -> None:
+        tensor = member.part
+        count = math.prod(abs(size) for size in tensor.shape)
+        size = f"{member.macro}_COUNT" if tensor.is_static and count else max(count, 1)
+        self.buffers.append(f"static {element_type(tensor)} {variable}[{size}] ALIGNED({member.macro}_ALIGNMENT);")
+
+    def stage(self, member: Member[Tensor], variable: str) -> str:
+        """Give a tensor memory on its device, where it has one, and name what the model gets."""
+        allocation = self.hook(member.part.device, "allocate", f"sizeof {variable}", f"&{variable}_there")
+        if allocation:
+            self.buffers.append(f"static void *{variable}_there;")
+            self.before += allocation
+        return f"{variable}_there" if allocation else variable
+
+    def add_input(self, member: Member[Tensor], position: int) -> str:
+        tensor, variable = member.part, f"input_{position}"
+        self.buffer(member, variable)
+        size = f"{member.macro}_BYTES" if tensor.is_static else f"sizeof {variable}"
+        self.before.append(f"if (argc > input_count) load(argv[{1 + position}], {variable}, {size});")
+        if not tensor.is_static:
+            shape = ", ".join(str(abs(size)) for size in tensor.shape)
+            self.buffers.append(f"static {holder_type(member)} {variable}_tensor = {{{variable}, {{{shape}}}}};")
+            return f"&{variable}_tensor"
+        if (there := self.stage(member, variable)) != variable:
+            self.before += [*self.hook(tensor.device, "copy_in", there, "0", variable, size)]
+            self.before.append(f"inputs.{member.field} = {there};")
+            self.after += self.hook(tensor.device, "free", there)
+        return variable
+
+    def add_output(self, member: Member[Tensor], position: int) -> str:
+        tensor, variable = member.part, f"output_{position}"
+        data, count, release = variable, f"{member.macro}_COUNT", []
+        if tensor.is_static:
+            self.buffer(member, variable)
+            if (there := self.stage(member, variable)) != variable:
+                self.before.append(f"outputs.{member.field} = {there};")
+                self.after += self.hook(tensor.device, "copy_out", variable, there, "0", f"{member.macro}_BYTES")
+                self.after += self.hook(tensor.device, "wait") + self.hook(tensor.device, "free", there)
+        else:
+            self.buffers.append(f"static {holder_type(member)} {variable};")
+            data, release = f"{variable}.data", [f"free({variable}.data);"]
+            count = " * ".join(f"{variable}.shape[{axis}]" for axis in range(len(tensor.shape)))
+        self.after += [
+            f'printf("%s:", {c_string(tensor.name)});',
+            f'for (int i = 0; i < {count} && i < shown_count; i++) printf(" %.9g", (double){data}[i]);',
+            f'puts({count} > shown_count ? " ..." : "");',
+            f"if (argc > 1 + input_count) save(argv[{1 + position} + input_count], {data}, {count} * sizeof *{data});",
+            *release,
+        ]
+        return variable if tensor.is_static else f"&{variable}"
+
+
+def main_program(layout: Layout) -> str:
+    program = _Program(layout)
+    for instance in program.devices:
+        program.before += program.hook(instance, "create", instance.partition(":")[2] or "0")
+    inputs = [program.add_input(member, position) for position, member in enumerate(layout.inputs)]
+    outputs = [program.add_output(member, position) for position, member in enumerate(layout.outputs)]
+    pools = []
+    for position, (pool, _, macro) in enumerate(layout.pools):
+        is_ours = pool.device == HOST and pool.bytes > 0
+        pools.append(f"pool_{position}" if is_ours else "NULL")
+        if is_ours:
+            program.buffers.append(f"static uint8_t pool_{position}[{macro}_BYTES] ALIGNED({macro}_ALIGNMENT);")
+    for instance in reversed(program.devices):
+        program.after += program.hook(instance, "destroy")
+    return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
+        name=layout.name,
+        input_count=len(inputs),
+        output_count=len(outputs),
+        buffers="\n".join(program.buffers),
+        helpers=(_LOAD if inputs else "") + (_SAVE if outputs else ""),
+        input_fields=", ".join(inputs) or "NULL",
+        output_fields=", ".join(outputs) or "NULL",
+        pool_fields=", ".join(pools) or "NULL",
+        device_fields=", ".join(["NULL"] * len(layout.devices)) or "NULL",
+        before="".join(f"    {line}\n" for line in program.before),
+        after="\n".join(f"    {line}" for line in program.after),
+    )
+
+
+def cmake_file(name: str, shared_libraries: Sequence[str], link_flags: Sequence[str]) -> str:
+    """`shared_libraries` are files beside the archive."""
+    quoted = [re.sub(r'[\\"$]', r"\\\g<0>", flag) for flag in link_flags]
+    libraries = ";".join([*(f"${{CMAKE_CURRENT_SOURCE_DIR}}/{file}" for file in shared_libraries), *quoted])
+    by_hand = [*shared_libraries, *(["-Wl,-rpath,$ORIGIN"] if shared_libraries else []), *link_flags]
+    return f"""\
+# After add_subdirectory(), link to {name}::{name}. Built on its own, this makes the example program.
+# Without CMake: cc main.c lib{name}.a {shlex.join(by_hand)}
+cmake_minimum_required(VERSION 3.13)
+project({name} LANGUAGES C)
+
+add_library({name}::{name} STATIC IMPORTED GLOBAL)
+set_target_properties({name}::{name} PROPERTIES
+    IMPORTED_LOCATION "${{CMAKE_CURRENT_SOURCE_DIR}}/lib{name}.a"
+    INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_SOURCE_DIR}}"
+    INTERFACE_LINK_LIBRARIES "{libraries}")
+
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    add_executable({name}_example main.c)
+    target_link_libraries({name}_example PRIVATE {name}::{name})
+endif()
+"""

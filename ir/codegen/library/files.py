@@ -1,0 +1,75 @@
+"""Puts a library's files together."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ir.codegen.artifacts import static_parts
+from ir.codegen.library.binary import archive, data_object
+from ir.codegen.library.example import cmake_file, main_program
+from ir.codegen.library.header import Layout, header
+from ir.codegen.library.names import check_library_name
+from ir.codegen.objects import object_code
+from ir.codegen.translate import translate
+from ir.codegen.unit import Weight
+from ir.core.module import ModuleOp
+from ir.dialects import rt
+from ir.support.errors import Error
+from ir.support.lazy import np
+from ir.target.host import Machine, host_of
+from ir.target.toolchain import Toolchain, run_tool
+
+INTERFACE_SYMBOL = "graft_interface"
+"""A shared library's description of itself, as a C string of JSON."""
+
+
+def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str, bytes]:
+    """The files of the C library `name`, for a module that has been through `unpacked-api`."""
+    check_library_name(name)
+    machine = host_of(module).machine
+    if shared and machine.is_microcontroller:
+        raise Error(f"a shared library needs an operating system, and '{machine.cpu}' has none")
+    interface = rt.interface_of(module)
+    entries = {role: getattr(interface, role) for role in ("init", "run", "deinit", "packed")}
+    symbols = {role: f"{name}_{role}" for role, function in entries.items() if function}
+    interface = replace(interface, **symbols)  # type: ignore[arg-type]
+
+    parts = static_parts(module, machine, name)
+    exports = {entries[role]: symbol for role, symbol in symbols.items()}
+    translation = translate(module, machine, exports, name, parts.renames)
+    code = object_code(translation.text, machine)
+    objects = {f"{name}.model.o": code, **parts.objects}
+    if translation.weights:
+        objects[f"{name}.weights.o"] = data_object(translation.weights, code)
+    uses_threads = any(symbol.startswith("pthread_") for symbol in translation.imports)
+    flags = list(dict.fromkeys([*parts.flags, *(["-pthread"] if uses_threads else []), "-lm"]))
+
+    layout = Layout(name, interface)
+    files = {
+        f"{name}.h": header(layout, machine.cpu).encode(),
+        f"lib{name}.a": archive(objects),
+        "main.c": main_program(layout).encode(),
+        "CMakeLists.txt": cmake_file(name, list(parts.shared), flags).encode(),
+        **parts.shared,
+    }
+    if shared:
+        description = Weight(np.frombuffer(interface.to_json().encode() + b"\0", np.uint8), 1)
+        objects[f"{name}.interface.o"] = data_object({INTERFACE_SYMBOL: description}, code, visible=True)
+        files[f"lib{name}.so"] = _link_shared(f"lib{name}.so", objects | parts.shared, flags, machine)
+    return files
+
+
+def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], machine: Machine) -> bytes:
+    tools = Toolchain(machine)
+    # The library's calls to its own devices' functions must not reach those of one that was loaded earlier.
+    options = f"-Wl,-Bsymbolic,-soname,{file},-rpath,$ORIGIN"
+    with tempfile.TemporaryDirectory(prefix="graft-") as temporary:
+        folder = Path(temporary)
+        for name, content in inputs.items():
+            (folder / name).write_bytes(content)
+        command = [*tools.compiler, *tools.flags, "-shared", options, *inputs, *flags, "-o", file]
+        run_tool(command, folder, f"linking {file}")
+        return (folder / file).read_bytes()

@@ -1,0 +1,183 @@
+"""`NAME.h`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem
+from ir.core.types import HOST
+from ir.support.interface import FIRST_SITE, Device, Interface, Pool, Tensor
+
+Part = TypeVar("Part", Tensor, Pool, Device)
+
+_C_TYPES = {
+    "bool": ("uint8_t", 1),
+    "float16": ("uint16_t", 2),
+    "bfloat16": ("uint16_t", 2),
+    "float32": ("float", 4),
+    "float64": ("double", 8),
+} | {f"{sign}int{bits}": (f"{sign}int{bits}_t", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+_HOOKS = {
+    "create": "int32_t index, void **handle",
+    "destroy": "void *handle",
+    "allocate": "size_t bytes, void **buffer, void *handle",
+    "free": "void *buffer, void *handle",
+    "copy_in": "void *to, size_t to_offset, const void *from, size_t bytes, void *handle",
+    "copy_out": "void *to, void *from, size_t from_offset, size_t bytes, void *handle",
+    "wait": "void *handle",
+}
+
+
+class Member(NamedTuple, Generic[Part]):
+    """A field of one of the four structs."""
+
+    part: Part
+    field: str
+    macro: str
+    """Starts the names of its macros."""
+
+
+class Layout:
+    """The C names for an interface."""
+
+    def __init__(self, name: str, interface: Interface) -> None:
+        self.name = name
+        self.interface = interface
+        self.inputs = self._members("INPUT", interface.inputs, [part.name for part in interface.inputs])
+        self.outputs = self._members("OUTPUT", interface.outputs, [part.name for part in interface.outputs])
+        self.pools = self._members("POOL", interface.pools, [part.name for part in interface.pools])
+        self.devices = self._members("DEVICE", interface.devices, [part.instance for part in interface.devices])
+
+    def _members(self, role: str, parts: Sequence[Part], names: Sequence[str]) -> list[Member[Part]]:
+        return [
+            Member(part, field, f"{self.name.upper()}_{role}_{macro_stem(field)}")
+            for part, field in zip(parts, identifiers(names), strict=True)
+        ]
+
+
+def element_type(tensor: Tensor) -> str:
+    return _C_TYPES[tensor.dtype][0]
+
+
+def holder_type(member: Member[Tensor]) -> str:
+    """The struct that carries a tensor whose shape is known only at run time."""
+    return f"{member.macro.lower()}_tensor"
+
+
+def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
+    tensor, _, macro = member
+    shape = ", ".join("?" if size < 0 else str(size) for size in tensor.shape)
+    notes = [f"{tensor.dtype}[{shape}]"]
+    if tensor.dtype in ("float16", "bfloat16"):
+        notes.append("as its bits")
+    if tensor.scale is not None:
+        notes.append(f"real value = {tensor.scale:.9g} * (stored - ({tensor.zero_point or 0}))")
+    if tensor.device != HOST:
+        notes.append(f"in the memory of {in_comment(tensor.device)}")
+    if tensor.written:
+        notes.append("which a run may overwrite")
+    yield f"/* {in_comment(tensor.name)}: {', '.join(notes)} */"
+    yield f"#define {macro}_RANK {len(tensor.shape)}"
+    if tensor.shape:
+        yield f"#define {macro}_SHAPE {{{', '.join(map(str, tensor.shape))}}}"
+    if tensor.is_static:
+        yield f"#define {macro}_COUNT {math.prod(tensor.shape)}"
+        yield f"#define {macro}_BYTES {math.prod(tensor.shape) * _C_TYPES[tensor.dtype][1]}"
+    yield f"#define {macro}_ALIGNMENT {max(tensor.alignment, _C_TYPES[tensor.dtype][1])}"
+    if tensor.scale is not None and math.isfinite(tensor.scale):
+        yield f"#define {macro}_SCALE {tensor.scale:.8e}f"
+        yield f"#define {macro}_ZERO_POINT ({tensor.zero_point or 0})"
+    if not tensor.is_static:
+        yield "/* The caller fills this in for an input. A run does for an output, whose data the caller must free(). */"
+        data = f"{'' if tensor.written else qualifier}{element_type(tensor)} *data;"
+        yield f"typedef struct {{ {data} int64_t shape[{len(tensor.shape)}]; }} {holder_type(member)};"
+    yield ""
+
+
+def _tensor_field(member: Member[Tensor], qualifier: str) -> str:
+    tensor = member.part
+    pointee = holder_type(member) if not tensor.is_static else element_type(tensor) if tensor.device == HOST else "void"
+    return f"{'' if tensor.written else qualifier}{pointee} *{member.field};"
+
+
+def _pool_facts(member: Member[Pool]) -> Iterator[str]:
+    pool = member.part
+    place = "" if pool.device == HOST else f", on {in_comment(pool.device)}: NULL lets init allocate it"
+    yield f"/* Pool {in_comment(pool.name)}{place} */"
+    yield f"#define {member.macro}_BYTES {pool.bytes}"
+    yield f"#define {member.macro}_ALIGNMENT {pool.alignment}"
+    yield ""
+
+
+def _struct(name: str, comment: str, fields: Sequence[str]) -> Iterator[str]:
+    yield f"/* {comment} */" if fields else "/* This model has none: pass NULL. */"
+    yield f"typedef struct {name} {{"
+    yield from (f"    {field}" for field in fields or ["void *unused;"])
+    yield f"}} {name};"
+    yield ""
+
+
+def _functions(layout: Layout) -> Iterator[str]:
+    name, interface = layout.name, layout.interface
+    context = f"const {name}_pools *pools, const {name}_devices *devices"
+    sharing = "Runs on different pools and handles may overlap." if interface.reentrant else "Runs must not overlap."
+    yield "/* Each gives 0 on success. Call init once, run any number of times, then deinit, all with the same pools and"
+    yield f" * devices. {sharing} */"
+    yield f"int32_t {interface.init}({context});"
+    yield f"int32_t {interface.run}(const {name}_inputs *inputs, const {name}_outputs *outputs,"
+    yield f"{' ' * len(f'int32_t {interface.run}(')}{context});"
+    yield f"int32_t {interface.deinit}({context});"
+    yield ""
+    if interface.packed:
+        yield "/* Like run, on DLPack tensors, which it checks: `count` DLTensor pointers, the inputs and then the outputs. */"
+        yield f"int32_t {interface.packed}(void *const *tensors, int32_t count, {context});"
+        yield ""
+    for prefix, hooks in {device.prefix: device.hooks for device in interface.devices}.items():
+        if declared := [f"int32_t {prefix}_{hook}({_HOOKS[hook]});" for hook in _HOOKS if hook in hooks]:
+            yield from ("/* The device's own functions. */", *declared, "")
+    yield "/* Where and why a call failed, or NULL if the status is 0 or a device's own. */"
+    yield f"static inline const char *{name}_error(int32_t status)"
+    yield "{"
+    yield "    switch (status) {"
+    for number, site in enumerate(interface.sites):
+        yield f"    case {FIRST_SITE - number}: return {c_string(str(site))};"
+    yield from ("    default: return NULL;", "    }", "}", "")
+
+
+def header(layout: Layout, cpu: str) -> str:
+    name = layout.name
+    lines = [
+        f"/* The model {name}, compiled by Graft for {cpu}. Tensors are dense and row-major. */",
+        f"#ifndef GRAFT_{name}_H\n#define GRAFT_{name}_H\n",
+        "#include <stddef.h>\n#include <stdint.h>\n",
+        '#ifdef __cplusplus\nextern "C" {\n#endif\n',
+        *(line for member in layout.inputs for line in _tensor_facts(member, "const ")),
+        *(line for member in layout.outputs for line in _tensor_facts(member, "")),
+        *(line for pool in layout.pools for line in _pool_facts(pool)),
+        *_struct(
+            f"{name}_inputs",
+            "Where the inputs are, each with its alignment.",
+            [_tensor_field(member, "const ") for member in layout.inputs],
+        ),
+        *_struct(
+            f"{name}_outputs",
+            "Where the outputs go. None may overlap an input, a pool or another output.",
+            [_tensor_field(member, "") for member in layout.outputs],
+        ),
+        *_struct(
+            f"{name}_pools",
+            "Memory that the caller owns. It need not be cleared.",
+            [f"void *{pool.field};" for pool in layout.pools],
+        ),
+        *_struct(
+            f"{name}_devices",
+            "A handle for each device, which is passed as it is to every call on that device.",
+            [f"void *{device.field};" for device in layout.devices],
+        ),
+        *_functions(layout),
+        "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
+    ]
+    return "\n".join(lines)
