@@ -34,7 +34,7 @@ from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFun
 from ir.target.backend import BACKENDS, Backend
 from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.parsing import Tag
-from ir.target.patterns import Match, op, optional, pattern
+from ir.target.patterns import Match, Pattern, op, optional, pattern
 from ir.target.region import Buffer, Region, Step, c_type
 from ir.target.toolchain import missing_compiler
 
@@ -64,6 +64,7 @@ __all__ = [
     "Movement",
     "Op",
     "Pass",
+    "Pattern",
     "PythonFunction",
     "Region",
     "Rewrite",

@@ -59,6 +59,8 @@ def generate(
     try:
         with blaming(kind, f"running its passes on @{function.sym_name}"):
             body = _prepared(function, engine.backend).block
+        for value in (*body.arguments, *(result for op in body for result in op.results)):
+            value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
             region = Region(body, symbol, engine.backend, engine.device, machine, first_status)
             artifact = engine.backend.codegen(region)

@@ -81,7 +81,7 @@ def _record(copy: dev.Copy) -> dict[str, object]:
 def _place_ports(module: ModuleOp, target: Target, written: dict[Value, str]) -> None:
     """Put the model's inputs and outputs where the target says that the caller has them."""
     signature = metadata.signature_of(module)
-    memories = [engine.instance for engine in engines_of(target) if engine.device and engine.device.own_memory]
+    memories = list(dict.fromkeys([*(engine.memory for engine in engines_of(target)), HOST]))
 
     def placed(noun: str, ports: Sequence[Port], rules: Mapping[str, str]) -> tuple[Port, ...]:
         names = [port.name for port in ports]
@@ -90,8 +90,8 @@ def _place_ports(module: ModuleOp, target: Target, written: dict[Value, str]) ->
             chosen = [selector] if selector in names else [name for name in names if fnmatchcase(name, selector)]
             if not chosen:
                 raise Error(f"the model has no {noun} '{selector}'{did_you_mean(selector, names)}")
-            if device not in (HOST, *memories):
-                raise Error(f"cannot put {noun} '{selector}' on '{device}': choose from {', '.join([*memories, HOST])}")
+            if device not in memories:
+                raise Error(f"cannot put {noun} '{selector}' on '{device}': choose from {', '.join(memories)}")
             devices |= dict.fromkeys(chosen, device)
         return tuple(replace(port, type=port.type.on(devices.get(port.name, port.type.device))) for port in ports)
 

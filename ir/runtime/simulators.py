@@ -15,6 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.types import TensorType
 from ir.dialects import dev, func
 from ir.passes.compile_regions import generate
+from ir.runtime.tracing import function_of_words, word_count
 from ir.support.errors import Error
 from ir.support.lazy import Array
 from ir.target.artifacts import PythonFunction
@@ -83,7 +84,10 @@ class Simulators:
         hooks = self._hooks(peers)
         owner = next(iter(peers.values())).entry.kind
         names = {symbol: symbol.removeprefix(f"{unit.name}_") for symbol in unit.symbols}
-        return {symbol: self._export(owner, f"running {hook}", *hooks[hook]) for symbol, hook in names.items()}
+        return {
+            symbol: self._export(owner, f"running {hook}", word_count(hook), hooks[hook])
+            for symbol, hook in names.items()
+        }
 
     def _export(self, owner: str, doing: str, count: int, function: Callable[..., object]) -> int:
         """The address of a C function that takes `count` words, and returns a status."""
@@ -100,10 +104,10 @@ class Simulators:
                 return _RAISED
             return 0
 
-        self._callbacks.append(ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_size_t] * count)(guarded))
-        return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        self._callbacks.append(callback := function_of_words(count)(guarded))
+        return ctypes.cast(callback, ctypes.c_void_p).value or 0
 
-    def _hooks(self, peers: dict[int, Engine]) -> dict[str, tuple[int, Callable[..., object]]]:
+    def _hooks(self, peers: dict[int, Engine]) -> dict[str, Callable[..., object]]:
         objects = self._objects
 
         def device(handle: int) -> Device:
@@ -130,14 +134,14 @@ class Simulators:
             return lambda handle: getattr(device(handle), name)()
 
         return {
-            "create": (2, create),
-            "destroy": (1, lambda handle: objects.release(handle).destroy()),
-            "allocate": (3, lambda size, slot, handle: objects.store(slot, device(handle).allocate(size))),
-            "free": (2, lambda memory, handle: device(handle).free(objects.release(memory))),
-            "copy_in": (5, copy_in),
-            "copy_out": (5, copy_out),
-            "copy": (6, copy),
-            **{name: (1, plain(name)) for name in ("wait", "activate", "deactivate", "open", "close")},
+            "create": create,
+            "destroy": lambda handle: objects.release(handle).destroy(),
+            "allocate": lambda size, slot, handle: objects.store(slot, device(handle).allocate(size)),
+            "free": lambda memory, handle: device(handle).free(objects.release(memory)),
+            "copy_in": copy_in,
+            "copy_out": copy_out,
+            "copy": copy,
+            **{name: plain(name) for name in ("wait", "activate", "deactivate", "open", "close")},
         }
 
     def _region(self, function: func.Func) -> int:

@@ -44,6 +44,9 @@ class Device:
     statuses: ClassVar[Mapping[int, str]] = {}
     """What the statuses of its hooks and regions mean, for error messages."""
 
+    dlpack_type: ClassVar[int | None] = None
+    """DLPack's code for its memory, such as 2 for CUDA, for callers whose tensors are already there."""
+
     def __init__(self, index: int = 0) -> None:
         self.index = index
 
@@ -80,6 +83,10 @@ class Device:
     def copy_seconds(self, size: int) -> float:
         """An estimate for copying `size` bytes to or from the host."""
         return 5e-6 + size / 10e9 if self.own_memory else 0.0
+
+    def describe(self, status: int) -> str | None:
+        """The meaning of a status that is not in `statuses`, where only the running driver knows it."""
+        return None
 
     def stream(self, handle: int) -> int | None:
         """What to pass as `stream` when asking a caller's tensor for its DLPack capsule."""

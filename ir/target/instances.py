@@ -38,6 +38,11 @@ class Engine:
     def instance(self) -> str:
         return str(self.device or HOST)
 
+    @property
+    def memory(self) -> str:
+        """The device that stands in the types of its values."""
+        return self.instance if self.device and self.device.own_memory else HOST
+
 
 def engines_of(target: Target) -> list[Engine]:
     """In order of priority. Back ends that name one device must mean one class."""

@@ -11,7 +11,7 @@ from typing import Literal
 from ir.core.elements import ElementsAttr, elements
 from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
-from ir.core.types import F32, F64, UI8, IntegerType, ShapedType, TensorType, Type
+from ir.core.types import F32, F64, HOST, UI8, IntegerType, ShapedType, TensorType, Type
 from ir.support.errors import Error
 from ir.support.lazy import Array, np
 from ir.target.backend import Backend
@@ -46,6 +46,11 @@ class Buffer:
     """If not, it is in memory that the host can't address, and passed as a base and an offset."""
     offset: int = 0
     """Bytes from the start of its parameter. Only scratch buffers have any."""
+
+    @property
+    def device(self) -> str:
+        """Whose memory it is in: "npu:0", or "cpu:0" for the host's."""
+        return self.type.device
 
     @property
     def name(self) -> str:
@@ -116,12 +121,13 @@ class Region:
         self.keeps_state = False
         """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
         self.alignment = max(backend.alignment, device.alignment if device else 1)
-        self._is_pointer = device is None or not device.own_memory or device.pointer_arithmetic
+        self._memory = str(device) if device and device.own_memory else HOST
+        self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
         self._taken: list[tuple[int, int, int, int]] = []
         self._declared: list[Buffer] | None = None
 
     def _make(self, role: Role, index: int, type: ShapedType, offset: int = 0) -> Buffer:
-        return Buffer(role, index, type, self._is_pointer, offset)
+        return Buffer(role, index, type.on(self._memory), self._is_pointer, offset)
 
     @property
     def outputs(self) -> tuple[Value, ...]:

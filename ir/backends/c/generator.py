@@ -24,11 +24,11 @@ def _runs(ops: Sequence[api.Op]) -> list[list[api.Op]]:
     runs: list[list[api.Op]] = []
     for op in ops:
         last = runs[-1][-1] if runs else None
-        if isinstance(op, api.Elementwise) and isinstance(last, api.Elementwise):
-            if op.result.shape == last.result.shape:
-                runs[-1].append(op)
-                continue
-        runs.append([op])
+        are_elementwise = isinstance(op, api.Elementwise) and isinstance(last, api.Elementwise)
+        if last and are_elementwise and op.result.shape == last.result.shape:
+            runs[-1].append(op)
+        else:
+            runs.append([op])
     return runs
 
 
@@ -119,17 +119,17 @@ class Generator:
                 if not inside.isdisjoint(result.users):
                     known[result] = k.named(known[result], _stem(self._op))
                 if result in stored:
-                    k.emit(
-                        f"{stored[result]}[{c_index(api.index.flatten(at, extents))}] = {bare(known[result].value)};"
-                    )
+                    self._store(stored[result], extents, at, known[result])
+
+    def _store(self, array: str, shape: Sequence[int], position: Position, element: api.Lanes) -> None:
+        self._k.emit(f"{array}[{c_index(api.index.flatten(position, shape))}] = {bare(element.value)};")
 
     def _by_definition(self, op: api.TensorOp) -> None:
         """Plain loops, for the types and ranks that the tuned products leave out."""
         output, shape = self._array(op.result), op.result.shape
         readers: list[Callable[..., api.Lanes]] = [partial(self._load, value, value.shape) for value in op.operands]
         with self._k.loops(shape) as at:
-            element = op.compute(self._k, at, *readers)
-            self._k.emit(f"{output}[{c_index(api.index.flatten(at, shape))}] = {bare(element.value)};")
+            self._store(output, shape, at, op.compute(self._k, at, *readers))
 
     def _panel(self, depth: int) -> str:
         self._uses_products = True
@@ -145,9 +145,8 @@ class Generator:
         with self._k.loops(batch) as at:
             corner = (*at, api.index.ZERO, api.index.ZERO)
             starts = [api.index.flatten(api.index.broadcast_position(corner, shape), shape) for shape in shapes]
-            pointers = [
-                f"{name} + {c_index(at)}" if at.terms else name for name, at in zip(arrays, starts, strict=True)
-            ]
+            offsets = (f" + {c_index(start)}" if start.terms else "" for start in starts)
+            pointers = map(str.__add__, arrays, offsets)
             self._k.emit(f"graft_c_matmul({rows}, {depth}, {columns}, {', '.join(pointers)}, {panel});")
 
     def _conv(self, op: api.nn.Conv) -> None:

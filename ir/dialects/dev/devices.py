@@ -43,6 +43,7 @@ class Device(Op):
     alignment = attribute(int, default=1)
     pointer_arithmetic = attribute(bool, default=False)
     """Whether the host may add to its pointers."""
+    dlpack_type = optional_attribute(int)
     artifact = optional_attribute(RECORD)
     """The code that defines the hooks."""
     statuses = optional_attribute(RECORD)
