@@ -1,12 +1,57 @@
 """Graft: compile ML models for an accelerator and the CPU."""
 
+import importlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ir.support.errors import Error
+from ir.support.errors import Error, RunError, UnsupportedError
 
-__all__ = ["Error"]
+if TYPE_CHECKING:
+    from ir import api as api
+    from ir import onnx_backend as onnx_backend
+    from ir.driver.compiling import compile
+    from ir.driver.interpreting import interpret
+    from ir.driver.model import Model
+    from ir.driver.module import Module, load, parse, run_passes
+
+__all__ = [
+    "Error",
+    "Model",
+    "Module",
+    "RunError",
+    "UnsupportedError",
+    "compile",
+    "interpret",
+    "load",
+    "parse",
+    "run_passes",
+]
 
 # In a checkout, `ir.grammar` and `ir.tools` sit beside this package instead of inside it.
 _checkout = Path(__file__).parent.parent
 if not (Path(__file__).parent / "grammar").is_dir():
     __path__.append(str(_checkout))
+
+_HOMES = {
+    "Model": "model",
+    "Module": "module",
+    "compile": "compiling",
+    "interpret": "interpreting",
+    "load": "module",
+    "parse": "module",
+    "run_passes": "module",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Everything loads when it is first used: the text tools need neither NumPy nor LLVM."""
+        if name in ("api", "onnx_backend"):
+            return importlib.import_module(f"ir.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ir' has no attribute '{name}'")
+        globals()[name] = getattr(importlib.import_module(f"ir.driver.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted([*__all__, "api", "onnx_backend"])

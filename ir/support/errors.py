@@ -14,7 +14,11 @@ class UnsupportedError(Error):
 
 
 class RunError(Error):
-    """A model failed while it ran."""
+    """A model failed while it ran. `status` is what its C entry returned, if it came to that."""
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 FIRST_SITE = -1_000_000_000
-"""The status of failure site 0. Site n has the status `FIRST_SITE - n`."""
+"""The status of the first failure site in host code. The others count down from it."""
 
 STATE_POOL = "state"
 """The pool that holds what lasts between runs. It comes last, and only where it is needed."""
 
-DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
-DLPACK_OTHER_DEVICE = 12
+INTERFACE_SYMBOL = "graft_interface"
+"""The C string in a shared library that holds its interface as JSON."""
+
+DLPACK_CPU, DLPACK_OTHER = 1, 12
+"""DLPack's codes for the host's memory, and for that of a device that it has no name for."""
 
 
-def dlpack_device(instance: str) -> tuple[int, int]:
-    """DLPack's type code and index for a device such as `cuda:0`."""
-    kind, _, index = instance.partition(":")
-    return DLPACK_DEVICES.get(kind, DLPACK_OTHER_DEVICE), int(index or 0)
+def size_offset(axis: int) -> int:
+    """Where the descriptor of a tensor of unknown shape has the size of `axis`."""
+    return 8 + 8 * axis
 
 
 @dataclass(frozen=True)
 class Tensor:
     """An input or an output.
 
-    Its field points at the elements. Where the shape has a -1, it points instead at a pointer to the elements,
-    padded to 8 bytes, and an `int64_t` for each axis; the elements of such an output come from `malloc`.
+    Its field points at the elements. Where the shape has a -1, it points instead at a descriptor: a pointer to
+    the elements, padded to 8 bytes, and an `int64_t` for each axis. The caller frees the elements of such an output.
     """
 
     name: str
@@ -46,6 +49,21 @@ class Tensor:
     def is_static(self) -> bool:
         return -1 not in self.shape
 
+    @property
+    def byte_size(self) -> int:
+        """Of a known shape."""
+        return math.prod(self.shape) * self.dlpack_dtype[1] // 8
+
+    @property
+    def shape_text(self) -> str:
+        return str(self.shape).replace("-1", "?")
+
+    @property
+    def dlpack_dtype(self) -> tuple[int, int]:
+        """DLPack's code, and the number of bits."""
+        kind = self.dtype.rstrip("0123456789")
+        return {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}[kind], int(self.dtype[len(kind) :] or 8)
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -62,12 +80,19 @@ class Device:
     instance: str
     prefix: str
     hooks: tuple[str, ...] = ()
+    pointer_arithmetic: bool = False
+    dlpack_type: int = DLPACK_OTHER
+
+    @property
+    def index(self) -> int:
+        return int(self.instance.partition(":")[2] or 0)
 
 
 @dataclass(frozen=True)
 class Site:
     """A place where a run can fail."""
 
+    status: int
     place: str
     message: str
 
@@ -91,13 +116,22 @@ class Interface:
 
     def site_of(self, status: int) -> Site | None:
         """None where the status is a device's own."""
-        return self.sites[FIRST_SITE - status] if 0 <= FIRST_SITE - status < len(self.sites) else None
+        return next((site for site in self.sites if site.status == status), None)
+
+    def dlpack_device(self, tensor: Tensor) -> tuple[int, int]:
+        """DLPack's type code and index for the device that holds `tensor`."""
+        found = ((device.dlpack_type, device.index) for device in self.devices if device.instance == tensor.device)
+        return next(found, (DLPACK_CPU, 0))
 
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
 
     def to_json(self) -> str:
         return json.dumps(self.to_record())
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Interface:
+        return Interface.from_record(json.loads(text))
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Interface:

@@ -18,7 +18,7 @@ from ir.core.operation import Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType, ShapedType
 from ir.dialects import memref
-from ir.dialects.mem.base import Producer
+from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE, DENSE_ON_HOST, STATIC, dialect
 from ir.dialects.rt.calls import callee_of
 from ir.dialects.rt.simulator import bytes_of, device_named, issue_copy, issue_region, typed

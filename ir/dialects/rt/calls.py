@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from ir.core.attributes import from_attribute
+from ir.core.attributes import DictAttr, from_attribute
 from ir.core.codecs import SYMBOL, choice
 from ir.core.facts import Access, Machine
 from ir.core.fields import attribute, operand, operands, optional_attribute, results
@@ -16,8 +16,10 @@ from ir.core.types import I32, INDEX, FunctionType
 from ir.dialects import func
 from ir.dialects.rt.base import ADDRESS, dialect
 from ir.dialects.rt.failures import blaming
-from ir.dialects.rt.simulator import SIMULATES, simulate
+from ir.dialects.rt.simulator import SIMULATES, simulate_hook, simulate_region
 from ir.support.diagnostics import DiagnosticError
+
+MAX_THREADS = 2**16 - 1
 
 THREAD_RECORD_BYTES = 128
 """Two cache lines, which some CPUs fetch together."""
@@ -51,9 +53,6 @@ class StatusCall(Op):
 
     def invoke(self, machine: Machine, arguments: Sequence[Any]) -> Sequence[Any]:
         function = machine.symbol(self, self.callee)
-        if (simulated := function.attributes.get(SIMULATES)) is not None:
-            simulate(machine, self, from_attribute(simulated), arguments)
-            return ()
         if self.work is None:
             status, *values = machine.call(function, arguments)
         else:
@@ -73,13 +72,24 @@ class Call(StatusCall):
 
     arguments = operands(access=Access.ANY)
     outputs = results()
+    region = optional_attribute(SYMBOL)
+    """The offloaded region whose code `callee` is, for the interpreter. Equal regions share their code."""
 
     def verify(self) -> None:
+        if self.region is not None:
+            callee_of(self, self.region)
         outputs = (I32, *(value.type for value in self.results))
         self.require_type(FunctionType(tuple(value.type for value in self.operands), outputs))
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        return self.invoke(machine, operands)
+        simulated = machine.symbol(self, self.callee).attributes.get(SIMULATES)
+        if not isinstance(simulated, DictAttr):
+            return self.invoke(machine, operands)
+        if self.region is None:
+            simulate_hook(self, from_attribute(simulated).get("hook"), operands)
+        else:
+            simulate_region(machine, self, machine.symbol(self, self.region), from_attribute(simulated), operands)
+        return ()
 
 
 @dialect.op("parallel")
@@ -96,7 +106,7 @@ class Parallel(StatusCall):
     scratch = attribute(int, default=0)
 
     def verify(self) -> None:
-        if not 1 <= self.threads <= self.tasks:
+        if not 1 <= self.threads <= min(self.tasks, MAX_THREADS):
             raise self.error(f"cannot share {self.tasks} tasks among {self.threads} threads")
         self.require_type(FunctionType((*(value.type for value in self.arguments), INDEX, INDEX), (I32,)))
 

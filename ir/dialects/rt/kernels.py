@@ -10,7 +10,7 @@ from ir.core.facts import Machine
 from ir.core.fields import attribute
 from ir.core.types import I8, INDEX
 from ir.dialects import func, memref
-from ir.dialects.mem.base import Producer
+from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
 from ir.dialects.rt.calls import callee_of
 from ir.dialects.rt.failures import blaming

@@ -7,7 +7,7 @@ plan that reuses a buffer too early gives a wrong value here, whatever the real 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ir.core.attributes import from_attribute
@@ -114,22 +114,31 @@ def issue_region(
     device.issue(work)
 
 
-def simulate(machine: Machine, call: Op, what: dict[str, Any], arguments: Sequence[Any]) -> None:
-    """Do what a C function of the device interface would. `what` is its `rt.simulates` attribute."""
+def _device_of(arguments: Sequence[Any]) -> SimulatedDevice:
     handle = arguments[-1] if arguments else None
-    device = handle if isinstance(handle, SimulatedDevice) else SimulatedDevice(HOST, ())
-    if "region" in what:
-        region = machine.symbol(call, what["region"].name)
-        type = from_attribute(region.attributes["function_type"])
-        pending = iter(arguments)
-        buffers = [_region_buffer(call, pending, buffer, device, what) for buffer in (*type.inputs, *type.results)]
-        issue_region(machine, device, region, buffers[: len(type.inputs)], buffers[len(type.inputs) :])
-        return
+    return handle if isinstance(handle, SimulatedDevice) else SimulatedDevice(HOST, ())
+
+
+def simulate_region(machine: Machine, call: Op, region: Op, form: dict[str, Any], arguments: Sequence[Any]) -> None:
+    """Do what the C function of `region` would. `form` is that function's `rt.simulates` attribute."""
+    device, pending = _device_of(arguments), iter(arguments)
+    memory = device.instance if form.get("own_memory") else HOST
+    type = from_attribute(region.attributes["function_type"])
+    buffers = [
+        dereference(call, next(pending, None), buffer, memory, next(pending, 0) if form.get("offsets") else 0)
+        for buffer in (*type.inputs, *type.results)
+    ]
+    issue_region(machine, device, region, buffers[: len(type.inputs)], buffers[len(type.inputs) :])
+
+
+def simulate_hook(call: Op, hook: str | None, arguments: Sequence[Any]) -> None:
+    """Do what a hook of the device interface would."""
+    device = _device_of(arguments)
 
     def span(pointer: Any, offset: int, size: int, where: str = device.instance) -> Array:
         return dereference(call, pointer, ShapedType((size,), I8), where, offset)
 
-    match what.get("hook"), arguments[:-1]:
+    match hook, arguments[:-1]:
         case "allocate", (size, slot):
             slot.pointers[slot.offset] = Pointer.allocate(size, device.instance)
         case "copy_in", (to, to_offset, source, size):
@@ -140,10 +149,3 @@ def simulate(machine: Machine, call: Op, what: dict[str, Any], arguments: Sequen
             issue_copy(device, span(source, source_offset, size), span(to, to_offset, size))
         case "wait", ():
             device.wait()
-
-
-def _region_buffer(
-    call: Op, arguments: Iterator[Any], type: ShapedType, device: SimulatedDevice, what: dict[str, Any]
-) -> Array:
-    pointer, offset = next(arguments), next(arguments) if what.get("offsets") else 0
-    return dereference(call, pointer, type, device.instance if what.get("own_memory") else HOST, offset)

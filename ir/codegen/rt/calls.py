@@ -1,0 +1,95 @@
+"""Calls that return a status, and the way of a failure through the cleanups to the function's caller."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ir.codegen.emitter import Emitter, Emitters
+from ir.core.operation import Op
+from ir.core.types import I32
+from ir.dialects import func, rt
+from ir.dialects.rt.calls import StatusCall, callee_of
+from ir.support.errors import UnsupportedError
+from ir.support.interface import FIRST_SITE
+
+EMITTERS = Emitters()
+
+_LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
+
+
+class _Handler(NamedTuple):
+    """What a failure does inside an `rt.protect`."""
+
+    slot: str
+    """Holds the first failure's status, or 0."""
+    label: str | None
+    """Where to go on from; None inside a cleanup, which skips nothing."""
+
+
+def _fail_unless(e: Emitter, op: Op, succeeded: str, status: str, shift: int = 0) -> None:
+    handlers: list[_Handler] = e.state.setdefault(_Handler, [])
+    onward, failed = e.label("ok"), e.label("failed")
+    e.emit(f"br i1 {succeeded}, label %{onward}, label %{failed}, {_LIKELY}")
+    e.start(failed)
+    if shift:
+        is_site = e.compute(f"icmp sle i32 {status}, {FIRST_SITE}")
+        status = e.compute(f"select i1 {is_site}, i32 {e.compute(f'sub i32 {status}, {shift}')}, i32 {status}")
+    if handlers:
+        slot, label = handlers[-1]
+        earlier = e.compute(f"load i32, ptr {slot}")
+        first = e.compute(f"select i1 {e.compute(f'icmp eq i32 {earlier}, 0')}, i32 {status}, i32 {earlier}")
+        e.emit(f"store i32 {first}, ptr {slot}")
+        e.jump(label or onward)
+    else:
+        _return_status(e, op, status)
+    e.start(onward)
+
+
+def _return_status(e: Emitter, op: Op, status: str) -> None:
+    results = next(parent for parent in op.ancestors() if isinstance(parent, func.Func)).function_type.results
+    if results[:1] != (I32,):
+        raise UnsupportedError("its function must return a status, as it does after 'unpacked-api'")
+    type = e.unit.result_type(results)
+    e.emit(f"ret {type} {e.compute(f'insertvalue {type} poison, i32 {status}, 0') if results[1:] else status}")
+
+
+def propagate(e: Emitter, op: Op, status: str) -> None:
+    """Go on only if `status` is 0."""
+    _fail_unless(e, op, e.compute(f"icmp eq i32 {status}, 0"), status, op.shift if isinstance(op, StatusCall) else 0)
+
+
+@EMITTERS.add(rt.Check)
+def _check(e: Emitter, op: rt.Check) -> None:
+    if not op.status:
+        raise UnsupportedError("it needs a status, which 'unpacked-api' gives it")
+    _fail_unless(e, op, e.values[op.condition], str(op.status))
+
+
+@EMITTERS.add(rt.Call)
+def _call(e: Emitter, op: rt.Call) -> None:
+    callee = callee_of(op, op.callee)
+    type = e.unit.result_type(callee.function_type.results)
+    returned = e.compute(f"call {type} {e.unit.function(callee)}({', '.join(map(e.typed, op.operands))})")
+    for value in op.results:
+        e.values[value] = e.compute(f"extractvalue {type} {returned}, {value.index + 1}")
+    propagate(e, op, e.compute(f"extractvalue {type} {returned}, 0") if op.results else returned)
+
+
+@EMITTERS.add(rt.Protect)
+def _protect(e: Emitter, op: rt.Protect) -> None:
+    handlers: list[_Handler] = e.state.setdefault(_Handler, [])
+    # One slot serves every op at this depth, to spare a microcontroller's stack.
+    depth = (_Handler, len(handlers))
+    slot = e.state[depth] = e.state.get(depth) or e.alloca("i32", 4)
+    cleanup, done = e.label("cleanup"), e.label("done")
+    e.emit(f"store i32 0, ptr {slot}")
+    handlers.append(_Handler(slot, cleanup))
+    e.emit_block(op.body.block)
+    e.jump(done if op.on_failure else cleanup)
+    e.start(cleanup)
+    handlers[-1] = _Handler(slot, None)
+    e.emit_block(op.cleanup.block)
+    handlers.pop()
+    propagate(e, op, e.compute(f"load i32, ptr {slot}"))
+    e.jump(done)
+    e.start(done)

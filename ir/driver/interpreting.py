@@ -1,0 +1,141 @@
+"""`ir.interpret`: calls a module's entry in the interpreter, in whatever form its stage has given it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ir.core.dtypes import to_dtype
+from ir.core.metadata import Port, Signature
+from ir.core.module import ModuleOp
+from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
+from ir.dialects import memref, rt
+from ir.dialects.rt.base import INTERFACE
+from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
+from ir.driver.files import ModelFile
+from ir.driver.lowering import module_of, signature_for
+from ir.driver.module import Source, as_module, load_plugins, op_of
+from ir.driver.shapes import entry_of, open_inputs
+from ir.interp import Interpreter
+from ir.runtime.dlpack import numpy_dtype
+from ir.runtime.inputs import host_array, in_order, shape_of
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import RunError
+from ir.support.files import PathLike
+from ir.support.interface import Interface, Tensor, size_offset
+from ir.support.lazy import Array
+from ir.target.host import host_of
+
+
+def interpret(
+    module: Source, inputs: Mapping[str, Any], *, entry: str | None = None, plugins: Iterable[PathLike] = ()
+) -> dict[str, Array]:
+    """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`."""
+    load_plugins(plugins)
+    given = as_module(module)
+    if given is None:
+        file = ModelFile(module)  # type: ignore[arg-type]
+        op = file.read(_shapes(file.open_inputs(), inputs))[0]
+    else:
+        op = op_of(given)
+    if names := open_inputs(op, signature_for(op, entry).function):
+        op = module_of(op, _shapes(names, inputs), entry)
+    return run_entry(Interpreter(op), inputs, entry)
+
+
+def _shapes(names: Sequence[str] | None, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    values = in_order(names, inputs) if names else ()
+    return {name: shape_of(name, value) for name, value in zip(names or (), values, strict=True)}
+
+
+def as_tensor(port: Port) -> Tensor:
+    """As the interpreter takes it: on the host."""
+    return Tensor(port.name, port.type.shape, to_dtype(port.type.element).name)
+
+
+def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
+    module = machine.module
+    signature = signature_for(module, entry)
+    values = in_order([port.name for port in signature.inputs], inputs)
+    given = [host_array(as_tensor(port), value) for port, value in zip(signature.inputs, values, strict=True)]
+    arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
+    try:
+        if INTERFACE in module.attributes:
+            outputs = _call_entry_points(machine, rt.interface_of(module), arrays)
+        else:
+            outputs = _call_function(machine, module, signature, arrays)
+    except DiagnosticError as failure:
+        if isinstance(failure.diagnostic.op, rt.Check) or failure.diagnostic.location.names:
+            raise RunError(str(failure)) from None
+        raise
+    # A program of memrefs may write to its arguments.
+    for original, array in zip(given, arrays, strict=True):
+        if original.flags.writeable and array.tobytes() != original.astype(array.dtype, copy=False).tobytes():
+            original[...] = array
+    return {
+        port.name: np.array(output, order="C").view(to_dtype(port.type.element))
+        for port, output in zip(signature.outputs, outputs, strict=True)
+    }
+
+
+def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:
+    function = entry_of(module, signature)
+    parameters, results = function.function_type.inputs, function.function_type.results
+    passed = parameters[len(arrays) :]
+    if len(parameters) < len(arrays) or len(passed) + len(results) != len(signature.outputs):
+        raise function.error("does not take and give what the module's 'graft.inputs' and 'graft.outputs' list")
+    destinations = [memref.poisoned(type.shape, type.element) for type in passed if isinstance(type, MemRefType)]
+    arguments = [_argument(array, type) for array, type in zip(arrays, parameters, strict=False)]
+    returned, written = list(machine.call(function, [*arguments, *destinations])), destinations
+    return [(written if written and port.type.is_static else returned or written).pop(0) for port in signature.outputs]
+
+
+def _argument(array: Array, type: Type) -> Any:
+    if isinstance(type, ShapedType):
+        return array.view(to_dtype(type.element))
+    return int(array) if isinstance(type, IndexType) else array[()]
+
+
+def _call_entry_points(machine: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
+    width = host_of(machine.module).machine.pointer_bytes
+
+    def struct(fields: Sequence[Any]) -> Pointer:
+        record = Pointer.allocate(width * len(fields))
+        record.pointers.update({width * position: field for position, field in enumerate(fields)})
+        return record
+
+    def call(name: str, *structs: Pointer) -> None:
+        (status,) = machine.call(machine.symbol(machine.module, name), structs)
+        if status:
+            raise RunError(f"@{name} returned status {status}", status=int(status))
+
+    pools = struct([Pointer.allocate(pool.bytes) if pool.device == HOST else None for pool in interface.pools])
+    devices = struct([SimulatedDevice(device.instance, device.hooks) for device in interface.devices])
+    inputs = [_field(port, array) for port, array in zip(interface.inputs, arrays, strict=True)]
+    outputs = [_field(port, None) for port in interface.outputs]
+    call(interface.init, pools, devices)
+    call(interface.run, struct(inputs), struct(outputs), pools, devices)
+    call(interface.deinit, pools, devices)
+    return [_read(port, field) for port, field in zip(interface.outputs, outputs, strict=True)]
+
+
+def _field(port: Tensor, array: Array | None) -> Pointer:
+    if port.is_static and array is not None:
+        return Pointer.to(array, port.device)
+    if port.is_static:
+        return Pointer.allocate(port.byte_size, port.device)
+    descriptor = Pointer.allocate(size_offset(len(port.shape)))
+    if array is not None:
+        descriptor.pointers[0] = Pointer.to(array)
+        descriptor.memory[size_offset(0) :] = bytes_of(np.array(array.shape, np.int64))
+    return descriptor
+
+
+def _read(port: Tensor, field: Pointer) -> Array:
+    if port.is_static:
+        return field.memory.view(numpy_dtype(port.dtype)).reshape(port.shape)
+    shape = field.memory[size_offset(0) :].view(np.int64).tolist()
+    elements: Array = field.pointers[0].memory.view(numpy_dtype(port.dtype)).reshape(shape)
+    return elements

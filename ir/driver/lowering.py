@@ -1,0 +1,122 @@
+"""The default pipeline, from wherever a module stands."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.dialects import func
+from ir.driver.files import ModelFile, Shapes, checked_shapes
+from ir.driver.module import Source, as_module, copy_of
+from ir.driver.options import Options
+from ir.driver.shapes import fix_shapes, open_inputs
+from ir.passes.plan_memory import PlanMemory
+from ir.passes.symbol_dce import SymbolDCE
+from ir.rewrite import manager
+from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES, Pass
+from ir.rewrite.staging import has_passed, stages_done
+from ir.support.diagnostics import warn
+from ir.support.errors import Error
+from ir.support.files import PathLike, write_atomically
+from ir.support.progress import doing
+from ir.target.host import host_of
+from ir.target.parsing import parse_target
+from ir.target.target import set_target
+
+
+def module_of(source: Source, shapes: Shapes | None = None, entry: str | None = None) -> ModuleOp:
+    """A module of the caller's own, with `shapes` fixed."""
+    shapes = checked_shapes(shapes)
+    if given := as_module(source):
+        module = copy_of(given)
+    else:
+        file = ModelFile(source)  # type: ignore[arg-type]
+        if not file.is_text:
+            return file.read(shapes)[0]
+        module = file.read({})[0]
+    fix_shapes(module, shapes, entry)
+    return module
+
+
+def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1]) -> ModuleOp:
+    """Run the passes that `module` has yet to see, up to and including `until`, in place."""
+    _choose_entry(module, options.entry)
+    if names := open_inputs(module):
+        raise Error(f"the model's inputs have open dimensions; fix them with --shape {names[0]}=... or shapes=")
+    if options.target is not None:
+        set_target(module, parse_target(options.target))
+    _choose_threads(module, options)
+    if options.pool_list and has_passed(module, PlanMemory.name):
+        raise Error("pools cannot be chosen now: the module's memory is planned already")
+    steps = [
+        PlanMemory(pools=options.pool_list) if name == PlanMemory.name else PASSES.get(name)()
+        for name in DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(until) + 1]
+    ]
+    observers = [_Progress(), *([_StageWriter(options.save_stages)] if options.save_stages is not None else [])]
+    manager.run(module, steps, observers=observers)
+    return module
+
+
+def signature_for(module: ModuleOp, entry: str | None) -> metadata.Signature:
+    name = entry.removeprefix("@") if entry else None
+    if has_passed(module, "bufferize") and metadata.ENTRY in module.attributes:
+        recorded = metadata.signature_of(module).function
+        if name not in (None, recorded):
+            raise Error(f"the entry cannot be @{name} now: the module has been lowered for @{recorded}")
+    return metadata.signature_of(module, name)
+
+
+def _choose_entry(module: ModuleOp, entry: str | None) -> None:
+    """What the entry does not reach is dropped, so that it need not be fit to compile."""
+    signature = signature_for(module, entry)
+    if has_passed(module, "bufferize"):
+        return
+    signature.record(module)
+    others = [function for function in func.host_functions(module) if function.sym_name != signature.function]
+    for function in others:
+        function.sym_visibility = "private"
+    if others:
+        SymbolDCE().run(module)
+
+
+def _choose_threads(module: ModuleOp, options: Options) -> None:
+    planned = metadata.thread_count(module)
+    if options.threads is None:
+        if metadata.THREADS not in module.attributes and not has_passed(module, "fuse"):
+            has_threads = not host_of(module).machine.is_microcontroller
+            metadata.write(module, metadata.THREADS, options.default_threads if has_threads else 1)
+        return
+    if options.threads > 1 and host_of(module).machine.is_microcontroller:
+        raise Error(f"{host_of(module).cpu} has no threads, so it cannot use {options.threads}")
+    if not has_passed(module, "unpacked-api" if options.threads <= planned else "legalize"):
+        metadata.write(module, metadata.THREADS, options.threads)
+    elif options.threads != planned:
+        warn(
+            f"the module has been lowered for {planned} thread{'s' * (planned > 1)}, so it cannot use {options.threads}"
+        )
+
+
+class _Progress(manager.Observer):
+    def before(self, step: Pass, op: Op) -> None:
+        doing(f"compiling: {step.name} ({DEFAULT_PIPELINE.index(step.name) + 1} of {len(DEFAULT_PIPELINE)})")
+
+
+class _StageWriter(manager.Observer):
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as failure:
+            raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
+
+    def after(self, step: Pass, op: Op) -> None:
+        from ir import text
+        from ir.codegen.artifacts import listings
+
+        path = self.folder / f"{DEFAULT_PIPELINE.index(step.name) + 1:02}-{step.name}.mlir"
+        text.save(op, path, share_weights=True)
+        if step.name == "compile-regions" and isinstance(op, ModuleOp):
+            for name, content in listings(op).items():
+                write_atomically(self.folder / name, content)

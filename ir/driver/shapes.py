@@ -1,0 +1,79 @@
+"""Fixes the open dimensions of a module that was written as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.core.symbols import lookup
+from ir.core.types import DYNAMIC, FunctionType, ShapedType, TensorType, Type
+from ir.core.verifier import verify
+from ir.dialects import func
+from ir.rewrite import manager
+from ir.support.errors import Error, did_you_mean
+
+
+def _is_open(type: Type) -> bool:
+    """A memref's sizes can be left to the run; a tensor's cannot."""
+    return isinstance(type, TensorType) and not type.is_static
+
+
+def entry_of(module: ModuleOp, signature: metadata.Signature) -> func.Func:
+    entry = lookup(module, signature.function)
+    if not isinstance(entry, func.Func) or entry.is_declaration:
+        raise Error(f"the module's entry, @{signature.function}, is not a function with a body")
+    return entry
+
+
+def open_inputs(module: ModuleOp, entry: str | None = None) -> list[str] | None:
+    """The names of all its inputs, if one of them is a tensor with an open dimension."""
+    signature = metadata.signature_of(module, entry)
+    is_open = any(map(_is_open, entry_of(module, signature).function_type.inputs))
+    return [port.name for port in signature.inputs] if is_open else None
+
+
+def fix_shapes(module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str | None = None) -> None:
+    """Give the entry's tensors `shapes`, and infer the rest. A shape that is known already must agree."""
+    if not shapes:
+        return
+    signature = metadata.signature_of(module, entry)
+    function, ports = entry_of(module, signature), {port.name: port for port in signature.inputs}
+    for name, shape in shapes.items():
+        if name not in ports:
+            hint = did_you_mean(str(name), ports) or f"; its inputs are {', '.join(ports) or 'none'}"
+            raise Error(f"a shape is given for '{name}', but the model has no such input{hint}")
+        declared = ports[name].type
+        if len(shape) != declared.rank or any(
+            a not in (b, DYNAMIC) for a, b in zip(declared.shape, shape, strict=True)
+        ):
+            raise Error(f"input '{name}' is declared {declared}, so it cannot have shape {tuple(shape)}")
+    changed = False
+    for port, argument in zip(signature.inputs, function.block.arguments, strict=False):
+        if _is_open(argument.type) and port.name in shapes:
+            argument.type = argument.shaped.with_shape(shapes[port.name])
+            ports[port.name], changed = replace(port, type=port.type.with_shape(shapes[port.name])), True
+    if not changed:
+        return
+    if function.find_all(func.Call):
+        manager.run(module, "inline")
+    for op in function.walk():
+        _refine(op)
+    returned = [value.type for value in function.block.terminator.operands]
+    function.function_type = FunctionType(tuple(value.type for value in function.block.arguments), tuple(returned))
+    outputs = [
+        replace(port, type=port.type.with_shape(type.shape)) if isinstance(type, ShapedType) else port
+        for port, type in zip(signature.outputs, returned, strict=True)
+    ]
+    metadata.Signature(signature.function, tuple(ports.values()), tuple(outputs)).record(module)
+    verify(module)
+
+
+def _refine(op: Op) -> None:
+    if any(_is_open(result.type) for result in op.results) and not any(_is_open(value.type) for value in op.operands):
+        inferred = op.infer() or ()
+        for result, type in zip(op.results, (inferred,) if isinstance(inferred, Type) else inferred, strict=False):
+            if _is_open(result.type) and isinstance(type, TensorType):
+                result.type = result.shaped.with_shape(type.shape)

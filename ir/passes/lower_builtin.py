@@ -1,0 +1,55 @@
+"""The `lower-builtin` pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ir.core.builder import Builder
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op
+from ir.dialects import func
+from ir.rewrite.passes import Pass, count
+
+_MAX_DEPTH = 50
+"""Of hooks that make ops with hooks."""
+
+
+@dataclass(frozen=True)
+class LowerBuiltin(Pass):
+    """Apply each op's late hook: views, copies and planned buffers become address arithmetic or run-time calls."""
+
+    name = "lower-builtin"
+
+    def run(self, module: ModuleOp) -> None:
+        for function in func.host_functions(module):
+            _lower([function], 0)
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        ops = (op for function in func.host_functions(module) for op in function.walk())
+        return next((f"'{op.name}' is not lowered" for op in ops if op.defines("lower")), None)
+
+
+def _lower(roots: Iterable[Op], depth: int) -> None:
+    for op in [op for root in roots for op in root.walk() if type(op).lower is not Op.lower]:
+        if not any(isinstance(parent, func.Func) for parent in op.ancestors()):  # gone with an op around it
+            continue
+        if depth > _MAX_DEPTH:
+            raise op.error("is lowered without end: its late hook keeps making ops that have one")
+        block, previous = op.parent, op.previous
+        replacement = op.lower(Builder.before(op))
+        if replacement is None:
+            continue
+        made = _between(block, previous, op)
+        op.replace_with(replacement)
+        count("ops lowered")
+        _lower(made, depth + 1)
+
+
+def _between(block: Block, previous: Op | None, end: Op) -> list[Op]:
+    ops, op = [], previous.next if previous else block.first
+    while op is not None and op is not end:
+        ops.append(op)
+        op = op.next
+    return ops

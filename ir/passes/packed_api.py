@@ -1,0 +1,159 @@
+"""The `packed-api` pass."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ir.core.builder import Builder
+from ir.core.module import ModuleOp
+from ir.core.operation import Value
+from ir.core.symbols import SymbolTable
+from ir.core.types import DYNAMIC, HOST, I1, I8, I16, I32, I64, INDEX, MemRefType, Type
+from ir.dialects import arith, memref, rt
+from ir.passes.unpacked_api.entries import entry_point, is_set, when
+from ir.passes.unpacked_api.places import load_pointer
+from ir.rewrite.passes import Pass
+from ir.support.interface import FIRST_SITE, Interface, Site, Tensor, size_offset
+from ir.target.host import host_of
+
+
+@dataclass(frozen=True)
+class PackedApi(Pass):
+    """Add an entry that checks DLPack tensors and calls `run`.
+
+    In C it is `int32_t packed(DLTensor *const *tensors, int32_t count, const pools *, const devices *)`, where
+    `tensors` holds the inputs and then the outputs.
+    """
+
+    name = "packed-api"
+
+    def run(self, module: ModuleOp) -> None:
+        interface = rt.interface_of(module)
+        function, build = entry_point("graft_packed", [rt.POINTER, I32, rt.POINTER, rt.POINTER])
+        SymbolTable(module).add(function, "graft_packed")
+        tensors, count, pools, devices = function.block.arguments
+        checks = _Checks(interface, host_of(module).machine.pointer_bytes)
+        total = len(interface.inputs) + len(interface.outputs)
+        checks.equal(build, count, total, f"expected {total} tensors: the inputs, and then the outputs")
+        inputs = checks.unpack(build, tensors, 0, "input", interface.inputs)
+        outputs = checks.unpack(build, tensors, len(interface.inputs), "output", interface.outputs)
+        build.op(rt.Call, [inputs, outputs, pools, devices], result_types=(), callee=interface.run)
+        rt.record_interface(module, replace(interface, sites=tuple(checks.sites), packed=function.sym_name))
+
+
+class _Layout(NamedTuple):
+    """Offsets in a `DLTensor`, which starts with its data pointer."""
+
+    device_type: int
+    device_index: int
+    rank: int
+    code: int
+    bits: int
+    lanes: int
+    shape: int
+    strides: int
+    byte_offset: int
+
+
+_LAYOUTS = {8: _Layout(8, 12, 16, 20, 21, 22, 24, 32, 40), 4: _Layout(4, 8, 12, 16, 17, 18, 20, 24, 32)}
+
+
+def _load(build: Builder, record: Value, offset: int, type: Type) -> Value:
+    return build(rt.Load, record, byte_offset=offset, result_types=[type])
+
+
+def _compare(build: Builder, value: Value, predicate: str, other: Value | int) -> Value:
+    known = arith.constant(build, other, value.type) if isinstance(other, int) else other
+    return build(arith.CmpI, value, known, predicate=predicate)
+
+
+def _stack(build: Builder, size: int) -> Value:
+    return build(rt.PointerTo, build(memref.Alloca, (), (), alignment=8, result_types=[MemRefType((size,), I8)]))
+
+
+class _Checks:
+    def __init__(self, interface: Interface, pointer_bytes: int) -> None:
+        self.interface = interface
+        self.pointer_bytes = pointer_bytes
+        self.at = _LAYOUTS[pointer_bytes]
+        self.sites = list(interface.sites)
+        self._statuses: dict[str, int] = {}
+        self._first = FIRST_SITE - sum(site.status <= FIRST_SITE for site in self.sites)
+
+    def require(self, build: Builder, condition: Value, message: str) -> None:
+        if message not in self._statuses:
+            self._statuses[message] = self._first - len(self._statuses)
+            self.sites.append(Site(self._statuses[message], "", message))
+        build.op(rt.Check, condition, message=message, status=self._statuses[message])
+
+    def equal(self, build: Builder, value: Value, wanted: int, message: str) -> None:
+        self.require(build, _compare(build, value, "eq", wanted), message)
+
+    def unpack(self, build: Builder, tensors: Value, first: int, role: str, ports: tuple[Tensor, ...]) -> Value:
+        """Check the tensors from `first` on, and give the struct of their addresses."""
+        struct = _stack(build, max(len(ports), 1) * self.pointer_bytes)
+        for position, port in enumerate(ports):
+            subject = f"{role} '{port.name}'"
+            self.require(build, is_set(build, tensors), "expected tensors, but got a null pointer")
+            tensor = load_pointer(build, tensors, (first + position) * self.pointer_bytes)
+            self.require(build, is_set(build, tensor), f"{subject} is a null pointer")
+            if role == "output" and not port.is_static:
+                message = f"{subject} has a size that only the run knows, so it needs the unpacked entry"
+                self.require(build, arith.constant(build, False, I1), message)
+            self._check_kind(build, tensor, port, subject)
+            sizes = self._check_layout(build, tensor, port, subject)
+            field = self._address(build, tensor, port, subject)
+            if not port.is_static:
+                descriptor = _stack(build, size_offset(len(sizes)))
+                for offset, value in ((0, field), *((size_offset(axis), size) for axis, size in enumerate(sizes))):
+                    build.op(rt.Store, value, descriptor, byte_offset=offset)
+                field = descriptor
+            build.op(rt.Store, field, struct, byte_offset=position * self.pointer_bytes)
+        return struct
+
+    def _check_kind(self, build: Builder, tensor: Value, port: Tensor, subject: str) -> None:
+        at, (code, bits) = self.at, port.dlpack_dtype
+        for offset, type, wanted in ((at.code, I8, code), (at.bits, I8, bits), (at.lanes, I16, 1)):
+            self.equal(build, _load(build, tensor, offset, type), wanted, f"{subject} must have dtype {port.dtype}")
+        for offset, wanted in zip((at.device_type, at.device_index), self.interface.dlpack_device(port), strict=True):
+            self.equal(build, _load(build, tensor, offset, I32), wanted, f"{subject} must be on {port.device}")
+
+    def _check_layout(self, build: Builder, tensor: Value, port: Tensor, subject: str) -> list[Value]:
+        wrong_shape = f"{subject} must have shape {port.shape_text}"
+        self.equal(build, _load(build, tensor, self.at.rank, I32), len(port.shape), wrong_shape)
+        if not port.shape:
+            return []
+        shape = load_pointer(build, tensor, self.at.shape)
+        self.require(build, is_set(build, shape), wrong_shape)
+        sizes = [_load(build, shape, 8 * axis, I64) for axis in range(len(port.shape))]
+        for size, wanted in zip(sizes, port.shape, strict=True):
+            fits = _compare(build, size, "sge", 0) if wanted == DYNAMIC else _compare(build, size, "eq", wanted)
+            self.require(build, fits, wrong_shape)
+        if 0 not in port.shape:
+            strides = load_pointer(build, tensor, self.at.strides)
+            self._check_strides(when(build, is_set(build, strides)), strides, sizes, subject)
+        return sizes
+
+    def _check_strides(self, build: Builder, strides: Value, sizes: list[Value], subject: str) -> None:
+        """The stride of an axis of size 1 is never used, and may be anything."""
+        dense = arith.constant(build, 1, I64)
+        for axis, size in reversed(list(enumerate(sizes))):
+            is_dense = _compare(build, _load(build, strides, 8 * axis, I64), "eq", dense)
+            fits = build(arith.OrI, is_dense, _compare(build, size, "sle", 1))
+            self.require(build, fits, f"{subject} must be dense and row-major")
+            dense = build(arith.MulI, dense, size) if axis else dense
+
+    def _address(self, build: Builder, tensor: Value, port: Tensor, subject: str) -> Value:
+        data, offset = load_pointer(build, tensor, 0), _load(build, tensor, self.at.byte_offset, I64)
+        if math.prod(port.shape) > 0 and port.is_static:
+            self.require(build, is_set(build, data), f"{subject} has no data")
+        arithmetic = {HOST, *(device.instance for device in self.interface.devices if device.pointer_arithmetic)}
+        if port.device not in arithmetic:
+            self.equal(build, offset, 0, f"{subject} must have a byte offset of 0 on {port.device}")
+            return data
+        address = build(rt.Advance, data, build(arith.IndexCast, offset, result_types=[INDEX]))
+        is_aligned = build(rt.IsAligned, address, alignment=port.alignment)
+        self.require(build, is_aligned, f"{subject} must be aligned to {port.alignment} bytes")
+        return address

@@ -1,0 +1,67 @@
+"""The `unpacked-api` pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.core.symbols import lookup
+from ir.dialects import func, memref, rt
+from ir.dialects.rt.base import INTERFACE
+from ir.passes.unpacked_api.entries import Entries
+from ir.passes.unpacked_api.functions import convert_functions
+from ir.passes.unpacked_api.ports import describe_ports
+from ir.passes.unpacked_api.resources import Resources
+from ir.passes.unpacked_api.sites import number_sites
+from ir.passes.unpacked_api.survey import survey
+from ir.rewrite.passes import Pass
+from ir.support.interface import DLPACK_OTHER, Device, Interface
+
+
+@dataclass(frozen=True)
+class UnpackedApi(Pass):
+    """Make functions take bare pointers and return an `i32` status, and add `init`, `run` and `deinit`.
+
+    Each function gains, after its own arguments, the pools and then the device handles that it uses.
+    """
+
+    name = "unpacked-api"
+
+    def run(self, module: ModuleOp) -> None:
+        signature = metadata.signature_of(module)
+        signature.record(module)
+        entry = lookup(module, signature.function)
+        if not isinstance(entry, func.Func) or entry.is_declaration:
+            raise module.error(f"names the entry @{signature.function}, which it does not define")
+        functions = survey(module)
+        resources = Resources(module, functions)
+        inputs, outputs = describe_ports(signature, entry)
+        parameters, results = entry.function_type.inputs, entry.function_type.results
+        sites, shifts = number_sites(functions, resources)
+        convert_functions(functions, resources, shifts)
+        entries = Entries(resources)
+        deinit = entries.deinit()
+        init = entries.init(deinit)
+        run = entries.run(functions[entry], inputs, outputs, parameters, results)
+        devices = tuple(
+            Device(
+                device.instance,
+                device.prefix,
+                device.hooks,
+                device.pointer_arithmetic,
+                getattr(device, "dlpack_type", None) or DLPACK_OTHER,
+            )
+            for device in resources.devices.values()
+        )
+        reentrant = not devices and not resources.regions and not any(map(_may_keep_state, module.block))
+        interface = Interface(inputs, outputs, resources.caller_pools(), devices, sites, reentrant, init, run, deinit)
+        rt.record_interface(module, interface)
+
+    @classmethod
+    def pending(cls, module: ModuleOp) -> str | None:
+        return None if INTERFACE in module.attributes else "the module has no entry points"
+
+
+def _may_keep_state(op: object) -> bool:
+    return (isinstance(op, memref.Global) and not op.constant) or (isinstance(op, func.Func) and op.is_declaration)

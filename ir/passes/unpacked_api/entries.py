@@ -1,0 +1,230 @@
+"""Builds the three entry points. Each takes pointers to structs whose every field is one pointer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ir.core.builder import Builder
+from ir.core.operation import Block, Region, Value
+from ir.core.types import DYNAMIC, HOST, I1, I32, I64, INDEX, MemRefType, Type
+from ir.dialects import arith, func, memref, rt, scf
+from ir.passes.unpacked_api.functions import is_passed_bare
+from ir.passes.unpacked_api.places import address_of, constant_arguments, index, load_pointer
+from ir.passes.unpacked_api.resources import STATE_NEED, Resources
+from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, Need, is_on_device
+from ir.support.diagnostics import DiagnosticError
+from ir.support.interface import Tensor, size_offset
+
+
+def when(build: Builder, condition: Value) -> Builder:
+    """A builder for what runs only if `condition` holds."""
+    block = Block()
+    build.op(scf.If, condition, regions=[Region([block]), Region()], result_types=())
+    return Builder.before(Builder(block, None, build.location).op(scf.Yield, ()))
+
+
+def is_set(build: Builder, pointer: Value) -> Value:
+    return build(arith.XOrI, build(rt.IsNull, pointer), arith.constant(build, True, I1))
+
+
+def entry_point(name: str, parameters: Sequence[Type]) -> tuple[func.Func, Builder]:
+    """A detached public function that returns 0, and a builder for what it does first."""
+    function = func.Func.create(name, parameters, [I32])
+    build = Builder(function.block)
+    success = arith.constant(build, 0, I32)
+    build.op(func.Return, [success])
+    return function, Builder(function.block, function.block.first)
+
+
+class Entries:
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.pointer_bytes = resources.machine.pointer_bytes
+
+    def _begin(self, name: str, structs: int) -> tuple[func.Func, Builder, dict[Need, Value]]:
+        """The last two structs hold the pools and the handles, which are loaded."""
+        resources = self.resources
+        function, build = entry_point(name, [rt.POINTER] * structs)
+        resources.symbols.add(function, name)
+        *_, pools, handles = function.block.arguments
+        needs = [(POOL, name) for name in resources.pools] + [STATE_NEED] * bool(resources.state_bytes)
+        given = {need: self._field(build, pools, position) for position, need in enumerate(needs)}
+        given |= {(HANDLE, name): self._field(build, handles, at) for at, name in enumerate(resources.devices)}
+        return function, build, given
+
+    def _end(self, function: func.Func, given: dict[Need, Value]) -> str:
+        for value in given.values():
+            if not value.users and value.producer:
+                value.producer.erase()
+        return function.sym_name
+
+    def _field(self, build: Builder, struct: Value, position: int) -> Value:
+        return load_pointer(build, struct, position * self.pointer_bytes)
+
+    def _hook(self, build: Builder, given: dict[Need, Value], instance: str, hook: str, *arguments: Value) -> None:
+        device = self.resources.device(self.resources.module, instance)
+        self.resources.call_hook(build, device, hook, *arguments, given[HANDLE, instance])
+
+    def _activated(self, build: Builder, given: dict[Need, Value]) -> Builder:
+        """A builder for what runs while the devices are active."""
+        for instance, device in self.resources.devices.items():
+            self._hook(build, given, instance, "activate")
+            if "deactivate" in device.hooks:
+                build, cleanup = rt.protect(build)
+                self._hook(cleanup, given, instance, "deactivate")
+        # After a failure, a device must not go on using buffers that their owner takes back.
+        if queues := [instance for instance, device in self.resources.devices.items() if "wait" in device.hooks]:
+            build, cleanup = rt.protect(build, on_failure=True)
+            for instance in queues:
+                self._hook(cleanup, given, instance, "wait")
+        return build
+
+    def _has_device_state(self) -> bool:
+        return self.resources.state_bytes > self.resources.first_slot
+
+    def init(self, deinit: str) -> str:
+        """Sets up what lasts between runs. If it fails, it leaves nothing behind."""
+        resources = self.resources
+        function, build, given = self._begin("graft_init", 2)
+        if resources.threads > 1:
+            build.op(rt.Threads, given[STATE_NEED], action="start", count=resources.threads)
+        if self._has_device_state():
+            null = build(rt.Null)
+            for slot in range(resources.first_slot, resources.state_bytes, self.pointer_bytes):
+                build.op(rt.Store, null, given[STATE_NEED], byte_offset=slot)
+            build, undo = rt.protect(build, on_failure=True)
+            undo.op(rt.Call, function.block.arguments, result_types=(), callee=deinit)
+            self._load_devices(self._activated(build, given), given)
+        return self._end(function, given)
+
+    def _load_devices(self, build: Builder, given: dict[Need, Value]) -> None:
+        resources, state = self.resources, given[STATE_NEED]
+
+        def allocate(build: Builder, instance: str, size: int, slot: int) -> Value:
+            address = build(rt.Advance, state, None, byte_offset=slot)
+            self._hook(build, given, instance, "allocate", index(build, max(size, 1)), address)
+            return load_pointer(build, state, slot)
+
+        for name, slot in resources.pool_slots.items():
+            pool = resources.pools[name]
+            build.op(rt.Store, given[POOL, name], state, byte_offset=slot)
+            absent = when(build, build(rt.IsNull, given[POOL, name]))
+            absent.op(
+                rt.Store, allocate(absent, pool.device, pool.size, slot + self.pointer_bytes), state, byte_offset=slot
+            )
+        for instance, uploads in resources.uploads.items():
+            buffer = allocate(build, instance, uploads.size, uploads.slot)
+            for constant, offset in uploads.offsets.items():
+                if size := constant.memref_type.byte_size:
+                    source = address_of(build, constant)
+                    self._hook(
+                        build, given, instance, "copy_in", buffer, index(build, offset), source, index(build, size)
+                    )
+            self._hook(build, given, instance, "wait")
+        for (_, instance), region in resources.regions.items():
+            if region.slot is not None:
+                arguments = constant_arguments(build, resources, state, region)
+                arguments.append(build(rt.Advance, state, None, byte_offset=region.slot))
+                arguments += [given[HANDLE, instance]] if region.device else []
+                resources.call_c(build, f"{region.code.symbol}_init", arguments)
+                build.op(rt.Store, state, state, byte_offset=region.slot + self.pointer_bytes)
+
+    def deinit(self) -> str:
+        """Releases whatever `init` got, even past a failure. A second call does nothing."""
+        resources = self.resources
+        function, build, given = self._begin("graft_deinit", 2)
+        if resources.threads > 1:
+            build.op(rt.Threads, given[STATE_NEED], action="stop", count=resources.threads)
+        if self._has_device_state():
+            _, cleanup = rt.protect(self._activated(build, given))
+            self._unload_devices(cleanup, given)
+        return self._end(function, given)
+
+    def _unload_devices(self, build: Builder, given: dict[Need, Value]) -> None:
+        resources, state = self.resources, given[STATE_NEED]
+
+        def take(slot: int) -> tuple[Builder, Value]:
+            held = load_pointer(build, state, slot)
+            release = when(build, is_set(build, held))
+            release.op(rt.Store, release(rt.Null), state, byte_offset=slot)
+            return release, held
+
+        for (_, instance), region in reversed(resources.regions.items()):
+            if region.slot is not None:
+                release, _ = take(region.slot + self.pointer_bytes)
+                handle = [given[HANDLE, instance]] if region.device else []
+                own = load_pointer(release, state, region.slot)
+                resources.call_c(release, f"{region.code.symbol}_deinit", [own, *handle])
+        buffers = [(instance, uploads.slot) for instance, uploads in resources.uploads.items()]
+        buffers += [
+            (resources.pools[name].device, at + self.pointer_bytes) for name, at in resources.pool_slots.items()
+        ]
+        for instance, slot in buffers:
+            release, buffer = take(slot)
+            self._hook(release, given, instance, "free", buffer)
+
+    def run(
+        self,
+        model: Function,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        parameters: Sequence[Type],
+        results: Sequence[Type],
+    ) -> str:
+        """`parameters` and `results` are the types that the model's function had before it took pointers."""
+        function, build, given = self._begin("graft_run", 4)
+        input_struct, output_struct = function.block.arguments[:2]
+        fields = [self._field(build, input_struct, position) for position in range(len(inputs))]
+        slots = [self._field(build, output_struct, position) for position in range(len(outputs))]
+        fields += [slot for slot, output in zip(slots, outputs, strict=True) if output.is_static]
+        if len(fields) != len(parameters):
+            raise model.op.error("must return each output whose shape is not known")
+        arguments = [self._argument(build, model, field, type) for field, type in zip(fields, parameters, strict=True)]
+        arguments += [index(build, 0) for type in parameters if is_on_device(type)]
+        if self.resources.threads > 1:
+            build.op(rt.Threads, given[STATE_NEED], action="resume", count=self.resources.threads)
+        build = self._activated(build, given)
+        arguments += [given[need] for need in sorted(model.needs)]
+        call = build.op(rt.Call, arguments, result_types=results, callee=model.op.sym_name)
+        descriptors = [slot for slot, output in zip(slots, outputs, strict=True) if not output.is_static]
+        for buffer, descriptor in zip(call.results, descriptors, strict=True):
+            if buffer.device != HOST:
+                raise model.op.error(f"cannot return a buffer of unknown shape on {buffer.device}")
+            _export(build, buffer, descriptor)
+        return self._end(function, given)
+
+    def _argument(self, build: Builder, model: Function, field: Value, type: Type) -> Value:
+        assert isinstance(type, MemRefType)
+        if is_passed_bare(type) or (is_on_device(type) and type.is_static and type.layout is None):
+            return field
+        dense = MemRefType(type.shape, type.element)
+        sizes = [
+            build(
+                arith.IndexCast,
+                build(rt.Load, field, byte_offset=size_offset(axis), result_types=[I64]),
+                result_types=[INDEX],
+            )
+            for axis, size in enumerate(type.shape)
+            if size == DYNAMIC
+        ]
+        buffer = build(rt.AsMemRef, load_pointer(build, field, 0) if sizes else field, sizes, result_types=[dense])
+        if type == dense:
+            return buffer
+        cast = build.op(memref.Cast, buffer, result_types=[type])
+        try:
+            cast.verify()
+        except DiagnosticError:
+            raise model.op.error(f"cannot take '{type}' from its caller, who passes dense arrays") from None
+        return cast.output
+
+
+def _export(build: Builder, buffer: Value, descriptor: Value) -> None:
+    """Hand the caller a copy of a buffer whose size only the run knows."""
+    sizes = [build(memref.Dim, buffer, index(build, axis)) for axis in range(len(buffer.shape))]
+    unknown = [size for size, declared in zip(sizes, buffer.shape, strict=True) if declared == DYNAMIC]
+    copy = build(memref.Alloc, unknown, (), result_types=[MemRefType(buffer.shape, buffer.element)])
+    address = build(rt.PointerTo, copy)
+    when(build, is_set(build, address)).op(memref.Copy, buffer, copy)
+    build.op(rt.Store, address, descriptor)
+    for axis, size in enumerate(sizes):
+        build.op(rt.Store, build(arith.IndexCast, size, result_types=[I64]), descriptor, byte_offset=size_offset(axis))

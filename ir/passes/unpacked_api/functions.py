@@ -1,0 +1,211 @@
+"""Gives each function bare pointers and a status, and turns launches, copies and device calls into C calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ir.core.builder import Builder
+from ir.core.operation import Block, Op, Value
+from ir.core.types import HOST, I32, INDEX, FunctionType, ShapedType, Type
+from ir.dialects import arith, func, memref, rt, scf
+from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
+from ir.passes.unpacked_api.places import Place, constant_arguments, index, load_pointer, uploaded
+from ir.passes.unpacked_api.resources import STATE_NEED, Resources
+from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, is_on_device
+
+
+def is_passed_bare(type: Type) -> bool:
+    """Whether an argument of `type` becomes one pointer."""
+    return STATIC.accepts(type) and DENSE_ON_HOST.accepts(type)
+
+
+def _split(types: Sequence[Type]) -> list[Type]:
+    """A device's buffer becomes its base, and its offset joins the end of the list."""
+    return [rt.POINTER if is_on_device(type) else type for type in types] + [INDEX] * sum(map(is_on_device, types))
+
+
+def convert_functions(functions: dict[func.Func, Function], resources: Resources, shifts: dict[Op, int]) -> None:
+    for function in functions.values():
+        _Conversion(function, functions, resources, shifts).convert()
+    for uploads in resources.uploads.values():
+        for constant in uploads.offsets:
+            constant.type = constant.memref_type.on(HOST)
+
+
+class _Conversion:
+    def __init__(
+        self, function: Function, functions: dict[func.Func, Function], resources: Resources, shifts: dict[Op, int]
+    ) -> None:
+        self.function, self.functions, self.resources, self.shifts = function, functions, resources, shifts
+        self.places: dict[Value, Place] = {}
+        self.device_types: dict[Value, ShapedType] = {}
+        """The former types of the values that have become a device's bases."""
+        self.spare: list[Op] = []
+        """Views, in order, which go unless an op still needs them as memrefs."""
+        block = function.op.block
+        self._take_pointers(block)
+        self._split_arguments(block)
+        self.given = {need: block.add_argument(rt.POINTER) for need in sorted(function.needs)}
+
+    def convert(self) -> None:
+        for op in self.function.ops:
+            self._convert(op, Builder.before(op))
+        for op in reversed(self.spare):
+            if not op.result.users:
+                op.erase()
+        function = self.function.op
+        inputs = tuple(argument.type for argument in function.block.arguments)
+        function.function_type = FunctionType(inputs, (I32, *_split(function.function_type.results)))
+        function.sym_visibility, function.arg_attrs, function.res_attrs = "private", None, None
+
+    def _take_pointers(self, block: Block) -> None:
+        build = Builder(block, block.first, self.function.op.location)
+        for argument in block.arguments:
+            if is_passed_bare(type := argument.type):
+                users, argument.type = list(argument.users), rt.POINTER
+                buffer = self._as_memref(build, Place(argument), type)
+                for user in users:
+                    user.replace_operand(argument, buffer)
+
+    def _as_memref(self, build: Builder, place: Place, type: Type) -> Value:
+        pointer = place.pointer(build)
+        view = build.op(rt.AsMemRef, pointer, (), result_types=[type])
+        self.spare += [pointer.producer, view] if pointer is not place.base and pointer.producer else [view]
+        self.places[view.buffer] = place
+        return view.buffer
+
+    def _become_bases(self, values: Iterable[Value], offsets: Iterable[Value]) -> None:
+        for value, offset in zip(values, offsets, strict=True):
+            self.device_types[value], value.type = value.shaped, rt.POINTER
+            self.places[value] = Place(value, 0, offset)
+
+    def _split_arguments(self, block: Block) -> None:
+        buffers = [argument for argument in block.arguments if is_on_device(argument.type)]
+        self._become_bases(buffers, [block.add_argument(INDEX) for _ in buffers])
+
+    def _split_results(self, op: Op) -> None:
+        buffers = [result for result in op.results if is_on_device(result.type)]
+        offsets = [Value(INDEX, op, len(op.results) + position) for position in range(len(buffers))]
+        op.results += tuple(offsets)
+        self._become_bases(buffers, offsets)
+
+    def _type(self, buffer: Value) -> ShapedType:
+        return self.device_types.get(buffer) or buffer.shaped
+
+    def _is_on_device(self, value: Value) -> bool:
+        return value in self.device_types or is_on_device(value.type)
+
+    def _place(self, build: Builder, buffer: Value) -> Place:
+        return self.places.get(buffer) or Place(build(rt.PointerTo, buffer))
+
+    def _pointer(self, build: Builder, buffer: Value) -> Value:
+        return self._place(build, buffer).pointer(build)
+
+    def _split_operands(self, build: Builder, values: Sequence[Value]) -> list[Value]:
+        bases = [self.places[value].base if self._is_on_device(value) else value for value in values]
+        return bases + [self.places[value].offset(build) for value in values if self._is_on_device(value)]
+
+    def _define(self, op: Op, build: Builder, place: Place) -> None:
+        if is_on_device(op.result.type):
+            self.places[op.result] = place
+            self.spare.append(op)
+        else:
+            op.replace_with(self._as_memref(build, place, op.result.type))
+
+    def _convert(self, op: Op, build: Builder) -> None:
+        resources = self.resources
+        match op:
+            case rt.PoolBytes() if op.pool in resources.pool_slots:
+                self._define(
+                    op, build, Place(load_pointer(build, self.given[STATE_NEED], resources.pool_slots[op.pool]))
+                )
+            case rt.PoolBytes():
+                self._define(op, build, Place(self.given[POOL, op.pool]))
+            case rt.View():
+                self._define(op, build, self._place(build, op.source).advanced(build, op.byte_offset, op.offset))
+            case memref.GetGlobal():
+                self._define(
+                    op, build, uploaded(build, resources, self.given[STATE_NEED], op.definition, op.output.device)
+                )
+            case rt.Copy():
+                self._copy(op, build)
+            case rt.Hook():
+                if op.device != HOST:
+                    resources.call_hook(build, resources.devices[op.device], op.hook, self.given[HANDLE, op.device])
+                op.erase()
+            case rt.Launch():
+                self._launch(op, build)
+            case rt.Offload():
+                self._offload(op, build)
+            case func.Call() if op.function in self.functions:
+                self._call(op, build)
+            case func.Return():
+                op.set_operands([arith.constant(build, 0, I32), *self._split_operands(build, op.operands)])
+            case _ if op.dialect is scf.dialect:
+                op.set_operands(self._split_operands(build, op.operands))
+                self._split_results(op)
+                for region in op.regions:
+                    for block in region.blocks:
+                        self._split_arguments(block)
+            case _ if any(map(self._is_on_device, (*op.operands, *op.results))):
+                raise op.error("runs on the host, and cannot reach a device's own memory")
+
+    def _copy(self, op: rt.Copy, build: Builder) -> None:
+        source, destination = (self._type(buffer).device for buffer in op.operands)
+        if source == destination == HOST:
+            return
+        hook = "copy_in" if source == HOST else "copy_out" if destination == HOST else "copy"
+        device = self.resources.devices[destination if source == HOST else source]
+        if size := self._type(op.source).byte_size:
+            arguments = [
+                argument
+                for buffer in (op.destination, op.source)
+                for argument in self._place(build, buffer).arguments(build, self._is_on_device(buffer))
+            ]
+            self.resources.call_hook(
+                build, device, hook, *arguments, index(build, size), self.given[HANDLE, device.instance]
+            )
+        op.erase()
+
+    def _launch(self, op: rt.Launch, build: Builder) -> None:
+        kernel = self.functions.get(op.kernel)
+        if kernel is None or op.results or any(map(self._is_on_device, op.operands)):
+            raise op.error("needs a kernel with a body, and memrefs on the host")
+        arguments = [self._pointer(build, buffer) for buffer in op.operands]
+        attributes = {"callee": op.callee, "work": op.work, "shift": self.shifts.get(op, 0)}
+        threads = self.resources.threads_for(op)
+        # A kernel that uses a pool or a device cannot run beside itself.
+        if threads > 1 and not kernel.needs:
+            sharing = {"tasks": op.tasks, "threads": threads, "scratch": op.scratch}
+            build.op(rt.Parallel, self.given[STATE_NEED], arguments, result_types=(), **attributes, **sharing)
+        else:
+            arguments += [index(build, 0), index(build, op.tasks)] if op.tasks > 1 else []
+            build.op(rt.Call, arguments + self._resources_of(kernel), result_types=(), **attributes)
+        op.erase()
+
+    def _resources_of(self, callee: Function) -> list[Value]:
+        return [self.given[need] for need in sorted(callee.needs)]
+
+    def _offload(self, op: rt.Offload, build: Builder) -> None:
+        region, state = self.resources.regions[op.callee, op.device], self.given.get(STATE_NEED)
+        if any(self._type(buffer).device != region.memory for buffer in op.operands):
+            raise op.error(f"needs all its buffers in the memory of {region.memory}")
+
+        def passed(buffers: Iterable[Value]) -> list[Value]:
+            places = [self._place(build, buffer) for buffer in buffers]
+            return [argument for place in places for argument in place.arguments(build, region.takes_offsets)]
+
+        arguments = passed((*op.inputs, *op.outputs)) + constant_arguments(build, self.resources, state, region)
+        arguments += passed([op.scratch_buffer] if op.scratch_buffer else [])
+        arguments += [load_pointer(build, state, region.slot)] if state and region.slot is not None else []
+        arguments += [self.given[HANDLE, op.device]] if region.device else []
+        form = {"own_memory": region.memory != HOST, "offsets": region.takes_offsets}
+        self.resources.call_c(build, region.code.symbol, arguments, **form).region = op.callee
+        op.erase()
+
+    def _call(self, op: func.Call, build: Builder) -> None:
+        arguments = [self._pointer(build, value) if is_passed_bare(value.type) else value for value in op.operands]
+        arguments = self._split_operands(build, arguments) + self._resources_of(self.functions[op.function])
+        call = build.op(rt.Call, arguments, result_types=[value.type for value in op.results], callee=op.callee)
+        op.replace_with(call.results)
+        self._split_results(call)

@@ -1,0 +1,66 @@
+"""Describes the model's inputs and outputs for its callers."""
+
+from __future__ import annotations
+
+from ir.core.attributes import IntegerAttr
+from ir.core.dtypes import to_dtype
+from ir.core.facts import Access
+from ir.core.metadata import Port, Signature
+from ir.core.operation import Value
+from ir.core.types import MemRefType
+from ir.dialects import func
+from ir.dialects.memref.base import memref_type
+from ir.support.interface import Tensor
+
+_ALIGNMENT = "mem.alignment"
+
+
+def describe_ports(signature: Signature, entry: func.Func) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """The entry takes a memref for each input and then each output, but returns those outputs that have a `?`."""
+    arguments, results = entry.block.arguments, entry.function_type.results
+    passed = len(arguments) - len(signature.inputs)
+    if (
+        passed < 0
+        or passed + len(results) != len(signature.outputs)
+        or not all(isinstance(type, MemRefType) for type in (*entry.function_type.inputs, *results))
+        or any(type.is_static for type in results if isinstance(type, MemRefType))
+    ):
+        raise entry.error("must take a memref for each input and output, as it does after 'bufferize'")
+    written = _written(entry)
+
+    def describe(port: Port, type: MemRefType, argument: Value | None = None, is_input: bool = False) -> Tensor:
+        stated = entry.arg_attrs[argument.index].get(_ALIGNMENT) if argument and entry.arg_attrs else None
+        alignment = max(stated.value if isinstance(stated, IntegerAttr) else 1, type.element.byte_size)
+        dtype = to_dtype(port.type.element).name
+        is_written = is_input and argument in written
+        return Tensor(port.name, type.shape, dtype, alignment, type.device, port.scale, port.zero_point, is_written)
+
+    inputs = [
+        describe(port, memref_type(value), value, True)
+        for port, value in zip(signature.inputs, arguments, strict=False)
+    ]
+    destinations, returned = iter(arguments[len(inputs) :]), iter(results)
+    outputs = []
+    for port in signature.outputs:
+        destination = next(destinations, None) if port.type.is_static or not results else None
+        type = destination.type if destination else next(returned, None)
+        if not isinstance(type, MemRefType):
+            raise entry.error(f"has no buffer for the output '{port.name}'")
+        outputs.append(describe(port, type, destination))
+    return tuple(inputs), tuple(outputs)
+
+
+def _written(entry: func.Func) -> set[Value]:
+    """The buffers that the entry may write, directly or through a view."""
+    sources: dict[Value, list[Value]] = {}
+    pending = []
+    for op in entry.walk():
+        pending += [value for value, access in op.effects() if Access.WRITE in access]
+        for value, source in op.aliases():
+            sources.setdefault(value, []).append(source)
+    written: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in written:
+            written.add(value)
+            pending += sources.get(value, ())
+    return written

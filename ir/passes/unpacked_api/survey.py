@@ -1,0 +1,51 @@
+"""One walk over each function, which finds the few ops that the pass must change among a kernel's thousands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ir.core.module import ModuleOp
+from ir.core.operation import Op
+from ir.core.types import HOST, MemRefType, Type
+from ir.dialects import dev, func, memref, rt
+
+OpT = TypeVar("OpT", bound=Op)
+
+Need = tuple[int, str]
+"""Something that a function must be passed. Needs sort in the order of the arguments."""
+
+POOL, STATE, HANDLE = range(3)
+
+
+@dataclass
+class Function:
+    op: func.Func
+    ops: list[Op]
+    """In order, parents first."""
+    callees: list[Function] = field(default_factory=list, repr=False)
+    needs: set[Need] = field(default_factory=set)
+
+    def find(self, kind: type[OpT]) -> list[OpT]:
+        return [op for op in self.ops if isinstance(op, kind)]
+
+
+def is_on_device(type: Type) -> bool:
+    return isinstance(type, MemRefType) and type.device != HOST
+
+
+def survey(module: ModuleOp) -> dict[func.Func, Function]:
+    has_devices = any(isinstance(op, dev.Device) for op in module.block)
+
+    def matters(op: Op) -> bool:
+        return (
+            op.dialect is rt.dialect
+            or type(op) in (func.Call, func.Return, memref.Alloc)
+            or (has_devices and any(is_on_device(value.type) for value in (*op.operands, *op.results)))
+        )
+
+    functions = {op: Function(op, list(filter(matters, op.walk()))) for op in func.host_functions(module)}
+    for function in functions.values():
+        called = [op.function for op in function.find(func.Call)] + [op.kernel for op in function.find(rt.Launch)]
+        function.callees = [functions[callee] for callee in dict.fromkeys(called) if callee in functions]
+    return functions

@@ -1,0 +1,65 @@
+"""From a lowered module to machine code for this process."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ir.codegen.objects import object_code
+from ir.codegen.translate import Translation, translate
+from ir.core.module import ModuleOp
+from ir.dialects import dev, rt
+from ir.dialects.rt.simulator import bytes_of
+from ir.runtime.jit import cpu_features
+from ir.runtime.memory import Blob, settle
+from ir.runtime.program import Program
+from ir.support.errors import Error
+from ir.support.progress import doing
+from ir.target.compiled import backend_of
+from ir.target.host import Machine, host_of, native_machine
+
+
+def runnable_machine(module: ModuleOp) -> Machine:
+    """The module's host, which must be one whose code runs here."""
+    host, native = host_of(module), native_machine()
+    machine = host.machine
+    if machine is native:
+        return native
+    wanted = {feature[1:] for feature in machine.features}
+    if machine.triple.split("-")[0] != native.triple.split("-")[0] or not wanted <= cpu_features():
+        raise Error(f"this machine cannot run code for '{host.cpu}'; build it with ir-compile, or interpret it")
+    # A CPU's name implies more features than Graft lists for it.
+    return replace(machine, features=(*machine.features, *(each for each in native.features if each[0] == "-")))
+
+
+def translate_entries(module: ModuleOp) -> Translation:
+    interface = rt.interface_of(module)
+    exports = {name: name for name in (interface.init, interface.run, interface.deinit)}
+    return translate(module, runnable_machine(module), exports)
+
+
+def build(module: ModuleOp, support: str = "") -> Program:
+    """`module` has been through `unpacked-api`, and is taken apart. `support` is further LLVM IR."""
+    doing("generating machine code")
+    machine, interface = runnable_machine(module), rt.interface_of(module)
+    translation = translate_entries(module)
+    code = object_code(translation.text + support, machine)
+    weights, contents = {}, {}
+    while translation.weights:
+        name, (array, alignment) = translation.weights.popitem()
+        weights[name] = Blob.of(bytes_of(array), alignment)
+        contents[weights[name]] = bytes_of(array)
+    features = (
+        cpu_features() if machine is native_machine() else {each[1:] for each in machine.features if each[0] == "+"}
+    )
+    # Weights are laid out in the order of their first use.
+    contents = dict(reversed(contents.items()))
+    offloaded = _keep_offloaded(module)
+    return Program(interface, code, tuple(sorted(features)), translation.imports, weights, settle(contents), offloaded)
+
+
+def _keep_offloaded(module: ModuleOp) -> ModuleOp | None:
+    """Strip the module of all but its devices and regions, so that its constants are freed as they are copied."""
+    for op in module.block:
+        if not isinstance(op, dev.Device) and backend_of(op) is None:
+            op.detach().attributes.clear()
+    return module if module.block.first else None

@@ -1,0 +1,94 @@
+"""The handles of a loaded model's devices, and the tensors that callers keep on them."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ir.runtime.dlpack import DeviceArray
+from ir.runtime.inputs import device_tensor
+from ir.support.errors import Error, RunError
+from ir.support.interface import Device, Interface, Tensor
+
+
+class Drivers(Protocol):
+    """What only the back ends know about their devices."""
+
+    def raise_pending(self) -> None:
+        """Raise the exception, if any, that made a simulator in Python fail."""
+
+    def explain(self, status: int) -> str | None: ...
+
+    def stream(self, instance: str, handle: int) -> int | None: ...
+
+
+class Devices:
+    """The handles last as long as this object, which every output on a device refers to."""
+
+    def __init__(
+        self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None
+    ) -> None:
+        """`owner` keeps the code at `addresses` loaded."""
+        self._interface, self._addresses, self._drivers = interface, addresses, drivers
+        self._by_name = {device.instance: (at, device) for at, device in enumerate(interface.devices)}
+        self.handles = (ctypes.c_void_p * len(interface.devices))()
+        created: list[tuple[Any, ctypes.c_void_p]] = []
+        self._finalizer = weakref.finalize(self, _destroy, created, (owner, drivers))
+        self._finalizer.atexit = bool(interface.devices)
+        for position, device in enumerate(interface.devices):
+            if "create" in device.hooks:
+                handle = ctypes.c_void_p()
+                self._call(device, "create", ctypes.c_int32(device.index), ctypes.byref(handle))
+                self.handles[position] = handle
+                created += [(self._hook(device, "destroy"), handle)] if "destroy" in device.hooks else []
+
+    def failure(self, status: int, doing: str = "", device: Device | None = None) -> RunError:
+        """The error for a status that is not 0."""
+        if self._drivers:
+            self._drivers.raise_pending()
+        if site := self._interface.site_of(status):
+            return RunError(str(site), status=status)
+        names = [device.instance] if device else list(self._by_name)
+        subject = f"device {' or '.join(names)}" if names else "an offloaded region"
+        meaning = self._drivers.explain(status) if self._drivers else None
+        return RunError(f"{subject} failed{doing}: {meaning or f'status {status}'}", status=status)
+
+    def _hook(self, device: Device, hook: str) -> Any:
+        name = f"{device.prefix}_{hook}"
+        if name not in self._addresses:
+            raise Error(f"device {device.instance} needs the function '{name}', which is not available")
+        return ctypes.CFUNCTYPE(ctypes.c_int32)(self._addresses[name])
+
+    def _call(self, device: Device, hook: str, *arguments: Any) -> None:
+        if status := self._hook(device, hook)(*arguments):
+            raise self.failure(status, f" in '{hook}'", device)
+
+    def take(self, port: Tensor, value: Any) -> tuple[int, object]:
+        """The address of an input on a device, and what keeps it valid."""
+        position, device = self._by_name[port.device]
+        stream = self._drivers.stream(port.device, self.handles[position] or 0) if self._drivers else None
+        tensor = device_tensor(port, value, self._interface.dlpack_device(port), stream)
+        if tensor.byte_offset and not device.pointer_arithmetic:
+            raise Error(f"input '{port.name}' must start at the beginning of its buffer on {port.device}")
+        address = tensor.data + tensor.byte_offset
+        if device.pointer_arithmetic and address % port.alignment:
+            raise Error(f"input '{port.name}' must be aligned to {port.alignment} bytes on {port.device}")
+        return address, tensor
+
+    def allocate(self, port: Tensor) -> tuple[int, DeviceArray]:
+        position, device = self._by_name[port.device]
+        buffer, handle = ctypes.c_void_p(), ctypes.c_void_p(self.handles[position])
+        self._call(device, "allocate", ctypes.c_size_t(max(port.byte_size, 1)), ctypes.byref(buffer), handle)
+        array = DeviceArray(buffer.value or 0, port, self._interface.dlpack_device(port))
+        weakref.finalize(array, self._free, device, buffer, handle)
+        return buffer.value or 0, array
+
+    def _free(self, device: Device, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:
+        self._hook(device, "free")(buffer, handle)
+
+
+def _destroy(created: list[tuple[Any, ctypes.c_void_p]], keep_loaded: object) -> None:
+    for destroy, handle in reversed(created):
+        destroy(handle)

@@ -1,0 +1,64 @@
+"""Links object code into this process, with ORC."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+
+from llvmlite import binding
+
+from ir.support.errors import Error
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
+
+
+def cpu_description() -> str:
+    """Differs between any two CPUs that Graft would compile for differently."""
+    return " ".join([binding.get_process_triple(), binding.get_host_cpu_name(), *sorted(cpu_features())])
+
+
+@cache
+def _process() -> ctypes.CDLL:
+    with suppress(OSError):
+        ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(None)
+
+
+class Linked:
+    """Code in memory. It is unloaded with this object."""
+
+    def __init__(self, code: bytes, given: Mapping[str, int], imports: Iterable[str], exports: Iterable[str]) -> None:
+        """Symbols that are not `given` come from the process."""
+        # ORC would name a missing symbol only on stderr.
+        process = _process()
+        if missing := [name for name in imports if name not in given and not _has_symbol(process, name)]:
+            raise Error(
+                f"nothing defines the external symbol '{missing[0]}'; load its library with --shared-libs, "
+                "or with ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"
+            )
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        library, exports = binding.JITLibraryBuilder().add_object_img(code).add_current_process(), list(exports)
+        for name, address in given.items():
+            library.import_symbol(name, address)
+        for name in exports:
+            library.export_symbol(name)
+        self._engine = binding.create_lljit_compiler(suppress_errors=True)
+        try:
+            self._tracker = library.link(self._engine, "model")
+        except RuntimeError as failure:
+            raise Error(f"cannot link the compiled model: {failure}") from None
+        self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
+
+
+def _has_symbol(library: ctypes.CDLL, name: str) -> bool:
+    try:
+        library[name]
+    except AttributeError:
+        return False
+    return True

@@ -1,0 +1,47 @@
+"""A model as machine code and weights, not yet loaded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ir.runtime.executable import Executable
+from ir.runtime.jit import Linked, cpu_features
+from ir.runtime.memory import Blob, address_of
+from ir.support.errors import Error
+from ir.support.interface import Interface
+from ir.support.lazy import Array
+
+if TYPE_CHECKING:
+    from ir.core.module import ModuleOp
+
+
+@dataclass(frozen=True)
+class Program:
+    interface: Interface
+    code: bytes
+    """A relocatable object."""
+    features: tuple[str, ...]
+    """What the code needs of the CPU."""
+    imports: tuple[str, ...]
+    weights: dict[str, Blob]
+    """By symbol."""
+    data: dict[Blob, Array]
+    offloaded: ModuleOp | None = None
+    """Holds the devices and the regions, if there are any."""
+
+    def load(self, extra: dict[str, int] | None = None) -> Executable:
+        """`extra` gives the addresses of further symbols."""
+        if missing := sorted(set(self.features) - cpu_features()):
+            raise Error(f"the model was compiled for a CPU with {', '.join(missing[:4])}; compile it on this one")
+        given = {name: address_of(self.data[blob]) for name, blob in self.weights.items()} | (extra or {})
+        artifacts = None
+        if self.offloaded is not None:
+            # Only a model that is offloaded pays for importing the compiler.
+            from ir.runtime.artifacts import Artifacts
+
+            artifacts = Artifacts(self.offloaded)
+            given |= artifacts.addresses
+        interface = self.interface
+        linked = Linked(self.code, given, self.imports, (interface.init, interface.run, interface.deinit))
+        return Executable(interface, given | linked.addresses, (linked, self.data), artifacts)

@@ -1,0 +1,163 @@
+"""The on-disk cache: checksummed entries under keys made from content, dropped when least recently used.
+
+An entry appears by one rename, so processes may race or be killed. Anything wrong with the cache is a miss.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import xxhash
+
+from ir.support.errors import Error
+from ir.support.files import PathLike, cache_directory, replacing
+
+Data = bytes | bytearray | memoryview
+
+DEFAULT_BYTES = 4 * 2**30
+_MAX_FILES = 2000
+_CHUNK_BYTES = 2**18
+"""Small enough to be hashed while it is still in the CPU's cache."""
+_CHECKSUM_BYTES = 16
+
+_ENTRIES = "compiled"
+_OWN_FILES = {
+    _ENTRIES: re.compile(r"\.?[0-9a-f]{32}(\.\w+\.tmp)?"),
+    "weights": re.compile(r"\.?graft_[0-9a-f]+\.safetensors(\.\w+\.tmp)?"),
+}
+"""What may be deleted, by folder: the cache's directory might hold other people's files too."""
+
+
+def digest(data: Data | str) -> str:
+    return xxhash.xxh3_128_hexdigest(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
+
+
+def stream_digest(file: BinaryIO) -> str:
+    hasher = xxhash.xxh3_128()
+    while chunk := file.read(_CHUNK_BYTES):
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def file_digest(path: PathLike) -> str | None:
+    """None for what is not a readable, regular file."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return stream_digest(file)
+    return None
+
+
+@cache
+def compiler_digest() -> str:
+    """Changes with any of Graft's own files, whether by an upgrade or by an edit."""
+    stamps = []
+    for folder, children, names in os.walk(Path(__file__).parent.parent):
+        children[:] = sorted(child for child in children if child != "__pycache__")
+        for name in sorted(names):
+            with suppress(OSError):
+                status = os.stat(os.path.join(folder, name))
+                stamps.append(f"{folder}/{name} {status.st_size} {status.st_mtime_ns}")
+    return digest("\n".join(stamps))
+
+
+def capacity() -> int:
+    """In bytes; 0 turns the cache off."""
+    text = os.environ.get("IR_CACHE_BYTES") or str(DEFAULT_BYTES)
+    if not (text.isascii() and text.isdigit()):
+        raise Error(f"IR_CACHE_BYTES must be a number of bytes, not '{text}'")
+    return int(text)
+
+
+def _path(key: str) -> Path:
+    return cache_directory() / _ENTRIES / key
+
+
+def fetch_into(key: str, parts: Sequence[memoryview]) -> bool:
+    """Fill `parts` with the entry. If this gives False, they hold nothing of use."""
+    hasher = xxhash.xxh3_128(key.encode())
+    try:
+        with _path(key).open("rb", buffering=0) as file:
+            for part in parts:
+                for start in range(0, len(part), _CHUNK_BYTES):
+                    chunk = part[start : start + _CHUNK_BYTES]
+                    if file.readinto(chunk) != len(chunk):
+                        return False
+                    hasher.update(chunk)
+            if file.read(_CHECKSUM_BYTES + 1) != hasher.digest():
+                return False
+    except OSError:
+        return False
+    touch(key)
+    return True
+
+
+def fetch(key: str) -> bytearray | None:
+    try:
+        size = _path(key).stat().st_size - _CHECKSUM_BYTES
+    except OSError:
+        return None
+    if not 0 <= size <= capacity():
+        return None
+    data = bytearray(size)
+    return data if fetch_into(key, [memoryview(data)]) else None
+
+
+def touch(key: str) -> bool:
+    """Mark an entry as just used. False if there is none."""
+    try:
+        os.utime(_path(key))
+    except OSError:
+        return False
+    return True
+
+
+def discard(key: str) -> None:
+    with suppress(OSError):
+        _path(key).unlink()
+
+
+def store(key: str, parts: Sequence[Data]) -> bool:
+    """Keep the concatenation of `parts`, if the disk and the cache's capacity allow."""
+    if sum(map(len, parts)) + _CHECKSUM_BYTES > capacity():
+        return False
+    hasher = xxhash.xxh3_128(key.encode())
+    try:
+        _path(key).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with replacing(_path(key)) as temporary, temporary.open("wb") as file:
+            for part in parts:
+                hasher.update(part)
+                file.write(part)
+            file.write(hasher.digest())
+    except (OSError, Error):
+        return False
+    _trim()
+    return True
+
+
+def _own_files() -> Iterable[tuple[os.stat_result, str]]:
+    for folder, pattern in _OWN_FILES.items():
+        with suppress(OSError), os.scandir(cache_directory() / folder) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    if pattern.fullmatch(entry.name):
+                        yield entry.stat(follow_symlinks=False), entry.path
+
+
+def _trim() -> None:
+    """Keep the most recently used files that fit. Links to one file count once."""
+    room, kept = capacity(), set()
+    for status, path in sorted(_own_files(), key=lambda file: -file[0].st_mtime_ns):
+        if status.st_ino in kept:
+            continue
+        if status.st_size <= room and len(kept) < _MAX_FILES:
+            room -= status.st_size
+            kept.add(status.st_ino)
+        else:
+            with suppress(OSError):
+                os.unlink(path)

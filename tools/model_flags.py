@@ -1,0 +1,68 @@
+"""The flags that choose how a model is compiled, and those that ask what was decided."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ir.driver.options import Options
+from ir.support.files import write_atomically
+from ir.tools.cli import UsageError
+
+_SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
+
+
+def add_shape_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1x128",
+        help="fix the open dimensions of an input; may repeat",
+    )
+
+
+def shapes_of(options: argparse.Namespace) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    for given in options.shape:
+        name, equals, sizes = given.rpartition("=")
+        if not (name and equals and _SIZES.fullmatch(sizes) and len(sizes) < 1000):
+            raise UsageError(f"--shape takes NAME=SIZES, as in input=1x3x224x224, not '{given}'")
+        shape = tuple(map(int, re.findall(r"\d+", sizes)))
+        if shapes.setdefault(name, shape) != shape:
+            raise UsageError(f"--shape gives two shapes for '{name}'")
+    return shapes
+
+
+def add_compile_flags(parser: argparse.ArgumentParser, threads_by_default: str) -> None:
+    """Adds `--shape` too."""
+    add = parser.add_argument
+    add("--target", metavar="T", help="back ends in order of priority, such as npu,dnnl,llvm; or a tag, or JSON")
+    add_shape_flag(parser)
+    add("--entry", metavar="FUNC", help="the function to compile; by default @main")
+    add("--threads", type=int, metavar="N", help=f"how many threads share the work; by default {threads_by_default}")
+    add("--pools", metavar="NAME[@DEVICE]:BYTES,...", help="the memory to plan in, in order of preference")
+    add("--explain", action="store_true", help="show where each op runs and why, and each copy")
+    add("--report", metavar="FILE", help="write the report: FILE.json, or FILE.html to draw it")
+    add("--save-stages", metavar="DIR", help="write the module after each pass, as NN-PASS.mlir")
+
+
+def options_of(options: argparse.Namespace, default_threads: int = 1) -> Options:
+    return Options(options.target, options.threads, options.pools, options.entry, options.save_stages, default_threads)
+
+
+def show_report(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    """Do what `--explain` and `--report` ask."""
+    if options.explain:
+        from ir.analysis.report_text import explain
+
+        print(explain(report))
+    if options.report and Path(options.report).suffix.lower() in (".html", ".htm"):
+        from ir.analysis.html import render
+
+        write_atomically(options.report, render(report))
+    elif options.report:
+        write_atomically(options.report, json.dumps(report, indent=2) + "\n")
