@@ -13,7 +13,7 @@ from ir.core.types import I1, INDEX, Type
 from ir.dialects import arith, scf
 
 
-def attributes_of(kind: type[Op], **values: Any) -> dict[str, Attribute]:
+def attributes_of(kind: type[Op], /, **values: Any) -> dict[str, Attribute]:
     stored: dict[str, Attribute] = {}
     for name, value in values.items():
         kind.attribute_fields[name].store(stored, value)

@@ -1,0 +1,53 @@
+"""The run times that Graft is measured beside, and a fair way to time them."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+Runner = Callable[[], Any]
+"""Runs a model on fixed inputs, and gives its first output."""
+
+_SETTLE_SECONDS = 0.12
+"""Long enough for a run time's spinning threads to fall asleep."""
+
+
+def onnx_runtime(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, inputs)[0]
+
+
+def openvino(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(value.shape) for name, value in inputs.items()})
+    options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(model, "CPU", options).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+
+def interleaved_medians(runners: Mapping[str, Runner], rounds: int, seconds: float = 0.2) -> dict[str, float]:
+    """Median seconds a run. The runners take turns, since a shared machine's speed drifts."""
+    samples: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(rounds):
+        for name, run in runners.items():
+            time.sleep(_SETTLE_SECONDS)
+            run()
+            deadline, runs = time.perf_counter() + seconds, 0
+            while runs < 2 or time.perf_counter() < deadline:
+                start = time.perf_counter()
+                run()
+                samples[name].append(time.perf_counter() - start)
+                runs += 1
+    return {name: statistics.median(times) for name, times in samples.items()}
