@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ir.core.constraints import Constraint
+from ir.core.constraints import Constraint, exactly
 from ir.core.dialect import Dialect
+from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
-from ir.core.types import I32, VectorType
+from ir.core.operation import Op
+from ir.core.types import I8, I32, Type, VectorType
 from ir.dialects.arith.base import Elementwise, as_value
 from ir.support.lazy import Array, np
 
@@ -48,17 +50,19 @@ class Dot(Elementwise):
         return as_value(products.sum(-1) + acc, self.output.type)
 
 
-@dialect.op("widen")
-class Widen(Elementwise):
-    """Bytes 0 and 2 of each word, or 1 and 3 with `odd`, sign-extended to fill its two halves."""
+@dialect.op("widen", traits=[Trait.PURE])
+class Widen(Op):
+    """Bytes 0 and 2 of four, or 1 and 3 with `odd`, sign-extended to fill the two halves of a word."""
 
-    source = operand(WORDS)
+    source = operand(exactly(VectorType((4,), I8)))
     odd = attribute(bool, default=False)
     output = result(WORDS)
 
-    def evaluate(self, source: Any) -> Any:
-        chosen = _parts(source, "i1")[..., int(self.odd) :: 2]
-        return as_value(chosen[..., 0] & 0xFFFF | chosen[..., 1] << 16, self.output.type)
+    def infer(self) -> Type:
+        return I32
+
+    def evaluate(self, source: Array) -> Any:
+        return source[int(self.odd) :: 2].astype(np.int16).view(np.int32)[0]
 
 
 @dialect.op("multiply_high")

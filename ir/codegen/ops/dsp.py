@@ -57,23 +57,22 @@ def _dot(e: Emitter, op: dsp.Dot) -> str:
 
 @EMITTERS.add(dsp.Widen)
 def _widen(e: Emitter, op: dsp.Widen) -> str:
-    lanes, type, words = lanes_of(op.output.type), e.type(op.output.type), e.values[op.source]
-    if not lanes and e.unit.machine.has("dsp"):
+    word = e.compute(f"bitcast {e.typed(op.source)} to i32")
+    if e.unit.machine.has("dsp"):
         if op.odd:
-            words = e.call("llvm.fshr.i32", type, (type, words), (type, words), (type, "8"))
-        return e.call("llvm.arm.sxtb16", type, (type, words))
-    low = e.compute(f"and {type} {_part(e, lanes, words, op.odd, 8)}, {splat(lanes, 'i32', 0xFFFF)}")
-    high = e.compute(f"shl {type} {_part(e, lanes, words, op.odd + 2, 8)}, {splat(lanes, 'i32', 16)}")
-    return e.compute(f"or {type} {low}, {high}")
+            word = e.call("llvm.fshr.i32", "i32", ("i32", word), ("i32", word), ("i32", "8"))
+        return e.call("llvm.arm.sxtb16", "i32", ("i32", word))
+    low = e.compute(f"and i32 {_part(e, 0, word, op.odd, 8)}, {0xFFFF}")
+    return e.compute(f"or i32 {low}, {e.compute(f'shl i32 {_part(e, 0, word, op.odd + 2, 8)}, 16')}")
 
 
 def _rounded_product(e: Emitter, lanes: int, lhs: str, rhs: str, addend: str, places: int) -> str:
     type, wide = vector_of(lanes, "i32"), vector_of(lanes, "i64")
     product = e.compute(f"mul {wide} " + ", ".join(e.compute(f"sext {type} {x} to {wide}") for x in (lhs, rhs)))
-    rounded = e.compute(
-        f"add {wide} {e.compute(f'add {wide} {product}, {addend}')}, {splat(lanes, 'i64', 1 << places - 1)}"
-    )
-    return e.compute(f"trunc {wide} {e.compute(f'lshr {wide} {rounded}, ' + splat(lanes, 'i64', places))} to {type}")
+    for term in (addend, splat(lanes, "i64", 1 << places - 1)):
+        product = e.compute(f"add {wide} {product}, {term}")
+    high = e.compute(f"lshr {wide} {product}, {splat(lanes, 'i64', places)}")
+    return e.compute(f"trunc {wide} {high} to {type}")
 
 
 def _multiply_high_thumb(e: Emitter, lhs: str, fraction: str) -> str:

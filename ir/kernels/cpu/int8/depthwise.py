@@ -132,7 +132,7 @@ class _Depthwise:
                     position = self.layer.result_position(image, top + y, left + x, channel)
                     self.finish.store(position, k.cast(total, I32) + start if self.sum_type == F32 else total)
 
-            start = self.finish.start(channel)
+            start = self.finish.starts.load(channel)
             self.finish.prepare(channel)
             for tap in range(rows * columns if is_unrolled else 0):
                 weight(*divmod(tap, columns))

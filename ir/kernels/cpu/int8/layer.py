@@ -11,7 +11,7 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
 from ir.core.types import I8, I16, I32, UI8, Type
 from ir.dialects import arith, nn
-from ir.dialects.nn.quantized import Requantize
+from ir.dialects.nn.quantized import Requantize, bounds_of
 from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import geometry_of
 from ir.kernels.cpu.kernel import Kernel
@@ -25,29 +25,47 @@ def is_integer_layer(op: Op) -> bool:
         return False
     if any(value.constant is None for value in op.operands[1:]) or 0 in (*x.shape, *weights.shape):
         return False
-    least = -128 if x.element == I8 else 0
-    if not least <= Layer.zero_point_of(op) < least + 256:
-        return False
-    return len(op.window) <= 2 if isinstance(op, nn.Conv) else geometry_of(op).flat
+    if isinstance(op, nn.Conv):
+        return len(op.window) <= 2 and bounds_of(x.element)[0] <= op.zero_point <= bounds_of(x.element)[1]
+    return geometry_of(op).flat
 
 
 class Layer:
     """An anchor's geometry. An image of one column is turned into one row, along which windows are contiguous."""
 
     def __init__(self, op: Op) -> None:
+        assert isinstance(op, nn.Conv | nn.MatMul)
         self.op = op
         self.x = op.operands[0]
-        self.zero_point = self.zero_point_of(op)
-        self._upright = self.geometry = g = geometry_of(op)
+        self.padding = op.zero_point
+        """The value that surrounds the image."""
+        g = geometry_of(op)
+        if isinstance(op, nn.Conv) and isinstance(pad := self.x.producer, nn.Pad):
+            # `fold_zero_point` put it there. Patches do the padding, as they would have for the op's own.
+            self.x, self.padding = pad.x, int(pad.value)
+            sizes, pads = (*pad.x.shape[2:], 1), (*pad.low[2:], 0)
+            g = replace(geometry_of(op, may_flatten=False), in_size=(sizes[0], sizes[1]), pads=(pads[0], pads[1]))
+        self._upright = self.geometry = g
         self._is_turned = g.width == g.in_size[1] == g.window[1] == 1 and not g.pads[1]
         if self._is_turned:
             pairs = {name: getattr(g, name)[::-1] for name in ("in_size", "window", "strides", "dilations", "pads")}
             self.geometry = replace(g, height=1, width=g.height, **pairs)
 
-    @staticmethod
-    def zero_point_of(op: Op) -> int:
-        assert isinstance(op, nn.Conv | nn.MatMul)
-        return op.zero_point
+    @property
+    def bias_holder(self) -> Op | None:
+        """The op whose last operand is the bias: a convolution itself, or the addition that follows a matmul."""
+        op = self.op
+        if isinstance(op, nn.Conv):
+            return op if op.bias else None
+        user = next(iter(op.y.users))
+        if isinstance(user, nn.Add) and op.y.has_one_use and user.a is op.y and user.b.shape == op.y.shape[-1:]:
+            return user
+        return None
+
+    @property
+    def sums(self) -> Value:
+        """The products with their bias, once the layer is planned."""
+        return (self.bias_holder or self.op).result
 
     def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         return self._upright.input_position(image, *((x, y) if self._is_turned else (y, x)), channel)
@@ -55,7 +73,7 @@ class Layer:
     def result_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         return self._upright.result_position(image, *((x, y) if self._is_turned else (y, x)), channel)
 
-    def bias_of(self, staged: Type) -> int:
+    def flip(self, staged: Type) -> int:
         """What staging adds to each element, where an instruction wants bytes of the other signedness."""
         return {(I8, UI8): 128, (UI8, I8): -128}.get((self.x.element, staged), 0)
 
@@ -84,43 +102,40 @@ class Layer:
     def fold_zero_point(self, draft: Draft, weights: Array, staged: Type) -> None:
         """Kernels multiply the input as it is, with its zero point for padding, and make up for that in the bias.
 
-        The body says so in ops, so that it keeps its meaning. Call this after `pack_weights`.
+        The body is rewritten to say so, and keeps its meaning.
         """
-        op, offset = self.op, self.zero_point + self.bias_of(staged)
-        excess = (weights.reshape(len(weights), -1).sum(1, dtype=np.int64) * offset).astype(np.int32)
-        if isinstance(op, nn.MatMul):
-            op.zero_point = -self.bias_of(staged)
-            if excess.any():
-                users = list(op.y.users)
-                corrected = Builder.after(op)(nn.Sub, op.y, draft.add_constant(excess))
-                for user in users:
-                    user.replace_operand(op.y, corrected)
-            return
-        assert isinstance(op, nn.Conv)
-        if op.bias is None:
-            op.set_operands((*op.operands, draft.add_constant(np.zeros_like(excess))))
-        bias = draft.constant(op.operands[2])
-        assert bias is not None
+        op, offset = self.op, self.op.zero_point + self.flip(staged)
+        start = (weights.reshape(len(weights), -1).sum(1, dtype=np.int64) * -offset).astype(np.int32)
+        if isinstance(op, nn.Conv) and any(op.pads):
+            rank = len(op.window)
+            low, high = (0, 0, *op.pads[:rank]), (0, 0, *op.pads[rank:])
+            op.replace_operand(op.x, Builder.before(op)(nn.Pad, op.x, low=low, high=high, value=op.zero_point))
+            op.pads = (0,) * (2 * rank)
+        op.zero_point = -self.flip(staged)
+        holder = self.bias_holder
+        bias = draft.constant(holder.operands[-1]) if holder else None
+        if holder is None or bias is None:
+            holder, bias = self._add_bias(draft.add_constant(np.zeros_like(start))), np.zeros_like(start)
+        draft.pack(holder, len(holder.operands) - 1, bias + start, start.shape, (1,), (0, 1))
 
-        def restore(build: Builder, start: Value) -> Value:
-            wide = build(nn.Cast, op.weights, to=I32)
-            sums = build(nn.Reduce, wide, kind="add", axes=list(range(1, len(wide.shape))))
-            sums = build(nn.Mul, build(nn.Reshape, sums, shape=start.shape), nn.constant(build, offset, I32))
-            return build(nn.Add, start, sums)
-
-        draft.pack(op, 2, bias - excess, bias.shape, (1,), (0, 1), restore)
+    def _add_bias(self, bias: Value) -> Op:
+        op = self.op
+        if isinstance(op, nn.Conv):
+            op.set_operands((*op.operands, bias))
+            return op
+        users = list(op.y.users)
+        holder = Builder.after(op).op(nn.Add, op.y, bias)
+        for user in users:
+            user.replace_operand(op.y, holder.y)
+        return holder
 
     def requantization(self) -> Requantize | None:
-        """The fixed-point requantisation that the sums go to, perhaps by way of a bias."""
-        value = self.op.result
-        while value.has_one_use:
-            (user,) = value.users
-            if not isinstance(user, nn.Add | nn.Sub | Requantize) or user.result.shape != value.shape:
-                break
-            if isinstance(user, Requantize):
-                return user if user.x is value and user.shift and not user.input_zero_point else None
-            value = user.result
-        return None
+        """The fixed-point requantisation that the sums go straight to."""
+        sums = self.sums
+        user = next(iter(sums.users))
+        if not (isinstance(user, Requantize) and sums.has_one_use and user.x is sums and user.y.shape == sums.shape):
+            return None
+        return user if user.shift and not user.input_zero_point else None
 
     def only_shrinks(self, draft: Draft) -> bool:
         """Whether the requantisation always shifts right by two or more, which takes half the instructions."""
@@ -130,18 +145,15 @@ class Layer:
 
 
 class Finish:
-    """Adds the bias to a layer's sums, applies the rest of the kernel's body, and stores the outcome."""
+    """Applies the rest of the kernel's body to a layer's sums, and stores the outcome."""
 
     def __init__(self, k: Kernel, layer: Layer, only_shrinks: bool) -> None:
         self.k = k
         self.layer = layer
         self._requantize = layer.requantization() if only_shrinks else None
-        bias = layer.op.operands[2].producer if isinstance(layer.op, nn.Conv) else None
-        self._starts = k.memory_of(bias.operands[0]) if bias else None
-
-    def start(self, channel: Index) -> Lanes:
-        """What the sums of a channel start from."""
-        return self._starts.load(channel) if self._starts else self.k.constant(0, I32)
+        assert layer.bias_holder is not None
+        self.starts = k.memory_of(layer.bias_holder.operands[-1])
+        """What the sums of each channel start from."""
 
     def prepare(self, channel: Index) -> None:
         """Load the scale of a channel, for all the pixels that follow."""
@@ -159,11 +171,11 @@ class Finish:
         return multiplier, places
 
     def store(self, position: Position, sums: Lanes) -> None:
-        k, op, anchor = self.k, self._requantize, self.layer.op.result
+        k, op = self.k, self._requantize
         if op is None:
-            return k.finish(anchor, position, sums)
+            return k.finish(self.layer.sums, position, sums)
         multiplier, places = self._factors(op, position)
-        product = k.multiply_high(k.follow(anchor, sums, op.x, position), multiplier)
+        product = k.multiply_high(sums, multiplier)
         low, high = op.bounds
         if low < op.zero_point:
             # Halves round away from zero. Where negative numbers are clamped anyway, it doesn't matter how.

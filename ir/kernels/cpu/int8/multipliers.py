@@ -119,8 +119,9 @@ class ScalarBytes(ScalarPairs):
         return I8
 
     def factors(self, k: Kernel, weights: Memory, at: Index, count: int) -> list[Lanes]:
-        word = _as_words(k, _load(k, weights, at, 4))
-        return [k.apply(dsp.Widen, [word], I32, attributes_of(dsp.Widen, odd=odd)) for odd in (False, True)[:count]]
+        word = _load(k, weights, at, 4).value
+        halves = [attributes_of(dsp.Widen, odd=odd) for odd in (False, True)[:count]]
+        return [Lanes(k, k.emit(dsp.Widen, (word,), I32, half), I32) for half in halves]
 
 
 class SignedQuads(Pairs):

@@ -90,7 +90,7 @@ class Patch:
         g = layer.geometry
         self._pitch = extent(g, 1, block[1]) * channels
         self._steps = [stride if taps == 1 else 1 for stride, taps in zip(g.strides, g.window, strict=True)]
-        self._bias = layer.bias_of(element)
+        self._flip = layer.flip(element)
         self._width = k.native_width(element)
         self.memory = k.scratch(extent(g, 0, block[0]) * self._pitch + slack, element)
 
@@ -161,14 +161,14 @@ class Patch:
             self.k.choose((self.k.from_index(index, UI32) < size).value, then, otherwise)
 
     def _pad(self, start: Index, count: int) -> None:
-        zero = self.k.constant(self.layer.zero_point + self._bias, self.element)
+        zero = self.k.constant(self.layer.padding + self._flip, self.element)
         self._write(start, count, lambda _: zero)
 
     def _copy(self, start: Index, count: int, read: Callable[[Index], Lanes]) -> None:
         k = self.k
 
         def converted(at: Index) -> Lanes:
-            x = read(at) ^ 128 if self._bias else read(at)
+            x = read(at) ^ 128 if self._flip else read(at)
             return k.cast(k.cast(x, I32) if isinstance(self.element, FloatType) else x, self.element)
 
         self._write(start, count, converted)

@@ -122,7 +122,7 @@ class _Product:
         def starts() -> list[Lanes]:
             with k.lanes(lanes) as lane:
                 if starts_in_place:
-                    return [self.finish.start(first + number * lanes + lane) for number in range(vectors)]
+                    return [self.finish.starts.load(first + number * lanes + lane) for number in range(vectors)]
                 return [k.constant(0, I32)] * vectors
 
         def tile(pixels: list[tuple[Index, Index]]) -> None:
@@ -133,7 +133,9 @@ class _Product:
                     with k.lanes(count) as lane:
                         channel, total = first + done + lane, k.first_lanes(total, count)
                         position = self.layer.result_position(image, top + y, left + x, channel)
-                        self.finish.store(position, total if starts_in_place else total + self.finish.start(channel))
+                        self.finish.store(
+                            position, total if starts_in_place else total + self.finish.starts.load(channel)
+                        )
                     done += count
 
         for_tiles(k, size, self.tile, tile)
