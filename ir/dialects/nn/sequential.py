@@ -49,7 +49,7 @@ class Cumulative(TensorOp):
 
 @dialect.op("scatter")
 class Scatter(TensorOp):
-    """`x`, with `updates[i]` put at `indices[i]` of its first axis, or combined with what is there, for each `i` in turn.
+    """`x`, with `updates[i]` put at `indices[i]` of its first axis, or combined with what is there, in turn.
 
     A negative index counts from the end; one out of range stops the run.
     """

@@ -34,7 +34,8 @@ _IMPOSTORS = {
 class ModelFile:
     """A model's graph, and access to its weights. Use it in a `with`: the file stays open to read them from."""
 
-    def __init__(self, source: PathLike | pb.ModelProto) -> None:
+    def __init__(self, source: PathLike | pb.ModelProto, opened: set[Path] | None = None) -> None:
+        self._opened = set() if opened is None else opened
         self._resources = ExitStack()
         self._file: BinaryIO | None = None
         self._spans: dict[str, Span] = {}
@@ -137,6 +138,7 @@ class ModelFile:
         if self.path is None:
             raise Error(f"{what} is stored in the file '{location}'; pass the model's path, so that it can be found")
         path = _weights_path(self.path, location, what)
+        self._opened.add(path)
         try:
             offset, length = int(entries.get("offset", 0)), int(entries["length"]) if "length" in entries else None
         except ValueError:

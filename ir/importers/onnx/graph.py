@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ir.importers.onnx.dtypes import ELEMENTS, element_type
@@ -105,6 +106,20 @@ class Scope:
         inner.values = {info.name: argument for info, argument in zip(graph.input, arguments, strict=True)}
         return inner.run_graph(graph)
 
+    def spend(self, nodes: int) -> None:
+        self.conversion.nodes_left -= nodes
+        if self.conversion.nodes_left < 0:
+            raise DiagnosticError(f"the model expands to more than {_MOST_NODES} nodes", self.emit.build.location)
+
+    @contextmanager
+    def tentatively(self, undo: bool) -> Iterator[None]:
+        earlier = len(self.conversion.refusals)
+        try:
+            yield
+        finally:
+            if undo:
+                del self.conversion.refusals[earlier:]
+
     def _run_nodes(self, nodes: Sequence[pb.NodeProto], outputs: Iterable[str]) -> None:
         if self._depth > _MOST_NESTING:
             raise Error(f"functions or subgraphs are nested more than {_MOST_NESTING} deep; is one recursive?")
@@ -122,9 +137,7 @@ class Scope:
         """Convert a node, or note why it isn't supported. A node that is wrong ends the import."""
         blamed = self._standing_for or node
         location = self.emit.build.location = NameLocation(node_name(blamed))
-        self.conversion.nodes_left -= 1
-        if self.conversion.nodes_left < 0:
-            raise DiagnosticError(f"the model expands to more than {_MOST_NODES} nodes", location)
+        self.spend(1)
         try:
             self._run_node(node)
             return True

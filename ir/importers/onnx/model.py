@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -45,10 +46,16 @@ def declared_inputs(source: PathLike | pb.ModelProto) -> list[DeclaredInput]:
 
 
 def import_model(
-    source: PathLike | pb.ModelProto, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+    source: PathLike | pb.ModelProto,
+    shapes: Shapes | None = None,
+    values: Mapping[str, Array] | None = None,
+    opened: set[Path] | None = None,
 ) -> ModuleOp:
-    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants."""
-    with ModelFile(source) as file, collection_paused(), np.errstate(all="ignore"):
+    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
+
+    `opened` gains the path of each weights file that is read.
+    """
+    with ModelFile(source, opened) as file, collection_paused(), np.errstate(all="ignore"):
         try:
             return _convert(file, shapes or {}, values or {})
         except MemoryError:
@@ -63,7 +70,7 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
     unknown = conversion.functions.unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
     refusals = [Refusal(qualified_name(node), node_name(node), None) for node in unknown]
     try:
-        types = input_types([each for each in inputs_of(graph) if each.name not in values], shapes)
+        types = {name: type for name, type in input_types(inputs_of(graph), shapes).items() if name not in values}
     except Error:
         # Fixing the shapes would not help a model that has unknown ops, so those come first.
         if not refusals:

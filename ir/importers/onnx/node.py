@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 from ir.core.types import Type
@@ -43,6 +44,12 @@ class Surroundings(Protocol):
     file: ModelFile
 
     def lookup(self, name: str, widen: bool = False) -> Item: ...
+
+    def spend(self, nodes: int) -> None:
+        """Count work against the limit on a model's expanded size."""
+
+    def tentatively(self, undo: bool) -> AbstractContextManager[None]:
+        """With `undo`, what the block finds unsupported is not held against the model."""
 
     def run_subgraph(self, graph: pb.GraphProto, arguments: Sequence[Item]) -> list[Item]: ...
 

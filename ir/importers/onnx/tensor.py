@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,20 @@ class Emitter:
     def __init__(self, block: Block) -> None:
         self.build = Builder(block)
 
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Build in `block` for a while. If that fails, the block lets go of the values around it."""
+        outer, self.build.block = self.build.block, block
+        try:
+            yield
+        except Error:
+            for op in block:
+                for inner in op.walk():
+                    inner.set_operands(())
+            raise
+        finally:
+            self.build.block = outer
+
     def constant(self, value: Array | float | Sequence[float], element: Type | None = None) -> Tensor:
         array = np.asarray(value)
         return Tensor(self, nn.constant(self.build, array.astype(to_dtype(element)) if element else array))
@@ -68,7 +83,8 @@ class Emitter:
         if result.count == 0:
             op.erase()
             return self.full(result.shape, 0, result.element)
-        if result.count <= _FOLDED_ELEMENTS and all(_is_constant(operand) for operand in op.operands):
+        # A dequantised weight stays as it is, for a product that can use its integers.
+        if result.count <= _FOLDED_ELEMENTS and kind is not nn.Dequantize and all(map(_is_constant, op.operands)):
             try:
                 folded = self.constant(op.evaluate(*(operand.constant for operand in op.operands)))
             except Error:

@@ -10,7 +10,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, quantized
-from ir.passes.canonicalize.repeats import eliminate_common
+from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
 from ir.support.collector import collection_paused
@@ -47,12 +47,12 @@ class Canonicalize(Pass):
         self.run_nested(module)
 
     def run_nested(self, op: Op) -> None:
-        if _is_sealed(op):
+        if is_sealed(op):
             return
         sweeps = 0
         with collection_paused():
             count("dead ops", len(erase_dead(_open_ops(op))))
-            eliminate_common(op, _is_sealed)
+            eliminate_common(op, is_sealed)
             while sweeps != self.max_iterations:
                 sweeps += 1
                 ops = [inner for inner in _open_ops(op) if Trait.CONSTANT not in inner.traits]
@@ -61,12 +61,7 @@ class Canonicalize(Pass):
                 if not rewrites:
                     break
                 erase_dead(_open_ops(op))
-                eliminate_common(op, _is_sealed)
-
-
-def _is_sealed(op: Op) -> bool:
-    """A back end's region and a fused group were chosen for the ops that they hold, so those must stay."""
-    return isinstance(op, nn.Fused) or "dev.backend" in op.attributes
+                eliminate_common(op, is_sealed)
 
 
 def _open_ops(root: Op) -> Iterator[Op]:
@@ -75,5 +70,5 @@ def _open_ops(root: Op) -> Iterator[Op]:
         for block in region.blocks:
             for op in block:
                 yield op
-                if op.regions and not _is_sealed(op):
+                if op.regions and not is_sealed(op):
                     yield from _open_ops(op)

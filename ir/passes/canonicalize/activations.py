@@ -1,4 +1,4 @@
-"""Recognises layer norm and GELU in the ops that exporters spell them with."""
+"""Recognises layer norm, GELU and log-softmax in the ops that exporters spell them with."""
 
 from __future__ import annotations
 
@@ -136,4 +136,21 @@ def gelu(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
     return None
 
 
-RULES = (layer_norm, affine_into_layer_norm, gelu)
+@rule
+def log_of_softmax_sum(op: nn.Log, build: Builder) -> Rewrite:
+    """The sum is 1 plus what may be very little, so take the 1 out before it rounds the rest away."""
+    match op.x.producer:
+        case nn.Reduce(kind="add", x=Value(producer=nn.Exp(x=Value(producer=nn.Sub() as shift)) as powers)) as total:
+            peak = shift.b.producer
+        case _:
+            return None
+    if not isinstance(peak, nn.Reduce) or (peak.kind, peak.axes, peak.x) != ("max", total.axes, shift.a):
+        return None
+    zero, minus_one = (filled(build, op.x, number, ()) for number in (0, -1))
+    is_peak = build(nn.Compare, shift.y, zero, predicate="eq")
+    peaks = rebuilt(build, total, build(nn.Cast, is_peak, to=op.x.element))
+    rest = rebuilt(build, total, build(nn.Select, is_peak, zero, powers.y))
+    return build(nn.Math, build(nn.Add, build(nn.Add, peaks, minus_one), rest), function="log1p")
+
+
+RULES = (layer_norm, affine_into_layer_norm, gelu, log_of_softmax_sum)

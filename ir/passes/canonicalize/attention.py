@@ -27,10 +27,10 @@ class _Scores(NamedTuple):
 
 @rule
 def attention(op: nn.MatMul, build: Builder) -> Rewrite:
-    softmax, is_guarded = _softmax_behind(op.a)
+    softmax, guard = _softmax_behind(op.a)
     if softmax is None or softmax.axis != len(op.a.shape) - 1:
         return None
-    if len(softmax.y.users) != 1 + is_guarded or not op.a.has_one_use:
+    if len(softmax.y.users) != 1 + (guard is not None and _tests_for_nan(guard)) or not op.a.has_one_use:
         return Miss("the attention weights have other users")
     scores = _scores_behind(softmax.x, _MOST_STEPS)
     if scores is None or scores.product.y.shape != op.a.shape or scores.product.zero_point or op.zero_point:
@@ -43,30 +43,32 @@ def attention(op: nn.MatMul, build: Builder) -> Rewrite:
     key = transposed(build, keys, [*range(last - 1), last, last - 1])
     query, key, value = (broadcast(build, each, (*op.a.shape[:-2], *each.shape[-2:])) for each in (query, key, op.b))
     mixed = build(nn.Attention, query, key, value, mask, scale=scale * query_scale * key_scale)
-    return _with_zero_rows(build, mixed, value) if is_guarded else mixed
+    return _with_zero_rows(build, guard, mixed, value) if guard else mixed
 
 
-def _softmax_behind(weights: Value) -> tuple[nn.Softmax | None, bool]:
-    """The softmax that gives `weights`, and whether its NaNs are replaced with zeros on the way."""
+def _softmax_behind(weights: Value) -> tuple[nn.Softmax | None, nn.Select | None]:
+    """The softmax that gives `weights`, and the choice that makes some of its rows zero on the way."""
     match weights.producer:
         case nn.Softmax() as softmax:
-            return softmax, False
-        case nn.Select(condition=Value(producer=nn.Compare(predicate="ne") as test), a=zero, b=plain) if (
-            isinstance(plain.producer, nn.Softmax)
-            and test.operands == (plain, plain)
-            and test.y.has_one_use
-            and scalar(zero) == 0
-            and plain.type == weights.type
-        ):
-            return plain.producer, True
-    return None, False
+            return softmax, None
+        case nn.Select(a=zero, b=Value(producer=nn.Softmax() as softmax)) as guard if scalar(zero) == 0:
+            is_by_row = guard.condition.shape[-1:] in ((), (1,))
+            if softmax.y.type == weights.type and (is_by_row or _tests_for_nan(guard)):
+                return softmax, guard
+    return None, None
 
 
-def _with_zero_rows(build: Builder, mixed: Value, value: Value) -> Value:
-    """A softmax row is NaN as a whole, and as zeros it gives `0 @ value`: NaN where `value` is not finite, else 0."""
+def _tests_for_nan(guard: nn.Select) -> bool:
+    test = sole_producer(guard.condition)
+    return isinstance(test, nn.Compare) and test.predicate == "ne" and test.operands == (guard.b, guard.b)
+
+
+def _with_zero_rows(build: Builder, guard: nn.Select, mixed: Value, value: Value) -> Value:
+    """A row of zeros gives `0 @ value`: NaN where `value` is not finite, else 0. A softmax row is NaN as a whole."""
     nothing = build(nn.Mul, value, filled(build, value, 0, ()))
     of_zero_row = build(nn.Reduce, nothing, kind="add", axes=[len(value.shape) - 2])
-    return build(nn.Select, build(nn.Compare, mixed, mixed, predicate="ne"), of_zero_row, mixed)
+    is_zero_row = build(nn.Compare, mixed, mixed, predicate="ne") if _tests_for_nan(guard) else guard.condition
+    return build(nn.Select, is_zero_row, of_zero_row, mixed)
 
 
 def _factor(op: Op | None) -> float | None:

@@ -122,7 +122,7 @@ def _inverse(permutation: Sequence[int]) -> list[int]:
 
 
 def _untransposed(build: Builder, operands: Sequence[Value], rank: int) -> tuple[list[Value], tuple[int, ...]] | None:
-    """Values that a permutation turns into `operands`, if none of them takes a new copy to make; and the permutation."""
+    """Values that one permutation turns into `operands`, if none takes a new copy to make; and that permutation."""
     makers = (operand.producer for operand in operands if len(operand.shape) == rank)
     permutation = next((op.permutation for op in makers if isinstance(op, nn.Transpose)), None)
     if permutation is None:

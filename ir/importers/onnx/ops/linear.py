@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import string
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from ir.core.types import row_major_strides
-from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.integer import Dequantized, integer_matmul, on_integers
 from ir.importers.onnx.tensor import Tensor, table_size
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
 
 
-def matrix_product(a: Tensor, b: Tensor, **attributes: Any) -> Tensor:
+def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a @ b`, plus a row."""
+
+    def exactly(left: Dequantized, right: Dequantized, bias: Tensor | None) -> Tensor:
+        total = integer_matmul(left.x, left.zero_point, right.x, right.zero_point)
+        return total + bias if bias else total
+
+    return on_integers(a, b, bias, b.rank - 1, exactly) or (a @ b + bias if bias else a @ b)
+
+
+def matrix_product(a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor] = _product) -> Tensor:
     """NumPy's `matmul`: a vector counts as a matrix, whose extra axis the result lacks."""
     left, right = a.unsqueeze(0) if a.rank == 1 else a, b.unsqueeze(1) if b.rank == 1 else b
-    return left.apply(nn.MatMul, right, **attributes).squeeze(*[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
+    return multiply(left, right).squeeze(*[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
 
 
 @converts("MatMul")
@@ -32,10 +43,13 @@ def matmul(node: Node) -> Tensor:
 def gemm(node: Node) -> Tensor:
     a, b, addend = node.input(0), node.input(1), node.optional(2)
     alpha, beta = node.float("alpha", 1.0), node.float("beta", 1.0)
-    if a.rank != 2 or b.rank != 2:
+    if b.rank != 2 or (a.rank != 2 and node.version < 29):
         raise Error(f"it takes two matrices, not shapes {list(a.shape)} and {list(b.shape)}")
-    y = (a.transpose(1, 0) if node.flag("transA") else a) @ (b.transpose(1, 0) if node.flag("transB") else b)
-    y = _scaled(y, alpha)
+    a = a.move_axis(-2, -1) if node.flag("transA") and a.rank > 1 else a
+    b = b.transpose(1, 0) if node.flag("transB") else b
+    if alpha == beta == 1 and a.is_float and addend and addend.shape == b.shape[1:]:
+        return matrix_product(a, b, functools.partial(_product, bias=addend))
+    y = _scaled(matrix_product(a, b), alpha)
     if addend is not None and beta != 0:
         y = (y + _scaled(addend, beta).cast(y.element)).broadcast(*y.shape)
     return y.cast(a.element)

@@ -47,10 +47,8 @@ def number_range(node: Node) -> Tensor:
     if delta == 0:
         raise Error("its step is 0")
     x = node.input().widened()
-    if x.is_float:
-        count = math.ceil(((x.like(limit) - start) / delta).static().item())
-    else:
-        count = -((start - limit) // delta)
+    steps = ((x.like(limit) - start) / delta).static().item() if x.is_float else -((start - limit) // delta)
+    count = math.ceil(steps)
     return node.emit.constant(start + np.arange(table_size(max(count, 0))) * delta, node.input().element)
 
 
@@ -69,7 +67,7 @@ def triangle(node: Node) -> Tensor:
     return x.where(above >= diagonal if node.flag("upper", True) else above <= diagonal, 0)
 
 
-@converts("Identity")
+@converts("Identity", "OptionalGetElement")
 def identity(node: Node) -> Item:
     return node.item(0)
 

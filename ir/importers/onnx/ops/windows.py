@@ -12,6 +12,7 @@ import numpy as np
 
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
 from ir.importers.onnx.tensor import Tensor, stack, table_size
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
@@ -43,6 +44,24 @@ class Window:
         return starts + np.arange(self.size) * self.dilation
 
 
+def tap_places(windows: Sequence[Window], extents: Sequence[int]) -> list[Array]:
+    """For each axis, the coordinate that each tap of each window covers, as `[windows, taps]`."""
+    rank, taps, grids = len(windows), math.prod(window.size for window in windows), []
+    table_size(taps * math.prod(window.steps(extent) for window, extent in zip(windows, extents, strict=True)))
+    for axis, (window, extent) in enumerate(zip(windows, extents, strict=True)):
+        shape = [1] * 2 * rank
+        shape[axis], shape[rank + axis] = window.steps(extent), window.size
+        grids.append(window.positions(extent).reshape(shape))
+    return [grid.reshape(-1, taps) for grid in np.broadcast_arrays(*grids)]
+
+
+def tap_offsets(windows: Sequence[Window], extents: Sequence[int]) -> tuple[Array, Array]:
+    """The flat position that each tap of each window covers, and whether it lies outside the padding."""
+    places = tap_places(windows, extents)
+    inside = np.all([(place >= 0) & (place < extent) for place, extent in zip(places, extents, strict=True)], axis=0)
+    return np.asarray(np.ravel_multi_index(places, extents, "clip")), inside
+
+
 def explicit_windows(node: Node, sizes: Sequence[int]) -> list[Window]:
     rank = len(sizes)
     strides, dilations = (node.ints(name, None) or [1] * rank for name in ("strides", "dilations"))
@@ -68,9 +87,8 @@ def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[Window]:
     windows, mode = explicit_windows(node, sizes), _padding_mode(node)
     if mode == "NOTSET":
         return windows
-    totals = [
-        (extent - 1) // w.stride * w.stride + w.reach - extent for w, extent in zip(windows, x.shape[2:], strict=True)
-    ]
+    axes = zip(windows, x.shape[2:], strict=True)
+    totals = [(extent - 1) // window.stride * window.stride + window.reach - extent for window, extent in axes]
     pairs = zip(windows, totals, strict=True)
     return [_padded_by(w, 0 if mode == "VALID" else max(total, 0), mode == "SAME_UPPER") for w, total in pairs]
 
@@ -90,14 +108,19 @@ def _kernel_shape(node: Node, weights: Tensor) -> Sequence[int]:
     return weights.shape[2:]
 
 
-def convolution(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None, zero_point: int = 0) -> Tensor:
-    attributes = geometry(windows_of(node, x, _kernel_shape(node, weights)))
-    return node.emit.op(nn.Conv, x, weights, bias, groups=node.int("group", 1), zero_point=zero_point, **attributes)
+def conv_attributes(node: Node, x: Tensor, weights: Tensor) -> dict[str, Any]:
+    return {"groups": node.int("group", 1), **geometry(windows_of(node, x, _kernel_shape(node, weights)))}
 
 
 @converts("Conv")
 def conv(node: Node) -> Tensor:
-    return convolution(node, node.input(0), node.input(1), node.optional(2))
+    x, weights, bias = node.input(0), node.input(1), node.optional(2)
+    attributes = conv_attributes(node, x, weights)
+
+    def exactly(left: Dequantized, right: Dequantized, bias: Tensor | None) -> Tensor:
+        return integer_conv(left.x, left.zero_point, right.x, right.zero_point, bias, attributes)
+
+    return on_integers(x, weights, bias, 0, exactly) or node.emit.op(nn.Conv, x, weights, bias, **attributes)
 
 
 @converts("ConvTranspose")
@@ -184,17 +207,8 @@ def max_pool(node: Node) -> list[Tensor]:
 
 def _winners(x: Tensor, y: Tensor, windows: Sequence[Window], column_major: bool) -> Tensor:
     """The flat position in `x` of the first element of each window that equals its maximum in `y`."""
-    extents, rank = x.shape[2:], len(windows)
-    taps, pixels = math.prod(window.size for window in windows), math.prod(extents)
-    table_size(taps * math.prod(y.shape[2:]))
-    grids = []
-    for axis, (window, extent) in enumerate(zip(windows, extents, strict=True)):
-        shape = [1] * 2 * rank
-        shape[axis], shape[rank + axis] = window.steps(extent), window.size
-        grids.append(window.positions(extent).reshape(shape))
-    places = [grid.reshape(-1, taps) for grid in np.broadcast_arrays(*grids)]
-    inside = np.all([(place >= 0) & (place < extent) for place, extent in zip(places, extents, strict=True)], axis=0)
-    offsets = np.ravel_multi_index(places, extents, "clip")
+    extents, pixels = x.shape[2:], math.prod(x.shape[2:])
+    offsets, inside = tap_offsets(windows, extents)
     planes = math.prod(x.shape[:2])
     values = x.reshape(planes, pixels).take(offsets, 1)
     wins = (values.equals(y.reshape(planes, len(offsets), 1)) | values.differs(values)) & x.emit.constant(inside)
@@ -207,9 +221,16 @@ def _winners(x: Tensor, y: Tensor, windows: Sequence[Window], column_major: bool
 
 @converts("AveragePool")
 def average_pool(node: Node) -> Tensor:
-    x, counts_padding = node.input(), node.flag("count_include_pad")
+    return averaged(node, node.input())
+
+
+def averaged(node: Node, x: Tensor) -> Tensor:
+    counts_padding = node.flag("count_include_pad")
     declared, windows = _pooling_windows(node, x)
     if counts_padding and declared != windows:
+        if any(window.dilation > 1 for window in windows):
+            # ONNX's own test counts what `ceil_mode` adds here, and ONNX Runtime does not.
+            raise UnsupportedError("count_include_pad with both ceil_mode and dilations is not supported")
         # The declared padding counts, but not what `ceil_mode` adds.
         x = x.pad([w.before for w in declared], [min(d.after, w.after) for d, w in zip(declared, windows, strict=True)])
         pairs = zip(declared, windows, strict=True)

@@ -1,0 +1,189 @@
+"""Ops that read or write at computed positions. All become `nn.gather` or `nn.scatter` on flattened axes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from ir.core.types import F64, I1, I64, UI8, row_major_strides
+from ir.dialects import nn
+from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.windows import explicit_windows, tap_offsets
+from ir.importers.onnx.tensor import Tensor
+from ir.support.errors import Error, UnsupportedError
+
+converts = Converters()
+
+
+def checked(indices: Tensor, size: int) -> Tensor:
+    """`indices` counted from the start. Each axis is checked alone, since a flat offset could hide one that is out."""
+    return indices.emit.iota(size).take(indices)
+
+
+def _offsets(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+    pairs = zip(coordinates, row_major_strides(shape), strict=True)
+    return functools.reduce(operator.add, (coordinate * stride for coordinate, stride in pairs))
+
+
+def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """For each of `indices`, the flat position in `x` that has its own coordinates on every axis but `axis`."""
+    axis = x.axis(axis)
+    if indices.rank != x.rank or any(indices.shape[at] > x.shape[at] for at in range(x.rank) if at != axis):
+        raise Error(f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}")
+    coordinates = [x.emit.iota(size, at, x.rank) for at, size in enumerate(indices.shape)]
+    coordinates[axis] = checked(indices, x.shape[axis])
+    return _offsets(coordinates, x.shape)
+
+
+def _row_offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
+    """`x` with the axes that the tuples in `indices` cover as one, and the position on it that each names."""
+    covered = batch + indices.shape[-1]
+    if not 0 <= batch < indices.rank or covered > x.rank or indices.shape[:batch] != x.shape[:batch]:
+        raise Error(f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}")
+    coordinates = [x.emit.iota(x.shape[axis], axis, indices.rank - 1) for axis in range(batch)]
+    coordinates += [checked(indices.at(-1, axis - batch), x.shape[axis]) for axis in range(batch, covered)]
+    offsets = _offsets(coordinates, x.shape[:covered]) if coordinates else x.emit.constant(0, I64)
+    return x.reshape(math.prod(x.shape[:covered]), *x.shape[covered:]), offsets.broadcast(*indices.shape[:-1])
+
+
+def scatter(rows: Tensor, offsets: Tensor, updates: Tensor, kind: str = "replace") -> Tensor:
+    if updates.shape != (*offsets.shape, *rows.shape[1:]):
+        raise Error(f"it needs updates of shape {[*offsets.shape, *rows.shape[1:]]}, not {list(updates.shape)}")
+    if not offsets.count:
+        return rows
+    if kind == "mean":
+        return _scattered_mean(rows, offsets, updates)
+    flat, element = updates.reshape(offsets.count, *rows.shape[1:]), rows.element
+    if element == I1 and kind != "replace":
+        rows, flat, kind = rows.cast(UI8), flat.cast(UI8), {"add": "max", "mul": "min"}.get(kind, kind)
+    return rows.apply(nn.Scatter, offsets.flattened(), flat, kind=kind).cast(element)
+
+
+def _scattered_mean(rows: Tensor, offsets: Tensor, updates: Tensor) -> Tensor:
+    """Sums in a wider type, so that a mean that fits is right. Integers round down."""
+    if not rows.is_float and rows.element.byte_size == 8:
+        raise UnsupportedError("the mean of 64-bit integers is not supported")
+    wide, full = F64 if rows.is_float else I64, rows.emit.full
+    total = scatter(rows.cast(wide), offsets, updates.cast(wide), "add")
+    counts = scatter(full(rows.shape[:1], 1, wide), offsets, full(offsets.shape, 1, wide), "add").along(0, rows.rank)
+    return ((total if rows.is_float else (total - (counts - 1)).where(total < 0, total)) / counts).cast(rows.element)
+
+
+def _reduction(node: Node) -> str:
+    return node.choice("reduction", "none", "add", "mul", "max", "min", "mean").replace("none", "replace")
+
+
+@converts("GatherElements")
+def gather_elements(node: Node) -> Tensor:
+    x = node.input(0)
+    return x.flattened().take(element_offsets(x, node.input(1), node.int("axis", 0)))
+
+
+@converts("GatherND")
+def gather_nd(node: Node) -> Tensor:
+    rows, offsets = _row_offsets(node.input(0), node.input(1), node.int("batch_dims", 0))
+    return rows.take(offsets)
+
+
+@converts("ScatterElements", "Scatter")
+def scatter_elements(node: Node) -> Tensor:
+    x = node.input(0)
+    offsets = element_offsets(x, node.input(1), node.int("axis", 0))
+    return scatter(x.flattened(), offsets, node.input(2), _reduction(node)).reshape(*x.shape)
+
+
+@converts("ScatterND")
+def scatter_nd(node: Node) -> Tensor:
+    rows, offsets = _row_offsets(node.input(0), node.input(1), 0)
+    return scatter(rows, offsets, node.input(2), _reduction(node)).reshape(*node.input(0).shape)
+
+
+@converts("TensorScatter")
+def tensor_scatter(node: Node) -> Tensor:
+    cache, update, starts = node.input(0), node.input(1), node.optional(2)
+    axis = cache.axis(node.int("axis", -2))
+    size, places = cache.shape[axis], node.emit.iota(update.shape[axis])
+    places = places + starts.along(0, axis + 1) if starts else places
+    if node.choice("mode", "linear", "circular") == "circular":
+        places = places.apply(nn.Rem, size)
+    leading = [node.emit.iota(extent, at, axis + 1) for at, extent in enumerate(cache.shape[:axis])]
+    offsets = _offsets([*leading, checked(places, size)], cache.shape[: axis + 1])
+    rows = cache.reshape(math.prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :])
+    return scatter(rows, offsets, update).reshape(*cache.shape)
+
+
+@converts("TopK")
+def top_k(node: Node) -> list[Tensor]:
+    node.ignore("sorted")
+    x, axis, count = node.input(), node.int("axis", -1), node.static_int(1, "k", since=10)
+    rows = x.move_axis(axis, -1)
+    positions = rows.apply(nn.TopK, count=count, smallest=not node.flag("largest", True))
+    values = rows.flattened().take(element_offsets(rows, positions, -1))
+    return [values.move_axis(-1, axis), positions.move_axis(-1, axis)]
+
+
+@converts("OneHot")
+def one_hot(node: Node) -> Tensor:
+    indices, depth, values = node.input(0).cast(I64), node.static_int(1, "depth"), node.input(2)
+    axis = indices.axis(node.int("axis", -1), extra=1)
+    if node.version >= 11:
+        indices = (indices + depth).where(indices < 0, indices)
+    is_hot = indices.unsqueeze(axis).equals(node.emit.iota(depth, axis, indices.rank + 1))
+    return values.at(0, 1).where(is_hot, values.at(0, 0))
+
+
+def reversed_prefixes(x: Tensor, lengths: Tensor, time_axis: int) -> Tensor:
+    """Reverse the first `lengths[b]` steps of each batch item `b`. Time and batch are the first two axes."""
+    steps, lengths = x.emit.iota(x.shape[time_axis], time_axis, 2), lengths.cast(I64).along(1 - time_axis, 2)
+    sources = checked((lengths - 1 - steps).where(steps < lengths, steps), x.shape[time_axis])
+    items = x.emit.iota(x.shape[1 - time_axis], 1 - time_axis, 2)
+    offsets = _offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
+    return x.reshape(math.prod(x.shape[:2]), *x.shape[2:]).take(offsets)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(node: Node) -> Tensor:
+    time_axis = node.int("time_axis", 0)
+    if {time_axis, node.int("batch_axis", 1)} != {0, 1}:
+        raise Error("time_axis and batch_axis must be 0 and 1, in either order")
+    return reversed_prefixes(node.input(0), node.input(1), time_axis)
+
+
+@converts("Compress")
+def compress(node: Node) -> Tensor:
+    x, axis = node.input(), node.int("axis", None)
+    return (x.flattened() if axis is None else x).take(np.flatnonzero(node.static(1, "condition")), axis or 0)
+
+
+@converts("NonZero")
+def non_zero(node: Node) -> Tensor:
+    known = node.input().known
+    if known is None:
+        raise UnsupportedError("a result whose shape depends on the data is not supported")
+    return node.emit.constant(np.argwhere(known).T, I64)
+
+
+@converts("MaxUnpool")
+def max_unpool(node: Node) -> Tensor:
+    x, windows = node.input(), explicit_windows(node, node.ints("kernel_shape"))
+    pairs = zip(windows, x.shape[2:], strict=True)
+    natural = [*x.shape[:2], *((size - 1) * w.stride + w.size - w.before - w.after for w, size in pairs)]
+    shape = node.static_ints(2, "output_shape", default=natural)
+    return scatter(node.emit.full([math.prod(shape)], 0, x.element), node.input(1), x).reshape(*shape)
+
+
+@converts("Col2Im")
+def columns_to_image(node: Node) -> Tensor:
+    x, extents = node.input(), node.static_ints(1, "image_shape")
+    offsets, inside = tap_offsets(explicit_windows(node, node.static_ints(2, "block_shape")), extents)
+    (steps, taps), pixels = offsets.shape, math.prod(extents)
+    planes = x.shape[0] * (x.shape[1] // taps)
+    # What falls in the padding goes to a spare last row.
+    targets = node.emit.constant(np.where(inside, offsets, pixels).T, I64)
+    columns = x.reshape(planes, taps, steps).move_axis(0, 2)
+    image = scatter(node.emit.full([pixels + 1, planes], 0, x.element), targets, columns, "add")
+    return image.slice(0, 0, pixels).transpose(1, 0).reshape(x.shape[0], x.shape[1] // taps, *extents)

@@ -1,0 +1,33 @@
+"""`ir-import`: an ONNX or TFLite model as text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+import ir
+from ir.tools import cli
+from ir.tools.model_flags import add_shape_flag, shapes_of
+
+_DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
+
+With -o, large weights go to a safetensors file beside the text; without it, to the cache."""
+
+
+def _import(arguments: Sequence[str] | None) -> None:
+    parser = cli.ArgumentParser("ir-import", _DESCRIPTION)
+    parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file")
+    add_shape_flag(parser)
+    parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
+    options = parser.parse(arguments)
+    module = ir.load(options.model, shapes_of(options))
+    if options.output == "-":
+        print(module, end="")
+    elif os.path.exists(options.output) and os.path.samefile(options.output, options.model):
+        raise cli.UsageError(f"-o would overwrite the model '{options.model}'")
+    else:
+        module.save(options.output)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return cli.run("ir-import", lambda: _import(arguments))
