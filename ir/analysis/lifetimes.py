@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from ir.analysis.aliases import Aliases, unawaited_operands
 from ir.core.facts import Access, Trait
@@ -49,6 +50,16 @@ class Timeline:
                     old, new = self.lifetimes.get(source), self.lifetimes.get(target)
                     if old and new and old.last == now == new.first and not (old.is_kept or new.is_kept):
                         new.overwrites = old
+
+    def peaks(self) -> dict[str, int]:
+        """The most bytes that are live at once on each device."""
+        changes: defaultdict[str, list[int]] = defaultdict(lambda: [0] * (len(self.moments) + 1))
+        for life in self.lifetimes.values():
+            first, last = (0, len(self.moments) - 1) if life.is_kept else (life.first, life.last)
+            change, size = changes[life.buffer.device], life.buffer.shaped.byte_size
+            change[first + (life.overwrites is not None)] += size
+            change[last + 1] -= size
+        return {device: max(accumulate(change)) for device, change in changes.items()}
 
     def _visit(self, block: Block) -> dict[str, list[Value]]:
         """Gives the buffers that each device may still be using after the block."""

@@ -8,8 +8,10 @@ from ir.analysis.aliases import graph_functions
 from ir.core.module import ModuleOp
 from ir.core.types import TensorType
 from ir.dialects import func, mem
-from ir.passes.bufferize.functions import bufferize
+from ir.passes.bufferize.functions import bufferize, settle_entry
 from ir.rewrite.passes import Pass
+
+__all__ = ["Bufferize", "settle_entry"]
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,16 @@ def bufferize(module: ModuleOp) -> None:
         _record_alignments(function, module, facts, function is entry)
 
 
+def settle_entry(module: ModuleOp) -> None:
+    """Give the entry its destinations, in a program of memrefs that had no need of the rest of the pass."""
+    entry = _entry(module)
+    if entry is not None:
+        type = entry.function_type
+        takes_buffers = all(isinstance(port, MemRefType) for port in type.inputs)
+        if not takes_buffers or not all(isinstance(port, MemRefType) and not port.is_static for port in type.results):
+            bufferize(module)
+
+
 def _entry(module: ModuleOp) -> func.Func | None:
     """Records the signature. A library of functions, with no way to tell which is the model, has none."""
     try:

@@ -12,6 +12,7 @@ from ir.dialects import mem
 from ir.passes.bufferize import Bufferize
 from ir.passes.plan_memory.planner import Planner
 from ir.passes.plan_memory.prepare import await_at_ends, inline_allocating_calls, is_plannable, plannable_buffers
+from ir.passes.plan_memory.reorder import reorder
 from ir.rewrite.passes import Pass
 from ir.rewrite.staging import has_passed
 from ir.support.errors import Error
@@ -43,6 +44,8 @@ class PlanMemory(Pass):
         for function in functions:
             buffers, aliases = plannable_buffers(function, facts)
             if buffers:
+                if self.reorder:
+                    reorder(function, aliases, buffers)
                 planner.add(function, buffers, aliases)
         planner.finish(specs, self.effort, self.poison)
         if self.check:
