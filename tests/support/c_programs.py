@@ -114,9 +114,7 @@ class Library:
     @property
     def section_bytes(self):
         """The archive's (code and constants, initialised data, zeroed data). The first two go in flash."""
-        totals = run_command(
-            [PLATFORMS[self.cpu].compiler.replace("gcc", "").replace("cc", "") + "size", "-t", self.archive]
-        )
+        totals = run_command([re.sub(r"g?cc$", "size", PLATFORMS[self.cpu].compiler), "-t", self.archive])
         return tuple(map(int, totals.splitlines()[-1].split()[:3]))
 
     def run(self, *inputs):

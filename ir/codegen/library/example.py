@@ -14,6 +14,8 @@ from ir.codegen.library.names import c_string
 from ir.core.types import HOST
 from ir.support.interface import Tensor
 
+SIGNATURE = "ir-compile overwrites this file for as long as it has this line."
+
 _LOAD = """
 static void load(const char *path, void *data, size_t bytes)
 {
@@ -78,7 +80,7 @@ class _Program:
             self.buffers.append(f"static {holder_type(member)} {variable}_tensor = {{{variable}, {{{shape}}}}};")
             return f"&{variable}_tensor"
         if (there := self.stage(member, variable)) != variable:
-            self.before += [*self.hook(tensor.device, "copy_in", there, "0", variable, size)]
+            self.before += self.hook(tensor.device, "copy_in", there, "0", variable, size)
             self.before.append(f"inputs.{member.field} = {there};")
             self.after += self.hook(tensor.device, "free", there)
         return variable
@@ -108,8 +110,8 @@ class _Program:
 
 def main_program(layout: Layout) -> str:
     program = _Program(layout)
-    for instance in program.devices:
-        program.before += program.hook(instance, "create", instance.partition(":")[2] or "0")
+    for device in layout.interface.devices:
+        program.before += program.hook(device.instance, "create", str(device.index))
     inputs = [program.add_input(member, position) for position, member in enumerate(layout.inputs)]
     outputs = [program.add_output(member, position) for position, member in enumerate(layout.outputs)]
     pools = []
@@ -122,6 +124,7 @@ def main_program(layout: Layout) -> str:
         program.after += program.hook(instance, "destroy")
     return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
         name=layout.name,
+        signature=SIGNATURE,
         input_count=len(inputs),
         output_count=len(outputs),
         buffers="\n".join(program.buffers),
@@ -141,6 +144,7 @@ def cmake_file(name: str, shared_libraries: Sequence[str], link_flags: Sequence[
     libraries = ";".join([*(f"${{CMAKE_CURRENT_SOURCE_DIR}}/{file}" for file in shared_libraries), *quoted])
     by_hand = [*shared_libraries, *(["-Wl,-rpath,$ORIGIN"] if shared_libraries else []), *link_flags]
     return f"""\
+# {SIGNATURE}
 # After add_subdirectory(), link to {name}::{name}. Built on its own, this makes the example program.
 # Without CMake: cc main.c lib{name}.a {shlex.join(by_hand)}
 cmake_minimum_required(VERSION 3.13)

@@ -18,12 +18,13 @@ from ir.codegen.unit import Weight
 from ir.core.module import ModuleOp
 from ir.dialects import rt
 from ir.support.errors import Error
+from ir.support.interface import INTERFACE_SYMBOL
 from ir.support.lazy import np
 from ir.target.host import Machine, host_of
 from ir.target.toolchain import Toolchain, run_tool
 
-INTERFACE_SYMBOL = "graft_interface"
-"""A shared library's description of itself, as a C string of JSON."""
+EXAMPLE_FILES = ("main.c", "CMakeLists.txt")
+"""These may have the name of a file that the user wrote. Ours hold `SIGNATURE`."""
 
 
 def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str, bytes]:

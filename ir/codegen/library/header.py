@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem
 from ir.core.types import HOST
-from ir.support.interface import FIRST_SITE, Device, Interface, Pool, Tensor
+from ir.support.interface import Device, Interface, Pool, Tensor
 
 Part = TypeVar("Part", Tensor, Pool, Device)
 
@@ -91,7 +91,7 @@ def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
         yield f"#define {macro}_SCALE {tensor.scale:.8e}f"
         yield f"#define {macro}_ZERO_POINT ({tensor.zero_point or 0})"
     if not tensor.is_static:
-        yield "/* The caller fills this in for an input. A run does for an output, whose data the caller must free(). */"
+        yield "/* Fill this in for an input. A run fills it in for an output, whose data you must free(). */"
         data = f"{'' if tensor.written else qualifier}{element_type(tensor)} *data;"
         yield f"typedef struct {{ {data} int64_t shape[{len(tensor.shape)}]; }} {holder_type(member)};"
     yield ""
@@ -124,15 +124,15 @@ def _functions(layout: Layout) -> Iterator[str]:
     name, interface = layout.name, layout.interface
     context = f"const {name}_pools *pools, const {name}_devices *devices"
     sharing = "Runs on different pools and handles may overlap." if interface.reentrant else "Runs must not overlap."
-    yield "/* Each gives 0 on success. Call init once, run any number of times, then deinit, all with the same pools and"
-    yield f" * devices. {sharing} */"
+    yield "/* Each gives 0 on success. Call init once, run any number of times, then deinit, all with the same"
+    yield f" * pools and devices. {sharing} */"
     yield f"int32_t {interface.init}({context});"
     yield f"int32_t {interface.run}(const {name}_inputs *inputs, const {name}_outputs *outputs,"
     yield f"{' ' * len(f'int32_t {interface.run}(')}{context});"
     yield f"int32_t {interface.deinit}({context});"
     yield ""
     if interface.packed:
-        yield "/* Like run, on DLPack tensors, which it checks: `count` DLTensor pointers, the inputs and then the outputs. */"
+        yield "/* Like run, on `count` DLPack tensors, which it checks: the inputs, and then the outputs. */"
         yield f"int32_t {interface.packed}(void *const *tensors, int32_t count, {context});"
         yield ""
     for prefix, hooks in {device.prefix: device.hooks for device in interface.devices}.items():
@@ -142,8 +142,8 @@ def _functions(layout: Layout) -> Iterator[str]:
     yield f"static inline const char *{name}_error(int32_t status)"
     yield "{"
     yield "    switch (status) {"
-    for number, site in enumerate(interface.sites):
-        yield f"    case {FIRST_SITE - number}: return {c_string(str(site))};"
+    for status, site in {site.status: site for site in interface.sites}.items():
+        yield f"    case {status}: return {c_string(str(site))};"
     yield from ("    default: return NULL;", "    }", "}", "")
 
 

@@ -1,0 +1,75 @@
+"""`ir-compile`: a model as a plain C library."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from ir.support.collector import collection_paused
+from ir.support.diagnostics import warn
+from ir.support.errors import Error
+from ir.support.files import read_bytes, replacing
+from ir.support.progress import doing, showing_progress
+from ir.tools import cli
+from ir.tools.model_flags import add_compile_flags, options_of, shapes_of, show_report
+
+_DESCRIPTION = """\
+Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a
+CMakeLists.txt. The last item of --target chooses the CPU, as in npu,cortex-m4; by default it is this machine's."""
+
+
+def _parser() -> cli.ArgumentParser:
+    parser = cli.ArgumentParser("ir-compile", _DESCRIPTION)
+    parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file, or an .mlir file at any stage")
+    parser.add_argument("--name", required=True, help="names the files, and starts every C symbol")
+    parser.add_argument("-o", dest="folder", required=True, metavar="DIR", help="where to write; made if need be")
+    parser.add_argument(
+        "--shared", action="store_true", help="also write libNAME.so, which Python can load, and an entry for DLPack"
+    )
+    add_compile_flags(parser, "1")
+    return parser
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    """No file is replaced until all have been written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as failure:
+        raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
+    with ExitStack() as pending:
+        for name, content in files.items():
+            pending.enter_context(replacing(folder / name)).write_bytes(content)
+
+
+def _compile(arguments: Sequence[str] | None) -> None:
+    options = _parser().parse(arguments)
+    # Imported late, so that --help and a mistyped flag are answered at once.
+    from ir.analysis.report import report_of
+    from ir.codegen.library import EXAMPLE_FILES, SIGNATURE, build_library, check_library_name
+    from ir.driver.lowering import lower, module_of
+
+    check_library_name(options.name)
+    folder = Path(options.folder)
+    with showing_progress(), collection_paused():
+        module = module_of(options.model, shapes_of(options), options.entry)
+        lower(module, options_of(options), until="packed-api" if options.shared else "unpacked-api")
+        doing("generating machine code")
+        files = build_library(module, options.name, options.shared)
+    for name in EXAMPLE_FILES:
+        if (folder / name).is_file() and SIGNATURE.encode() not in read_bytes(folder / name):
+            warn(f"'{folder / name}' was not written by ir-compile, so it is left as it is")
+            del files[name]
+    if not options.shared and (stale := folder / f"lib{options.name}.so").exists():
+        warn(f"'{stale}' is from an earlier build, and a linker prefers it to the new archive")
+    _write(folder, files)
+    show_report(options, report_of(module))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return cli.run("ir-compile", lambda: _compile(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
