@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
 from ir.driver.files import LIBRARY, ModelFile, Origin, Shapes, checked_shapes
 from ir.driver.model import FixedModel, Model, OpenModel, from_library, from_program
-from ir.driver.module import Module, Source, as_module, copy_of, load_plugins, op_of, origin_of
+from ir.driver.module import Module, Source, load_plugins, op_of, open_source, origin_of
 from ir.driver.options import Options, usable_cores
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
@@ -38,48 +39,45 @@ def compile(
     """
     load_plugins(plugins)
     options = Options(target, threads, pools, entry, default_threads=usable_cores())
-    return compile_model(module, checked_shapes(shapes), options)
-
-
-def compile_model(source: Source, shapes: Shapes, options: Options) -> Model:
-    if given := as_module(source):
-        return _compile_module(given, shapes, options)
-    file = ModelFile(source)  # type: ignore[arg-type]
-    if file.format == LIBRARY:
-        if shapes or options != Options(default_threads=options.default_threads):
-            raise Error(f"'{file.given}' is compiled already: give its target, threads, shapes and pools to ir-compile")
-        return from_library(read_bytes(file.given), f"'{file.given}'")
-    if file.is_text:
-        if not shapes and (model := _cached(file.origin({}), options)):
+    source, fixed = open_source(module), checked_shapes(shapes)
+    if isinstance(source, ModelFile) and source.is_text:
+        if not fixed and (model := _cached(source.origin({}), options)):
             return model
-        return _compile_module(Module(*file.read({})), shapes, options, is_own=True)
-    if not shapes and (names := stored.open_inputs(file)):
-        stored.key_for(file.origin({}), options)  # A bad target is an error now, not at the first call.
-        return OpenModel(names, partial(_specialise_file, file, options))
-    return _specialise_file(file, options, shapes)
+        source = Module(*source.read({}))
+    if not fixed and (names := open_inputs(source, entry)):
+        if target is not None:
+            from ir.target.parsing import parse_target
+
+            # A bad target is an error now, and its file is not needed at the first call.
+            options = replace(options, target=parse_target(target).to_json())
+        return OpenModel(names, partial(compile_fixed, source, options=options))
+    return compile_fixed(source, fixed, options)
 
 
-def _specialise_file(file: ModelFile, options: Options, shapes: Shapes) -> FixedModel:
+def open_inputs(source: Module | ModelFile, entry: str | None) -> list[str] | None:
+    """The names of all the model's inputs, if it needs shapes before it can be compiled."""
+    if isinstance(source, ModelFile):
+        return stored.open_inputs(source)
+    from ir.driver import shapes
+
+    return shapes.open_inputs(op_of(source), entry)
+
+
+def compile_fixed(source: Module | ModelFile, shapes: Shapes, options: Options) -> FixedModel:
+    """For a model whose open dimensions, if it has any, `shapes` fixes."""
+    if isinstance(source, Module):
+        origin = None if shapes else origin_of(source)
+        if model := _cached(origin, options):
+            return model
+        from ir.driver.lowering import module_of
+
+        return _build(module_of(source, shapes, options.entry), origin, options)
+    if source.format == LIBRARY:
+        if shapes or options != Options(default_threads=options.default_threads):
+            raise Error(f"'{source.given}' is compiled already, so it takes no target, threads, shapes or pools")
+        return from_library(read_bytes(source.given), f"'{source.given}'")
     with showing_progress():
-        return _cached(file.origin(shapes), options) or _build(*file.read(shapes), options)
-
-
-def _compile_module(module: Module, shapes: Shapes, options: Options, is_own: bool = False) -> Model:
-    from ir.driver.lowering import signature_for
-    from ir.driver.shapes import open_inputs
-
-    if shapes:
-        return _specialise_module(module, options, shapes)
-    if names := open_inputs(op_of(module), signature_for(op_of(module), options.entry).function):
-        return OpenModel(names, partial(_specialise_module, module, options))
-    origin = origin_of(module)
-    return _cached(origin, options) or _build(op_of(module) if is_own else copy_of(module), origin, options)
-
-
-def _specialise_module(module: Module, options: Options, shapes: Shapes) -> FixedModel:
-    from ir.driver.lowering import module_of
-
-    return _build(module_of(module, shapes, options.entry), None, options)
+        return _cached(source.origin(shapes), options) or _build(*source.read(shapes), options)
 
 
 def _cached(origin: Origin | None, options: Options) -> FixedModel | None:

@@ -158,7 +158,7 @@ class ModelFile:
         if self.format == ONNX:
             from ir.importers import onnx
 
-            module = onnx.import_model(self._onnx_source(), shapes)
+            module = onnx.import_model(self._onnx_source(), shapes, opened=opened)
         elif self.format == TFLITE:
             from ir.importers import tflite
 

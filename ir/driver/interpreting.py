@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ir.core.dtypes import to_dtype
-from ir.core.metadata import Port, Signature
+from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
 from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
 from ir.driver.files import ModelFile
-from ir.driver.lowering import module_of, signature_for
-from ir.driver.module import Source, as_module, load_plugins, op_of
-from ir.driver.shapes import entry_of, open_inputs
+from ir.driver.lowering import module_of
+from ir.driver.module import Source, load_plugins, op_of, open_source
+from ir.driver.shapes import entry_of, open_inputs, signature_for
 from ir.interp import Interpreter
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import host_array, in_order, shape_of
@@ -34,13 +34,9 @@ def interpret(
 ) -> dict[str, Array]:
     """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`."""
     load_plugins(plugins)
-    given = as_module(module)
-    if given is None:
-        file = ModelFile(module)  # type: ignore[arg-type]
-        op = file.read(_shapes(file.open_inputs(), inputs))[0]
-    else:
-        op = op_of(given)
-    if names := open_inputs(op, signature_for(op, entry).function):
+    given = open_source(module)
+    op = given.read(_shapes(given.open_inputs(), inputs))[0] if isinstance(given, ModelFile) else op_of(given)
+    if names := open_inputs(op, entry):
         op = module_of(op, _shapes(names, inputs), entry)
     return run_entry(Interpreter(op), inputs, entry)
 
@@ -50,16 +46,16 @@ def _shapes(names: Sequence[str] | None, inputs: Mapping[str, Any]) -> dict[str,
     return {name: shape_of(name, value) for name, value in zip(names or (), values, strict=True)}
 
 
-def as_tensor(port: Port) -> Tensor:
-    """As the interpreter takes it: on the host."""
-    return Tensor(port.name, port.type.shape, to_dtype(port.type.element).name)
+def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
+    """As the interpreter takes them: on the host."""
+    ports = signature_for(module, entry).inputs
+    return [Tensor(port.name, port.type.shape, to_dtype(port.type.element).name) for port in ports]
 
 
 def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
     module = machine.module
-    signature = signature_for(module, entry)
-    values = in_order([port.name for port in signature.inputs], inputs)
-    given = [host_array(as_tensor(port), value) for port, value in zip(signature.inputs, values, strict=True)]
+    signature, ports = signature_for(module, entry), input_tensors(module, entry)
+    given = list(map(host_array, ports, in_order([port.name for port in ports], inputs)))
     arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
     try:
         if INTERFACE in module.attributes:

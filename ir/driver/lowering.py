@@ -9,9 +9,9 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.dialects import func
 from ir.driver.files import ModelFile, Shapes, checked_shapes
-from ir.driver.module import Source, as_module, copy_of
+from ir.driver.module import Source, copy_of, open_source
 from ir.driver.options import Options
-from ir.driver.shapes import fix_shapes, open_inputs
+from ir.driver.shapes import fix_shapes, open_inputs, signature_for
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
 from ir.rewrite import manager
@@ -28,14 +28,10 @@ from ir.target.target import set_target
 
 def module_of(source: Source, shapes: Shapes | None = None, entry: str | None = None) -> ModuleOp:
     """A module of the caller's own, with `shapes` fixed."""
-    shapes = checked_shapes(shapes)
-    if given := as_module(source):
-        module = copy_of(given)
-    else:
-        file = ModelFile(source)  # type: ignore[arg-type]
-        if not file.is_text:
-            return file.read(shapes)[0]
-        module = file.read({})[0]
+    given, shapes = open_source(source), checked_shapes(shapes)
+    if isinstance(given, ModelFile) and not given.is_text:
+        return given.read(shapes)[0]
+    module = given.read({})[0] if isinstance(given, ModelFile) else copy_of(given)
     fix_shapes(module, shapes, entry)
     return module
 
@@ -45,8 +41,7 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
     _choose_entry(module, options.entry)
     if names := open_inputs(module):
         raise Error(f"the model's inputs have open dimensions; fix them with --shape {names[0]}=... or shapes=")
-    if options.target is not None:
-        set_target(module, parse_target(options.target))
+    choose_target(module, options)
     _choose_threads(module, options)
     if options.pool_list and has_passed(module, PlanMemory.name):
         raise Error("pools cannot be chosen now: the module's memory is planned already")
@@ -59,13 +54,9 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
     return module
 
 
-def signature_for(module: ModuleOp, entry: str | None) -> metadata.Signature:
-    name = entry.removeprefix("@") if entry else None
-    if has_passed(module, "bufferize") and metadata.ENTRY in module.attributes:
-        recorded = metadata.signature_of(module).function
-        if name not in (None, recorded):
-            raise Error(f"the entry cannot be @{name} now: the module has been lowered for @{recorded}")
-    return metadata.signature_of(module, name)
+def choose_target(module: ModuleOp, options: Options) -> None:
+    if options.target is not None:
+        set_target(module, parse_target(options.target))
 
 
 def _choose_entry(module: ModuleOp, entry: str | None) -> None:

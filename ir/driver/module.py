@@ -46,7 +46,7 @@ class Module:
         return _thawed_module, (freeze(self._op),)
 
 
-Source: TypeAlias = "Module | ModuleOp | PathLike"
+Source: TypeAlias = "Module | ModuleOp | ModelFile | PathLike"
 
 
 class Frozen(NamedTuple):
@@ -92,13 +92,11 @@ def load_plugins(plugins: Iterable[PathLike] | PathLike) -> None:
         load_plugin(path)
 
 
-def as_module(source: object) -> Module | None:
-    """None for what must be a path."""
-    if isinstance(source, Module):
+def open_source(source: object) -> Module | ModelFile:
+    if isinstance(source, Module | ModelFile):
         return source
     if isinstance(source, str | os.PathLike):
-        _checked_path(source)
-        return None
+        return ModelFile(_checked_path(source))
     from ir.core.module import ModuleOp
     from ir.core.verifier import verify
 
@@ -141,8 +139,8 @@ def run_passes(module: Module, pipeline: str, *, plugins: Iterable[PathLike] = (
     from ir.rewrite import manager
 
     load_plugins(plugins)
-    given = as_module(module)
-    if given is None or not isinstance(pipeline, str):
+    given = open_source(module)
+    if isinstance(given, ModelFile) or not isinstance(pipeline, str):
         raise Error("ir.run_passes takes a module, from ir.load or ir.parse, and a pipeline's text")
     copy = copy_of(given)
     manager.run(copy, pipeline, verify_each=True)

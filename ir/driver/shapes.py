@@ -1,4 +1,4 @@
-"""Fixes the open dimensions of a module that was written as text."""
+"""Finds the entry of a module, and fixes the open dimensions of one that was written as text."""
 
 from __future__ import annotations
 
@@ -13,12 +13,22 @@ from ir.core.types import DYNAMIC, FunctionType, ShapedType, TensorType, Type
 from ir.core.verifier import verify
 from ir.dialects import func
 from ir.rewrite import manager
+from ir.rewrite.staging import has_passed
 from ir.support.errors import Error, did_you_mean
 
 
 def _is_open(type: Type) -> bool:
     """A memref's sizes can be left to the run; a tensor's cannot."""
     return isinstance(type, TensorType) and not type.is_static
+
+
+def signature_for(module: ModuleOp, entry: str | None) -> metadata.Signature:
+    name = entry.removeprefix("@") if entry else None
+    if has_passed(module, "bufferize") and metadata.ENTRY in module.attributes:
+        recorded = metadata.signature_of(module).function
+        if name not in (None, recorded):
+            raise Error(f"the entry cannot be @{name} now: the module has been lowered for @{recorded}")
+    return metadata.signature_of(module, name)
 
 
 def entry_of(module: ModuleOp, signature: metadata.Signature) -> func.Func:
@@ -30,7 +40,7 @@ def entry_of(module: ModuleOp, signature: metadata.Signature) -> func.Func:
 
 def open_inputs(module: ModuleOp, entry: str | None = None) -> list[str] | None:
     """The names of all its inputs, if one of them is a tensor with an open dimension."""
-    signature = metadata.signature_of(module, entry)
+    signature = signature_for(module, entry)
     is_open = any(map(_is_open, entry_of(module, signature).function_type.inputs))
     return [port.name for port in signature.inputs] if is_open else None
 
@@ -39,7 +49,7 @@ def fix_shapes(module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str
     """Give the entry's tensors `shapes`, and infer the rest. A shape that is known already must agree."""
     if not shapes:
         return
-    signature = metadata.signature_of(module, entry)
+    signature = signature_for(module, entry)
     function, ports = entry_of(module, signature), {port.name: port for port in signature.inputs}
     for name, shape in shapes.items():
         if name not in ports:

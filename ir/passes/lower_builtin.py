@@ -37,11 +37,11 @@ def _lower(roots: Iterable[Op], depth: int) -> None:
             continue
         if depth > _MAX_DEPTH:
             raise op.error("is lowered without end: its late hook keeps making ops that have one")
-        block, previous = op.parent, op.previous
-        replacement = op.lower(Builder.before(op))
+        build, previous = Builder.before(op), op.previous
+        replacement = op.lower(build)
         if replacement is None:
             continue
-        made = _between(block, previous, op)
+        made = _between(build.block, previous, op)
         op.replace_with(replacement)
         count("ops lowered")
         _lower(made, depth + 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ir.codegen.objects import object_code
-from ir.codegen.translate import Translation, translate
+from ir.codegen.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import dev, rt
 from ir.dialects.rt.simulator import bytes_of
@@ -31,18 +31,12 @@ def runnable_machine(module: ModuleOp) -> Machine:
     return replace(machine, features=(*machine.features, *(each for each in native.features if each[0] == "-")))
 
 
-def translate_entries(module: ModuleOp) -> Translation:
-    interface = rt.interface_of(module)
-    exports = {name: name for name in (interface.init, interface.run, interface.deinit)}
-    return translate(module, runnable_machine(module), exports)
-
-
-def build(module: ModuleOp, support: str = "") -> Program:
-    """`module` has been through `unpacked-api`, and is taken apart. `support` is further LLVM IR."""
+def build(module: ModuleOp) -> Program:
+    """`module` has been through `unpacked-api`, and is taken apart."""
     doing("generating machine code")
     machine, interface = runnable_machine(module), rt.interface_of(module)
-    translation = translate_entries(module)
-    code = object_code(translation.text + support, machine)
+    translation = translate(module, machine, {name: name for name in (interface.init, interface.run, interface.deinit)})
+    code = object_code(translation.text, machine)
     weights, contents = {}, {}
     while translation.weights:
         name, (array, alignment) = translation.weights.popitem()

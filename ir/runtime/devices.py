@@ -19,7 +19,7 @@ class Drivers(Protocol):
     def raise_pending(self) -> None:
         """Raise the exception, if any, that made a simulator in Python fail."""
 
-    def explain(self, status: int) -> str | None: ...
+    def describe(self, status: int) -> str | None: ...
 
     def stream(self, instance: str, handle: int) -> int | None: ...
 
@@ -52,8 +52,10 @@ class Devices:
             return RunError(str(site), status=status)
         names = [device.instance] if device else list(self._by_name)
         subject = f"device {' or '.join(names)}" if names else "an offloaded region"
-        meaning = self._drivers.explain(status) if self._drivers else None
-        return RunError(f"{subject} failed{doing}: {meaning or f'status {status}'}", status=status)
+        meaning = self._drivers.describe(status) if self._drivers else None
+        return RunError(
+            f"{subject} failed{doing} with status {status}" + (f": {meaning}" if meaning else ""), status=status
+        )
 
     def _hook(self, device: Device, hook: str) -> Any:
         name = f"{device.prefix}_{hook}"

@@ -53,7 +53,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__
     return np.dtype(name)
 
 
@@ -123,15 +123,16 @@ _lent: dict[int, object] = {}
 """What each exported tensor keeps alive, by the address of its struct."""
 
 
-@_Callback
 def _give_back(managed: int) -> None:
     _lent.pop(managed, None)
 
 
-@_Callback
 def _drop_unused(capsule: int) -> None:
     if _is_named(capsule, _PLAIN):
         _lent.pop(_content(capsule, _PLAIN), None)
+
+
+_DELETER, _DESTRUCTOR = _Callback(_give_back), _Callback(_drop_unused)
 
 
 class DeviceArray:
@@ -152,9 +153,9 @@ class DeviceArray:
             raise BufferError(f"this output can only be shared where it is, on {self.device}")
         shape = (ctypes.c_int64 * len(self.shape))(*self.shape)
         tensor = DLTensor(self._data, *self._dlpack_device, len(self.shape), *self._port.dlpack_dtype, 1, shape)
-        managed = _Managed(tensor, None, _give_back)
+        managed = _Managed(tensor, None, _DELETER)
         _lent[ctypes.addressof(managed)] = (managed, shape, self)
-        return _new_capsule(ctypes.addressof(managed), _PLAIN, _drop_unused)
+        return _new_capsule(ctypes.addressof(managed), _PLAIN, _DESTRUCTOR)
 
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} on {self.device}>"

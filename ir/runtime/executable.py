@@ -100,7 +100,8 @@ class Executable:
                 context = idle.pop()
             except IndexError:
                 context = self._new_context()
-            fields, outputs, at = context.fields, [], 0
+            fields, at = context.fields, 0
+            outputs: list[Any] = []
             later: list[Any] = []
             for shape, dtype, mask in self._expected:
                 value = values[at]

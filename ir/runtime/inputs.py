@@ -21,8 +21,8 @@ def _listing(names: Sequence[str]) -> str:
     return ", ".join(f"'{name}'" for name in names) or "none"
 
 
-def in_order(names: Sequence[str], inputs: Mapping[str, Any]) -> list[Any]:
-    """The values of `inputs`, in the order of `names`."""
+def check_names(names: Sequence[str], inputs: Mapping[str, Any]) -> None:
+    """Each of `inputs` must be one of the model's."""
     if not isinstance(inputs, Mapping):
         raise Error(f"expected a dictionary of the inputs {_listing(names)}, but got a {type(inputs).__name__}")
     for name in inputs:
@@ -30,6 +30,11 @@ def in_order(names: Sequence[str], inputs: Mapping[str, Any]) -> list[Any]:
             raise Error(
                 f"the model has no input {name!r}; its inputs are {_listing(names)}{did_you_mean(str(name), names)}"
             )
+
+
+def in_order(names: Sequence[str], inputs: Mapping[str, Any]) -> list[Any]:
+    """The values of `inputs`, in the order of `names`."""
+    check_names(names, inputs)
     if missing := [name for name in names if name not in inputs]:
         noun = "input" if len(missing) == 1 else "inputs"
         raise Error(f"missing {noun} {_listing(missing)}; the model's inputs are {_listing(names)}")

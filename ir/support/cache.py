@@ -151,7 +151,8 @@ def _own_files() -> Iterable[tuple[os.stat_result, str]]:
 
 def _trim() -> None:
     """Keep the most recently used files that fit. Links to one file count once."""
-    room, kept = capacity(), set()
+    room = capacity()
+    kept: set[int] = set()
     for status, path in sorted(_own_files(), key=lambda file: -file[0].st_mtime_ns):
         if status.st_ino in kept:
             continue

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.core.symbols import lookup
 from ir.dialects import func, memref, rt
 from ir.dialects.rt.base import INTERFACE
+from ir.dialects.rt.calls import callee_of
+from ir.passes.bufferize import settle_entry
 from ir.passes.unpacked_api.entries import Entries
 from ir.passes.unpacked_api.functions import convert_functions
 from ir.passes.unpacked_api.ports import describe_ports
@@ -29,11 +30,9 @@ class UnpackedApi(Pass):
     name = "unpacked-api"
 
     def run(self, module: ModuleOp) -> None:
+        settle_entry(module)
         signature = metadata.signature_of(module)
-        signature.record(module)
-        entry = lookup(module, signature.function)
-        if not isinstance(entry, func.Func) or entry.is_declaration:
-            raise module.error(f"names the entry @{signature.function}, which it does not define")
+        entry = callee_of(module, signature.function)
         functions = survey(module)
         resources = Resources(module, functions)
         inputs, outputs = describe_ports(signature, entry)
@@ -50,7 +49,7 @@ class UnpackedApi(Pass):
                 device.prefix,
                 device.hooks,
                 device.pointer_arithmetic,
-                getattr(device, "dlpack_type", None) or DLPACK_OTHER,
+                device.dlpack_type or DLPACK_OTHER,
             )
             for device in resources.devices.values()
         )

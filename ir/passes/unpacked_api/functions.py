@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.operation import Block, Op, Value
@@ -172,12 +173,12 @@ class _Conversion:
         if kernel is None or op.results or any(map(self._is_on_device, op.operands)):
             raise op.error("needs a kernel with a body, and memrefs on the host")
         arguments = [self._pointer(build, buffer) for buffer in op.operands]
-        attributes = {"callee": op.callee, "work": op.work, "shift": self.shifts.get(op, 0)}
+        attributes: dict[str, Any] = {"callee": op.callee, "work": op.work, "shift": self.shifts.get(op, 0)}
         threads = self.resources.threads_for(op)
         # A kernel that uses a pool or a device cannot run beside itself.
         if threads > 1 and not kernel.needs:
-            sharing = {"tasks": op.tasks, "threads": threads, "scratch": op.scratch}
-            build.op(rt.Parallel, self.given[STATE_NEED], arguments, result_types=(), **attributes, **sharing)
+            attributes |= {"tasks": op.tasks, "threads": threads, "scratch": op.scratch}
+            build.op(rt.Parallel, self.given[STATE_NEED], arguments, result_types=(), **attributes)
         else:
             arguments += [index(build, 0), index(build, op.tasks)] if op.tasks > 1 else []
             build.op(rt.Call, arguments + self._resources_of(kernel), result_types=(), **attributes)

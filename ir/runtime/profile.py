@@ -1,0 +1,88 @@
+"""Times each kernel, region and device call of a model, by a clock that is compiled in around it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ir.codegen.objects import object_code
+from ir.core.attributes import from_attribute
+from ir.core.builder import Builder
+from ir.core.module import ModuleOp
+from ir.core.symbols import SymbolTable
+from ir.core.types import I64
+from ir.dialects import arith, func, rt
+from ir.dialects.rt.calls import StatusCall, callee_of
+from ir.dialects.rt.simulator import SIMULATES
+from ir.runtime.building import build
+from ir.runtime.jit import Linked
+from ir.runtime.memory import address_of
+from ir.target.host import native_machine
+
+_TIMED_HOOKS = ("copy_in", "copy_out", "copy", "wait")
+
+# Adds the time, with a sign, to the first counter of a row, and counts the reading in the second.
+_CLOCK = """
+@counters = external global [0 x [2 x i64]]
+declare i32 @clock_gettime(i32, ptr)
+define void @read_clock(i64 %row, i64 %sign) {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 1, ptr %time)
+  %both = load [2 x i64], ptr %time
+  %seconds = extractvalue [2 x i64] %both, 0
+  %fraction = extractvalue [2 x i64] %both, 1
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  %signed = mul i64 %now, %sign
+  %total = getelementptr [2 x i64], ptr @counters, i64 %row, i64 0
+  %readings = getelementptr [2 x i64], ptr @counters, i64 %row, i64 1
+  atomicrmw add ptr %total, i64 %signed monotonic
+  atomicrmw add ptr %readings, i64 1 monotonic
+  ret void
+}
+"""
+
+
+def _is_timed(call: StatusCall) -> bool:
+    simulated = callee_of(call, call.callee).attributes.get(SIMULATES)
+    is_region = isinstance(call, rt.Call) and call.region is not None
+    return (
+        call.work is not None or is_region or bool(simulated and from_attribute(simulated).get("hook") in _TIMED_HOOKS)
+    )
+
+
+class Profiler:
+    def __init__(self, module: ModuleOp) -> None:
+        """`module` has been through `unpacked-api`, and is taken apart."""
+        model = [function for function in func.host_functions(module) if not function.is_public]
+        calls = [call for function in model for call in function.find_all(StatusCall) if _is_timed(call)]
+        clock = SymbolTable(module).add(func.Func.create("", [I64, I64], declaration=True), "graft_clock").sym_name
+        for row, call in enumerate(calls):
+            for place, sign in ((Builder.before(call), -1), (Builder.after(call), 1)):
+                numbers = [arith.constant(place, number, I64) for number in (row, sign)]
+                place.op(func.Call, numbers, callee=clock, result_types=())
+        self._rows = [
+            {"name": call.label if call.location.names else call.callee, "kernel": call.callee, "work": call.work or 0}
+            for call in calls
+        ]
+        self._counters = np.zeros((len(calls), 2), np.int64)
+        code = object_code(_CLOCK, native_machine())
+        self._clock = Linked(code, {"counters": address_of(self._counters)}, (), ["read_clock"])
+        self._executable = build(module).load({clock: self._clock.addresses["read_clock"]})
+        self._samples: list[Any] = []
+
+    def run(self, inputs: Sequence[Any]) -> None:
+        self._counters[...] = 0
+        self._executable.run(inputs)
+        self._samples.append(self._counters.copy())
+
+    def rows(self) -> list[dict[str, Any]]:
+        """In program order: the median over the runs so far of `seconds` and `calls`, and `gflops`."""
+        rows = []
+        for row, (nanoseconds, readings) in zip(self._rows, np.median(self._samples, axis=0).tolist(), strict=True):
+            if calls := int(readings) // 2:
+                gflops = row["work"] * calls / nanoseconds if nanoseconds else 0.0
+                rows.append(row | {"calls": calls, "seconds": nanoseconds / 1e9, "gflops": gflops})
+        return rows

@@ -1,0 +1,75 @@
+"""`ir-run`: compile a model, or interpret it, and run it."""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import os
+from collections.abc import Sequence
+
+from ir.support.errors import Error
+from ir.tools import cli
+from ir.tools.model_flags import add_compile_flags
+
+
+def _parser() -> cli.ArgumentParser:
+    parser = cli.ArgumentParser("ir-run", "Compile a model and run it. Without -o, the outputs are printed.")
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=".onnx, .tflite, .mlir at any stage, or a library from ir-compile --shared")
+    add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="one input, or NAME=[1,2]; may repeat")
+    add("--inputs", action="append", default=[], metavar="FILE.npz", help="inputs by name")
+    add("--random-inputs", action="store_true", help="make up the inputs that are not given")
+    add("--seed", type=int, default=0, metavar="N", help="for --random-inputs")
+    add("-o", "--output", metavar="OUT.npz", help="write the outputs by name; a single one may go to OUT.npy")
+    add_compile_flags(parser, "one for each core")
+    add("--shared-libs", action="append", default=[], metavar="LIB.so,...", help="define external functions")
+    add("--interpret", action="store_true", help="run the interpreter instead of compiling")
+    add("--check", action="store_true", help="compare the outputs with the interpreter's")
+    add("--tolerance", type=float, metavar="X", help="for --check, as a share of each output's largest value")
+    add("--bench", action="store_true", help="time the run, and show the median and the spread")
+    add("--profile", action="store_true", help="show the time and the GFLOP/s of each kernel")
+    add("--runs", type=int, metavar="N", help="for --bench and --profile; by default a second's worth")
+    return parser
+
+
+def _check_flags(flags: argparse.Namespace) -> None:
+    if flags.interpret and flags.profile:
+        raise cli.UsageError("--profile times compiled kernels, so it cannot go with --interpret")
+    if flags.interpret and flags.check:
+        raise cli.UsageError("--check compares compiled code with the interpreter, so it cannot go with --interpret")
+    for flag, value, least in (
+        ("--runs", flags.runs, 1),
+        ("--seed", flags.seed, 0),
+        ("--tolerance", flags.tolerance, 0),
+    ):
+        if value is not None and not value >= least:
+            raise cli.UsageError(f"{flag} must be at least {least}")
+    # Found now, not after a long compilation.
+    for path in filter(None, (flags.output, flags.report)):
+        folder = os.path.dirname(path) or "."
+        if os.path.isdir(path):
+            raise Error(f"cannot write '{path}': it is a folder")
+        if not os.path.isdir(folder) and os.path.normpath(folder) != os.path.normpath(flags.save_stages or "."):
+            raise Error(f"cannot write '{path}': there is no folder '{folder}'")
+
+
+def _load_libraries(lists: Sequence[str]) -> None:
+    for name in (name for names in lists for name in names.split(",")):
+        try:
+            ctypes.CDLL(os.path.abspath(name) if os.path.exists(name) else name, ctypes.RTLD_GLOBAL)
+        except OSError as failure:
+            raise Error(f"cannot load '{name}': {failure}") from None
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    flags = _parser().parse(arguments)
+    _check_flags(flags)
+    _load_libraries(flags.shared_libs)
+    # After the flags, so that --help and a mistyped flag need no NumPy.
+    from ir.tools.run.job import Job
+
+    Job(flags).run()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return cli.run("ir-run", lambda: _run(arguments))
