@@ -11,6 +11,8 @@ from ir.dialects import mem
 from ir.support.diagnostics import DiagnosticError
 
 RECORD = "graft.memory"
+SCRATCH = " (scratch)"
+"""Ends the name of an op's scratch space."""
 
 
 class BufferRecord(NamedTuple):
@@ -31,10 +33,8 @@ def record(module: ModuleOp, buffers: Mapping[str, Sequence[BufferRecord]]) -> N
 def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
     """The report's `pools`, with the buffers of each."""
     buffers = metadata.read(module, RECORD, dict) or {}
-    kinds = [str, int, int, int, int, str]
-    for rows in buffers.values():
-        if not isinstance(rows, list) or any(not isinstance(row, list) or [*map(type, row)] != kinds for row in rows):
-            raise DiagnosticError(f"module attribute '{RECORD}' has the wrong form", module.location)
+    if not all(isinstance(rows, list) and all(map(_is_record, rows)) for rows in buffers.values()):
+        raise DiagnosticError(f"module attribute '{RECORD}' has the wrong form", module.location)
     return [
         {
             "name": pool.sym_name,
@@ -47,3 +47,7 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
         for pool in module.block
         if isinstance(pool, mem.Pool)
     ]
+
+
+def _is_record(row: object) -> bool:
+    return isinstance(row, list) and [*map(type, row)] == [str, int, int, int, int, str] and 0 <= row[3] <= row[4]

@@ -195,7 +195,7 @@ def _name(lifetime: Lifetime) -> str:
     place = f"line {location.position.line}" if location.position else str(lifetime.buffer.type)
     name = location.names[-1] if location.names else place
     is_scratch = any(isinstance(op, mem.Producer) and op.scratch_buffer is lifetime.buffer for op in lifetime.users[:1])
-    return f"{name} (scratch)" if is_scratch else name
+    return name + plan.SCRATCH if is_scratch else name
 
 
 def _reachable(lifetime: Lifetime) -> frozenset[str] | None:

@@ -1,0 +1,137 @@
+"""The report as one page that needs no other file and runs no script."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+from ir.analysis.html.chart import chart, peak_step
+from ir.analysis.html.markup import Markup, counted, size_text, table, tag
+
+Record = Mapping[str, Any]
+
+_HEAD = (
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+)
+_SHORT_LIST = 25
+"""A longer table starts folded."""
+
+
+def render(report: Record) -> str:
+    sections = {"Memory": _memory(report), "Ops": _ops(report["ops"]), "Copies": _copies(report["copies"])}
+    if report.get("profile"):
+        sections["Profile"] = _profile(report["profile"])
+    style = Markup(resources.files(__package__).joinpath("page.css").read_text())
+    body = tag(
+        "body",
+        tag("h1", "Graft report"),
+        tag("nav", *(tag("a", title, href=f"#{title.lower()}") for title in sections)),
+        _summary(report),
+        *(tag("section", tag("h2", title), *parts, id=title.lower()) for title, parts in sections.items()),
+    )
+    head = tag("head", Markup(_HEAD), tag("title", "Graft report"), tag("style", style))
+    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en').source}\n"
+
+
+def _summary(report: Record) -> Markup:
+    figures = {
+        "Target": str(report.get("target", "llvm")),
+        "Ops": f"{len(report['ops']):,}",
+        "Pools": size_text(sum(pool["bytes"] for pool in report["pools"])),
+        "Copied on each run": size_text(sum(copy["bytes"] for copy in report["copies"])),
+    }
+    if report.get("profile"):
+        figures["Profiled time"] = f"{sum(row['seconds'] for row in report['profile']) * 1e3:.4g} ms"
+    return tag("dl", *(tag("div", tag("dt", name), tag("dd", figure)) for name, figure in figures.items()))
+
+
+def _folded(title: str, content: Markup, is_open: bool) -> Markup:
+    return tag("details", tag("summary", title), content, **({"open": ""} if is_open else {}))
+
+
+def _memory(report: Record) -> Iterator[Markup]:
+    if not report["pools"]:
+        yield tag("p", "No pools: either nothing needs one, or memory has not been planned yet.")
+    for pool in report["pools"]:
+        size, bound, buffers = pool["bytes"], pool["lower_bound"], pool.get("buffers", ())
+        yield tag("h3", pool["name"], tag("small", f" on {pool['device']}"))
+        gap = f"{size / bound - 1:.1%} above the lower bound of {bound:,}" if size > bound > 0 else "the lower bound"
+        yield tag("p", f"{size:,} bytes, {gap}, for {counted(len(buffers), 'buffer')}." if size else "Empty.")
+        if size and buffers:
+            legend = {
+                "tensor": "tensor",
+                "scratch": "scratch space",
+                "at-peak": "live at the peak",
+                "live": "live bytes",
+            }
+            keys = (tag("span", text, class_=kind) for kind, text in legend.items())
+            yield tag("figure", chart(pool), tag("figcaption", *keys))
+            peak = peak_step(buffers)
+            at_peak = sorted((b for b in buffers if b["first"] <= peak <= b["last"]), key=lambda b: -b["bytes"])
+            yield _folded(f"Live at the peak ({len(at_peak):,})", _buffers(at_peak), len(at_peak) <= _SHORT_LIST)
+            yield _folded(f"All buffers ({len(buffers):,})", _buffers(sorted(buffers, key=lambda b: b["first"])), False)
+    if stack := report["thread_scratch_bytes"]:
+        yield tag("p", f"Each thread also needs {stack:,} bytes of buffers on its stack.")
+
+
+def _buffers(buffers: Sequence[Record]) -> Markup:
+    rows = (
+        (
+            each["name"],
+            f"{each['bytes']:,}",
+            f"{each['offset']:,}",
+            f"{each['first']} to {each['last']}",
+            each["reason"],
+        )
+        for each in buffers
+    )
+    return table(("Buffer", "Bytes", "Offset", "Steps", "Note"), rows, numeric=(1, 2, 3))
+
+
+def _ops(ops: Sequence[Record]) -> Iterator[Markup]:
+    if not ops:
+        yield tag("p", "The module records no graph ops.")
+    groups: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+    for op in ops:
+        groups[op["backend"], op["device"]].append(op)
+    if reasons := Counter((each["backend"], each["reason"]) for op in ops for each in op["declined"]):
+        rows = ((backend, reason, f"{count:,}") for (backend, reason), count in reasons.most_common())
+        yield table(("Declined by", "Reason", "Ops"), rows, numeric=(2,))
+    for (backend, device), members in groups.items():
+        lines = ((op["name"], op["op"], op.get("region", ""), _declines(op)) for op in members)
+        title = f"{backend} on {device}: {counted(len(members), 'op')}"
+        yield _folded(title, table(("Node", "Op", "Region", "Declined by"), lines), len(members) <= _SHORT_LIST)
+
+
+def _declines(op: Record) -> Markup:
+    return tag("div", *(tag("div", tag("b", each["backend"]), f": {each['reason']}") for each in op["declined"]))
+
+
+def _copies(copies: Sequence[Record]) -> Iterator[Markup]:
+    if not copies:
+        yield tag("p", "Nothing is copied between devices.")
+        return
+    rows = ((copy["value"], copy["from"], copy["to"], f"{copy['bytes']:,}") for copy in copies)
+    listing = table(("Value", "From", "To", "Bytes"), rows, numeric=(3,))
+    yield _folded(f"{counted(len(copies), 'copy', 'copies')} on each run", listing, len(copies) <= _SHORT_LIST)
+
+
+def _profile(profile: Sequence[Record]) -> Iterator[Markup]:
+    times = [row["seconds"] for row in profile]
+    total, longest = sum(times) or 1, max(times) or 1
+    rows = (
+        (
+            row["name"],
+            row["where"],
+            f"{row['calls']:,}",
+            f"{row['seconds'] * 1e3:.3f}",
+            f"{row['operations'] / row['seconds'] / 1e9:.1f}" if row["operations"] and row["seconds"] else "",
+            f"{row['seconds'] / total:.1%}",
+            tag("div", class_="bar", style=f"width: {10 * row['seconds'] / longest:.2f}rem"),
+        )
+        for row in sorted(profile, key=lambda row: -row["seconds"])
+    )
+    yield table(("Node", "Where", "Calls", "ms", "GOP/s", "Share", ""), rows, numeric=(2, 3, 4, 5))
