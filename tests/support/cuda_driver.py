@@ -24,6 +24,7 @@ SIGNATURES = {
     "cuDevicePrimaryCtxRelease_v2": "i",
     "cuCtxPushCurrent_v2": "p",
     "cuCtxPopCurrent_v2": "p",
+    "cuCtxSynchronize": "",
     "cuStreamCreate": "pi",
     "cuStreamDestroy_v2": "p",
     "cuStreamSynchronize": "p",
@@ -67,9 +68,8 @@ class Library:
         for name, letters in SIGNATURES.items():
             parameters = ", ".join(f"{'int' if kind == 'i' else 'long'} a{n}" for n, kind in enumerate(letters))
             arguments = ", ".join(f"a{n}" for n in range(len(letters)))
-            source.append(
-                f"int (*to_{name})({parameters}); int {name}({parameters}) {{ return to_{name}({arguments}); }}"
-            )
+            source.append(f"int (*to_{name})({parameters});")
+            source.append(f"int {name}({parameters}) {{ return to_{name}({arguments}); }}")
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", self.path]
         subprocess.run(command, input="\n".join(source), text=True, check=True)
         self._loaded, self._callbacks = ctypes.CDLL(self.path), []
@@ -182,6 +182,11 @@ class Driver:
         queue = self._get("stream", stream)
         while queue:
             queue.pop(0)()
+
+    def cuCtxSynchronize(self):
+        for handle, (kind, context, _) in list(self._objects.items()):
+            if (kind, context) == ("stream", self._current()):
+                self.cuStreamSynchronize(handle)
 
     # Memory.
 

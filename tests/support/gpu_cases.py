@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ir import text
 from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype
 from ir.core.module import ModuleOp
@@ -63,6 +64,9 @@ class Graph:
         for op in self.block:
             body.append(op.clone(copies))
         return module
+
+    def save(self, path):
+        text.save(self.module(), path)
 
     @property
     def inputs(self):

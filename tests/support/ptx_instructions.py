@@ -10,9 +10,7 @@ import numpy as np
 TYPES = {
     "pred": np.dtype(bool),
     **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
-    **{
-        f"{letter}{8 * size}": np.dtype(f"{kind}{size}") for letter, kind in ("bu", "uu", "si") for size in (1, 2, 4, 8)
-    },
+    **{f"{name}{8 * size}": np.dtype(f"{kind}{size}") for name, kind in ("bu", "uu", "si") for size in (1, 2, 4, 8)},
 }
 
 _ORDERS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}

@@ -25,9 +25,7 @@ class Cuda(GpuBackend):
         super().__post_init__()
         if self.architecture not in api.gpu.ARCHITECTURES:
             known = ", ".join(api.gpu.ARCHITECTURES)
-            raise api.Error(
-                f"option 'architecture' of back end 'cuda' must be one of {known}, not '{self.architecture}'"
-            )
+            raise api.Error(f"back end 'cuda' has no architecture '{self.architecture}'; it has {known}")
 
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str:
         return api.gpu.to_ptx(kernels, self.architecture)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator, Mapping
 
 from ir import api
 from ir.backends.gpu.device import Field, GpuDevice, Hook
@@ -13,7 +12,6 @@ LIBRARY = "libcuda.so.1"
 
 _DLPACK_CUDA = 2
 _STREAM_NON_BLOCKING = 1
-_STATUSES = range(1, 1000)
 
 
 def _driver() -> ctypes.CDLL | None:
@@ -23,20 +21,11 @@ def _driver() -> ctypes.CDLL | None:
         return None
 
 
-class _ErrorNames(Mapping[int, str]):
-    """Asks the driver."""
-
-    def __getitem__(self, status: int) -> str:
-        driver, name = _driver(), ctypes.c_char_p()
-        if driver is None or status not in _STATUSES or driver.cuGetErrorName(status, ctypes.byref(name)):
-            raise KeyError(status)
-        return (name.value or b"").decode()
-
-    def __iter__(self) -> Iterator[int]:
-        return (status for status in _STATUSES if status in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _error_name(status: int) -> str | None:
+    driver, name = _driver(), ctypes.c_char_p()
+    if driver is None or driver.cuGetErrorName(status, ctypes.byref(name)) or not name.value:
+        return None
+    return name.value.decode()
 
 
 def missing_driver() -> str | None:
@@ -44,7 +33,7 @@ def missing_driver() -> str | None:
     if driver is None:
         return f"there is no CUDA driver ({LIBRARY}): install NVIDIA's driver; the CUDA toolkit is not needed"
     if status := driver.cuInit(0):
-        return f"the CUDA driver cannot start: {CudaDevice.statuses.get(status, status)}"
+        return f"the CUDA driver cannot start: {_error_name(status) or status}"
     return None
 
 
@@ -55,7 +44,6 @@ class CudaDevice(GpuDevice):
     """
 
     name = "cuda"
-    statuses = _ErrorNames()
     dlpack_type = _DLPACK_CUDA
     out_of_host_memory = 2
 
@@ -66,6 +54,9 @@ class CudaDevice(GpuDevice):
     @property
     def pointer_arithmetic(self) -> bool:
         return True
+
+    def describe(self, status: int) -> str | None:
+        return _error_name(status)
 
     def stream(self, handle: int) -> int | None:
         return ctypes.c_void_p.from_address(handle + 8 * Field.QUEUE).value
@@ -99,9 +90,9 @@ class CudaDevice(GpuDevice):
         hook.code.check("cuMemAlloc_v2", buffer, size)
 
     def write_free(self, hook: Hook, buffer: str) -> None:
-        # The driver may wait for the buffer's users, but doesn't promise to.
+        # Another library may still be reading an output on its own stream, and freeing doesn't promise to wait.
         hook.code.on_exit("cuMemFree_v2", buffer)
-        self.write_finish(hook)
+        hook.code.check("cuCtxSynchronize")
 
     def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None:
         hook.code.check("cuMemcpyHtoDAsync_v2", hook.code.advance(to, offset), source, size, hook.get(Field.QUEUE))

@@ -49,12 +49,14 @@ class OpenCLDevice(GpuDevice):
     """
 
     name = "opencl"
-    statuses = STATUSES
     out_of_host_memory = OUT_OF_HOST_MEMORY
 
     @property
     def library(self) -> str:
         return LIBRARY
+
+    def describe(self, status: int) -> str | None:
+        return STATUSES.get(status)
 
     def _write_find(self, hook: Hook, index: str) -> None:
         code = hook.code

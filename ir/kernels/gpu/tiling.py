@@ -80,7 +80,8 @@ def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processor
     instructions = tile.rows * tile.columns + shared_reads + (tile.rows + tile.columns) * _INSTRUCTIONS_PER_LOAD
     registers = 48 + 2 * tile.thread_rows * tile.thread_columns
     resident = min(8, _RESIDENT_REGISTERS // (registers * tile.threads))
-    step = max(each * tile.depth * instructions / _LANES, ceil_div(each, resident) * _LOAD_LATENCY)
+    stalls = 1 + _LANES / 2 / (min(each, resident) * tile.threads)  # With few threads, nothing fills their waits.
+    step = max(each * tile.depth * instructions * stalls / _LANES, ceil_div(each, resident) * _LOAD_LATENCY)
     cycles = step * ceil_div(sizes.depth, tile.depth * splits)
     if splits > 1:
         traffic = 2 * splits * sizes.batch * sizes.rows * sizes.columns * element_bytes
