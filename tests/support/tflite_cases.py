@@ -46,6 +46,12 @@ def _conversions(m):
     m.op("DEQUANTIZE", [q], m.tensor(x.shape, np.float32))
 
 
+def _amplifying(m):
+    """Scales near 1, so that some channels shift left and some not at all."""
+    m.conv(m.input((1, 8, 8, 1), zero_point=3), 12, (1, 1), gain=120, bias=False)
+    m.tensors[-2].data = np.sign(m.tensors[-2].data)
+
+
 def network(m):
     x = m.conv(m.input((1, 12, 10, 3)), 8, activation="RELU")
     y = m.conv(m.conv(x, 8, depthwise=True, activation="RELU6"), 8, (1, 1))
@@ -70,7 +76,7 @@ BOTH = {
     "conv_grouped": lambda m: m.conv(m.input((1, 6, 5, 12)), 9, groups=3),
     "conv_pointwise": lambda m: m.conv(m.input((2, 5, 7, 24)), 70, (1, 1)),
     "conv_pointwise_strided": lambda m: m.conv(m.input((1, 7, 8, 9)), 16, (1, 1), strides=(2, 2)),
-    "conv_amplifying": lambda m: m.conv(m.input((1, 8, 8, 1)), 6, (1, 1), gain=200, bias=False),
+    "conv_amplifying": _amplifying,
     "depthwise": lambda m: m.conv(m.input((1, 9, 7, 32)), 32, depthwise=True, activation="RELU"),
     "depthwise_narrow": lambda m: m.conv(m.input((1, 6, 12, 8)), 8, depthwise=True),
     "depthwise_odd": lambda m: m.conv(m.input((2, 8, 9, 19)), 19, (5, 2), depthwise=True, strides=(2, 2)),
@@ -112,4 +118,13 @@ def build_case(name, seed=0):
     describe, dtype = CASES[name]
     model = Model(dtype, seed)
     describe(model)
+    return model
+
+
+def combined_case(names, seed=0):
+    """One model with an output for each of these int8 cases, where building a program for each would be slow."""
+    model = Model(np.int8, seed)
+    for name in names:
+        CASES[name][0](model)
+        model.outputs.append(model.operators[-1][2])
     return model

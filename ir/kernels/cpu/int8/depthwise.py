@@ -96,7 +96,7 @@ class _Depthwise:
     def convolve(self, corner: Sequence[Index], size: Pair, strip: Index, offset: Index, count: int) -> None:
         """`count` channels from `offset` in the strip, for each pixel of the block at `corner`."""
         k, (rows, columns), (image, top, left) = self.k, self.layer.geometry.window, corner
-        is_unrolled = rows * columns <= _UNROLLED_TAPS and not k.machine.is_microcontroller
+        is_unrolled = rows * columns <= _UNROLLED_TAPS
         with k.lanes(count) as lane:
             channel = strip + offset + lane
 
@@ -134,6 +134,6 @@ class _Depthwise:
 
             start = self.finish.starts.load(channel)
             self.finish.prepare(channel)
-            for tap in range(rows * columns if is_unrolled else 0):
+            for tap in range(rows * columns if is_unrolled and not k.machine.is_microcontroller else 0):
                 weight(*divmod(tap, columns))
             for_tiles(k, size, self.tile, tile)

@@ -15,8 +15,8 @@ from ir.kernels.cpu.int8.layer import Layer
 from ir.kernels.cpu.kernel import Kernel
 from ir.target.host import Machine
 
-MICROCONTROLLER_BYTES = 768
-"""The scratch space that a patch aims for where memory is scarce."""
+_SCARCE_BYTES = (512, 2048)
+"""The scratch space that a microcontroller spares: for a pointwise layer, and for one whose windows overlap."""
 _UNROLL = 8
 
 
@@ -29,7 +29,7 @@ def choose_block(machine: Machine, geometry: Geometry, tile: Pair, pixel_bytes: 
     """The rows and columns of the result that one patch serves: whole tiles, in `parts` blocks or more if possible."""
     sizes = (geometry.height, geometry.width)
     if machine.is_microcontroller:
-        budget = MICROCONTROLLER_BYTES
+        budget = _SCARCE_BYTES[geometry.window != (1, 1)]
 
     def choices(axis: int) -> set[int]:
         tiles = divide_up(sizes[axis], tile[axis])
@@ -39,7 +39,7 @@ def choose_block(machine: Machine, geometry: Geometry, tile: Pair, pixel_bytes: 
     def cost(block: Pair) -> tuple[int, int, float]:
         pixels = extent(geometry, 0, block[0]) * extent(geometry, 1, block[1])
         count = divide_up(sizes[0], block[0]) * divide_up(sizes[1], block[1])
-        # A block narrower than the image checks each pixel, and each remainder is a further copy of the code.
+        # A block narrower than the image checks for edges, and each remainder is a further copy of the code.
         checks = 1.5 if geometry.is_padded and block[1] < sizes[1] else 1
         copies = math.prod(1.25 if size % part else 1 for size, part in zip(sizes, block, strict=True))
         return max(0, pixels * pixel_bytes - budget), max(0, parts - count), count * (pixels * checks + 8) * copies
@@ -122,6 +122,12 @@ class Patch:
 
                 self._copy(start + pixel * self.channels, count, read)
 
+        def copy_edge(row: Index, start: Index) -> None:
+            with k.loop(columns) as column:
+                source, to = first + column * step, start + column * self.channels
+                copy, pad = partial(copy_pixels, row, to, source, 1), partial(self._pad, to, count)
+                self._if_inside(source, g.in_size[1], copy, pad)
+
         def copy_row(row: Index, start: Index) -> None:
             if not first.terms:
                 before = min(columns, max(0, divide_up(-first.constant, step)))
@@ -130,16 +136,14 @@ class Patch:
                 if end > before:
                     copy_pixels(row, start + before * self.channels, first + before * step, end - before)
                 self._pad(start + end * self.channels, (columns - end) * self.channels)
-            elif first.low >= 0 and first.high + (columns - 1) * step < g.in_size[1]:
-                copy_pixels(row, start, first, columns)
             else:
-                with k.loop(columns) as column:
-                    source, to = first + column * step, start + column * self.channels
-                    self._if_inside(source, 1, lambda: copy_pixels(row, to, source, 1), lambda: self._pad(to, count))
+                whole, partly = partial(copy_pixels, row, start, first, columns), partial(copy_edge, row, start)
+                self._if_inside(first, g.in_size[1] - (columns - 1) * step, whole, partly)
 
         with k.loop(extent(g, 0, size[0])) as number:
             row, start = y * g.strides[0] + number * self._steps[0] - g.pads[0], number * self._pitch
-            self._if_inside(row, 0, lambda: copy_row(row, start), lambda: self._pad(start, columns * self.channels))
+            copy, pad = partial(copy_row, row, start), partial(self._pad, start, columns * self.channels)
+            self._if_inside(row, g.in_size[0], copy, pad)
 
     def _is_contiguous(self) -> bool:
         """Whether neighbouring pixels of the patch are neighbours in the input too."""
@@ -151,11 +155,10 @@ class Patch:
         wanted = Index.of(column) * self.channels + Index.of(channel)
         return self._steps[1] == 1 and address - view.offset == wanted
 
-    def _if_inside(self, index: Index, axis: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        size = self.layer.geometry.in_size[axis]
+    def _if_inside(self, index: Index, size: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         if index.low >= 0 and index.high < size:
             then()
-        elif index.high < 0 or index.low >= size:
+        elif index.high < 0 or max(index.low, 0) >= size:
             otherwise()
         else:
             self.k.choose((self.k.from_index(index, UI32) < size).value, then, otherwise)

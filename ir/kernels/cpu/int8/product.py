@@ -138,6 +138,9 @@ class _Product:
                         )
                     done += count
 
+        if k.machine.has("mve") and columns == self.panel:
+            with k.lanes(columns) as lane:
+                self.finish.prepare(first + lane)
         for_tiles(k, size, self.tile, tile)
 
     def accumulate(self, pixels: Sequence[tuple[Index, Index]], weights: Index, starts: Sequence[Lanes]) -> Sums:

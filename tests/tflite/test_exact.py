@@ -1,0 +1,96 @@
+"""Imported models give TFLite Micro's results: the same bytes for int8, on every host."""
+
+import numpy as np
+import pytest
+from support.c_programs import Library, missing_tool
+from support.tflite_cases import CASES, build_case, combined_case
+from support.tflite_models import Model, micro, mlperf_model
+
+import ir
+from ir.core.metadata import signature_of
+
+EMULATED = ("cortex-m4", "cortex-m55", "aarch64")
+ARENAS = {"ad": 3_984, "ic": 55_984, "kws": 24_272, "vww": 84_000}
+INSTRUCTIONS_PER_PRODUCT = {"cortex-m4": 2.5, "cortex-m55": 0.8}
+IC_PRODUCTS = 12_501_632
+
+
+def assert_same(got, wanted):
+    for actual, expected in zip(got, wanted, strict=True):
+        if expected.dtype == np.float32:
+            np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max(), rtol=0, strict=True)
+        else:
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def library(path, folder, cpu):
+    if reason := missing_tool(cpu):
+        pytest.skip(reason)
+    return Library(path, folder, cpu)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(tmp_path, name):
+    model = build_case(name)
+    path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs()
+    wanted = micro(path)(*inputs.values())
+    assert len(np.unique(wanted[0])) > 2
+    assert_same(ir.interpret(ir.load(path), inputs).values(), wanted)
+    assert_same(ir.compile(path, threads=1).run(inputs).values(), wanted)
+
+
+@pytest.mark.parametrize("cpu", EMULATED)
+def test_integer_cases_on_other_hosts(tmp_path, cpu):
+    model = combined_case([name for name in CASES if name.endswith("int8")])
+    path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
+    assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path, len(model.outputs))(*inputs))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 0.004, 0.1, 0.9, 20])
+@pytest.mark.parametrize("kind", ["LOGISTIC", "SOFTMAX"])
+def test_fixed_point_functions_at_any_scale(tmp_path, kind, scale):
+    model = Model()
+    model.fraction(kind, model.input((400, 5), scale=scale), **({"Beta": 1.0} if kind == "SOFTMAX" else {}))
+    path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs()
+    wanted = micro(path)(*inputs.values())
+    assert_same(ir.interpret(ir.load(path), inputs).values(), wanted)
+    assert_same(ir.compile(path, threads=1).run(inputs).values(), wanted)
+
+
+def samples(path, count):
+    """Noise of several strengths, since full-range noise saturates most layers."""
+    (port,) = signature_of(ir.load(path)).inputs
+    random = np.random.default_rng(0)
+    for number in range(count):
+        noise = random.uniform(-128, 128, port.type.shape) / (1 << number % 4)
+        yield np.floor(noise + (random.uniform(-60, 60) if number % 4 else 0)).clip(-128, 127).astype(np.int8)
+
+
+@pytest.mark.parametrize("name", ARENAS)
+def test_mlperf_here(tmp_path, name):
+    path = mlperf_model(f"{name}_int8")
+    oracle, compiled, from_c = micro(path), ir.compile(path), library(path, tmp_path, "native")
+    for x in samples(path, 100):
+        wanted = oracle(x)
+        assert_same([compiled(x)], wanted)
+        assert_same(from_c.run(x).outputs, wanted)
+
+
+@pytest.mark.parametrize("cpu", EMULATED)
+@pytest.mark.parametrize("name", ARENAS)
+def test_mlperf_emulated(tmp_path, name, cpu):
+    path = mlperf_model(f"{name}_int8")
+    oracle, built = micro(path), library(path, tmp_path, cpu)
+    for x in samples(path, 3):
+        outcome = built.run(x)
+        assert_same(outcome.outputs, oracle(x))
+    if cpu in INSTRUCTIONS_PER_PRODUCT:
+        assert sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in built.sizes(role)) <= ARENAS[name]
+        assert 0 < outcome.stack_bytes < 2048
+        assert name != "ic" or 0 < outcome.instructions <= INSTRUCTIONS_PER_PRODUCT[cpu] * IC_PRODUCTS
+
+
+def test_mlperf_float():
+    path = mlperf_model("ic_float")
+    x = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)
+    np.testing.assert_allclose(ir.compile(path)(x), micro(path)(x)[0], atol=1e-4)

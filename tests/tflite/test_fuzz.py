@@ -1,0 +1,66 @@
+"""A damaged model is refused with an `ir.Error`, or it runs, and then as it does in the interpreter.
+
+For a long run: IR_FUZZ_ROUNDS=100 pytest tests/tflite/test_fuzz.py
+"""
+
+import contextlib
+import os
+
+import numpy as np
+import pytest
+from support.tflite_cases import CASES, build_case
+
+import ir
+from ir.core.dtypes import to_dtype
+from ir.core.metadata import signature_of
+from ir.importers.tflite import import_model
+
+AWKWARD_WORDS = (0, 1, 2, 3, -1, -2, 127, 255, 1 << 16, (1 << 31) - 1, -(1 << 31), 0x7F800000, 0x7FC00000, 0x7F000000)
+MUTANTS = 500
+COMPILED = 6
+
+
+def mutate(content, weights, random):
+    """Changes a few bytes or words of the structure, which random places would mostly miss."""
+    changed = np.frombuffer(content, np.uint8).copy()
+    places = np.flatnonzero(~weights)
+    for place in random.choice(places, random.integers(1, 4)):
+        match random.integers(3):
+            case 0:
+                changed[place] = random.integers(256)
+            case 1:
+                changed[place] ^= 1 << random.integers(8)
+            case 2:
+                changed.view(np.int32)[place // 4] = random.choice(AWKWARD_WORDS)
+    return changed.tobytes()
+
+
+def mutants(path, random):
+    for name in random.choice(list(CASES), MUTANTS // 10):
+        model = build_case(name)
+        content = model.save(path).read_bytes()
+        weights = np.zeros(len(content), bool)
+        for tensor in model.tensors:
+            if tensor.data is not None and tensor.data.nbytes > 64:
+                weights[content.index(tensor.data.tobytes()) :][: tensor.data.nbytes] = True
+        for _ in range(10):
+            path.write_bytes(mutate(content, weights, random))
+            yield model
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("IR_FUZZ_ROUNDS", "1"))))
+def test_mutants(tmp_path, seed):
+    path, survivors = tmp_path / "mutant.tflite", []
+    for model in mutants(path, np.random.default_rng(seed)):
+        with contextlib.suppress(ir.Error):
+            survivors.append((model, import_model(path)))
+    assert COMPILED < len(survivors) < MUTANTS * 0.8
+    for model, module in survivors[:: len(survivors) // COMPILED]:
+        ports = signature_of(module).inputs
+        if max((value.shaped.count for op in module.walk() for value in op.operands), default=0) > 1 << 20:
+            continue
+        inputs = {port.name: model.sample(port.type.shape, to_dtype(port.type.element)) for port in ports}
+        wanted = ir.interpret(module, inputs)
+        for name, got in ir.compile(module, threads=1).run(inputs).items():
+            np.testing.assert_allclose(got, wanted[name], rtol=1e-3, atol=1e-3)

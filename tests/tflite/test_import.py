@@ -1,0 +1,154 @@
+"""What the TFLite importer refuses, and how it says so."""
+
+import struct
+import sys
+
+import numpy as np
+import pytest
+from support.tflite_cases import build_case
+from support.tflite_models import Model, tflite
+
+import ir
+from ir.core.metadata import signature_of
+from ir.importers.tflite import import_model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.tflite"
+
+
+def test_signature_has_names_and_quantisation(path):
+    model = Model()
+    x = model.input((1, 4), scale=0.5, zero_point=-3, name="in/put:0")
+    model.binary("ADD", x, model.input((1, 4), name="in/put:0"), scale=0.25, zero_point=7, name="sum")
+    module = import_model(model.save(path))
+    signature = signature_of(module)
+    assert [port.name for port in signature.inputs] == ["in/put:0", "in/put:0_1"]
+    assert (signature.inputs[0].scale, signature.inputs[0].zero_point) == (0.5, -3)
+    assert [(port.name, port.scale, port.zero_point) for port in signature.outputs] == [("sum", 0.25, 7)]
+    assert [op.label for op in module.walk() if op.name == "nn.quantized_add"] == ["sum"]
+
+
+def test_open_batch_can_be_set(path):
+    model = Model()
+    x = model.input((1, 2, 2, 3), name="x", signature=(-1, 2, 2, 3))
+    model.dense(model.reshape(model.conv(x, 4), (-1, 16)), 5)
+    model.save(path)
+    batch = model.sample((3, 2, 2, 3))
+    (together,) = ir.interpret(ir.load(path, shapes={"x": batch.shape}), {"x": batch}).values()
+    apart = [next(iter(ir.interpret(ir.load(path), {"x": one[None]}).values())) for one in batch]
+    np.testing.assert_array_equal(together, np.concatenate(apart))
+    with pytest.raises(ir.Error, match=r"input 'x' has shape \?x2x2x3, which 1x4x2x3 does not fit"):
+        import_model(path, {"x": (1, 4, 2, 3)})
+    with pytest.raises(ir.Error, match="no input 'y'; its inputs are x"):
+        import_model(path, {"y": (1,)})
+
+
+def test_compressed_weights_are_expanded(path):
+    model = Model(np.float32)
+    halves, bytes_ = model.sample((2, 3), np.float16), model.sample((2, 3), np.int8)
+    a = model.op("DEQUANTIZE", [model.constant(halves)], model.tensor((2, 3)))
+    b = model.op("DEQUANTIZE", [model.constant(bytes_, scale=[0.5, 0.25], zero_point=0)], model.tensor((2, 3)))
+    model.binary("ADD", model.binary("MUL", model.input((2, 3), name="x"), a), b)
+    x = model.sample((2, 3))
+    (y,) = ir.interpret(import_model(model.save(path)), {"x": x}).values()
+    np.testing.assert_allclose(y, x * halves + bytes_ * [[0.5], [0.25]], rtol=1e-6)
+
+
+def test_one_error_lists_all_that_is_unsupported(path):
+    model = Model(np.float32)
+    x = model.input((1, 4))
+    for number in range(4):
+        x = model.op("HARD_SWISH", [x], model.tensor((1, 4), name=f"swish{number}"))
+    x = model.op("MyOp", [x], model.tensor((1, 4), name="mine"))
+    weights = model.constant(np.ones((4, 4), np.int8), zero_point=0)
+    x = model.op("FULLY_CONNECTED", [x, weights], model.tensor((1, 4), name="hybrid"))
+    model.binary("ADD", x, x, "SIGN_BIT", name="sign")
+    with pytest.raises(ir.Error) as failure:
+        import_model(model.save(path))
+    assert str(failure.value).splitlines()[1:] == [
+        "  HARD_SWISH: 4 nodes, 'swish0', 'swish1', 'swish2', ...",
+        "  custom op 'MyOp': 1 node, 'mine'",
+        "  FULLY_CONNECTED (float32 and int8 to float32): 1 node, 'hybrid'",
+        "  ADD (fused activation SIGN_BIT): 1 node, 'sign'",
+    ]
+
+
+def _change(position, **fields):
+    return lambda model: vars(model.tensors[position]).update(fields)
+
+
+@pytest.mark.parametrize(
+    ("case", "damage", "message"),
+    [
+        ("conv", _change(0, shape=(1, 1 << 30, 1 << 30, 16)), "absurd shape"),
+        ("conv", _change(0, shape=(1, -9, 8, 16)), "absurd shape"),
+        ("conv", _change(0, shape=(9, 8, 16)), "has rank 3 instead of 4"),
+        ("conv", _change(0, shape=(1, 9, 8, 17)), "CONV_2D node 't1': .* cannot apply weights"),
+        ("conv", _change(0, scale=np.nan), "scale that is not a positive number"),
+        ("conv", _change(0, scale=None), "integers that have no scale"),
+        ("conv", _change(0, zero_point=300), "zero point 300, which does not fit int8"),
+        ("conv", _change(1, shape=(1, 9, 8, 33)), r"declared as int8 \[1, 9, 8, 33\]"),
+        ("conv", _change(1, scale=1e-30), "scale is absurdly small"),
+        ("conv", _change(2, shape=(32, 3, 3, 15)), "has 4608 bytes of data, but shape .* needs 4320"),
+        ("conv", _change(2, zero_point=1), "weights whose zero point is not 0"),
+        ("conv", _change(2, axis=3), "not one for each output channel"),
+        ("conv", _change(2, data=None), "reads the int8 tensor 't2' before anything writes it"),
+        ("conv", lambda model: model.operators[0][3].update(StrideH=0), r"strides \[0, 1\]"),
+        ("conv", lambda model: model.operators[0][3].update(DilationHFactor=1 << 30), "absurdly large"),
+        ("network", lambda model: model.operators.reverse(), "before anything writes it"),
+        ("add", lambda model: model.operators.append(model.operators[0]), "already has a value"),
+        ("concatenation", _change(1, scale=9.0), "differ in scale or zero point"),
+        ("softmax", _change(1, zero_point=0), "without scale 1/256 and zero point -128"),
+        ("mean_last", _change(1, data=np.array([4], np.int32)), "axis 4 is out of range"),
+    ],
+)
+def test_inconsistent_model(path, case, damage, message):
+    model = build_case(f"{case}-int8")
+    damage(model)
+    with pytest.raises(ir.Error, match=f"(?s)model.tflite.*{message}"):
+        import_model(model.save(path))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "the file is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html><html>", "HTML page"),
+        (b"\x08\x07\x12\x04onnx model", "lacks the identifier"),
+        (b"\xff\xff\xff\x7fTFL3", "an offset in the header points outside the file"),
+    ],
+)
+def test_not_a_model(path, content, message):
+    path.write_bytes(content)
+    with pytest.raises(ir.Error, match=message):
+        import_model(path)
+
+
+@pytest.mark.parametrize("target", ["weights", "name"])
+def test_length_past_the_end(path, target):
+    model = build_case("dense-int8")
+    content = bytearray(model.save(path).read_bytes())
+    start = content.index(model.tensors[2].data.tobytes() if target == "weights" else b"t2\0")
+    content[start - 4 : start] = struct.pack("<I", len(content))
+    path.write_bytes(content)
+    with pytest.raises(ir.Error, match=r"an offset in tensor ('t2'|2) points outside the file"):
+        import_model(path)
+
+
+def test_truncation_at_any_place(path):
+    content = build_case("dense_kept_axes-int8").save(path).read_bytes()
+    # The file ends with a name's terminator and its padding, which nothing reads.
+    for length in range(0, len(content) - 8, 3):
+        path.write_bytes(content[:length])
+        with pytest.raises(ir.Error, match="not a valid TFLite model"):
+            import_model(path)
+
+
+def test_missing_package(path, monkeypatch):
+    build_case("add-int8").save(path)
+    monkeypatch.setitem(sys.modules, tflite.__name__, None)
+    with pytest.raises(ir.Error, match=r"pip install 'graft-ir\[tflite\]'"):
+        import_model(path)

@@ -1,0 +1,181 @@
+"""The integer kernels against the interpreter, on random layers and with every kind of multiplier.
+
+For a long run: IR_FUZZ_ROUNDS=20 pytest tests/tflite/test_kernels.py
+"""
+
+import os
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.c_programs import Library, missing_tool
+
+import ir
+from ir.codegen.objects import assembly
+from ir.codegen.translate import translate
+from ir.core.builder import Builder
+from ir.core.dtypes import from_dtype, to_dtype
+from ir.core.module import ModuleOp
+from ir.core.types import I8, UI8, FunctionType, TensorType
+from ir.dialects import func, nn, rt
+from ir.rewrite import manager
+from ir.target import host
+from ir.target.parsing import parse_target
+from ir.target.target import set_target
+from ir.text import save
+
+SEEDS = range(int(os.environ.get("IR_FUZZ_ROUNDS", "1")))
+
+
+class Layers:
+    """A function with an input and an output for each of `count` random layers."""
+
+    def __init__(self, seed, count, largest=40):
+        self.random, self.largest = np.random.default_rng(seed), largest
+        self.function = func.Func.create("main", [])
+        self.build = Builder(self.function.block)
+        results = [self.epilogue(*self.pick(self.conv, self.conv, self.conv, self.matmul)()) for _ in range(count)]
+        self.build.op(func.Return, results)
+        arguments = self.function.block.arguments
+        self.function.function_type = FunctionType(*(tuple(v.type for v in side) for side in (arguments, results)))
+        self.module = ModuleOp.empty()
+        self.module.block.append(self.function)
+        self.inputs = {f"arg{x.index}": self.integers(x.shape, to_dtype(x.element)) for x in arguments}
+        self.wanted = list(ir.interpret(self.module, self.inputs).values())
+
+    def pick(self, *choices):
+        return choices[self.random.integers(len(choices))]
+
+    def size(self, most):
+        return int(self.random.integers(1, most + 1))
+
+    def integers(self, shape, dtype):
+        return self.random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+    def operands(self, shape, weight_shape):
+        """Channels first or last, and weights that may be too wide for a byte instruction."""
+        element, order = self.pick(I8, UI8), self.pick(range(len(shape)), (0, *range(2, len(shape)), 1))
+        x = self.function.block.add_argument(TensorType(tuple(shape[axis] for axis in order), element))
+        x = self.build(nn.Transpose, x, permutation=np.argsort(order).tolist())
+        weights = self.integers(weight_shape, self.pick(np.int8, np.int8, np.int8, np.uint8))
+        weights = weights.astype(np.int16) - 77 if self.size(6) == 1 else weights
+        return x, nn.constant(self.build, weights), int(self.integers((), to_dtype(element)))
+
+    def conv(self):
+        rank, groups = self.pick(1, 2, 2, 2), self.pick(1, 1, 3, self.size(self.largest))
+        depth, columns = (1, self.pick(1, 1, 2)) if groups > 3 else (self.size(self.largest), self.size(self.largest))
+        window, strides, dilations = ([self.pick(1, self.size(most)) for _ in range(rank)] for most in (5, 3, 2))
+        pads = [self.pick(0, self.size(3)) for _ in range(2 * rank)] if self.size(3) > 1 else [0] * 2 * rank
+        least = [max(0, (window[at] - 1) * dilations[at] - pads[at] - pads[rank + at]) for at in range(rank)]
+        shape = (self.pick(1, 1, 2), groups * depth, *(low + self.size(self.largest // 2) for low in least))
+        x, weights, zero_point = self.operands(shape, (groups * columns, depth, *window))
+        bias = self.pick(None, nn.constant(self.build, self.integers(groups * columns, np.int16).astype(np.int32)))
+        geometry = {"strides": strides, "dilations": dilations, "pads": pads, "groups": groups}
+        return self.build(nn.Conv, x, weights, bias, zero_point=zero_point, **geometry), (-1,) + (1,) * rank
+
+    def matmul(self):
+        depth, columns = self.size(4 * self.largest), self.size(4 * self.largest)
+        rows = self.pick((1,), (self.size(self.largest // 2),), (2, self.size(5)))
+        x, weights, zero_point = self.operands((*rows, depth), (depth, columns))
+        y = self.build(nn.MatMul, x, weights, zero_point=zero_point)
+        bias = nn.constant(self.build, self.integers(columns, np.int16).astype(np.int32))
+        return (self.build(nn.Add, y, bias) if self.size(2) == 1 else y), (-1,)
+
+    def epilogue(self, sums, along):
+        channels, to = self.pick(1, sums.shape[-len(along)]), self.pick(np.int8, np.uint8)
+        zero_point = int(self.integers((), to))
+        ends = {"to": from_dtype(np.dtype(to)), "zero_point": zero_point, "low": self.pick(None, zero_point)}
+
+        def factor(low, high, dtype):
+            return nn.constant(self.build, self.random.uniform(low, high, channels).astype(dtype).reshape(along))
+
+        match self.size(5):
+            case 1:
+                return sums
+            case 2:
+                return self.build(nn.Requantize, sums, factor(1e-4, 4e-3, np.float32), **ends)
+        shifts = factor(-13, self.pick(-7, -7, 2), np.int32)
+        return self.build(nn.Requantize, sums, factor(1 << 29, 1 << 31, np.int32), shifts, rounding="double", **ends)
+
+    def check(self, outputs):
+        for got, wanted in zip(outputs, self.wanted, strict=True):
+            np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def target(cpu):
+    return {"kind": "composite", "host": {"kind": "llvm", "cpu": cpu}, "devices": []}
+
+
+def lower(module, cpu, passes):
+    set_target(module, parse_target(target(cpu)))
+    manager.run(module, f"builtin.module({passes})", strict=False)
+
+
+@pytest.fixture
+def dotprod(monkeypatch):
+    """What a native build on a recent Arm core plans for."""
+    machine = host.MACHINES["aarch64"]
+    monkeypatch.setitem(host.MACHINES, "aarch64", replace(machine, features=(*machine.features, "+dotprod")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("cpu", "threads"), [("native", 1), ("native", 3), ("x86-64", 1), ("x86-64-v3", 2)])
+def test_compiled_here(cpu, threads, seed):
+    if cpu != "native" and not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    layers = Layers([seed, threads, len(cpu)], 8, largest=40 if threads == 1 else 70)
+    layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
+
+
+def check_emulated(layers, folder, cpu):
+    if reason := missing_tool(cpu):
+        pytest.skip(reason)
+    save(layers.module, folder / "layers.mlir")
+    layers.check(Library(folder / "layers.mlir", folder, cpu).run(*layers.inputs.values()).outputs)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55", "aarch64"])
+def test_emulated(tmp_path, cpu, seed):
+    check_emulated(Layers([seed, len(cpu)], 10, largest=24), tmp_path, cpu)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_emulated_dot_products(tmp_path, dotprod, seed):
+    check_emulated(Layers(seed, 6, largest=24), tmp_path, "aarch64")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("cpu", ["cascadelake", "alderlake", "cortex-m4", "cortex-m55"])
+def test_every_stage_interprets(cpu, seed):
+    """A group's body keeps its meaning, and its kernel stays inside its buffers."""
+    layers = Layers([seed, len(cpu), 1], 5, largest=10)
+    for passes in ("canonicalize,fuse", "legalize"):
+        lower(layers.module, cpu, passes)
+        layers.check(ir.interpret(layers.module, layers.inputs).values())
+
+
+@pytest.mark.parametrize(
+    ("cpu", "instructions"),
+    [
+        ("x86-64-v3", ["vpmaddwd.*ymm", "vpmuldq"]),
+        ("skylake-avx512", ["vpmaddwd.*zmm"]),
+        ("cascadelake", ["vpdpbusd.*zmm"]),
+        ("alderlake", ["vpdpbusd.*ymm"]),
+        ("aarch64", ["smlal", "sqrdmulh"]),
+        ("cortex-m4", ["smlad", "sxtb16", "smmlar"]),
+        ("cortex-m55", ["vmlava.s8", "vqrdmulh"]),
+    ],
+)
+def test_instructions(cpu, instructions):
+    function = func.Func.create("main", [TensorType((6, 64), I8)], [TensorType((6, 16), I8)])
+    build, module = Builder(function.block), ModuleOp.empty()
+    module.block.append(function)
+    sums = build(nn.MatMul, function.block.arguments[0], nn.constant(build, np.eye(64, 16, dtype=np.int8)))
+    factors = (nn.constant(build, np.full(16, value, np.int32) + np.arange(16, dtype=np.int32)) for value in (9, -20))
+    build.op(func.Return, [build(nn.Requantize, sums, *factors, to=I8, rounding="double")])
+    lower(module, cpu, "canonicalize,fuse,legalize")
+    machine, exports = host.MACHINES[cpu], {launch.callee: "kernel" for launch in module.find_all(rt.Launch)}
+    listing = assembly(translate(module, machine, exports).text, machine)
+    assert [pattern for pattern in instructions if not re.search(pattern, listing)] == []
