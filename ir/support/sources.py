@@ -110,7 +110,7 @@ def _quote(place: FileLocation) -> list[str]:
 
 
 def render(diagnostic: Diagnostic) -> str:
-    """`file:line:col: severity: message`, the source line and a caret; then the same for each note."""
+    """`file:line:col: severity: message`, the source line and a caret; then the same for each note. A remark is one line."""
     lines = []
     quoted = None
     notes = list(diagnostic.notes)
@@ -121,7 +121,7 @@ def render(diagnostic: Diagnostic) -> str:
         prefix = f"{place.file}:{place.line}:{place.column}:" if place else "<unknown>:0:"
         node = f"node '{names[0]}': " if names and part is diagnostic else ""
         lines.append(f"{prefix} {part.severity}: {node}{part.message}")
-        if place and place != quoted:
+        if place and place != quoted and diagnostic.severity != "remark":
             lines += _quote(place)
         quoted = place
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from ir.support.location import UNKNOWN, CallSiteLocation, FileLocation, FusedLo
 from ir.text import literals
 from ir.text.driver import Token
 from ir.text.limits import MAX_CONSTANT_BYTES, MAX_ELEMENT_BYTES
-from ir.text.read_types import SCALARS, TypeReader
+from ir.text.read_types import SCALARS, TypeReader, is_dialect_type
 from ir.text.weights import WeightFinder
 
 T = TypeVar("T")
@@ -142,6 +142,8 @@ class AttributeReader(TypeReader):
 
     def on_typed_elements(self, elements: Elements, type: Type) -> Attribute:
         keyword, body = elements
+        if is_dialect_type(type):
+            return OpaqueAttr(f"{keyword}<{body.text}>", type)
         if not isinstance(type, ShapedType) or not type.is_static:
             raise self.error(f"a {keyword} literal needs a type with a static shape, not '{type}'")
         if keyword == "sparse" or not isinstance(type.element, (*SCALARS, ComplexType)):

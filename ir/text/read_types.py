@@ -44,7 +44,7 @@ class Alias(NamedTuple):
     """Of its text, with the aliases in it written out."""
 
 
-def _is_dialect_type(type: Type) -> bool:
+def is_dialect_type(type: Type) -> bool:
     return isinstance(type, OpaqueType) and type.text.startswith("!")
 
 
@@ -132,7 +132,7 @@ class TypeReader(Driver):
         return OpaqueType(f"tuple<{join_types(members)}>")
 
     def on_tensor_type(self, dimensions: Token | None, element: Type, encoding: Attribute | None) -> Type:
-        if not isinstance(element, (*SCALARS, ComplexType, VectorType)) and not _is_dialect_type(element):
+        if not isinstance(element, (*SCALARS, ComplexType, VectorType)) and not is_dialect_type(element):
             raise self.error(f"a tensor cannot hold elements of type '{element}'")
         shape = self._shape(dimensions)
         if shape is not None:
@@ -144,7 +144,7 @@ class TypeReader(Driver):
     def on_memref_type(self, dimensions: Token | None, element: Type, extras: list[Attribute] | None) -> Type:
         is_unranked_memref = isinstance(element, OpaqueType) and element.text.startswith("memref<")
         is_plain = isinstance(element, (*SCALARS, ComplexType, VectorType, MemRefType))
-        if not (is_plain or is_unranked_memref or _is_dialect_type(element)):
+        if not (is_plain or is_unranked_memref or is_dialect_type(element)):
             raise self.error(f"a memref cannot hold elements of type '{element}'")
         shape, extras = self._shape(dimensions), extras or []
         has_layout = len(extras) > 1 or (extras and isinstance(extras[0], StridedLayoutAttr | AffineMapAttr))
@@ -168,7 +168,7 @@ class TypeReader(Driver):
         return self._within_limits(MemRefType(shape, element, layout, space))
 
     def on_vector_type(self, dimensions: Token | None, element: Type) -> Type:
-        if not isinstance(element, SCALARS) and not _is_dialect_type(element):
+        if not isinstance(element, SCALARS) and not is_dialect_type(element):
             raise self.error(f"a vector cannot hold elements of type '{element}'")
         shape = self._shape(dimensions, may_scale=True)
         if shape is None or any(size <= 0 for size in shape):

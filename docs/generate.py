@@ -1,0 +1,111 @@
+"""Writes ops.md and passes.md from the definitions: `python docs/generate.py`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ir.core.dialect import DIALECTS, Dialect
+from ir.core.fields import REQUIRED, AttributeField, ValueField
+from ir.core.forms import Form
+from ir.core.operation import Op
+from ir.rewrite.options import describe_options
+from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES
+from ir.rewrite.pipeline import runs_nested
+
+_NOTICE = "<!-- Written by `python docs/generate.py`. Change the definitions, not this page. -->"
+_ARITY = {"one": "", "optional": " (optional)", "many": " (any number)"}
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+
+
+def _table(*headings: str) -> list[str]:
+    return [_row(*headings), "|" + "---|" * len(headings)]
+
+
+def _doc(kind: type) -> str:
+    return inspect.getdoc(kind) or ""
+
+
+def _value_row(role: str, field: ValueField[Any]) -> str:
+    source = getattr(field, "view_of", None)
+    sharing = f"; may share the memory of `{source.name}`" if source else ""
+    return _row(f"`{field.name}`", role + _ARITY[field.arity], field.constraint.description + sharing)
+
+
+def _attribute_row(field: AttributeField[Any]) -> str:
+    note = "" if field.default is REQUIRED else " (optional)"
+    has_default = field.default is not REQUIRED and field.default not in (None, "", (), {})
+    default = f"; default `{field.codec.encode(field.default).brief()}`" if has_default and field.default else ""
+    return _row(f"`{field.key}`", "attribute" + note, field.codec.description + default)
+
+
+def _own_op(kind: type[Op]) -> Iterator[str]:
+    yield from (f"### `{kind.name}`", "", _doc(kind), "")
+    rows = [_value_row("operand", field) for field in kind.operand_fields]
+    rows += map(_attribute_row, kind.attribute_fields.values())
+    rows += [_row(f"`{field.name}`", "region", "may be empty" * field.may_be_empty) for field in kind.region_fields]
+    rows += [_value_row("result", field) for field in kind.result_fields]
+    if rows:
+        yield from (*_table("Name", "Role", "Must be"), *rows, "")
+    if kind.traits:
+        yield from ("Traits: " + ", ".join(sorted(t.name.lower().replace("_", " ") for t in kind.traits)) + ".", "")
+
+
+def _dialect(dialect: Dialect) -> Iterator[str]:
+    yield from (f"## {dialect.name}", "", dialect.summary, "")
+    kinds = [dialect.ops[name] for name in sorted(dialect.ops)]
+    if not dialect.upstream:
+        for kind in kinds:
+            yield from _own_op(kind)
+        return
+    yield from _table("Op", "Attributes", "Meaning")
+    for kind in kinds:
+        name = f"`{kind.name}`" + " (generic form only)" * (kind.syntax is Form.GENERIC)
+        yield _row(name, ", ".join(f"`{field.key}`" for field in kind.attribute_fields.values()), _doc(kind))
+    yield ""
+
+
+def ops_page() -> Iterator[str]:
+    found = [DIALECTS.get(name) for name in DIALECTS.names() if name not in DIALECTS.from_plugins()]
+    own, upstream = ([dialect for dialect in found if dialect.upstream == wanted] for wanted in (False, True))
+    yield from ("# Op reference", "", _NOTICE, "")
+    for dialects, remark in (
+        (own, "Graft's own dialects share [one form](language.md#ops)"),
+        (upstream, "These are subsets of MLIR's, with its syntax and meaning"),
+    ):
+        yield f"- {remark}: " + ", ".join(f"[{dialect.name}](#{dialect.name})" for dialect in dialects) + "."
+    yield ""
+    for dialect in own + upstream:
+        yield from _dialect(dialect)
+
+
+def passes_page() -> Iterator[str]:
+    others = [name for name in PASSES.names() if name not in (*DEFAULT_PIPELINE, *PASSES.from_plugins())]
+    yield from ("# Pass reference", "", _NOTICE, "")
+    yield from ("Each pass is a flag of [`ir-opt`](ir-opt.md): `--NAME`, or `--NAME='option=value option=value'`.", "")
+    for title, names in (("The default pipeline, in order", DEFAULT_PIPELINE), ("Other passes", others)):
+        yield from (f"## {title}", "")
+        for kind in map(PASSES.get, names):
+            yield from (f"### `{kind.name}`", "", _doc(kind), "")
+            if runs_nested(kind):
+                yield from ("It can also stand in `func.func(...)`.", "")
+            if options := describe_options(kind):
+                yield from _table("Option", "Default", "Meaning")
+                for name, takes, default, help in options:
+                    yield _row(f"`{name}={takes}`", default and f"`{default}`", help)
+                yield ""
+
+
+def pages() -> dict[Path, str]:
+    folder = Path(__file__).parent
+    return {folder / name: "\n".join(page()) for name, page in (("ops.md", ops_page), ("passes.md", passes_page))}
+
+
+if __name__ == "__main__":
+    for path, content in pages().items():
+        path.write_text(content, "utf-8")
