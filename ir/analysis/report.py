@@ -108,8 +108,11 @@ def report_of(module: ModuleOp) -> dict[str, Any]:
 
 
 def write_report(module: ModuleOp, path: PathLike) -> None:
+    save_report(report_of(module), path)
+
+
+def save_report(report: dict[str, Any], path: PathLike) -> None:
     """As a page where `path` ends in `.html`, and otherwise as JSON."""
-    report = report_of(module)
     if Path(path).suffix.lower() in (".html", ".htm"):
         from ir.analysis.html import render
 

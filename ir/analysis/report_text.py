@@ -20,7 +20,7 @@ def explain(report: Mapping[str, Any]) -> str:
         lines += ["", "Pools:", *table(rows)]
     if report["thread_scratch_bytes"]:
         lines += ["", f"Each thread also needs {report['thread_scratch_bytes']:,} bytes of buffers on its stack."]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:

@@ -30,8 +30,8 @@ static inline __attribute__((always_inline)) void tile(int rows, struct block bl
         float *out = y + i * y_stride;
         if (block.columns == COLUMNS) {
             vector *whole = (vector *)out;
-            whole[0] = block.is_first ? sums[i][0] : whole[0] + sums[i][0];
-            whole[1] = block.is_first ? sums[i][1] : whole[1] + sums[i][1];
+            if (block.is_first) whole[0] = sums[i][0], whole[1] = sums[i][1];
+            else whole[0] += sums[i][0], whole[1] += sums[i][1];
         } else {
             const vector row[2] = {sums[i][0], sums[i][1]};
             float part[COLUMNS];

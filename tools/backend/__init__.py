@@ -1,0 +1,59 @@
+"""`ir-backend`: list the back ends, start a new one, or test one against the interpreter."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import cli
+
+
+def _positive(text: str) -> int:
+    if not text.isascii() or not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive integer, not '{text}'")
+    return int(text)
+
+
+def _parser() -> cli.ArgumentParser:
+    parser = cli.ArgumentParser("ir-backend", "List the back ends, start a new one, or test one.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    command("list", "show each back end, its options, and whether it can run here")
+    new = command("new", "write a working plug-in, NAME.py, and its test")
+    new.add_argument("name", metavar="NAME")
+    new.add_argument("-o", dest="folder", metavar="DIR", type=Path, default=Path(), help="where to write them")
+    check = command("check", "run graphs made from a back end's claims, and compare with the interpreter")
+    check.add_argument("name", metavar="NAME", help="a back end, or a JSON target that gives it options")
+    check.add_argument("--graphs", type=_positive, default=100, metavar="N", help="how many to run (default: 100)")
+    check.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the graphs (default: 0)")
+    check.add_argument(
+        "--tolerance", type=float, default=1e-4, metavar="T", help="as a share of the largest value (default: 1e-4)"
+    )
+    check.add_argument("--timeout", type=_positive, default=120, metavar="SECONDS", help="for one graph (default: 120)")
+    check.add_argument("-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (NAME-failure.mlir)")
+    return parser
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    options = _parser().parse(arguments)
+    if options.command == "list":
+        from .listing import list_backends
+
+        print(list_backends(), end="")
+    elif options.command == "new":
+        from .scaffold import write_plugin
+
+        print(write_plugin(options.name, options.folder), end="")
+    else:
+        from .checking import check
+
+        return check(options)
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return cli.run("ir-backend", lambda: _run(arguments))

@@ -1,0 +1,117 @@
+"""`ir-backend check`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import itertools
+import os
+import shlex
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ir import text
+from ir.analysis.report_text import table
+from ir.core import metadata
+from ir.passes.partition import Partition
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
+from ir.support.files import write_atomically
+from ir.support.progress import doing, showing_progress
+from ir.target.backend import blaming
+from ir.target.claims import Claims
+from ir.target.instances import Engine
+from ir.target.parsing import parse_target
+from ir.target.patterns import Match
+from ir.target.target import Rules, Target
+
+from .cases import Case
+from .graphs import Graphs
+from .shrinking import shrink
+from .trials import Trial, Worker
+
+
+class _Checker:
+    def __init__(self, target: Target, worker: Worker, tolerance: float) -> None:
+        self.engine = Engine.of(target.entries[0])
+        self._target, self._worker, self._tolerance = target, worker, tolerance
+
+    def matches(self, case: Case) -> list[Match]:
+        return Claims(self.engine.backend, self.engine.device).cover(case.ops)
+
+    def text_of(self, case: Case) -> str:
+        """The module says that it is canonical and pins what is claimed, so that the graph reaches the back end."""
+        metadata.write(case.module, metadata.STAGE, "canonicalize")
+        pins = {op.label: self.engine.entry.kind for match in self.matches(case) for op in match.ops}
+        metadata.write(case.module, metadata.TARGET, replace(self._target, rules=Rules(pins)).to_json())
+        try:
+            Partition().run(case.module.clone())
+        except DiagnosticError:
+            # The back end hands some back when it sees the whole region.
+            metadata.write(case.module, metadata.TARGET, replace(self._target, rules=Rules()).to_json())
+        return text.to_text(case.module)
+
+    def fault_of(self, case: Case) -> str | None:
+        expected = case.expectations(self._tolerance)
+        values = (*case.function.block.arguments, *(value for op in case.ops for value in op.results))
+        named = {(value.producer.label if value.producer else "", value.index): expected[value] for value in values}
+        outputs = [expected[value] for value in case.end.operands]
+        return self._worker.fault_of(Trial(self.text_of(case), case.inputs, outputs, named))
+
+
+def check(options: argparse.Namespace) -> int:
+    target = parse_target(options.name)
+    if len(target.entries) != 1:
+        raise Error(f"'{options.name}' must name one back end to check; see ir-backend list")
+    if not 0 <= options.tolerance < 1:
+        raise Error(f"--tolerance must be at least 0 and less than 1, not {options.tolerance}")
+    name = target.entries[0].kind
+    with blaming(name, "looking for what it needs"):
+        if reason := target.entries[0].backend().missing():
+            raise Error(f"back end '{name}' can't run here: {reason}")
+    plugins = [os.path.abspath(plugin) for plugin in options.plugin]
+    with closing(Worker(plugins, options.timeout)) as worker, showing_progress():
+        checker = _Checker(target, worker, options.tolerance)
+        graphs, matched, number = Graphs(checker.engine, options.seed), Counter[str](), 0
+        for number, case in enumerate(itertools.islice(graphs, options.graphs), 1):
+            doing(f"graph {number} of {options.graphs}")
+            matched.update({match.name for match in checker.matches(case)})
+            if fault := checker.fault_of(case):
+                doing("shrinking a failure")
+                if "did not finish" not in fault:
+                    case, fault = shrink(case, fault, checker.fault_of)
+                break
+        else:
+            fault = None
+    if fault:
+        _report_failure(options, name, f"graph {number}: {fault}", case, checker.text_of(case))
+        return 1
+    rows = []
+    for pattern, refusals in graphs.refusals.items():
+        why = refusals.most_common(1)[0][0] if refusals else "try more --graphs"
+        rows.append((pattern, f"in {matched[pattern]} graphs" if matched[pattern] else f"NOT TESTED: {why}"))
+    print(*table(rows), sep="\n")
+    if not number:
+        raise Error(f"back end '{name}' accepted none of the graphs that were made from its patterns")
+    print(f"{name}: passed {number} graphs (seed {options.seed})")
+    return 0
+
+
+def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Case, module: str) -> None:
+    path: Path = options.output or Path(f"{name}-failure.mlir")
+    inputs = path.with_suffix(".npz")
+    flags = [flag for plugin in options.plugin for flag in ("--plugin", plugin)]
+    command = shlex.join(["ir-run", str(path), "--inputs", str(inputs), *flags, "--check"])
+    comments = "".join(f"// {line}\n" for line in (*fault.splitlines(), command))
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, **{f"arg{position}": array for position, array in enumerate(case.inputs)})
+    print(f"{name}: FAILED at {fault}")
+    write_atomically(inputs, archive.getvalue())
+    write_atomically(path, comments + module)
+    for op in case.ops:
+        print(f"  {op.label}: {op.name}({', '.join(str(value.type) for value in op.operands)})")
+    print(f"Wrote the smallest graph that fails to {path}. To see it again:\n  {command}")
