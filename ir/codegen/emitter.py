@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ir.codegen.addresses import Addresses
 from ir.codegen.unit import Unit
 from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
@@ -66,6 +67,8 @@ class Emitter:
         """The label of the block being written."""
         self.state: dict[Any, Any] = {}
         """What emitters keep for the length of a function, under keys of their choice."""
+        self.addresses = Addresses(self.lines, self.name) if unit.machine.is_x86 else None
+        """None where LLVM reduces the addresses: Arm has modes that only it can choose well."""
         self._emitters = emitters
         self._names = 0
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -9,6 +12,8 @@ from llvmlite import binding
 
 from ir.support.errors import Error
 from ir.target.host import Machine
+
+_OPTIONS = threading.Lock()
 
 
 @cache
@@ -36,12 +41,26 @@ def _parse(text: str, machine: Machine) -> Any:
     return module
 
 
+@contextmanager
+def _scheduling(machine: Machine) -> Iterator[None]:
+    """With a model of latencies, LLVM hoists loads until every register is taken, and then spills accumulators.
+
+    An x86 core reorders by itself, so there the model is off. The switch belongs to the whole process.
+    """
+    with _OPTIONS:
+        binding.set_option("", f"-schedmodel={str(not machine.is_x86).lower()}")
+        try:
+            yield
+        finally:
+            binding.set_option("", "-schedmodel=true")
+
+
 def object_code(text: str, machine: Machine) -> bytes:
     """A relocatable object. It is position-independent, except on a microcontroller."""
-    with _parse(text, machine) as module:
+    with _parse(text, machine) as module, _scheduling(machine):
         return bytes(_target_machine(machine).emit_object(module))
 
 
 def assembly(text: str, machine: Machine) -> str:
-    with _parse(text, machine) as module:
+    with _parse(text, machine) as module, _scheduling(machine):
         return str(_target_machine(machine).emit_assembly(module))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ir.codegen.addresses import Loop
 from ir.codegen.emitter import Emitter, Emitters
+from ir.core.facts import Trait
 from ir.core.operation import Block, Value
 from ir.dialects import arith, func, scf
 
@@ -71,6 +73,10 @@ def _turn(e: Emitter, body: Block, arguments: Sequence[str]) -> list[str]:
     return yielded
 
 
+def _is_innermost(loop: scf.For) -> bool:
+    return not any(Trait.REPEATS in inner.traits for op in loop.block if op.regions for inner in op.walk())
+
+
 @EMITTERS.add(scf.For)
 def _for(e: Emitter, op: scf.For) -> None:
     """With the test at the bottom, since no LLVM pass will move it there."""
@@ -82,24 +88,37 @@ def _for(e: Emitter, op: scf.For) -> None:
     type, below = e.type(counter_type), "ult" if unsigned else "slt"
     before, body, done = e.block, e.label("loop"), e.label("done")
     always_runs = first is not None and end is not None and 0 <= first < end
+    preheader = e.reserve()
     if always_runs:
         e.jump(body)
     else:
         e.branch(e.compute(f"icmp {below} {type} {lower}, {upper}"), body, done)
     e.start(body)
     phis = e.reserve()
-    names = [e.name() for _ in op.block.arguments]
-    yielded = _turn(e, op.block, names)
+    counter, *carried = (e.name() for _ in op.block.arguments)
+    now = f"{counter}.now" if e.addresses else counter
+    loop = Loop(counter, lower, stride) if type == "i64" and stride and _is_innermost(op) else None
+    if e.addresses:
+        e.addresses.loop = loop
+        e.emit(f"{counter} = freeze {type} {now}")
+    yielded = _turn(e, op.block, [counter, *carried])
+    if e.addresses:
+        e.addresses.loop = None
+    e.lines += loop.steps() if loop else []
     if type == e.index and not unsigned and (end is None or stride is None or end + stride < 2**31):
-        following = e.compute(f"add nsw {type} {names[0]}, {step}")
+        following = e.compute(f"add nsw {type} {counter}, {step}")
         goes_on = e.compute(f"icmp slt {type} {following}, {upper}")
     else:
         # The counter may wrap on its way past the bound, so look at the distance that is left.
-        following = e.compute(f"add {type} {names[0]}, {step}")
-        goes_on = e.compute(f"icmp ugt {type} {e.compute(f'sub {type} {upper}, {names[0]}')}, {step}")
+        following = e.compute(f"add {type} {counter}, {step}")
+        goes_on = e.compute(f"icmp ugt {type} {e.compute(f'sub {type} {upper}, {counter}')}, {step}")
     latch = e.block
     e.branch(goes_on, body, done)
-    e.lines[phis] = _phis(e, names, op.block.arguments, ([lower, *initial], before), ([following, *yielded], latch))
+    edges = ([lower, *initial], before), ([following, *yielded], latch)
+    e.lines[phis] = _phis(e, [now, *carried], op.block.arguments, *edges)
+    if loop:
+        e.lines[preheader] = "\n".join(loop.before)
+        e.lines[phis] = "\n".join([e.lines[phis], *loop.heads(before, latch)])
     e.start(done)
     if always_runs:
         e.values.update(zip(op.results, yielded, strict=True))

@@ -14,6 +14,9 @@ Index = int | str
 """A number that is known, or the LLVM operand that holds it."""
 
 
+_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}
+
+
 class Descriptor(NamedTuple):
     pointer: str
     sizes: list[Index]
@@ -89,9 +92,11 @@ def offset(e: Emitter, descriptor: Descriptor, storage: str, indices: Sequence[I
 def address(e: Emitter, buffer: Value, storage: str, indices: Sequence[Value]) -> str:
     """Like `offset`, with a short cut for the flat buffers of kernels."""
     values = e.values
-    if len(indices) == 1 and buffer.type.layout is None and e.type(buffer.type) == "ptr":  # type: ignore[attr-defined]
-        return e.compute(f"getelementptr {storage}, ptr {values[buffer]}, {e.index} {values[indices[0]]}")
-    return offset(e, unpack(e, buffer), storage, [values[index] for index in indices])
+    if len(indices) != 1 or memref_type(buffer).layout or e.type(buffer.type) != "ptr":
+        return offset(e, unpack(e, buffer), storage, [values[index] for index in indices])
+    if e.addresses:
+        return e.addresses.element(e.block, values[buffer], values[indices[0]], _BYTES[storage])
+    return e.compute(f"getelementptr {storage}, ptr {values[buffer]}, {e.index} {values[indices[0]]}")
 
 
 def stored_type(e: Emitter, type: Type) -> str:

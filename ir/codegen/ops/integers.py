@@ -61,7 +61,11 @@ def _constant(e: Emitter, op: arith.Constant) -> str:
 def _binary(e: Emitter, op: Any) -> str:
     lhs, rhs = op.operands
     flags = " ".join(op.overflow) if "overflowFlags" in op.attributes else ""
-    return e.compute(f"{_INSTRUCTIONS[type(op)]} {flags} {e.type(lhs.type)} {e.values[lhs]}, {e.values[rhs]}")
+    instruction, text, a, b = _INSTRUCTIONS[type(op)], e.type(lhs.type), e.values[lhs], e.values[rhs]
+    name = e.compute(f"{instruction} {flags} {text} {a}, {b}")
+    if text == "i64" and e.addresses:
+        e.addresses.record(name, instruction, a, b)
+    return name
 
 
 @EMITTERS.add(*_INTRINSICS)
