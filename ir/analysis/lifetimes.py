@@ -40,9 +40,9 @@ class Timeline:
         self.lifetimes: dict[Value, Lifetime] = {}
         self._aliases = aliases
         self._buffers = set(buffers)
-        self._depths: dict[Value, int] = {}
-        self._loops: list[set[Value]] = []
-        """For each loop around the current op, the buffers from just outside it that it uses."""
+        self._allocated: dict[Value, int] = {}
+        self._loops: list[tuple[int, set[Value]]] = []
+        """For each loop around the current op: when it starts, and the earlier buffers that it uses."""
         self._visit(function.block)
         for now, op in enumerate(self.moments):
             if isinstance(op, mem.Producer):
@@ -68,7 +68,7 @@ class Timeline:
             now = len(self.moments)
             self.moments.append(op)
             if op.results and op.results[0] in self._buffers:
-                self._depths[op.results[0]] = len(self._loops)
+                self._allocated[op.results[0]] = now
             for value, access in self._aliases.facts.effects(op):
                 for root in self._planned_roots(value):
                     self._use(root, op, access, value is root)
@@ -87,17 +87,17 @@ class Timeline:
         # What is not known to run its regions at most once may repeat them.
         repeats = Trait.REPEATS in op.traits or Trait.RECURSIVE not in op.traits
         if repeats:
-            self._loops.append(set())
+            self._loops.append((start, set()))
         for region in op.regions:
             for block in region.blocks:
                 for device, roots in self._visit(block).items():
                     in_flight[device] += roots
         self.moments.append(op)
-        for root in self._loops.pop() if repeats else ():
+        for root in self._loops.pop()[1] if repeats else ():
             self._extend(root, start, len(self.moments) - 1)
 
     def _planned_roots(self, value: Value) -> list[Value]:
-        return [root for root in self._aliases.roots(value) if root in self._depths]
+        return [root for root in self._aliases.roots(value) if root in self._buffers]
 
     def _use(self, root: Value, op: Op, access: Access, is_certain: bool) -> None:
         now, lifetime = len(self.moments) - 1, self.lifetimes.get(root)
@@ -109,8 +109,10 @@ class Timeline:
         lifetime = self._extend(root, now, now)
         lifetime.users.append(op)
         lifetime.is_kept |= Access.KEEP in access
-        if self._depths[root] < len(self._loops):
-            self._loops[self._depths[root]].add(root)
+        for start, earlier in self._loops:
+            if self._allocated.get(root, now) < start:
+                earlier.add(root)
+                break
 
     def _extend(self, root: Value, first: int, last: int) -> Lifetime:
         lifetime = self.lifetimes.get(root)

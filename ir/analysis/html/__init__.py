@@ -125,13 +125,13 @@ def _profile(profile: Sequence[Record]) -> Iterator[Markup]:
     rows = (
         (
             row["name"],
-            row["where"],
+            row["kernel"],
             f"{row['calls']:,}",
             f"{row['seconds'] * 1e3:.3f}",
-            f"{row['operations'] / row['seconds'] / 1e9:.1f}" if row["operations"] and row["seconds"] else "",
+            f"{row['gflops']:.1f}" if row["gflops"] else "",
             f"{row['seconds'] / total:.1%}",
             tag("div", class_="bar", style=f"width: {10 * row['seconds'] / longest:.2f}rem"),
         )
         for row in sorted(profile, key=lambda row: -row["seconds"])
     )
-    yield table(("Node", "Where", "Calls", "ms", "GOP/s", "Share", ""), rows, numeric=(2, 3, 4, 5))
+    yield table(("Node", "Kernel", "Calls", "ms", "GFLOP/s", "Share", ""), rows, numeric=(2, 3, 4, 5))

@@ -47,7 +47,7 @@ class EnsureZeroOffset(Op):
 
     @property
     def is_pure(self) -> bool:
-        return isinstance(self.source.type, TensorType)
+        return isinstance(self.rebased.type, TensorType)
 
     def aliases(self) -> list[tuple[Value, Value]]:
         return [(self.rebased, buffer) for buffer in self.operands]

@@ -188,4 +188,5 @@ def _make_ring(buffer: Value, loop: Op, count: int) -> None:
     moved = turn(arith.AddI, turn(memref.Load, cursor, []), arith.constant(turn, stride, INDEX))
     offset = turn(arith.RemUI, moved, arith.constant(turn, max(count * stride, 1), INDEX))
     turn.op(memref.Store, offset, cursor, [])
-    op.replace_with(Builder.before(op)(mem.View, ring, offset, shape=type.shape, dtype=type.element))
+    here = Builder.before(op)
+    op.replace_with(here(mem.View, ring, here(memref.Load, cursor, []), shape=type.shape, dtype=type.element))
