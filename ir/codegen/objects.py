@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from llvmlite import binding
+from llvmlite.binding import ffi
 
 from ir.support.errors import Error
 from ir.target.host import Machine
@@ -17,50 +21,77 @@ _OPTIONS = threading.Lock()
 
 
 @cache
-def _target_machine(machine: Machine) -> Any:
+def _target(triple: str) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    return binding.Target.from_triple(machine.triple).create_target_machine(
+    return binding.Target.from_triple(triple)
+
+
+@contextmanager
+def _tuned_for(machine: Machine) -> Iterator[None]:
+    """Turn off what makes LLVM spill the accumulators of a tile that fills the registers.
+
+    With a model of latencies it hoists loads until every register is taken, which an x86 core has no need of. It
+    also lifts an epilogue's constants above the tile's loop. The switches belong to the whole process.
+    """
+
+    def switch(latencies: bool, hoisting: bool) -> None:
+        binding.set_option("", f"-schedmodel={str(latencies).lower()}")
+        binding.set_option("", f"-disable-machine-licm={str(not hoisting).lower()}")
+
+    with _OPTIONS:
+        _target(machine.triple)
+        switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller)
+        try:
+            yield
+        finally:
+            switch(latencies=True, hoisting=True)
+
+
+def _generate(text: str, machine: Machine, as_object: bool) -> bytes:
+    """Has a context and a code generator of its own, so that it shares nothing with other calls, past or present."""
+    generator = _target(machine.triple).create_target_machine(
         cpu=machine.cpu,
         features=",".join(machine.features),
         opt=2,
         reloc="static" if machine.is_microcontroller else "pic",
         codemodel="small",
     )
-
-
-def _parse(text: str, machine: Machine) -> Any:
-    """Code generation aborts the process on IR that is not valid, so all of it is verified."""
-    layout = f'target datalayout = "{_target_machine(machine).target_data}"\n'
-    try:
-        # A context of its own keeps the output independent of what was compiled before.
-        module = binding.parse_assembly(layout + text, binding.create_context())
-        module.verify()
-    except RuntimeError as failure:
-        raise Error(f"LLVM refuses the generated code: {str(failure).strip()[:1000]}") from None
-    return module
-
-
-@contextmanager
-def _scheduling(machine: Machine) -> Iterator[None]:
-    """With a model of latencies, LLVM hoists loads until every register is taken, and then spills accumulators.
-
-    An x86 core reorders by itself, so there the model is off. The switch belongs to the whole process.
-    """
-    with _OPTIONS:
-        binding.set_option("", f"-schedmodel={str(not machine.is_x86).lower()}")
+    with generator, binding.create_context() as context:
         try:
-            yield
-        finally:
-            binding.set_option("", "-schedmodel=true")
+            with binding.parse_assembly(f'target datalayout = "{generator.target_data}"\n{text}', context) as module:
+                # Code generation aborts the process on IR that is not valid.
+                module.verify()
+                return _emit(generator, module, as_object)
+        except RuntimeError as failure:
+            raise Error(f"LLVM refuses the generated code: {str(failure).strip()[:1000]}") from None
+
+
+def _emit(generator: Any, module: Any, as_object: bool) -> bytes:
+    """`TargetMachine.emit_object`, without the lock that llvmlite takes around every call."""
+    with ffi.OutputString() as message:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(generator, module, int(as_object), message)
+        if not buffer:
+            raise RuntimeError(str(message))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def object_codes(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
+    """A relocatable object for each text, made on all cores. They are position-independent, except for a Cortex-M."""
+    with _tuned_for(machine):
+        if len(texts) == 1:
+            return (_generate(texts[0], machine, as_object=True),)
+        with ThreadPoolExecutor(min(len(texts), os.cpu_count() or 1)) as threads:
+            return tuple(threads.map(lambda text: _generate(text, machine, as_object=True), texts))
 
 
 def object_code(text: str, machine: Machine) -> bytes:
-    """A relocatable object. It is position-independent, except on a microcontroller."""
-    with _parse(text, machine) as module, _scheduling(machine):
-        return bytes(_target_machine(machine).emit_object(module))
+    return object_codes([text], machine)[0]
 
 
 def assembly(text: str, machine: Machine) -> str:
-    with _parse(text, machine) as module, _scheduling(machine):
-        return str(_target_machine(machine).emit_assembly(module))
+    with _tuned_for(machine):
+        return _generate(text, machine, as_object=False).decode()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ir.codegen import rt
 from ir.codegen.emitter import Emitter, Emitters
@@ -27,13 +29,56 @@ EMITTERS = Emitters(
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
 
 
+_PART_BYTES = 100_000
+"""Of text: enough that starting LLVM once more costs little beside it."""
+
+_NAMES_A_SYMBOL = re.compile(r'@(?!"llvm\.)')
+
+
+class _Function(NamedTuple):
+    signature: str
+    body: str
+    is_exported: bool
+
+    def defined(self, linkage: str = "internal") -> str:
+        return f"define {'' if self.is_exported else f'{linkage} '}{self.signature} #0 {{\n{self.body}\n}}"
+
+
 @dataclass(frozen=True)
 class Translation:
-    text: str
     weights: dict[str, Weight]
     """The data that the code expects, by symbol."""
     imports: tuple[str, ...]
     """The C symbols that the text names. LLVM may add calls to the C library, such as `memcpy` and `expf`."""
+    _triple: str
+    _definitions: dict[str, str]
+    _functions: list[_Function]
+
+    def _module(self, *pieces: str) -> str:
+        return "\n".join([f'target triple = "{self._triple}"', *pieces, _ATTRIBUTES, ""])
+
+    @property
+    def text(self) -> str:
+        return self._module(*self._definitions.values(), *(function.defined() for function in self._functions))
+
+    @property
+    def parts(self) -> list[str]:
+        """The same code as modules to compile side by side and link together. The first holds the exports."""
+        if sum(len(function.body) for function in self._functions) < 2 * _PART_BYTES:
+            return [self.text]
+        first, groups, size = list(self._definitions.values()), list[list[str]](), _PART_BYTES
+        for function in sorted(self._functions, key=lambda function: -len(function.body)):
+            if function.is_exported or _NAMES_A_SYMBOL.search(function.body):
+                first.append(function.defined())
+                continue
+            first.append(f"declare hidden {function.signature}")
+            if size >= _PART_BYTES:
+                groups.append([])
+                size = 0
+            groups[-1].append(function.defined("hidden"))
+            size += len(function.body)
+        intrinsics = [text for name, text in self._definitions.items() if name.startswith("llvm.")]
+        return [self._module(*first), *(self._module(*intrinsics, *group) for group in groups)]
 
 
 def translate(
@@ -60,11 +105,10 @@ def translate(
     with collection_paused():
         while unit.pending:
             bodies.append(_define(unit, unit.pending.pop()))
-    parts = [f'target triple = "{unit.machine.triple}"', *unit.definitions.values(), *bodies, _ATTRIBUTES, ""]
-    return Translation("\n".join(parts), unit.weights, tuple(unit.imports))
+    return Translation(unit.weights, tuple(unit.imports), unit.machine.triple, unit.definitions, bodies)
 
 
-def _define(unit: Unit, function: func.Func) -> str:
+def _define(unit: Unit, function: func.Func) -> _Function:
     if len(function.body.blocks) > 1:
         raise function.error("cannot be compiled: it has more than one block")
     emitter = Emitter(unit, EMITTERS)
@@ -76,6 +120,5 @@ def _define(unit: Unit, function: func.Func) -> str:
     except UnsupportedError as failure:
         raise function.error(f"cannot be compiled: {failure}") from None
     emitter.emit_block(function.block, names)
-    linkage = "" if function.sym_name in unit.exports else "internal "
-    header = f"define {linkage}{result} {unit.functions[function]}({parameters}) #0 {{\nentry:"
-    return "\n".join([header, *emitter.allocas, *emitter.lines, "}"])
+    body = "\n".join(["entry:", *emitter.allocas, *emitter.lines])
+    return _Function(f"{result} {unit.functions[function]}({parameters})", body, function.sym_name in unit.exports)

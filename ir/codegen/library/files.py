@@ -12,7 +12,7 @@ from ir.codegen.library.binary import archive, data_object
 from ir.codegen.library.example import cmake_file, main_program
 from ir.codegen.library.header import Layout, header
 from ir.codegen.library.names import check_library_name
-from ir.codegen.objects import object_code
+from ir.codegen.objects import object_codes
 from ir.codegen.translate import translate
 from ir.codegen.unit import Weight
 from ir.core.module import ModuleOp
@@ -41,8 +41,9 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     parts = static_parts(module, machine, name)
     exports = {entries[role]: symbol for role, symbol in symbols.items()}
     translation = translate(module, machine, exports, name, parts.renames)
-    code = object_code(translation.text, machine)
-    objects = {f"{name}.model.o": code, **parts.objects}
+    code, *kernels = object_codes(translation.parts, machine)
+    objects = {f"{name}.model.o": code, **{f"{name}.kernels{at}.o": part for at, part in enumerate(kernels)}}
+    objects |= parts.objects
     if translation.weights:
         objects[f"{name}.weights.o"] = data_object(translation.weights, code)
     uses_threads = any(symbol.startswith("pthread_") for symbol in translation.imports)
