@@ -30,7 +30,7 @@ _unreadable_again: dict[str, str] = {}
 
 def normalise(text: str) -> str:
     """Without a byte-order mark, and with every line ended by a line feed alone."""
-    return re.sub(r"\r+\n|\r", "\n", text).removeprefix("\ufeff") if "\r" in text else text.removeprefix("\ufeff")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _encoding(data: bytes) -> str:
@@ -110,7 +110,7 @@ def _quote(place: FileLocation) -> list[str]:
 
 
 def render(diagnostic: Diagnostic) -> str:
-    """`file:line:col: severity: message`, the source line and a caret; then the same for each note. A remark is one line."""
+    """`file:line:col: severity: message` and, but for a remark, the source line and a caret. Notes follow."""
     lines = []
     quoted = None
     notes = list(diagnostic.notes)

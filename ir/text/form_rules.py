@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from ir.core.attributes import FALSE, AffineMapAttr, ArrayAttr, Attribute, OpaqueAttr
@@ -23,23 +25,32 @@ FLAG_SETS = {"fastmath": "fastmath", "overflowFlags": "overflow"}
 EXACT, ROUNDING = "isExact", "roundingmode"
 
 
-def flag_set(key: str, flags: str) -> Attribute:
-    return OpaqueAttr(f"#arith.{FLAG_SETS[key]}<{flags}>")
+def format_flags(key: str, flags: Iterable[str]) -> str:
+    listed = ("," if key == "fastmath" else ", ").join(flag for flag in flags if flag != "none")
+    return f"{FLAG_SETS[key]}<{listed or 'none'}>"
+
+
+def flag_set(key: str, flags: Iterable[str]) -> OpaqueAttr:
+    return OpaqueAttr(f"#arith.{format_flags(key, flags)}")
 
 
 def field_by_key(kind: type[Op], key: str) -> AttributeField[Any] | None:
     return next((field for field in kind.attribute_fields.values() if field.key == key), None)
 
 
-_NO_FLAGS = {key: str(flag_set(key, "none")) for key in FLAG_SETS}
+_NO_FLAGS = {key: flag_set(key, []) for key in FLAG_SETS}
 
 
-def drop_default_flags(op: Op) -> None:
-    """MLIR's generic form spells out empty sets of flags. Without them, equal ops have equal attributes."""
-    for key, default in _NO_FLAGS.items():
+def normalise_flags(op: Op) -> None:
+    """Give each set of flags one spelling, and leave out the empty ones that MLIR's generic form spells out."""
+    for key, keyword in FLAG_SETS.items():
         stored = op.attributes.get(key)
+        if type(stored) is not OpaqueAttr or op.dialect is None or not op.dialect.upstream:
+            continue
+        if stored != _NO_FLAGS[key] and (listed := re.fullmatch(rf"#arith\.{keyword}<([\w,\s]+)>", stored.text)):
+            stored = op.attributes[key] = flag_set(key, re.findall(r"\w+", listed[1]))
         # On a cast, MLIR tells `fastmath<none>` from no flags at all.
-        if type(stored) is OpaqueAttr and stored.text == default and (op.syntax, key) != (Form.CAST, "fastmath"):
+        if stored == _NO_FLAGS[key] and (op.syntax, key) != (Form.CAST, "fastmath"):
             del op.attributes[key]
 
 

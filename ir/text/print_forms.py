@@ -69,9 +69,9 @@ def _flags(p: Printer, op: Op, *left_out: str) -> str:
         form_rules.EXACT: "exact" if _decoded(op, form_rules.EXACT) else None,
         form_rules.ROUNDING: _decoded(op, form_rules.ROUNDING),
     }
-    for key, keyword in form_rules.FLAG_SETS.items():
+    for key in form_rules.FLAG_SETS:
         if (flags := _decoded(op, key)) is not None:
-            words[key] = f"{keyword}<{(',' if key == 'fastmath' else ', ').join(flags) or 'none'}>"
+            words[key] = form_rules.format_flags(key, flags)
     shown = {key: word for key, word in words.items() if word}
     return _spaced(" ".join(shown.values())) + p.dictionary(op, *shown, *left_out)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,11 +38,11 @@ class LaterLocation(Location):
 
 class AttributeReader(TypeReader):
     def __init__(
-        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folder: Path | None
+        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folders: Sequence[Path]
     ) -> None:
         super().__init__(text, filename, first_line, allow_unregistered)
         self.blobs: dict[str, bytes] = {}
-        self._weights = WeightFinder(folder)
+        self._weights = WeightFinder(folders)
         self._affine_names: dict[str, str] = {}
 
     def literal(self, at: Token, meaning: Callable[..., T], *arguments: Any) -> T:

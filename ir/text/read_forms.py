@@ -32,6 +32,7 @@ class Flag(NamedTuple):
     token: Token
     key: str | None = None
     """Of a set of flags; None for a bare word."""
+    members: Sequence[Token] = ()
 
 
 class Head(NamedTuple):
@@ -70,7 +71,7 @@ class FormReader(OperationReader):
             stored.setdefault(SEGMENT_SIZES, DenseArrayAttr(I32, tuple(map(len, lists))))
         op = kind([value for group in lists for value in group], results or (), stored, regions, self.here())
         if stored:
-            form_rules.drop_default_flags(op)
+            form_rules.normalise_flags(op)
         if results is None and kind.result_fields:
             verify_operands_and_attributes(op)
             # An op that infers nothing is like `arith.addf`.
@@ -94,10 +95,10 @@ class FormReader(OperationReader):
     # Flags and enumerations.
 
     def on_fastmath(self, words: Tokens) -> Flag:
-        return Flag(Token(",".join(word.text for word in words), self.start), "fastmath")
+        return Flag(Token("fastmath", self.start), "fastmath", words)
 
     def on_overflow(self, words: Tokens) -> Flag:
-        return Flag(Token(", ".join(word.text for word in words), self.start), "overflowFlags")
+        return Flag(Token("overflow", self.start), "overflowFlags", words)
 
     def on_word_flag(self, word: Token) -> Flag:
         return Flag(word)
@@ -112,13 +113,15 @@ class FormReader(OperationReader):
 
     def _flags(self, name: Token, flags: list[Flag]) -> dict[str, Any]:
         found: dict[str, Attribute] = {}
-        for token, key in flags:
+        for token, key, members in flags:
             if key is None and token.text != "exact":
                 found[form_rules.ROUNDING] = self._enumerated(name, form_rules.ROUNDING, token)
             elif form_rules.field_by_key(self._kind(name), key or form_rules.EXACT) is None:
-                raise self.error(f"'{name.text}' does not take '{form_rules.FLAG_SETS.get(key or '', 'exact')}'", token)
+                raise self.error(f"'{name.text}' does not take '{token.text}'", token)
+            elif key is None:
+                found[form_rules.EXACT] = builtin.UNIT
             else:
-                found[key or form_rules.EXACT] = form_rules.flag_set(key, token.text) if key else builtin.UNIT
+                found[key] = form_rules.flag_set(key, [member.text for member in members])
         return found
 
     # Graft's own ops, modules and functions.

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ir.core.attributes import Attribute, DictAttr
+from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr
 from ir.core.dialect import DIALECTS, find_op
+from ir.core.fields import SEGMENT_SIZES, has_segments
 from ir.core.forms import Form
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
-from ir.core.types import FunctionType, OpaqueType, Type
+from ir.core.types import I32, FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import did_you_mean
 from ir.support.location import FusedLocation, Location, NameLocation
 from ir.text import extras, literals
 from ir.text.driver import Token
-from ir.text.form_rules import SHORT_NAMES, drop_default_flags
+from ir.text.form_rules import SHORT_NAMES, normalise_flags
 from ir.text.limits import MAX_NESTING
 from ir.text.read_attributes import AttributeReader, LaterLocation
 from ir.text.read_types import ALLOW_FLAG
@@ -59,9 +60,9 @@ def _noting_position(location: Location, written_at: Location) -> Location:
 
 class OperationReader(AttributeReader):
     def __init__(
-        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folder: Path | None
+        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folders: Sequence[Path]
     ) -> None:
-        super().__init__(text, filename, first_line, allow_unregistered, folder)
+        super().__init__(text, filename, first_line, allow_unregistered, folders)
         self.entry_arguments: list[Argument] | None = None
         """Set by a custom form for the region that comes next."""
         self.next_is_isolated = False
@@ -312,6 +313,8 @@ class OperationReader(AttributeReader):
             attributes.update(properties.entries)
         elif properties is not None:
             raise self.error(f"the properties of '{op.name}' must be a dictionary, but got {properties}")
+        if not values and has_segments(type(op)):
+            attributes.setdefault(SEGMENT_SIZES, DenseArrayAttr(I32, (0,) * len(op.operand_fields)))
         if attributes:
-            drop_default_flags(op)
+            normalise_flags(op)
         return op

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,7 +32,7 @@ def parse_top_level(
     *,
     filename: str = "<string>",
     first_line: int = 1,
-    folder: Path | None = None,
+    folders: Sequence[Path] = (Path(),),
     allow_unregistered: bool = False,
     implicit_module: bool = True,
 ) -> tuple[ModuleOp, Op]:
@@ -43,27 +44,25 @@ def parse_top_level(
     if not text.isascii() and re.search("[\ud800-\udc7f\udd00-\udfff]", text):
         raise Error(f"'{filename}' is not valid Unicode: it has half of a surrogate pair")
     with collection_paused():
-        reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folder)
+        reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folders)
         module, top = reader.read_module(implicit_module)
         metadata.check_version(module)
         verify(module)
     return module, top
 
 
-def parse(
-    text: str, *, filename: str = "<string>", folder: Path | None = None, allow_unregistered: bool = False
-) -> ModuleOp:
-    """Large constants are looked for in the safetensors files of `folder`, and then in the cache."""
-    return parse_top_level(text, filename=filename, folder=folder, allow_unregistered=allow_unregistered)[0]
+def parse(text: str, *, filename: str = "<string>", allow_unregistered: bool = False) -> ModuleOp:
+    """Large constants are looked for in the safetensors files of the current folder, and then in the cache."""
+    return parse_top_level(text, filename=filename, allow_unregistered=allow_unregistered)[0]
 
 
 def parse_type(text: str, *, allow_unregistered: bool = False) -> Type:
-    type: Type = Reader(text, "<string>", 1, allow_unregistered, None).parse("type")
+    type: Type = Reader(text, "<string>", 1, allow_unregistered, ()).parse("type")
     return type
 
 
 def parse_attribute(text: str, *, allow_unregistered: bool = False) -> Attribute:
-    attribute: Attribute = Reader(text, "<string>", 1, allow_unregistered, None).parse("attribute")
+    attribute: Attribute = Reader(text, "<string>", 1, allow_unregistered, ()).parse("attribute")
     return attribute
 
 
@@ -86,11 +85,15 @@ def read_source(path: PathLike) -> str:
         raise Error(f"cannot read '{path}': {failure.strerror}") from None
 
 
-def weights_folder(path: PathLike) -> Path:
-    return Path(path).resolve().parent
+def weights_folders(path: PathLike) -> list[Path]:
+    """Beside the file, and beside its target if it is a link. For a pipe, the current folder."""
+    file = Path(path)
+    if not file.is_file():
+        return [Path.cwd()]
+    return list(dict.fromkeys([file.resolve().parent, file.parent.resolve()]))
 
 
 def read(path: PathLike, *, allow_unregistered: bool = False) -> ModuleOp:
     """Parse a file. Its weights are memory-mapped, and checked when they are first used."""
-    text = read_source(path)
-    return parse(text, filename=str(path), folder=weights_folder(path), allow_unregistered=allow_unregistered)
+    text, folders = read_source(path), weights_folders(path)
+    return parse_top_level(text, filename=str(path), folders=folders, allow_unregistered=allow_unregistered)[0]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,15 +89,15 @@ def _files_in(folder: Path, prefix: str = "") -> list[Path]:
 class WeightFinder:
     """Finds the constants of one text. It opens only as many files as it must."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
         self._unopened: list[Path] | None = None
         self._homes: dict[str, WeightsFile] = {}
         self._faults: list[str] = []
 
     def _candidates(self, name: str) -> Iterator[Path]:
         if self._unopened is None:
-            self._unopened = _files_in(self._folder)[::-1] if self._folder else []
+            self._unopened = [path.absolute() for folder in self._folders for path in _files_in(folder)][::-1]
         while self._unopened:
             yield self._unopened.pop()
         if name.isidentifier() and os.path.exists(_cached(name)):
@@ -108,7 +108,7 @@ class WeightFinder:
         while name not in self._homes:
             path = next(candidates, None)
             if path is None:
-                beside = f"in a {SUFFIX} file in '{self._folder}' or " if self._folder else ""
+                beside = f"in a {SUFFIX} file in '{self._folders[0]}' or " if self._folders else ""
                 cause = self._faults[0] if self._faults else "keep the text and its weights file in one folder"
                 raise Error(f"cannot find the weights '{name}' {beside}in the cache: {cause}")
             try:

@@ -133,3 +133,15 @@ def test_other_tools_resources():
         arrays_of(text.parse(source))
     with pytest.raises(ir.Error, match="was elided"):
         arrays_of(text.parse(text.to_text(holding(FLOATS), text.PrintOptions(elide_larger_than=10))))
+
+
+def test_links_and_strings(tmp_path, monkeypatch):
+    text.save(holding(ODD), tmp_path / "m.mlir")
+    (tmp_path / "elsewhere").mkdir()
+    link = tmp_path / "elsewhere" / "link.mlir"
+    link.symlink_to(tmp_path / "m.mlir")
+    assert_holds(text.read(link), ODD)
+    (tmp_path / "m.safetensors").rename(link.with_name("renamed.safetensors"))
+    assert_holds(text.read(link), ODD)
+    monkeypatch.chdir(link.parent)
+    assert_holds(text.parse(link.read_text()), ODD)

@@ -154,13 +154,12 @@ class Session:
 
     def _process(self, text: str, first_line: int) -> writing.Rendered:
         options = self._options
-        folder = None if options.input == "-" else reading.weights_folder(options.input)
         with self._timing.phase("Parser"):
             module, top = reading.parse_top_level(
                 text,
                 filename=self._filename,
                 first_line=first_line,
-                folder=folder,
+                folders=reading.weights_folders("/dev/stdin" if options.input == "-" else options.input),
                 allow_unregistered=options.allow_unregistered_dialect,
                 implicit_module=not options.no_implicit_module,
             )
@@ -203,9 +202,9 @@ class Session:
             with self._timing.phase("Output"):
                 result = writing.render(top if is_alone else module, self._printing, verified=is_verified)
         if options.report:
-            from ir.analysis.report import write_report
+            from ir.analysis.report import report_of, save_report
 
-            write_report(module, options.report)
+            save_report(report_of(module), options.report)
         return result
 
 

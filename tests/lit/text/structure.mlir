@@ -61,3 +61,17 @@ func.func @unmodelled(%m: memref<2xf32>) {
   "toy.odd name\n"() <[1, 2]> : () -> ()
   return
 }
+
+// What MLIR lets the generic form spell out or leave out.
+// CHECK-LABEL: func.func @defaults
+// CHECK-NEXT:    arith.negf %arg0 : f32
+// CHECK-NEXT:    arith.negf %arg0 fastmath<nnan,nsz> : f32
+// CHECK-NEXT:    arith.extf %arg0 fastmath<none> : f32 to f64
+// CHECK-NEXT:    memref.alloc() : memref<f32>
+func.func @defaults(%x: f32) {
+  %0 = "arith.negf"(%x) <{fastmath = #arith.fastmath<none>}> : (f32) -> f32
+  %1 = "arith.negf"(%x) {fastmath = #arith.fastmath<nnan, nsz>} : (f32) -> f32
+  %2 = "arith.extf"(%x) <{fastmath = #arith.fastmath<none>}> : (f32) -> f64
+  %3 = "memref.alloc"() : () -> memref<f32>
+  return
+}
