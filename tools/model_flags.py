@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
-from pathlib import Path
 from typing import Any
 
 from ir.driver.options import Options
-from ir.support.files import write_atomically
 from ir.tools.cli import UsageError
 
 _SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
@@ -60,9 +57,7 @@ def show_report(options: argparse.Namespace, report: dict[str, Any]) -> None:
         from ir.analysis.report_text import explain
 
         print(explain(report))
-    if options.report and Path(options.report).suffix.lower() in (".html", ".htm"):
-        from ir.analysis.html import render
+    if options.report:
+        from ir.analysis.report import save_report
 
-        write_atomically(options.report, render(report))
-    elif options.report:
-        write_atomically(options.report, json.dumps(report, indent=2) + "\n")
+        save_report(report, options.report)

@@ -66,10 +66,11 @@ def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None
         if isinstance(failure.diagnostic.op, rt.Check) or failure.diagnostic.location.names:
             raise RunError(str(failure)) from None
         raise
-    # A program of memrefs may write to its arguments.
-    for original, array in zip(given, arrays, strict=True):
-        if original.flags.writeable and array.tobytes() != original.astype(array.dtype, copy=False).tobytes():
-            original[...] = array
+    finally:
+        # A program of memrefs may write to its arguments.
+        for original, array in zip(given, arrays, strict=True):
+            if original.flags.writeable and array.tobytes() != original.astype(array.dtype, copy=False).tobytes():
+                original[...] = array
     return {
         port.name: np.array(output, order="C").view(to_dtype(port.type.element))
         for port, output in zip(signature.outputs, outputs, strict=True)

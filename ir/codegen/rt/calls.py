@@ -8,9 +8,8 @@ from ir.codegen.emitter import Emitter, Emitters
 from ir.core.operation import Op
 from ir.core.types import I32
 from ir.dialects import func, rt
-from ir.dialects.rt.calls import StatusCall, callee_of
+from ir.dialects.rt.calls import callee_of
 from ir.support.errors import UnsupportedError
-from ir.support.interface import FIRST_SITE
 
 EMITTERS = Emitters()
 
@@ -26,14 +25,11 @@ class _Handler(NamedTuple):
     """Where to go on from; None inside a cleanup, which skips nothing."""
 
 
-def _fail_unless(e: Emitter, op: Op, succeeded: str, status: str, shift: int = 0) -> None:
+def _fail_unless(e: Emitter, op: Op, succeeded: str, status: str) -> None:
     handlers: list[_Handler] = e.state.setdefault(_Handler, [])
     onward, failed = e.label("ok"), e.label("failed")
     e.emit(f"br i1 {succeeded}, label %{onward}, label %{failed}, {_LIKELY}")
     e.start(failed)
-    if shift:
-        is_site = e.compute(f"icmp sle i32 {status}, {FIRST_SITE}")
-        status = e.compute(f"select i1 {is_site}, i32 {e.compute(f'sub i32 {status}, {shift}')}, i32 {status}")
     if handlers:
         slot, label = handlers[-1]
         earlier = e.compute(f"load i32, ptr {slot}")
@@ -55,7 +51,7 @@ def _return_status(e: Emitter, op: Op, status: str) -> None:
 
 def propagate(e: Emitter, op: Op, status: str) -> None:
     """Go on only if `status` is 0."""
-    _fail_unless(e, op, e.compute(f"icmp eq i32 {status}, 0"), status, op.shift if isinstance(op, StatusCall) else 0)
+    _fail_unless(e, op, e.compute(f"icmp eq i32 {status}, 0"), status)
 
 
 @EMITTERS.add(rt.Check)

@@ -54,7 +54,7 @@ class PoolBytes(Op):
 
 @dialect.op("view", traits=[Trait.PURE])
 class View(Op):
-    """The bytes of `source` from `offset` plus `byte_offset`, as the result's type. Nothing is checked."""
+    """The bytes of `source` from `offset` plus `byte_offset`, as the result's type. The run checks nothing."""
 
     source = operand(DENSE, Access.NONE)
     offset = optional_operand(INDEX_TYPE)
@@ -64,6 +64,9 @@ class View(Op):
     def verify(self) -> None:
         if self.source.device != self.view.device:
             raise self.error(f"cannot view memory of {self.source.device} as memory of {self.view.device}")
+        source, start, end = self.source.shaped, self.byte_offset, self.byte_offset + self.view.shaped.byte_size
+        if self.offset is None and source.is_static and (start < 0 or end > source.byte_size):
+            raise self.error(f"is out of bounds: bytes {start} to {end} of {source.byte_size}")
 
     def evaluate(self, source: Array, offset: int = 0) -> Array:
         return typed(self, bytes_of(source), offset + self.byte_offset, self.view.shaped)

@@ -15,7 +15,6 @@ from ir.core.symbols import lookup
 from ir.core.types import I32, INDEX, FunctionType
 from ir.dialects import func
 from ir.dialects.rt.base import ADDRESS, dialect
-from ir.dialects.rt.failures import blaming
 from ir.dialects.rt.simulator import SIMULATES, simulate_hook, simulate_region
 from ir.support.diagnostics import DiagnosticError
 
@@ -43,8 +42,6 @@ class StatusCall(Op):
     callee = attribute(SYMBOL)
     work = optional_attribute(int)
     """Marks the call of a kernel, and counts its arithmetic operations."""
-    shift = attribute(int, default=0)
-    """Taken from a failing kernel's status, since each launch of a shared kernel has failure sites of its own."""
 
     def require_type(self, type: FunctionType) -> None:
         wanted = callee_of(self, self.callee).function_type
@@ -52,12 +49,7 @@ class StatusCall(Op):
             raise self.error(f"calls @{self.callee} with type {type}, but it has type {wanted}")
 
     def invoke(self, machine: Machine, arguments: Sequence[Any]) -> Sequence[Any]:
-        function = machine.symbol(self, self.callee)
-        if self.work is None:
-            status, *values = machine.call(function, arguments)
-        else:
-            with blaming(function, self):
-                status, *values = machine.call(function, arguments)
+        status, *values = machine.call(machine.symbol(self, self.callee), arguments)
         if status:
             raise DiagnosticError(f"@{self.callee} failed with status {status}", self.location)
         return values
@@ -108,6 +100,8 @@ class Parallel(StatusCall):
     def verify(self) -> None:
         if not 1 <= self.threads <= min(self.tasks, MAX_THREADS):
             raise self.error(f"cannot share {self.tasks} tasks among {self.threads} threads")
+        if self.scratch and not self.arguments:
+            raise self.error("needs an argument for its scratch space")
         self.require_type(FunctionType((*(value.type for value in self.arguments), INDEX, INDEX), (I32,)))
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
@@ -131,6 +125,10 @@ class Threads(Op):
     pool = operand(ADDRESS, Access.WRITE)
     action = attribute(choice("start", "resume", "stop"))
     count = attribute(int)
+
+    def verify(self) -> None:
+        if not 1 <= self.count <= MAX_THREADS:
+            raise self.error(f"needs from 1 to {MAX_THREADS} threads, but got {self.count}")
 
     def evaluate(self, pool: Any) -> None:
         return None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from ir.core.builder import Builder
@@ -13,7 +12,6 @@ from ir.core.fields import attribute, operand, optional_attribute, region
 from ir.core.operation import Block, Op, Region
 from ir.dialects.rt.base import dialect
 from ir.support.diagnostics import DiagnosticError
-from ir.support.location import Location, NameLocation
 
 
 @dialect.op("check")
@@ -63,28 +61,3 @@ def protect(build: Builder, on_failure: bool = False) -> tuple[Builder, Builder]
     body, cleanup = Block(), Block()
     build.op(Protect, regions=[Region([body]), Region([cleanup])], on_failure=on_failure)
     return Builder(body, None, build.location), Builder(cleanup, None, build.location)
-
-
-def blame(check: Location, kernel: Op, launch: Op) -> Location:
-    """The node that a check inside `kernel` stands for, when `launch` runs it.
-
-    Equal groups share one kernel, whose locations are those of the first group.
-    """
-    first, launched = kernel.location.names, launch.location.names
-    name = next(iter(check.names), None)
-    if not launched or name in launched:
-        return check
-    if name in first and len(first) == len(launched):
-        return NameLocation(launched[first.index(name)])
-    return launch.location
-
-
-@contextmanager
-def blaming(kernel: Op, launch: Op) -> Iterator[None]:
-    """Make the checks that fail in the block name the nodes of `launch`."""
-    try:
-        yield
-    except DiagnosticError as failure:
-        if isinstance(failure.diagnostic.op, Check):
-            failure.diagnostic.location = blame(failure.diagnostic.location, kernel, launch)
-        raise

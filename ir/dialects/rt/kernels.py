@@ -13,7 +13,6 @@ from ir.dialects import func, memref
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
 from ir.dialects.rt.calls import callee_of
-from ir.dialects.rt.failures import blaming
 from ir.dialects.rt.simulator import bytes_of, typed
 from ir.support.lazy import np
 
@@ -69,6 +68,5 @@ class Launch(Producer):
             typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
             for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False)
         ]
-        with blaming(kernel, self):
-            machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
+        machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
         return fresh

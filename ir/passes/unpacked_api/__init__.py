@@ -37,8 +37,8 @@ class UnpackedApi(Pass):
         resources = Resources(module, functions)
         inputs, outputs = describe_ports(signature, entry)
         parameters, results = entry.function_type.inputs, entry.function_type.results
-        sites, shifts = number_sites(functions, resources)
-        convert_functions(functions, resources, shifts)
+        sites = number_sites(functions, resources)
+        convert_functions(functions, resources)
         entries = Entries(resources)
         deinit = entries.deinit()
         init = entries.init(deinit)

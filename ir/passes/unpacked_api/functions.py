@@ -25,19 +25,17 @@ def _split(types: Sequence[Type]) -> list[Type]:
     return [rt.POINTER if is_on_device(type) else type for type in types] + [INDEX] * sum(map(is_on_device, types))
 
 
-def convert_functions(functions: dict[func.Func, Function], resources: Resources, shifts: dict[Op, int]) -> None:
+def convert_functions(functions: dict[func.Func, Function], resources: Resources) -> None:
     for function in functions.values():
-        _Conversion(function, functions, resources, shifts).convert()
+        _Conversion(function, functions, resources).convert()
     for uploads in resources.uploads.values():
         for constant in uploads.offsets:
             constant.type = constant.memref_type.on(HOST)
 
 
 class _Conversion:
-    def __init__(
-        self, function: Function, functions: dict[func.Func, Function], resources: Resources, shifts: dict[Op, int]
-    ) -> None:
-        self.function, self.functions, self.resources, self.shifts = function, functions, resources, shifts
+    def __init__(self, function: Function, functions: dict[func.Func, Function], resources: Resources) -> None:
+        self.function, self.functions, self.resources = function, functions, resources
         self.places: dict[Value, Place] = {}
         self.device_types: dict[Value, ShapedType] = {}
         """The former types of the values that have become a device's bases."""
@@ -173,7 +171,7 @@ class _Conversion:
         if kernel is None or op.results or any(map(self._is_on_device, op.operands)):
             raise op.error("needs a kernel with a body, and memrefs on the host")
         arguments = [self._pointer(build, buffer) for buffer in op.operands]
-        attributes: dict[str, Any] = {"callee": op.callee, "work": op.work, "shift": self.shifts.get(op, 0)}
+        attributes: dict[str, Any] = {"callee": op.callee, "work": op.work}
         threads = self.resources.threads_for(op)
         # A kernel that uses a pool or a device cannot run beside itself.
         if threads > 1 and not kernel.needs:

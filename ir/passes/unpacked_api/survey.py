@@ -34,8 +34,16 @@ def is_on_device(type: Type) -> bool:
     return isinstance(type, MemRefType) and type.device != HOST
 
 
+def _names_a_device(declaration: Op) -> bool:
+    if isinstance(declaration, func.Func):
+        return any(map(is_on_device, declaration.function_type.inputs + declaration.function_type.results))
+    if isinstance(declaration, memref.Global):
+        return is_on_device(declaration.type)
+    return "device" in declaration.attributes or isinstance(declaration, dev.Device)
+
+
 def survey(module: ModuleOp) -> dict[func.Func, Function]:
-    has_devices = any(isinstance(op, dev.Device) for op in module.block)
+    has_devices = any(map(_names_a_device, module.block))
 
     def matters(op: Op) -> bool:
         return (

@@ -1,0 +1,68 @@
+"""What a call from Python costs on a tiny model, beside ONNX Runtime, and what one fork and join costs."""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+import timeit
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import ir
+from benchmarks.peers import onnx_runtime
+
+_TINY = """
+<ir_version: 8, opset_import: ["": 17]>
+tiny (float[1, 8] x) => (float[1, 8] y) {
+    total = Add(x, x)
+    y = Relu(total)
+}"""
+
+# Each task counts in a cache line of its own.
+_LAUNCHES = """
+func.func private @count(%counts: memref<2x32xi32>, %begin: index, %end: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %one = arith.constant 1 : i32
+  scf.for %task = %begin to %end step %c1 {
+    %old = memref.load %counts[%task, %c0] : memref<2x32xi32>
+    %new = arith.addi %old, %one : i32
+    memref.store %new, %counts[%task, %c0] : memref<2x32xi32>
+  }
+  return
+}
+func.func @main(%counts: memref<2x32xi32>, %launches: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %launch = %c0 to %launches step %c1 {
+    rt.launch %counts {callee = @count, tasks = 2, outs = 1} : (memref<2x32xi32>) -> ()
+  }
+  return
+}"""
+
+
+def microseconds(calls: Mapping[str, Callable[[], object]], number: int) -> dict[str, float]:
+    """The median of batches, which the calls take turns at."""
+    rounds = [{name: timeit.timeit(call, number=number) for name, call in calls.items()} for _ in range(21)]
+    return {name: statistics.median(times[name] for times in rounds) / number * 1e6 for name in calls}
+
+
+def main() -> None:
+    x = np.ones((1, 8), np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        path, inputs = Path(folder, "tiny.onnx"), {"x": x}
+        onnx.save(onnx.parser.parse_model(_TINY), path)
+        model, peer = ir.compile(path), onnx_runtime(path, inputs, 1)
+    calls = {"model(x)": lambda: model(x), "model.run(inputs)": lambda: model.run(inputs), "ONNX Runtime": peer}
+    for name, time in microseconds(calls, 2000).items():
+        print(f"{name:<28}{time:6.2f} us a call")
+    launching, counts, launches = ir.compile(ir.parse(_LAUNCHES), threads=2), np.zeros((2, 32), np.int32), 20_000
+    (time,) = microseconds({"launches": lambda: launching(counts, launches)}, 1).values()
+    print(f"{'fork and join, 2 threads':<28}{time / launches:6.2f} us a launch")
+
+
+if __name__ == "__main__":
+    main()

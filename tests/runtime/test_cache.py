@@ -1,0 +1,203 @@
+"""The on-disk cache, and models that are compiled for each shape."""
+
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support.small_models import dense
+
+import ir
+from ir.driver import compiling, model
+from ir.runtime import memory
+from ir.support import cache
+
+
+@pytest.fixture(autouse=True)
+def entries(tmp_path, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "compiled"
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Gains an item for each real compilation."""
+    made, build = [], compiling._build
+    monkeypatch.setattr(compiling, "_build", lambda *arguments: made.append(None) or build(*arguments))
+    return made
+
+
+def run(layer, **options):
+    layer.assert_right(layer.input(), ir.compile(layer.path, **options).run({"x": layer.input()}))
+
+
+def test_the_key_is_the_content_and_the_options(tmp_path, builds, monkeypatch):
+    layer = dense(tmp_path / "a.onnx")
+    run(layer)
+    run(dense(tmp_path / "copy.onnx"))
+    assert ir.compile(ir.load(layer.path)).report["ops"]
+    assert len(builds) == 1
+    stamp = layer.path.stat()
+    changed = dense(layer.path, seed=1)
+    os.utime(layer.path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    run(changed)
+    run(changed, threads=5)
+    run(changed, target={"kind": "llvm", "winograd": False})
+    assert len(builds) == 4
+    monkeypatch.setattr("ir.driver.stored.cpu_description", lambda: "another CPU")
+    run(changed)
+    monkeypatch.setattr(cache, "compiler_digest", lambda: "another version")
+    run(changed)
+    assert len(builds) == 6
+
+
+def test_external_weights_are_part_of_the_content(tmp_path, builds):
+    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    for seed in (0, 0, 1):
+        (tmp_path / "weights.bin").unlink(missing_ok=True)
+        run(layer := dense(tmp_path / "a.onnx", seed=seed, **options))
+    assert len(builds) == 2
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(ir.Error, match="is missing"):
+        ir.compile(layer.path)
+
+
+def test_a_hit_imports_no_compiler(tmp_path):
+    layer = dense(tmp_path / "a.onnx", rows="batch")
+    run(layer, threads=1)
+    script = f"""
+import sys, numpy as np, ir
+print(ir.compile({str(layer.path)!r}, threads=1)(np.ones((2, 16), np.float32))[1].sum())
+print([name for name in sys.modules if name.startswith(("onnx", "google", "lark", "ir.core", "ir.passes"))])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "64.0\n[]\n"
+
+
+DAMAGE = {
+    "flipped": lambda data: data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :],
+    "truncated": lambda data: data[:-20],
+    "extended": lambda data: data + b"0",
+    "empty": lambda data: b"",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_a_miss_and_is_mended(tmp_path, entries, builds, damage):
+    layer = dense(tmp_path / "a.onnx")
+    run(layer)
+    assert len(files := list(entries.iterdir())) == 3
+    for path in files:
+        path.write_bytes(DAMAGE[damage](path.read_bytes()))
+        run(layer)
+    mended = len(builds)
+    run(layer)
+    assert len(builds) == mended == 3
+
+
+def test_an_entry_under_another_key_is_a_miss(entries):
+    first, second = cache.digest("first"), cache.digest("second")
+    cache.store(first, [b"content"])
+    (entries / first).rename(entries / second)
+    assert cache.fetch(second) is None
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("IR_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    run(dense(tmp_path / "a.onnx"))
+
+
+def test_the_least_recently_used_make_way(entries, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_BYTES", "3500")
+    keys = [cache.digest(str(number)) for number in range(4)]
+    entries.mkdir(parents=True)
+    (entries / "notes.txt").write_bytes(bytes(5000))
+    left_by_a_kill = entries / f".{keys[0]}.0123456789ab.tmp"
+    left_by_a_kill.write_bytes(bytes(1000))
+    os.utime(left_by_a_kill, (0, 0))
+    for age, key in enumerate(keys[:3], 1):
+        cache.store(key, [bytes(1000)])
+        os.utime(entries / key, (age, age))
+    cache.fetch(keys[0])
+    cache.store(keys[3], [bytes(1000)])
+    assert not cache.store(cache.digest("large"), [bytes(4000)])
+    assert {path.name for path in entries.iterdir()} == {keys[0], keys[2], keys[3], "notes.txt"}
+
+
+def test_a_capacity_of_zero_turns_it_off(tmp_path, entries, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_BYTES", "0")
+    run(dense(tmp_path / "a.onnx"))
+    assert not entries.exists()
+
+
+def test_racing_writers_leave_whole_entries():
+    key = cache.digest("contested")
+
+    def race(number):
+        cache.store(key, [bytes([number]) * 100_000] * 4)
+        return cache.fetch(key)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(len(found) == found.count(found[0]) == 400_000 for found in pool.map(race, range(40)))
+
+
+def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_BYTES", "0")
+    monkeypatch.setattr(model, "MAX_VERSIONS", 2)
+    layer = dense(tmp_path / "a.onnx", rows="batch")
+    compiled = ir.compile(layer.path)
+    with pytest.raises(ir.Error, match="no report until"):
+        _ = compiled.report
+    for rows, total in ((1, 1), (3, 2), (1, 2), (5, 3), (1, 3), (3, 4)):
+        layer.assert_right(layer.input(rows), compiled.run({"x": layer.input(rows)}))
+        assert len(builds) == total
+    assert compiled.report["ops"]
+    with pytest.raises(ir.Error, match=r"declared \[batch, 16\]"):
+        compiled(np.zeros((2, 15), np.float32))
+    with pytest.raises(ir.Error, match="--shape x=1x16"):
+        ir.load(layer.path)
+
+
+def test_versions_share_their_weights(tmp_path):
+    layer = dense(tmp_path / "a.onnx", rows="batch", size=128, seed=7)
+    for _ in ("compiled", "from the cache"):
+        compiled, others = ir.compile(layer.path), set(memory._resident)
+        for rows in (40, 48, 56):
+            layer.assert_right(layer.input(rows), compiled.run({"x": layer.input(rows)}))
+        assert sum(blob.size for blob in set(memory._resident) - others) == layer.w.nbytes
+        del compiled
+
+
+def test_an_open_model_outlives_its_file(tmp_path):
+    layer = dense(tmp_path / "a.onnx", rows="batch")
+    compiled = ir.compile(layer.path)
+    layer.path.unlink()
+    dense(layer.path, rows="batch", seed=1)
+    for each, rows in ((compiled, 1), (pickle.loads(pickle.dumps(compiled)), 2)):
+        layer.assert_right(layer.input(rows), each.run({"x": layer.input(rows)}))
+
+
+def test_a_file_that_is_rewritten_in_place_is_refused(tmp_path):
+    layer = dense(tmp_path / "a.onnx", rows="batch")
+    compiled = ir.compile(layer.path)
+    dense(layer.path, rows="batch", size=8)
+    with pytest.raises(ir.Error, match="has changed since it was loaded"):
+        compiled(layer.input())
+
+
+def test_text_with_open_dimensions():
+    module = ir.parse("""
+    func.func private @twice(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = nn.add %x, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+      return %y : tensor<?xf32>
+    }
+    func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = func.call @twice(%x) : (tensor<?xf32>) -> tensor<?xf32>
+      return %y : tensor<?xf32>
+    }""")
+    compiled = ir.compile(module)
+    for x in (np.ones(1, np.float32), np.arange(5, dtype=np.float32)):
+        assert compiled(x).tolist() == ir.interpret(module, {"arg0": x})["out0"].tolist() == (2 * x).tolist()

@@ -1,0 +1,211 @@
+"""`ir-run`: its files, its flags and its failures."""
+
+import errno
+import io
+import json
+import os
+import pickle
+import pty
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.small_models import dense
+
+import ir
+from ir.rewrite.passes import DEFAULT_PIPELINE
+from ir.tools.run import main
+from ir.tools.run.checking import compare
+
+
+@pytest.fixture
+def layer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made = dense(Path("model.onnx"), rows="batch")
+    np.save("x.npy", made.input(3))
+    return made
+
+
+@pytest.fixture
+def tool(capsys):
+    def run(command, status=0):
+        """Gives stdout, or for a failure stderr."""
+        assert main(command.split()) == status, capsys.readouterr().err
+        return capsys.readouterr()[status]
+
+    return run
+
+
+def test_shapes_come_from_the_input_files(layer, tool):
+    np.savez_compressed("in.npz", x=np.asfortranarray(layer.input(3).astype(">f4")))
+    os.rename("x.npy", "a=b.npy")
+    for inputs in ("--input x=a=b.npy", "--inputs in.npz", "--inputs in.npz --interpret"):
+        assert tool(f"model.onnx {inputs} -o out.npz") == ""
+        layer.assert_right(layer.input(3), dict(np.load("out.npz")))
+        os.unlink("out.npz")
+
+
+def test_random_inputs_repeat(layer, tool):
+    first, again, other = (tool(f"model.onnx --shape x=1x16 --random-inputs {seed}") for seed in ("", "", "--seed 1"))
+    assert first == again != other
+    assert "y: float32[1, 16] =" in first
+
+
+def test_every_stage_runs_to_the_same_result(layer, tool):
+    tool("model.onnx --input x=x.npy --threads 2 --save-stages stages")
+    stages = sorted(Path("stages").glob("*.mlir"))
+    assert [stage.name for stage in stages] == [f"{at:02}-{name}.mlir" for at, name in enumerate(DEFAULT_PIPELINE, 1)]
+    for stage, name in zip(stages, DEFAULT_PIPELINE, strict=True):
+        assert f"interpreter on the module after '{name}'" in tool(f"{stage} --input x=x.npy --check -o jit.npz")
+        tool(f"{stage} --input x=x.npy --interpret -o interpreted.npz")
+        for path in ("jit.npz", "interpreted.npz"):
+            layer.assert_right(layer.input(3), dict(np.load(path)))
+
+
+def test_bench_profile_and_report(layer, tool):
+    text = tool("model.onnx --input x=x.npy --check --bench --profile --runs 3 --explain --report r.json -o out.npz")
+    assert "check passed against the interpreter on the module as imported" in text
+    assert re.search(r"median [\d.]+ .s over 3 runs; spread: min", text)
+    rows = json.loads(Path("r.json").read_text())["profile"]
+    (product,) = (row for row in rows if row["name"] == "project")
+    assert product["work"] >= 2 * 3 * 16 * 16 and product["calls"] == 1
+    assert product["gflops"] == pytest.approx(product["work"] / product["seconds"] / 1e9)
+    assert re.search(r"GFLOP/s(.|\n)*% +[\d.]+ .* project\n", text)
+
+
+def test_a_report_needs_no_inputs_and_no_runnable_target(layer, tool):
+    assert "project" in tool("model.onnx --shape x=1x16 --target cortex-m4 --explain --report r.html")
+    assert "project" in Path("r.html").read_text()
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    np.save(file, array, **options)
+    return file.getvalue()
+
+
+def npz(content):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("x.npy", content)
+    return file.getvalue()
+
+
+GOOD = npy(np.zeros((3, 16), np.float32))
+BAD_ARRAYS = {
+    "is empty": b"",
+    "is not an .npy file": b"<html>",
+    "is a pickle": pickle.dumps(np.zeros(3)),
+    "pickled Python objects": npy(np.array([{}], object), allow_pickle=True),
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
+    "is truncated": GOOD[:-4],
+    "needs 64000000000000 bytes": GOOD.replace(b"(3, 16), }" + b" " * 12, b"(1000000000000, 16), }"),
+    "damaged .npy file": GOOD.replace(b"'shape': (", b"'shape': [["[:10]),
+    "convert it with .astype(np.float32)": npy(np.zeros((3, 16))),
+    "declared [batch, 16]": npy(np.zeros(16, np.float32)),
+}
+
+
+@pytest.mark.parametrize("message", BAD_ARRAYS)
+def test_bad_arrays(layer, tool, message):
+    Path("bad.npy").write_bytes(BAD_ARRAYS[message])
+    Path("bad.npz").write_bytes(npz(BAD_ARRAYS[message]))
+    assert message in tool("model.onnx --input x=bad.npy -o out.npz", status=1)
+    assert message in tool("model.onnx --inputs bad.npz -o out.npz", status=1)
+    assert not Path("out.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--shape x=1x16"),
+        ("--shape x=1x16", "missing 'x' (float32, (1, 16)); pass --input"),
+        ("--shape x=1by16", "--shape takes NAME=SIZES"),
+        ("--shape x=2x16 --input x=x.npy", "must have shape (2, 16), but has shape (3, 16)"),
+        ("--input y=x.npy", "no input 'y'; its inputs are 'x'"),
+        ("--input x.npy", "--input takes NAME=FILE.npy"),
+        ("--input x=absent.npy", "cannot read 'absent.npy'"),
+        ("--input x=x.npy --input x=x.npy", "gives 'x' twice"),
+        ("--inputs x.npy", "is one array"),
+        ("--inputs cut.npz", "truncated or damaged"),
+        ("--input x=x.npy -o out.npy", "can hold one array"),
+        ("--input x=x.npy -o absent/out.npz", "there is no folder 'absent'"),
+        ("--input x=x.npy --threads 0", "threads must be"),
+        ("--input x=x.npy --interpret --profile", "cannot go with --interpret"),
+        ("--input x=x.npy --interpret --target nonesuch", "unknown target kind"),
+        ("--input x=x.npy --bnech", "did you mean '--bench'"),
+        ("--input x=x.npy --shared-libs absent.so", "cannot load 'absent.so'"),
+    ],
+)
+def test_bad_flags(layer, tool, flags, message):
+    Path("cut.npz").write_bytes(npz(GOOD)[:100])
+    assert message in tool(f"model.onnx {flags}", status=1)
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"), [(OSError(errno.ENOSPC, "No space left on device"), 1), (KeyboardInterrupt(), 130)]
+)
+def test_a_write_that_fails_leaves_the_old_file(layer, monkeypatch, failure, status):
+    def half_write(path, data):
+        with path.open("wb") as file:
+            file.write(data[:10])
+        raise failure
+
+    Path("out.npz").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", half_write)
+    assert main(["model.onnx", "--input", "x=x.npy", "-o", "out.npz"]) == status
+    assert sorted(os.listdir()) == ["model.onnx", "out.npz", "x.npy"]
+    assert Path("out.npz").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "is_close"),
+    [
+        ([100.0, 0.005], [100.0, 0.0], True),
+        ([100.0, 0.02], [100.0, 0.0], False),
+        ([np.nan, np.inf], [np.nan, np.inf], True),
+        ([np.nan, 1.0], [1.0, 1.0], False),
+        ([1.0, 1.0], [np.nan, 1.0], False),
+        ([np.inf, 2.0], [np.inf, 1.0], False),
+        ([-np.inf], [np.inf], False),
+        ([], [], True),
+        ([2**62], [2**62 + 1], False),
+    ],
+)
+def test_what_check_lets_pass(found, expected, is_close):
+    dtype = np.int64 if found and isinstance(found[0], int) else np.float32
+    assert compare(np.array(found, dtype), np.array(expected, dtype), None)[0] == is_close
+
+
+def test_a_shared_library_runs_without_compiling(layer, tool):
+    from ir.tools.compile import main as ir_compile
+
+    assert ir_compile(["model.onnx", "--shape", "x=3x16", "--name", "net", "-o", "out", "--shared"]) == 0
+    tool("out/libnet.so --input x=x.npy -o out.npz")
+    layer.assert_right(layer.input(3), dict(np.load("out.npz")))
+    model = pickle.loads(pickle.dumps(ir.compile("out/libnet.so")))
+    layer.assert_right(layer.input(3), model.run({"x": layer.input(3)}))
+    assert "cannot be interpreted" in tool("out/libnet.so --input x=x.npy --check", status=1)
+    Path("cut.so").write_bytes(Path("out/libnet.so").read_bytes()[:-100])
+    assert "is truncated" in tool("cut.so --input x=x.npy", status=1)
+
+
+def test_progress_shows_only_on_a_terminal():
+    script = """
+import time
+from ir.support import progress
+progress._QUIET_SECONDS = 0.01
+with progress.showing_progress():
+    progress.doing("thinking")
+    time.sleep(0.3)
+"""
+    ours, theirs = pty.openpty()
+    subprocess.run([sys.executable, "-c", script], stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
+    shown = os.read(ours, 4096)
+    os.close(ours), os.close(theirs)
+    assert b"s] thinking" in shown and shown.endswith(b"\r\x1b[K")
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
