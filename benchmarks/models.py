@@ -27,9 +27,13 @@ VISION: dict[str, tuple[str, bool, int, dict[str, Any]]] = {
 SEQUENCE_LENGTHS = {"minilm": 128, "minilm-19": 19, "minilm-384": 384}
 
 
+def models_folder() -> Path:
+    return Path(os.environ.get("IR_BENCH_MODELS") or Path.home() / ".cache" / "graft-models")
+
+
 def model_path(name: str) -> Path:
     """The ONNX file of the model `name`."""
-    folder = Path(os.environ.get("IR_BENCH_MODELS") or Path.home() / ".cache" / "graft-models")
+    folder = models_folder()
     path = folder / f"{'minilm' if name in SEQUENCE_LENGTHS else name}.onnx"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)

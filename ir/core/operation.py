@@ -85,8 +85,6 @@ class Value:
 class Op:
     """An operation. A subclass defines one kind of op: its fields, its meaning and its lowering."""
 
-    __slots__ = ("attributes", "location", "next", "operands", "parent", "previous", "regions", "results")
-
     name: str = ""
     dialect: ClassVar[Dialect | None] = None
     syntax: ClassVar[Form] = Form.GENERIC
@@ -267,9 +265,7 @@ class Op:
 
     def replace_with(self, values: Value | Sequence[Value]) -> None:
         """Redirect the results' users to `values`, and erase the op."""
-        for result, value in zip(
-            self.results, (values,) if isinstance(values, Value) else values, strict=True
-        ):
+        for result, value in zip(self.results, (values,) if isinstance(values, Value) else values, strict=True):
             result.replace_with(value)
         self.erase()
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ir.core.operation import Op
 from ir.kernels.cpu.attention import Attention
 from ir.kernels.cpu.chain import Chain
+from ir.kernels.cpu.direct import Direct, plan_direct
 from ir.kernels.cpu.generator import Draft, Generator
 from ir.kernels.cpu.geometry import geometry_of
 from ir.kernels.cpu.int8 import IntegerDepthwise, IntegerProduct
 from ir.kernels.cpu.loops import Loops, Sequential
-from ir.kernels.cpu.product import Direct, plan_direct
 from ir.kernels.cpu.rows import Rows
 from ir.kernels.cpu.winograd import Winograd, plan_winograd
 from ir.target.host import Machine

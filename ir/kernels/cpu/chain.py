@@ -18,11 +18,12 @@ from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
 from ir.kernels.cpu.costs import divide_up
+from ir.kernels.cpu.direct import plan_direct
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
-from ir.kernels.cpu.product import Product, Source, pack_weights, plan_direct, tile_for
+from ir.kernels.cpu.product import Product, Source, pack_weights, tile_for
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
 from ir.kernels.cpu.winograd import plan_winograd
 from ir.target.host import Host, Machine
@@ -80,15 +81,13 @@ def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Sch
             schedule["after"] = [tile.rows, tile.vectors]
             cycles, weights = cycles + tile.cycles, weights + 4 * after.depth * after.columns
             resident += 4 * band * after.width * after.columns
-        fetching = weights / costs.MEMORY_BANDWIDTH
-        if resident + weights > 0.7 * cache:
-            cycles = (
-                max(cycles, fetching) + 0.15 * fetching + 2 * max(0, resident - 0.6 * cache) / costs.MEMORY_BANDWIDTH
-            )
+        if resident + weights > 0.7 * cache or bands <= threads:
+            cycles = costs.overlapped(cycles, weights)
+        cycles *= costs.crowding(machine, resident)
         tasks = bands * divide_up(links.channels, width) if shares_slices else bands
         return cycles * bands * costs.imbalance(tasks, threads), schedule
 
-    return min(map(estimate, costs.band_sizes(window.height)), key=lambda choice: choice[0])
+    return costs.cheapest(map(estimate, costs.band_sizes(window.height)))
 
 
 def choose_links(host: Host, before: Op | None, window: Op, after: Op | None, threads: int) -> tuple[bool, bool]:

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache, partial
+from typing import TypeVar
 
 from ir.target.host import Machine
+
+T = TypeVar("T")
 
 _FMA_PORTS = 2
 _LOAD_PORTS = 2
 _ISSUE_WIDTH = 4
 _FMA_LATENCY = 4.5
+_STREAMING = 0.04
+_LOADING = 0.2
+_CROWDING = 0.4
+_ROOMY = 0.45
 _L1_WAYS = 8
 _ADDRESS_REGISTERS = 8
 """General registers that a loop can spare for the addresses of rows."""
@@ -57,7 +64,7 @@ def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | Non
     )
     # Traffic from L2 never hides completely behind arithmetic.
     streamed = (vectors * machine.vector_bytes + rows * 4) / L2_BANDWIDTH
-    cycles = max(cycles, streamed) + 0.08 * streamed + 0.05 * loads
+    cycles = max(cycles, streamed) + _STREAMING * streamed + _LOADING * loads
     if row_pitch and machine.l1_bytes:
         way = machine.l1_bytes // _L1_WAYS
         sets_used = way // math.gcd(way, row_pitch)
@@ -66,14 +73,15 @@ def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | Non
     return cycles
 
 
-def _shapes(machine: Machine) -> Iterator[tuple[int, int]]:
-    for vectors in range(1, 9):
+def _shapes(machine: Machine, rows: int) -> Iterator[tuple[int, int]]:
+    for vectors in range(1, 9 if rows < 4 else 7):
         # With a single vector, x86 broadcasts straight from memory and needs no register for it.
         spare = machine.registers - vectors - (1 if machine.has_fma else 2)
-        yield from ((rows, vectors) for rows in range(1, min(16, spare // vectors) + 1))
+        tallest = min(16, rows, spare // vectors)
+        yield from ((height, vectors) for height in range(tallest // 2 + 1, tallest + 1))
 
 
-@cache
+@lru_cache(maxsize=4096)
 def choose_tile(
     machine: Machine,
     rows: int,
@@ -81,7 +89,6 @@ def choose_tile(
     depth: int,
     row_pitch: int = 0,
     run: int = 0,
-    vectors: int | None = None,
     panel_multiple: int = 1,
 ) -> Tile:
     """The fastest register tile for a product of `rows` x `depth` by `depth` x `columns`.
@@ -91,13 +98,15 @@ def choose_tile(
     """
     all_vectors = divide_up(columns, lanes_of(machine))
 
+    turn_cycles = lru_cache(maxsize=None)(partial(_turn_cycles, machine))
+
     def cycles(tile_rows: int, tile_vectors: int) -> float:
         regular = run == 0 or run % tile_rows == 0 or tile_rows % run == 0
         total = 0.0
         for height, tiles in ((tile_rows, rows // tile_rows), (rows % tile_rows, 1)):
             for width, panels in ((tile_vectors, all_vectors // tile_vectors), (all_vectors % tile_vectors, 1)):
                 if height and width:
-                    turn = _turn_cycles(machine, height, width, row_pitch if regular else None)
+                    turn = turn_cycles(height, width, row_pitch if regular else None)
                     total += tiles * panels * (depth * turn + 1.5 * height * width + 20)
         panels = divide_up(all_vectors, tile_vectors)
         uneven = divide_up(panels, panel_multiple) * panel_multiple * tile_vectors / all_vectors
@@ -106,9 +115,7 @@ def choose_tile(
         return total * (uneven if panel_multiple > 1 else 1) * (1 + 0.005 * variants)
 
     candidates = (
-        Tile(height, width, cycles(height, width))
-        for height, width in _shapes(machine)
-        if height <= rows and (width == vectors if vectors else width <= all_vectors)
+        Tile(height, width, cycles(height, width)) for height, width in _shapes(machine, rows) if width <= all_vectors
     )
     return min(candidates, key=lambda tile: tile.cycles)
 
@@ -123,3 +130,24 @@ def band_sizes(height: int) -> list[int]:
 def imbalance(tasks: int, threads: int) -> float:
     """How much longer equal tasks take than they would if threads could share them perfectly."""
     return divide_up(tasks, threads) * threads / tasks
+
+
+def shares_inner_loop(outer: int, threads: int) -> bool:
+    """Whether an outer loop of that many turns is too short to share, so that threads also divide the inner one."""
+    return outer % threads != 0 and outer < 16 * threads
+
+
+def overlapped(cycles: float, fetched_bytes: int) -> float:
+    """The time of work during which weights are prefetched from memory."""
+    fetching = fetched_bytes / MEMORY_BANDWIDTH
+    return max(cycles, fetching) + 0.15 * min(cycles, fetching)
+
+
+def crowding(machine: Machine, resident_bytes: float) -> float:
+    """How much slower a loop gets as the data that it keeps returning to outgrows the core's cache."""
+    share = resident_bytes / private_cache(machine)
+    return 1 + _CROWDING * max(0, share - _ROOMY) if share < 2 else _CROWDING * (2 - _ROOMY) + share / 2
+
+
+def cheapest(choices: Iterable[tuple[float, T]]) -> tuple[float, T]:
+    return min(choices, key=lambda choice: choice[0])

@@ -6,13 +6,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from ir.core.index import ZERO, Index, Position
+from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import Lanes
-from ir.core.types import F32
+from ir.core.types import F32, I1
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Memory
+from ir.kernels.cpu.memory import CACHE_LINE, Memory, Strided
 
 Sink = Callable[[Index, Index, Lanes], None]
 """Takes the sums for a row and a vector of columns. The column index mentions the current lane."""
@@ -51,6 +52,15 @@ class Right:
     """If not 0, the panel is this many contiguous elements, and those that follow it are prefetched."""
 
 
+@dataclass(frozen=True)
+class Part:
+    """This product is part `number` of a sum in `count` parts. Between them, the sums wait in `sums`."""
+
+    number: Index
+    count: int
+    sums: Strided
+
+
 def _merged(steps: Sequence[Step]) -> list[Step]:
     merged: list[Step] = []
     for step in reversed([step for step in steps if step.turns > 1]):
@@ -81,8 +91,10 @@ def _counts(steps: Sequence[Step]) -> list[int]:
 
 
 def _offsets(steps: Sequence[Step], position: Sequence[Index | int]) -> tuple[Index, Index]:
-    pairs = list(zip(steps, position, strict=True))
-    return sum((at * step.left for step, at in pairs), ZERO), sum((at * step.right for step, at in pairs), ZERO)
+    left = right = ZERO
+    for step, at in zip(steps, position, strict=True):
+        left, right = left + at * step.left, right + at * step.right
+    return left, right
 
 
 def multiply(
@@ -93,53 +105,86 @@ def multiply(
     tile_rows: int,
     sink: Sink,
     initial: Callable[[Index], Lanes] | None = None,
-    before_tile: Callable[[Index, int], None] | None = None,
+    part: Part | None = None,
 ) -> None:
     """Multiply all the rows of `left` by one panel, `tile_rows` at a time. `initial` gives a column's first value."""
     lanes = k.native_width()
-    widths = [min(lanes, right.columns - start) for start in range(0, right.columns, lanes)]
+    columns = range(0, right.columns, lanes)
     tiles = -(-left.rows // tile_rows)
 
+    def held(column: int) -> int:
+        return lanes if right.padded else min(lanes, right.columns - column)
+
+    def first_value(column: int) -> Lanes:
+        with k.lanes(min(lanes, right.columns - column)) as lane:
+            return k.widened(k.cast(initial(lane + column), F32) if initial else k.constant(0, F32), held(column))
+
     def tile(first_row: Index, rows: int) -> None:
-        unroll = max(3 if steps[-1].turns == 3 else 1, min(8, -(-_UNROLLED_PRODUCTS // (rows * len(widths)))))
-        loops, unrolled = _split(_merged(steps), unroll)
+        cells = [(first_row + row, column) for row in range(rows) for column in columns]
+
+        def start() -> list[Lanes]:
+            return [first_value(column) for column in columns] * rows
+
+        def resume(kept: Strided) -> list[Lanes]:
+            with k.lanes(lanes) as lane:
+                return [kept.load((row, lane + column)) for row, column in cells]
+
+        def suspend(kept: Strided) -> None:
+            with k.lanes(lanes) as lane:
+                for (row, column), total in zip(cells, sums, strict=True):
+                    kept.store((row, lane + column), total)
+
+        def finish() -> None:
+            for (row, column), total in zip(cells, sums, strict=True):
+                with k.lanes(min(lanes, right.columns - column)) as lane:
+                    sink(row, lane + column, k.first_lanes(total, k.width))
+
         addresses = [left.row_address(first_row + row) for row in range(rows)]
-        turns = math.prod(_counts(loops))
-        # Each turn of each tile fetches its share of the next panel, so that the memory bus is never idle.
-        share = -(-right.ahead // (tiles * turns))
-
-        def turn(position: Position, sums: Sequence[Lanes]) -> Sequence[Lanes]:
-            left_offset, right_offset = _offsets(loops, position)
-            if share:
-                count = sum((at * math.prod(_counts(loops[axis + 1 :])) for axis, at in enumerate(position)), ZERO)
-                wanted = right.address + right.ahead + (first_row // tile_rows * turns + count) * share
-                for line in range(0, share, CACHE_LINE // 4):
-                    right.memory.prefetch(wanted + line)
-            starts, panel = [address + left_offset for address in addresses], right.address + right_offset
-            for inner in itertools.product(*map(range, _counts(unrolled))):
-                left_step, right_step = _offsets(unrolled, inner)
-                sums = _outer_product(k, left, [at + left_step for at in starts], right, panel + right_step, sums)
-            return sums
-
-        if before_tile:
-            before_tile(first_row, rows)
-        starts = [_start(k, initial, vector * lanes, width) for vector, width in enumerate(widths)]
-        with k.lanes(lanes if right.padded else 1):
-            held = starts if right.padded else [k.widened(start, w) for start, w in zip(starts, widths, strict=True)]
-            sums = k.fold(_counts(loops), held * rows, turn)
-        for (row, (vector, width)), total in zip(itertools.product(range(rows), enumerate(widths)), sums, strict=True):
-            with k.lanes(width) as lane:
-                sink(first_row + row, lane + vector * lanes, k.first_lanes(total, width))
+        with k.lanes(1):
+            sums: Sequence[Lanes] = (
+                k.branch(Lanes(k, k.is_below(part.number, 1), I1), start, partial(resume, part.sums))
+                if part
+                else start()
+            )
+            sums = _accumulate(k, left, addresses, right, steps, sums, first_row // tile_rows, tiles)
+        if part:
+            k.if_below(part.number, part.count - 1, partial(suspend, part.sums), finish)
+        else:
+            finish()
 
     k.in_pieces(left.rows, tile_rows, tile)
 
 
-def _start(k: Kernel, initial: Callable[[Index], Lanes] | None, column: int, width: int) -> Lanes:
-    if initial is None:
-        return k.constant(0, F32)
-    with k.lanes(width) as lane:
-        start = k.cast(initial(lane + column), F32)
-    return k.widened(start, k.native_width())
+def _accumulate(
+    k: Kernel,
+    left: Left,
+    addresses: Sequence[Index],
+    right: Right,
+    steps: Sequence[Step],
+    sums: Sequence[Lanes],
+    tile: Index,
+    tiles: int,
+) -> Sequence[Lanes]:
+    """The loops of the sum for one tile, which is number `tile` of `tiles`."""
+    steps = _merged(steps)
+    unroll = min(8, -(-_UNROLLED_PRODUCTS // len(sums)))
+    loops, unrolled = _split(steps, 3 if steps and steps[-1].turns == 3 else unroll)
+    counts = _counts(loops)
+    inner_offsets = [_offsets(unrolled, inner) for inner in itertools.product(*map(range, _counts(unrolled)))]
+    # Each turn of each tile fetches its share of the next panel, so that the memory bus is never idle.
+    share = -(-right.ahead // (tiles * math.prod(counts)))
+
+    def turn(position: Position, sums: Sequence[Lanes]) -> Sequence[Lanes]:
+        left_offset, right_offset = _offsets(loops, position)
+        starts, panel = [address + left_offset for address in addresses], right.address + right_offset
+        for left_step, right_step in inner_offsets:
+            sums = _outer_product(k, left, [at + left_step for at in starts], right, panel + right_step, sums)
+        wanted = right.address + right.ahead + flatten((tile, *position), (tiles, *counts)) * share
+        for line in range(0, share, CACHE_LINE // 4):
+            right.memory.prefetch(wanted + line)
+        return sums
+
+    return k.fold(counts, sums, turn)
 
 
 def _outer_product(

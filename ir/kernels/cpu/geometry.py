@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ir.core.index import Index, Position, broadcast_position, unflatten
 from ir.core.operation import Op
 from ir.dialects import nn
+from ir.kernels.cpu.body import linear_layout
 
 Pair = tuple[int, int]
 """Vertical, then horizontal."""
@@ -33,6 +34,8 @@ class Geometry:
     pads: Pair = (0, 0)
     """At the top and on the left."""
     flat: bool = False
+    input_strides: tuple[int, ...] | None = None
+    """Where the input is a plain view of memory."""
 
     @property
     def depth(self) -> int:
@@ -73,6 +76,11 @@ class Geometry:
 
 
 def geometry_of(op: Op, may_flatten: bool = True) -> Geometry:
+    layout = linear_layout(op.operands[0])
+    return replace(_dimensions(op, may_flatten), input_strides=layout[2] if layout else None)
+
+
+def _dimensions(op: Op, may_flatten: bool) -> Geometry:
     if isinstance(op, nn.MatMul):
         *batch, rows, columns = op.y.shape
         flat = math.prod(op.b.shape[:-2]) == 1

@@ -16,6 +16,7 @@ from ir.dialects import func, memref, nn, vector
 from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
 from ir.kernels.cpu.body import linear_layout, moved, moves_after, only_argument
 from ir.kernels.cpu.code import attributes_of
+from ir.kernels.cpu.costs import shares_inner_loop
 from ir.kernels.cpu.memory import Memory, Strided, storage_type
 from ir.target.host import Machine
 
@@ -209,7 +210,9 @@ class Kernel(Arithmetic):
             with self.loop(outer) as index:
                 yield index, lambda: self.loop(inner)
             return
-        shares_outer = inner == 1 or outer >= 16 * self.threads or (costly_start and outer % self.threads == 0)
+        shares_outer = inner == 1 or (
+            not shares_inner_loop(outer, self.threads) and (costly_start or outer > 8 * self.threads)
+        )
         self._tasks = outer if shares_outer else min(total, self.threads) if costly_start else total
         self._range = [Value(INDEX, self._entry, -1) for _ in range(2)]
         begin = self.variable(self._range[0], 0, self._tasks - 1)

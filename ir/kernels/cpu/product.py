@@ -1,4 +1,4 @@
-"""Matmul and direct convolution: bands of rows, times panels of packed weights."""
+"""One matmul or convolution inside a kernel: bands of rows, times panels of packed weights."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from ir.core.types import F32, FloatType
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.arithmetic import register_type
-from ir.kernels.cpu.band import Band, band_start, spread_pitch
-from ir.kernels.cpu.body import linear_layout
+from ir.kernels.cpu.band import Band, spread_pitch
 from ir.kernels.cpu.costs import divide_up
-from ir.kernels.cpu.gemm import Left, Right, Step, multiply
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
-from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
+from ir.kernels.cpu.generator import Draft
+from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
 from ir.target.host import Machine
@@ -40,12 +39,10 @@ def channel_axis(op: Op) -> int:
 
 def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
     """The input's strides, if the product can read it where it lies instead of from a band."""
-    op = geometry.op
-    layout = linear_layout(op.operands[0])
-    if layout is None or geometry.is_padded:
+    strides = geometry.input_strides
+    if strides is None or geometry.is_padded:
         return None
-    scattered = isinstance(op, nn.Conv) and layout[2][1] != 1 and geometry.channels >= lanes
-    return None if scattered else layout[2]
+    return None if isinstance(geometry.op, nn.Conv) and strides[1] != 1 and geometry.channels >= lanes else strides
 
 
 def tile_for(
@@ -62,19 +59,19 @@ def tile_for(
     contiguous = geometry.width == 1 or (geometry.window == geometry.strides == (1, 1) and not geometry.is_padded)
     run = 0 if contiguous else geometry.width
     rows = band * geometry.width
-    return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, None, panel_multiple)
+    return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, panel_multiple)
 
 
-def pack_weights(draft: Draft, geometry: Geometry, vectors: int) -> None:
-    """Store constant weights as panels, each in the order in which the product reads it."""
-    op, panel = geometry.op, vectors * costs.lanes_of(draft.machine)
+def pack_weights(draft: Draft, geometry: Geometry, vectors: int, parts: int = 1) -> None:
+    """Store constant weights in the order in which the product reads them: by part, panel, tap and channel."""
+    op, panel, channels = geometry.op, vectors * costs.lanes_of(draft.machine), geometry.channels // parts
     weights = draft.constant(op.operands[1])
     assert weights is not None
     if isinstance(op, nn.MatMul):
-        draft.pack(op, 1, weights, (geometry.depth, geometry.columns), (1, panel), (2, 0, 1, 3))
+        draft.pack(op, 1, weights, (geometry.depth, geometry.columns), (channels, panel), (0, 2, 1, 3))
     else:
         view = (geometry.groups, geometry.columns, geometry.channels, geometry.depth // geometry.channels)
-        draft.pack(op, 1, weights, view, (1, panel, 1, 1), (0, 1, 2, 6, 7, 4, 5, 3))
+        draft.pack(op, 1, weights, view, (1, panel, channels, 1), (4, 0, 1, 2, 6, 7, 5, 3))
 
 
 @dataclass(frozen=True)
@@ -99,8 +96,10 @@ class Source:
 class Product:
     """Emits one matmul or convolution, for a band of `band` rows and a panel of columns at a time."""
 
-    def __init__(self, k: Kernel, geometry: Geometry, band: int, tile: Sequence[int]) -> None:
+    def __init__(self, k: Kernel, geometry: Geometry, band: int, tile: Sequence[int], parts: int = 1) -> None:
+        """With packed weights, the channels may be summed in several `parts`, so that each stays in the cache."""
         self.k = k
+        self.parts = parts
         self.geometry = geometry
         self.band = band
         self.tile_rows, vectors = tile
@@ -109,14 +108,15 @@ class Product:
         self.panels = geometry.groups * self._panels_in_group
         self._is_packed = isinstance(geometry.op.operands[1].producer, nn.Unpack)
         self._staged: Band | None = None
+        self._sums = k.scratch(self.panels * band * geometry.width * self.panel_width) if parts > 1 else None
 
     def reserve_input(self) -> bool:
         """Call this outside all loops, before `load`. Says whether the input is copied."""
-        geometry, op = self.geometry, self.geometry.op
+        geometry = self.geometry
         if direct_strides(geometry, self.k.native_width()) is None:
-            layout, channels = linear_layout(op.operands[0]), geometry.channels * geometry.groups
+            strides, channels = geometry.input_strides, geometry.channels * geometry.groups
             planar = (
-                layout is not None and layout[2][-1] == 1 and channels < self.k.native_width() and geometry.width > 1
+                strides is not None and strides[-1] == 1 and channels < self.k.native_width() and geometry.width > 1
             )
             self._staged = Band(self.k, geometry, self.band, channels, planar=planar)
         return self._staged is not None
@@ -151,19 +151,33 @@ class Product:
             lambda: body(group * columns + columns // width * width, columns % width),
         )
 
-    def multiply(self, source: Source, image: Index, panel: Index, first: Index, columns: int, sink: PixelSink) -> None:
+    def multiply(
+        self,
+        source: Source,
+        image: Index,
+        panel: Index,
+        first: Index,
+        columns: int,
+        sink: PixelSink,
+        part: Index = ZERO,
+    ) -> None:
         """Give `sink` the band's values for the `columns` channels from `first`, counting them from 0."""
         k, geometry, op = self.k, self.geometry, self.geometry.op
-        right, pitch = self._right(image, panel, first, columns)
+        right, pitch = self._right(image, part * self.panels + panel, first, columns)
         (taps_down, taps_across), (row_stride, column_stride, channel_stride) = geometry.window, source.strides
+        channels = geometry.channels // self.parts
         steps = [
-            Step(taps_down, geometry.dilations[0] * row_stride, taps_across * geometry.channels * pitch),
-            Step(taps_across, geometry.dilations[1] * column_stride, geometry.channels * pitch),
-            Step(geometry.channels, channel_stride, pitch),
+            Step(taps_down, geometry.dilations[0] * row_stride, taps_across * channels * pitch),
+            Step(taps_across, geometry.dilations[1] * column_stride, channels * pitch),
+            Step(channels, channel_stride, pitch),
         ]
-        group_offset = panel // self._panels_in_group * geometry.channels * channel_stride
-        left = Left(source.left.memory, lambda row: source.left.row_address(row) + group_offset, source.left.rows)
+        offset = (panel // self._panels_in_group * geometry.channels + part * channels) * channel_stride
+        left = Left(source.left.memory, lambda row: source.left.row_address(row) + offset, source.left.rows)
         bias = op.bias if isinstance(op, nn.Conv) else None
+        waiting = None
+        if self._sums:
+            sums = Strided(self._sums, panel * left.rows * self.panel_width, (self.panel_width, 1))
+            waiting = Part(part, self.parts, sums)
         multiply(
             k,
             left,
@@ -172,15 +186,16 @@ class Product:
             self.tile_rows,
             lambda row, column, sums: sink(*divmod(row, geometry.width), column, sums),
             (lambda column: k.read(bias, (first + column,))) if bias else None,
+            waiting,
         )
 
     def _right(self, image: Index, panel: Index, first: Index, columns: int) -> tuple[Right, int]:
         """The panel, and the distance between its rows."""
         k, geometry, weights = self.k, self.geometry, self.geometry.op.operands[1]
-        size = geometry.depth * self.panel_width
+        size = geometry.depth // self.parts * self.panel_width
         if self._is_packed:
-            stays_cached = geometry.height > self.band and 8 * size * self.panels < costs.private_cache(k.machine)
-            ahead = 0 if stays_cached or k.machine.is_microcontroller else size
+            is_small = 8 * size * self.panels * self.parts < costs.private_cache(k.machine)
+            ahead = 0 if (is_small and geometry.height > 4 * self.band) or k.machine.is_microcontroller else size
             return Right(k.memory_of(weights), panel * size, columns, ahead=ahead), self.panel_width
 
         def position(row: Index, column: Index) -> Position:
@@ -202,7 +217,7 @@ class Product:
             k.in_pieces(columns, k.native_width(), store)
         return Right(copy, ZERO, columns), self.panel_width
 
-    def finish_panel(self, source: Source, image: Index, first_row: Index, panel: Index) -> None:
+    def finish_panel(self, source: Source, image: Index, first_row: Index, panel: Index, part: Index = ZERO) -> None:
         """Compute one panel of a band, apply the rest of the group, and store the result."""
 
         def run(first: Index, columns: int) -> None:
@@ -210,70 +225,6 @@ class Product:
                 position = self.geometry.result_position(image, first_row + y, x, first + channel)
                 self.k.finish(self.geometry.op.result, position, sums)
 
-            self.multiply(source, image, panel, first, columns, store)
+            self.multiply(source, image, panel, first, columns, store, part)
 
         self.for_panel(panel, run)
-
-
-def plan_direct(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, int, costs.Tile]:
-    """The cycles, the band height and the tile of the fastest direct schedule."""
-    cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
-    weight_bytes = 4 * geometry.depth * geometry.columns * geometry.groups
-    is_staged = direct_strides(geometry, lanes) is None
-
-    def estimate(band: int) -> tuple[float, int, costs.Tile]:
-        bands = geometry.images * divide_up(geometry.height, band)
-        shares_panels = bands % threads != 0 and bands < 16 * threads
-        tile = tile_for(machine, geometry, band, threads if shares_panels and geometry.groups == 1 else 1)
-        input_bytes = 4 * geometry.span(0, band) * geometry.in_size[1] * geometry.channels * geometry.groups
-        output_bytes = 4 * band * geometry.width * geometry.columns * geometry.groups
-        panel_bytes = 4 * geometry.depth * tile.vectors * lanes
-        cycles = tile.cycles * geometry.groups
-        if weight_bytes + input_bytes + output_bytes > 0.75 * cache:
-            fetching = weight_bytes / costs.MEMORY_BANDWIDTH
-            cycles = max(cycles, fetching) + 0.15 * fetching
-        if input_bytes + 2 * min(panel_bytes, cache / 8) > 0.75 * cache:
-            cycles += input_bytes * (weight_bytes / geometry.groups / panel_bytes) / costs.MEMORY_BANDWIDTH / 2
-        if is_staged:
-            cycles += input_bytes / costs.L2_BANDWIDTH * (threads if shares_panels else 1)
-        # Each panel writes a strip of every row, which is cheap only while the band's rows stay in the cache.
-        cycles += 0.1 * output_bytes / costs.MEMORY_BANDWIDTH * min(1, 4 * output_bytes / cache) + 50
-        if machine.is_microcontroller and is_staged:
-            cycles *= max(1, input_bytes / cache)
-        return cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), band, tile
-
-    return min(map(estimate, costs.band_sizes(geometry.height)), key=lambda choice: choice[0])
-
-
-class Direct(Generator):
-    name = "product"
-    anchors = (nn.MatMul, nn.Conv)
-
-    def accepts(self, op: Op, machine: Machine) -> bool:
-        if isinstance(op, nn.Conv) and (len(op.window) > 2 or op.weights.constant is None):
-            return False
-        return is_single_precision(op) and not op.attributes.get("zero_point")
-
-    def lane_axis(self, op: Op) -> int:
-        return 1 if isinstance(op, nn.Conv) else super().lane_axis(op)
-
-    def takes_prologue(self, op: Op, operand: int) -> bool:
-        return operand == 0 and (isinstance(op, nn.Conv) or op.operands[0].shape[:-2] == op.result.shape[:-2])
-
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
-        geometry = geometry_of(anchors[0])
-        _, band, tile = plan_direct(draft.machine, geometry, draft.threads)
-        if (geometry.flat or isinstance(geometry.op, nn.Conv)) and draft.constant(geometry.op.operands[1]) is not None:
-            pack_weights(draft, geometry, tile.vectors)
-        return {"band": band, "tile": [tile.rows, tile.vectors]}
-
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
-        geometry, band = geometry_of(anchors[0]), schedule["band"]
-        product = Product(k, geometry, band, schedule["tile"])
-        is_staged, bands = product.reserve_input(), divide_up(geometry.height, band)
-        with k.tasks(geometry.images * bands, product.panels, costly_start=is_staged) as (task, panels):
-            image, number = divmod(task, bands)
-            first_row = band_start(k, number, band, geometry.height)
-            source = product.load(image, first_row)
-            with panels() as panel:
-                product.finish_panel(source, image, first_row, panel)

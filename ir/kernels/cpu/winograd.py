@@ -109,9 +109,9 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
     def estimate(down: int, across: int, band: int) -> tuple[float, Schedule]:
         bands = geometry.images * divide_up(divide_up(geometry.height, down), band)
         tiles, points = band * divide_up(geometry.width, across), (down + 2) * (across + 2)
-        shares_panels = bands % threads != 0 and bands < 16 * threads
+        shares_panels = costs.shares_inner_loop(bands, threads)
         tile = costs.choose_tile(
-            machine, tiles, geometry.columns, geometry.channels, 0, 0, None, threads if shares_panels else 1
+            machine, tiles, geometry.columns, geometry.channels, 0, 0, threads if shares_panels else 1
         )
         per_vector = (
             _METHODS[down].operations * (across + 2) + _METHODS[across].operations * (down + 2)
@@ -123,10 +123,9 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
         resident = 4 * tiles * (points * (geometry.channels + tile.vectors * lanes) + down * across * geometry.channels)
         cycles = points * tile.cycles
         if resident + weights > 0.8 * cache or bands <= threads:
-            fetching = weights / costs.MEMORY_BANDWIDTH
-            cycles = max(cycles, fetching) + 0.15 * fetching
+            cycles = costs.overlapped(cycles, weights)
         cycles += forward * (threads if shares_panels else 1) + back
-        cycles += 3 * max(0, resident - 0.6 * cache) / costs.MEMORY_BANDWIDTH
+        cycles *= costs.crowding(machine, resident)
         schedule = {"outputs": [down, across], "band": band, "tile": [tile.rows, tile.vectors]}
         return cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), schedule
 
@@ -135,7 +134,7 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
         for down, across in ((4, 4), (2, 4), (2, 2))
         for band in costs.band_sizes(divide_up(geometry.height, down))
     )
-    return min(choices, key=lambda choice: choice[0])
+    return costs.cheapest(choices)
 
 
 class Winograd(Generator):

@@ -113,7 +113,7 @@ def _link_chain(group: Group, homes: dict[Op, list[Group]], host: Host, threads:
     before = before if before and can_lead(before.anchors[0]) and feeds(before, group) else None
     after = after if after and can_follow(after.anchors[0]) and feeds(group, after) else None
     takes_before, takes_after = choose_links(
-        host, before and before.anchors[0], window, after and after.anchors[0], threads
+        host, before.anchors[0] if before else None, window, after.anchors[0] if after else None, threads
     )
     if before and takes_before:
         group.anchors.insert(0, before.anchors[0])

@@ -72,7 +72,9 @@ def _merge_projections(attention: nn.Attention) -> None:
         weights = np.concatenate([np.asarray(product.b.constant) for product in products], axis=1)
         merged = build(nn.MatMul, source, nn.constant(build, weights))
         if any(bias for _, bias in layers.values()):
-            biases = [bias.constant if bias else np.zeros(value.shape[-1]) for value, (_, bias) in layers.items()]
+            biases = [
+                np.asarray(bias.constant) if bias else np.zeros(value.shape[-1]) for value, (_, bias) in layers.items()
+            ]
             merged = build(nn.Add, merged, nn.constant(build, np.concatenate(biases), merged.element))
         starts = itertools.accumulate((value.shape[-1] for value in layers), initial=0)
         for value, start in zip(layers, starts, strict=False):

@@ -1,0 +1,88 @@
+"""The generator for matmul and for convolution as it is defined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ir.core.operation import Op
+from ir.dialects import nn
+from ir.kernels.cpu import costs
+from ir.kernels.cpu.band import band_start
+from ir.kernels.cpu.costs import divide_up
+from ir.kernels.cpu.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
+from ir.target.host import Machine
+
+_SHORTEST_PART = 256
+"""Products in each part of a sum; with fewer, saving and restoring the sums would show."""
+
+
+def plan_direct(machine: Machine, geometry: Geometry, threads: int, packed: bool = True) -> tuple[float, Schedule]:
+    """The fastest schedule, and its cycles."""
+    cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
+    weight_bytes = 4 * geometry.depth * geometry.columns * geometry.groups
+    is_staged = direct_strides(geometry, lanes) is None
+    may_split = packed and geometry.groups == 1 and not machine.is_microcontroller
+    splits = [n for n in range(2, geometry.depth // _SHORTEST_PART + 1) if may_split and geometry.channels % n == 0]
+
+    def estimates(band: int) -> Iterator[tuple[float, Schedule]]:
+        bands = geometry.images * divide_up(geometry.height, band)
+        shares_panels = costs.shares_inner_loop(bands, threads)
+        tile = tile_for(machine, geometry, band, threads if shares_panels and geometry.groups == 1 else 1)
+        input_bytes = 4 * geometry.span(0, band) * geometry.in_size[1] * geometry.channels * geometry.groups
+        output_bytes = 4 * band * geometry.width * geometry.columns * geometry.groups
+        panel_bytes = 4 * geometry.depth * tile.vectors * lanes
+        for parts in (1, *splits):
+            cycles = tile.cycles * geometry.groups + (parts - 1) * output_bytes / costs.L2_BANDWIDTH / 2
+            if weight_bytes + input_bytes + output_bytes > 0.75 * cache:
+                cycles = costs.overlapped(cycles, weight_bytes)
+            else:
+                cycles += costs.overlapped(cycles, weight_bytes) / bands - cycles / bands
+            resident = (input_bytes + 2 * panel_bytes) / parts + output_bytes * (parts > 1)
+            cycles *= costs.crowding(machine, resident)
+            if is_staged:
+                cycles += input_bytes / costs.L2_BANDWIDTH * (threads if shares_panels else 1)
+            # Each panel writes a strip of every row, which is cheap only while the band's rows stay in the cache.
+            cycles += 0.1 * output_bytes / costs.MEMORY_BANDWIDTH * min(1, 4 * output_bytes / cache) + 50
+            schedule = {"band": band, "parts": parts, "tile": [tile.rows, tile.vectors]}
+            yield cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), schedule
+
+    return costs.cheapest(choice for band in costs.band_sizes(geometry.height) for choice in estimates(band))
+
+
+class Direct(Generator):
+    name = "product"
+    anchors = (nn.MatMul, nn.Conv)
+
+    def accepts(self, op: Op, machine: Machine) -> bool:
+        if isinstance(op, nn.Conv) and (len(op.window) > 2 or op.weights.constant is None):
+            return False
+        return is_single_precision(op) and not op.attributes.get("zero_point")
+
+    def lane_axis(self, op: Op) -> int:
+        return 1 if isinstance(op, nn.Conv) else super().lane_axis(op)
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return operand == 0 and (isinstance(op, nn.Conv) or op.operands[0].shape[:-2] == op.result.shape[:-2])
+
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
+        (op,) = anchors
+        geometry = geometry_of(op)
+        packed = (geometry.flat or isinstance(op, nn.Conv)) and draft.constant(op.operands[1]) is not None
+        _, schedule = plan_direct(draft.machine, geometry, draft.threads, packed)
+        if packed:
+            pack_weights(draft, geometry, schedule["tile"][1], schedule["parts"])
+        return schedule
+
+    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+        geometry, band, parts = geometry_of(anchors[0]), schedule["band"], schedule["parts"]
+        product = Product(k, geometry, band, schedule["tile"], parts)
+        is_staged, bands = product.reserve_input(), divide_up(geometry.height, band)
+        with k.tasks(geometry.images * bands, product.panels, costly_start=is_staged or parts > 1) as (task, panels):
+            image, number = divmod(task, bands)
+            first_row = band_start(k, number, band, geometry.height)
+            source = product.load(image, first_row)
+            with k.loop(parts) as part, panels() as panel:
+                product.finish_panel(source, image, first_row, panel, part)

@@ -1,0 +1,141 @@
+"""Networks that between them reach every path of the host's float kernels."""
+
+import numpy as np
+from support.layers import Network
+
+from ir.dialects import nn
+
+
+def convolution(shape, outputs, **options):
+    def case(n):
+        return n.relu(n.conv(n.input(*shape), outputs, **options))
+
+    return case
+
+
+def pooling(kind, shape, **options):
+    return lambda n: n.pool(kind, n.input(*shape), **options)
+
+
+def residual(shape):
+    def case(n):
+        x = n.conv(n.input(*shape), shape[1])
+        y = n.conv(n.relu(n.conv(x, shape[1], 3, pad=1)), shape[1], 3, pad=1)
+        return n.conv(n.relu(n.build(nn.Add, y, x)), 8)
+
+    return case
+
+
+def inverted_residual(shape, expanded, size=3, stride=1):
+    def case(n):
+        x = n.conv(n.input(*shape), shape[1])
+        y = n.conv(n.relu(n.conv(x, expanded)), expanded, size, stride, size // 2, groups=expanded)
+        y = n.conv(n.build(nn.Mul, y, n.build(nn.Sigmoid, y)), shape[1])
+        return n.build(nn.Add, y, x) if stride == 1 else y
+
+    return case
+
+
+def stem(n):
+    return n.pool(nn.MaxPool, n.relu(n.conv(n.input(2, 3, 122, 117), 72, 7, 2, 3)), 3, 2, 1)
+
+
+def dense_block(n):
+    x = n.conv(n.input(1, 5, 9, 9), 21)
+    joined = n.build(nn.Concat, [x, n.conv(x, 32, 3, pad=1), n.conv(x, 7)], axis=1)
+    return n.conv(n.relu(n.build(nn.Mul, joined, n.weights(60, 1, 1))), 16), n.pool(nn.AveragePool, joined, 2, 2)
+
+
+def channel_shuffle(n):
+    x = n.reshape(n.conv(n.input(1, 4, 6, 6), 36), 1, 3, 12, 6, 6)
+    return n.conv(n.reshape(n.transpose(x, 0, 2, 1, 3, 4), 1, 36, 6, 6), 36, 3, pad=1, groups=36)
+
+
+def classifier(n):
+    features = n.build(nn.Reduce, n.conv(n.input(3, 4, 7, 7), 70), kind="mean", axes=[2, 3])
+    return n.build(nn.Softmax, n.linear(n.reshape(features, 3, 70), 101), axis=1)
+
+
+def products(left, right, transposed=False):
+    def case(n):
+        a, b = n.input(*left), n.input(*right)
+        return n.build(
+            nn.MatMul, a, n.transpose(b, *range(len(right) - 2), len(right) - 1, len(right) - 2) if transposed else b
+        )
+
+    return case
+
+
+def encoder(batch, length, heads, depth, mask_shape=None):
+    def case(n):
+        width = heads * depth
+        x = n.input(batch, length, width)
+        split = [n.transpose(n.reshape(n.linear(x, width), batch, length, heads, depth), 0, 2, 1, 3) for _ in range(3)]
+        mask = None
+        if mask_shape:
+            values = np.where(n.random.random(mask_shape) < 0.3, -np.inf, 0).astype(n.dtype)
+            values[..., 0] = 0
+            mask = n.input(values=values)
+        mixed = n.build(nn.Attention, *split, mask, scale=depth**-0.5)
+        y = n.build(nn.Add, n.linear(n.reshape(n.transpose(mixed, 0, 2, 1, 3), batch, length, width), width), x)
+        y = n.build(nn.LayerNorm, y, n.weights(width), n.weights(width), epsilon=1e-5)
+        return n.build(nn.Gelu, n.linear(y, 50))
+
+    return case
+
+
+def reductions(n):
+    x = n.input(5, 37, 150)
+    kinds = (("add", [2]), ("max", [1]), ("min", [0, 2]), ("mean", [0, 1, 2]))
+    return (*(n.build(nn.Reduce, x, kind=kind, axes=axes) for kind, axes in kinds), n.build(nn.Softmax, x, axis=1))
+
+
+def movements(n):
+    x = n.input(4, 19, 33)
+    padded = n.build(nn.Pad, n.relu(x), low=[0, 1, 2], high=[1, 0, 16], value=3.0)
+    backwards = n.build(nn.Slice, x, starts=[3, 0, 32], sizes=[2, 19, 11], steps=[-2, 1, -3])
+    picked = n.build(nn.Gather, x, n.input(values=np.array([[32, -1], [0, 5]])), axis=2)
+    return padded, backwards, n.linear(picked, 9), n.transpose(x, 2, 0, 1), n.build(nn.Concat, [x, n.relu(x)], axis=0)
+
+
+CASES = {
+    "pointwise": convolution((2, 19, 9, 11), 53),
+    "strided pointwise": convolution((1, 32, 15, 15), 24, stride=2, bias=False),
+    "first layer": convolution((1, 3, 33, 31), 32, size=3, stride=2, pad=1),
+    "uneven window": convolution((2, 17, 12, 13), 20, size=(1, 5), stride=(2, 1), pad=(0, 3, 2, 1)),
+    "dilated": convolution((1, 16, 14, 14), 16, size=3, pad=4, dilation=4),
+    "unpadded": convolution((1, 6, 10, 9), 5, size=3),
+    "one axis": convolution((2, 20, 301), 35, size=3, stride=2, pad=1),
+    "three axes": convolution((1, 3, 5, 6, 7), 4, size=2, pad=1),
+    "wide groups": convolution((1, 48, 9, 9), 60, size=3, pad=1, groups=3),
+    "narrow groups": convolution((1, 40, 9, 9), 40, size=3, pad=1, groups=10),
+    "depth multiplier": convolution((1, 6, 9, 9), 12, size=3, pad=1, groups=6),
+    "depthwise": convolution((2, 83, 21, 20), 83, size=5, stride=2, pad=2, groups=83),
+    "winograd": residual((1, 32, 24, 24)),
+    "ragged winograd": residual((2, 35, 27, 22)),
+    "max pool": pooling(nn.MaxPool, (1, 21, 13, 13), size=3, stride=2, pad=(1, 0, 1, 2)),
+    "average pool": pooling(nn.AveragePool, (2, 70, 9, 8), size=3, pad=1),
+    "large pool": pooling(nn.AveragePool, (1, 8, 40, 40), size=33, stride=4, pad=2, count_include_pad=True),
+    "stem": stem,
+    "inverted residual": inverted_residual((1, 24, 57, 56), 144),
+    "strided inverted residual": inverted_residual((2, 11, 45, 47), 67, size=5, stride=2),
+    "dense block": dense_block,
+    "channel shuffle": channel_shuffle,
+    "classifier": classifier,
+    "tall matmul": lambda n: n.linear(n.input(1031, 67), 45),
+    "batched matmul": products((2, 1, 37, 29), (3, 29, 51)),
+    "short matmul": products((3, 40), (40, 21)),
+    "transposed matmul": products((2, 33, 20), (2, 35, 20), transposed=True),
+    "attention": encoder(1, 64, 2, 32),
+    "masked attention": encoder(2, 37, 3, 12, (2, 1, 1, 37)),
+    "full mask": encoder(1, 50, 2, 20, (50, 50)),
+    "one token": encoder(1, 1, 2, 8),
+    "reductions": reductions,
+    "movements": movements,
+}
+
+
+def network(name, dtype=np.float32):
+    n = Network(dtype)
+    results = CASES[name](n)
+    return n.returning(*(results if isinstance(results, tuple) else (results,)))
