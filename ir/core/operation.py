@@ -85,6 +85,19 @@ class Value:
 class Op:
     """An operation. A subclass defines one kind of op: its fields, its meaning and its lowering."""
 
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "attributes",
+        "location",
+        "next",
+        "operands",
+        "parent",
+        "previous",
+        "regions",
+        "results",
+    )
+
     name: str = ""
     dialect: ClassVar[Dialect | None] = None
     syntax: ClassVar[Form] = Form.GENERIC

@@ -74,12 +74,19 @@ class _Method:
 _METHODS = {
     2: _Method(((1, 0, 0), (1 / 2, 1 / 2, 1 / 2), (1 / 2, -1 / 2, 1 / 2), (0, 0, 1)), _input_2, _output_2, 4),
     4: _Method(
-        ((1 / 4, 0, 0), (-1 / 6, -1 / 6, -1 / 6), (-1 / 6, 1 / 6, -1 / 6), (1 / 24, 1 / 12, 1 / 6), (1 / 24, -1 / 12, 1 / 6), (0, 0, 1)),
+        (
+            (1 / 4, 0, 0),
+            (-1 / 6, -1 / 6, -1 / 6),
+            (-1 / 6, 1 / 6, -1 / 6),
+            (1 / 24, 1 / 12, 1 / 6),
+            (1 / 24, -1 / 12, 1 / 6),
+            (0, 0, 1),
+        ),
         _input_4,
         _output_4,
         12,
     ),
-}  # fmt: skip
+}
 
 
 def _both_axes(down: Transform, across: Transform, rows: Sequence[Sequence[Lanes]]) -> Iterator[list[Lanes]]:
