@@ -128,9 +128,7 @@ def operand(constraint: Constraint = ANY, access: Access = Access.READ) -> Opera
     return OperandField(constraint, "one", access)
 
 
-def optional_operand(
-    constraint: Constraint = ANY, access: Access = Access.READ
-) -> OperandField[Value | None]:
+def optional_operand(constraint: Constraint = ANY, access: Access = Access.READ) -> OperandField[Value | None]:
     return OperandField(constraint, "optional", access)
 
 
@@ -143,9 +141,7 @@ def result(constraint: Constraint = ANY, view_of: OperandField[Any] | None = Non
     return ResultField(constraint, "one", view_of)
 
 
-def results(
-    constraint: Constraint = ANY, view_of: OperandField[Any] | None = None
-) -> ResultField[tuple[Value, ...]]:
+def results(constraint: Constraint = ANY, view_of: OperandField[Any] | None = None) -> ResultField[tuple[Value, ...]]:
     return ResultField(constraint, "many", view_of)
 
 

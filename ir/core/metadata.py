@@ -127,6 +127,4 @@ def _recorded_ports(module: ModuleOp, key: str) -> tuple[Port, ...]:
     records = read(module, key, list) or []
     if not all(map(is_port, records)):
         raise DiagnosticError(f"each entry of '{key}' needs a name and a tensor type", module.location)
-    return tuple(
-        Port(port["name"], port["type"], port.get("scale"), port.get("zero_point")) for port in records
-    )
+    return tuple(Port(port["name"], port["type"], port.get("scale"), port.get("zero_point")) for port in records)

@@ -49,7 +49,8 @@ class PlaceDevices(Pass):
             _place_ports(module, target, written)
         copies = []
         for function in filter(_uses_devices, func.host_functions(module)):
-            types = (*function.function_type.inputs, *function.function_type.results)
+            results = (result.type for op in function.walk() for result in op.results)
+            types = (*function.function_type.inputs, *function.function_type.results, *results)
             if wanted := {_device(type) for type in types} - {HOST, *dev.declared_devices(module)}:
                 declare_devices(module, engines_of(target), wanted)
             placer = _Placer(module, function, written)
@@ -166,6 +167,8 @@ class _Placer:
             self._open.pop(op.device, _Batch(op.device)).wait = op
             return
         located = [self._located(value, self._wanted(op, at), op) for at, value in enumerate(op.operands)]
+        if isinstance(op, func.Return):
+            located = self._distinct(located, op)
         if _is_reshape(op) and op.operands[0].device != HOST:
             view = self._view(op.operands[0], op.result.shaped, op)
             self._written[view] = op.result.device
@@ -180,6 +183,20 @@ class _Placer:
                 result.type = result.shaped.on(self._memory(op) if isinstance(op, dev.Call) else HOST)
         if queue and op.results:
             self._pending |= dict.fromkeys(op.results, self._open.setdefault(queue, _Batch(queue)))
+
+    def _distinct(self, results: Sequence[Value], end: Op) -> list[Value]:
+        """A result on a device fills a buffer of its own, before the last wait: it is copied unless it is fresh."""
+        distinct: set[Value] = set()
+        filled = []
+        for value in results:
+            is_fresh = isinstance(value.producer, dev.Call | dev.Copy | dev.Wait) and value not in distinct
+            distinct.add(value)
+            if _device(value.type) != HOST and not is_fresh:
+                build = Builder(self._function.block, end, NameLocation(self._name(value)))
+                value = build(dev.Copy, [value], result_types=[value.type])
+                self._pending[value] = self._open.setdefault(value.device, _Batch(value.device))
+            filled.append(value)
+        return filled
 
     def _view(self, source: Value, type: ShapedType, before: Op) -> Value:
         build = Builder.before(before)

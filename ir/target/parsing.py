@@ -45,6 +45,7 @@ def parse_target(given: TargetLike) -> Target:
         return given
     if not isinstance(given, str | Mapping | os.PathLike):
         raise Error(f"a target is a string, a dictionary or a path, not {type(given).__name__}")
+    TAGS.from_plugins()  # A clash of names is an error even where the back end would be found first.
     parts = _Parts()
     parts.add(given)
     return Target(tuple(parts.entries), parts.host or Host(), parts.rules)

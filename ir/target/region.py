@@ -20,10 +20,10 @@ from ir.target.compiled import Failure
 from ir.target.device import Device
 from ir.target.host import Machine
 from ir.target.patterns import Match
+from ir.target.scratch import ScratchSpace
 
 Role = Literal["input", "output", "constant", "scratch"]
 _STEMS = {"input": "in", "output": "out", "constant": "constant"}
-_FOREVER = (0, 1 << 62)
 
 
 def c_type(element: Type) -> str:
@@ -116,14 +116,15 @@ class Region:
         self.listings: dict[str, str] = {}
         """Text for people to read, by file suffix, such as ".ptx". `--save-stages` writes it out."""
         self._first_status = first_status
-        self.constants: list[ElementsAttr] = []
+        self.constants: dict[ElementsAttr, int] = {}
+        """Those that have been asked for, in order, each with its place."""
         self.scratch_bytes = 0
         self.keeps_state = False
         """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
         self.alignment = max(backend.alignment, device.alignment if device else 1)
         self._memory = str(device) if device and device.own_memory else HOST
         self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
-        self._taken: list[tuple[int, int, int, int]] = []
+        self._scratch = ScratchSpace(max(self.alignment, machine.alignment))
         self._declared: list[Buffer] | None = None
 
     def _make(self, role: Role, index: int, type: ShapedType, offset: int = 0) -> Buffer:
@@ -175,22 +176,17 @@ class Region:
     def constant(self, array: Array) -> Buffer:
         """Store an array, such as repacked weights, where the region can read it. It goes over once, at load."""
         stored = elements(np.asarray(array))
-        if stored not in self.constants:
-            self.constants.append(stored)
-        return self._make("constant", self.constants.index(stored), stored.type)
+        return self._make("constant", self.constants.setdefault(stored, len(self.constants)), stored.type)
 
-    def scratch(self, size: int | ShapedType, live: tuple[int, int] = _FOREVER) -> Buffer:
+    def scratch(self, size: int | ShapedType, live: tuple[int, int] | None = None) -> Buffer:
         """Working space, of a type or a number of bytes, that holds nothing from one call to the next.
 
-        `live` is the first and the last step that use it. Buffers that are never live together share memory.
+        `live` is the first and the last step that use it; by default, all. Buffers that are never live together share memory.
         """
         type = size if isinstance(size, ShapedType) else TensorType((int(size),), UI8)
-        unit, (first, last), offset = max(self.alignment, self.machine.alignment), live, 0
-        for start, end in sorted(taken[:2] for taken in self._taken if taken[2] <= last and first <= taken[3]):
-            if offset + type.byte_size <= start:
-                break
-            offset = max(offset, -(-end // unit) * unit)
-        self._taken.append((offset, offset + type.byte_size, first, last))
+        if live is not None and live[0] > live[1]:
+            raise Error(f"scratch space cannot be live from step {live[0]} to step {live[1]}")
+        offset = self._scratch.take(type.byte_size, live)
         self.scratch_bytes = max(self.scratch_bytes, offset + type.byte_size, 1)
         return self._make("scratch", 0, type, offset)
 

@@ -6,7 +6,7 @@ from support.tflite_models import Model
 
 def _mean(m, axes, keep):
     x = m.input((2, 5, 7, 6))
-    shape = np.empty(x.shape).sum(tuple(axes), keepdims=keep).shape
+    shape = np.zeros(x.shape).sum(tuple(axes), keepdims=keep).shape
     m.op("MEAN", [x, m.integers(axes)], m.tensor(shape, scale=x.scale and x.scale / 3), KeepDims=keep)
 
 

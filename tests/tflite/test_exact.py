@@ -8,6 +8,7 @@ from support.tflite_models import Model, micro, mlperf_model
 
 import ir
 from ir.core.metadata import signature_of
+from ir.importers.tflite import import_model
 
 EMULATED = ("cortex-m4", "cortex-m55", "aarch64")
 ARENAS = {"ad": 3_984, "ic": 55_984, "kws": 24_272, "vww": 84_000}
@@ -39,9 +40,11 @@ def test_case(tmp_path, name):
     assert_same(ir.compile(path, threads=1).run(inputs).values(), wanted)
 
 
+@pytest.mark.parametrize("half", [0, 1])
 @pytest.mark.parametrize("cpu", EMULATED)
-def test_integer_cases_on_other_hosts(tmp_path, cpu):
-    model = combined_case([name for name in CASES if name.endswith("int8")])
+def test_integer_cases_on_other_hosts(tmp_path, cpu, half):
+    """In halves, since a board's command line has room for only so many file names."""
+    model = combined_case([name for name in CASES if name.endswith("int8")][half::2])
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
     assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path, len(model.outputs))(*inputs))
 
@@ -59,7 +62,7 @@ def test_fixed_point_functions_at_any_scale(tmp_path, kind, scale):
 
 def samples(path, count):
     """Noise of several strengths, since full-range noise saturates most layers."""
-    (port,) = signature_of(ir.load(path)).inputs
+    (port,) = signature_of(import_model(path)).inputs
     random = np.random.default_rng(0)
     for number in range(count):
         noise = random.uniform(-128, 128, port.type.shape) / (1 << number % 4)

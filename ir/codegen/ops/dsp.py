@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from ir.codegen.emitter import Emitter, Emitters, lanes_of, splat, vector_of
 from ir.codegen.ops.vectors import shuffle
 from ir.dialects import dsp
@@ -102,15 +105,30 @@ def _multiply_high_x86(e: Emitter, lanes: int, lhs: str, fraction: str) -> str:
     return shuffle(e, type, product(False), [lane + lane % 2 * lanes for lane in range(lanes)], product(True))
 
 
+def _by_pieces(e: Emitter, lanes: int, width: int, operands: Sequence[str], apply: Callable[..., str]) -> str:
+    """Apply an instruction of `width` lanes to vectors of any length."""
+    if lanes == width:
+        return apply(*operands)
+    type, whole = vector_of(lanes, "i32"), "poison"
+    for start in range(0, lanes, width):
+        picks = [min(start + lane, lanes - 1) for lane in range(width)]
+        piece = apply(*(shuffle(e, type, operand, picks) for operand in operands))
+        spread = shuffle(e, vector_of(width, "i32"), piece, [lane % width for lane in range(lanes)])
+        whole = shuffle(e, type, whole, [lane + lanes * (lane >= start) for lane in range(lanes)], spread)
+    return whole
+
+
 @EMITTERS.add(dsp.MultiplyHigh)
 def _multiply_high(e: Emitter, op: dsp.MultiplyHigh) -> str:
-    machine, lanes, type = e.unit.machine, lanes_of(op.output.type), e.type(op.output.type)
+    machine, lanes = e.unit.machine, lanes_of(op.output.type)
     lhs, fraction = (e.values[operand] for operand in op.operands)
     if not lanes and machine.has("dsp"):
         return _multiply_high_thumb(e, lhs, fraction)
-    if lanes == 4 and (machine.has("mve") or machine.has("neon")):
+    if lanes and (machine.has("mve") or machine.has("neon")):
         name = "llvm.arm.mve.vqrdmulh.v4i32" if machine.has("mve") else "llvm.aarch64.neon.sqrdmulh.v4i32"
-        return e.call(name, type, (type, lhs), (type, fraction))
-    if machine.is_x86 and lanes and lanes % 4 == 0:
-        return _multiply_high_x86(e, lanes, lhs, fraction)
+        type = vector_of(4, "i32")
+        return _by_pieces(e, lanes, 4, (lhs, fraction), lambda a, b: e.call(name, type, (type, a), (type, b)))
+    if lanes and machine.is_x86:
+        width = max(4, 1 << (lanes - 1).bit_length())
+        return _by_pieces(e, lanes, width, (lhs, fraction), partial(_multiply_high_x86, e, width))
     return _rounded_product(e, lanes, lhs, fraction, splat(lanes, "i64", 0), 31)

@@ -125,7 +125,8 @@ class Wait(Op):
 
     def pass_through(self, value: Value) -> Value:
         """Add an operand, and give its result."""
-        self.set_operands((*self.operands, value))
+        self.operands += (value,)
+        value.users[self] = value.users.get(self, 0) + 1
         self.results += (Value(value.type, self, len(self.results)),)
         return self.results[-1]
 

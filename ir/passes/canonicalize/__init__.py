@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.dialects import nn
 from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, quantized
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count

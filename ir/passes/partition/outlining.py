@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 
 from ir.core.attributes import StringAttr
 from ir.core.builder import Builder
+from ir.core.elements import DenseAttr, elements
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.types import HOST
-from ir.dialects import dev, func
+from ir.dialects import dev, func, nn
 from ir.passes.partition.costs import boundary, is_constant
 from ir.passes.partition.offering import Group
 from ir.rewrite.rules import erase_dead
@@ -41,7 +42,10 @@ def outline(group: Group, name: str, before: Op) -> tuple[func.Func, dev.Call]:
             if value not in inside and is_constant(value):
                 assert value.producer is not None
                 constants.append(value.producer)
-                function.block.append(value.producer.clone(inside))
+                copy = function.block.append(value.producer.clone(inside))
+                if isinstance(copy, nn.Constant) and isinstance(copy.value, DenseAttr):
+                    # Named by its content, a large one is stored once however many regions read it.
+                    copy.value = elements(copy.value.array)
         function.block.append(op.detach()).set_operands(inside.get(value, value) for value in op.operands)
     for value, result in zip(outputs, call.results, strict=True):
         for user in [user for user in value.users if user.parent is not function.block]:

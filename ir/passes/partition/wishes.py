@@ -39,9 +39,9 @@ class Wishes:
         self.fallback = rules.fallback
         self.pins: dict[Op, Pinned] = {}
         self._excluded = {engine: set(self._select_all(engine.entry.exclude)) for engine in engines}
-        wishes = [*rules.pins.items(), *((selector, "") for selector in rules.exclude)]
-        for selector, to in sorted(wishes, key=lambda wish: wish[0] in self._named):
-            pinned = self._resolve(to) if selector in rules.pins and to else Pinned("", (), True)
+        wishes = [(selector, self._resolve(to)) for selector, to in rules.pins.items()]
+        wishes += [(selector, Pinned("", (), True)) for selector in rules.exclude]
+        for selector, pinned in sorted(wishes, key=lambda wish: wish[0] in self._named):
             self.pins.update(dict.fromkeys(self._select(selector), pinned))
         placeable = set(ops) if pins else ()
         for pin in pins:

@@ -1,0 +1,41 @@
+"""Hands out a region's scratch space as its generator asks, since the code needs each offset at once."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+_STEPS_PER_BUCKET = 32
+
+
+class _Taken(NamedTuple):
+    start: int
+    end: int
+    first: int
+    last: int
+
+
+class ScratchSpace:
+    """First fit, among the buffers that are live at the same time."""
+
+    def __init__(self, alignment: int) -> None:
+        self._alignment = alignment
+        self._lasting: list[_Taken] = []
+        self._buckets: dict[int, list[_Taken]] = {}
+        """By time, so that a region of thousands of steps is not quadratic."""
+
+    def take(self, size: int, live: tuple[int, int] | None) -> int:
+        if live is None:
+            rivals = {taken for bucket in self._buckets.values() for taken in bucket}
+            homes = [self._lasting]
+        else:
+            numbers = range(live[0] // _STEPS_PER_BUCKET, live[1] // _STEPS_PER_BUCKET + 1)
+            homes = [self._buckets.setdefault(number, []) for number in numbers]
+            rivals = {taken for home in homes for taken in home if taken.first <= live[1] and live[0] <= taken.last}
+        offset = 0
+        for rival in sorted([*rivals, *self._lasting]):
+            if offset + size <= rival.start:
+                break
+            offset = max(offset, rival.end + -rival.end % self._alignment)
+        for home in homes:
+            home.append(_Taken(offset, offset + size, *(live or (0, 0))))
+        return offset

@@ -1,0 +1,15 @@
+// RUN: ir-opt %s --mlir-print-op-generic | ir-opt | FileCheck %s
+
+// CHECK-LABEL: func.func @instructions
+func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>) {
+  // CHECK: dsp.dot %{{.*}} : (i32, i32, i32) -> i32
+  %0 = dsp.dot %word, %word, %word : (i32, i32, i32) -> i32
+  // CHECK: dsp.dot %{{.*}} {bits = 8 : i64, unsigned = true}
+  %1 = dsp.dot %words, %words, %words {bits = 8, unsigned = true}
+    : (vector<8xi32>, vector<8xi32>, vector<8xi32>) -> vector<8xi32>
+  // CHECK: dsp.widen %{{.*}} {odd = true} : (vector<4xi8>) -> i32
+  %2 = dsp.widen %bytes {odd = true} : (vector<4xi8>) -> i32
+  // CHECK: dsp.multiply_high %{{.*}} : (i32, i32) -> i32
+  %3 = dsp.multiply_high %word, %word : (i32, i32) -> i32
+  return
+}

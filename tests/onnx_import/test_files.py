@@ -1,0 +1,282 @@
+"""Bad files get a quick error that names the cause, and odd ones just work."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from support.onnx_graphs import Graph
+
+import ir
+from ir.importers.onnx import declared_inputs, import_model
+
+
+def dense_layer():
+    g = Graph()
+    x, weights = g.normal(2, 40), g.normal(40, 30)
+    return g.model(g.Relu(g.MatMul(g.input(x), weights))), x, np.maximum(x @ weights, 0)
+
+
+def check_runs(path, x, expected):
+    np.testing.assert_allclose(ir.compile(path, threads=1)(x), expected, atol=1e-5)
+
+
+def saved(model, folder, name="model.onnx"):
+    (folder / name).write_bytes(model.SerializeToString())
+    return folder / name
+
+
+def saved_with_weights_file(folder, **changes):
+    model, x, expected = dense_layer()
+    folder.mkdir(exist_ok=True)
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights.bin")
+    for entry in model.graph.initializer[0].external_data:
+        entry.value = changes.get(entry.key, entry.value)
+    return saved(model, folder), x, expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
+        (b"\n\n<!DOCTYPE html><html></html>", "HTML"),
+        (b"PK\x03\x04\x00\x00", "zip archive"),
+        (b"\x1c\x00\x00\x00TFL3", "TFLite model"),
+        (b"\x08\x07", "has no graph"),
+        (b"\x00" * 50, "damaged or not an ONNX model"),
+        (dense_layer()[0].SerializeToString()[:3000], "truncated"),
+        (dense_layer()[0].SerializeToString()[:-6], "declares no opset"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_files_that_are_not_models(tmp_path, content, message):
+    (tmp_path / "bad.onnx").write_bytes(content)
+    with pytest.raises(ir.Error, match=message):
+        ir.compile(tmp_path / "bad.onnx")
+
+
+def test_paths_that_are_not_files(tmp_path):
+    (tmp_path / "folder.onnx").mkdir()
+    for name, message in (("none.onnx", "No such file"), ("folder.onnx", "Is a directory")):
+        with pytest.raises(ir.Error, match=message):
+            ir.load(tmp_path / name)
+
+
+def test_weights_file(tmp_path):
+    path, x, expected = saved_with_weights_file(tmp_path)
+    check_runs(path, x, expected)
+    weights = tmp_path / "weights.bin"
+    (-np.fromfile(weights, np.float32)).tofile(weights)
+    assert not np.allclose(ir.compile(path, threads=1)(x), expected), "the cache must notice new weights"
+    for content, message in ((b"\0" * 99, "does not match the model"), (b"version https://git-lfs.git", "Git LFS")):
+        weights.write_bytes(content)
+        with pytest.raises(ir.Error, match=message):
+            ir.load(path)
+    weights.unlink()
+    with pytest.raises(ir.Error, match=r"weights\.bin' is missing; tensor 'w0'"):
+        ir.load(path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"location": "../other.bin"}, "outside the model's folder"),
+        ({"location": "OTHER"}, "outside the model's folder"),
+        ({"location": "link.bin"}, "outside the model's folder"),
+        ({"location": ""}, "names no file"),
+        ({"length": "16"}, "holds 16 bytes, but its shape and type need 4800"),
+        ({"offset": "-8"}, "does not match the model"),
+        ({"offset": "soon"}, "not a number"),
+    ],
+)
+def test_bad_references_to_weights(tmp_path, changes, message):
+    other = tmp_path / "other.bin"
+    other.write_bytes(bytes(4800))
+    path, _, _ = saved_with_weights_file(
+        tmp_path / "in", **{k: v.replace("OTHER", str(other)) for k, v in changes.items()}
+    )
+    (path.parent / "link.bin").symlink_to(other)
+    with pytest.raises(ir.Error, match=message):
+        ir.load(path)
+
+
+def test_model_and_weights_linked_into_one_store(tmp_path):
+    path, x, expected = saved_with_weights_file(tmp_path / "store")
+    (tmp_path / "view").mkdir()
+    for name in ("model.onnx", "weights.bin"):
+        (tmp_path / "view" / name).symlink_to(path.parent / name)
+    check_runs(tmp_path / "view" / "model.onnx", x, expected)
+
+
+def test_weights_past_4_gigabytes_into_their_file(tmp_path):
+    path, x, expected = saved_with_weights_file(tmp_path, offset=str(2**32 + 1))
+    content = (tmp_path / "weights.bin").read_bytes()
+    with (tmp_path / "weights.bin").open("wb") as sparse:
+        sparse.seek(2**32 + 1)
+        sparse.write(content)
+    check_runs(import_model(path), x, expected)
+
+
+def _cyclic(model):
+    model.graph.node[0].input[0] = "relu_1"
+
+
+def _huge_input(model):
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 2**50
+
+
+def _huge_weights(model):
+    model.graph.initializer[0].dims[1] = 2**28
+
+
+def _huge_constant(model):
+    model.graph.initializer.append(helper.make_tensor("size", TensorProto.INT64, [3], [2**20] * 3))
+    model.graph.node[1].CopyFrom(helper.make_node("ConstantOfShape", ["size"], ["relu_1"], "fill"))
+
+
+def _unknown_value(model):
+    model.graph.node[1].input[0] = "ghost"
+
+
+def _defined_twice(model):
+    model.graph.node[0].output[0] = "relu_1"
+
+
+def _wrong_output_type(model):
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT32
+
+
+def _misfit(model):
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 41
+
+
+def _unknown_attribute(model):
+    model.graph.node[1].attribute.append(helper.make_attribute("slope", 0.5))
+
+
+def _future_opset(model):
+    model.opset_import[0].version = 99
+
+
+def _recursive_function(model):
+    call = helper.make_node("Again", ["matmul_0"], ["relu_1"], domain="local")
+    model.functions.append(helper.make_function("local", "Again", call.input, call.output, [call], []))
+    model.graph.node[1].CopyFrom(call)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (_cyclic, "cycle: 'matmul_0' <- 'relu_1' <- 'matmul_0'"),
+        (_huge_input, "input 'x0' is too large"),
+        (_huge_weights, "tensor 'w0' holds 4800 bytes"),
+        (_huge_constant, "node 'fill': ConstantOfShape: its result is too large"),
+        (_unknown_value, "node 'relu_1': Relu: 'ghost' is not an input"),
+        (_defined_twice, "output of both node 'matmul_0' and node 'relu_1'"),
+        (_wrong_output_type, "declared as i32, but the graph computes f32"),
+        (_misfit, r"node 'matmul_0': .*cannot multiply shapes \[2, 41\] and \[40, 30\]"),
+        (_unknown_attribute, "attribute 'slope' is not supported"),
+        (_future_opset, "opset 99 is not supported"),
+        (_recursive_function, "recursive"),
+    ],
+)
+def test_broken_graphs(tmp_path, spoil, message):
+    model, _, _ = dense_layer()
+    spoil(model)
+    with pytest.raises(ir.Error, match=message):
+        ir.compile(saved(model, tmp_path))
+
+
+def test_one_error_lists_every_unsupported_op(tmp_path):
+    g = Graph()
+    x = g.input(g.normal(2, 2))
+    outputs = [g.Det(x), g.Det(g.RandomUniformLike(x)), g.Cast(x, to=TensorProto.FLOAT8E5M2), g.NonZero(x)]
+    with pytest.raises(ir.UnsupportedError) as caught:
+        ir.compile(saved(g.model(*outputs), tmp_path))
+    assert str(caught.value).splitlines()[1:] == [
+        "  Det, 2 nodes ('det_0', 'det_2')",
+        "  RandomUniformLike, 1 node ('randomuniformlike_1')",
+        "  Cast, 1 node ('cast_3'): element type float8e5m2 is not supported",
+        "  NonZero, 1 node ('nonzero_4'): a result whose shape depends on the data is not supported",
+    ]
+
+
+def test_ordinary_variety(tmp_path):
+    model, x, expected = dense_layer()
+    graph, name = model.graph, 'in put:0/é"\n\\'
+    graph.input[0].name = graph.node[0].input[0] = graph.node[0].name = name
+    graph.node.insert(0, graph.node.pop())
+    graph.node.append(helper.make_node("NoSuchOp", [name], ["unused"]))
+    graph.input.append(helper.make_tensor_value_info("w0", TensorProto.FLOAT, [40, 30]))
+    graph.input.append(helper.make_tensor_value_info("idle", TensorProto.INT8, []))
+    graph.initializer[0].CopyFrom(
+        helper.make_tensor("w0", 1, [40, 30], onnx.numpy_helper.to_array(graph.initializer[0]).flat)
+    )
+    graph.output.extend([graph.input[0], graph.output[0]])
+    module = ir.load(saved(model, tmp_path, "mo del #1 'é'.ONNX"))
+    outputs = ir.compile(ir.parse(str(module)), threads=1).run({name: x, "idle": np.int8(0)})
+    np.testing.assert_allclose(outputs["relu_1"], expected, atol=1e-5)
+    np.testing.assert_array_equal(outputs[name], x)
+
+
+def test_local_functions_take_attributes_and_omit_inputs(tmp_path):
+    leak = helper.make_node("LeakyRelu", ["a"], ["b"])
+    leak.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT, ref_attr_name="slope"))
+    body = [leak, helper.make_node("Clip", ["b", "", "top"], ["c"])]
+    default = [helper.make_attribute("slope", 0.5)]
+    g = Graph()
+    x, top = g.input(np.float32([-4, 3])), g.constant(1.0)
+    g.nodes += [
+        helper.make_node("Leak", [x.name], ["y"], domain="local"),
+        helper.make_node("Leak", ["y", top.name], ["z"], domain="local", slope=0.25),
+    ]
+    model = g.model(x._replace(name="z"))
+    model.functions.append(
+        helper.make_function("local", "Leak", ["a", "top"], ["c"], body, [], attribute_protos=default)
+    )
+    check_runs(saved(model, tmp_path), g.feeds["x0"], [-0.5, 1])
+
+
+def test_named_dimensions(tmp_path):
+    g = Graph()
+    model = g.model(g.Add(g.input(g.normal(2, 3)), g.input(g.normal(2, 3))))
+    for info in model.graph.input:
+        info.type.tensor_type.shape.dim[0].dim_param = "batch"
+    path = saved(model, tmp_path)
+    assert [each.dimensions for each in declared_inputs(path)] == [("batch", 3)] * 2
+    assert "%arg1: tensor<5x3xf32>" in str(ir.load(path, {"x0": (5, 3)}))
+    for shapes, message in (
+        ({}, "--shape x0=1x3"),
+        ({"x": (1, 3)}, "did you mean 'x"),
+        ({"x0": (3,)}, r"\[batch, 3\]"),
+    ):
+        with pytest.raises(ir.Error, match=message):
+            ir.load(path, shapes)
+
+
+def test_the_tool(tmp_path):
+    def run(*arguments):
+        tool = os.path.join(os.path.dirname(sys.executable), "ir-import")
+        return subprocess.run([tool, *arguments], cwd=tmp_path, capture_output=True, text=True)
+
+    model, x, expected = dense_layer()
+    saved(model, tmp_path)
+    assert run("model.onnx", "-o", "model.mlir").returncode == 0
+    check_runs(tmp_path / "model.mlir", x, expected)
+    assert run("model.onnx").stdout == (tmp_path / "model.mlir").read_text()
+    assert "would overwrite" in run("model.onnx", "-o", "model.onnx").stderr
+    failed = run("model.onnx", "--shape", "x0=3x40", "-o", "other.mlir")
+    assert (failed.returncode, failed.stderr) == (
+        1,
+        "ir-import: error: input 'x0' is declared [2, 40], so it cannot be [3, 40]\n",
+    )
+    assert not (tmp_path / "other.mlir").exists()
+
+
+def test_the_usual_import_does_without_the_onnx_package(tmp_path):
+    script = "import sys, ir; ir.load(sys.argv[1]); assert not {'onnx', 'ml_dtypes'} & sys.modules.keys(); import onnx"
+    subprocess.run([sys.executable, "-c", script, saved(dense_layer()[0], tmp_path)], check=True)

@@ -1,0 +1,28 @@
+"""A fixed sample of ONNX's node tests. `python -m tests.support.node_tests` runs them all."""
+
+import zlib
+
+import pytest
+from support.node_tests import NOISY, PASSING, TABLE, load_cases, run_case
+
+import ir
+
+SLOW_TO_BUILD = ("lppool", "maxpool", "averagepool")
+CASES = load_cases(skip=SLOW_TO_BUILD)
+LISTED = set(PASSING.read_text().split())
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name in LISTED and zlib.crc32(name.encode()) % 16 == 0])
+def test_sample_passes(name):
+    run_case(CASES[name])
+
+
+def test_unlisted_tests_are_refused():
+    for name in CASES.keys() - LISTED - NOISY.keys():
+        with pytest.raises(ir.UnsupportedError, match="not supported"):
+            run_case(CASES[name])
+
+
+def test_the_table_agrees_with_the_list():
+    assert len(LISTED) >= 1300
+    assert f"{len(LISTED):,} pass" in TABLE.read_text()

@@ -1,0 +1,81 @@
+"""Models from ONNX Runtime's quantiser, in each of its forms, must reach the integer products and agree with it."""
+
+import logging
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+from support.onnx_graphs import Graph, canonical_ops, run_both, run_peer
+
+from ir.core.types import I32
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, g):
+        self._feeds = iter([g.feeds, *({"x0": g.normal(2, 3, 12, 12)} for _ in range(3))])
+
+    def get_next(self):
+        return next(self._feeds, None)
+
+
+@pytest.fixture
+def network(tmp_path, caplog):
+    caplog.set_level(logging.ERROR)
+    g = Graph(17)
+    x = g.Relu(g.Conv(g.input(g.normal(2, 3, 12, 12)), g.normal(8, 3, 3, 3) / 5, g.normal(8), pads=[1] * 4))
+    x = g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    x = g.Add(x, g.Clip(g.Conv(x, g.normal(8, 1, 3, 3) / 3, group=8, pads=[1] * 4), 0.0, 6.0))
+    x = g.Concat(g.Sigmoid(x), g.AveragePool(g.LeakyRelu(x), kernel_shape=[3, 3], pads=[1] * 4), axis=1)
+    x = g.Gemm(g.Flatten(g.GlobalAveragePool(x)), g.normal(20, 16) / 4, g.normal(20), transB=1)
+    x = g.MatMul(x, g.normal(20, 10) / 4)
+    onnx.save(g.model(x, g.Softmax(x)), tmp_path / "float.onnx")
+    return g, tmp_path / "float.onnx", tmp_path / "quantized.onnx"
+
+
+def check_quantized(path, feeds, steps):
+    """Rounding may differ by one step at each layer, so allow `steps` of the result's 255."""
+    ops = canonical_ops(path)
+    products = [op for op in ops if op.name in ("nn.conv", "nn.matmul")]
+    assert [op.result.element for op in products] == [I32] * 4
+    for results in run_both(path, feeds):
+        for found, wanted in zip(results, run_peer(path, feeds), strict=True):
+            np.testing.assert_allclose(found, wanted, atol=steps * max(np.ptp(wanted), 1) / 255)
+    return [op.name for op in ops]
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator])
+@pytest.mark.parametrize(
+    ("activations", "weights", "per_channel"),
+    [("QUInt8", "QInt8", True), ("QInt8", "QInt8", False), ("QUInt8", "QUInt8", False)],
+)
+def test_static(network, form, activations, weights, per_channel):
+    g, source, path = network
+    types = {"activation_type": QuantType[activations], "weight_type": QuantType[weights]}
+    # The narrower range keeps ONNX Runtime's own AVX2 kernels from saturating.
+    quantization.quantize_static(source, path, Samples(g), form, per_channel=per_channel, reduce_range=True, **types)
+    names = check_quantized(path, g.feeds, steps=2.5)
+    assert names.count("nn.requantize") == 4
+    assert names[names.index("nn.max_pool") - 1] == "nn.requantize"
+
+
+def test_dynamic(network):
+    g, source, path = network
+    quantization.quantize_dynamic(source, path, weight_type=QuantType.QUInt8)
+    check_quantized(path, g.feeds, steps=1)
+
+
+@pytest.mark.parametrize("bias_scale", [0.1 * 0.02, 0.5])
+def test_an_activation_becomes_the_bounds(bias_scale):
+    g = Graph()
+    x = g.DequantizeLinear(g.input(g.random.integers(0, 256, (1, 4, 5, 5), np.uint8)), 0.1, np.uint8(120))
+    weights = g.DequantizeLinear(g.random.integers(-20, 20, (6, 4, 1, 1), np.int8), 0.02, np.int8(0))
+    y = g.Conv(x, weights, g.DequantizeLinear(g.random.integers(-9, 9, 6, np.int32), bias_scale))
+    model = g.model(g.QuantizeLinear(g.Clip(y, 0.0, 6.0), 0.05, np.uint8(30)))
+    conv, *rest = canonical_ops(model)
+    assert conv.zero_point == 120
+    if bias_scale != 0.5:
+        assert [(op.name, op.bounds) for op in rest] == [("nn.requantize", (30, 150))]
+    for (found,) in run_both(model, g.feeds):
+        assert abs(found.astype(int) - run_peer(model, g.feeds)[0]).max() <= 1

@@ -1,0 +1,18 @@
+"""A short run. `python -m tests.support.random_graphs 0 9999` is a long one."""
+
+import ctypes
+
+import pytest
+from support.guards import guarded
+from support.random_graphs import check
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_jit_interpreter_and_peer_agree(seed):
+    check(seed)
+
+
+@pytest.mark.parametrize("offset", [-1, 10])
+def test_guards_notice_a_stray_write(offset):
+    with pytest.raises(AssertionError, match="guard byte"), guarded() as guards:
+        ctypes.memset(guards.allocate(10).ctypes.data + offset, 0, 1)

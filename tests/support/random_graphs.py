@@ -1,0 +1,91 @@
+"""Compares the JIT, the interpreter and ONNX Runtime on seeded random graphs.
+
+`python -m tests.support.random_graphs FIRST LAST [TARGET...]` checks those seeds, each in a process of its own, and
+saves each graph that fails as `graph-SEED.onnx` in the temporary folder.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import ir
+from ir.importers.onnx import import_model
+
+from .guards import guarded
+from .isolation import isolated
+from .onnx_graphs import run_peer
+from .random_nodes import random_graph
+
+TOLERANCE = 1e-4
+TARGETS = ("llvm", "llvm", "llvm", "x86-64-v2", "c")
+
+
+def _target(name, winograd):
+    is_cpu = name.startswith("x86")
+    host = {"kind": "llvm", "cpu": name if is_cpu else "native", "winograd": winograd}
+    return {"kind": "composite", "host": host, "devices": [] if is_cpu or name == "llvm" else [{"kind": name}]}
+
+
+def _with_special_values(feeds, random):
+    first = feeds["x0"].copy()
+    for value in random.choice([np.nan, np.inf, -np.inf, -0.0], 2):
+        first.flat[random.integers(first.size)] = value
+    return feeds | {"x0": first}
+
+
+def _compare(who, found, module, feeds):
+    """Against the interpreter. Where a graph magnifies a small change to its inputs, it magnifies rounding too."""
+    expected = ir.interpret(module, feeds)
+    for (name, wanted), result in zip(expected.items(), found, strict=True):
+        assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype), f"{who}: {name} has the wrong type"
+        scale = max(abs(wanted[np.isfinite(wanted)]).max(initial=0), 1)
+        if np.allclose(result, wanted, 0, TOLERANCE * scale, equal_nan=True):
+            continue
+        noise = np.random.default_rng(0).standard_normal
+        nudged = {
+            key: x * np.asarray(1 + 1e-6 * noise(x.shape), x.dtype) if x.dtype.kind == "f" else x
+            for key, x in feeds.items()
+        }
+        with np.errstate(invalid="ignore"):
+            drift = np.nan_to_num(abs(ir.interpret(module, nudged)[name] - wanted), posinf=0).max()
+        np.testing.assert_allclose(result, wanted, 0, TOLERANCE * scale + 10 * drift, err_msg=f"{who}: {name}")
+
+
+def check(seed, targets=TARGETS):
+    model, feeds = random_graph(seed)
+    random = np.random.default_rng(seed)
+    module, winograd = import_model(model), bool(random.integers(2))
+    target, threads = _target(targets[seed % len(targets)], winograd), int(random.integers(1, 4))
+    _compare("ONNX Runtime", run_peer(model, feeds), module, feeds)
+    # Winograd's method mixes a tile's inputs, so one infinity spoils more outputs than its window covers.
+    trials = [feeds] if winograd else [feeds, _with_special_values(feeds, random)]
+    with guarded() as guards:
+        compiled = ir.compile(module, target, threads)
+        for trial, given in enumerate(trials):
+            inputs = {name: guards.copy(array) for name, array in given.items()}
+            who = f"{json.dumps(target)}, {threads} threads" + ", with NaN or infinity" * trial
+            _compare(who, compiled.run(inputs).values(), module, given)
+            assert all(inputs[name].tobytes() == given[name].tobytes() for name in given), f"{who}: an input changed"
+
+
+def main(first, last, *targets):
+    ir.compile(import_model(random_graph(1)[0]), threads=1)  # Loads the compiler once, for all the processes.
+    failures = 0
+    for seed in range(int(first), int(last) + 1):
+        try:
+            isolated(check, seed, targets or TARGETS)
+        except Exception as failure:
+            failures += 1
+            onnx.save(random_graph(seed)[0], Path(tempfile.gettempdir(), f"graph-{seed}.onnx"))
+            print(f"seed {seed}: {type(failure).__name__}: {' '.join(str(failure).split())[:500]}", flush=True)
+        if seed % 100 == 99:
+            print(f"up to seed {seed}: {failures} failed", flush=True)
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
