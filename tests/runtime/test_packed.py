@@ -58,9 +58,7 @@ def negate():
     return entry(NEGATE)
 
 
-@pytest.mark.parametrize(
-    ("changes", "first"), [({}, 0), ({"strides": integers(3, 99, 1)}, 0), ({"byte_offset": 8}, 2)], ids=str
-)
+@pytest.mark.parametrize(("changes", "first"), [({}, 0), ({"strides": integers(3, 99, 1)}, 0), ({"byte_offset": 8}, 2)])
 def test_accepted(negate, changes, first):
     y = np.ones(6, np.float32)
     assert negate(tensor(X, **changes), tensor(y)) is None
