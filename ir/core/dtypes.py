@@ -24,7 +24,8 @@ def to_dtype(element: Type) -> np.dtype[Any]:
         case FloatType(name="bf16"):
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
     raise UnsupportedError(f"element type {element} is not supported")
 
 

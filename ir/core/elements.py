@@ -139,7 +139,8 @@ class WeightAttr(ElementsAttr):
         self.origin = origin
         """The weights file that this constant was read from."""
         self._name = name
-        self._load, self._array = (source, None) if callable(source) else (None, source)
+        self._load: Callable[[], Array] | None = source if callable(source) else None
+        self._array: Array | None = None if callable(source) else source
 
     @property
     def array(self) -> Array:
@@ -191,7 +192,7 @@ def elements(array: Array, type: ShapedType | None = None) -> ElementsAttr:
     if array.size and not any(array.strides):
         return DenseAttr(type, array.flat[0].tobytes())
     if array.nbytes > INLINE_BYTES:
-        stored = np.require(array, requirements="CA").view()
+        stored = np.require(array, requirements=("C", "A")).view()
         stored.flags.writeable = False
         return WeightAttr(type, stored)
     data = array.tobytes()

@@ -81,7 +81,7 @@ def _key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
             for nested in block:
                 bodies.append(_key(nested, inner))
                 inner.update({result: len(inner) + result.index for result in nested.results})
-    return type(op), operands, frozenset(op.attributes.items()), types, tuple(bodies)
+    return op.name, operands, frozenset(op.attributes.items()), types, tuple(bodies)
 
 
 class _Merger:

@@ -45,7 +45,8 @@ class Location:
     def __reduce__(self) -> str | tuple[object, ...]:
         if type(self) is Location:
             return "UNKNOWN"
-        return type(self), tuple(getattr(self, name) for name in self.__slots__)
+        slots: tuple[str, ...] = self.__slots__
+        return type(self), tuple(getattr(self, name) for name in slots)
 
 
 UNKNOWN = Location()

@@ -38,13 +38,8 @@ def _encoding(data: bytes) -> str:
         if data.startswith(mark):
             return encoding
     # With no mark, the wide encodings show by the zero bytes around the first characters, which are ASCII.
-    zeros = tuple(byte == 0 for byte in data[:4])
-    return {
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-    }.get(zeros, "utf-8")
+    zeros = "".join("x" if byte else "0" for byte in data[:4])
+    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be", "x000": "utf-32-le", "000x": "utf-32-be"}.get(zeros, "utf-8")
 
 
 def decode(data: bytes, filename: str) -> str:
