@@ -157,7 +157,8 @@ def _any(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 
 @_recipe(nn.Clamp)
 def _clamp(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x], {"low": draw.choice((0.0, 0.0, -1.0)), "high": draw.choice((1.0, 6.0))}
+    is_unsigned = isinstance(x.element, types.IntegerType) and x.element.is_unsigned
+    return [x], {"low": draw.choice((0.0, 0.0, 1.0 if is_unsigned else -1.0)), "high": draw.choice((1.0, 6.0))}
 
 
 def _zero_point(draw: Draw, x: Value) -> dict[str, Any]:

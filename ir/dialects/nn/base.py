@@ -51,6 +51,14 @@ def check_axis(op: Op, axis: int, rank: int) -> None:
         raise op.error(f"axis {axis} is out of range for rank {rank}")
 
 
+def check_fits(op: Op, what: str, number: float, element: Type) -> None:
+    """NumPy and the kernels would each wrap or round a number that an integer type can't hold, and not alike."""
+    if isinstance(element, IntegerType):
+        least, greatest = element.bounds
+        if not least <= number <= greatest or number % 1:
+            raise op.error(f"expects {what} that fits {element}, got {number}")
+
+
 def accumulator_of(element: Type) -> Type:
     """The element type of a matmul or a convolution: narrow integers accumulate to `i32`."""
     return I32 if isinstance(element, IntegerType) and element.width < 32 else element

@@ -13,7 +13,7 @@ from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
 from ir.core.types import I1, Type
-from ir.dialects.nn.base import as_result, dialect, widened
+from ir.dialects.nn.base import as_result, check_fits, dialect, widened
 from ir.support.lazy import Array, np
 
 
@@ -327,6 +327,12 @@ class Clamp(Unary):
     x = operand(tensor(NUMBER))
     low = attribute(float)
     high = attribute(float)
+
+    def verify(self) -> None:
+        for bound in (self.low, self.high):
+            if math.isnan(bound):
+                raise self.error("expects bounds that are not NaN")
+            check_fits(self, "a bound", bound, self.x.element)
 
     def evaluate(self, x: Array) -> Array:
         low, high = (as_result(self, np.asarray(bound)) for bound in (self.low, self.high))

@@ -12,7 +12,7 @@ from ir.core.index import Index, Position, broadcast_position, flatten, unflatte
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op
 from ir.core.types import I64, UI64, Type, row_major_strides
-from ir.dialects.nn.base import as_result, check_axis, dialect
+from ir.dialects.nn.base import as_result, check_axis, check_fits, dialect
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
 
@@ -181,6 +181,7 @@ class Pad(TensorOp):
     def infer(self) -> Type:
         if not len(self.low) == len(self.high) == len(self.x.shape) or min(self.low + self.high, default=0) < 0:
             raise self.error(f"expects two amounts that are not negative for each of {len(self.x.shape)} axes")
+        check_fits(self, "a value", self.value, self.x.element)
         return self.x.shaped.with_shape(map(sum, zip(self.low, self.x.shape, self.high, strict=True)))
 
     def evaluate(self, x: Array) -> Array:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from ir.core.builder import Builder
-from ir.core.constraints import FLOAT, NUMBER, tensor
+from ir.core.constraints import FLOAT, INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.index import Position, broadcast_position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op, Value
 from ir.core.types import Type
-from ir.dialects.nn.base import accumulator_of, as_result, constant, dialect, widened
+from ir.dialects.nn.base import accumulator_of, as_result, check_fits, constant, dialect, widened
 from ir.dialects.nn.elementwise import Add, Mul
 from ir.dialects.nn.movement import Transpose
 from ir.dialects.nn.reductions import Softmax, softmax
 from ir.support.lazy import Array, np
 
 
-def product_element(op: Op, a: Value, b: Value) -> Type:
+def product_element(op: Op, a: Value, b: Value, zero_point: int) -> Type:
     if accumulator_of(a.element) != accumulator_of(b.element):
         raise op.error(f"cannot multiply {a.element} by {b.element}")
+    if zero_point and not INTEGER.accepts(a.element):
+        raise op.error("takes a zero point for integers only")
+    check_fits(op, "a zero point", zero_point, a.element)
     return accumulator_of(a.element)
 
 
@@ -36,7 +39,7 @@ class MatMul(TensorOp):
         if a[-1] != b[-2]:
             raise self.error(f"cannot multiply shapes {list(a)} and {list(b)}")
         shape = (*broadcast_shapes(self, [a[:-2], b[:-2]]), a[-2], b[-1])
-        return self.a.shaped.with_shape(shape).with_element(product_element(self, self.a, self.b))
+        return self.a.shaped.with_shape(shape).with_element(product_element(self, self.a, self.b, self.zero_point))
 
     def evaluate(self, a: Array, b: Array) -> Array:
         a, b = (widened(as_result(self, x)) for x in (a, b))

@@ -87,7 +87,7 @@ class Conv(Windowed):
             raise self.error(
                 f"cannot apply weights {list(self.weights.shape)} to {channels} channels in {self.groups} groups"
             )
-        element = product_element(self, self.x, self.weights)
+        element = product_element(self, self.x, self.weights, self.zero_point)
         if self.bias and (self.bias.shape, self.bias.element) != ((outputs,), element):
             raise self.error(f"expects a bias of {outputs} {element} values, got {self.bias.type}")
         return self.x.shaped.with_shape((batch, outputs, *self.spatial_shape())).with_element(element)
