@@ -13,8 +13,8 @@ from ir.driver.module import Frozen, freeze, thaw
 from ir.runtime.executable import Executable
 from ir.runtime.inputs import check_count, in_order, shape_of
 from ir.runtime.library import load_library
-from ir.runtime.memory import settle
 from ir.runtime.program import Program
+from ir.runtime.weights import settle
 from ir.support.errors import Error
 from ir.support.interface import Interface
 

@@ -7,6 +7,7 @@ shapes share it. Offloaded models are left out: their code depends on drivers, h
 from __future__ import annotations
 
 import json
+from itertools import accumulate, pairwise
 from typing import Any
 
 import llvmlite
@@ -14,8 +15,8 @@ import llvmlite
 from ir.driver.files import ONNX, ModelFile, Origin
 from ir.driver.options import Options
 from ir.runtime.jit import cpu_description
-from ir.runtime.memory import Blob, make_room, resident, share
 from ir.runtime.program import Program
+from ir.runtime.weights import Blob, make_room, resident, share
 from ir.support import cache
 from ir.support.interface import Interface
 
@@ -49,13 +50,14 @@ def store(key: str, origin: Origin, program: Program, report: dict[str, Any]) ->
     header = {
         "side_files": origin.side_files,
         "interface": program.interface.to_record(),
+        "object_sizes": list(map(len, program.objects)),
         "features": program.features,
         "imports": program.imports,
         "weights": program.weights,
         "blobs": blobs,
         "report": report,
     }
-    cache.store(key, [json.dumps(header).encode(), b"\n", program.code])
+    cache.store(key, [json.dumps(header).encode(), b"\n", *program.objects])
 
 
 def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
@@ -77,7 +79,8 @@ def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
         data = share(read)
     weights = {name: Blob(*blob) for name, blob in header["weights"].items()}
     interface = Interface.from_record(header["interface"])
-    program = Program(interface, bytes(code), tuple(header["features"]), tuple(header["imports"]), weights, data)
+    objects = tuple(bytes(code[start:end]) for start, end in pairwise(accumulate(header["object_sizes"], initial=0)))
+    program = Program(interface, objects, tuple(header["features"]), tuple(header["imports"]), weights, data)
     return program, header["report"]
 
 

@@ -110,7 +110,7 @@ class Artifacts:
             is_visible = {each.name: each.linkage == binding.Linkage.external for each in symbols}
         exports = [name for name in is_visible if is_visible[name] and name not in imports]
         given = {name: found for source in sources[::-1] for name in imports if (found := _address(source, name))}
-        return Linked(code.read_bytes(), given, imports, exports)
+        return Linked([code.read_bytes()], given, imports, exports)
 
     def describe(self, status: int) -> str | None:
         """What a region or a device means by `status`, if it says."""

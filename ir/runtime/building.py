@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ir.codegen.objects import object_code
+from ir.codegen.objects import object_codes
 from ir.codegen.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import dev, rt
 from ir.dialects.rt.simulator import bytes_of
 from ir.runtime.jit import cpu_features
-from ir.runtime.memory import Blob, settle
 from ir.runtime.program import Program
+from ir.runtime.weights import Blob, settle
 from ir.support.errors import Error
 from ir.support.progress import doing
 from ir.target.compiled import backend_of
@@ -36,7 +36,7 @@ def build(module: ModuleOp) -> Program:
     doing("generating machine code")
     machine, interface = runnable_machine(module), rt.interface_of(module)
     translation = translate(module, machine, {name: name for name in (interface.init, interface.run, interface.deinit)})
-    code = object_code(translation.text, machine)
+    objects = object_codes(translation.parts, machine)
     weights, contents = {}, {}
     while translation.weights:
         name, (array, alignment) = translation.weights.popitem()
@@ -48,7 +48,9 @@ def build(module: ModuleOp) -> Program:
     # Weights are laid out in the order of their first use.
     contents = dict(reversed(contents.items()))
     offloaded = _keep_offloaded(module)
-    return Program(interface, code, tuple(sorted(features)), translation.imports, weights, settle(contents), offloaded)
+    return Program(
+        interface, objects, tuple(sorted(features)), translation.imports, weights, settle(contents), offloaded
+    )
 
 
 def _keep_offloaded(module: ModuleOp) -> ModuleOp | None:

@@ -15,10 +15,10 @@ import numpy as np
 from ir.runtime.devices import Devices, Drivers
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import check_count, host_array
-from ir.runtime.memory import ARRAY_DATA, CACHE_LINE, address_of, aligned, lasting, pointer_at
 from ir.support.errors import Error
 from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
+from ir.support.pages import ARRAY_DATA, CACHE_LINE, address_of, aligned, lasting, pointer_at
 
 _HOST = "cpu:0"
 _SMALL_BYTES = 2**15

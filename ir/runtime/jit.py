@@ -32,7 +32,9 @@ def _process() -> ctypes.CDLL:
 class Linked:
     """Code in memory. It is unloaded with this object."""
 
-    def __init__(self, code: bytes, given: Mapping[str, int], imports: Iterable[str], exports: Iterable[str]) -> None:
+    def __init__(
+        self, objects: Iterable[bytes], given: Mapping[str, int], imports: Iterable[str], exports: Iterable[str]
+    ) -> None:
         """Symbols that are not `given` come from the process."""
         # ORC would name a missing symbol only on stderr.
         process = _process()
@@ -43,7 +45,9 @@ class Linked:
             )
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
-        library, exports = binding.JITLibraryBuilder().add_object_img(code).add_current_process(), list(exports)
+        library, exports = binding.JITLibraryBuilder().add_current_process(), list(exports)
+        for code in objects:
+            library.add_object_img(code)
         for name, address in given.items():
             library.import_symbol(name, address)
         for name in exports:

@@ -18,7 +18,7 @@ from ir.dialects.rt.calls import StatusCall, callee_of
 from ir.dialects.rt.simulator import SIMULATES
 from ir.runtime.building import build
 from ir.runtime.jit import Linked
-from ir.runtime.memory import address_of
+from ir.support.pages import address_of
 from ir.target.host import native_machine
 
 _TIMED_HOOKS = ("copy_in", "copy_out", "copy", "wait")
@@ -69,7 +69,7 @@ class Profiler:
         ]
         self._counters = np.zeros((len(calls), 2), np.int64)
         code = object_code(_CLOCK, native_machine())
-        self._clock = Linked(code, {"counters": address_of(self._counters)}, (), ["read_clock"])
+        self._clock = Linked([code], {"counters": address_of(self._counters)}, (), ["read_clock"])
         self._executable = build(module).load({clock: self._clock.addresses["read_clock"]})
         self._samples: list[Any] = []
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from ir.runtime.executable import Executable
 from ir.runtime.jit import Linked, cpu_features
-from ir.runtime.memory import Blob, address_of
+from ir.runtime.weights import Blob
 from ir.support.errors import Error
 from ir.support.interface import Interface
 from ir.support.lazy import Array
+from ir.support.pages import address_of
 
 if TYPE_CHECKING:
     from ir.core.module import ModuleOp
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Program:
     interface: Interface
-    code: bytes
-    """A relocatable object."""
+    objects: tuple[bytes, ...]
+    """Relocatable, and linked together."""
     features: tuple[str, ...]
     """What the code needs of the CPU."""
     imports: tuple[str, ...]
@@ -43,5 +44,5 @@ class Program:
             artifacts = Artifacts(self.offloaded)
             given |= artifacts.addresses
         interface = self.interface
-        linked = Linked(self.code, given, self.imports, (interface.init, interface.run, interface.deinit))
+        linked = Linked(self.objects, given, self.imports, (interface.init, interface.run, interface.deinit))
         return Executable(interface, given | linked.addresses, (linked, self.data), artifacts)

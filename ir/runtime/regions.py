@@ -16,10 +16,10 @@ from ir.core.types import ShapedType
 from ir.dialects import dev, func
 from ir.interp import Interpreter
 from ir.runtime.artifacts import Artifacts
-from ir.runtime.memory import address_of, aligned
 from ir.runtime.tracing import function_of_words
 from ir.support.errors import RunError
 from ir.support.lazy import Array
+from ir.support.pages import address_of, aligned
 from ir.target.compiled import backend_of, compiled_of
 from ir.target.host import host_of
 

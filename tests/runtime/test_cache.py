@@ -12,7 +12,7 @@ from support.small_models import dense
 
 import ir
 from ir.driver import compiling, model
-from ir.runtime import memory
+from ir.runtime import weights
 from ir.support import cache
 
 
@@ -88,7 +88,8 @@ DAMAGE = {
 def test_damage_is_a_miss_and_is_mended(tmp_path, entries, builds, damage):
     layer = dense(tmp_path / "a.onnx")
     run(layer)
-    assert len(files := list(entries.iterdir())) == 3
+    files = list(entries.iterdir())
+    assert len(files) == 3
     for path in files:
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
         run(layer)
@@ -164,10 +165,10 @@ def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
 def test_versions_share_their_weights(tmp_path):
     layer = dense(tmp_path / "a.onnx", rows="batch", size=128, seed=7)
     for _ in ("compiled", "from the cache"):
-        compiled, others = ir.compile(layer.path), set(memory._resident)
+        compiled, others = ir.compile(layer.path), set(weights._resident)
         for rows in (40, 48, 56):
             layer.assert_right(layer.input(rows), compiled.run({"x": layer.input(rows)}))
-        assert sum(blob.size for blob in set(memory._resident) - others) == layer.w.nbytes
+        assert sum(blob.size for blob in set(weights._resident) - others) == layer.w.nbytes
         del compiled
 
 

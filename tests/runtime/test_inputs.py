@@ -6,8 +6,8 @@ import pytest
 
 import ir
 from ir.runtime.dlpack import DeviceArray
-from ir.runtime.memory import address_of
 from ir.support.interface import Tensor
+from ir.support.pages import address_of
 
 DOUBLE = """
 func.func @main(%x: tensor<2x3xELEMENT>) -> tensor<2x3xELEMENT> {

@@ -43,7 +43,7 @@ def entry(text):
     """Gives None for success, and else the failure site's text."""
     module = lower(module_of(ir.parse(text)), Options())
     interface = rt.interface_of(module)
-    linked = Linked(object_code(translate(module).text, native_machine()), {}, (), [interface.packed])
+    linked = Linked([object_code(translate(module).text, native_machine())], {}, (), [interface.packed])
 
     def call(*tensors):
         array = (ctypes.POINTER(DLTensor) * len(tensors))(*tensors)

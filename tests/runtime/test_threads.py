@@ -194,7 +194,8 @@ def use(cycles, runs):
     for _ in range(runs):
         model(counts, 1)
     gc.collect()
-    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/task"))
+    pages = int(open("/proc/self/statm").read().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/task"))
 
 print(*use(15, 100), *use(60, 10_000))
 """

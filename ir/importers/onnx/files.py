@@ -7,8 +7,8 @@ import mmap
 import os
 import stat
 from contextlib import ExitStack
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -20,6 +20,7 @@ from ir.importers.onnx.wire import Bytes, Span, split_weights
 from ir.support.errors import Error, UnsupportedError
 from ir.support.files import PathLike
 from ir.support.lazy import Array
+from ir.support.pages import weight_room
 
 _LFS_POINTER = b"version https://git-lfs"
 _IMPOSTORS = {
@@ -37,7 +38,7 @@ class ModelFile:
     def __init__(self, source: PathLike | pb.ModelProto, opened: set[Path] | None = None) -> None:
         self._opened = set() if opened is None else opened
         self._resources = ExitStack()
-        self._file: BinaryIO | None = None
+        self._file: BufferedReader | None = None
         self._spans: dict[str, Span] = {}
         self.path = None if isinstance(source, pb.ModelProto) else Path(source)
         self.label = f"'{self.path}'" if self.path else "the model"
@@ -188,11 +189,11 @@ def _check_size(what: str, found: int, wanted: int | None) -> None:
         raise Error(f"{what} holds {found} bytes, but its shape and type need {wanted}")
 
 
-def _read(file: BinaryIO, offset: int, length: int, label: str) -> Array:
+def _read(file: BufferedReader, offset: int, length: int, label: str) -> Array:
     """A copy, not a mapping: the model must not change, or fault, when someone rewrites the file."""
     file.seek(offset)
-    raw = np.fromfile(file, np.uint8, length)
-    if raw.size != length:
+    raw = weight_room(length)
+    if file.readinto(raw.data) != length:
         raise Error(f"{label} changed while it was read")
     return raw
 

@@ -13,6 +13,7 @@ from ir.dialects import nn
 from ir.kernels.cpu.kernel import Kernel, Launch, useful_threads
 from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array, np
+from ir.support.pages import weight_room
 from ir.target.host import Host, Machine
 
 Schedule = dict[str, Any]
@@ -35,10 +36,7 @@ class Draft:
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         """An array that is aligned for vector loads."""
-        size, alignment = math.prod(shape) * dtype.itemsize, self.machine.alignment
-        space = np.empty(size + alignment, np.uint8)
-        start = -space.ctypes.data % alignment
-        return space[start : start + size].view(dtype).reshape(shape)
+        return weight_room(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
     def add_constant(self, array: Array) -> Value:
         """A new argument of the body that holds `array`."""
@@ -88,7 +86,9 @@ class Draft:
         self.body.arguments.remove(argument)
         for index, remaining in enumerate(self.body.arguments):
             remaining.index = index
-        erase_dead([outside.producer] if outside.producer else [])
+        for erased in erase_dead([outside.producer] if outside.producer else []):
+            # An op and its result refer to each other, so its weights would wait for the cycle collector.
+            erased.attributes.clear()
 
 
 class Generator:

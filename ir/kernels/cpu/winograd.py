@@ -159,7 +159,10 @@ class Winograd(Generator):
         # Packing before the transform moves a quarter of the bytes.
         taps = nn.Unpack.pack(weights, (columns, channels, 9), (panel, 1, 1), (0, 4, 5, 2, 3, 1))
         packed = draft.allocate((divide_up(columns, panel), points, channels * panel), taps.dtype)
-        np.matmul(transform, taps.reshape(-1, 9, channels * panel), out=packed)
+        # In pieces that stay in the cache, and that are too small for a BLAS to wake its threads for.
+        piece = panel * math.gcd(channels, 16)
+        taps, pieces = (each.reshape(len(packed), -1, channels * panel // piece, piece) for each in (taps, packed))
+        np.matmul(transform, taps.swapaxes(1, 2), out=pieces.swapaxes(1, 2))
 
         def restore(build: Builder, stored: Value) -> Value:
             view, tiles, order = (points, channels, columns), (1, 1, panel), (4, 0, 1, 2, 3, 5)
