@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 from ir.runtime.executable import Executable
 from ir.support.errors import Error
-from ir.support.interface import INTERFACE_SYMBOL, Interface
+from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
+from ir.target.host import native_machine
 
 _ELF = b"\x7fELF"
 
@@ -21,6 +23,7 @@ def load_library(content: bytes, label: str) -> Executable:
         raise Error(f"{label} is not a library that 'ir-compile --shared' wrote")
     if _section_table_end(content) > len(content):
         raise Error(f"{label} is truncated")
+    _check_cpu(content, label)
     folder = tempfile.mkdtemp()
     try:
         copy = Path(folder, f"{os.urandom(8).hex()}.so")
@@ -38,6 +41,16 @@ def load_library(content: bytes, label: str) -> Executable:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     return Executable(interface, addresses, library)
+
+
+def _check_cpu(content: bytes, label: str) -> None:
+    """An instruction that this CPU lacks would end the process."""
+    if found := re.search(NEEDS_PREFIX.encode() + rb"(\w+)([ -~]*)\0", content):
+        machine, architecture, extensions = native_machine(), found[1].decode(), found[2].decode().split()
+        if not machine.triple.startswith(architecture):
+            raise Error(f"{label} is for another kind of CPU: {architecture}")
+        if missing := [name for name in extensions if not machine.has(name)]:
+            raise Error(f"{label} uses {', '.join(missing)}, which this CPU lacks; compile it for an older CPU")
 
 
 def _section_table_end(content: bytes) -> int:

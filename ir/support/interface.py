@@ -17,6 +17,9 @@ STATE_POOL = "state"
 INTERFACE_SYMBOL = "graft_interface"
 """The C string in a shared library that holds its interface as JSON."""
 
+NEEDS_PREFIX = "graft_needs:"
+"""Starts the C string in a shared library that names its architecture, and then the extensions that it uses."""
+
 DLPACK_CPU, DLPACK_OTHER = 1, 12
 """DLPack's codes for the host's memory, and for that of a device that it has no name for."""
 

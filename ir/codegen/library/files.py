@@ -18,13 +18,16 @@ from ir.codegen.unit import Weight
 from ir.core.module import ModuleOp
 from ir.dialects import rt
 from ir.support.errors import Error
-from ir.support.interface import INTERFACE_SYMBOL
+from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX
 from ir.support.lazy import np
 from ir.target.host import Machine, host_of
 from ir.target.toolchain import Toolchain, run_tool
 
 EXAMPLE_FILES = ("main.c", "CMakeLists.txt")
 """These may have the name of a file that the user wrote. Ours hold `SIGNATURE`."""
+
+_GENERATED_EXTENSIONS = ("+sse4.", "+avx", "+fma", "+f16c", "+bmi", "+dotprod")
+"""A native machine lists many more, for cryptography and the like, whose instructions no model has."""
 
 
 def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str, bytes]:
@@ -58,10 +61,16 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
         **parts.shared,
     }
     if shared:
-        description = Weight(np.frombuffer(interface.to_json().encode() + b"\0", np.uint8), 1)
-        objects[f"{name}.interface.o"] = data_object({INTERFACE_SYMBOL: description}, code, visible=True)
+        texts = {INTERFACE_SYMBOL: interface.to_json(), f"{name}_needs": NEEDS_PREFIX + _needs(machine)}
+        strings = {symbol: Weight(np.frombuffer(f"{text}\0".encode(), np.uint8), 1) for symbol, text in texts.items()}
+        objects[f"{name}.interface.o"] = data_object(strings, code, visible=True)
         files[f"lib{name}.so"] = _link_shared(f"lib{name}.so", objects | parts.shared, flags, machine)
     return files
+
+
+def _needs(machine: Machine) -> str:
+    used = (feature[1:] for feature in machine.features if feature.startswith(_GENERATED_EXTENSIONS))
+    return " ".join([machine.triple.partition("-")[0], *used])
 
 
 def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], machine: Machine) -> bytes:

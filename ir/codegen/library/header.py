@@ -74,7 +74,8 @@ def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
     if tensor.dtype in ("float16", "bfloat16"):
         notes.append("as its bits")
     if tensor.scale is not None:
-        notes.append(f"real value = {tensor.scale:.9g} * (stored - ({tensor.zero_point or 0}))")
+        zero_point = tensor.zero_point or 0
+        notes.append(f"real value = {tensor.scale:.9g} * (stored {'+' if zero_point < 0 else '-'} {abs(zero_point)})")
     if tensor.device != HOST:
         notes.append(f"in the memory of {in_comment(tensor.device)}")
     if tensor.written:

@@ -21,6 +21,13 @@ _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
 _MAY_BE_RESERVED = re.compile(r"[A-Z][A-Z0-9_]{2,}|\w+_t|(PRI|SCN)[a-zX]\w+")
 """What looks like a macro or a type of the C library."""
 
+_SYSTEM_NAMES = """
+    alloca assert c complex ctype dl endian errno fcntl features fenv float gcc inttypes iso646 limits locale m malloc
+    math newlib pthread rt sched setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string
+    strings tgmath threads time uchar unistd wchar wctype
+"""
+"""With its folder on the search path, NAME.h or libNAME.a would hide the C library's own."""
+
 _LONGEST_IDENTIFIER = 48
 _LONGEST_TEXT = 500
 
@@ -30,6 +37,8 @@ def check_library_name(name: str) -> None:
         raise Error(
             f"'{name}' cannot name a C library: it must be a letter, then at most 99 letters, digits or underscores"
         )
+    if name in _SYSTEM_NAMES.split():
+        raise Error(f"'{name}' cannot name a C library: its files would hide the system's; try '{name}_model'")
 
 
 def _legal(name: str) -> str:
