@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
 from ir.driver.files import LIBRARY, ModelFile, Origin, Shapes, checked_shapes
+from ir.driver.following import following
 from ir.driver.model import FixedModel, Model, OpenModel, from_library, from_program
 from ir.driver.module import Module, Source, load_plugins, op_of, open_source, origin_of
 from ir.driver.options import Options, usable_cores
@@ -42,7 +43,7 @@ def compile(
     source, fixed = open_source(module), checked_shapes(shapes)
     if isinstance(source, ModelFile) and source.is_text:
         if not fixed and (model := _cached(source.origin({}), options)):
-            return model
+            return following(model, partial(compile_fixed, source, {}), options)
         source = Module(*source.read({}))
     if not fixed and (names := open_inputs(source, entry)):
         if target is not None:
@@ -50,8 +51,12 @@ def compile(
 
             # A bad target is an error now, and its file is not needed at the first call.
             options = replace(options, target=parse_target(target).to_json())
-        return OpenModel(names, partial(compile_fixed, source, options=options))
-    return compile_fixed(source, fixed, options)
+        return OpenModel(names, partial(_compile_for, source, options=options))
+    return _compile_for(source, fixed, options)
+
+
+def _compile_for(source: Module | ModelFile, shapes: Shapes, options: Options) -> Model:
+    return following(compile_fixed(source, shapes, options), partial(compile_fixed, source, shapes), options)
 
 
 def open_inputs(source: Module | ModelFile, entry: str | None) -> list[str] | None:

@@ -41,7 +41,7 @@ class Model:
         raise NotImplementedError
 
 
-def _by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+def by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
     if len(inputs) > len(names):
         check_count(names, inputs)
     if twice := [name for name in names[: len(inputs)] if name in named]:
@@ -71,7 +71,7 @@ class FixedModel(Model):
         return dict(zip(self._output_names, self._executable.run(values)))  # noqa: B905  # the keyword is slow
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        outputs = self._executable.run(_by_position(self._names, inputs, named) if named else inputs)
+        outputs = self._executable.run(by_position(self._names, inputs, named) if named else inputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     @property
@@ -111,13 +111,13 @@ def from_library(content: bytes, label: str) -> FixedModel:
 class OpenModel(Model):
     """Compiles a version for each new set of shapes. The versions share equal weights."""
 
-    def __init__(self, names: Sequence[str], specialise: Callable[[Shapes], FixedModel]) -> None:
+    def __init__(self, names: Sequence[str], specialise: Callable[[Shapes], Model]) -> None:
         self._names, self._specialise = tuple(names), specialise
-        self._versions: OrderedDict[tuple[tuple[int, ...], ...], FixedModel] = OrderedDict()
-        self._latest: FixedModel | None = None
+        self._versions: OrderedDict[tuple[tuple[int, ...], ...], Model] = OrderedDict()
+        self._latest: Model | None = None
         self._compiling = threading.Lock()
 
-    def version_for(self, values: Sequence[Any]) -> FixedModel:
+    def version_for(self, values: Sequence[Any]) -> Model:
         check_count(self._names, values)
         shapes = tuple(map(shape_of, self._names, values))
         try:
@@ -136,7 +136,7 @@ class OpenModel(Model):
         return self.version_for(in_order(self._names, inputs)).run(inputs)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        values = _by_position(self._names, inputs, named) if named else inputs
+        values = by_position(self._names, inputs, named) if named else inputs
         return self.version_for(values)(*values)
 
     @property

@@ -59,7 +59,7 @@ def _check_dtype(port: Tensor, dtype: str, conversion: str) -> None:
         raise Error(f"input '{port.name}' must have dtype {port.dtype}, but has dtype {dtype}; convert it {conversion}")
 
 
-def _device_of(value: Any) -> tuple[int, int]:
+def device_of(value: Any) -> tuple[int, int]:
     kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (DLPACK_CPU, 0)
     return int(kind), int(index or 0)
 
@@ -100,7 +100,7 @@ def host_array(port: Tensor, value: Any) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
     elif hasattr(value, "__dlpack__"):
-        if (device := _device_of(value))[0] not in _HOST_MEMORY:
+        if (device := device_of(value))[0] not in _HOST_MEMORY:
             raise _misplaced(port, device)
         return _borrow(port, value).as_array()
     elif isinstance(value, bool | int | float | list | tuple):
@@ -117,7 +117,7 @@ def host_array(port: Tensor, value: Any) -> Array:
 
 def device_tensor(port: Tensor, value: Any, device: tuple[int, int], stream: int | None) -> Borrowed:
     """An input that the model takes on a device. The host cannot mend its layout, so it must be right."""
-    if (found := _device_of(value)) != device:
+    if (found := device_of(value)) != device:
         raise _misplaced(port, found)
     tensor = _borrow(port, value, stream)
     if not tensor.is_dense:

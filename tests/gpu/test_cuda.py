@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import pickle
 import shutil
 import subprocess
 import threading
@@ -107,6 +108,8 @@ def test_errors_have_the_drivers_names(driver):
     driver.failures = {"cuLaunchKernel": 700}
     with pytest.raises(ir.Error, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
         model(*graph.arrays)
+    with pytest.raises(ir.Error, match=r"CUDA_ERROR_INVALID_PTX.*'architecture' may be newer"):
+        ir.compile(graph.module(), target={"kind": "cuda", "architecture": "sm_100"})
     driver.failures = {"cuInit": 100}
     with pytest.raises(ir.Error, match="cannot start: CUDA_ERROR_NO_DEVICE"):
         ir.compile(graph.module(), target="cuda")(*graph.arrays)
@@ -158,10 +161,73 @@ def test_dlpack_tensors_stay_on_the_gpu(driver):
             model(wrong)
     del model
     gc.collect()
-    exported = borrow(y)
-    graph.check([driver.memory(exported.data, 240).view(np.float32).reshape(exported.shape)])
+    graph.check([read_back(driver, y)])
     driver.free(x.address)
     driver.free(elsewhere.address)
+
+
+def read_back(driver, y):
+    exported = borrow(y)
+    return driver.memory(exported.data, 4 * np.prod(exported.shape)).view(np.float32).reshape(exported.shape)
+
+
+def test_a_plain_target_takes_inputs_where_they_are(driver):
+    graph = Graph(lambda g: g(nn.Add, layer(g), g.input(3, 20)))
+    model = pickle.loads(pickle.dumps(ir.compile(graph.module(), target="cuda")))
+    first, second = (ForeignTensor(driver, array) for array in graph.arrays)
+    graph.check([read_back(driver, y := model(first, arg1=second))])
+    assert (y.device, model.report["copies"]) == ("cuda:0", [])
+    graph.check([read_back(driver, y := model.run({"arg0": graph.arrays[0], "arg1": second})["out0"])])
+    assert [copy["to"] for copy in model.report["copies"]] == ["cuda:0"]
+    driver.calls.clear()
+    graph.check([read_back(driver, y := model(first, second))])
+    graph.check([model(*graph.arrays)])
+    assert "cuModuleLoadData" not in driver.calls
+    with pytest.raises(ir.Error, match=r"'arg0' must be on cpu:0, but is on cuda:1"):
+        model(elsewhere := ForeignTensor(driver, graph.arrays[0], device=1), second)
+    for tensor in (first, second, elsewhere):
+        driver.free(tensor.address)
+
+
+def test_outputs_reuse_memory_once_other_streams_are_done_with_it(driver):
+    graph = Graph(lambda g: [x := layer(g), g(nn.Neg, x), g(nn.Reduce, x, kind="max", axes=[1])])
+    model = ir.compile(graph.module(), target={**ONLY_CUDA, "outputs": {"*": "cuda:0"}})
+    kept = model(*graph.arrays)
+    model(*graph.arrays)
+    driver.calls.clear()
+    for _ in range(3):
+        model(graph.arrays[0] * 2)
+    assert not {"cuMemAlloc_v2", "cuMemFree_v2"} & set(driver.calls)
+    assert driver.calls.count("cuCtxSynchronize") == 9
+    graph.check([read_back(driver, y) for y in kept])
+    many = [model(*graph.arrays) for _ in range(cuda.SPARES)]
+    driver.calls.clear()
+    many.clear()
+    assert driver.calls.count("cuMemFree_v2") == 2 * cuda.SPARES
+
+
+def test_a_failed_run_leaves_nothing_queued(driver):
+    """A copy that was still waiting would read the caller's input after the call had returned."""
+    graph = Graph(layer)
+    model = ir.compile(graph.module(), target="cuda")
+    driver.failures = {"cuLaunchKernel": 1}
+    with pytest.raises(ir.Error, match="CUDA_ERROR_INVALID_VALUE"):
+        model(*graph.arrays)
+    assert [queue for kind, _, queue in driver._objects.values() if kind == "stream"] == [[]]
+
+
+def test_my_library_else_the_gpu_else_the_host(driver):
+    graph = Graph(
+        lambda g: g(nn.Cumulative, g(nn.Softmax, g(nn.Add, x := g.input(4, 6), x), axis=1), kind="add", axis=0)
+    )
+    devices = [{"kind": "c", "exclude": ["nn.softmax", "nn.cumulative"]}, "cuda:1"]
+    model = ir.compile(graph.module(), target={"kind": "composite", "devices": devices})
+    run(model, graph)
+    assert [(op["backend"], op["device"]) for op in model.report["ops"]] == [
+        ("c", "cpu:0"),
+        ("cuda", "cuda:1"),
+        ("llvm", "cpu:0"),
+    ]
 
 
 def test_cublas_shares_the_device_and_the_stream(driver, library):

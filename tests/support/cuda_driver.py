@@ -7,6 +7,7 @@ on `ptx_machine`. Every breach of the rules is kept in `faults`.
 import bisect
 import ctypes
 import itertools
+import re
 import subprocess
 import threading
 from collections import Counter, defaultdict
@@ -30,6 +31,7 @@ SIGNATURES = {
     "cuStreamSynchronize": "p",
     "cuMemAlloc_v2": "pp",
     "cuMemFree_v2": "p",
+    "cuMemGetAddressRange_v2": "ppp",
     "cuMemcpyHtoDAsync_v2": "pppp",
     "cuMemcpyDtoHAsync_v2": "pppp",
     "cuMemcpyDtoDAsync_v2": "pppp",
@@ -54,7 +56,7 @@ ERRORS = {
 }
 _NAMES = {status: ctypes.create_string_buffer(name) for status, name in ERRORS.items()}
 
-DEVICES = 2
+DEVICES, ARCHITECTURE = 2, 90
 _FIRST_CONTEXT = 0xC0
 _FIRST_ADDRESS = 1 << 60
 
@@ -171,7 +173,7 @@ class Driver:
     # Streams.
 
     def cuStreamCreate(self, result, flags):
-        assert flags in (0, 1)
+        assert flags == 0, "the stream would not wait for inputs that are made on the default stream"
         self._add("stream", [], result)
 
     def cuStreamDestroy_v2(self, stream):
@@ -221,6 +223,10 @@ class Driver:
             return 1
         _word(result).value = self.allocate(size, self._current() - _FIRST_CONTEXT)
 
+    def cuMemGetAddressRange_v2(self, base, size, address):
+        start, content = self._find(address)
+        _word(base).value, _word(size).value = start, len(content)
+
     def cuMemFree_v2(self, address):
         self._remove("allocation", address)
 
@@ -237,7 +243,10 @@ class Driver:
     # Kernels.
 
     def cuModuleLoadData(self, result, image):
-        self._add("module", ptx_machine.parse(ctypes.string_at(image).decode()), result)
+        ptx = ctypes.string_at(image).decode()
+        if int(re.search(r"\.target sm_(\d+)", ptx)[1]) > ARCHITECTURE:
+            return 218
+        self._add("module", ptx_machine.parse(ptx), result)
 
     def cuModuleUnload(self, module):
         self._remove("module", module)

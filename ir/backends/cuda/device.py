@@ -6,12 +6,29 @@ import ctypes
 
 from ir import api
 from ir.backends.gpu.device import Field, GpuDevice, Hook
-from ir.backends.gpu.host_code import NULL, i32, i64
+from ir.backends.gpu.host_code import NULL, SUCCESS, Function, Unit, i32, i64
 
 LIBRARY = "libcuda.so.1"
 
 _DLPACK_CUDA = 2
-_STREAM_NON_BLOCKING = 1
+_STREAM_DEFAULT = 0
+"""Such a stream waits for the legacy default stream, where a caller that names no stream has made its inputs."""
+
+SPARES = 8
+"""Freed buffers that a handle keeps. An output on the GPU is new for each run, and mapping memory is slow."""
+LARGEST_SPARE = 32 << 20
+
+_UNLOADABLE = "the option 'architecture' may be newer than this GPU or its driver"
+_ADVICE = {
+    "CUDA_ERROR_NOT_INITIALIZED": "CUDA can't be used in a process that was forked after it started",
+    "CUDA_ERROR_STUB_LIBRARY": "the toolkit's stub of the driver was loaded; take it out of LD_LIBRARY_PATH",
+    "CUDA_ERROR_NO_DEVICE": "there is no GPU, or CUDA_VISIBLE_DEVICES hides it",
+    "CUDA_ERROR_INVALID_DEVICE": "no GPU has that index",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU": _UNLOADABLE,
+    "CUDA_ERROR_INVALID_PTX": _UNLOADABLE,
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": _UNLOADABLE,
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND": "install the driver's libnvidia-ptxjitcompiler",
+}
 
 
 def _driver() -> ctypes.CDLL | None:
@@ -21,11 +38,24 @@ def _driver() -> ctypes.CDLL | None:
         return None
 
 
-def _error_name(status: int) -> str | None:
+def _describe(status: int) -> str | None:
     driver, name = _driver(), ctypes.c_char_p()
     if driver is None or driver.cuGetErrorName(status, ctypes.byref(name)) or not name.value:
         return None
-    return name.value.decode()
+    text = name.value.decode()
+    return f"{text} ({_ADVICE[text]})" if text in _ADVICE else text
+
+
+def _size_of(code: Function, buffer: str) -> str:
+    """0 where the driver can't tell."""
+    size = code.holding(i64(0))
+    code.call("cuMemGetAddressRange_v2", code.slot(), size, buffer)
+    return code.load("i64", size)
+
+
+def _free_unless_null(code: Function, buffer: str) -> None:
+    with code.when(code.compare("ne", buffer, NULL)):
+        code.check("cuMemFree_v2", buffer)
 
 
 def missing_driver() -> str | None:
@@ -33,7 +63,7 @@ def missing_driver() -> str | None:
     if driver is None:
         return f"there is no CUDA driver ({LIBRARY}): install NVIDIA's driver; the CUDA toolkit is not needed"
     if status := driver.cuInit(0):
-        return f"the CUDA driver cannot start: {_error_name(status) or status}"
+        return f"the CUDA driver cannot start: {_describe(status) or status}"
     return None
 
 
@@ -46,6 +76,7 @@ class CudaDevice(GpuDevice):
     name = "cuda"
     dlpack_type = _DLPACK_CUDA
     out_of_host_memory = 2
+    own_words = SPARES
 
     @property
     def library(self) -> str:
@@ -56,7 +87,7 @@ class CudaDevice(GpuDevice):
         return True
 
     def describe(self, status: int) -> str | None:
-        return _error_name(status)
+        return _describe(status)
 
     def stream(self, handle: int) -> int | None:
         return ctypes.c_void_p.from_address(handle + 8 * Field.QUEUE).value
@@ -68,13 +99,15 @@ class CudaDevice(GpuDevice):
         code.check("cuDevicePrimaryCtxRetain", hook.address(Field.CONTEXT), hook.get(Field.DEVICE, "i32"))
         code.on_failure("cuDevicePrimaryCtxRelease_v2", hook.get(Field.DEVICE, "i32"))
         self.write_enter(hook)
-        code.check("cuStreamCreate", hook.address(Field.QUEUE), i32(_STREAM_NON_BLOCKING))
+        code.check("cuStreamCreate", hook.address(Field.QUEUE), i32(_STREAM_DEFAULT))
         code.on_failure("cuStreamDestroy_v2", hook.get(Field.QUEUE))
+        code.on_failure(f"{self.prefix}_free_spares", hook.handle)
 
     def write_disconnect(self, hook: Hook) -> None:
         hook.code.on_exit("cuDevicePrimaryCtxRelease_v2", hook.get(Field.DEVICE, "i32"))
         self.write_enter(hook)
         hook.code.on_exit("cuStreamDestroy_v2", hook.get(Field.QUEUE))
+        hook.code.on_exit(f"{self.prefix}_free_spares", hook.handle)
 
     def write_enter(self, hook: Hook) -> None:
         self.write_open(hook)
@@ -86,13 +119,39 @@ class CudaDevice(GpuDevice):
     def write_close(self, hook: Hook) -> None:
         hook.code.check("cuCtxPopCurrent_v2", hook.code.slot())
 
+    # An output may be freed on any thread, even during a run, so a spare changes hands only by an atomic exchange.
+
+    def _define_memory(self, unit: Unit) -> None:
+        super()._define_memory(unit)
+        with self._define(unit, "free_spares", enter=False) as (hook, _), hook.code.repeat(i64(SPARES)) as number:
+            _free_unless_null(hook.code, hook.code.exchange(NULL, hook.code.word(hook.address(Field.OWN), number)))
+
     def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
-        hook.code.check("cuMemAlloc_v2", buffer, size)
+        code = hook.code
+        code.store(NULL, buffer)
+        with code.repeat(i64(SPARES)) as number, code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
+            spare = code.exchange(NULL, place := code.word(hook.address(Field.OWN), number))
+            with code.when(code.compare("ne", spare, NULL)):
+                fits = code.compare("eq", _size_of(code, spare), size)
+                code.store(code.select(fits, spare, NULL), buffer)
+                _free_unless_null(code, code.exchange(code.select(fits, NULL, spare), place))
+        with code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
+            code.check("cuMemAlloc_v2", buffer, size)
 
     def write_free(self, hook: Hook, buffer: str) -> None:
-        # Another library may still be reading an output on its own stream, and freeing doesn't promise to wait.
-        hook.code.on_exit("cuMemFree_v2", buffer)
-        hook.code.check("cuCtxSynchronize")
+        code = hook.code
+        # Another library may still be reading an output, on a stream of its own.
+        status, surplus = code.call("cuCtxSynchronize"), code.holding(buffer)
+        is_small = code.compare("ule", _size_of(code, buffer), i64(LARGEST_SPARE))
+        # Each spare moves one place on, until a place is empty or the oldest drops out.
+        with (
+            code.when(code.binary("and", code.compare("eq", status, SUCCESS), is_small)),
+            code.repeat(i64(SPARES)) as number,
+            code.when(code.compare("ne", moving := code.load("ptr", surplus), NULL)),
+        ):
+            code.store(code.exchange(moving, code.word(hook.address(Field.OWN), number)), surplus)
+        _free_unless_null(code, code.load("ptr", surplus))
+        code.check_status(status)
 
     def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None:
         hook.code.check("cuMemcpyHtoDAsync_v2", hook.code.advance(to, offset), source, size, hook.get(Field.QUEUE))

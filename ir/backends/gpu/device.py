@@ -23,6 +23,8 @@ class Field(IntEnum):
     """Whether a kernel with checks has been launched since the last wait."""
     STATUS = 5
     """The host's end of copies from and to the status buffer."""
+    OWN = 6
+    """The first of the words that a kind of device adds."""
 
 
 class Hook:
@@ -48,6 +50,8 @@ class GpuDevice(api.Device, ABC):
 
     out_of_host_memory: int
     """The driver's status for it."""
+    own_words = 0
+    """In a handle. They start as 0."""
 
     @property
     def own_memory(self) -> bool:
@@ -152,7 +156,7 @@ class GpuDevice(api.Device, ABC):
     def _define_life(self, unit: Unit) -> None:
         with unit.function(f"{self.prefix}_create", "i32", "ptr") as code:
             index, result = code.parameters
-            hook = Hook(code, code.allocate(i64(len(Field)), self.out_of_host_memory))
+            hook = Hook(code, code.allocate(i64(Field.OWN + self.own_words), self.out_of_host_memory))
             self.write_connect(hook, index)
             self.write_allocate(hook, i64(4), hook.address(Field.STATUS_BUFFER))
             code.on_failure(f"{self.prefix}_free", hook.get(Field.STATUS_BUFFER), hook.handle)

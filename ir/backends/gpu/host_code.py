@@ -64,7 +64,7 @@ class Unit:
 
 class Function:
     def __init__(self, unit: Unit, types: Sequence[str]) -> None:
-        self._unit = unit
+        self.unit = unit
         self.parameters = [f"{type} %a{number}" for number, type in enumerate(types)]
         self.slots = ["entry:"]
         self.lines: list[str] = []
@@ -102,6 +102,10 @@ class Function:
     def store(self, value: str, pointer: str) -> None:
         self.lines.append(f"store {value}, {pointer}")
 
+    def exchange(self, value: str, pointer: str) -> str:
+        """Store atomically, and give what was there."""
+        return self._value(_type(value), f"atomicrmw xchg {pointer}, {value} seq_cst")
+
     def binary(self, opcode: str, a: str, b: str) -> str:
         return self._value(_type(a), f"{opcode} {a}, {_bare(b)}")
 
@@ -117,7 +121,7 @@ class Function:
     # Calls and their statuses.
 
     def call(self, name: str, *arguments: str, result: str = "i32") -> str:
-        self._unit.declarations[name] = f"declare {result} @{name}({', '.join(map(_type, arguments))})"
+        self.unit.declarations[name] = f"declare {result} @{name}({', '.join(map(_type, arguments))})"
         instruction = f"call {result} @{name}({', '.join(arguments)})"
         if result != "void":
             return self._value(result, instruction)

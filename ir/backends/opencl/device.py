@@ -12,6 +12,7 @@ LIBRARY = "libOpenCL.so.1"
 
 _CPU, _GPU, _ACCELERATOR = 2, 4, 8
 _READ_WRITE = 1
+_SINGLE_FP_CONFIG, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 0x101B, 1 << 7
 _MOST_LISTED = 64
 """Platforms, or devices of one kind on a platform."""
 
@@ -40,6 +41,15 @@ def _create(code: Function, name: str, *arguments: str) -> str:
 def _listed(code: Function, count: str) -> str:
     found = code.convert("zext", code.load("i32", count), "i64")
     return code.select(code.compare("ult", found, i64(_MOST_LISTED)), found, i64(_MOST_LISTED))
+
+
+def _build_options(hook: Hook) -> str:
+    """By default a quotient may be 2.5 units in the last place out, which changes how a quantized value rounds."""
+    code, abilities = hook.code, hook.code.slot()
+    code.check("clGetDeviceInfo", hook.get(Field.DEVICE), i32(_SINGLE_FP_CONFIG), i64(8), abilities, NULL)
+    is_able = code.binary("and", code.load("i64", abilities), i64(_CORRECTLY_ROUNDED_DIVIDE_SQRT))
+    option = code.unit.string("-cl-fp32-correctly-rounded-divide-sqrt")
+    return code.select(code.compare("ne", is_able, i64(0)), option, NULL)
 
 
 class OpenCLDevice(GpuDevice):
@@ -125,7 +135,7 @@ class OpenCLDevice(GpuDevice):
         code, context = hook.code, hook.get(Field.CONTEXT)
         program = _create(code, "clCreateProgramWithSource", context, i32(1), code.holding(source), NULL)
         code.store(program, state)
-        code.check("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), NULL, NULL, NULL)
+        code.check("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), _build_options(hook), NULL, NULL)
         with code.repeat(count) as number:
             kernel = _create(code, "clCreateKernel", program, code.load("ptr", code.word(names, number)))
             code.store(kernel, code.word(code.word(state, 1), number))
