@@ -1,32 +1,39 @@
-"""Calls a function in a forked process, so that a crash or a hang is one case's failure."""
+"""Runs cases in a forked process, so that a crash or a hang is one case's failure."""
 
 import multiprocessing
 
 
-def isolated(function, *arguments, seconds=300):
-    """What `function` returns or raises."""
+def outcomes(function, cases, seconds=300):
+    """Yields each case, what `function` returns for it, and what it raises. A new process follows one that dies."""
+    left = list(cases)
+    while left:
+        for outcome in _until_death(function, tuple(left), seconds):
+            yield left.pop(0), *outcome
+
+
+def _until_death(function, cases, seconds):
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
-    def call():
-        try:
-            sender.send((function(*arguments), None))
-        except Exception as failure:
-            sender.send((None, failure))
+    def work():
+        for case in cases:
+            try:
+                sender.send((function(case), None))
+            except Exception as failure:
+                sender.send((None, failure))
 
-    process = context.Process(target=call)
+    process = context.Process(target=work)
     process.start()
     sender.close()
     try:
-        if not receiver.poll(seconds):
-            raise TimeoutError(f"no answer in {seconds} seconds")
-        value, failure = receiver.recv()
+        for _ in cases:
+            if not receiver.poll(seconds):
+                yield None, TimeoutError(f"no answer in {seconds} seconds")
+                return
+            yield receiver.recv()
     except EOFError:
         process.join()
-        raise ChildProcessError(f"the process ended with status {process.exitcode}") from None
+        yield None, ChildProcessError(f"the process ended with status {process.exitcode}")
     finally:
         process.kill()
         process.join()
-    if failure:
-        raise failure
-    return value

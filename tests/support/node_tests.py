@@ -1,10 +1,11 @@
 """ONNX's own node tests, through `ir.onnx_backend`.
 
 `python -m tests.support.node_tests` runs them all, and writes the list of those that pass and the support table.
-With a regular expression, it runs those whose names match, and writes nothing.
+With a regular expression, it takes the list's word for the other tests that passed, and runs the rest.
 """
 
 import importlib
+import os
 import pkgutil
 import re
 import sys
@@ -21,7 +22,7 @@ import ir
 from ir.importers.onnx.functions import is_function
 from ir.importers.onnx.ops import CONVERTERS
 
-from .isolation import isolated
+from . import isolation
 
 ROOT = Path(__file__).parents[2]
 PASSING = ROOT / "tests" / "onnx_import" / "passing_node_tests.txt"
@@ -56,13 +57,11 @@ def run_case(case):
         Runner.assert_similar_outputs([as_array(each) for each in expected], outputs, case.rtol, case.atol)
 
 
-def _outcome(case):
-    try:
-        isolated(run_case, case)
-    except ir.UnsupportedError as refusal:
-        reason = re.sub(r"^\s*(\S+), \d+ nodes? \(.*'( and \d+ more)?\)", r"\1", str(refusal).splitlines()[-1])
+def _outcome(failure):
+    if isinstance(failure, ir.UnsupportedError):
+        reason = re.sub(r"^\s*(\S+), \d+ nodes? \(.*'( and \d+ more)?\)", r"\1", str(failure).splitlines()[-1])
         return "unsupported", re.sub(r"^.*?: ", "", reason)
-    except Exception as failure:
+    if failure:
         return "failed", f"{type(failure).__name__}: {' '.join(str(failure).split())[:300]}"
     return "passed", ""
 
@@ -111,17 +110,18 @@ def _table(everything, outcomes):
 
 
 def main(pattern=""):
+    os.environ["IR_CACHE_BYTES"] = "0"
     everything = load_cases()
-    run_case(everything["test_add"])  # Loads the compiler once, for all the processes.
-    outcomes = {}
-    for name in filter(re.compile(pattern).search, everything):
-        outcomes[name] = state, reason = _outcome(everything[name])
+    trusted = {name for name in PASSING.read_text().split() if not re.search(pattern, name)} if pattern else set()
+    outcomes = dict.fromkeys(everything, ("passed", ""))
+    names = [name for name in everything if name not in trusted]
+    for name, _, failure in isolation.outcomes(lambda name: run_case(everything[name]), names):
+        outcomes[name] = state, reason = _outcome(failure)
         if state == "failed":
             print(f"{name}: {reason}", flush=True)
     print(", ".join(f"{count} {state}" for state, count in Counter(state for state, _ in outcomes.values()).items()))
-    if not pattern:
-        PASSING.write_text("".join(f"{name}\n" for name, (state, _) in outcomes.items() if state == "passed"))
-        TABLE.write_text(_table(everything, outcomes))
+    PASSING.write_text("".join(f"{name}\n" for name, (state, _) in outcomes.items() if state == "passed"))
+    TABLE.write_text(_table(everything, outcomes))
     return any(state == "failed" and name not in NOISY for name, (state, _) in outcomes.items())
 
 

@@ -19,7 +19,7 @@ from ir.core.metadata import signature_of
 from ir.driver.module import op_of
 from ir.importers.onnx.ops import CONVERTERS
 
-from .isolation import isolated
+from . import isolation
 from .node_tests import as_array, load_cases
 from .random_nodes import random_graph
 
@@ -121,19 +121,20 @@ def main(first, last):
     ops = sorted({case.model.graph.node[0].op_type for case in cases})
     by_op = [[case for case in cases if case.model.graph.node[0].op_type == op] for op in ops]
     folder, accepted, failures = Path(tempfile.mkdtemp()), 0, 0
-    (folder / "first.onnx").write_bytes(random_graph(1)[0].SerializeToString())
-    survives(folder / "first.onnx", runs=True)  # Loads the compiler once, for all the processes.
-    for seed in range(int(first), int(last) + 1):
+
+    def attempt(seed):
         group, path = by_op[seed // 4 % len(by_op)], folder / f"mutant-{seed}.onnx"
-        path.write_bytes(
-            mutant(_with_stored_inputs(group[seed % len(group)]) if seed % 5 else random_graph(seed)[0], seed)
-        )
-        try:
-            accepted += isolated(_try, path, seed % 3 == 0, seconds=60)
-            path.unlink()
-        except Exception as failure:
+        model = _with_stored_inputs(group[seed % len(group)]) if seed % 5 else random_graph(seed)[0]
+        path.write_bytes(mutant(model, seed))
+        is_accepted = _try(path, runs=seed % 3 == 0)
+        path.unlink()
+        return is_accepted
+
+    for seed, is_accepted, failure in isolation.outcomes(attempt, range(int(first), int(last) + 1), seconds=60):
+        accepted += bool(is_accepted)
+        if failure:
             failures += 1
-            print(f"{path}: {failure}", flush=True)
+            print(f"{folder}/mutant-{seed}.onnx: {failure}", flush=True)
     print(f"{accepted} accepted, {failures} failed")
     return bool(failures)
 

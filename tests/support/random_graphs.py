@@ -1,10 +1,11 @@
 """Compares the JIT, the interpreter and ONNX Runtime on seeded random graphs.
 
-`python -m tests.support.random_graphs FIRST LAST [TARGET...]` checks those seeds, each in a process of its own, and
-saves each graph that fails as `graph-SEED.onnx` in the temporary folder.
+`python -m tests.support.random_graphs FIRST LAST [TARGET...]` checks those seeds, and saves each graph that fails
+as `graph-SEED.onnx` in the temporary folder.
 """
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -14,18 +15,24 @@ import onnx
 
 import ir
 from ir.importers.onnx import import_model
+from ir.target.host import MACHINES
 
+from . import isolation
 from .guards import guarded
-from .isolation import isolated
 from .onnx_graphs import run_peer
+from .random_blocks import random_network
 from .random_nodes import random_graph
 
 TOLERANCE = 1e-4
 TARGETS = ("llvm", "llvm", "llvm", "x86-64-v2", "c")
 
 
+def case(seed):
+    return (random_network if seed % 2 else random_graph)(seed)
+
+
 def _target(name, winograd):
-    is_cpu = name.startswith("x86")
+    is_cpu = name in MACHINES
     host = {"kind": "llvm", "cpu": name if is_cpu else "native", "winograd": winograd}
     return {"kind": "composite", "host": host, "devices": [] if is_cpu or name == "llvm" else [{"kind": name}]}
 
@@ -37,9 +44,8 @@ def _with_special_values(feeds, random):
     return feeds | {"x0": first}
 
 
-def _compare(who, found, module, feeds):
+def _compare(who, found, expected, module, feeds):
     """Against the interpreter. Where a graph magnifies a small change to its inputs, it magnifies rounding too."""
-    expected = ir.interpret(module, feeds)
     for (name, wanted), result in zip(expected.items(), found, strict=True):
         assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype), f"{who}: {name} has the wrong type"
         scale = max(abs(wanted[np.isfinite(wanted)]).max(initial=0), 1)
@@ -56,11 +62,12 @@ def _compare(who, found, module, feeds):
 
 
 def check(seed, targets=TARGETS):
-    model, feeds = random_graph(seed)
+    model, feeds = case(seed)
     random = np.random.default_rng(seed)
     module, winograd = import_model(model), bool(random.integers(2))
-    target, threads = _target(targets[seed % len(targets)], winograd), int(random.integers(1, 4))
-    _compare("ONNX Runtime", run_peer(model, feeds), module, feeds)
+    target, threads = _target(targets[seed % len(targets)], winograd), int(random.choice([1, 2, 2, 3, 5]))
+    expected = ir.interpret(module, feeds)
+    _compare("ONNX Runtime", run_peer(model, feeds), expected, module, feeds)
     # Winograd's method mixes a tile's inputs, so one infinity spoils more outputs than its window covers.
     trials = [feeds] if winograd else [feeds, _with_special_values(feeds, random)]
     with guarded() as guards:
@@ -68,19 +75,18 @@ def check(seed, targets=TARGETS):
         for trial, given in enumerate(trials):
             inputs = {name: guards.copy(array) for name, array in given.items()}
             who = f"{json.dumps(target)}, {threads} threads" + ", with NaN or infinity" * trial
-            _compare(who, compiled.run(inputs).values(), module, given)
+            expected = ir.interpret(module, given) if trial else expected
+            _compare(who, compiled.run(inputs).values(), expected, module, given)
             assert all(inputs[name].tobytes() == given[name].tobytes() for name in given), f"{who}: an input changed"
 
 
 def main(first, last, *targets):
-    ir.compile(import_model(random_graph(1)[0]), threads=1)  # Loads the compiler once, for all the processes.
-    failures = 0
-    for seed in range(int(first), int(last) + 1):
-        try:
-            isolated(check, seed, targets or TARGETS)
-        except Exception as failure:
+    os.environ["IR_CACHE_BYTES"] = "0"
+    failures, seeds = 0, range(int(first), int(last) + 1)
+    for seed, _, failure in isolation.outcomes(lambda seed: check(seed, targets or TARGETS), seeds):
+        if failure:
             failures += 1
-            onnx.save(random_graph(seed)[0], Path(tempfile.gettempdir(), f"graph-{seed}.onnx"))
+            onnx.save(case(seed)[0], Path(tempfile.gettempdir(), f"graph-{seed}.onnx"))
             print(f"seed {seed}: {type(failure).__name__}: {' '.join(str(failure).split())[:500]}", flush=True)
         if seed % 100 == 99:
             print(f"up to seed {seed}: {failures} failed", flush=True)

@@ -48,9 +48,32 @@ class RandomGraph(Graph):
             return self.node(op, x, axes, **attributes)
         return self.node(op, x, axes=axes, **attributes)
 
+    def finished(self):
+        """The model that gives the values which nothing reads, and a few of the others."""
+        read = {name for node in self.nodes for name in node.input}
+        return self.model(*(value for value in self.values if value.name not in read or self.chance(0.1)))
+
 
 def unary(g, x):
-    op = g.pick(["Relu", "Relu", "Sigmoid", "Tanh", "Abs", "Neg", "Erf", "Softplus", "LeakyRelu", "HardSigmoid", "Elu", "Softsign", "Clip", "Exp", "Sqrt"])
+    op = g.pick(
+        [
+            "Relu",
+            "Relu",
+            "Sigmoid",
+            "Tanh",
+            "Abs",
+            "Neg",
+            "Erf",
+            "Softplus",
+            "LeakyRelu",
+            "HardSigmoid",
+            "Elu",
+            "Softsign",
+            "Clip",
+            "Exp",
+            "Sqrt",
+        ]
+    )
     if op == "Clip":
         return g.Clip(x, g.pick([0.0, -0.5, None]), g.pick([6.0, 0.75]))
     if op in ("Exp", "Sqrt"):
@@ -198,7 +221,7 @@ def attention(g, x):
     return g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), [batch, length, -1])
 
 
-def _windows(g, x, dilates=True):
+def random_windows(g, x, dilates=True):
     """Attributes for windows that fit `x`. Half the time they are the usual ones, which have kernels of their own."""
     rank = len(x.shape) - 2
     if g.chance():
@@ -220,7 +243,7 @@ def _is_image(x):
 def conv(g, x):
     if not _is_image(x):
         return None
-    channels, (sizes, attributes) = x.shape[1], _windows(g, x)
+    channels, (sizes, attributes) = x.shape[1], random_windows(g, x)
     groups = g.pick([1, 1, channels, g.pick([size for size in range(1, channels + 1) if channels % size == 0])])
     outputs = (
         g.pick(CHANNELS) if groups == 1 else groups * g.pick([1, 1, 2, 3] if groups == channels else [1, 4, 5, 16])
@@ -235,7 +258,7 @@ def conv(g, x):
 def conv_transpose(g, x):
     if not _is_image(x) or len(x.shape) > 4:
         return None
-    (sizes, attributes), groups = _windows(g, x), g.pick([1, x.shape[1]])
+    (sizes, attributes), groups = random_windows(g, x), g.pick([1, x.shape[1]])
     attributes["pads"] = [
         min(amount, (size - 1) // 2) for amount, size in zip(attributes["pads"], sizes * 2, strict=True)
     ]
@@ -250,7 +273,7 @@ def pool(g, x):
     if g.chance(0.2):
         return g.node(g.pick(["GlobalAveragePool", "GlobalMaxPool"]), x)
     is_max = g.chance()
-    sizes, attributes = _windows(g, x, dilates=is_max)
+    sizes, attributes = random_windows(g, x, dilates=is_max)
     if is_max and "dilations" in attributes and max(attributes["dilations"]) > 1:
         attributes["pads"] = [0] * 2 * len(sizes)
     attributes |= {} if is_max else {"count_include_pad": g.chance()}
@@ -292,6 +315,4 @@ def random_graph(seed):
             g.values.append(y)
         else:
             del g.nodes[mark:]
-    read = {name for node in g.nodes for name in node.input}
-    outputs = [value for value in g.values if value.name not in read or g.chance(0.1)]
-    return g.model(*outputs), g.feeds
+    return g.finished(), g.feeds

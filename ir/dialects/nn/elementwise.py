@@ -12,7 +12,7 @@ from ir.core.constraints import BOOL, FLOAT, INTEGER, INTEGER_OR_BOOL, NUMBER, S
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
-from ir.core.types import I1, Type
+from ir.core.types import F64, I1, Type
 from ir.dialects.nn.base import as_result, check_fits, dialect, widened
 from ir.support.lazy import Array, np
 
@@ -353,6 +353,18 @@ class Sigmoid(Unary):
         return 1 / (1 + k.function("exp", -x))
 
 
+_NORMAL_TAIL = (
+    1.57892973e-07, -1.14433825e-06, 7.66259747e-06, 4.99959554e-05, 2.93753293e-05, 0.00328743188, 0.021136958,
+    0.0498678428, 1.0,
+)  # fmt: skip
+"""The normal distribution's mass above `t` is `0.5 / p(t)**16`, for this polynomial `p`, highest power first.
+
+It is a minimax fit: in `f32` the error is under 1e-6, and under 1e-4 of the value up to `t` = 5.
+"""
+_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
+_GELU_CUBE = 0.044715
+
+
 @dialect.op("gelu")
 class Gelu(Unary):
     """`x` times the normal distribution's mass below `x`; `approximate` uses the tanh formula."""
@@ -360,15 +372,22 @@ class Gelu(Unary):
     approximate = attribute(bool, default=False)
 
     def evaluate(self, x: Array) -> Array:
-        x = widened(x)
+        x = x.astype(np.float64)
         if self.approximate:
-            return as_result(self, x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
+            return as_result(self, x / 2 * (1 + np.tanh(_GELU_SLOPE / 2 * (x + _GELU_CUBE * x * x * x))))
         return as_result(self, x / 2 * (1 + _erf(x / math.sqrt(2))))
 
     def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        """In `f32`, `1 + erf` and `1 + tanh` would cancel to noise where `x` is well below zero."""
         if self.approximate:
-            root = math.sqrt(2 / math.pi)
-            odd = k.function("tanh", x * k.multiply_add(x * x, root * 0.044715, root))
-        else:
-            odd = k.function("erf", x * math.sqrt(0.5))
-        return x * k.multiply_add(odd, 0.5, 0.5)
+            return x / (1 + k.function("exp", x * k.multiply_add(x * x, -_GELU_SLOPE * _GELU_CUBE, -_GELU_SLOPE)))
+        if x.type == F64:
+            return x * k.multiply_add(k.function("erf", x * math.sqrt(0.5)), 0.5, 0.5)
+        distance = k.function("abs", x)
+        power = k.multiply_add(distance, *_NORMAL_TAIL[:2])
+        for coefficient in _NORMAL_TAIL[2:]:
+            power = k.multiply_add(power, distance, coefficient)
+        for _ in range(4):
+            power = power * power
+        tail = 0.5 / power
+        return x * k.select(x < 0, tail, 1 - tail)

@@ -11,7 +11,16 @@ from ir.core.kernel import Movement, broadcast_shapes
 from ir.core.operation import Op, Value
 from ir.core.types import F16
 from ir.dialects import nn
-from ir.passes.canonicalize.matching import broadcast, filled, rebuilt, reshaped, scalar, sole_producer, transposed
+from ir.passes.canonicalize.matching import (
+    broadcast,
+    filled,
+    is_splat,
+    rebuilt,
+    reshaped,
+    scalar,
+    sole_producer,
+    transposed,
+)
 from ir.rewrite.rules import Miss, Rewrite, rule
 
 _MOST_STEPS = 8
@@ -102,12 +111,18 @@ def _scores_behind(value: Value, steps_left: int) -> _Scores | None:
     return None
 
 
+def _is_zero(mask: Value) -> bool:
+    """Exporters store a mask that hides nothing in full."""
+    array = mask.constant
+    return array is not None and not (array.flat[0] if is_splat(array) else array.any())
+
+
 def _scale_and_mask(build: Builder, steps: Sequence[tuple[Op, Value]]) -> tuple[float, Value | None]:
     scale, mask = 1.0, None
     for op, scores in steps:
         zero = filled(build, scores, 0, ())
         match op:
-            case nn.Add(a=a, b=b) if scalar(addend := b if a is scores else a) != 0:
+            case nn.Add(a=a, b=b) if not _is_zero(addend := b if a is scores else a):
                 mask = build(nn.Add, mask, addend) if mask else addend
             case nn.Select(condition=condition, a=a, b=b):
                 mask = build(nn.Select, condition, *((mask or zero) if each is scores else each for each in (a, b)))
