@@ -1,0 +1,36 @@
+"""The `dnnl` back end: convolution, matmul and pooling on oneDNN 3, with the ops that follow them as post-ops."""
+
+from __future__ import annotations
+
+from ir import api
+from ir.api import nn
+from ir.backends.dnnl import library
+from ir.backends.dnnl.generator import Generator
+from ir.backends.dnnl.layers import ACTIVATIONS, layer_of
+
+
+def _is_layer(match: api.Match) -> api.Miss | None:
+    layer = layer_of(match)
+    return layer if isinstance(layer, api.Miss) else None
+
+
+_ACTIVATION, _ADD, _CONV = api.optional(tuple(ACTIVATIONS)), api.optional(nn.Add), api.op(nn.Conv)
+
+
+class Dnnl(api.Backend):
+    """Convolution, matmul and pooling on oneDNN 3."""
+
+    name = "dnnl"
+    patterns = (
+        api.pattern("conv_swish", api.op(nn.Mul, _CONV, api.op(nn.Sigmoid, _CONV)), check=_is_layer),
+        api.pattern("conv", _ACTIVATION, _ADD, _ADD, nn.Conv, check=_is_layer),
+        api.pattern("matmul", _ACTIVATION, _ADD, _ADD, nn.MatMul, check=_is_layer),
+        api.pattern("pool", _ACTIVATION, nn.MaxPool | nn.AveragePool, check=_is_layer),
+        api.pattern("global_pool", _ACTIVATION, nn.Reduce, check=_is_layer),
+    )
+
+    def codegen(self, region: api.Region) -> api.Artifact:
+        return Generator(region).source()
+
+    def missing(self) -> str | None:
+        return library.missing() or api.missing_compiler()
