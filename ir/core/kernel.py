@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -23,6 +24,9 @@ Operator = Literal["add", "sub", "mul", "div", "rem", "pow", "max", "min", "and"
 
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Reduction = Literal["add", "mul", "max", "min"]
+
+_LONGEST_SUM = 128
+"""The rounding error of a running total grows with its length, so longer sums are made of shorter ones."""
 
 
 class Lanes:
@@ -168,8 +172,21 @@ class KernelBuilder(ABC):
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         """Combine `term` over every position of `extents`, in any order."""
+        if kind == "add" and isinstance(type, FloatType) and math.prod(extents) > _LONGEST_SUM:
+            return self._sum_of_sums(type, extents, term)
         start = self.constant(identity_of(kind, type), type)
         return self.fold(extents, [start], lambda at, total: [self.binary(kind, total[0], term(at))])[0]
+
+    def _sum_of_sums(self, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
+        def total(counts: Sequence[int], addend: Reader) -> Lanes:
+            return KernelBuilder.reduce(self, "add", type, counts, addend)
+
+        if len(extents) > 1:
+            return total(extents[:-1], lambda outer: total(extents[-1:], lambda inner: term((*outer, *inner))))
+        size = _LONGEST_SUM // 2
+        whole, rest = divmod(extents[0], size)
+        blocks = total([whole], lambda outer: total([size], lambda inner: term((outer[0] * size + inner[0],))))
+        return blocks + total([rest], lambda at: term((at[0] + whole * size,))) if rest else blocks
 
     def inside(self, position: Position, shape: Sequence[int], then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
         """`then()` where `position` lies inside `shape`, else `otherwise`."""

@@ -47,7 +47,8 @@ class Reduce(TensorOp):
     def evaluate(self, x: Array) -> Array:
         x = widened(x)
         start = identity_of(self._combiner, self.x.element)
-        total = combiner_of(self._combiner).reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
+        held = np.float64 if self._combiner == "add" and FLOAT.accepts(self.x.element) else x.dtype
+        total = combiner_of(self._combiner).reduce(x, self.axes, held, keepdims=True, initial=start)
         return as_result(self, total / math.prod(self.extents) if self.kind == "mean" else total)
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:

@@ -10,7 +10,7 @@ from functools import cache
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
 from ir.core.index import Index, Position, Variable
-from ir.core.kernel import Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction, identity_of
+from ir.core.kernel import Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction
 from ir.core.operation import Block, Op, Value
 from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
@@ -321,18 +321,14 @@ class Arithmetic(Code, KernelBuilder):
         width = native * (4 if extents[-1] >= 8 * native else 1)
         whole, rest = divmod(extents[-1], width)
         with self.lanes(width) as lane:
-            start = self.constant(identity_of(kind, type), type)
-            (partial,) = self.fold(
-                [*extents[:-1], whole],
-                [start],
-                lambda at, total: [self.binary(kind, total[0], term((*at[:-1], at[-1] * width + lane)))],
+            lanes = super().reduce(
+                kind, type, [*extents[:-1], whole], lambda at: term((*at[:-1], at[-1] * width + lane))
             )
-        (total,) = self.fold(
-            [*extents[:-1], rest] if rest else [0],
-            [self.across(lambda a, b: self.binary(kind, a, b), partial)],
-            lambda at, total: [self.binary(kind, total[0], term((*at[:-1], at[-1] + whole * width)))],
-        )
-        return total
+        total = self.across(lambda a, b: self.binary(kind, a, b), lanes)
+        if not rest:
+            return total
+        tail = super().reduce(kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)))
+        return self.binary(kind, total, tail)
 
     def branch(
         self, condition: Lanes, then: Callable[[], Sequence[Lanes]], otherwise: Callable[[], Sequence[Lanes]]
