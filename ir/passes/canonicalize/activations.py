@@ -139,7 +139,8 @@ def gelu(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
 @rule
 def log_of_softmax_sum(op: nn.Log, build: Builder) -> Rewrite:
     """The sum is 1 plus what may be very little, so take the 1 out before it rounds the rest away."""
-    match op.x.producer:
+    summed = op.x.producer.x if isinstance(op.x.producer, nn.Reshape) else op.x
+    match summed.producer:
         case nn.Reduce(kind="add", x=Value(producer=nn.Exp(x=Value(producer=nn.Sub() as shift)) as powers)) as total:
             peak = shift.b.producer
         case _:
@@ -150,7 +151,8 @@ def log_of_softmax_sum(op: nn.Log, build: Builder) -> Rewrite:
     is_peak = build(nn.Compare, shift.y, zero, predicate="eq")
     peaks = rebuilt(build, total, build(nn.Cast, is_peak, to=op.x.element))
     rest = rebuilt(build, total, build(nn.Select, is_peak, zero, powers.y))
-    return build(nn.Math, build(nn.Add, build(nn.Add, peaks, minus_one), rest), function="log1p")
+    excess = build(nn.Add, build(nn.Add, peaks, minus_one), rest)
+    return reshaped(build, build(nn.Math, excess, function="log1p"), op.y.shape)
 
 
 RULES = (layer_norm, affine_into_layer_norm, gelu, log_of_softmax_sum)
