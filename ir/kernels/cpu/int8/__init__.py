@@ -2,5 +2,6 @@
 
 from ir.kernels.cpu.int8.depthwise import IntegerDepthwise
 from ir.kernels.cpu.int8.product import IntegerProduct
+from ir.kernels.cpu.int8.winograd import IntegerWinograd, plan_integer_winograd
 
-__all__ = ["IntegerDepthwise", "IntegerProduct"]
+__all__ = ["IntegerDepthwise", "IntegerProduct", "IntegerWinograd", "plan_integer_winograd"]

@@ -19,6 +19,7 @@ from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Sums, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
+from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
 from ir.target.host import Machine
 
@@ -144,30 +145,14 @@ class _Product:
         for_tiles(k, size, self.tile, tile)
 
     def accumulate(self, pixels: Sequence[tuple[Index, Index]], weights: Index, starts: Sequence[Lanes]) -> Sums:
-        k, multiplier, vectors = self.k, self.multiplier, len(starts)
-        most = multiplier.unroll(len(pixels) * vectors)
-        unroll = next((count for count in range(most, most // 2, -1) if self.steps % count == 0), most)
+        k, size = self.k, self.steps * self.multiplier.depth * self.panel
+        tile = Tile(k, self.multiplier, self.patch.memory, self.weights, self.panel, len(pixels), len(starts))
 
-        def arranged(values: Sequence[Value]) -> Sums:
-            return [
-                [Lanes(k, value, I32) for value in values[at : at + vectors]] for at in range(0, len(values), vectors)
-            ]
+        def run(row: Index, column: Index, values: Sequence[Value]) -> Sequence[Value]:
+            addresses = [self.patch.address(y, x, (row, column)) for y, x in pixels]
+            return tile.add_run(values, addresses, weights + (row * self.runs[1] + column) * size, self.steps)
 
-        def advance(tap: tuple[Index, Index], first: Index, count: int, values: Sequence[Value]) -> list[Value]:
-            sums = arranged(values)
-            for step in range(count):
-                along = (first + step) * multiplier.depth
-                done = (tap[0] * self.runs[1] + tap[1]) * self.steps * multiplier.depth + along
-                addresses = [self.patch.address(y, x, tap) + along for y, x in pixels]
-                sums = multiplier.step(k, sums, self.patch.memory, addresses, self.weights, weights + done * self.panel)
-            return [total.value for row in sums for total in row]
+        def run_row(row: Index, values: Sequence[Value]) -> Sequence[Value]:
+            return k.carry(self.runs[1], values, partial(run, row))
 
-        def run(row: Index, column: Index, values: Sequence[Value]) -> list[Value]:
-            turns, rest = divmod(self.steps, unroll)
-            values = k.carry(turns, values, lambda turn, sums: advance((row, column), turn * unroll, unroll, sums))
-            return advance((row, column), Index(turns * unroll), rest, values)
-
-        initial = [k.spread(start.value, multiplier.lanes) for start in starts] * len(pixels)
-        return arranged(
-            k.carry(self.runs[0], initial, lambda row, sums: k.carry(self.runs[1], sums, partial(run, row)))
-        )
+        return tile.arranged(k.carry(self.runs[0], tile.start(starts), run_row))
