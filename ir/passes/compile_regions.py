@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from ir.core.builder import Builder
+from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.verifier import verify
@@ -63,6 +64,8 @@ def generate(
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
             region = Region(body, symbol, engine.backend, engine.device, machine, first_status)
+            module = function.parent_op
+            region.threads = thread_count(module) if isinstance(module, ModuleOp) else 1
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
             raise Error(f"codegen of back end '{kind}' returned {type(artifact).__name__}, not an api.Artifact")

@@ -111,6 +111,8 @@ class Region:
         self.device = device
         self.machine = machine
         """The host's CPU."""
+        self.threads = 1
+        """How many of the host's threads the model may use."""
         self.inputs = tuple(body.arguments)
         self.failures: list[Failure] = []
         self.listings: dict[str, str] = {}
@@ -181,7 +183,7 @@ class Region:
     def scratch(self, size: int | ShapedType, live: tuple[int, int] | None = None) -> Buffer:
         """Working space, of a type or a number of bytes, that holds nothing from one call to the next.
 
-        `live` is the first and the last step that use it; by default, all. Buffers that are never live together share memory.
+        `live` is the first and the last step that use it; by default, all. Buffers never live together share memory.
         """
         type = size if isinstance(size, ShapedType) else TensorType((int(size),), UI8)
         if live is not None and live[0] > live[1]:
