@@ -24,6 +24,8 @@ HEX_ELEMENTS = 100
 
 ELIDED = "__elided__"
 
+_HASHED_BYTES = 256
+
 
 class ElementsAttr(Attribute):
     __slots__ = ()
@@ -173,7 +175,9 @@ class WeightAttr(ElementsAttr):
         return bool(np.array_equal(mine[:64], theirs[:64]) and np.array_equal(mine, theirs))
 
     def __hash__(self) -> int:
-        return hash(self.type)
+        # Of a sample: a deep model has thousands of weights of one type. An odd step meets every byte of an element.
+        raw = self.raw
+        return hash(raw[:: raw.size // _HASHED_BYTES | 1].tobytes())
 
     def __str__(self) -> str:
         return f"dense_resource<{self.name}> : {self.type}"
