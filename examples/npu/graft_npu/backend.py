@@ -62,7 +62,7 @@ class NpuDevice(api.Device):
         return api.CSource(_read("hosted.c"), needs=[heapless])
 
     def copy_seconds(self, size):
-        return 1e-6 + size / 16e9
+        return 0.5e-6 + size / 32e9
 
 
 # What it can run
