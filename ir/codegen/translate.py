@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ir.codegen import rt
 from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.ops import buffers, control, dsp, floats, integers, transfers, vectors
+from ir.codegen.ops import buffers, control, dsp, floats, integers, printing, transfers, vectors
 from ir.codegen.unit import Unit, Weight
 from ir.core.module import ModuleOp
-from ir.dialects import func
+from ir.dialects import func, scf
 from ir.support.collector import collection_paused
 from ir.support.errors import UnsupportedError
 from ir.target.host import Machine, host_of
@@ -20,7 +20,7 @@ from ir.target.host import Machine, host_of
 EMITTERS = Emitters(
     {
         kind: emit
-        for part in (buffers, control, dsp, floats, integers, transfers, vectors, rt)
+        for part in (buffers, control, dsp, floats, integers, printing, transfers, vectors, rt)
         for kind, emit in part.EMITTERS.items()
     }
 )
@@ -32,16 +32,23 @@ _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer
 _PART_BYTES = 100_000
 """Of text: enough that starting LLVM once more costs little beside it."""
 
+_MANY_CALLS = 100
+"""A longer list of calls is left unoptimised: each line runs once, and LLVM would take quadratic time on it."""
+
 _NAMES_A_SYMBOL = re.compile(r'@(?!"llvm\.)')
+_STATUS_CALL = re.compile(r'call i32 @(?!"llvm\.)')
 
 
 class _Function(NamedTuple):
     signature: str
     body: str
     is_exported: bool
+    attributes: str
 
     def defined(self, linkage: str = "internal") -> str:
-        return f"define {'' if self.is_exported else f'{linkage} '}{self.signature} #0 {{\n{self.body}\n}}"
+        return (
+            f"define {'' if self.is_exported else f'{linkage} '}{self.signature} {self.attributes} {{\n{self.body}\n}}"
+        )
 
 
 @dataclass(frozen=True)
@@ -121,4 +128,9 @@ def _define(unit: Unit, function: func.Func) -> _Function:
         raise function.error(f"cannot be compiled: {failure}") from None
     emitter.emit_block(function.block, names)
     body = "\n".join(["entry:", *emitter.allocas, *emitter.lines])
-    return _Function(f"{result} {unit.functions[function]}({parameters})", body, function.sym_name in unit.exports)
+    is_list = len(_STATUS_CALL.findall(body)) > _MANY_CALLS and not function.find_all(scf.For) + function.find_all(
+        scf.While
+    )
+    attributes = "#0 noinline optnone" if is_list and not unit.machine.is_microcontroller else "#0"
+    signature = f"{result} {unit.functions[function]}({parameters})"
+    return _Function(signature, body, function.sym_name in unit.exports, attributes)

@@ -112,7 +112,8 @@ class AttributeField(Field[T]):
 
 
 class RegionField(Field[Region]):
-    def __init__(self, may_be_empty: bool, single_block: bool) -> None:
+    def __init__(self, may_be_empty: bool, single_block: bool, repeats: bool = False) -> None:
+        self.repeats = repeats
         self.may_be_empty = may_be_empty
         self.single_block = single_block
 
@@ -156,3 +157,8 @@ def optional_attribute(kind: Codec[T] | type[T], key: str | None = None) -> Attr
 
 def region(may_be_empty: bool = False, single_block: bool = True) -> RegionField:
     return RegionField(may_be_empty, single_block)
+
+
+def more_regions() -> RegionField:
+    """Any number of last regions, of one block each. The op reads them from `regions`."""
+    return RegionField(may_be_empty=False, single_block=True, repeats=True)

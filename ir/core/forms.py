@@ -28,6 +28,8 @@ class Form(Enum):
     """`arith.cmpi slt, %a, %b : i32`"""
     SELECT = auto()
     """`arith.select %c, %a, %b : f32`"""
+    CLAMP = auto()
+    """`math.clampf %a to [%low, %high] : f32`"""
     CAST = auto()
     """`arith.extf %a : f16 to f32`; also `vector.broadcast`, `vector.bitcast`, `memref.cast`..."""
     FOR = auto()
@@ -35,6 +37,16 @@ class Form(Enum):
     WHILE = auto()
     CONDITION = auto()
     """`scf.condition(%c) %a : type`"""
+    PARALLEL = auto()
+    """`scf.parallel (%i) = (%a) to (%b) step (%c) init (%x) -> type {...}`"""
+    REDUCE = auto()
+    """`scf.reduce(%a : type) {...}`"""
+    FORALL = auto()
+    """`scf.forall (%i, %j) in (4, %n) {...}`"""
+    EXECUTE = auto()
+    """`scf.execute_region -> type {...}`"""
+    SWITCH = auto()
+    """`scf.index_switch %i -> type case 1 {...} default {...}`"""
     ALLOC = auto()
     """`memref.alloc(%n) {alignment = 64} : memref<?xf32>`; also `memref.alloca`."""
     OPERANDS = auto()
@@ -54,6 +66,14 @@ class Form(Enum):
     VIEW = auto()
     """`memref.view %m[%offset][%sizes] : memref<64xi8> to memref<4xf32>`"""
     SUBVIEW = auto()
+    REINTERPRET = auto()
+    """`memref.reinterpret_cast %m to offset: [0], sizes: [4], strides: [1] : type to type`"""
+    REGROUP = auto()
+    """`memref.expand_shape %m [[0, 1]] output_shape [2, %n] : type into type`; also `memref.collapse_shape`."""
+    PERMUTE = auto()
+    """`memref.transpose %m (i, j) -> (j, i) : type to type`"""
+    ASSUME = auto()
+    """`memref.assume_alignment %m, 16 : memref<4xf32>`"""
     PREFETCH = auto()
     """`memref.prefetch %m[%i], read, locality<3>, data : memref<4xf32>`"""
     VECTOR_LOAD = auto()
@@ -71,3 +91,21 @@ class Form(Enum):
     """`vector.reduction <add>, %v : vector<8xf32> into f32`"""
     RESULT_TYPE = auto()
     """`vector.create_mask %n : vector<8xi1>`; also `vector.step` and `vector.from_elements`."""
+    CONSTANT_MASK = auto()
+    """`vector.constant_mask [3] : vector<8xi1>`"""
+    TRANSPOSE = auto()
+    """`vector.transpose %v, [1, 0] : type to type`"""
+    INSERT_SLICE = auto()
+    """`vector.insert_strided_slice %part, %whole {attributes} : type into type`"""
+    INTERLEAVE = auto()
+    """`vector.interleave %a, %b : type -> type`; also `vector.deinterleave`."""
+    GATHER = auto()
+    """`vector.gather %m[%i] [%v], %mask, %rest : types into type`; also `vector.scatter`."""
+    MULTI_REDUCTION = auto()
+    """`vector.multi_reduction <add>, %v, %acc [1] : type to type`"""
+    OUTER_PRODUCT = auto()
+    """`vector.outerproduct %a, %b, %acc : type, type`"""
+    CONTRACT = auto()
+    """`vector.contract {traits} %a, %b, %acc : type, type into type`"""
+    PRINT = auto()
+    """`vector.print %v : type punctuation <comma>`, or `vector.print str "text"`"""

@@ -195,7 +195,7 @@ class Op:
         if Trait.PURE in self.traits:
             return True
         return Trait.RECURSIVE in self.traits and all(
-            op.is_pure or Trait.TERMINATOR in op.traits
+            op.is_pure or (Trait.TERMINATOR in op.traits and not op.regions)
             for region in self.regions
             for block in region.blocks
             for op in block

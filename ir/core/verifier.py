@@ -73,9 +73,12 @@ def _is_terminated(block: Block) -> bool:
 
 
 def _verify_regions(op: Op) -> None:
-    if len(op.regions) != len(op.region_fields):
-        raise op.error(f"expected {len(op.region_fields)} regions, but found {len(op.regions)}")
-    for field, region in zip(op.region_fields, op.regions, strict=True):
+    fields = op.region_fields
+    if fields and fields[-1].repeats:
+        fields = fields[:-1] + fields[-1:] * (len(op.regions) - len(fields) + 1)
+    if len(op.regions) != len(fields):
+        raise op.error(f"expected {len(fields)} regions, but found {len(op.regions)}")
+    for field, region in zip(fields, op.regions, strict=True):
         if not region.blocks and not field.may_be_empty:
             raise op.error(f"region '{field.name}' must not be empty")
         if len(region.blocks) > 1 and field.single_block:
@@ -91,10 +94,9 @@ def _verify_unregistered(op: Op) -> None:
     for successor in op.successors:
         if op.next is not None:
             raise op.error("has successors, so it must be the last operation in its block")
-        if op.parent is None or successor.parent is None or successor.parent is not op.parent.parent:
-            raise op.error("branches to a block of another region")
-        if successor is successor.parent.block:
-            raise op.error("branches to the entry block of its region, which may not have predecessors")
+        target = successor.parent
+        if target is None or op.parent is None or target is not op.parent.parent or successor is target.block:
+            raise op.error("must branch to a block of its own region, and not to the entry block")
 
 
 def _verify_count(op: Op, noun: str, fields: Sequence[ValueField[Any]], found: int) -> None:

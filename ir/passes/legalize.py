@@ -37,6 +37,8 @@ class Legalize(Pass):
 
     def run(self, module: ModuleOp) -> None:
         hooked = [op for op in _host_ops(module) if op.defines("legalize")]
+        # A hook may copy its op's regions, so the ops inside them go first.
+        hooked.sort(key=lambda op: -len(list(op.ancestors())))
         apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])
         if hooked:
             Fuse().run(module)

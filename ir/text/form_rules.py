@@ -18,6 +18,7 @@ DYNAMIC_INDEX = -(1 << 63)
 """In a static list of positions, stands for the next operand."""
 
 SUBVIEW_KEYS = ("static_offsets", "static_sizes", "static_strides")
+FORALL_KEYS = ("staticLowerBound", "staticUpperBound", "staticStep")
 
 FLAG_SETS = {"fastmath": "fastmath", "overflowFlags": "overflow"}
 """The attributes that are written `keyword<flag, flag>`, with their keywords."""

@@ -10,7 +10,7 @@ from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr, StringAttr
 from ir.core.facts import Trait
 from ir.core.fields import SEGMENT_SIZES, has_segments
 from ir.core.operation import Block, Op, Region, Value
-from ir.core.types import I1, I32, INDEX, FunctionType, OpaqueType, ShapedType, Type
+from ir.core.types import I1, I32, I64, INDEX, FunctionType, OpaqueType, ShapedType, Type
 from ir.core.verifier import verify_operands_and_attributes
 from ir.support.errors import did_you_mean
 from ir.support.location import Location
@@ -22,7 +22,6 @@ Attributes = DictAttr | None
 Tokens = list[Token]
 Operands = Value | Sequence[Value]
 TypedValues = tuple[Tokens | None, list[Type] | None]
-Bindings = list[tuple[Token, Token]]
 
 _EMPTY = DictAttr(())
 _VISIBILITIES = ("public", "private", "nested")
@@ -82,6 +81,17 @@ class FormReader(OperationReader):
 
     def _indices(self, tokens: Tokens | None) -> list[Value]:
         return [self.use(token, INDEX) for token in tokens or ()]
+
+    def _mixed(self, items: Tokens) -> tuple[list[Value], Attribute]:
+        """The operands in a list such as `[%i, 4]`, and the static list."""
+        static = [form_rules.DYNAMIC_INDEX if item.text[0] == "%" else self.int64(item) for item in items]
+        return self._indices([item for item in items if item.text[0] == "%"]), DenseArrayAttr(I64, tuple(static))
+
+    def _constants(self, items: Tokens) -> DenseArrayAttr:
+        for item in items:
+            if item.text[0] == "%":
+                raise self.error(f"expected an integer, but found the value '{item.text}'", item)
+        return DenseArrayAttr(I64, tuple(map(self.int64, items)))
 
     def _typed(self, values: TypedValues) -> list[Value]:
         return self.uses(values[0] or (), values[1] or ())
@@ -222,51 +232,11 @@ class FormReader(OperationReader):
         condition, type = types if len(types) == 2 else (I1, types[0])
         return self.make(name, self.uses(operands, [condition, type, type]), [type], attributes)
 
+    def on_clamp(self, name: Token, *rest: Any) -> Op:
+        *operands, flags, attributes, type = rest
+        return self.on_same_type(name, operands, flags, attributes, [type])
+
     def on_cast(
         self, name: Token, operand: Token, flags: list[Flag], attributes: Attributes, source: Type, target: Type
     ) -> Op:
         return self.make(name, [self.use(operand, source)], [target], attributes, **self._flags(name, flags))
-
-    # Control flow.
-
-    def _terminated(self, name: Token, region: Region | None) -> Region:
-        """Add the `yield` that a region may leave out."""
-        if region is None:
-            return Region()
-        block = region.blocks[-1] if region.blocks else region.append(Block())
-        if block.last is None or Trait.TERMINATOR not in block.last.traits:
-            terminator = self.kind(f"{name.text.partition('.')[0]}.yield")
-            if terminator is not None:
-                block.append(terminator(location=self.place(name.start)))
-        return region
-
-    def _bind(self, bindings: Bindings, types: Sequence[Type], first: list[Argument]) -> list[Value]:
-        if len(bindings) != len(types):
-            raise self.error(f"the loop carries {len(bindings)} values, but has types for {len(types)}")
-        self.entry_arguments = first + [Argument(pair[0], type) for pair, type in zip(bindings, types, strict=True)]
-        return self.uses([initial for _, initial in bindings], types)
-
-    def on_for_head(self, name: Token, unsigned: Token | None, counter: Token, *rest: Any) -> Head:
-        *bounds, (bindings, types), counter_type = rest
-        values = self.uses(bounds, [counter_type or INDEX] * 3)
-        initial = self._bind(bindings or [], types or [], [Argument(counter, counter_type or INDEX)])
-        return Head(name, [*values, initial], types or (), None, {"unsignedCmp": builtin.UNIT if unsigned else None})
-
-    def on_for(self, head: Head, body: Region, attributes: Attributes) -> Op:
-        regions = [self._terminated(head.name, body)]
-        return self.make(head.name, head.operands, head.results, attributes, regions, **head.implied)
-
-    def on_if(
-        self, name: Token, test: Token, types: list[Type] | None, yes: Region, no: Region | None, attributes: Attributes
-    ) -> Op:
-        regions = [self._terminated(name, yes), self._terminated(name, no)]
-        return self.make(name, [self.use(test, I1)], types or (), attributes, regions)
-
-    def on_while_head(self, name: Token, bindings: Bindings | None, type: FunctionType) -> Head:
-        return Head(name, [self._bind(bindings or [], type.inputs, [])], type.results, None, {})
-
-    def on_while(self, head: Head, before: Region, after: Region, attributes: Attributes) -> Op:
-        return self.make(head.name, head.operands, head.results, attributes, [before, after])
-
-    def on_condition(self, name: Token, test: Token, attributes: Attributes, values: TypedValues) -> Op:
-        return self.make(name, [self.use(test, I1), self._typed(values)], (), attributes)

@@ -18,7 +18,7 @@ from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.text.limits import MAX_FILE_BYTES
-from ir.text.read_memory_forms import Reader
+from ir.text.read_vector_forms import Reader
 
 _CHUNK_BYTES = 1 << 24
 

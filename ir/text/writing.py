@@ -12,9 +12,8 @@ from ir.core.verifier import verify
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike, replacing
-from ir.text import weights
+from ir.text import print_control_forms, print_forms, print_memory_forms, print_vector_forms, weights
 from ir.text.extras import Resources
-from ir.text.print_forms import FORMS
 from ir.text.printer import Printer, PrintOptions
 
 DEFAULTS = PrintOptions()
@@ -27,6 +26,9 @@ class Rendered(NamedTuple):
 
     def encoded(self) -> bytes:
         return self.text.encode("utf-8", "surrogateescape")
+
+
+FORMS = print_forms.FORMS | print_control_forms.FORMS | print_memory_forms.FORMS | print_vector_forms.FORMS
 
 
 def render(

@@ -18,6 +18,7 @@ from ir.core.types import BF16, F16, F32, F64, I1, I8, I32, I64, INDEX, FloatTyp
 from ir.core.verifier import verify
 from ir.dialects import arith, func, math, memref, scf, vector
 from ir.interp import Interpreter
+from ir.passes.lower_builtin import LowerBuiltin
 from ir.target.host import MACHINES, native_machine
 
 FLOATS = (F16, BF16, F32, F64)
@@ -53,8 +54,8 @@ def inputs_for(kind, element, arity):
 def add_function(module, name, kind, source, target, attributes, inputs, lanes):
     """A function that applies the op to each element, or vector, of its inputs."""
     count = inputs[0].size
-    outputs = len(kind.result_fields)
-    types = [MemRefType((count,), element) for element in [source] * len(inputs) + [target] * outputs]
+    targets = [target, I1] if kind is arith.AddUIExtended else [target] * len(kind.result_fields)
+    types = [MemRefType((count,), element) for element in [source] * len(inputs) + targets]
     function = module.block.append(func.Func.create(name, types))
     build, body = Builder(function.block), Block([INDEX])
     bounds = [arith.constant(build, bound, INDEX) for bound in (0, count, lanes or 1)]
@@ -62,9 +63,9 @@ def add_function(module, name, kind, source, target, attributes, inputs, lanes):
     build.op(func.Return)
     build, buffers = Builder(body), function.block.arguments
     dialect = vector if lanes else memref
-    source, target = (VectorType((lanes,), element) if lanes else element for element in (source, target))
+    source, *targets = (VectorType((lanes,), element) if lanes else element for element in (source, *targets))
     operands = [build(dialect.Load, buffer, body.arguments, result_types=[source]) for buffer in buffers[: len(inputs)]]
-    op = build.op(kind, *operands, result_types=[target] * outputs, **attributes)
+    op = build.op(kind, *operands, result_types=targets, **attributes)
     for result, buffer in zip(op.results, buffers[len(inputs) :], strict=True):
         build.op(dialect.Store, result, buffer, body.arguments)
     build.op(scf.Yield)
@@ -75,7 +76,7 @@ def cases_of(element):
     """(op class, result element, attributes) for all that takes operands of `element`."""
     is_float = isinstance(element, FloatType)
     for kind in (*arith.dialect.ops.values(), *math.dialect.ops.values()):
-        if kind in (arith.Constant, arith.Select) or not kind.operand_fields[0].constraint.accepts(element):
+        if kind in (arith.Constant, arith.Select, math.FPowI) or not kind.operand_fields[0].constraint.accepts(element):
             continue
         if issubclass(kind, arith.Cast):
             for target in FLOATS + INTEGERS:
@@ -98,6 +99,12 @@ def build_module(element, shapes):
     return module, checks
 
 
+def machine_code(module, machine):
+    lowered = module.clone()
+    LowerBuiltin().run(lowered)
+    return object_code(translate(lowered, machine).text, machine)
+
+
 def assert_same(kind, name, got, wanted):
     if not isinstance(wanted.flat[0], np.integer | np.bool_):
         precision = {"float64": 1e-15, "float32": 3e-7, "float16": 1e-3, "bfloat16": 8e-3}[wanted.dtype.name]
@@ -113,7 +120,7 @@ def assert_same(kind, name, got, wanted):
 @pytest.mark.parametrize("element", FLOATS + INTEGERS, ids=str)
 def test_machine_code_agrees_with_the_interpreter(element, machine):
     module, checks = build_module(element, (0, LANES) if machine is HOSTS[0] else (LANES,))
-    library = binding.JITLibraryBuilder().add_object_img(object_code(translate(module, machine).text, machine))
+    library = binding.JITLibraryBuilder().add_object_img(machine_code(module, machine))
     for _, function, _ in checks:
         library.export_symbol(function.sym_name)
     engine = binding.create_lljit_compiler()
@@ -131,7 +138,7 @@ def test_machine_code_agrees_with_the_interpreter(element, machine):
 @pytest.mark.parametrize("element", [F16, F32, I8], ids=str)
 def test_other_hosts_need_no_helper_for_half_floats(element, cpu):
     module, _ = build_module(element, (LANES,))
-    code = object_code(translate(module, MACHINES[cpu]).text, MACHINES[cpu])
+    code = machine_code(module, MACHINES[cpu])
     assert code.startswith(b"\x7fELF")
     for helper in (b"__trunc", b"__extend", b"__gnu_", b"__aeabi_h2f", b"__aeabi_f2h", b"__aeabi_d2h", b"roundevenf\0"):
         assert helper not in code

@@ -8,9 +8,9 @@ import lark
 
 from ir.core.forms import Form
 from ir.text import tables
-from ir.text.print_forms import FORMS
-from ir.text.read_memory_forms import Reader
+from ir.text.read_vector_forms import Reader
 from ir.text.syntax_errors import _phrases
+from ir.text.writing import FORMS
 
 
 def conflicts(grammar, starts, caplog):

@@ -169,7 +169,57 @@ def _subview(e: Emitter, op: memref.SubView) -> str:
     return pack(e, memref_type(op.output), Descriptor(pointer, [sizes[axis] for axis in kept], strides))
 
 
-@EMITTERS.add(memref.Cast)
+@EMITTERS.add(memref.CollapseShape)
+def _collapse(e: Emitter, op: memref.CollapseShape) -> str:
+    source = unpack(e, op.source)
+    sizes = [product(e, [source.sizes[axis] for axis in group]) for group in op.reassociation]
+    strides = []
+    for first, *others in op.moving_axes():
+        stride = source.strides[first]
+        for axis in others:
+            size, inner = source.sizes[axis], source.strides[axis]
+            if isinstance(size, str):
+                is_one = e.compute(f"icmp eq {e.index} {size}, 1")
+                inner = e.compute(f"select i1 {is_one}, {e.index} {stride}, {e.index} {inner}")
+            stride = inner
+        strides.append(stride)
+    return pack(e, memref_type(op.output), Descriptor(source.pointer, sizes, strides))
+
+
+@EMITTERS.add(memref.ExpandShape)
+def _expand(e: Emitter, op: memref.ExpandShape) -> str:
+    source = unpack(e, op.source)
+    sizes = mixed(op.static_output_shape, [e.values[size] for size in op.sizes])
+    strides: list[Index] = [1] * len(sizes)
+    for group, stride in zip(op.reassociation, source.strides, strict=True):
+        for axis in group:
+            strides[axis] = product(e, [stride, *sizes[axis + 1 : group[-1] + 1]])
+    return pack(e, memref_type(op.output), Descriptor(source.pointer, sizes, strides))
+
+
+@EMITTERS.add(memref.Transpose)
+def _transpose(e: Emitter, op: memref.Transpose) -> str:
+    pointer, sizes, strides = unpack(e, op.source)
+    turned = Descriptor(pointer, [sizes[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
+    return pack(e, memref_type(op.output), turned)
+
+
+@EMITTERS.add(memref.ReinterpretCast)
+def _reinterpret(e: Emitter, op: memref.ReinterpretCast) -> str:
+    op.require_plain_source()
+    type = memref_type(op.output)
+    start, *rest = mixed(op.static_entries, [e.values[value] for value in op.operands[1:]])
+    pointer = offset(e, Descriptor(pointer_of(e, op.source), [], [1]), e.unit.storage(type.element), [start])
+    return pack(e, type, Descriptor(pointer, rest[: type.rank], rest[type.rank :]))
+
+
+@EMITTERS.add(memref.Rank)
+def _rank(e: Emitter, op: memref.Rank) -> str:
+    e.type(op.source.type)
+    return str(op.source.shaped.rank)
+
+
+@EMITTERS.add(memref.Cast, memref.AssumeAlignment)
 def _cast(e: Emitter, op: Op) -> str:
     e.type(op.result.type)
     return pack(e, memref_type(op.result), unpack(e, op.operands[0]))

@@ -8,7 +8,7 @@ from typing import Any
 from ir.codegen.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
 from ir.core.attributes import FloatAttr, IntegerAttr
 from ir.core.elements import DenseAttr, ElementsAttr
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.types import Type, element_of
 from ir.dialects import arith, math
 from ir.support.errors import UnsupportedError
@@ -129,14 +129,17 @@ def _width(e: Emitter, type: Type) -> int:
     return int(e.type(element_of(type))[1:])
 
 
-@EMITTERS.add(arith.ExtSI, arith.ExtUI, arith.TruncI, arith.IndexCast, arith.IndexCastUI)
-def _resize(e: Emitter, op: arith.Cast) -> str:
-    source, target = op.operands[0], op.results[0].type
+def resized(e: Emitter, source: Value, target: Type, unsigned: bool = False) -> str:
     growth = _width(e, target) - _width(e, source.type)
     if not growth:
         return e.values[source]
-    instruction = "trunc" if growth < 0 else "zext" if op.unsigned else "sext"
+    instruction = "trunc" if growth < 0 else "zext" if unsigned else "sext"
     return e.compute(f"{instruction} {e.typed(source)} to {e.type(target)}")
+
+
+@EMITTERS.add(arith.ExtSI, arith.ExtUI, arith.TruncI, arith.IndexCast, arith.IndexCastUI)
+def _resize(e: Emitter, op: arith.Cast) -> str:
+    return resized(e, op.operands[0], op.results[0].type, op.unsigned)
 
 
 @EMITTERS.add(arith.CmpI)

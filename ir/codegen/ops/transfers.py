@@ -10,9 +10,10 @@ import numpy as np
 from ir.codegen.emitter import Emitter, Emitters, mangle, splat
 from ir.codegen.ops.buffers import access_suffix, element_bytes
 from ir.codegen.ops.descriptors import address, from_stored, offset, to_stored, unpack
+from ir.codegen.ops.integers import resized
 from ir.codegen.ops.vectors import below, both, constant_vector, repeated, shuffle
 from ir.core.operation import Value
-from ir.core.types import ShapedType
+from ir.core.types import INDEX, ShapedType, VectorType
 from ir.dialects import vector
 
 EMITTERS = Emitters()
@@ -131,3 +132,23 @@ def _transfer_read(e: Emitter, op: vector.TransferRead) -> str:
 def _transfer_write(e: Emitter, op: vector.TransferWrite) -> None:
     lanes, mask = _transfer(e, op, op.value)
     _write(e, lanes, f"align {element_bytes(e, lanes.type.element)}", op.value, mask)
+
+
+def _indexed(e: Emitter, op: vector.Indexed) -> _Lanes:
+    e.type(op.base.type)
+    type, element, buffer = op.value.shaped, e.unit.storage(op.base.element), unpack(e, op.base)
+    wide, steps = f"<{type.count} x {e.index}>", resized(e, op.steps, VectorType(type.shape, INDEX))
+    stride = repeated(e, type.count, e.index, str(buffer.strides[-1] if buffer.strides else 1))
+    start = offset(e, buffer, element, [e.values[index] for index in op.indices])
+    pointers = e.compute(f"getelementptr {element}, ptr {start}, {wide} {e.compute(f'mul {wide} {steps}, {stride}')}")
+    return _Lanes(type, f"<{type.count} x {element}>", pointers, True)
+
+
+@EMITTERS.add(vector.Gather)
+def _gather(e: Emitter, op: vector.Gather) -> str:
+    return _read(e, _indexed(e, op), "", e.values[op.mask], e.values[op.value])
+
+
+@EMITTERS.add(vector.Scatter)
+def _scatter(e: Emitter, op: vector.Scatter) -> None:
+    _write(e, _indexed(e, op), "", op.value, e.values[op.mask])

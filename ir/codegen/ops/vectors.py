@@ -139,6 +139,21 @@ def _shuffle(e: Emitter, op: vector.Shuffle) -> str:
     return shuffle(e, type, _padded(e, first, total), picks, _padded(e, second, total))
 
 
+@EMITTERS.add(
+    vector.Transpose, vector.ExtractStridedSlice, vector.InsertStridedSlice, vector.Interleave, vector.Deinterleave
+)
+def _rearrange(e: Emitter, op: vector.Rearrangement) -> None:
+    for value in op.results:
+        e.type(value.type)
+    total = max(value.shaped.count for value in op.operands)
+    numbered = [np.arange(v.shaped.count).reshape(v.shape) + at * total for at, v in enumerate(op.operands)]
+    picked = op.evaluate(*numbered)
+    type = vector_of(total, e.type(op.operands[0].element))
+    first, *second = (_padded(e, value, total) for value in op.operands)
+    for value, lanes in zip(op.results, picked if len(op.results) > 1 else [picked], strict=True):
+        e.values[value] = shuffle(e, type, first, lanes.ravel().tolist(), *second)
+
+
 @EMITTERS.add(vector.ShapeCast)
 def _shape_cast(e: Emitter, op: vector.ShapeCast) -> str:
     e.type(op.results[0].type)

@@ -12,7 +12,6 @@ from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.forms import Form
 from ir.core.operation import Value
-from ir.core.types import IntegerType, Type
 from ir.dialects.arith.base import (
     INTEGER_LIKE,
     OVERFLOW,
@@ -20,7 +19,6 @@ from ir.dialects.arith.base import (
     as_value,
     dialect,
     integers,
-    same_type,
 )
 from ir.dialects.arith.constant import Constant
 from ir.support.lazy import Array, np
@@ -273,34 +271,3 @@ class MinUI(IntegerBinary):
 
     def compute(self, lhs: Array, rhs: Array) -> Any:
         return np.minimum(lhs, rhs)
-
-
-class ExtendedProduct(Elementwise):
-    lhs = operand(INTEGER_LIKE)
-    rhs = operand(INTEGER_LIKE)
-    low = result(INTEGER_LIKE)
-    high = result(INTEGER_LIKE)
-
-    unsigned: ClassVar[bool] = False
-
-    def infer(self) -> tuple[Type, ...]:
-        return (same_type(self, *self.operands),) * 2
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        element = self.lhs.element
-        width = element.width if isinstance(element, IntegerType) else 64
-        product = integers(lhs, self.unsigned).astype(object) * integers(rhs, self.unsigned).astype(object)
-        halves = (product, product >> width)
-        return [as_value(np.array(half % 2**width, np.uint64), self.lhs.type) for half in halves]
-
-
-@dialect.op("mulsi_extended", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MulSIExtended(ExtendedProduct):
-    """The low and the high half of the signed product."""
-
-
-@dialect.op("mului_extended", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MulUIExtended(ExtendedProduct):
-    """The low and the high half of the unsigned product."""
-
-    unsigned = True

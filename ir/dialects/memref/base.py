@@ -35,6 +35,16 @@ def mixed(static: Sequence[int], dynamic: Sequence[Any]) -> list[Any]:
     return [next(pending) if entry == DYNAMIC_INDEX else entry for entry in static]
 
 
+def known(entry: int) -> int | None:
+    return None if entry == DYNAMIC_INDEX else entry
+
+
+def times(a: int | None, b: int | None) -> int | None:
+    if a == 0 or b == 0:
+        return 0
+    return None if a is None or b is None else a * b
+
+
 def memref_type(value: Value) -> MemRefType:
     assert isinstance(value.type, MemRefType), value.type
     return value.type

@@ -19,11 +19,13 @@ from ir.dialects.memref.base import (
     ANY_MEMREF,
     DYNAMIC_INDEX,
     dialect,
+    known,
     layout_of,
     memref_type,
     mixed,
     out_of_bounds,
     shapes_agree,
+    times,
 )
 from ir.dialects.memref.storage import require_sizes, resolve_shape
 from ir.support.lazy import Array
@@ -57,16 +59,6 @@ class View(Op):
         return source[shift:end].view(to_dtype(type.element)).reshape(shape)
 
 
-def _known(entry: int) -> int | None:
-    return None if entry == DYNAMIC_INDEX else entry
-
-
-def _times(a: int | None, b: int | None) -> int | None:
-    if a == 0 or b == 0:
-        return 0
-    return None if a is None or b is None else a * b
-
-
 @dialect.op("subview", Form.SUBVIEW, [Trait.PURE])
 class SubView(Op):
     """A strided window on `source`. The result may leave out axes of size 1."""
@@ -84,9 +76,9 @@ class SubView(Op):
         """The result's type if no axis is left out."""
         source = memref_type(self.source)
         layout = layout_of(source) or StridedLayoutAttr((None,) * source.rank, None)
-        terms = [layout.offset, *map(_times, map(_known, self.static_offsets), layout.strides)]
+        terms = [layout.offset, *map(times, map(known, self.static_offsets), layout.strides)]
         offset = None if None in terms else sum(term or 0 for term in terms)
-        strides = tuple(map(_times, map(_known, self.static_strides), layout.strides))
+        strides = tuple(map(times, map(known, self.static_strides), layout.strides))
         shape = tuple(DYNAMIC if size == DYNAMIC_INDEX else size for size in self.static_sizes)
         return MemRefType(shape, source.element, StridedLayoutAttr(strides, offset), source.memory_space)
 

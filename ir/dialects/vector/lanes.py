@@ -1,24 +1,22 @@
-"""Ops that make, rearrange and combine the lanes of vectors."""
+"""Ops that make vectors and take them apart."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from ir.core import codecs
-from ir.core.attributes import OpaqueAttr
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE, VECTOR
 from ir.core.dialect import Dialect
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
-from ir.core.fields import attribute, operand, operands, optional_operand, result
+from ir.core.fields import attribute, operand, operands, result, results
 from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, INDEX, FloatType, IntegerType, ShapedType, Type, VectorType
 from ir.dialects import arith
-from ir.dialects.arith.base import FASTMATH, Elementwise, as_value, integers
+from ir.dialects.arith.base import Elementwise, as_value
 from ir.dialects.math import multiply_add
 from ir.dialects.memref.base import DYNAMIC_INDEX, check_bounds, mixed
 from ir.support.lazy import Array, np
@@ -29,8 +27,10 @@ dialect.make_constant = arith.constant
 POISON = -1
 """A position or a shuffle index that gives an undefined value."""
 
+_MAX_RESULTS = 1 << 16
 
-def _shape_of(type: Type) -> tuple[int, ...]:
+
+def shape_of(type: Type) -> tuple[int, ...]:
     return type.shape if isinstance(type, VectorType) else ()
 
 
@@ -43,7 +43,7 @@ class Broadcast(Op):
 
     def verify(self) -> None:
         (source,), (output,) = self.operands, self.results
-        old, new = _shape_of(source.type), output.shape
+        old, new = shape_of(source.type), output.shape
         if (
             (source.type.element if isinstance(source.type, VectorType) else source.type) != output.element
             or len(old) > len(new)
@@ -160,54 +160,6 @@ class Shuffle(Op):
         return np.concatenate(np.atleast_1d(v1, v2))[list(self.mask)]
 
 
-_INTEGER_KINDS = {
-    "add": "add", "mul": "multiply", "minui": "minimum", "minsi": "minimum", "maxui": "maximum",
-    "maxsi": "maximum", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-}  # fmt: skip
-_FLOAT_KINDS: dict[str, Any] = {
-    "add": lambda a, b: a + b,
-    "mul": lambda a, b: a * b,
-    "minnumf": lambda a, b: np.fmin(a, b),
-    "maxnumf": lambda a, b: np.fmax(a, b),
-    "minimumf": arith.minimum,
-    "maximumf": arith.maximum,
-}
-_KINDS = {f"#vector.kind<{kind}>": kind for kind in (*_INTEGER_KINDS, *_FLOAT_KINDS)}
-_KIND: codecs.Codec[str] = codecs.Codec(
-    f"#vector.kind<...> with one of {', '.join(_KINDS.values())}",
-    lambda stored: isinstance(stored, OpaqueAttr) and stored.text in _KINDS,
-    lambda stored: _KINDS[stored.text],
-    lambda kind: OpaqueAttr(f"#vector.kind<{kind}>"),
-)
-
-
-@dialect.op("reduction", Form.REDUCTION, [Trait.PURE])
-class Reduction(Op):
-    """Combine `acc` and the lanes into one value. Floats go in order, unless `fastmath` has `reassoc`."""
-
-    vector = operand(VECTOR)
-    acc = optional_operand()
-    kind = attribute(_KIND)
-    fastmath = attribute(FASTMATH, default=())
-    output = result()
-
-    def infer(self) -> Type:
-        type = self.vector.shaped
-        if type.rank > 1:
-            raise self.error(f"unsupported reduction rank: {type.rank}")
-        if self.kind not in (_FLOAT_KINDS if isinstance(type.element, FloatType) else _INTEGER_KINDS):
-            raise self.error(f"unsupported reduction type '{type.element}' for kind '{self.kind}'")
-        if self.acc is not None and self.acc.type != type.element:
-            raise self.error(f"expected an accumulator of type '{type.element}', but got '{self.acc.type}'")
-        return type.element
-
-    def evaluate(self, vector: Array, *acc: Any) -> Any:
-        lanes, type, kind = np.array([*acc, *vector.flat], vector.dtype), self.results[0].type, self.kind
-        if isinstance(type, FloatType):
-            return functools.reduce(_FLOAT_KINDS[kind], lanes)
-        return as_value(getattr(np, _INTEGER_KINDS[kind]).reduce(integers(lanes, kind.endswith("ui"))), type)
-
-
 def _row_bits(type: ShapedType) -> int:
     width = type.element.width if isinstance(type.element, IntegerType | FloatType) else 64
     return width * (type.shape[-1] if type.shape else 1)
@@ -250,6 +202,12 @@ class ShapeCast(Op):
         return source.reshape(self.output.shape)
 
 
+def _mask(shape: tuple[int, ...], bounds: Sequence[int]) -> Array:
+    mask = np.zeros(shape or 1, np.bool_)
+    mask[tuple(slice(max(0, bound)) for bound in bounds)] = True
+    return mask.reshape(shape)
+
+
 @dialect.op("create_mask", Form.RESULT_TYPE, [Trait.PURE])
 class CreateMask(Op):
     """True in the lanes whose position is below `bounds` on every axis."""
@@ -262,10 +220,27 @@ class CreateMask(Op):
             raise self.error("requires a vector of i1, and an operand for each of its axes")
 
     def evaluate(self, *bounds: int) -> Array:
-        shape = self.results[0].shape
-        mask = np.zeros(shape or 1, np.bool_)
-        mask[tuple(slice(max(0, bound)) for bound in bounds)] = True
-        return mask.reshape(shape)
+        return _mask(self.results[0].shape, bounds)
+
+
+@dialect.op("constant_mask", Form.CONSTANT_MASK, [Trait.PURE])
+class ConstantMask(Op):
+    """Like `vector.create_mask`, with constant bounds."""
+
+    bounds = attribute(codecs.dense_array(), key="mask_dim_sizes")
+    output = result(VECTOR)
+
+    def verify(self) -> None:
+        shape, bounds = self.output.shape or (1,), self.bounds
+        fits = len(bounds) == len(shape) and all(0 <= a <= b for a, b in zip(bounds, shape, strict=True))
+        if self.output.element != I1 or not fits:
+            raise self.error("requires a vector of i1, and a bound within each of its axes")
+
+    def evaluate(self) -> Array:
+        return _mask(self.output.shape, self.bounds)
+
+    def lower(self, build: Builder) -> Value:
+        return arith.constant(build, self.evaluate(), self.output.type)
 
 
 @dialect.op("step", Form.RESULT_TYPE, [Trait.PURE])
@@ -296,3 +271,24 @@ class FromElements(Op):
 
     def evaluate(self, *elements: Any) -> Array:
         return np.array(elements, to_dtype(self.output.element)).reshape(self.output.shape)
+
+
+@dialect.op("to_elements", Form.OPERANDS, [Trait.PURE])
+class ToElements(Op):
+    """A result for each lane."""
+
+    source = operand(VECTOR)
+    elements = results()
+
+    def infer(self) -> list[Type]:
+        type = self.source.shaped
+        if type.count > _MAX_RESULTS:
+            raise self.error(f"cannot have more than {_MAX_RESULTS} results")
+        return [type.element] * type.count
+
+    def evaluate(self, source: Array) -> Any:
+        lanes = [as_value(lane, self.source.element) for lane in source.flat]
+        return lanes[0] if len(lanes) == 1 else lanes
+
+    def lower(self, build: Builder) -> list[Value]:
+        return [build(Extract, self.source, (), static_position=at) for at in np.ndindex(self.source.shape)]

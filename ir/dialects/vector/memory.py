@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from ir.core import codecs
 from ir.core.constraints import BUFFER, INDEX_TYPE, MEMREF, VECTOR
 from ir.core.facts import Access
-from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result, results
+from ir.core.fields import attribute, operand, operands, optional_attribute, result, results
 from ir.core.forms import Form
 from ir.core.operation import Op, Value
-from ir.core.types import I1, TensorType, Type, VectorType
+from ir.core.types import I1, IndexType, IntegerType, TensorType, Type, row_major_strides
+from ir.dialects.arith.base import integers
 from ir.dialects.memref.base import ALIGNMENT, check_writable, layout_of, memref_type, out_of_bounds, require_indices
 from ir.dialects.vector.lanes import dialect
 from ir.support.lazy import Array, np
@@ -52,7 +51,7 @@ def _window(op: Op, memory: Array, indices: Sequence[int], shape: tuple[int, ...
     return window.reshape(shape)
 
 
-def _lanes(op: Op, memory: Array, coordinates: Sequence[Any], active: Array) -> tuple[Array, ...]:
+def active_lanes(op: Op, memory: Array, coordinates: Sequence[Any], active: Array) -> tuple[Array, ...]:
     """The key that picks the `active` lanes, given each lane's coordinate on each axis."""
     key = tuple(np.broadcast_to(axis, active.shape)[active] for axis in coordinates)
     for axis, size in zip(key, memory.shape, strict=True):
@@ -122,7 +121,7 @@ class MaskedLoad(Op):
     def evaluate(self, memory: Array, *rest: Any) -> Array:
         *indices, mask, pass_thru = rest
         loaded: Array = pass_thru.copy()
-        loaded[mask] = memory[_lanes(self, memory, _contiguous(indices, mask.shape), mask)]
+        loaded[mask] = memory[active_lanes(self, memory, _contiguous(indices, mask.shape), mask)]
         return loaded
 
 
@@ -144,116 +143,71 @@ class MaskedStore(Op):
     def evaluate(self, memory: Array, *rest: Any) -> None:
         *indices, mask, value = rest
         check_writable(self, memory)
-        memory[_lanes(self, memory, _contiguous(indices, mask.shape), mask)] = value[mask]
+        memory[active_lanes(self, memory, _contiguous(indices, mask.shape), mask)] = value[mask]
 
 
-_AFFINE_MAP = re.compile(r"affine_map<\(([^)]*)\)\s*->\s*\(([^)]*)\)>")
-
-
-class Transfer(Op):
-    """What the two transfers share. Each has the fields `base`, `indices` and `mask`."""
-
-    permutation_map = attribute(codecs.ANY_ATTRIBUTE)
-    in_bounds = attribute(codecs.list_of(codecs.BOOLEAN, "a list of booleans"))
-
-    def axes(self, rank: int) -> list[int | None]:
-        """For each axis of the vector, the axis of the buffer that it runs along, or None if it repeats."""
-        match = _AFFINE_MAP.fullmatch(str(self.permutation_map))
-        names, picks = (re.findall(r"[^,\s]+", group) for group in (match.groups() if match else ("", "")))
-        axes = [names.index(pick) if pick in names else None for pick in picks]
-        moving = [axis for axis in axes if axis is not None]
-        if not match or len(names) != rank or len(set(moving)) != len(picks) - picks.count("0"):
-            raise self.error(f"requires a permutation_map that picks distinct axes out of {rank}, or 0")
-        return axes
-
-    def _verify(self, base: Value, indices: int, vector: Value, mask: Value | None) -> None:
-        require_indices(self, base, indices)
-        axes = self.axes(indices)
-        if isinstance(base.element, VectorType):
-            return
-        if len(axes) != len(vector.shape) or len(self.in_bounds) != len(axes):
-            raise self.error(f"requires a permutation_map result and an in_bounds for each axis of '{vector.type}'")
-        moving = sorted((axis, size) for axis, size in zip(axes, vector.shape, strict=True) if axis is not None)
-        shape = tuple(size for _, size in moving) or (1,)
-        if mask is not None and (mask.element, mask.shape) != (I1, shape):
-            raise self.error(f"expected a mask of type '{VectorType(shape, I1)}', but got '{mask.type}'")
-
-    def require_plain_elements(self, base: Value, vector: Value) -> None:
-        if base.element != vector.element:
-            raise self.error(f"cannot run with different element types: '{base.type}' and '{vector.type}'")
-
-    def mask_lanes(self, rank: int, shape: tuple[int, ...]) -> Array:
-        """For each lane of the vector, its lane of the mask, whose axes are in the buffer's order."""
-        lanes = np.zeros(shape, np.int64)
-        axes = zip(self.axes(rank), shape, np.indices(shape, sparse=True), strict=True)
-        for _, size, steps in sorted((entry for entry in axes if entry[0] is not None), key=lambda e: e[0] or 0):
-            lanes = lanes * size + steps
-        return lanes
-
-    def _select(
-        self, memory: Array, indices: Sequence[int], shape: tuple[int, ...], mask: Array | None
-    ) -> tuple[Array, tuple[Array, ...]]:
-        """The lanes that touch memory, and the key that picks their elements."""
-        active = np.ones(shape, np.bool_)
-        if mask is not None:
-            active &= mask.reshape(-1)[self.mask_lanes(memory.ndim, shape)]
-        coordinates: list[Any] = list(indices)
-        lanes = np.indices(shape, sparse=True)
-        for axis, steps, in_bounds in zip(self.axes(memory.ndim), lanes, self.in_bounds, strict=True):
-            if axis is not None:
-                coordinates[axis] = indices[axis] + steps
-                if not in_bounds:
-                    active &= coordinates[axis] < memory.shape[axis]
-        return active, _lanes(self, memory, coordinates, active)
-
-
-@dialect.op("transfer_read", Form.TRANSFER_READ)
-class TransferRead(Transfer):
-    """Read a vector along the axes that `permutation_map` picks. Lanes past the end, or masked off, get `padding`."""
+class Indexed(Op):
+    """What gather and scatter share: each lane lies a number of elements after one position, along the last axis."""
 
     base = operand(BUFFER)
     indices = operands(INDEX_TYPE, Access.NONE)
-    padding = operand(access=Access.NONE)
-    mask = optional_operand(VECTOR, Access.NONE)
-    output = result(VECTOR)
+    steps = operand(VECTOR, Access.NONE)
+    mask = operand(VECTOR, Access.NONE)
+    value = operand(VECTOR, Access.NONE)
+    alignment = optional_attribute(ALIGNMENT)
 
     def verify(self) -> None:
-        self._verify(self.base, len(self.indices), self.output, self.mask)
-        if self.padding.type != self.base.element:
-            raise self.error(f"expected padding of type '{self.base.element}', but got '{self.padding.type}'")
+        require_indices(self, self.base, len(self.indices))
+        _verify_mask(self, self.mask, self.value)
+        if self.steps.shape != self.value.shape or not isinstance(self.steps.element, IntegerType | IndexType):
+            raise self.error(f"expected integers in the shape of '{self.value.type}', but got '{self.steps.type}'")
+        if self.base.element != self.value.element:
+            raise self.error(f"requires one element type, but got '{self.base.type}' and '{self.value.type}'")
+
+    def _select(
+        self, memory: Array, indices: Sequence[int], steps: Array, mask: Array
+    ) -> tuple[Array, tuple[Array, ...]]:
+        """The memory to index, and the key. In a buffer with no layout, a lane may lie in another row."""
+        steps = integers(steps, unsigned=False).astype(np.int64)
+        if getattr(self.base.type, "layout", None) and indices:
+            return memory, active_lanes(self, memory, [*indices[:-1], indices[-1] + steps], mask)
+        start = sum(index * stride for index, stride in zip(indices, row_major_strides(memory.shape), strict=True))
+        flat = memory.reshape(-1)
+        return flat, active_lanes(self, flat, [start + steps], mask)
+
+
+@dialect.op("gather", Form.GATHER)
+class Gather(Indexed):
+    """Read the element `steps` past `indices` for each lane where `mask` holds, and take the rest from `value`."""
+
+    output = result(VECTOR)
+
+    def infer(self) -> Type:
+        return self.value.type
 
     def evaluate(self, memory: Array, *rest: Any) -> Array:
-        self.require_plain_elements(self.base, self.output)
-        indices, padding, mask = rest[: memory.ndim], rest[memory.ndim], rest[-1] if self.mask else None
-        active, key = self._select(memory, indices, self.output.shape, mask)
-        loaded = np.full(active.shape, padding, memory.dtype)
-        loaded[active] = memory[key]
+        *indices, steps, mask, value = rest
+        memory, key = self._select(memory, indices, steps, mask)
+        loaded: Array = value.copy()
+        loaded[mask] = memory[key]
         return loaded
 
 
-@dialect.op("transfer_write", Form.TRANSFER_WRITE)
-class TransferWrite(Transfer):
-    """Write a vector along the axes that `permutation_map` picks, but for lanes past the end or masked off."""
+@dialect.op("scatter", Form.GATHER)
+class Scatter(Indexed):
+    """Write each lane where `mask` holds to the element `steps` past `indices`. The last of equal lanes wins."""
 
-    value = operand(VECTOR, Access.NONE)
     base = operand(BUFFER, Access.WRITE)
-    indices = operands(INDEX_TYPE, Access.NONE)
-    mask = optional_operand(VECTOR, Access.NONE)
     outputs = results()
 
     def infer(self) -> list[Type]:
         return [self.base.type] if isinstance(self.base.type, TensorType) else []
 
-    def verify(self) -> None:
-        self._verify(self.base, len(self.indices), self.value, self.mask)
-        if None in self.axes(len(self.indices)):
-            raise self.error("should not have broadcast dimensions")
-
-    def evaluate(self, value: Array, memory: Array, *rest: Any) -> Array | None:
-        self.require_plain_elements(self.base, self.value)
+    def evaluate(self, memory: Array, *rest: Any) -> Array | None:
+        *indices, steps, mask, value = rest
         if self.results:
             memory = memory.copy()
         check_writable(self, memory)
-        active, key = self._select(memory, rest[: memory.ndim], value.shape, rest[-1] if self.mask else None)
-        memory[key] = value[active] if key else value
+        target, key = self._select(memory, indices, steps, mask)
+        target[key] = value[mask]
         return memory if self.results else None

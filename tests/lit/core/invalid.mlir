@@ -142,7 +142,7 @@ func.func @f(%x: f32, %i: i32, %m: memref<4xf32>) {
 
 // -----
 
-// expected-error @+1 {{op branches to the entry block of its region}}
+// expected-error @+1 {{must branch to a block of its own region, and not to the entry block}}
 "toy.op"() ({ ^entry: "toy.br"()[^entry] : () -> () }) : () -> ()
 
 // -----

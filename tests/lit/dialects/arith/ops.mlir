@@ -145,3 +145,12 @@ func.func @casts(%i: i32, %f: f32) {
   %12 = arith.truncf %f toward_zero : f32 to bf16
   return
 }
+
+// CHECK-LABEL: func.func @carry
+func.func @carry(%a: i32, %v: vector<4xindex>) {
+  // CHECK: arith.addui_extended %{{[^ ]+}}, %{{[^ ]+}} : i32, i1
+  %0:2 = arith.addui_extended %a, %a : i32, i1
+  // CHECK: arith.addui_extended %{{[^ ]+}}, %{{[^ ]+}} : vector<4xindex>, vector<4xi1>
+  %1:2 = arith.addui_extended %v, %v : vector<4xindex>, vector<4xi1>
+  return
+}

@@ -29,3 +29,11 @@ func.func @f(%v: vector<4xf32>) {
   %0 = "math.isnan"(%v) : (vector<4xf32>) -> i1
   return
 }
+
+// -----
+
+func.func @f(%x: f32, %n: vector<4xi32>) {
+  // expected-error @below {{requires operands of one shape, but got 'f32' and 'vector<4xi32>'}}
+  %0 = math.fpowi %x, %n : f32, vector<4xi32>
+  return
+}

@@ -94,3 +94,16 @@ func.func @integers(%a: vector<4xi16>) {
   %3 = math.ctpop %a : vector<4xi16>
   return
 }
+
+// CHECK-LABEL: func.func @compound
+func.func @compound(%x: f32, %n: i32) {
+  // CHECK: math.fpowi %{{[^ ]+}}, %{{[^ ]+}} fastmath<fast> : f32, i32
+  %0 = math.fpowi %x, %n fastmath<fast> : f32, i32
+  // CHECK: math.ipowi %{{[^ ]+}}, %{{[^ ]+}} : i32
+  %1 = math.ipowi %n, %n : i32
+  // CHECK: math.clampf %{{[^ ]+}} to [%{{[^ ]+}}, %{{[^ ]+}}] fastmath<nnan> : f32
+  %2 = math.clampf %x to [%x, %x] fastmath<nnan> : f32
+  // CHECK: math.sincos %{{[^ ]+}} : f32
+  %3:2 = math.sincos %x : f32
+  return
+}

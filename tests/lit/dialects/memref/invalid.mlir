@@ -165,3 +165,108 @@ func.func @f(%m: memref<4xf32>, %i: index) {
   %0 = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[2]>>
   return
 }
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{cannot change the element type or the memory space of 'memref<4x8xf32>'}}
+  %0 = memref.collapse_shape %m [[0, 1]] : memref<4x8xf32> into memref<32xi32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{expected the axes of 'memref<4x8xf32>' in order, in 1 groups}}
+  %0 = memref.collapse_shape %m [[1, 0]] : memref<4x8xf32> into memref<32xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{cannot regroup the sizes [4, 8] as 12}}
+  %0 = memref.collapse_shape %m [[0, 1]] : memref<4x8xf32> into memref<12xf32>
+  return
+}
+
+// -----
+
+func.func @f(%s: memref<4x8xf32, strided<[9, 1]>>) {
+  // expected-error @below {{cannot collapse the axes [0, 1] of 'memref<4x8xf32, strided<[9, 1]>>', which are not contiguous}}
+  %0 = memref.collapse_shape %s [[0, 1]] : memref<4x8xf32, strided<[9, 1]>> into memref<32xf32, strided<[1]>>
+  return
+}
+
+// -----
+
+func.func @f(%s: memref<4x8xf32, strided<[9, 1]>>) {
+  // expected-error @below {{expected the layout strided<[18, 9, 1]>, but got 'memref<2x2x8xf32>'}}
+  %0 = memref.expand_shape %s [[0, 1], [2]] output_shape [2, 2, 8]
+    : memref<4x8xf32, strided<[9, 1]>> into memref<2x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{expected an output shape that fits 'memref<2x2x8xf32>'}}
+  %0 = memref.expand_shape %m [[0, 1], [2]] output_shape [4, 1, 8] : memref<4x8xf32> into memref<2x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{'memref.expand_shape' needs 'output_shape [...]'}}
+  %0 = memref.expand_shape %m [[0, 1], [2]] : memref<4x8xf32> into memref<2x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>, %n: index) {
+  // expected-error @below {{expected an integer, but found the value '%n'}}
+  %0 = memref.collapse_shape %m [[0, %n]] : memref<4x8xf32> into memref<32xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{expected a permutation of 2 axes}}
+  %0 = memref.transpose %m (i, j) -> (j, j) : memref<4x8xf32> to memref<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{expected the shape of 'memref<8x4xf32>', but got 'memref<4x8xf32>'}}
+  %0 = memref.transpose %m (i, j) -> (j, i) : memref<4x8xf32> to memref<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{expected an offset, 1 sizes and as many strides, with their operands}}
+  %0 = memref.reinterpret_cast %m to offset: [0], sizes: [4, 8], strides: [1] : memref<4x8xf32> to memref<32xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>) {
+  // expected-error @below {{is given other sizes than those of 'memref<32xf32>'}}
+  %0 = memref.reinterpret_cast %m to offset: [0], sizes: [16], strides: [1] : memref<4x8xf32> to memref<32xf32>
+  return
+}
+
+// -----
+
+func.func @f(%m: memref<4x8xf32>, %n: index) {
+  // expected-error @below {{is given another offset or other strides than those of 'memref<16xf32>'}}
+  %0 = memref.reinterpret_cast %m to offset: [%n], sizes: [16], strides: [1] : memref<4x8xf32> to memref<16xf32>
+  return
+}

@@ -48,3 +48,22 @@ func.func @views(%b: memref<64xi8>, %m: memref<8x8xf32>, %n: index) {
   %5 = memref.cast %m : memref<8x8xf32> to memref<*xf32>
   return
 }
+
+// CHECK-LABEL: func.func @reshapes
+func.func @reshapes(%m: memref<4x8xf32>, %d: memref<?x?xf32>, %one: memref<1x1xf32>, %n: index) {
+  // CHECK: memref.collapse_shape %{{[^ ]+}} {{\[\[}}0, 1]] : memref<4x8xf32> into memref<32xf32>
+  %0 = memref.collapse_shape %m [[0, 1]] : memref<4x8xf32> into memref<32xf32>
+  // CHECK: memref.collapse_shape %{{[^ ]+}} [] : memref<1x1xf32> into memref<f32>
+  %1 = memref.collapse_shape %one [] : memref<1x1xf32> into memref<f32>
+  // CHECK: memref.expand_shape %{{[^ ]+}} {{\[\[}}0, 1], [2]] output_shape [%{{[^ ]+}}, 2, %{{[^ ]+}}] : memref<?x?xf32> into memref<?x2x?xf32>
+  %2 = memref.expand_shape %d [[0, 1], [2]] output_shape [%n, 2, %n] : memref<?x?xf32> into memref<?x2x?xf32>
+  // CHECK: memref.reinterpret_cast %{{[^ ]+}} to offset: [0], sizes: [%{{[^ ]+}}], strides: [2] : memref<4x8xf32> to memref<?xf32, strided<[2]>>
+  %3 = memref.reinterpret_cast %m to offset: [0], sizes: [%n], strides: [2] : memref<4x8xf32> to memref<?xf32, strided<[2]>>
+  // CHECK: memref.transpose %{{[^ ]+}} (d0, d1) -> (d1, d0) : memref<4x8xf32> to memref<8x4xf32, strided<[1, 8]>>
+  %4 = memref.transpose %m (d0, d1) -> (d1, d0) : memref<4x8xf32> to memref<8x4xf32, strided<[1, 8]>>
+  // CHECK: memref.assume_alignment %{{[^ ]+}}, 16 : memref<4x8xf32>
+  %5 = memref.assume_alignment %m, 16 : memref<4x8xf32>
+  // CHECK: memref.rank %{{[^ ]+}} : memref<4x8xf32>
+  %6 = memref.rank %m : memref<4x8xf32>
+  return
+}

@@ -107,3 +107,114 @@ func.func @f(%c: i1) {
   scf.while : () -> () { scf.condition(%c) } do { scf.yield %c : i1 }
   return
 }
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{has 0 case regions but 1 case values}}
+  "scf.index_switch"(%n) <{cases = array<i64: 1>}> ({ scf.yield }) : (index) -> ()
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{has a duplicate case value among [1, 1]}}
+  scf.index_switch %n case 1 { } case 1 { } default { }
+  return
+}
+
+// -----
+
+func.func @f(%n: index, %x: f32) {
+  // expected-error @below {{expects its 'case 3' region to yield (f32), but got ()}}
+  %0 = scf.index_switch %n -> f32 case 3 { } default { scf.yield %x : f32 }
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{expects its body to yield (i32), but got (f32)}}
+  %0 = scf.execute_region -> i32 { scf.yield %x : f32 }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{expected a bound and a step for each of the loop's 2 counters}}
+  scf.parallel (%i, %j) = (%n) to (%n) step (%n) { }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{needs the same number of lower bounds, upper bounds and steps, and at least one}}
+  scf.parallel () = () to () step () { }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  %zero = arith.constant 0 : index
+  // expected-error @below {{needs a positive step, but got 0}}
+  scf.parallel (%i) = (%n) to (%n) step (%zero) { }
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{expects its body to take (index), but got ()}}
+  "scf.parallel"(%n, %n, %n) <{operandSegmentSizes = array<i32: 1, 1, 1, 0>}> ({ scf.reduce })
+    : (index, index, index) -> ()
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expects parent op 'scf.parallel'}}
+  scf.execute_region { scf.reduce }
+  return
+}
+
+// -----
+
+func.func @f(%n: index, %x: f32) {
+  %0 = scf.parallel (%i) = (%n) to (%n) step (%n) init (%x) -> f32 {
+    // expected-error @below {{has 1 operands, but 0 regions to reduce them}}
+    "scf.reduce"(%x) : (f32) -> ()
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{expects parent op 'scf.reduce'}}
+  scf.execute_region { scf.reduce.return %x : f32 }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expected 1 of each bound and step, with an operand for each dynamic one}}
+  "scf.forall"() <{staticLowerBound = array<i64>, staticUpperBound = array<i64: 4>, staticStep = array<i64: 1>}> ({
+  ^bb0(%i: index):
+    "scf.forall.in_parallel"() ({ ^bb0: }) : () -> ()
+  }) : () -> ()
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expects parent op 'scf.forall'}}
+  scf.execute_region { "scf.forall.in_parallel"() ({ ^bb0: }) : () -> () }
+  return
+}

@@ -38,3 +38,50 @@ func.func @conditionals(%c: i1, %a: f32) {
   }
   return
 }
+
+// CHECK-LABEL: func.func @grids
+func.func @grids(%n: index, %x: f32) {
+  // CHECK: scf.parallel (%{{[^ ]+}}, %{{[^ ]+}}) = (%{{[^ ]+}}, %{{[^ ]+}}) to (%{{[^ ]+}}, %{{[^ ]+}}) step (%{{[^ ]+}}, %{{[^ ]+}}) init (%{{[^ ]+}}) -> (f32) {
+  %0 = scf.parallel (%i, %j) = (%n, %n) to (%n, %n) step (%n, %n) init (%x) -> (f32) {
+    // CHECK: scf.reduce(%{{[^ ]+}} : f32) {
+    scf.reduce(%x : f32) {
+    ^bb0(%a: f32, %b: f32):
+      // CHECK: scf.reduce.return %{{[^ ]+}} : f32
+      scf.reduce.return %b : f32
+    }
+  }
+  // CHECK: scf.parallel (%{{[^ ]+}}) = (%{{[^ ]+}}) to (%{{[^ ]+}}) step (%{{[^ ]+}}) {
+  scf.parallel (%i) = (%n) to (%n) step (%n) {
+  // CHECK: scf.reduce
+  }
+  // CHECK: scf.forall (%{{[^ ]+}}, %{{[^ ]+}}) in (4, %{{[^ ]+}}) {
+  scf.forall (%i, %j) in (4, %n) {
+  }
+  // CHECK: scf.forall (%{{[^ ]+}}) = (1) to (%{{[^ ]+}}) step (2) {
+  scf.forall (%i) = (1) to (%n) step (2) {
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @switches
+func.func @switches(%n: index, %x: f32) {
+  // CHECK: scf.execute_region -> (f32) no_inline {
+  %0 = scf.execute_region -> (f32) no_inline {
+    scf.yield %x : f32
+  }
+  // CHECK: scf.index_switch %{{[^ ]+}} {note} -> f32
+  %1 = scf.index_switch %n {note} -> f32
+  // CHECK: case -5 {
+  case -5 {
+    scf.yield %x : f32
+  }
+  // CHECK: default {
+  default {
+    scf.yield %x : f32
+  }
+  // CHECK: scf.index_switch %{{[^ ]+}}
+  scf.index_switch %n
+  default {
+  }
+  return
+}

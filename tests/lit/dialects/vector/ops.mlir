@@ -48,3 +48,47 @@ func.func @memory(%m: memref<?x8xf32>, %t: tensor<8xf32>, %i: index, %a: f32, %k
   %2 = vector.transfer_write %v, %t[%i] : vector<4xf32>, tensor<8xf32>
   return
 }
+
+// CHECK-LABEL: func.func @algebra
+func.func @algebra(%a: f32, %v: vector<4xf32>, %w: vector<2x4xf32>, %s: vector<[4]xf32>) {
+  // CHECK: vector.transpose %{{[^ ]+}}, [1, 0] : vector<2x4xf32> to vector<4x2xf32>
+  %0 = vector.transpose %w, [1, 0] : vector<2x4xf32> to vector<4x2xf32>
+  // CHECK: vector.extract_strided_slice %{{[^ ]+}} {offsets = [1], sizes = [2], strides = [1]} : vector<4xf32> to vector<2xf32>
+  %1 = vector.extract_strided_slice %v {offsets = [1], sizes = [2], strides = [1]} : vector<4xf32> to vector<2xf32>
+  // CHECK: vector.insert_strided_slice %{{[^ ]+}}, %{{[^ ]+}} {offsets = [0, 1], strides = [1]} : vector<2xf32> into vector<2x4xf32>
+  %2 = vector.insert_strided_slice %1, %w {offsets = [0, 1], strides = [1]} : vector<2xf32> into vector<2x4xf32>
+  // CHECK: vector.interleave %{{[^ ]+}}, %{{[^ ]+}} : vector<[4]xf32> -> vector<[8]xf32>
+  %3 = vector.interleave %s, %s : vector<[4]xf32> -> vector<[8]xf32>
+  // CHECK: vector.deinterleave %{{[^ ]+}} : vector<4xf32> -> vector<2xf32>
+  %4:2 = vector.deinterleave %v : vector<4xf32> -> vector<2xf32>
+  // CHECK: vector.to_elements %{{[^ ]+}} : vector<4xf32>
+  %5:4 = vector.to_elements %v : vector<4xf32>
+  // CHECK: vector.constant_mask [1, 3] : vector<2x4xi1>
+  %6 = vector.constant_mask [1, 3] : vector<2x4xi1>
+  // CHECK: vector.multi_reduction <add>, %{{[^ ]+}}, %{{[^ ]+}} [0] : vector<2x4xf32> to vector<4xf32>
+  %7 = vector.multi_reduction <add>, %w, %v [0] : vector<2x4xf32> to vector<4xf32>
+  // CHECK: vector.outerproduct %{{[^ ]+}}, %{{[^ ]+}} : vector<4xf32>, vector<[4]xf32>
+  %8 = vector.outerproduct %v, %s : vector<4xf32>, vector<[4]xf32>
+  // CHECK: vector.outerproduct %{{[^ ]+}}, %{{[^ ]+}}, %{{[^ ]+}} {kind = #vector.kind<maxnumf>} : vector<4xf32>, f32
+  %9 = vector.outerproduct %v, %a, %v {kind = #vector.kind<maxnumf>} : vector<4xf32>, f32
+  // CHECK: vector.contract {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>, affine_map<(d0) -> ()>], iterator_types = ["reduction"]} %{{[^ ]+}}, %{{[^ ]+}}, %{{[^ ]+}} : vector<4xf32>, vector<4xf32> into f32
+  %10 = vector.contract {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>, affine_map<(d0) -> ()>], iterator_types = ["reduction"]} %v, %v, %a : vector<4xf32>, vector<4xf32> into f32
+  // CHECK: vector.print %{{[^ ]+}} : vector<4xf32> punctuation <comma>
+  vector.print %v : vector<4xf32> punctuation <comma>
+  // CHECK: vector.print str "text"
+  vector.print str "text"
+  // CHECK: vector.print punctuation <newline>
+  vector.print punctuation <newline>
+  return
+}
+
+// CHECK-LABEL: func.func @indexed
+func.func @indexed(%m: memref<?xf32>, %t: tensor<8xf32>, %i: index, %at: vector<4xi32>, %on: vector<4xi1>, %v: vector<4xf32>) {
+  // CHECK: vector.gather %{{[^ ]+}}[%{{[^ ]+}}] [%{{[^ ]+}}], %{{[^ ]+}}, %{{[^ ]+}} : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  %0 = vector.gather %m[%i] [%at], %on, %v : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  // CHECK: vector.scatter %{{[^ ]+}}[%{{[^ ]+}}] [%{{[^ ]+}}], %{{[^ ]+}}, %{{[^ ]+}} : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32>
+  vector.scatter %m[%i] [%at], %on, %v : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32>
+  // CHECK: vector.scatter %{{[^ ]+}}[%{{[^ ]+}}] [%{{[^ ]+}}], %{{[^ ]+}}, %{{[^ ]+}} : tensor<8xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> -> tensor<8xf32>
+  %1 = vector.scatter %t[%i] [%at], %on, %v : tensor<8xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> -> tensor<8xf32>
+  return
+}

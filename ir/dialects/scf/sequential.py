@@ -1,46 +1,24 @@
-"""Loops and conditionals, as in MLIR's `scf` dialect."""
+"""The loops and the conditional that machine code is made from."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import BOOL, Constraint
-from ir.core.dialect import Dialect
 from ir.core.facts import Machine, Trait
 from ir.core.fields import attribute, operand, operands, region, results
 from ir.core.forms import Form
-from ir.core.operation import Block, Op, Region, Value
-from ir.core.types import INDEX, Type, join_types
+from ir.core.operation import Block, Op, Value
+from ir.core.types import INDEX, Type
 from ir.dialects.arith import known_integer
 from ir.dialects.arith.base import as_value, integers, is_signless, same_type
+from ir.dialects.scf.base import dialect, flows, inline, require_types, terminator_of, types_of
 from ir.support.lazy import np
 
-dialect = Dialect("scf", "Loops and conditionals.", upstream=True)
-
 _COUNTER = Constraint("a signless integer or index", lambda type: type == INDEX or is_signless(type))
-
-
-def _types(values: Iterable[Value]) -> list[Type]:
-    return [value.type for value in values]
-
-
-def _require_types(op: Op, what: str, values: Sequence[Value], wanted: Sequence[Value]) -> None:
-    if _types(values) != _types(wanted):
-        raise op.error(f"expects {what} ({join_types(_types(wanted))}), but got ({join_types(_types(values))})")
-
-
-def _terminator(op: Op, name: str, region: Region, kind: type[Op]) -> Op:
-    last = region.block.terminator
-    if not isinstance(last, kind):
-        raise op.error(f"expects its '{name}' region to end with '{kind.name}'")
-    return last
-
-
-def _flows(targets: Sequence[Value], *sources: Sequence[Value]) -> list[tuple[Value, Value]]:
-    return [pair for source in sources for pair in zip(targets, source, strict=True)]
 
 
 @dialect.op("yield", Form.RETURN, [Trait.TERMINATOR])
@@ -86,12 +64,12 @@ class For(Op):
 
     def infer(self) -> list[Type]:
         same_type(self, *self.operands[:3])
-        return _types(self.operands[3:])
+        return types_of(self.operands[3:])
 
     def verify(self) -> None:
-        _require_types(self, "its body to take", self.block.arguments, self.operands[2:])
-        yielded = _terminator(self, "body", self.regions[0], Yield).operands
-        _require_types(self, "its body to yield", yielded, self.results)
+        require_types(self, "its body to take", self.block.arguments, self.operands[2:])
+        yielded = terminator_of(self, "body", self.regions[0], Yield).operands
+        require_types(self, "its body to yield", yielded, self.results)
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
         counter, unsigned = self.operands[0].type, self.unsigned
@@ -113,7 +91,7 @@ class For(Op):
 
     def aliases(self) -> list[tuple[Value, Value]]:
         sources = self.initial, self.block.terminator.operands
-        return _flows(self.block.arguments[1:], *sources) + _flows(self.results, *sources)
+        return flows(self.block.arguments[1:], *sources) + flows(self.results, *sources)
 
 
 @dialect.op("if", Form.IF, [Trait.RECURSIVE])
@@ -130,9 +108,9 @@ class If(Op):
             raise self.error("must have an else block if defining values")
         for name, branch in zip(("then", "else"), self.regions, strict=True):
             if branch.blocks:
-                _require_types(self, f"its '{name}' region to take", branch.block.arguments, ())
-                yielded = _terminator(self, name, branch, Yield).operands
-                _require_types(self, f"its '{name}' region to yield", yielded, self.results)
+                require_types(self, f"its '{name}' region to take", branch.block.arguments, ())
+                yielded = terminator_of(self, name, branch, Yield).operands
+                require_types(self, f"its '{name}' region to yield", yielded, self.results)
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
         taken = self.regions[0 if operands[0] else 1]
@@ -143,17 +121,11 @@ class If(Op):
         if known is None:
             return None
         taken = self.regions[0 if known else 1]
-        if not taken.blocks:
-            return ()
-        *body, last = taken.block
-        copies: dict[Value, Value] = {}
-        for op in body:
-            build.insert(op.clone(copies))
-        return [copies.get(value, value) for value in last.operands]
+        return inline(build, taken.block) if taken.blocks else ()
 
     def aliases(self) -> list[tuple[Value, Value]]:
         blocks = [block for branch in self.regions for block in branch.blocks]
-        return _flows(self.results, *(block.terminator.operands for block in blocks))
+        return flows(self.results, *(block.terminator.operands for block in blocks))
 
 
 @dialect.op("while", Form.WHILE, [Trait.RECURSIVE, Trait.REPEATS])
@@ -166,12 +138,12 @@ class While(Op):
     after = region()
 
     def verify(self) -> None:
-        forwarded = _terminator(self, "before", self.before, Condition).operands[1:]
-        yielded = _terminator(self, "after", self.after, Yield).operands
-        _require_types(self, "its 'before' region to take", self.before.block.arguments, self.operands)
-        _require_types(self, "its condition to forward", forwarded, self.results)
-        _require_types(self, "its 'after' region to take", self.after.block.arguments, self.results)
-        _require_types(self, "its 'after' region to yield", yielded, self.operands)
+        forwarded = terminator_of(self, "before", self.before, Condition).operands[1:]
+        yielded = terminator_of(self, "after", self.after, Yield).operands
+        require_types(self, "its 'before' region to take", self.before.block.arguments, self.operands)
+        require_types(self, "its condition to forward", forwarded, self.results)
+        require_types(self, "its 'after' region to take", self.after.block.arguments, self.results)
+        require_types(self, "its 'after' region to yield", yielded, self.operands)
 
     def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
         while True:
@@ -184,7 +156,7 @@ class While(Op):
         before, after = self.before.block, self.after.block
         forwarded = before.terminator.operands[1:]
         return (
-            _flows(before.arguments, self.operands, after.terminator.operands)
-            + _flows(after.arguments, forwarded)
-            + _flows(self.results, forwarded)
+            flows(before.arguments, self.operands, after.terminator.operands)
+            + flows(after.arguments, forwarded)
+            + flows(self.results, forwarded)
         )

@@ -1,14 +1,17 @@
-"""Elementary functions and bit counts, as in MLIR's `math` dialect."""
+"""Elementary functions."""
 
 from __future__ import annotations
 
 import math
 from typing import Any, ClassVar
 
+from ir.core.builder import Builder
 from ir.core.dialect import Dialect
 from ir.core.fields import attribute, operand, result
 from ir.core.forms import Form
-from ir.core.types import I1, IntegerType, Type
+from ir.core.operation import Value
+from ir.core.types import F64, I1, I64, INDEX, Type
+from ir.dialects import arith
 from ir.dialects.arith import FloatBinary, FloatUnary, constant
 from ir.dialects.arith.base import (
     BOOL_LIKE,
@@ -303,6 +306,69 @@ class Fma(Elementwise):
         return multiply_add(a, b, c)
 
 
+@dialect.op("fpowi", Form.OPERANDS)
+class FPowI(Elementwise):
+    """`lhs` to the power of the signed integer `rhs`, computed in double precision."""
+
+    lhs = operand(FLOAT_LIKE)
+    rhs = operand(INTEGER_LIKE)
+    output = result(FLOAT_LIKE)
+    fastmath = attribute(FASTMATH, default=())
+
+    def infer(self) -> Type:
+        if with_element(self.lhs.type, self.rhs.element) not in (None, self.rhs.type):
+            raise self.error(f"requires operands of one shape, but got '{self.lhs.type}' and '{self.rhs.type}'")
+        return self.lhs.type
+
+    def evaluate(self, lhs: Any, rhs: Any) -> Any:
+        return as_value(np.asarray(lhs, np.float64) ** integers(rhs, unsigned=False), self.output.type)
+
+    def lower(self, build: Builder) -> Value:
+        type, exponent = self.lhs.type, self.rhs
+        wide = with_element(type, F64) or type
+        if exponent.element == INDEX:
+            exponent = build(arith.IndexCast, exponent, result_types=[with_element(type, I64) or type])
+        base = self.lhs if type == wide else build(arith.ExtF, self.lhs, result_types=[wide])
+        power = build(PowF, base, build(arith.SIToFP, exponent, result_types=[wide]))
+        return power if type == wide else build(arith.TruncF, power, result_types=[type])
+
+
+@dialect.op("clampf", Form.CLAMP)
+class ClampF(Elementwise):
+    """`value`, kept between `low` and `high`. NaN propagates."""
+
+    value = operand(FLOAT_LIKE)
+    low = operand(FLOAT_LIKE)
+    high = operand(FLOAT_LIKE)
+    output = result(FLOAT_LIKE)
+    fastmath = attribute(FASTMATH, default=())
+
+    def evaluate(self, value: Any, low: Any, high: Any) -> Any:
+        return arith.maximum(arith.minimum(value, high), low)
+
+    def lower(self, build: Builder) -> Value:
+        return build(arith.MaximumF, build(arith.MinimumF, self.value, self.high), self.low)
+
+
+@dialect.op("sincos", Form.SAME_TYPE)
+class SinCos(Elementwise):
+    """The sine and the cosine."""
+
+    input = operand(FLOAT_LIKE)
+    sine = result(FLOAT_LIKE)
+    cosine = result(FLOAT_LIKE)
+    fastmath = attribute(FASTMATH, default=())
+
+    def infer(self) -> tuple[Type, ...]:
+        return (self.input.type,) * 2
+
+    def evaluate(self, input: Any) -> Any:
+        return [as_value(function(np.asarray(input, np.float64)), self.input.type) for function in (np.sin, np.cos)]
+
+    def lower(self, build: Builder) -> list[Value]:
+        return [build(kind, self.input, fastmath=self.fastmath) for kind in (Sin, Cos)]
+
+
 class Classification(Function):
     input = operand(FLOAT_LIKE)
     output = result(BOOL_LIKE)
@@ -331,51 +397,3 @@ class IsFinite(Classification):
     """Whether the input is neither NaN nor infinite."""
 
     ufunc = "isfinite"
-
-
-class IntegerUnary(Elementwise):
-    input = operand(INTEGER_LIKE)
-    output = result(INTEGER_LIKE)
-
-
-@dialect.op("absi", Form.SAME_TYPE)
-class AbsI(IntegerUnary):
-    """The absolute value of a signed integer. That of the least one is itself."""
-
-    def evaluate(self, input: Any) -> Any:
-        return as_value(np.abs(integers(input, unsigned=False)), self.output.type)
-
-
-class BitCount(IntegerUnary):
-    def count(self, bits: int, width: int) -> int:
-        raise NotImplementedError
-
-    def evaluate(self, input: Any) -> Any:
-        element = self.input.element
-        width = element.width if isinstance(element, IntegerType) else 64
-        count = np.vectorize(lambda bits: self.count(int(bits), width), otypes=[int])
-        return as_value(count(integers(input, unsigned=True)), self.output.type)
-
-
-@dialect.op("ctlz", Form.SAME_TYPE)
-class Ctlz(BitCount):
-    """Count the leading zero bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return width - bits.bit_length()
-
-
-@dialect.op("cttz", Form.SAME_TYPE)
-class Cttz(BitCount):
-    """Count the trailing zero bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return (bits & -bits).bit_length() - 1 if bits else width
-
-
-@dialect.op("ctpop", Form.SAME_TYPE)
-class CtPop(BitCount):
-    """Count the one bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return bits.bit_count()

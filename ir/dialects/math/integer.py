@@ -1,0 +1,93 @@
+"""Functions of integers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ir.core.builder import Builder
+from ir.core.fields import operand, result
+from ir.core.forms import Form
+from ir.core.operation import Value
+from ir.core.types import IntegerType
+from ir.dialects import arith
+from ir.dialects.arith.base import INTEGER_LIKE, Elementwise, as_value, integers
+from ir.dialects.math.floating import dialect
+from ir.support.lazy import np
+
+
+def _width(value: Value) -> int:
+    return value.element.width if isinstance(value.element, IntegerType) else 64
+
+
+@dialect.op("ipowi", Form.SAME_TYPE)
+class IPowI(Elementwise):
+    """`lhs` to the power of `rhs`, both signed. It wraps, and a negative power rounds towards zero."""
+
+    lhs = operand(INTEGER_LIKE)
+    rhs = operand(INTEGER_LIKE)
+    output = result(INTEGER_LIKE)
+
+    def evaluate(self, lhs: Any, rhs: Any) -> Any:
+        def power(base: int, exponent: int) -> int:
+            return 0 if exponent < 0 and abs(base) != 1 else pow(base, abs(exponent), 2**64)
+
+        signed = (integers(operand, unsigned=False).astype(object) for operand in (lhs, rhs))
+        return as_value(np.array(np.frompyfunc(power, 2, 1)(*signed), np.uint64), self.output.type)
+
+    def lower(self, build: Builder) -> Value:
+        zero, one = (arith.constant(build, number, self.output.type) for number in (0, 1))
+        power, square, bits = one, self.lhs, self.rhs
+        for _ in range(_width(self.lhs)):
+            is_odd = build(arith.CmpI, build(arith.AndI, bits, one), zero, predicate="ne")
+            power = build(arith.Select, is_odd, build(arith.MulI, power, square), power)
+            square, bits = build(arith.MulI, square, square), build(arith.ShRUI, bits, one)
+        is_negative = build(arith.CmpI, self.rhs, zero, predicate="slt")
+        is_not_unit = build(arith.CmpI, build(AbsI, self.lhs), one, predicate="ne")
+        return build(arith.Select, build(arith.AndI, is_negative, is_not_unit), zero, power)
+
+
+class IntegerUnary(Elementwise):
+    input = operand(INTEGER_LIKE)
+    output = result(INTEGER_LIKE)
+
+
+@dialect.op("absi", Form.SAME_TYPE)
+class AbsI(IntegerUnary):
+    """The absolute value of a signed integer. That of the least one is itself."""
+
+    def evaluate(self, input: Any) -> Any:
+        return as_value(np.abs(integers(input, unsigned=False)), self.output.type)
+
+
+class BitCount(IntegerUnary):
+    def count(self, bits: int, width: int) -> int:
+        raise NotImplementedError
+
+    def evaluate(self, input: Any) -> Any:
+        width = _width(self.input)
+        count = np.vectorize(lambda bits: self.count(int(bits), width), otypes=[int])
+        return as_value(count(integers(input, unsigned=True)), self.output.type)
+
+
+@dialect.op("ctlz", Form.SAME_TYPE)
+class Ctlz(BitCount):
+    """Count the leading zero bits."""
+
+    def count(self, bits: int, width: int) -> int:
+        return width - bits.bit_length()
+
+
+@dialect.op("cttz", Form.SAME_TYPE)
+class Cttz(BitCount):
+    """Count the trailing zero bits."""
+
+    def count(self, bits: int, width: int) -> int:
+        return (bits & -bits).bit_length() - 1 if bits else width
+
+
+@dialect.op("ctpop", Form.SAME_TYPE)
+class CtPop(BitCount):
+    """Count the one bits."""
+
+    def count(self, bits: int, width: int) -> int:
+        return bits.bit_count()
