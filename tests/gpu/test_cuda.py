@@ -239,12 +239,20 @@ def test_cublas_shares_the_device_and_the_stream(driver, library):
     graph = Graph(build)
     devices = [{"kind": "cublas", "library": str(library.path)}, "cuda"]
     model = ir.compile(graph.module(), target={**ONLY_CUDA, "devices": devices})
-    assert driver.calls.count("cuStreamCreate") == 1
+    assert driver.calls.count("cuStreamCreate") == driver.calls.count("cublasCreate_v2") == 1
     driver.calls.clear()
     run(model, graph)
     work = [call for call in driver.calls if not call.startswith(("cuCtx", "cuMemcpyHtoD"))]
     assert work == [*["cublasSgemmStridedBatched", "cuLaunchKernel"] * 2, "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"]
     assert len(model.report["copies"]) == 3
+    driver.failures = {"cublasSgemmStridedBatched": 13}
+    with pytest.raises(ir.Error, match="CUBLAS_STATUS_EXECUTION_FAILED"):
+        run(model, graph)
+    driver.failures = {"cublasSetStream_v2": 1}
+    with pytest.raises(ir.Error, match="CUBLAS_STATUS_NOT_INITIALIZED"):
+        ir.compile(graph.module(), target={**ONLY_CUDA, "devices": devices})
+    with pytest.raises(ir.Error, match="pip install nvidia-cublas"):
+        ir.compile(graph.module(), target={"kind": "cublas", "library": "libcublas_absent.so"})
 
 
 def test_a_c_library_runs_on_the_driver(driver, library, tmp_path):

@@ -1,6 +1,7 @@
 """The `cuda` back end on a real GPU. `python -m benchmarks.gpu` runs these, and then times it."""
 
-import ctypes.util
+import gc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from ir import api
 from ir.backends.cuda.device import missing_driver
 from ir.dialects import nn
 from ir.kernels.gpu import tiling
+from ir.target.backend import BACKENDS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(missing_driver() is not None, reason="needs an NVIDIA GPU")]
 
@@ -32,8 +34,8 @@ def test_values(name):
 
 
 @pytest.mark.parametrize("tile", tiling.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
-def test_every_tile(tile, monkeypatch, tmp_path):
-    monkeypatch.setenv("IR_CACHE_DIR", str(tmp_path))
+def test_every_tile(tile, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_BYTES", "0")
     monkeypatch.setattr(tiling, "choose", lambda *_: (tile, 2))
     check(lambda g: g.conv(g.input(2, 24, 33, 31), 131, 3))
 
@@ -51,18 +53,66 @@ def test_errors():
         check(CASES["movement"], "cuda:999")
 
 
-def test_pytorch_tensors_stay_on_the_gpu():
-    torch = pytest.importorskip("torch", reason="needs PyTorch for the GPU")
-    graph = Graph(lambda g: g(nn.Relu, g.linear(g.input(33, 50), 20)))
-    model = ir.compile(graph.module(), target={**ONLY_CUDA, "inputs": {"*": "cuda:0"}, "outputs": {"*": "cuda:0"}})
-    y = torch.from_dlpack(model(torch.from_numpy(graph.arrays[0] / 2).cuda() * 2))
+def test_threads_take_turns():
+    graph = Graph(CASES["residual_network"])
+    model = ir.compile(graph.module(), target=ONLY_CUDA)
+    with ThreadPoolExecutor(4) as pool:
+        for output in pool.map(lambda _: model(*graph.arrays), range(8)):
+            graph.check([output])
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch", reason="needs PyTorch for the GPU")
+    if not module.cuda.is_available():
+        pytest.skip("needs a build of PyTorch for the GPU")
+    return module
+
+
+def layer(g):
+    return g(nn.Relu, g.linear(g.input(33, 50), 20))
+
+
+def delay(torch):
+    """Keeps the current stream busy for some milliseconds."""
+    square = torch.ones(4096, 4096, device="cuda")
+    for _ in range(8):
+        square @ square
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_pytorch_inputs_are_awaited_and_stay_on_the_gpu(torch, own_stream):
+    graph = Graph(layer)
+    model, half = ir.compile(graph.module(), target="cuda"), torch.from_numpy(graph.arrays[0] / 2).cuda()
+    model(half)
+    with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
+        delay(torch)
+        y = torch.from_dlpack(model(half * 2))
     assert y.is_cuda and model.report["copies"] == []
     graph.check([y.cpu().numpy()])
 
 
+def test_an_output_outlasts_its_readers_and_its_model(torch):
+    graph = Graph(layer)
+    model, x = ir.compile(graph.module(), target="cuda"), torch.from_numpy(graph.arrays[0]).cuda()
+    other = -x
+    with torch.cuda.stream(torch.cuda.Stream()):
+        y = torch.from_dlpack(model(x))
+        delay(torch)
+        copy = y.clone()
+    del y
+    model(other)
+    last = torch.from_dlpack(model(x))
+    del model
+    gc.collect()
+    torch.cuda.synchronize()
+    for output in (copy, last):
+        graph.check([output.cpu().numpy()])
+
+
 def test_cublas():
-    if not (library := ctypes.util.find_library("cublas")):
-        pytest.skip("needs cuBLAS for the GPU")
     api.load_plugin(Path(__file__).parents[2] / "examples" / "cublas.py")
-    model = check(CASES["encoder"], {**ONLY_CUDA, "devices": [{"kind": "cublas", "library": library}, "cuda"]})
+    if reason := BACKENDS.get("cublas")().missing() or api.missing_compiler():
+        pytest.skip(f"on the GPU: {reason}")
+    model = check(CASES["encoder"], {**ONLY_CUDA, "devices": ["cublas", "cuda"]})
     assert {op["backend"] for op in model.report["ops"]} == {"cublas", "cuda"}

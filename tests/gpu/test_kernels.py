@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from support import ptx_machine
 from support.gpu_cases import CASES, Graph, encoder, residual_network
+from support.ptx_machine import SPACING
 
 from ir.core.dtypes import to_dtype
 from ir.core.types import F32, F64
 from ir.dialects import nn
 from ir.kernels import gpu
 from ir.kernels.gpu import tiling
-
-SPACING = 1 << 32
 
 
 def generate(graph, multiprocessors=128):
@@ -96,6 +95,10 @@ def test_outputs_that_no_op_makes():
     check(lambda g: [x := g.input(5), x, g.weight(100), g.constant(2, F32)])
 
 
+def test_a_choice_between_two_buffers():
+    check(lambda g: g(nn.Select, g.given(np.arange(40) % 3 == 0), g.input(40), g.input(40)))
+
+
 def test_long_chains_and_many_operands():
     def build(g):
         total = g.input(3, 3)
@@ -154,6 +157,12 @@ def test_small_layers_are_split_to_fill_the_device():
     graph = Graph(lambda g: g.conv(g.input(1, 512, 7, 7), 512, 3))
     assert generate(graph, 128)[1].launches[0].kernel.groups >= 100
     assert len(generate(graph, 1)[1].launches) == 1
+
+
+def test_long_rows_are_split_to_fill_the_device():
+    assert schedules(CASES["long_reductions"]) == ["reduce_parts", "reduce"] * 4
+    graph = Graph(lambda g: g(nn.Reduce, g.input(1 << 21), kind="add", axes=[0]))
+    assert generate(graph, 128)[1].launches[0].kernel.groups >= 128
 
 
 @pytest.mark.parametrize(

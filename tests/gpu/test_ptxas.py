@@ -32,14 +32,17 @@ def test_no_kernel_spills(model, architecture):
     assert {name for name, (_, spilled) in usage.items() if spilled} == set()
 
 
-@pytest.mark.parametrize("case", ["integers", "quantized", "half_precision", "depthwise"])
+@pytest.mark.parametrize("case", ["integers", "quantized", "half_precision", "depthwise", "long_reductions"])
 def test_other_types_and_schedules_assemble(case):
     assert cuda_toolkit.assemble(gpu.to_ptx(kernels_of(CASES[case]), "sm_75"), "sm_75")
 
 
 @pytest.mark.parametrize("architecture", gpu.ARCHITECTURES)
-def test_llvm_knows_each_architecture(architecture):
-    assert f".target {architecture}\n" in gpu.to_ptx(kernels_of(CASES["shared_values"]), architecture)
+def test_each_architecture_assembles(architecture):
+    ptx = gpu.to_ptx(kernels_of(CASES["shared_values"]), architecture)
+    assert f".target {architecture}\n" in ptx
+    # ptxas 13 makes code for nothing older than sm_75, but takes older PTX, as the driver does.
+    assert cuda_toolkit.assemble(ptx, f"sm_{max(75, int(architecture.removeprefix('sm_')))}")
 
 
 def test_driver_calls_match_the_header():

@@ -195,7 +195,7 @@ class Driver:
     def allocate(self, size, device=0):
         """Also for a test that plays another library on the device. New memory holds NaNs."""
         address = self._next_address
-        self._next_address += (size + 511) // 256 * 256
+        self._next_address += ptx_machine.SPACING
         self._objects[address] = ("allocation", _FIRST_CONTEXT + device, np.full(size, 0xFF, np.uint8))
         self._starts.append(address)
         return address

@@ -163,6 +163,14 @@ def reductions(g):
     return [*totals, some, g(nn.Reduce, counts, kind="add", axes=[1])]
 
 
+def long_reductions(g):
+    mean = g(nn.Reduce, g(nn.Abs, g.input(3, 23, 907)), kind="mean", axes=[1, 2])
+    columns = g(nn.Reduce, g.given(g.integers(np.int8, 1031, 2, 19)), kind="min", axes=[0])
+    halves = g(nn.Reduce, g(nn.Cast, g.input(16411), to=F16), kind="add", axes=[0])
+    some = g(nn.Reduce, g.given(np.arange(2 * 16411).reshape(2, -1) == 16410), kind="max", axes=[1])
+    return [g(nn.Sqrt, mean), columns, halves, some]
+
+
 def normalisations(g):
     scores = g.random.standard_normal((5, 130), np.float32) * 50
     scores[1, 3], scores[2, 4:] = np.nan, -np.inf
@@ -218,6 +226,6 @@ CASES = {
     case.__name__: case
     for case in (
         encoder, residual_network, matmuls, split_sum, convolutions, depthwise, pools, reductions, normalisations,
-        movement, shared_values, integers, quantized, half_precision,
+        long_reductions, movement, shared_values, integers, quantized, half_precision,
     )
 }  # fmt: skip

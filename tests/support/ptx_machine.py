@@ -11,6 +11,8 @@ import numpy as np
 from support.ptx_instructions import TYPES, meaning
 
 THREADS_AT_ONCE = 16384
+SPACING = 1 << 40
+"""Between the starts of allocations: no 32-bit index leads from one into another."""
 _SHARED_SPACING = 1 << 20
 _REGISTER_TYPES = {"p": TYPES["pred"], "rs": TYPES["u16"], "r": TYPES["u32"], "rd": TYPES["u64"]}
 _NOBODY, _SEVERAL = -1, -2
@@ -146,7 +148,14 @@ class _Threads:
         place, registers = operands if is_store else operands[::-1]
         base, _, offset = place[1:-1].partition("+")
         addresses = self._read(base, TYPES["s64"]) + int(offset or 0)
-        addresses = np.broadcast_to(addresses, self.count)[active]
+        every = np.broadcast_to(addresses, self.count)
+        addresses = every[active]
+        if np.ptp(addresses) > SPACING // 2:
+            # LLVM turns a choice between two loads into one load, from either of two buffers.
+            mask = np.ones(self.count, bool) if isinstance(active, slice) else active
+            is_low = every < addresses.min() + SPACING // 2
+            self._access(words, operands, mask & is_low)
+            return self._access(words, operands, mask & ~is_low)
         registers = _members(registers)
         width, low, high = len(registers) * type.itemsize, int(addresses.min()), int(addresses.max())
         assert not np.bitwise_or.reduce(addresses) % width, f"a misaligned access of {width} bytes"

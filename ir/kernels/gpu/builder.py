@@ -49,7 +49,7 @@ class GpuBuilder(Arithmetic):
     """Each pure value is made once, in the outermost scope that has its operands, so loops need no clean-up."""
 
     def __init__(self, schedule: str, groups: int, threads: int) -> None:
-        self._schedule, self._groups, self.threads = schedule, groups, threads
+        self._schedule, self.groups, self.threads = schedule, groups, threads
         self._scopes = [_Scope()]
         self._depths: list[int] = []
         """The scope of each register."""
@@ -64,7 +64,7 @@ class GpuBuilder(Arithmetic):
     def finish(self) -> Kernel:
         (scope,) = self._scopes
         memories = tuple(self.parameters.values()), tuple(self._shared)
-        return Kernel(self._schedule, self._groups, self.threads, *memories, tuple(scope.statements))
+        return Kernel(self._schedule, self.groups, self.threads, *memories, tuple(scope.statements))
 
     # Values.
 

@@ -158,9 +158,9 @@ def _schedule(access: Access, processors: int) -> list[GpuBuilder]:
         case nn.LayerNorm():
             return [rows.layer_norm(op, access)]
         case nn.Reduce():
-            return [rows.reduction(op, access)]
+            return rows.reduction(op, access, processors)
         case nn.MaxPool() | nn.AveragePool() if math.prod(op.window) >= LONG_WINDOW:
-            return [rows.reduction(op, access)]
+            return rows.reduction(op, access, processors)
     return [_each_element(access)]
 
 
