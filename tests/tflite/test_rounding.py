@@ -5,6 +5,7 @@ import pytest
 
 import ir
 from ir.core.dtypes import from_dtype
+from ir.dialects.nn.scaled_sum import ScaledSum, fit_plane
 
 LEAST, GREATEST = -(1 << 31), (1 << 31) - 1
 
@@ -61,6 +62,31 @@ def test_requantize_rounds_halves_to_even():
 def test_requantize_rounds_twice(shift, x, wanted):
     arguments = [np.int32(x), np.int32([1 << 30]), np.int32([shift])]
     check_op("requantize", 'to = i32, rounding = "double"', arguments, np.int32(wanted))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize(
+    ("scales", "subtract", "has_plane"),
+    [
+        ((0.0312743, 0.0770219, 0.0523981), False, True),
+        ((0.9, 0.0004, 0.33), True, True),
+        ((0.013, 0.017, 9.1), False, True),
+        ((0.25, 0.25, 0.5), False, True),
+        ((0.031, 0.077, 0.052), True, False),
+    ],
+)
+def test_add_on_every_pair(dtype, scales, subtract, has_plane):
+    """Round scales put many sums on a half, where the way that they go may fit no plane."""
+    limits = (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    a, zero_points = np.arange(256).astype(dtype)[:, None], (3, 100, 17)
+    exact = ScaledSum(scales, zero_points, subtract, limits, limits)
+    assert (fit_plane(exact) is not None) == has_plane
+    attributes = ", ".join(
+        f"{name}scale = {scale}, {name}zero_point = {zero_point}"
+        for name, scale, zero_point in zip(("a_", "b_", ""), scales, zero_points, strict=True)
+    )
+    wanted = exact.evaluate(a, a.T).astype(dtype)
+    check_op("quantized_add", f"{attributes}, subtract = {str(subtract).lower()}", [a, a.T.copy()], wanted)
 
 
 def test_softmax_of_a_long_row():

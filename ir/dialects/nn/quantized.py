@@ -13,6 +13,7 @@ from ir.core.kernel import Buffer, Elementwise, KernelBuilder, Lanes, Reader, Te
 from ir.core.types import F32, F64, I8, I32, I64, UI8, IntegerType, Type
 from ir.dialects.nn import fixed_point
 from ir.dialects.nn.base import as_result, dialect, widened
+from ir.dialects.nn.scaled_sum import ScaledSum
 from ir.dialects.nn.windows import Pool
 from ir.support.lazy import Array, np
 
@@ -179,9 +180,6 @@ class Requantize(Saturating):
 class QuantizedAdd(Saturating):
     """`a + b`, or `a - b` with `subtract`, on tensors that have scales of their own, rounded as TFLite does."""
 
-    HEADROOM = 20
-    """The operands are shifted left by this much, to keep their precision on a common scale."""
-
     a = operand(tensor(BYTE))
     b = operand(tensor(BYTE))
     a_scale = attribute(float)
@@ -192,11 +190,14 @@ class QuantizedAdd(Saturating):
     subtract = attribute(bool, default=False)
 
     @property
+    def arithmetic(self) -> ScaledSum:
+        scales, zero_points = (self.a_scale, self.b_scale, self.scale), (self.a_zero_point, self.b_zero_point)
+        return ScaledSum(scales, (*zero_points, self.zero_point), self.subtract, bounds_of(self.y.element), self.bounds)
+
+    @property
     def factors(self) -> list[tuple[int, int]]:
         """A multiplier and a shift to the right for `a`, for `b` and for their sum."""
-        common = 2 * max(self.a_scale, self.b_scale)
-        scales = (self.a_scale / common, self.b_scale / common, common / ((1 << self.HEADROOM) * self.scale))
-        return [(multiplier, -shift) for multiplier, shift in map(fixed_point.split_scale, scales)]
+        return self.arithmetic.factors
 
     def verify(self) -> None:
         super().verify()
@@ -209,28 +210,11 @@ class QuantizedAdd(Saturating):
             raise self.error(f"expects zero points that fit {self.y.element}")
 
     def evaluate(self, a: Array, b: Array) -> Array:
-        def scaled(x: Array, factor: tuple[int, int]) -> Array:
-            return fixed_point.shift_right(fixed_point.multiply(x, factor[0]), factor[1])
-
-        for_a, for_b, for_sum = self.factors
-        a = scaled((a.astype(np.int64) - self.a_zero_point) << self.HEADROOM, for_a)
-        b = scaled((b.astype(np.int64) - self.b_zero_point) << self.HEADROOM, for_b)
-        return self.finish(scaled(a - b if self.subtract else a + b, for_sum))
+        return as_result(self, self.arithmetic.evaluate(a, b))
 
     def element(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
-        def scaled(x: Lanes, multiplier: int, places: int) -> Lanes:
-            x = k.multiply_high(x, multiplier)
-            # The headroom leaves space to round by adding.
-            return (x + (x >> 31) + (1 << places - 1)) >> places if places else x
-
-        def on_common_scale(x: Lanes, zero_point: int, factor: tuple[int, int]) -> Lanes:
-            centred = k.cast(x, I32) - zero_point
-            is_half = factor == fixed_point.split_scale(0.5)
-            return centred << self.HEADROOM - 1 if is_half else scaled(centred << self.HEADROOM, *factor)
-
-        for_a, for_b, for_sum = self.factors
-        a, b = on_common_scale(a, self.a_zero_point, for_a), on_common_scale(b, self.b_zero_point, for_b)
-        return self.finish_lanes(k, scaled(a - b if self.subtract else a + b, *for_sum))
+        unclamped = self.arithmetic.lanes(k, k.cast(a, I32), k.cast(b, I32))
+        return k.cast(k.minimum(k.maximum(unclamped, self.bounds[0]), self.bounds[1]), self.y.element)
 
 
 @dialect.op("quantized_average_pool")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +14,7 @@ from ir.core.types import F32, I32, Type
 from ir.dialects import nn
 from ir.kernels.cpu.costs import divide_up, lanes_of
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
-from ir.kernels.cpu.geometry import Pair
+from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
 from ir.kernels.cpu.kernel import Kernel
@@ -24,6 +25,21 @@ from ir.target.host import Machine
 _EXACT_IN_F32 = 1 << 24
 _UNROLLED_TAPS = 9
 _MICROCONTROLLER_STRIP = 16
+
+
+def _choose_tile(machine: Machine, g: Geometry) -> Pair:
+    """Each pixel is one long chain of dependent instructions, so a core needs many at a time to stay busy."""
+    if machine.is_microcontroller:
+        return 1, divide_up(g.width, divide_up(g.width, 4))
+    most = min(12, machine.registers - 6)
+
+    def cost(tile: Pair) -> float:
+        count = divide_up(g.height, tile[0]) * divide_up(g.width, tile[1])
+        copies = (1 + (g.height % tile[0] > 0)) * (1 + (g.width % tile[1] > 0))
+        return (count * (4 + 0.1 * g.span(0, tile[0]) * g.span(1, tile[1])) + g.height * g.width) * (1 + copies / 40)
+
+    widths = range(1, min(g.width, most) + 1)
+    return min(((rows, width) for width in widths for rows in range(1, min(g.height, most // width) + 1)), key=cost)
 
 
 class IntegerDepthwise(Generator):
@@ -40,22 +56,20 @@ class IntegerDepthwise(Generator):
         layer, machine = Layer(anchors[0]), draft.machine
         g, weights = layer.geometry, layer.weights(draft)
         channels, taps = g.groups * g.columns, math.prod(g.window)
-        # A fused multiply-add is faster than any integer instruction that keeps lanes apart, and here as exact.
-        greatest = 255 * abs(weights.astype(np.int32)).reshape(channels, taps).sum(1).max()
-        in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
         widest = _MICROCONTROLLER_STRIP if machine.is_microcontroller else lanes_of(machine)
-        strip = min(widest, 1 << (channels - 1).bit_length())
-        columns = divide_up(
-            g.width, divide_up(g.width, 4 if machine.registers < 32 or strip > lanes_of(machine) else 6)
-        )
-        parts = 1 if channels >= draft.threads * strip else draft.threads
-        block = choose_block(machine, g, (1, columns), strip * (4 if in_floats else 1), machine.l1_bytes // 2, parts)
+        strip, tile = min(widest, 1 << (channels - 1).bit_length()), _choose_tile(machine, g)
         layer.pack_weights(draft, weights, (channels, taps), (min(strip, lanes_of(machine)), 1), (0, 2, 3, 1))
-        layer.fold_zero_point(draft, weights, layer.x.element)
+        starts = layer.fold_zero_point(draft, weights, layer.x.element).astype(np.int64)
+        # A fused multiply-add is faster than any integer instruction that keeps lanes apart, and here as exact.
+        greatest = 255 * abs(weights.astype(np.int64)).reshape(channels, taps).sum(1).max()
+        in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
+        parts = 1 if channels >= draft.threads * strip else draft.threads
+        block = choose_block(machine, g, tile, strip * (4 if in_floats else 1), machine.l1_bytes // 2, parts)
         return {
             "in_floats": in_floats,
+            "starts_from_bias": bool(not in_floats or greatest + abs(starts).max() < _EXACT_IN_F32),
             "strip": strip,
-            "tile": [1, columns],
+            "tile": list(tile),
             "block": list(block),
             "only_shrinks": layer.only_shrinks(draft),
         }
@@ -69,6 +83,7 @@ class _Depthwise:
         self.k = k
         self.layer = layer
         self.sum_type: Type = F32 if schedule["in_floats"] else I32
+        self.starts_from_bias: bool = schedule["starts_from_bias"]
         self.strip: int = schedule["strip"]
         self.lanes = min(self.strip, lanes_of(k.machine))
         self.tile: Pair = tuple(schedule["tile"])
@@ -81,17 +96,22 @@ class _Depthwise:
         k, g = self.k, self.layer.geometry
         channels, blocks = g.groups * g.columns, count_blocks(g, self.block)
         whole, rest = divmod(channels, self.strip)
-        with k.tasks(g.images * blocks, divide_up(channels, self.strip)) as (task, strips), strips() as strip:
+        with k.tasks(g.images * blocks, divide_up(channels, self.strip)) as (task, strips):
             image, number = divmod(task, blocks)
 
-            def block(count: int, y: Index, x: Index, size: Pair) -> None:
-                self.patch.fill(image, y, x, size, strip * self.strip, count, repeat=g.columns)
-                k.in_pieces(count, self.lanes, partial(self.convolve, (image, y, x), size, strip * self.strip))
+            def block(y: Index, x: Index, size: Pair) -> None:
+                def run(first: Index, count: int) -> None:
+                    self.patch.fill(image, y, x, size, first, count, repeat=g.columns, pads=not pads_first)
+                    k.in_pieces(count, self.lanes, partial(self.convolve, (image, y, x), size, first))
 
-            def run(count: int) -> None:
-                for_block(k, g, self.block, number, partial(block, count))
+                # Every strip has its padding in the same places.
+                if pads_first := whole > 1 and g.is_padded:
+                    self.patch.fill(image, y, x, size, Index(), self.strip, copies=False)
+                with strips() as strip:
+                    first = strip * self.strip
+                    k.if_below(strip, whole, partial(run, first, self.strip), partial(run, first, rest))
 
-            k.if_below(strip, whole, partial(run, self.strip), partial(run, rest))
+            for_block(k, g, self.block, number, block)
 
     def convolve(self, corner: Sequence[Index], size: Pair, strip: Index, offset: Index, count: int) -> None:
         """`count` channels from `offset` in the strip, for each pixel of the block at `corner`."""
@@ -121,18 +141,29 @@ class _Depthwise:
                         totals[at] = k.multiply_add(value, weight(row, column), totals[at])
                 return totals
 
+            def add_window(pixels: Sequence[tuple[Index, Index]], sums: Sequence[Lanes]) -> list[Lanes]:
+                """In the order of the inputs, so that each needs a register only briefly."""
+                totals, taps = list(sums), list(itertools.product(range(rows), range(columns)))
+                uses = [(self.patch.address(*pixel, tap), at, tap) for at, pixel in enumerate(pixels) for tap in taps]
+                for address, at, tap in sorted(uses, key=lambda use: use[0].constant):
+                    value = load(self.patch.memory, address + offset + lane)
+                    totals[at] = k.multiply_add(value, weight(*tap), totals[at])
+                return totals
+
             def tile(pixels: list[tuple[Index, Index]]) -> None:
-                sums: Sequence[Lanes] = [k.constant(0, F32) if self.sum_type == F32 else start] * len(pixels)
+                sums: Sequence[Lanes] = [initial] * len(pixels)
                 if is_unrolled:
-                    for row in range(rows):
-                        sums = add_row(pixels, Index(row), sums)
+                    sums = add_window(pixels, sums)
                 else:
                     sums = k.fold([rows], sums, lambda at, totals: add_row(pixels, at[0], totals))
                 for (y, x), total in zip(pixels, sums, strict=True):
                     position = self.layer.result_position(image, top + y, left + x, channel)
-                    self.finish.store(position, k.cast(total, I32) + start if self.sum_type == F32 else total)
+                    self.finish.store(
+                        position, k.cast(total, I32) if self.starts_from_bias else k.cast(total, I32) + start
+                    )
 
             start = self.finish.starts.load(channel)
+            initial = k.cast(start, self.sum_type) if self.starts_from_bias else k.constant(0, F32)
             self.finish.prepare(channel)
             for tap in range(rows * columns if is_unrolled and not k.machine.is_microcontroller else 0):
                 weight(*divmod(tap, columns))

@@ -99,10 +99,10 @@ class Layer:
 
         draft.pack(self.op, 1, weights, view, tiles, order, restore)
 
-    def fold_zero_point(self, draft: Draft, weights: Array, staged: Type) -> None:
+    def fold_zero_point(self, draft: Draft, weights: Array, staged: Type) -> Array:
         """Kernels multiply the input as it is, with its zero point for padding, and make up for that in the bias.
 
-        The body is rewritten to say so, and keeps its meaning.
+        The body is rewritten to say so, and keeps its meaning. Gives the new bias.
         """
         op, offset = self.op, self.op.zero_point + self.flip(staged)
         start = (weights.reshape(len(weights), -1).sum(1, dtype=np.int64) * -offset).astype(np.int32)
@@ -116,7 +116,9 @@ class Layer:
         bias = draft.constant(holder.operands[-1]) if holder else None
         if holder is None or bias is None:
             holder, bias = self._add_bias(draft.add_constant(np.zeros_like(start))), np.zeros_like(start)
-        draft.pack(holder, len(holder.operands) - 1, bias + start, start.shape, (1,), (0, 1))
+        start += bias
+        draft.pack(holder, len(holder.operands) - 1, start, start.shape, (1,), (0, 1))
+        return start
 
     def _add_bias(self, bias: Value) -> Op:
         op = self.op

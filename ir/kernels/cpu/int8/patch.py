@@ -9,6 +9,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, Variable
 from ir.core.kernel import Lanes
 from ir.core.types import I32, UI32, FloatType, Type
+from ir.dialects import nn
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Layer
@@ -101,49 +102,78 @@ class Patch:
         column = x * (g.strides[1] // self._steps[1]) + tap[1] * g.dilations[1]
         return row * self._pitch + column * self.channels
 
-    def fill(self, image: Index, y: Index, x: Index, size: Pair, channel: Index, count: int, repeat: int = 1) -> None:
-        """For the block of `size` at `y` and `x`: `count` channels from `channel`, where each counts `repeat` times."""
+    def fill(
+        self,
+        image: Index,
+        y: Index,
+        x: Index,
+        size: Pair,
+        channel: Index,
+        count: int,
+        repeat: int = 1,
+        *,
+        pads: bool = True,
+        copies: bool = True,
+    ) -> None:
+        """For the block of `size` at `y` and `x`: `count` channels from `channel`, where each counts `repeat` times.
+
+        The padding and the copies of the input can be written apart.
+        """
         k, g = self.k, self.layer.geometry
         columns, step = extent(g, 1, size[1]), self._steps[1]
         first = x * g.strides[1] - g.pads[1]
         is_flat = count == self.channels and repeat == 1 and self._is_contiguous()
 
+        def pad(start: Index, count: int) -> None:
+            if pads:
+                self._write(start, count, lambda _: k.constant(self.layer.padding + self._flip, self.element))
+
         def copy_pixels(row: Index, start: Index, source: Index, pixels: int) -> None:
+            if not copies:
+                return None
             if is_flat:
                 view = k.strided(self.layer.x)
                 assert view is not None
                 address = view.address(self.layer.input_position(image, row, source, channel))
                 return self._copy(start, pixels * count, lambda at: view.memory.load(address + at))
-            with k.loop(pixels) as pixel:
 
-                def read(at: Index) -> Lanes:
-                    position = self.layer.input_position(image, row, source + pixel * step, (channel + at) // repeat)
-                    return k.read(self.layer.x, position)
+            def read(pixel: Index, at: Index) -> Lanes:
+                position = self.layer.input_position(image, row, source + pixel * step, (channel + at) // repeat)
+                return k.read(self.layer.x, position)
 
-                self._copy(start + pixel * self.channels, count, read)
+            def copy_some(first: Index, number: int) -> None:
+                for pixel in (first + offset for offset in range(number)):
+                    self._copy(start + pixel * self.channels, count, partial(read, pixel))
+
+            is_one_load = count == self._width and repeat == 1 and self._step_of_channels() == 1
+            return k.in_pieces(pixels, _UNROLL if is_one_load and not k.machine.is_microcontroller else 1, copy_some)
 
         def copy_edge(row: Index, start: Index) -> None:
             with k.loop(columns) as column:
                 source, to = first + column * step, start + column * self.channels
-                copy, pad = partial(copy_pixels, row, to, source, 1), partial(self._pad, to, count)
-                self._if_inside(source, g.in_size[1], copy, pad)
+                self._if_inside(source, g.in_size[1], partial(copy_pixels, row, to, source, 1), partial(pad, to, count))
 
         def copy_row(row: Index, start: Index) -> None:
             if not first.terms:
                 before = min(columns, max(0, divide_up(-first.constant, step)))
                 end = max(before, min(columns, divide_up(g.in_size[1] - first.constant, step)))
-                self._pad(start, before * self.channels)
+                pad(start, before * self.channels)
                 if end > before:
                     copy_pixels(row, start + before * self.channels, first + before * step, end - before)
-                self._pad(start + end * self.channels, (columns - end) * self.channels)
+                pad(start + end * self.channels, (columns - end) * self.channels)
             else:
                 whole, partly = partial(copy_pixels, row, start, first, columns), partial(copy_edge, row, start)
                 self._if_inside(first, g.in_size[1] - (columns - 1) * step, whole, partly)
 
         with k.loop(extent(g, 0, size[0])) as number:
             row, start = y * g.strides[0] + number * self._steps[0] - g.pads[0], number * self._pitch
-            copy, pad = partial(copy_row, row, start), partial(self._pad, start, columns * self.channels)
-            self._if_inside(row, g.in_size[0], copy, pad)
+            copy, blank = partial(copy_row, row, start), partial(pad, start, columns * self.channels)
+            self._if_inside(row, g.in_size[0], copy, blank)
+
+    def _step_of_channels(self) -> int | None:
+        """How far apart a pixel's channels lie in the input, if that is a plain view."""
+        view = self.k.strided(self.layer.x)
+        return view.strides[1 if isinstance(self.layer.op, nn.Conv) else -1] if view else None
 
     def _is_contiguous(self) -> bool:
         """Whether neighbouring pixels of the patch are neighbours in the input too."""
@@ -162,10 +192,6 @@ class Patch:
             otherwise()
         else:
             self.k.choose((self.k.from_index(index, UI32) < size).value, then, otherwise)
-
-    def _pad(self, start: Index, count: int) -> None:
-        zero = self.k.constant(self.layer.padding + self._flip, self.element)
-        self._write(start, count, lambda _: zero)
 
     def _copy(self, start: Index, count: int, read: Callable[[Index], Lanes]) -> None:
         k = self.k
