@@ -17,7 +17,7 @@ from ir.codegen.translate import translate
 from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.module import ModuleOp
-from ir.core.types import I8, UI8, FunctionType, TensorType
+from ir.core.types import I8, I16, I32, UI8, FunctionType, TensorType
 from ir.dialects import func, nn, rt
 from ir.rewrite import manager
 from ir.target import host
@@ -26,6 +26,7 @@ from ir.target.target import set_target
 from ir.text import save
 
 SEEDS = range(int(os.environ.get("IR_FUZZ_ROUNDS", "1")))
+DENSE = {"strides": (1, 1), "dilations": (1, 1)}
 
 
 class Layers:
@@ -98,6 +99,11 @@ class Layers:
         shifts = factor(-13, self.pick(-7, -7, 2), np.int32)
         return self.build(nn.Requantize, sums, factor(1 << 29, 1 << 31, np.int32), shifts, rounding="double", **ends)
 
+    def schedules(self, cpu, kernel):
+        module = self.module.clone()
+        lower(module, cpu, "canonicalize,fuse")
+        return [group.schedule for group in module.find_all(nn.Fused) if group.kernel == kernel]
+
     def check(self, outputs):
         for got, wanted in zip(outputs, self.wanted, strict=True):
             np.testing.assert_array_equal(got, wanted, strict=True)
@@ -128,6 +134,82 @@ def test_compiled_here(cpu, threads, seed):
     layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
 
 
+class Squares(Layers):
+    """Layers that Winograd's method suits. With `worst`, the weights and inputs make the sums as large as can be."""
+
+    def __init__(self, seed, count, largest=40, worst=False):
+        self.worst = worst
+        super().__init__(seed, count, largest)
+
+    def integers(self, shape, dtype):
+        values, limits = super().integers(shape, dtype), np.iinfo(dtype)
+        if not self.worst or np.ndim(values) < 4:
+            return values
+        is_low = self.random.random(shape) < self.pick(0, 0.02, 0.5, 1)
+        return np.where(is_low, limits.min, limits.max).astype(dtype)
+
+    def conv(self):
+        depth, columns = self.largest // 2 + self.size(self.largest), 15 + self.size(20)
+        shape = (self.pick(1, 1, 2), depth, 5 + self.size(14), 7 + self.size(12))
+        x, weights, zero_point = self.operands(shape, (columns, depth, 3, 3))
+        pads = [self.pick(0, 1, 1, 2) for _ in range(4)]
+        return self.build(nn.Conv, x, weights, None, zero_point=zero_point, pads=pads, **DENSE), (-1, 1, 1)
+
+    matmul = conv
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("cpu", "threads", "largest", "worst"),
+    [("x86-64", 1, 30, False), ("x86-64-v3", 3, 40, False), ("x86-64-v3", 1, 200, True)],
+)
+def test_winograd_is_exact(cpu, threads, largest, worst, seed):
+    if not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    layers = Squares([seed, threads], 4, largest, worst)
+    assert layers.schedules(cpu, "integer_winograd")
+    layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
+
+
+@pytest.mark.parametrize(("depth", "outputs"), [(229, [4, 4]), (230, [2, 4])])
+def test_winograd_stops_short_of_overflow(depth, outputs):
+    """The sums of 4 x 4 tiles have 26 bits, and -128 * 127 * 9 * 230 needs 27."""
+    x = np.full((1, depth, 18, 18), -128, np.int8)
+    function = func.Func.create("main", [TensorType(x.shape, I8)], [TensorType((1, 16, 16, 16), I32)])
+    build, module = Builder(function.block), ModuleOp.empty()
+    module.block.append(function)
+    weights = nn.constant(
+        build, np.full((16, depth, 3, 3), 127, np.int8) - np.eye(16, 1, dtype=np.int8)[..., None, None]
+    )
+    build.op(func.Return, [build(nn.Conv, function.block.arguments[0], weights, None, pads=[0] * 4, **DENSE)])
+    assert ir.compile(module, threads=1)(x)[0, 1].tolist() == [[-128 * 127 * 9 * depth] * 16] * 16
+    lower(module, "x86-64-v3", "canonicalize,fuse")
+    assert [group.schedule["outputs"] for group in module.find_all(nn.Fused) if group.schedule] == [outputs]
+
+
+class Matrices(Layers):
+    """Products whose operands are both inputs, with axes that broadcast."""
+
+    def matmul(self):
+        rows, depth, columns = 3 + self.size(self.largest), self.size(self.largest**2 // 4), 3 + self.size(self.largest)
+        left, right = self.pick(((), ()), ((3,), (3,)), ((2, 1), (1, 3)), ((2,), ()))
+        a, _, zero_point = self.operands((*left, rows, depth), (1,))
+        b, _, offset = self.operands((*right, depth, columns), (1,))
+        if self.size(2) == 1:
+            b = self.build(nn.Sub, self.build(nn.Cast, b, to=I16), nn.constant(self.build, np.int16(offset)))
+        return self.build(nn.MatMul, a, b, zero_point=zero_point), (-1,)
+
+    conv = matmul
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("threads", "largest"), [(1, 12), (3, 90)])
+def test_two_matrices(threads, largest, seed):
+    layers = Matrices([seed, threads], 6, largest)
+    layers.check(ir.compile(layers.module, threads=threads).run(layers.inputs).values())
+    assert len(layers.schedules("native", "integer_matrices")) == 6
+
+
 def check_emulated(layers, folder, cpu):
     if reason := missing_tool(cpu):
         pytest.skip(reason)
@@ -139,6 +221,21 @@ def check_emulated(layers, folder, cpu):
 @pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55", "aarch64"])
 def test_emulated(tmp_path, cpu, seed):
     check_emulated(Layers([seed, len(cpu)], 10, largest=24), tmp_path, cpu)
+
+
+@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+def test_emulated_methods(tmp_path, kind, kernel):
+    layers = kind(0, 2, largest=20)
+    assert layers.schedules("aarch64", kernel)
+    check_emulated(layers, tmp_path, "aarch64")
+
+
+def test_winograd_interprets():
+    layers = Squares(2, 1, largest=24)
+    assert layers.schedules("skylake-avx512", "integer_winograd")
+    for passes in ("canonicalize,fuse", "legalize"):
+        lower(layers.module, "skylake-avx512", passes)
+        layers.check(ir.interpret(layers.module, layers.inputs).values())
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -28,7 +28,9 @@ class Tile:
     pixels: int
     vectors: int
 
-    def start(self, starts: Sequence[Lanes]) -> list[Value]:
+    def start(self, starts: Sequence[Lanes] = ()) -> list[Value]:
+        """From a value for each vector, or else from zero."""
+        starts = starts or [self.k.constant(0, I32)] * self.vectors
         return [self.k.spread(start.value, self.multiplier.lanes) for start in starts] * self.pixels
 
     def arranged(self, values: Sequence[Value]) -> Sums:

@@ -261,7 +261,7 @@ class _Winograd:
         at, turns = (panel * self.points + point) * size, divide_up(self.tiles, self.rows)
         pixels = [point * self.point_pitch + (first + row) * self.depth for row in range(count)]
         ahead = (at + size + first // self.rows * divide_up(size, turns), turns)
-        sums = tile.add_run(tile.start([k.constant(0, I32)] * tile.vectors), pixels, at, self.steps, ahead)
+        sums = tile.add_run(tile.start(), pixels, at, self.steps, ahead)
         with k.lanes(lanes) as lane:
             for row, totals in enumerate(tile.arranged(sums)):
                 for number, total in enumerate(totals):
