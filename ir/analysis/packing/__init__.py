@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from ir.analysis.packing.greedy import LEFT_OUT, first_fit, orders
+from ir.analysis.packing.greedy import LEFT_OUT, first_fit
 from ir.analysis.packing.problem import Ints, Item, Problem
+from ir.analysis.packing.strategy import pack
 
 __all__ = ["LEFT_OUT", "Ints", "Item", "Problem", "first_fit", "pack"]
-
-
-def pack(problem: Problem, capacity: int | None = None, effort: float = 1.0) -> Ints:
-    """The lowest packing found, which may be above `capacity`."""
-    return min((first_fit(problem, order) for order in orders(problem)), key=problem.height)

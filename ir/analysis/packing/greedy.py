@@ -1,8 +1,6 @@
-"""The quick heuristic: items in a fixed order, each at the lowest offset where it fits."""
+"""A quick heuristic: items in a fixed order, each at the lowest offset where it fits."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,11 +34,3 @@ def first_fit(problem: Problem, order: Ints, capacity: int | None = None, fixed:
         placed[:, at] = start, stop, offset, offset + size
         count += 1
     return offsets
-
-
-def orders(problem: Problem) -> Iterator[Ints]:
-    """Orders that tend to pack well, the likeliest first."""
-    size, start, length = problem.size, problem.start, problem.stop - problem.start
-    yield np.lexsort((start, -size))
-    yield np.lexsort((start, -size, -length))
-    yield np.lexsort((-size, start))

@@ -11,6 +11,7 @@ time to a solution is heavy-tailed. It counts steps, never time, and draws its n
 
 from __future__ import annotations
 
+import hashlib
 import random
 from collections.abc import Generator
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from ir.analysis.packing.problem import Ints, Problem
 _UNBOUNDED = 1 << 62
 _ENTRIES_PER_STEP = 4000
 """A node costs one step, and one more for this many pairs of an item and one of its sections."""
+_MEMORY = 0.7
+"""How much of a section's record of failures outlasts a restart."""
 
 _Goal = Generator[Ints, bool, bool]
 """Yields sets of items to be placed, and is told whether they were."""
@@ -44,6 +47,22 @@ class _Node(NamedTuple):
     """Where the pairs of each section start."""
 
 
+class _Style(NamedTuple):
+    goes_level_by_level: bool
+    """Whether to branch on the fullest of the lowest sections, or on the section with the fewest choices."""
+    likes_walls: bool
+    """Whether to prefer items that leave the skyline with fewer steps."""
+
+
+# Each solves problems that stall the others. The count shares no factor with that of the measures of priority.
+_STYLES = (_Style(False, True), _Style(True, True), _Style(False, False))
+
+
+def descent_steps(problem: Problem) -> int:
+    """About what it costs to place every item once."""
+    return round(len(problem) * (1 + int((problem.stop - problem.start).sum()) / _ENTRIES_PER_STEP / 2))
+
+
 class Search:
     """Sizes and offsets are in units of the least alignment. What it learns serves later calls too."""
 
@@ -62,24 +81,22 @@ class Search:
         by_section = np.argsort(sections, kind="stable")
         self._pair_items, self._pair_sections = items[by_section], sections[by_section]
         self._pair_bounds = np.searchsorted(self._pair_sections, np.arange(len(problem.moments) + 1))
-        self._failures = np.ones(len(problem.moments))
+        self._failures_by_style = np.ones((len(_STYLES), len(problem.moments)))
         self._random = random.Random(0)
         self._restarts = 0
-
-    def descent_steps(self) -> int:
-        """About what it costs to place every item once."""
-        return round(len(self._size) * (1 + len(self._pair_items) / _ENTRIES_PER_STEP / 2))
+        self._descent = descent_steps(problem)
 
     def fit(self, capacity: int, budget: int) -> Outcome:
         self._capacity = -(-capacity // self._unit)
         self._highest = (capacity - self._bytes) // self._unit
-        self._dead_ends: set[bytes] = set()
+        self._known: dict[bytes, Ints | None] = {}
+        """The offsets of parts that were solved, and None for those that cannot be. They outlast restarts."""
         self._steps = 0.0
         attempt = 0
         while self._steps < budget:
             attempt += 1
             self._restart()
-            found = self._run(min(budget, self._steps + 2 * _luby(attempt) * self.descent_steps()))
+            found = self._run(min(budget, self._steps + 2 * _luby(-(-attempt // len(_STYLES))) * self._descent))
             if found is not None:
                 offsets = np.empty_like(self._lowest)
                 offsets[self._order] = self._lowest * self._unit
@@ -98,8 +115,9 @@ class Search:
         measure = (self._length, self._length * self._size.astype(float), self._size, self._duration)[turn % 4]
         noise = [1 + self._random.random() for _ in range(count)] if turn >= 4 else 1.0
         self._priority = measure * np.array(noise)
-        self._style = STYLES[turn % len(STYLES)]
-        self._failures = 1 + (self._failures - 1) * 0.7
+        self._style = _STYLES[turn % len(_STYLES)]
+        self._failures = self._failures_by_style[turn % len(_STYLES)]
+        self._failures[:] = 1 + (self._failures - 1) * _MEMORY
 
     def _run(self, limit: float) -> bool | None:
         """Runs the goals on a stack of its own, since they nest as deep as there are items."""
@@ -128,16 +146,24 @@ class Search:
         parts = np.split(items, cuts)
         parts.sort(key=lambda part: -self._failures[self._start[part[0]] : self._stop[part].max()].max())
         for part in parts:
+            state = self._state(part)
             if not (yield part):
                 return False
+            self._known[state] = self._lowest[part]
         return True
+
+    def _state(self, items: Ints) -> bytes:
+        facts = np.concatenate([items, self._lowest[items], self._rest[items]])
+        return hashlib.blake2b(facts.tobytes(), digest_size=16).digest()
 
     def _place_connected(self, items: Ints, first: int, end: int) -> _Goal:
         """After a failure, it is the caller who restores the state of `items`."""
         lowest, rest, size = self._lowest, self._rest, self._size
-        state = hashlib.blake2b(np.concatenate([items, lowest[items], rest[items]]), digest_size=12).digest()
-        if state in self._dead_ends:
-            return False
+        state = self._state(items)
+        if state in self._known:
+            if (offsets := self._known[state]) is not None:
+                lowest[items], self._unplaced[items] = offsets, False
+            return offsets is not None
         while (item := self._choose(items, first, end)) is not None:
             saved = lowest[items], rest[items]
             others = items[items != item]
@@ -155,7 +181,7 @@ class Search:
             twins = (self._start[items] == self._start[item]) & (self._stop[items] == self._stop[item])
             twins &= (self._bytes[items] == self._bytes[item]) & (self._alignment[items] == self._alignment[item])
             lowest[items[twins & (saved[0] == lowest[item])]] += self._alignment[item]
-        self._dead_ends.add(state)
+        self._known[state] = None
         return False
 
     def _choose(self, items: Ints, first: int, end: int) -> int | None:
@@ -173,7 +199,7 @@ class Search:
             floor = np.minimum.reduceat(levels, node.bounds)
             slack = self._capacity - floor - np.add.reduceat(self._size[node.items], node.bounds)
             overfull = slack < 0
-            if not overfull.any() and ENERGY:
+            if not overfull.any():
                 overfull = self._needed_heights(items, node) > self._capacity
             if overfull.any():
                 self._failures[first:end] += overfull / overfull.sum()
@@ -184,7 +210,11 @@ class Search:
             if not (in_valley & (lowest[low_items] > self._rest[low_items])).any():
                 break
         choices = np.bincount(low_sections)
-        score = self._style.score(choices, slack, floor) / self._failures[first:end]
+        if self._style.goes_level_by_level:
+            score = np.where(floor == floor.min(), slack + choices / 1000, np.inf)
+        else:
+            score = choices + (slack > 0)
+        score = score / self._failures[first:end]
         score[low_sections[~in_valley]] = np.inf
         candidates = low_items[low_sections == score.argmin()]
         spanning = candidates[self._length[candidates] == end - first]
@@ -230,23 +260,6 @@ class Search:
         stacked = np.cumsum(sizes)
         heights = np.maximum.reduceat(stacked + self._lowest[descending][ranks], node.bounds)
         return heights - (stacked - sizes)[node.bounds]
-
-
-class Style(NamedTuple):
-    score: object
-    likes_walls: bool
-
-
-SC = {
-    "0": lambda c, s, f: np.where(f == f.min(), s + c * 1e-3, np.inf),
-    "1": lambda c, s, f: c + (s > 0),
-    "2": lambda c, s, f: (s + 1.0) * c,
-    "3": lambda c, s, f: (s > 0) * 1000.0 + c,
-    "4": lambda c, s, f: f + 1.0,
-}
-STYLES = [Style(SC["1"], False)]
-ENERGY = True
-import hashlib
 
 
 def _luby(index: int) -> int:
