@@ -72,12 +72,15 @@ class Devices:
         position, device = self._by_name[port.device]
         stream = self._drivers.stream(port.device, self.handles[position] or 0) if self._drivers else None
         tensor = device_tensor(port, value, self._interface.dlpack_device(port), stream)
-        if tensor.byte_offset and not device.pointer_arithmetic:
-            raise Error(f"input '{port.name}' must start at the beginning of its buffer on {port.device}")
         address = tensor.data + tensor.byte_offset
-        if device.pointer_arithmetic and address % port.alignment:
-            raise Error(f"input '{port.name}' must be aligned to {port.alignment} bytes on {port.device}")
-        return address, tensor
+        if not (address % port.alignment if device.pointer_arithmetic else tensor.byte_offset):
+            return address, tensor
+        # The device copies it to where the model can take it.
+        aligned, array = self.allocate(port)
+        ends = ctypes.c_void_p(aligned), ctypes.c_size_t(0), ctypes.c_void_p(tensor.data)
+        sizes = ctypes.c_size_t(tensor.byte_offset), ctypes.c_size_t(port.byte_size)
+        self._call(device, "copy", *ends, *sizes, ctypes.c_void_p(self.handles[position]))
+        return aligned, (tensor, array)
 
     def allocate(self, port: Tensor) -> tuple[int, DeviceArray]:
         position, device = self._by_name[port.device]

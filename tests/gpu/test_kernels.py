@@ -95,8 +95,9 @@ def test_outputs_that_no_op_makes():
     check(lambda g: [x := g.input(5), x, g.weight(100), g.constant(2, F32)])
 
 
-def test_a_choice_between_two_buffers():
-    check(lambda g: g(nn.Select, g.given(np.arange(40) % 3 == 0), g.input(40), g.input(40)))
+@pytest.mark.parametrize("size", [32, 40])
+def test_a_choice_between_two_buffers(size):
+    check(lambda g: g(nn.Select, g.given(np.arange(size) % 3 == 0), g.input(size), g.input(size)))
 
 
 def test_long_chains_and_many_operands():

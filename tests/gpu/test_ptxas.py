@@ -9,7 +9,9 @@ from support import cuda_driver, cuda_toolkit
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 
 from ir.backends.cuda.device import CudaDevice
+from ir.dialects import nn
 from ir.kernels import gpu
+from ir.kernels.gpu import tiling
 
 pytestmark = pytest.mark.skipif(not cuda_toolkit.find("bin/ptxas"), reason="needs ptxas: pip install nvidia-cuda-nvcc")
 
@@ -30,6 +32,12 @@ def kernels_of(build):
 def test_no_kernel_spills(model, architecture):
     usage = cuda_toolkit.assemble(gpu.to_ptx(kernels_of(MODELS[model]), architecture), architecture)
     assert {name for name, (_, spilled) in usage.items() if spilled} == set()
+
+
+def test_the_largest_tile_does_not_spill(monkeypatch):
+    monkeypatch.setattr(tiling, "choose", lambda *_: (tiling.TILES[0], 1))
+    kernels = kernels_of(lambda g: g(nn.Relu, g.conv(g.input(8, 64, 57, 57), 250, 3)))
+    assert [spilled for _, spilled in cuda_toolkit.assemble(gpu.to_ptx(kernels, "sm_75"), "sm_90").values()] == [0]
 
 
 @pytest.mark.parametrize("case", ["integers", "quantized", "half_precision", "depthwise", "long_reductions"])

@@ -65,10 +65,12 @@ class _Threads:
         self.entry, self.threads, self.find, self.watch_races = entry, threads, find, watch_races
         self.count = len(groups) * threads
         self.group, self.thread = np.divmod(np.arange(self.count), threads)
-        self.arguments = dict(zip(entry.parameters, arguments, strict=True))
+        self.arguments = np.array(arguments, np.uint64)
         self.registers = {
             "%tid.x": self.thread.astype(np.uint32),
             "%ctaid.x": (self.group + groups[0]).astype(np.uint32),
+            # LLVM may choose between the addresses of two parameters.
+            **{name: np.array([number], np.uint64) for number, name in enumerate(entry.parameters)},
             **{name: np.array([number * _SHARED_SPACING], np.uint64) for number, name in enumerate(entry.shared, 1)},
         }
         self.shared = [np.full(len(groups) * size, 0xFF, np.uint8) for size in entry.shared.values()]
@@ -134,7 +136,9 @@ class _Threads:
 
     def _execute(self, opcode, operands, active):
         if opcode.startswith("ld.param"):
-            self._write(operands[0], np.array([self.arguments[operands[1][1:-1]]], np.uint64), active)
+            self._write(
+                operands[0], self.arguments.take(self.registers[operands[1][1:-1]].view(np.int64), mode="clip"), active
+            )
         elif opcode.startswith(("ld.", "st.")):
             self._access(opcode.split("."), operands, active)
         else:

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from ir import api
 from ir.backends.gpu.device import Field, Hook
-from ir.backends.gpu.host_code import Unit, i32, i64
+from ir.backends.gpu.host_code import Function, Unit, i32, i64
 
-SCRATCH_UNIT = 256
-"""Intermediates start this far apart, so that a warp's reads don't straddle cache lines needlessly."""
+CACHE_LINE = 128
+"""Each intermediate starts on one, so that a warp's reads don't straddle two needlessly."""
 
 
 def _generates(match: api.Match) -> api.Miss | None:
@@ -71,8 +71,16 @@ def _place_buffers(region: api.Region, program: api.gpu.Program) -> dict[object,
             intermediates.append((buffer.shaped.byte_size, live, buffer))
     # The largest go first, and the others fill the gaps.
     for size, live, intermediate in sorted(intermediates, key=lambda item: -item[0]):
-        places[intermediate] = region.scratch(size + -size % SCRATCH_UNIT, live)
+        places[intermediate] = region.scratch(size + -size % CACHE_LINE, live)
+    if intermediates:
+        region.scratch(CACHE_LINE - region.alignment)  # Room for `_next_line`.
     return places
+
+
+def _next_line(code: Function, base: str, offset: str, is_pointer: bool) -> tuple[str, str]:
+    """The device asks little alignment of its buffers, so that most views are free. Scratch space gets more here."""
+    start = code.convert("ptrtoint", base, "i64") if is_pointer else offset
+    return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(CACHE_LINE - 1)))
 
 
 def _define_run(
@@ -84,6 +92,8 @@ def _define_run(
         parameters = {
             buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
         }
+        if "scratch" in parameters:
+            parameters["scratch"] = _next_line(code, *parameters["scratch"], region.device.pointer_arithmetic)
         state, hook = next(given), Hook(code, next(given))
         numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
         arguments = code.slot(2 * max(len(launch.buffers) for launch in program.launches))

@@ -64,13 +64,13 @@ _LAUNCH = 5000
 
 def choose(sizes: Sizes, element_bytes: int, processors: int) -> tuple[Tile, int]:
     """The tile and the number of splits of the depth that keep `processors` multiprocessors busiest."""
-    choices = []
+    choices: list[tuple[Tile, int]] = []
     for tile in TILES:
         if tile.shared_elements * element_bytes <= SHARED_BYTES:
             steps = ceil_div(sizes.depth, tile.depth)
             splits = {ceil_div(steps, ceil_div(steps, wanted)) for wanted in range(1, 33)}
             choices += [(tile, count) for count in sorted(splits)]
-    return min(choices, key=lambda choice: _cycles(sizes, *choice, element_bytes, processors))
+    return min(choices, key=lambda choice: _cycles(sizes, choice[0], choice[1], element_bytes, processors))
 
 
 def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processors: int) -> float:
