@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary, ref
 
 from ir.core.attributes import ArrayAttr, Attribute, DictAttr, StringAttr, SymbolRefAttr
 from ir.core.facts import Trait
-from ir.core.operation import Op, OpT
+from ir.core.operation import Op, OpT, UnregisteredOp
 
 # Only a cache, and checked on every hit: without it, resolving each call in a module is quadratic.
 _last_seen: WeakKeyDictionary[Op, dict[str, ref[Op]]] = WeakKeyDictionary()
@@ -19,14 +19,28 @@ def symbol_name(op: Op) -> str | None:
 
 
 def symbols_of(table: Op) -> dict[str, Op]:
-    return {name: op for op in table.regions[0].block if (name := symbol_name(op)) is not None}
+    ops = (op for block in table.regions[0].blocks for op in block)
+    return {name: op for op in ops if (name := symbol_name(op)) is not None}
 
 
 def lookup(user: Op, name: str) -> Op | None:
     """The symbol `name` in the nearest symbol table at or around `user`."""
-    table = next((op for op in (user, *user.ancestors()) if Trait.SYMBOL_TABLE in op.traits), None)
-    if table is None:
-        return None
+    inner: Op | None = user
+    while inner is not None and Trait.SYMBOL_TABLE not in inner.traits:
+        outer = inner.parent_op
+        # An unregistered op that holds a symbol, as `gpu.module` does, may be a table.
+        if isinstance(outer, UnregisteredOp) and _is_named(inner) and (found := _find(outer, name)):
+            return found
+        inner = outer
+    return None if inner is None else _find(inner, name)
+
+
+def _is_named(op: Op) -> bool:
+    properties = getattr(op, "properties", None)
+    return "sym_name" in op.attributes or (isinstance(properties, DictAttr) and properties.get("sym_name") is not None)
+
+
+def _find(table: Op, name: str) -> Op | None:
     remembered = _last_seen.get(table, {}).get(name)
     found = remembered() if remembered else None
     if found is not None and found.parent_op is table and symbol_name(found) == name:

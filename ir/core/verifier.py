@@ -22,7 +22,7 @@ from ir.core.facts import Trait
 from ir.core.fields import REQUIRED, SEGMENT_SIZES, ValueField, has_segments
 from ir.core.operation import Block, Op, UnregisteredOp, Value
 from ir.core.symbols import symbol_name
-from ir.core.types import DYNAMIC, ShapedType, TensorType, Type, join_types
+from ir.core.types import DYNAMIC, I32, ShapedType, TensorType, Type, join_types
 from ir.support.diagnostics import DiagnosticError
 
 
@@ -114,6 +114,7 @@ def _verify_segments(op: Op) -> None:
     sizes = op.attributes.get(SEGMENT_SIZES)
     if not (
         isinstance(sizes, DenseArrayAttr)
+        and sizes.element == I32
         and len(sizes.values) == len(op.operand_fields)
         and sum(sizes.values) == len(op.operands)
         and all(

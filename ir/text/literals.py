@@ -117,8 +117,10 @@ def _from_hex(data: bytes, type: ShapedType, part: Type) -> bytes:
     width = part.width if isinstance(part, IntegerType | FloatType) else 64
     size = (width + 7) // 8
     one = size * (1 if part is type.element else 2)
-    if not size or len(data) not in (one, one * type.count):
+    if len(data) not in (one, one * type.count):
         raise LiteralError(f"type '{type}' needs {one * type.count} bytes, but the literal has {len(data)}")
+    if not size:
+        return bytes(type.element.byte_size)
     if fills_its_bytes(part):
         return data
     values = [int.from_bytes(data[at : at + size], "little") % (1 << width) for at in range(0, len(data), size)]

@@ -1,22 +1,24 @@
 """IR moves between Graft and the real `mlir-opt`, in both directions."""
 
-import shutil
-import subprocess
+import json
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
-from support import random_ir
+from support import random_ir, tflite_cases, tflite_models
+from support.upstream import GENERIC, mlir_opt, needs_mlir
 
-from ir import text
-from ir.rewrite import manager
+from ir import api, text
+from ir.driver.lowering import lower, module_of
+from ir.driver.options import Options
 from ir.rewrite.passes import DEFAULT_PIPELINE
 from ir.support.location import UNKNOWN
+from ir.support.plugins import temporary_plugin
 
-pytestmark = pytest.mark.skipif(not shutil.which("mlir-opt-22"), reason="needs mlir-opt-22 (Debian's mlir-22-tools)")
+pytestmark = needs_mlir
 
 LIT = Path(__file__).parents[1] / "lit"
-GENERIC = "--mlir-print-op-generic"
+NPU = Path(__file__).parents[2] / "examples" / "npu" / "graft_npu" / "backend.py"
 
 OTHER_DIALECTS = """
 #set = affine_set<(i)[n] : (i - 10 >= 0, n - i == 0)>
@@ -59,13 +61,6 @@ func.func @main(%x: !image, %w: tensor<8x8x3x3xf32>) -> !rows {
 """.replace("RAMP", ", ".join(str([row + column / 64 for column in range(36)]) for row in range(36)))
 
 
-def mlir_opt(source, *flags):
-    command = ["mlir-opt-22", "--allow-unregistered-dialect", *flags]
-    run = subprocess.run(command, input=source, capture_output=True, encoding="utf-8")
-    assert run.returncode == 0, run.stderr[:3000]
-    return run.stdout
-
-
 def through_graft(source, **options):
     return text.to_text(text.parse(source, allow_unregistered=True), text.PrintOptions(**options))
 
@@ -95,13 +90,48 @@ def test_random_modules(module):
     assert through_graft(theirs, generic=True) == ours
 
 
-@pytest.mark.parametrize("target", ["llvm", "c"])
-def test_every_stage_is_accepted(target):
-    module = text.parse(MODEL)
-    for name in DEFAULT_PIPELINE:
-        manager.run(module, f"partition{{target={target}}}" if name == "partition" else name)
-        for generic in (True, False):
-            printed = text.to_text(module, text.PrintOptions(generic=generic))
-            assert through_graft(printed, generic=generic) == printed, name
-        back = mlir_opt(text.to_text(module, text.PrintOptions(generic=True)), GENERIC)
-        assert [op.name for op in text.parse(back).walk()] == [op.name for op in module.walk()], name
+def int8_model(folder):
+    model = tflite_models.Model()
+    tflite_cases.network(model)
+    return model.save(folder / "model.tflite")
+
+
+def on_npu(host):
+    return json.dumps({"kind": "composite", "host": host, "devices": [{"kind": "npu", "weigh_costs": False}]})
+
+
+STAGED = {
+    "float": (False, "llvm", "rt.launch"),
+    "float, in C": (False, "c", "dev.call"),
+    "float, on a device": (False, on_npu({"kind": "llvm"}), "dev.copy"),
+    "int8": (True, "llvm", "nn.requantize"),
+    "int8, on a microcontroller and a device": (True, on_npu({"kind": "llvm", "cpu": "cortex-m4"}), "dev.copy"),
+}
+
+
+@pytest.mark.parametrize("case", STAGED)
+def test_every_stage_is_accepted(case, tmp_path):
+    is_int8, target, telltale = STAGED[case]
+    module = module_of(int8_model(tmp_path)) if is_int8 else text.parse(MODEL)
+    seen = set()
+    with temporary_plugin():
+        api.load_plugin(NPU)
+        for name in DEFAULT_PIPELINE:
+            lower(module, Options(target=target), until=name)
+            names = [op.name for op in module.walk()]
+            seen.update(names)
+            custom, generic = (text.to_text(module, text.PrintOptions(generic=generic)) for generic in (False, True))
+            assert through_graft(custom, generic=True) == generic, name
+            assert [op.name for op in text.parse(mlir_opt(generic, GENERIC)).walk()] == names, name
+    assert telltale in seen
+
+
+@pytest.mark.parametrize("local_scope", [[], ["--mlir-print-local-scope"]], ids=["aliases", "in place"])
+def test_many_dialects_come_back(local_scope):
+    flags = "--split-input-file", "--mlir-print-debuginfo", "--mlir-print-elementsattrs-with-hex-if-larger=0"
+    generic = mlir_opt((Path(__file__).parent / "other_dialects.mlir").read_text(), GENERIC, *flags, *local_scope)
+    chunks = generic.split("// -----")
+    assert len(chunks) == 10
+    for form in (False, True):
+        ours = "// -----\n".join(through_graft(chunk, generic=form, debuginfo=True) for chunk in chunks)
+        assert mlir_opt(ours, *flags) == mlir_opt(generic, *flags)

@@ -15,6 +15,7 @@ from ir.codegen.ops.vectors import below, both, constant_vector, repeated, shuff
 from ir.core.operation import Value
 from ir.core.types import INDEX, ShapedType, VectorType
 from ir.dialects import vector
+from ir.dialects.memref.base import memref_type
 
 EMITTERS = Emitters()
 
@@ -37,7 +38,7 @@ def _locate(
     element, count = e.unit.storage(base.element), type.count
     stored = f"<{count} x {element}>"
     if axes is None:
-        if len(type.shape) < 2:
+        if len(type.shape) < 2 and not (indices and memref_type(base).layout):
             return _Lanes(type, stored, address(e, base, element, indices), False)
         axes = range(len(indices) - type.rank, len(indices))
     buffer = unpack(e, base)

@@ -30,6 +30,11 @@ from ir.dialects.memref.base import (
 from ir.support.lazy import Array, np
 
 _GROUPS = codecs.list_of(codecs.INTS, "a list of lists of axes")
+_ALIGNMENT: codecs.Codec[int] = codecs.Codec(
+    "an i32 power of two",
+    lambda stored: isinstance(stored, IntegerAttr) and stored.type == I32 and ALIGNMENT.accepts(stored),
+    encode=lambda bytes: IntegerAttr(bytes, I32),
+)
 
 
 def _require_same_memory(op: Op, source: Value, view: Value) -> None:
@@ -215,7 +220,7 @@ class AssumeAlignment(Op):
     """The same buffer, with a promise about its address. Graft doesn't rely on it."""
 
     source = operand(ANY_MEMREF, Access.NONE)
-    alignment = attribute(codecs.Codec(ALIGNMENT.description, ALIGNMENT.accepts, encode=lambda n: IntegerAttr(n, I32)))
+    alignment = attribute(_ALIGNMENT)
     output = result(ANY_MEMREF, view_of=source)
 
     def infer(self) -> Type:

@@ -26,7 +26,13 @@ def _verify_access(op: Op, base: Value, indices: int, vector: Value) -> None:
         raise op.error(f"requires one element type, but got '{type}' and '{vector.type}'")
     if len(vector.shape) > max(type.rank, 1):
         raise op.error(f"cannot access '{type}' with '{vector.type}', which has a higher rank")
-    if type.layout and vector.shaped.count > 1 and (layout := layout_of(type)) and layout.strides[-1:] != (1,):
+
+
+def _verify_plain_access(op: Op, base: Value, indices: int, vector: Value) -> None:
+    _verify_access(op, base, indices, vector)
+    type = memref_type(base)
+    layout = layout_of(type) if type.layout and type.element != vector.type else None
+    if layout and vector.shaped.count > 1 and layout.strides[-1:] != (1,):
         raise op.error("most minor memref dim must have unit stride")
 
 
@@ -77,7 +83,7 @@ class Load(Op):
     alignment = optional_attribute(ALIGNMENT)
 
     def verify(self) -> None:
-        _verify_access(self, self.operands[0], len(self.operands) - 1, self.results[0])
+        _verify_plain_access(self, self.operands[0], len(self.operands) - 1, self.results[0])
 
     def evaluate(self, memory: Array, *indices: int) -> Array:
         return _window(self, memory, indices, self.results[0].shape).copy()
@@ -94,7 +100,7 @@ class Store(Op):
     alignment = optional_attribute(ALIGNMENT)
 
     def verify(self) -> None:
-        _verify_access(self, self.operands[1], len(self.operands) - 2, self.operands[0])
+        _verify_plain_access(self, self.operands[1], len(self.operands) - 2, self.operands[0])
 
     def evaluate(self, value: Array, memory: Array, *indices: int) -> None:
         check_writable(self, memory)

@@ -133,6 +133,7 @@ class Deinterleave(Rearrangement):
         if last % 2:
             raise self.error(f"requires an even number of lanes along the last axis of '{self.source.type}'")
         self.require_results([*rows, last // 2])
+        same_type(self, self.even, self.odd)
 
     def evaluate(self, source: Array) -> tuple[Array, Array]:
         return source[..., 0::2], source[..., 1::2]
