@@ -3,6 +3,8 @@
 import numpy as np
 from support.tflite_models import Model
 
+_PAIR = {"Axis": 1, "ValuesCount": 2}
+
 
 def _mean(m, axes, keep):
     x = m.input((2, 5, 7, 6))
@@ -29,6 +31,19 @@ def _shapes(m):
     x = m.op("TRANSPOSE", [x, m.integers([2, 0, 1])], m.like(x, (4, 2, 3)))
     x = m.op("EXPAND_DIMS", [x, m.integers([-1])], m.like(x, (4, 2, 3, 1)))
     m.op("RESHAPE", [m.reshape(x, (-1, 6))], m.like(x, (3, 8)), NewShape=[3, 8])
+
+
+def _global_maximum(m):
+    x = m.input((2, 2, 3, 19))
+    m.op("REDUCE_MAX", [x, m.integers([1, 2])], m.like(x, (2, 19)), KeepDims=False)
+
+
+def _slices(m):
+    x = m.input((3, 6, 7))
+    x = m.op("SLICE", [x, m.integers([0, 1, 2]), m.integers([3, -1, 4])], m.like(x, (3, 5, 4)))
+    bounds = [m.integers(values) for values in ([-2, 3, -1], [0, 99, 0], [1, 2, -1])]
+    x = m.op("STRIDED_SLICE", [x, *bounds], m.like(x, (3, 4)), BeginMask=2, EndMask=4, ShrinkAxisMask=1)
+    m.op("PACK", [x, m.input(x.shape, scale=x.scale, zero_point=x.zero_point)], m.like(x, (3, 2, 4)), **_PAIR)
 
 
 def _unary(m, kind, rescales=False):
@@ -96,6 +111,8 @@ BOTH = {
     "average_pool_valid": lambda m: m.pool("AVERAGE_POOL_2D", m.input((1, 6, 6, 40)), (2, 3), padding="VALID"),
     "mean_spatial": lambda m: _mean(m, [1, 2], keep=True),
     "mean_last": lambda m: _mean(m, [-1], keep=False),
+    "global_maximum": _global_maximum,
+    "slices": _slices,
     "pad": lambda m: _pad(m, with_value=False),
     "pad_with_value": lambda m: _pad(m, with_value=True),
     "concatenation": _concatenation,
@@ -122,8 +139,8 @@ def build_case(name, seed=0):
 
 
 def combined_case(names, seed=0):
-    """One model with an output for each of these int8 cases, where building a program for each would be slow."""
-    model = Model(np.int8, seed)
+    """One model with an output for each of these cases of one dtype, where a program for each would be slow."""
+    model = Model(CASES[names[0]][1], seed)
     for name in names:
         CASES[name][0](model)
         model.outputs.append(model.operators[-1][2])

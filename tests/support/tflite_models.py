@@ -15,7 +15,7 @@ OPTIONS = {
     "ADD": "Add", "SUB": "Sub", "MUL": "Mul", "CONV_2D": "Conv2D", "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
     "FULLY_CONNECTED": "FullyConnected", "AVERAGE_POOL_2D": "Pool2D", "MAX_POOL_2D": "Pool2D", "L2_POOL_2D": "Pool2D",
     "MEAN": "Reducer", "CONCATENATION": "Concatenation", "RESHAPE": "Reshape", "SOFTMAX": "Softmax",
-    "SQUEEZE": "Squeeze",
+    "SQUEEZE": "Squeeze", "REDUCE_MAX": "Reducer", "STRIDED_SLICE": "StridedSlice", "PACK": "Pack",
 }  # fmt: skip
 
 

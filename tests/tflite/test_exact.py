@@ -41,10 +41,11 @@ def test_case(tmp_path, name):
 
 
 @pytest.mark.parametrize("half", [0, 1])
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
 @pytest.mark.parametrize("cpu", EMULATED)
-def test_integer_cases_on_other_hosts(tmp_path, cpu, half):
+def test_cases_on_other_hosts(tmp_path, cpu, dtype, half):
     """In halves, since a board's command line has room for only so many file names."""
-    model = combined_case([name for name in CASES if name.endswith("int8")][half::2])
+    model = combined_case([name for name in CASES if name.endswith(dtype)][half::2])
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
     assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path, len(model.outputs))(*inputs))
 
@@ -93,7 +94,9 @@ def test_mlperf_emulated(tmp_path, name, cpu):
         assert name != "ic" or 0 < outcome.instructions <= INSTRUCTIONS_PER_PRODUCT[cpu] * IC_PRODUCTS
 
 
-def test_mlperf_float():
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "cortex-m55"])
+def test_mlperf_float(tmp_path, cpu):
     path = mlperf_model("ic_float")
     x = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)
-    np.testing.assert_allclose(ir.compile(path)(x), micro(path)(x)[0], atol=1e-4)
+    y = ir.compile(path)(x) if cpu == "native" else library(path, tmp_path, cpu).run(x).outputs[0]
+    np.testing.assert_allclose(y, micro(path)(x)[0], atol=1e-4)

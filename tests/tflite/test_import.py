@@ -45,6 +45,26 @@ def test_open_batch_can_be_set(path):
         import_model(path, {"y": (1,)})
 
 
+def test_a_shape_that_the_model_computes(path):
+    """As Keras writes a reshape that keeps an open batch."""
+    model = Model(np.float32)
+    x = model.input((1, 2, 3), name="x", signature=(-1, 2, 3))
+    sizes = model.op("SHAPE", [x], model.tensor((3,), np.int32))
+    bounds = [model.integers([bound]) for bound in (0, 1, 1)]
+    batch = model.op("STRIDED_SLICE", [sizes, *bounds], model.tensor((), np.int32), ShrinkAxisMask=1)
+    shape = model.op("PACK", [batch, model.integers(6)], model.tensor((2,), np.int32), ValuesCount=2)
+    model.op("RESHAPE", [x, shape], model.tensor((1, 6)))
+    given = model.sample((5, 2, 3))
+    np.testing.assert_array_equal(ir.compile(model.save(path), shapes={"x": (5, 2, 3)})(given), given.reshape(5, 6))
+
+
+def test_a_shape_that_the_caller_gives(path):
+    model = Model(np.float32)
+    model.op("RESHAPE", [model.input((2, 3)), model.input((2,), np.int32, name="sizes")], model.tensor((3, 2)))
+    with pytest.raises(ir.Error, match=r"RESHAPE \(input 'sizes' is not a constant\)"):
+        import_model(model.save(path))
+
+
 def test_compressed_weights_are_expanded(path):
     model = Model(np.float32)
     halves, bytes_ = model.sample((2, 3), np.float16), model.sample((2, 3), np.int8)
@@ -70,7 +90,7 @@ def test_one_error_lists_all_that_is_unsupported(path):
     assert str(failure.value).splitlines()[1:] == [
         "  HARD_SWISH: 4 nodes, 'swish0', 'swish1', 'swish2', ...",
         "  custom op 'MyOp': 1 node, 'mine'",
-        "  FULLY_CONNECTED (float32 and int8 to float32): 1 node, 'hybrid'",
+        "  FULLY_CONNECTED (float32 and int8 to float32: quantise the activations too, or nothing): 1 node, 'hybrid'",
         "  ADD (fused activation SIGN_BIT): 1 node, 'sign'",
     ]
 

@@ -34,17 +34,22 @@ OPERATORS: dict[str, Callable[[Node], Value]] = {
     "L2_POOL_2D": layers.l2_pool,
     "LOGISTIC": elementwise.logistic,
     "MAX_POOL_2D": layers.max_pool,
-    "MEAN": layers.mean,
+    "MEAN": partial(layers.reduce, kind="mean"),
     "MUL": elementwise.mul,
+    "PACK": shapes.pack,
     "PAD": shapes.pad,
     "PADV2": shapes.pad,
     "QUANTIZE": elementwise.quantize,
+    "REDUCE_MAX": partial(layers.reduce, kind="max"),
     "RELU": elementwise.rectify,
     "RELU6": elementwise.rectify,
     "RELU_N1_TO_1": elementwise.rectify,
     "RESHAPE": shapes.reshape,
+    "SHAPE": shapes.shape_of,
+    "SLICE": shapes.slice_by_size,
     "SOFTMAX": elementwise.softmax,
     "SQUEEZE": shapes.squeeze,
+    "STRIDED_SLICE": shapes.strided_slice,
     "SUB": partial(elementwise.add, subtract=True),
     "TANH": elementwise.tanh,
     "TRANSPOSE": shapes.transpose,
@@ -145,7 +150,7 @@ class _Importer:
         build = Builder(self.function.block, location=NameLocation(operator.name))
         try:
             node = Node(operator, build, self.values)
-            self.define(node.output, OPERATORS[operator.kind](node))
+            self.define(node.output, node.folded(OPERATORS[operator.kind](node)))
         except UnsupportedError as failure:
             self.refuse(operator, f"{operator.kind} ({failure})")
         except (Damaged, DiagnosticError) as failure:

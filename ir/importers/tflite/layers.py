@@ -136,10 +136,15 @@ def l2_pool(node: Node) -> Value:
     return _activate_pool(node, node.build(nn.Sqrt, _pool(node, nn.AveragePool, node.build(nn.Mul, x, x))))
 
 
-def mean(node: Node) -> Value:
+def reduce(node: Node, kind: str) -> Value:
+    """A mean or a maximum, which is what global pools become."""
     is_quantized, x = node.is_quantized(0), node.value(0)
     axes = sorted({axis_of(axis, len(x.shape)) for axis in node.integers(1)})
-    y = _quantized_mean(node, x, axes) if is_quantized else node.build(nn.Reduce, x, kind="mean", axes=axes)
+    if is_quantized and kind == "mean":
+        y = _quantized_mean(node, x, axes)
+    else:
+        node.keep_quantization(0)
+        y = node.build(nn.Reduce, x, kind=kind, axes=axes)
     kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return y if node.option("KeepDims", False) else _reshaped(node, y, kept)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype
 from ir.core.operation import Value
+from ir.core.types import I32, I64
 from ir.dialects import nn
 from ir.dialects.nn.fixed_point import MAX_SHIFT, split_scale
 from ir.dialects.nn.quantized import Requantize
@@ -18,6 +19,7 @@ from ir.importers.tflite.reader import Damaged, Operator, Tensor
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
 
+SHORT_LIST = 16
 ACTIVATION_RANGES = {
     "NONE": (-math.inf, math.inf),
     "RELU": (0.0, math.inf),
@@ -92,17 +94,33 @@ class Node:
     def integers(self, position: int) -> list[int]:
         """An input that must be known at compile time, such as a shape."""
         tensor = self.input(position)
-        if tensor.data is None:
+        data = self.values[tensor].constant if tensor in self.values else tensor.data
+        if data is None:
             raise UnsupportedError(f"input '{tensor.name}' is not a constant")
-        if tensor.dtype.kind != "i" or tensor.data.size > 16:
+        if tensor.dtype.kind != "i" or data.size > SHORT_LIST:
             raise Damaged(f"input '{tensor.name}' is not a short list of integers")
-        return [int(number) for number in tensor.data.flat]
+        return [int(number) for number in data.flat]
+
+    def folded(self, y: Value) -> Value:
+        """`y` as a constant, if it is arithmetic on shapes: a later operator may need its numbers."""
+
+        def known(value: Value) -> Array | None:
+            op = value.producer
+            if value.constant is not None or op is None or op.location is not self.build.location:
+                return value.constant
+            operands = list(map(known, op.operands))
+            return None if any(operand is None for operand in operands) else np.asarray(op.evaluate(*operands))
+
+        is_shape = y.element in (I32, I64) and y.shaped.count <= SHORT_LIST
+        data = known(y) if is_shape and y.constant is None else None
+        return y if data is None else nn.constant(self.build, data)
 
     def is_quantized(self, *positions: int) -> bool:
         """Whether the output and these inputs are all int8. Otherwise they are all float32."""
         names = [tensor.type_name.lower() for tensor in (*map(self.input, positions), self.output)]
         if set(names) not in ({"int8"}, {"float32"}):
-            raise UnsupportedError(f"{' and '.join(names[:-1])} to {names[-1]}")
+            hint = ": quantise the activations too, or nothing" if names == ["float32", "int8", "float32"] else ""
+            raise UnsupportedError(f"{' and '.join(names[:-1])} to {names[-1]}{hint}")
         return names[-1] == "int8"
 
     def keep_quantization(self, position: int) -> None:

@@ -27,7 +27,7 @@ ENUM_FIELDS = {
 }
 NUMBER_FIELDS = (
     "StrideH", "StrideW", "DilationHFactor", "DilationWFactor", "FilterHeight", "FilterWidth", "KeepNumDims",
-    "KeepDims", "Axis", "Beta",
+    "KeepDims", "Axis", "Beta", "BeginMask", "EndMask", "ShrinkAxisMask", "NewAxisMask", "EllipsisMask", "Offset",
 )  # fmt: skip
 LIST_FIELDS = ("NewShape", "SqueezeDims")
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+from ir.core.dtypes import from_dtype
 from ir.core.operation import Value
 from ir.dialects import nn
 from ir.importers.tflite.node import Node, quantization_of
 from ir.importers.tflite.reader import Damaged
 from ir.support.errors import UnsupportedError
+
+_SLICE_MASKS = ("Begin", "End", "ShrinkAxis")
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -19,7 +23,7 @@ def axis_of(axis: int, rank: int) -> int:
 
 def reshape(node: Node) -> Value:
     x = node.value(0)
-    if node.has_input(1) and node.input(1).data is not None:
+    if node.has_input(1) and len(node.input(1).shape) == 1:
         shape = node.integers(1)
     elif node.option("NewShape", ()) not in ((), (0,)):
         shape = list(node.option("NewShape"))
@@ -28,6 +32,50 @@ def reshape(node: Node) -> Value:
     if shape.count(-1) == 1 and 0 not in shape:
         shape[shape.index(-1)] = x.shaped.count // -math.prod(shape)
     return node.build(nn.Reshape, x, shape=shape)
+
+
+def shape_of(node: Node) -> Value:
+    if node.output.type_name not in ("INT32", "INT64"):
+        raise Damaged(f"it gives a shape as {node.output.dtype} values")
+    return nn.constant(node.build, list(node.value(0).shape), from_dtype(node.output.dtype))
+
+
+def _sliced(node: Node, x: Value, picks: Sequence[range]) -> Value:
+    node.keep_quantization(0)
+    starts, steps = [pick.start if pick else 0 for pick in picks], [pick.step for pick in picks]
+    return node.build(nn.Slice, x, starts=starts, sizes=[len(pick) for pick in picks], steps=steps)
+
+
+def slice_by_size(node: Node) -> Value:
+    x, starts, sizes = node.value(0), node.integers(1), node.integers(2)
+    if not len(starts) == len(sizes) == len(x.shape) or min(sizes, default=0) < -1:
+        raise Damaged(f"it cannot take sizes {sizes} at {starts} from shape {list(x.shape)}")
+    axes = zip(starts, sizes, x.shape, strict=True)
+    return _sliced(node, x, [range(start, whole if size == -1 else start + size) for start, size, whole in axes])
+
+
+def strided_slice(node: Node) -> Value:
+    x, (begins, ends, steps) = node.value(0), map(node.integers, (1, 2, 3))
+    if any(node.option(field, 0) for field in ("EllipsisMask", "NewAxisMask", "Offset")):
+        raise UnsupportedError("an ellipsis, a new axis, or ends that are offsets")
+    if not len(begins) == len(ends) == len(steps) <= len(x.shape) or 0 in steps:
+        raise Damaged(f"it cannot go from {begins} to {ends} by {steps} in shape {list(x.shape)}")
+    picks, dropped = [range(size) for size in x.shape], set()
+    for axis, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
+        is_open, is_endless, drops = (node.option(f"{mask}Mask", 0) >> axis & 1 for mask in _SLICE_MASKS)
+        picks[axis] = picks[axis][None if is_open else begin : None if is_endless or drops else end : step]
+        if drops:
+            picks[axis] = picks[axis][:1]
+            dropped.add(axis)
+    shape = [len(pick) for axis, pick in enumerate(picks) if axis not in dropped]
+    return node.build(nn.Reshape, _sliced(node, x, picks), shape=shape)
+
+
+def pack(node: Node) -> Value:
+    parts = _parts(node)
+    axis = axis_of(node.option("Axis", 0), len(parts[0].shape) + 1)
+    widened = [node.build(nn.Reshape, x, shape=[*x.shape[:axis], 1, *x.shape[axis:]]) for x in parts]
+    return node.build(nn.Concat, widened, axis=axis)
 
 
 def squeeze(node: Node) -> Value:
@@ -64,9 +112,13 @@ def pad(node: Node) -> Value:
     return node.build(nn.Pad, node.value(0), low=amounts[::2], high=amounts[1::2], value=filler)
 
 
-def concatenation(node: Node) -> Value:
+def _parts(node: Node) -> list[Value]:
     positions = range(max(len(node.operator.inputs), 1))
     for position in positions:
         node.keep_quantization(position)
-    parts = [node.value(position) for position in positions]
+    return [node.value(position) for position in positions]
+
+
+def concatenation(node: Node) -> Value:
+    parts = _parts(node)
     return node.activate(node.build(nn.Concat, parts, axis=axis_of(node.option("Axis", 0), len(parts[0].shape))))
