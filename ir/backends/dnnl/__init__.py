@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from ir import api
 from ir.api import nn
 from ir.backends.dnnl import library
@@ -10,6 +12,9 @@ from ir.backends.dnnl.layers import ACTIVATIONS, layer_of
 
 
 def _is_layer(match: api.Match) -> api.Miss | None:
+    assert isinstance(match.backend, Dnnl)
+    if match.backend.keep_nan and any(isinstance(op, nn.Relu | nn.Clamp | nn.MaxPool) for op in match.ops):
+        return api.Miss("oneDNN's maximum drops NaN, and keep_nan is set")
     layer = layer_of(match)
     return layer if isinstance(layer, api.Miss) else None
 
@@ -17,10 +22,15 @@ def _is_layer(match: api.Match) -> api.Miss | None:
 _ACTIVATION, _ADD, _CONV = api.optional(tuple(ACTIVATIONS)), api.optional(nn.Add), api.op(nn.Conv)
 
 
+@dataclass(frozen=True)
 class Dnnl(api.Backend):
     """Convolution, matmul and pooling on oneDNN 3."""
 
+    keep_nan: bool = False
+    """Decline ReLU, clamp and max pooling, where oneDNN turns NaN into a number."""
+
     name = "dnnl"
+    alignment = 64  # Its SSE kernels fault on a buffer that is not aligned.
     patterns = (
         api.pattern("conv_swish", api.op(nn.Mul, _CONV, api.op(nn.Sigmoid, _CONV)), check=_is_layer),
         api.pattern("conv", _ACTIVATION, _ADD, _ADD, nn.Conv, check=_is_layer),
