@@ -1,4 +1,4 @@
-"""What a call from Python costs on a tiny model, beside ONNX Runtime, and what one fork and join costs."""
+"""The cost of a call from Python (beside ONNX Runtime), of a fork and join, and of a call into a region."""
 
 from __future__ import annotations
 
@@ -50,6 +50,26 @@ def microseconds(calls: Mapping[str, Callable[[], object]], number: int) -> dict
     return {name: statistics.median(times[name] for times in rounds) / number * 1e6 for name in calls}
 
 
+def _chain(pairs: int) -> ir.Module:
+    """Additions and subtractions in turn, so that each is a region of its own."""
+    one = "tensor<1xf32>"
+    lines = [
+        f"%v{at + 1} = nn.{'sub' if at % 2 else 'add'} %v{at}, %{'b' if at % 2 else 'a'} : ({one}, {one}) -> {one}"
+        for at in range(2 * pairs)
+    ]
+    body = "\n".join([*lines, f"return %v{2 * pairs} : {one}"])
+    return ir.parse(f"func.func @main(%v0: {one}, %a: {one}, %b: {one}) -> {one} {{\n{body}\n}}")
+
+
+def region_call_microseconds(target: str, pairs: int = 200) -> float:
+    """From the difference between a long chain and a short one, which leaves out the call from Python."""
+    plugins, x = [Path(__file__).with_name("tiny_regions.py")], np.ones(1, np.float32)
+    short, long = (ir.compile(_chain(count), target, threads=1, plugins=plugins) for count in (1, 1 + pairs))
+    assert len({op["region"] for op in long.report["ops"]}) == 2 + 2 * pairs
+    times = microseconds({"short": lambda: short(x, x, x), "long": lambda: long(x, x, x)}, 500)
+    return (times["long"] - times["short"]) / (2 * pairs)
+
+
 def main() -> None:
     x = np.ones((1, 8), np.float32)
     with tempfile.TemporaryDirectory() as folder:
@@ -62,6 +82,8 @@ def main() -> None:
     launching, counts, launches = ir.compile(ir.parse(_LAUNCHES), threads=2), np.zeros((2, 32), np.int32), 20_000
     (time,) = microseconds({"launches": lambda: launching(counts, launches)}, 1).values()
     print(f"{'fork and join, 2 threads':<28}{time / launches:6.2f} us a launch")
+    for place, target in (("the host", "adder,subtracter"), ("a device", "device_adder,device_subtracter")):
+        print(f"{'a region on ' + place:<28}{region_call_microseconds(target):6.3f} us a call")
 
 
 if __name__ == "__main__":
