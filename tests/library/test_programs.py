@@ -5,8 +5,10 @@ import shutil
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from support.c_programs import PLATFORMS, STRICT, Library, Program, missing_tool, run_command
+from support.onnx_graphs import Graph, run_peer
 from support.small_models import dense
 from support.tflite_cases import build_case
 from support.tflite_models import Model
@@ -179,6 +181,27 @@ def test_regions_of_the_c_back_end_are_linked_in(tmp_path, cpu):
     assert b"model_graft_c_region0" in library.archive.read_bytes() and library.section_bytes[1:] == (0, 0)
     (wanted,) = ir.interpret(ir.load(path), inputs).values()
     np.testing.assert_allclose(library.run(*inputs.values()).outputs[0], wanted, atol=1e-5)
+
+
+def test_resnet18(tmp_path):
+    """With random weights. Its code is large enough to be made in several objects."""
+    g = Graph(17)
+
+    def conv(x, channels, columns, size, stride):
+        weights = g.normal(columns, channels, size, size) / np.float32(size * channels**0.5)
+        return g.Conv(x, weights, g.normal(columns), strides=[stride] * 2, pads=[size // 2] * 4)
+
+    x, channels = g.Relu(conv(g.input(g.normal(1, 3, 224, 224)), 3, 64, 7, 2)), 64
+    x = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for columns in (64, 64, 128, 128, 256, 256, 512, 512):
+        stride = columns // channels
+        y = conv(g.Relu(conv(x, channels, columns, 3, stride)), columns, columns, 3, 1)
+        x, channels = g.Relu(g.Add(y, x if stride == 1 else conv(x, channels, columns, 1, stride))), columns
+    onnx.save(g.model(g.MatMul(g.Flatten(g.GlobalAveragePool(x)), g.normal(512, 1000))), tmp_path / "model.onnx")
+    (wanted,) = run_peer(tmp_path / "model.onnx", g.feeds)
+    (found,) = Library(tmp_path / "model.onnx", tmp_path).run(*g.feeds.values()).outputs
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max())
+    shutil.rmtree(tmp_path)
 
 
 def test_named_pools_come_in_order(tmp_path):
