@@ -1,4 +1,4 @@
-"""Whole models against ONNX Runtime: the light models in the `onnx` package, and exports by both PyTorch exporters.
+"""Whole models against ONNX Runtime: ONNX's light models, exports by both PyTorch exporters, and one over 2 GB.
 
 `python -m benchmarks.onnx_accuracy [NAME...]` checks them all, or those named. Exports are made on first use into
 `IR_BENCH_MODELS`, which needs `torch`, `transformers` and `onnxscript`; `--export` only makes them.
@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,8 @@ CHECKPOINTS = {
     "whisper": "openai/whisper-tiny",
 }
 EXPORTS = [f"{name}-{exporter}" for name in CHECKPOINTS for exporter in ("torchscript", "dynamo")]
+LARGE = "over-2-gb"
+NAMES = [*LIGHT, *EXPORTS, LARGE]
 
 
 def _example(name: str) -> dict[str, Any]:
@@ -90,6 +93,26 @@ def _with_random_weights(path: Path) -> onnx.ModelProto:
     return model
 
 
+def _save_large(path: Path) -> dict[str, Any]:
+    """A language model's tied embedding and head, in one tensor of 2.2 GB. Gives inputs that reach both its ends."""
+    words, depth, helper, types = 135_001, 4096, onnx.helper, onnx.TensorProto
+    block = np.random.default_rng(0).standard_normal(10_000_019, np.float32) / 8
+    with path.with_name("weights.bin").open("wb") as file:
+        for start in range(0, words * depth, block.size):
+            block[: words * depth - start].tofile(file)
+    table = types(name="table", data_type=types.FLOAT, dims=[words, depth], data_location=types.EXTERNAL)
+    table.external_data.add(key="location", value="weights.bin")
+    nodes = [
+        helper.make_node("Gather", ["table", "ids"], ["vectors"]),
+        helper.make_node("Gemm", ["vectors", "table"], ["logits"], transB=1),
+    ]
+    ids = helper.make_tensor_value_info("ids", types.INT64, [3])
+    logits = helper.make_tensor_value_info("logits", types.FLOAT, None)
+    graph = helper.make_graph(nodes, "large", [ids], [logits], [table])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10), path)
+    return {"ids": np.array([0, words // 2, words - 1])}
+
+
 def _error(path: Path, inputs: dict[str, Any] | None) -> float:
     import onnxruntime
 
@@ -104,20 +127,23 @@ def _error(path: Path, inputs: dict[str, Any] | None) -> float:
 
 
 def main(*arguments: str) -> int:
-    names = [name for name in arguments if name != "--export"] or [*LIGHT, *EXPORTS]
-    if unknown := set(names) - {*LIGHT, *EXPORTS}:
-        sys.exit(f"unknown model '{unknown.pop()}'; choose from {', '.join([*LIGHT, *EXPORTS])}")
+    names = [name for name in arguments if name != "--export"] or NAMES
+    if unknown := set(names) - set(NAMES):
+        sys.exit(f"unknown model '{unknown.pop()}'; choose from {', '.join(NAMES)}")
     if "--export" in arguments:
         print(*(exported(name) for name in names if name in EXPORTS), sep="\n")
         return 0
+    os.environ["IR_CACHE_BYTES"] = "0"
     failures = 0
     for name in names:
         if name in EXPORTS:
             error = _error(exported(name), _example(name.split("-")[0]))
         else:
             with tempfile.TemporaryDirectory() as folder:
-                onnx.save(_with_random_weights(LIGHT[name]), Path(folder, "model.onnx"))
-                error = _error(Path(folder, "model.onnx"), None)
+                path = Path(folder, "model.onnx")
+                if name in LIGHT:
+                    onnx.save(_with_random_weights(LIGHT[name]), path)
+                error = _error(path, _save_large(path) if name == LARGE else None)
         failures += not error <= TOLERANCE
         print(f"{name:24} {error:.1e}{'' if error <= TOLERANCE else '  TOO LARGE'}", flush=True)
     return 1 if failures else 0

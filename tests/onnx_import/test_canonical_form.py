@@ -1,5 +1,6 @@
 """Each spelling becomes the op that kernels match, and keeps its meaning; near misses stay as they are."""
 
+import itertools
 import math
 
 import numpy as np
@@ -114,7 +115,7 @@ def test_chains_of_reshapes_and_transposes_keep_their_meaning(data):
     def shape():
         factors = data.draw(st.permutations([1, 1, 2, 2, 2, 3, 3]))
         cuts = [0, *sorted(data.draw(st.sets(st.integers(1, 6), max_size=4))), 7]
-        return [math.prod(factors[start:end]) for start, end in zip(cuts, cuts[1:], strict=False)]
+        return [math.prod(factors[start:end]) for start, end in itertools.pairwise(cuts)]
 
     g = Graph()
     expected = np.arange(72).reshape(shape())

@@ -81,3 +81,57 @@ def test_a_loop_whose_shapes_change_is_unrolled_if_its_count_is_known():
     g = Graph()
     with pytest.raises(ir.UnsupportedError, match="known only at run time"):
         import_model(growing_loop(g, g.input(3)))
+
+
+@pytest.mark.parametrize("count", [2, 12, 307])
+def test_scan_outputs_of_a_loop_with_a_known_count(count):
+    g = Graph()
+    x = g.input(g.normal(2, 8))
+
+    def body(step, goes_on, state):
+        following = g.Tanh(g.Add(g.MatMul(state, g.normal(8, 8) / 4), x))
+        return [g.Identity(goes_on), following, g.Neg(state), g.Mul(step, step)]
+
+    graph = subgraph(g, [STEP, GOES_ON, x._replace(name="state")], body)
+    likes = [x, x._replace(shape=None), STEP._replace(shape=None)]
+    model = g.model(*control(g, "Loop", [g.constant(count), g.constant(True), x], likes, body=graph))
+    assert len(canonical_ops(model)) < 100
+    check_all(model, [g.feeds])
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_scan_along_any_axis_in_either_direction(count):
+    g = Graph()
+    start, x = g.input(g.normal(5)), g.input(g.normal(5, count))
+
+    def body(total, item):
+        return [g.Add(g.Mul(total, 0.5), item), g.Sub(total, item)]
+
+    graph = subgraph(g, [start._replace(name="total"), start._replace(name="item")], body)
+    ways = {f"scan_{side}_{name}": [1] for side in ("input", "output") for name in ("axes", "directions")}
+    model = g.model(*control(g, "Scan", [start, x], [start, x], body=graph, num_scan_inputs=1, **ways))
+    assert ("scf.for" in [op.name for op in canonical_ops(model)]) == (count == 40)
+    check_all(model, [g.feeds])
+
+
+def test_a_loop_that_slices_by_its_step_is_unrolled():
+    g = Graph()
+    x = g.input(g.normal(9))
+
+    def body(step, goes_on):
+        return [g.Identity(goes_on), g.ReduceSum(g.Slice(x, [0], g.Unsqueeze(step, [0])))]
+
+    graph = subgraph(g, [STEP, GOES_ON], body)
+    model = g.model(*control(g, "Loop", [g.constant(9), g.constant(True)], [x._replace(shape=None)], body=graph))
+    check_all(model, [g.feeds])
+
+
+def test_the_last_state_alone_of_a_long_recurrent_layer():
+    g = Graph(14)
+    weights = g.normal(1, 24, 5) / 2, g.normal(1, 24, 8) / 4
+    _, last = g.GRU(g.input(g.normal(500, 2, 5)), *weights, hidden_size=8, outputs=2)
+    g.nodes[-1].output[0] = ""
+    names = [op.name for op in canonical_ops(g.model(last))]
+    assert "nn.scatter" not in names
+    assert len(names) < 150
+    check_all(g.model(last), [g.feeds])

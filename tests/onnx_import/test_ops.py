@@ -86,10 +86,16 @@ def test_windows():
 
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
-def test_recurrent_layers_with_lengths(op, gates):
+@pytest.mark.parametrize("steps", [3, 19])
+def test_recurrent_layers_with_lengths(op, gates, steps):
     g = Graph(14)
-    weights = [g.normal(2, gates * 4, 5), g.normal(2, gates * 4, 4), g.normal(2, gates * 8)]
-    inputs = [g.input(g.normal(3, 3, 5)), *weights, g.input(np.int32([3, 1, 2])), g.input(g.normal(2, 3, 4))]
+    weights = [g.normal(2, gates * 4, 5), g.normal(2, gates * 4, 4) / 4, g.normal(2, gates * 8)]
+    inputs = [
+        g.input(g.normal(steps, 3, 5)),
+        *weights,
+        g.input(np.int32([steps, 1, steps - 1])),
+        g.input(g.normal(2, 3, 4)),
+    ]
     extra = {"RNN": {"activations": ["Relu", "Softsign"]}, "GRU": {"linear_before_reset": 1, "clip": 0.8}, "LSTM": {}}
     check(g, *g.node(op, *inputs, outputs=2 + (op == "LSTM"), hidden_size=4, direction="bidirectional", **extra[op]))
 
@@ -116,10 +122,12 @@ def test_integer_arithmetic_wraps_and_survives_division_by_zero(dtype):
     a, b = np.array([limits.max, limits.min, 7, -7 * signed, 9], dtype), np.array([2, 1 - 2 * signed, 0, 2, 4], dtype)
     x, y = g.input(a), g.input(b)
     outputs = [g.Add(x, y), g.Mul(x, y), g.Div(x, y), g.Mod(x, y), g.Max(x, y), g.Less(x, y), g.BitwiseNot(x)]
-    outputs += [g.BitShift(x, x, direction="RIGHT"), g.Cast(x, to=TensorProto.DOUBLE), g.Pow(y, np.int64(3))]
+    outputs += [g.BitShift(x, x, direction="RIGHT"), g.Cast(x, to=TensorProto.DOUBLE)]
     quotient = np.array([limits.max // 2, limits.min, 0, -3 * signed, 2], dtype)
     with np.errstate(all="ignore"):
-        expected = [a + b, a * b, quotient, a % b, np.maximum(a, b), a < b, ~a, a >> a, a.astype("f8"), b**3]
+        expected = [a + b, a * b, quotient, a % b, np.maximum(a, b), a < b, ~a, a >> a, a.astype("f8")]
+    if dtype in (np.int32, np.int64):
+        outputs, expected = [*outputs, g.Pow(x, np.int64(3))], [*expected, a**3]
     check(g, *outputs, expected=expected, tolerance=0)
 
 

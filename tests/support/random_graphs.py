@@ -6,6 +6,7 @@ as `graph-SEED.onnx` in the temporary folder.
 
 import json
 import os
+import platform
 import sys
 import tempfile
 from pathlib import Path
@@ -24,7 +25,8 @@ from .random_blocks import random_network
 from .random_nodes import random_graph
 
 TOLERANCE = 1e-4
-TARGETS = ("llvm", "llvm", "llvm", "x86-64-v2", "c")
+TARGETS = ("llvm", "llvm", "llvm", "x86-64-v2" if platform.machine() == "x86_64" else "llvm", "c")
+"""A target is a back end or a CPU. Each seed takes one, so an odd number of them meets both kinds of graph."""
 
 
 def case(seed):
@@ -88,7 +90,7 @@ def main(first, last, *targets):
             failures += 1
             onnx.save(case(seed)[0], Path(tempfile.gettempdir(), f"graph-{seed}.onnx"))
             print(f"seed {seed}: {type(failure).__name__}: {' '.join(str(failure).split())[:500]}", flush=True)
-        if seed % 100 == 99:
+        if seed % 100 == 99 or seed == seeds[-1]:
             print(f"up to seed {seed}: {failures} failed", flush=True)
     return bool(failures)
 

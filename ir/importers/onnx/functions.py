@@ -26,7 +26,9 @@ def opsets_of(imports: Iterable[pb.OperatorSetIdProto]) -> Opsets:
 
 
 def qualified_name(node: pb.NodeProto) -> str:
-    return f"{node.domain}.{node.op_type}" if _domain(node.domain) else str(node.op_type)
+    """An op type with a dot in it is quoted, so that it can't pass for an op of another domain."""
+    name = repr(node.op_type) if "." in str(node.op_type) else str(node.op_type)
+    return f"{node.domain}.{name}" if _domain(node.domain) else name
 
 
 def _schema(node: pb.NodeProto, version: int) -> onnx.defs.OpSchema | None:

@@ -7,7 +7,15 @@ from ir.core.operation import Value
 from ir.core.types import F16
 from ir.dialects import nn
 from ir.dialects.nn.base import widened
-from ir.passes.canonicalize.matching import is_constant, is_float, per_axis, rebuilt, reshaped, sole_producer
+from ir.passes.canonicalize.matching import (
+    is_constant,
+    is_float,
+    per_axis,
+    rebuilt,
+    reshaped,
+    sole_producer,
+    transposed,
+)
 from ir.rewrite.rules import Miss, Rewrite, rule
 from ir.support.lazy import Array, np
 
@@ -50,11 +58,16 @@ def bias_into_conv(op: nn.Add, build: Builder) -> Rewrite:
 
 @rule
 def pad_into_conv(op: nn.Conv, build: Builder) -> Rewrite:
-    pad = op.x.producer
-    if not isinstance(pad, nn.Pad) or pad.value != op.zero_point or any(pad.low[:2] + pad.high[:2]):
+    """A channels-last model pads before it transposes."""
+    move = op.x.producer if isinstance(op.x.producer, nn.Transpose) else None
+    pad, order = (move.x.producer, move.permutation) if move else (op.x.producer, range(len(op.x.shape)))
+    if not isinstance(pad, nn.Pad) or pad.value != op.zero_point:
         return None
-    pads = [own + added for own, added in zip(op.pads, pad.low[2:] + pad.high[2:], strict=True)]
-    return rebuilt(build, op, pad.x, op.weights, op.bias, pads=pads)
+    low, high = ([amounts[axis] for axis in order] for amounts in (pad.low, pad.high))
+    if any(low[:2] + high[:2]):
+        return None
+    pads = [own + added for own, added in zip(op.pads, low[2:] + high[2:], strict=True)]
+    return rebuilt(build, op, transposed(build, pad.x, order), op.weights, op.bias, pads=pads)
 
 
 def _dense_layer(value: Value) -> tuple[nn.MatMul, Value | None] | None:

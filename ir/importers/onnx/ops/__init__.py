@@ -2,11 +2,13 @@
 
 from ir.importers.onnx.node import Converter
 from ir.importers.onnx.ops import (
+    attention,
     control,
     elementwise,
     indexing,
     linear,
     normalization,
+    optimized,
     quantization,
     recurrent,
     reductions,
@@ -18,8 +20,8 @@ from ir.importers.onnx.ops import (
 )
 
 _MODULES = (
-    control, elementwise, indexing, linear, normalization, quantization, recurrent, reductions,
-    resize, sampling, shapes, signal, windows,
+    attention, control, elementwise, indexing, linear, normalization, optimized, quantization, recurrent,
+    reductions, resize, sampling, shapes, signal, windows,
 )  # fmt: skip
 
 CONVERTERS: dict[str, Converter] = {

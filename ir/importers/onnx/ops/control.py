@@ -9,6 +9,7 @@ from ir.core.types import I1, I64, Type, join_types
 from ir.dialects import mem, scf
 from ir.importers.onnx.node import Converters, Item, Node, TensorList
 from ir.importers.onnx.ops.shapes import split_by
+from ir.importers.onnx.ops.steps import MOST_UNROLLED, Stepped, check_steady, looped, repeated, types_of, values_of
 from ir.importers.onnx.proto import pb
 from ir.importers.onnx.tensor import DependsOnInputs, Tensor, concat, stack
 from ir.support.errors import Error, UnsupportedError
@@ -21,14 +22,6 @@ def _tensors(items: Sequence[Item]) -> list[Tensor]:
     if len(tensors) < len(items):
         raise UnsupportedError("a sequence that depends on a run-time condition is not supported")
     return tensors
-
-
-def _values(tensors: Sequence[Tensor]) -> list[Value]:
-    return [tensor.value for tensor in tensors]
-
-
-def _types(tensors: Sequence[Tensor]) -> list[Type]:
-    return [tensor.value.type for tensor in tensors]
 
 
 def _truth(condition: Tensor) -> Value:
@@ -59,8 +52,8 @@ def _branch_at_run_time(node: Node, branches: Sequence[pb.GraphProto], sources: 
     for block, graph in zip(blocks, branches, strict=True):
         with node.emit.inside(block):
             results = _tensors(node.scope.run_subgraph(graph, []))
-            node.emit.build.op(scf.Yield, _values(results))
-        types.append(_types(results))
+            node.emit.build.op(scf.Yield, values_of(results))
+        types.append(types_of(results))
     if types[0] != types[1]:
         choices = " and ".join(f"({join_types(each)})" for each in types)
         raise DependsOnInputs(f"a run-time choice between {choices} is not supported", sources)
@@ -72,15 +65,34 @@ def loop(node: Node) -> Sequence[Item]:
     body, limit = node.graph("body"), node.optional(0)
     condition = node.optional(1) or node.emit.constant(True)
     states = [node.item(position) for position in range(2, len(node.proto.input))]
-    if len(body.output) == 1 + len(states):
-        try:
-            with node.scope.tentatively(undo=limit is not None and limit.known is not None):
+    count = None if limit is None else limit.known
+    try:
+        with node.scope.tentatively(undo=count is not None):
+            if len(body.output) == 1 + len(states):
                 return _while_loop(node, body, limit, condition, _tensors(states))
-        except UnsupportedError:
-            # A body whose shapes depend on the step can still be unrolled.
-            if limit is None or limit.known is None:
-                raise
+            if count is not None and count.item() > MOST_UNROLLED and _is_true(condition):
+                return _counted_loop(node, body, count.item(), _tensors(states))
+    except UnsupportedError:
+        # A body whose shapes depend on the step can still be unrolled.
+        if count is None:
+            raise
     return _unrolled_loop(node, body, condition, states)
+
+
+def _is_true(condition: Tensor) -> bool:
+    known = condition.known
+    return known is not None and bool(known.item())
+
+
+def _counted_loop(node: Node, body: pb.GraphProto, count: int, states: list[Tensor]) -> list[Tensor]:
+    def step(number: Tensor, states: list[Tensor]) -> Stepped:
+        goes_on, *results = _tensors(node.scope.run_subgraph(body, [number, node.emit.constant(True), *states]))
+        if not _is_true(goes_on):
+            raise UnsupportedError("scan outputs of a loop that may end early are not supported")
+        return results[: len(states)], results[len(states) :]
+
+    states, outputs = looped(node.emit, count, states, step)
+    return states + outputs
 
 
 def _while_loop(
@@ -88,17 +100,16 @@ def _while_loop(
 ) -> list[Tensor]:
     emit = node.emit
     initial = [emit.constant(0, I64), condition.reshape(), *states]
-    before, after = Block(_types(initial)), Block(_types(initial))
+    before, after = Block(types_of(initial)), Block(types_of(initial))
     with emit.inside(after):
         step, *carried = (Tensor(emit, argument) for argument in after.arguments)
         goes_on, *following = _tensors(node.scope.run_subgraph(body, [step, *carried]))
-        if _types(following) != _types(states):
-            raise UnsupportedError("a loop whose values change shape from step to step is not supported")
-        emit.build.op(scf.Yield, _values([step + 1, goes_on.reshape(), *following]))
+        check_steady(states, following)
+        emit.build.op(scf.Yield, values_of([step + 1, goes_on.reshape(), *following]))
     with emit.inside(before):
         step, goes_on = (Tensor(emit, argument) for argument in before.arguments[:2])
         emit.build.op(scf.Condition, _truth(goes_on & (step < limit.reshape()) if limit else goes_on), before.arguments)
-    return _control_op(node, scf.While, _values(initial), [before, after], _types(initial))[2:]
+    return _control_op(node, scf.While, values_of(initial), [before, after], types_of(initial))[2:]
 
 
 def _unrolled_loop(node: Node, body: pb.GraphProto, condition: Tensor, states: list[Item]) -> list[Item]:
@@ -140,16 +151,15 @@ def _scanned(node: Node, states: list[Tensor], scanned: list[Tensor], directions
         raise Error("its scan inputs differ in length")
     if lengths == {0}:
         raise UnsupportedError("a scan with no steps is not supported")
-    steps = []
-    for step in range(lengths.pop()):
-        node.scope.spend(1)
-        results = _tensors(node.scope.run_subgraph(body, [*states, *(x.at(0, step) for x in scanned)]))
-        states = results[: len(states)]
-        steps.append(results[len(states) :])
-    zeros = [0] * len(steps[0])
-    axes, reversals = node.ints("scan_output_axes", zeros), node.ints("scan_output_directions", zeros)
-    outputs = zip(zip(*steps, strict=True), axes, reversals, strict=True)
-    return [*states, *(stack(parts[::-1] if backwards else parts, axis) for parts, axis, backwards in outputs)]
+
+    def step(number: Tensor, states: list[Tensor]) -> Stepped:
+        results = _tensors(node.scope.run_subgraph(body, [*states, *(x.take(number) for x in scanned)]))
+        return results[: len(states)], results[len(states) :]
+
+    states, stacked = repeated(node.scope, lengths.pop(), states, step)
+    zeros = [0] * len(stacked)
+    ways = zip(stacked, node.ints("scan_output_axes", zeros), node.ints("scan_output_directions", zeros), strict=True)
+    return [*states, *((y.flip(0) if backwards else y).move_axis(0, axis) for y, axis, backwards in ways)]
 
 
 def _sequence(node: Node) -> list[Tensor]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import windows
 from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requantized
 from ir.importers.onnx.ops.linear import matrix_product
+from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.tensor import Tensor, concat
 from ir.support.errors import Error, UnsupportedError
+from ir.support.lazy import Array
 
 converts = Converters()
 
@@ -56,6 +60,7 @@ def dequantize_linear(node: Node) -> Tensor:
 
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node) -> list[Tensor]:
+    """The bytes, their scale and their zero point."""
     x = node.input()
     low, high = x.flattened().reduce("min", [0]).minimum(0), x.flattened().reduce("max", [0]).maximum(0)
     scale = ((high - low) / 255).where(high.differs(low), 1).reshape()
@@ -82,6 +87,54 @@ def _conv(node: Node, x_zero: int, weights: Tensor, weights_zero: int, bias: Ten
 @converts("MatMulInteger")
 def matmul_integer(node: Node) -> Tensor:
     return _matmul(node, node.input(0), 2, node.input(1), 3)
+
+
+def scaled_matmul(
+    a: Tensor, a_scale: Tensor, a_zero: Tensor | None, b: Tensor, b_scale: Tensor, b_zero: Tensor | None
+) -> Tensor:
+    """The product of two quantised tensors, as floats."""
+    if a_scale.count > 1 or (a_zero and a_zero.count > 1):
+        raise UnsupportedError("a scale or a zero point for each row is not supported")
+    zeros = (a_zero or a.like(0)).reshape(), b_zero or b.like(0)
+    total = matrix_product(a, b, lambda left, right: integer_matmul(left, zeros[0], right, zeros[1]))
+    return (total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())).cast(b_scale.element)
+
+
+@converts("com.microsoft.MatMulIntegerToFloat")
+def matmul_integer_to_float(node: Node) -> Tensor:
+    y = scaled_matmul(node.input(0), node.input(2), node.optional(4), node.input(1), node.input(3), node.optional(5))
+    return plus_optional(node, y, 6)
+
+
+@converts("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(node: Node) -> Tensor:
+    a, scale, zero_point = dynamic_quantize_linear(node)
+    return plus_optional(node, scaled_matmul(a, scale, zero_point, node.input(1), node.input(2), node.optional(3)), 4)
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    """The numbers in each row of bytes, lowest bits first."""
+    parts = [(packed >> shift) & ((1 << bits) - 1) for shift in range(0, 8, bits)]
+    return np.stack(parts, -1).reshape(len(packed), -1)
+
+
+@converts("com.microsoft.MatMulNBits")
+def block_quantized_matmul(node: Node) -> Tensor:
+    """Only the weights are quantised, so they become floats now."""
+    node.ignore("accuracy_level")
+    a, bits, block, depth, width = node.input(), node.int("bits", 4), *map(node.int, ("block_size", "K", "N"))
+    if bits not in (2, 4, 8):
+        raise UnsupportedError(f"weights of {bits} bits are not supported")
+    if node.has_input(4) or node.flag("weight_prepacked"):
+        raise UnsupportedError("reordered weights are not supported")
+    blocks, zeros = -(-depth // block), np.asarray(1 << bits - 1)
+    weights = _unpacked(node.static(1, "B").reshape(width, -1), bits).reshape(width, blocks, block).astype(np.float32)
+    if node.has_input(3):
+        zeros = node.static(3, "zero_points").reshape(width, -1)
+        zeros = (_unpacked(zeros, bits)[:, :blocks] if zeros.dtype == np.uint8 else zeros).reshape(width, blocks, 1)
+    weights -= zeros.astype(np.float32)
+    weights *= node.static(2, "scales").reshape(width, blocks, 1).astype(np.float32)
+    return plus_optional(node, matrix_product(a, a.like(weights.reshape(width, -1)[:, :depth]).transpose(1, 0)), 5)
 
 
 @converts("ConvInteger")
@@ -127,6 +180,12 @@ def _quantized(node: Node, y: Tensor, first: int, element: Type) -> Tensor:
 def qlinear_binary(node: Node) -> Tensor:
     y = _dequantized(node, 0).apply(nn.Add if node.proto.op_type == "QLinearAdd" else nn.Mul, _dequantized(node, 3))
     return _quantized(node, y, 6, node.input(0).element)
+
+
+@converts("com.microsoft.QLinearWhere")
+def qlinear_where(node: Node) -> Tensor:
+    y = _dequantized(node, 1).where(node.input(0), _dequantized(node, 4))
+    return _quantized(node, y, 7, node.input(1).element)
 
 
 @converts("com.microsoft.QLinearConcat")

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, unrolled. The inputs of all the steps are projected by one product."""
+"""RNN, GRU and LSTM. The inputs of all the steps are projected by one product."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.elementwise import softplus_of
+from ir.importers.onnx.ops.steps import Stepped, repeated
 from ir.importers.onnx.proto import pb
 from ir.importers.onnx.tensor import Tensor, stack
 from ir.support.errors import Error, UnsupportedError
@@ -92,7 +93,7 @@ class _Cell:
 
 
 @converts("RNN", "GRU", "LSTM")
-def recurrent_layer(node: Node) -> list[Tensor]:
+def recurrent_layer(node: Node) -> list[Tensor | None]:
     kind, batch_first = node.proto.op_type, node.flag("layout")
     x, weights, recurrence = (node.input(position).widened() for position in range(3))
     x = x.move_axis(0, 1) if batch_first else x
@@ -101,7 +102,6 @@ def recurrent_layer(node: Node) -> list[Tensor]:
     (steps, batch, _), (directions, width, size) = x.shape, recurrence.shape
     if directions != len(backwards) or node.int("hidden_size", size) != size or not steps:
         raise Error(f"weights of shape {list(recurrence.shape)} do not fit its direction, hidden size and input")
-    node.scope.spend(steps * directions * 10)
     biases = (node.optional(3) or node.emit.full([directions, 2 * width], 0, x.element)).widened()
     zeros, peepholes = node.emit.full([directions, batch, size], 0, x.element), node.optional(7)
     given = [node.optional(position) for position in ((5, 6) if kind == "LSTM" else (5,))]
@@ -113,24 +113,33 @@ def recurrent_layer(node: Node) -> list[Tensor]:
         cell = _Cell(node, matrix, own_bias.slice(0, width, width), own_peepholes, own_functions)
         projected = x @ weights.at(0, side).transpose(1, 0) + own_bias.slice(0, 0, width)
         states = [state.at(0, side) for state in initial]
-        runs.append(_unrolled(getattr(cell, kind.lower()), projected, states, node.optional(4), is_backwards))
-    y, *finals = (stack(parts, -3).cast(node.input(0).element) for parts in zip(*runs, strict=True))
-    return [y.move_axis(2, 0), *(each.move_axis(0, 1) for each in finals)] if batch_first else [y, *finals]
+        runs.append(_run(node, getattr(cell, kind.lower()), projected, states, is_backwards))
+    results = [stack(parts, -3).cast(node.input(0).element) for parts in zip(*runs, strict=True)]
+    if batch_first:
+        results = [each.move_axis(-2, 0) for each in results]
+    return [*results] if node.wants_output(0) else [None, *results]
 
 
-def _unrolled(
-    step: Callable[..., list[Tensor]], inputs: Tensor, states: list[Tensor], lengths: Tensor | None, backwards: bool
+def _run(
+    node: Node, cell: Callable[..., list[Tensor]], inputs: Tensor, states: list[Tensor], backwards: bool
 ) -> list[Tensor]:
-    """Every step's output, and the last states. Past a sequence's length, its outputs are zero and its states rest."""
-    outputs = {}
-    for time in range(inputs.shape[0])[:: -1 if backwards else 1]:
-        following = step(inputs.at(0, time), *states)
-        outputs[time] = following[0]
+    """Every step's output if the node wants them, and the last states.
+
+    Past a sequence's length, its outputs are zero and its states rest.
+    """
+    count, lengths = inputs.shape[0], node.optional(4)
+
+    def step(number: Tensor, states: list[Tensor]) -> Stepped:
+        time = count - 1 - number if backwards else number
+        following = cell(inputs.take(time), *states)
+        output = following[0]
         if lengths:
-            is_running = lengths.along(0, 2) > time
-            outputs[time] = following[0].where(is_running, 0)
+            is_running = lengths.along(0, 2) > time.cast(lengths.element)
+            output = output.where(is_running, 0)
             following = [new.where(is_running, old) for new, old in zip(following, states, strict=True)]
-        states = following
+        return following, [output] * node.wants_output(0)
+
+    states, outputs = repeated(node.scope, count, states, step)
     if lengths:
         states = [state.where(lengths.along(0, 2) > 0, 0) for state in states]
-    return [stack([outputs[time] for time in sorted(outputs)], 0), *states]
+    return [*(y.flip(0) if backwards else y for y in outputs), *states]

@@ -1,0 +1,95 @@
+"""ONNX Runtime's attention operators. ONNX's own `Attention` is a function, which `canonicalize` recognises."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ir.dialects import nn
+from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.linear import matrix_product
+from ir.importers.onnx.ops.optimized import plus_optional
+from ir.importers.onnx.ops.quantization import scaled_matmul
+from ir.importers.onnx.ops.shapes import split_by
+from ir.importers.onnx.tensor import Tensor, concat
+from ir.support.errors import UnsupportedError
+
+converts = Converters()
+
+
+def _refuse(node: Node, inputs: dict[int, str]) -> None:
+    for position, name in inputs.items():
+        if node.has_input(position):
+            raise UnsupportedError(f"input '{name}' is not supported")
+
+
+def _by_head(node: Node, x: Tensor) -> Tensor:
+    if x.rank != 3:
+        raise UnsupportedError(f"a query, key or value of rank {x.rank} is not supported")
+    (batch, length, width), heads = x.shape, node.int("num_heads")
+    return x.reshape(batch, length, heads, width // heads).transpose(0, 2, 1, 3)
+
+
+def _is_seen(padding: Tensor, batch: int, keys: int) -> Tensor:
+    """`padding` has each sequence's length, or a flag for each key, or one for each query and key."""
+    if padding.shape == (batch,):
+        return padding.emit.iota(keys, element=padding.element) < padding.along(0, 4)
+    if padding.rank not in (2, 3) or padding.shape[-1] != keys:
+        raise UnsupportedError(f"a mask of shape {list(padding.shape)} is not supported")
+    return (padding > 0).reshape(padding.shape[0], 1, padding.shape[1] if padding.rank == 3 else 1, keys)
+
+
+def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: Tensor | None) -> Tensor:
+    """`parts` are the queries, keys and values by head; `mask` is added to the scores."""
+    query, key, value = parts
+    (batch, heads, length, depth), keys = query.shape, key.shape[2]
+    penalty = node.float("mask_filter_value", -10000.0)
+    if padding:
+        term = query.like(0).where(_is_seen(padding, batch, keys), penalty)
+        mask = mask + term if mask else term
+    if node.flag("unidirectional") and length > 1:
+        if keys != length and not node.has_input(6):
+            raise UnsupportedError("unidirectional attention to another sequence is not supported")
+        is_past = node.emit.iota(keys) <= node.emit.iota(length, 0, 2) + (keys - length)
+        mask = (mask or query.like(0)).where(is_past, -math.inf)
+    mixed = node.emit.op(nn.Attention, query, key, value, mask, scale=node.float("scale", 0.0) or depth**-0.5)
+    return mixed.transpose(0, 2, 1, 3).reshape(batch, length, heads * value.shape[-1])
+
+
+def _self_attention(node: Node, projected: Tensor, padding: Tensor | None, mask: Tensor | None) -> Tensor:
+    for name in ("do_rotary", "past_present_share_buffer"):
+        if node.flag(name):
+            raise UnsupportedError(f"{name} is not supported")
+    sizes = node.ints("qkv_hidden_sizes", None) or [projected.shape[-1] // 3] * 3
+    return _attend(node, [_by_head(node, part) for part in split_by(projected, -1, sizes)], padding, mask)
+
+
+@converts("com.microsoft.Attention")
+def attention(node: Node) -> Tensor:
+    _refuse(node, {4: "past"})
+    projected = plus_optional(node, matrix_product(node.input(0), node.input(1)), 2)
+    return _self_attention(node, projected, node.optional(3), node.optional(5))
+
+
+@converts("com.microsoft.QAttention")
+def quantized_attention(node: Node) -> Tensor:
+    _refuse(node, {8: "past"})
+    projected = scaled_matmul(
+        node.input(0), node.input(3), node.optional(6), node.input(1), node.input(4), node.optional(7)
+    )
+    return _self_attention(node, projected + node.input(2), node.optional(5), None)
+
+
+@converts("com.microsoft.MultiHeadAttention")
+def multi_head_attention(node: Node) -> list[Tensor]:
+    _refuse(node, {8: "past_sequence_length", 9: "cache_indirection"})
+    if not node.has_input(2):
+        raise UnsupportedError("packed queries, keys and values are not supported")
+    parts = [node.input(position) for position in range(3)]
+    if node.has_input(3):
+        biases = split_by(node.input(3), 0, [part.shape[-1] for part in parts])
+        parts = [part + bias for part, bias in zip(parts, biases, strict=True)]
+    query, key, value = (_by_head(node, part) for part in parts)
+    if node.has_input(6):
+        key, value = concat([node.input(6), key], 2), concat([node.input(7), value], 2)
+    return [_attend(node, [query, key, value], node.optional(4), node.optional(5)), key, value]

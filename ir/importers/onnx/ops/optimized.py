@@ -1,0 +1,108 @@
+"""The fused operators that ONNX Runtime's optimisers write into a saved model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ir.core.types import I32
+from ir.dialects import nn
+from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops import linear, windows
+from ir.importers.onnx.tensor import Tensor
+from ir.support.errors import Error, UnsupportedError
+
+converts = Converters()
+
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
+    "Relu": (lambda x: x.apply(nn.Relu), 0),
+    "Tanh": (lambda x: x.apply(nn.Tanh), 0),
+    "Sigmoid": (lambda x: x.apply(nn.Sigmoid), 0),
+    "LeakyRelu": (lambda x, alpha: (x * alpha).where(x < 0, x), 1),
+    "HardSigmoid": (lambda x, alpha, beta: (x * alpha + beta).clip(0, 1), 2),
+    "Clip": (Tensor.clip, 2),
+}
+"""Each function, and how many parameters it takes."""
+
+
+def plus_optional(node: Node, x: Tensor, position: int) -> Tensor:
+    return x + node.input(position) if node.has_input(position) else x
+
+
+def _activated(node: Node, x: Tensor, parameters: list[float]) -> Tensor:
+    function, count = _ACTIVATIONS[node.choice("activation", *_ACTIVATIONS)]
+    if len(parameters) < count:
+        raise Error(f"its activation needs {count} parameters")
+    return function(x, *parameters[:count]) if "activation" in node.attributes else x
+
+
+@converts("com.microsoft.FusedConv")
+def fused_conv(node: Node) -> Tensor:
+    return _activated(node, plus_optional(node, windows.conv(node), 3), node.floats("activation_params", []))
+
+
+@converts("com.microsoft.FusedGemm")
+def fused_gemm(node: Node) -> Tensor:
+    given = (node.float(f"activation_{name}", None) for name in ("alpha", "beta"))
+    return _activated(node, linear.gemm(node), [each for each in given if each is not None])
+
+
+@converts("com.microsoft.FusedMatMul")
+def fused_matmul(node: Node) -> Tensor:
+    def side(position: int, name: str) -> Tensor:
+        x = node.input(position)
+        x = x.move_axis(0, -2) if node.flag(f"transBatch{name}") else x
+        return x.move_axis(-2, -1) if node.flag(f"trans{name}") and x.rank > 1 else x
+
+    return linear.matrix_product(side(0, "A"), side(1, "B")) * node.float("alpha", 1.0)
+
+
+@converts("com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
+def gelu(node: Node) -> Tensor:
+    return plus_optional(node, node.input(), 1).apply(nn.Gelu, approximate=node.proto.op_type == "FastGelu")
+
+
+@converts("com.microsoft.QuickGelu")
+def quick_gelu(node: Node) -> Tensor:
+    return node.input() * (node.input() * node.float("alpha", 1.702)).apply(nn.Sigmoid)
+
+
+def _over_root_mean_square(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:
+    wide = x.widened()
+    root = ((wide * wide).reduce("mean", range(x.axis(axis), x.rank)) + epsilon).apply(nn.Sqrt)
+    return (wide / root * scale.cast(wide.element)).cast(scale.element)
+
+
+@converts("SimplifiedLayerNormalization")
+def simplified_layer_norm(node: Node) -> Tensor:
+    node.ignore("stash_type")
+    return _over_root_mean_square(node.input(0), node.input(1), node.int("axis", -1), node.float("epsilon", 1e-5))
+
+
+@converts("com.microsoft.SkipSimplifiedLayerNormalization")
+def skip_simplified_layer_norm(node: Node) -> list[Tensor | None]:
+    total = plus_optional(node, node.input(0), 3) + node.input(1)
+    return [_over_root_mean_square(total, node.input(2), -1, node.float("epsilon", 1e-12)), None, None, total]
+
+
+def _normalised(node: Node, x: Tensor, first: int) -> Tensor:
+    """The scale is the input `first`, and the bias follows it."""
+    bias = node.optional(first + 1) or node.emit.full(x.shape[-1:], 0, x.element)
+    return x.apply(nn.LayerNorm, node.input(first), bias, epsilon=node.float("epsilon", 1e-12))
+
+
+@converts("com.microsoft.SkipLayerNormalization")
+def skip_layer_norm(node: Node) -> list[Tensor | None]:
+    total = plus_optional(node, node.input(0), 4) + node.input(1)
+    return [_normalised(node, total, 2), None, None, total]
+
+
+@converts("com.microsoft.EmbedLayerNormalization")
+def embed_layer_norm(node: Node) -> list[Tensor]:
+    node.ignore("mask_index_type")
+    ids, mask = node.input(0), node.optional(7)
+    if ids.rank != 2:
+        raise UnsupportedError(f"ids of rank {ids.rank} are not supported")
+    total = node.input(2).take(ids) + node.input(3).take(node.optional(8) or node.emit.iota(ids.shape[1]))
+    total = total + node.input(4).take(node.input(1)) if node.has_input(1) else total
+    lengths = mask.equals(1).cast(I32).reduce("add", [1]).squeeze(1) if mask else node.emit.full(ids.shape[:1], 0, I32)
+    return [_normalised(node, total, 5), lengths, total]
