@@ -85,6 +85,8 @@ def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
 
 def _stem(group: nn.Fused) -> str:
     """A kernel is named after the first few ops that compute something."""
-    ops = [op for op in group.body.block if op.operands and op.results and not isinstance(op, nn.Unpack)]
+    from ir.kernels.cpu.body import computing_ops
+
+    ops = list(computing_ops(group))
     names = [op.name.partition(".")[2] for op in [op for op in ops if not op.defines("source")] or ops]
     return re.sub(r"\W", "_", "_".join(list(dict.fromkeys(names))[:4]) or "fill", flags=re.ASCII)

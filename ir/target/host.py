@@ -116,6 +116,8 @@ class Host:
     """"native", an x86-64 CPU by LLVM's name, "aarch64", "cortex-m4" or "cortex-m55"."""
     winograd: bool = True
     """Whether 3 x 3 convolutions may use Winograd's method, which rounds differently."""
+    skip_zeros: bool = True
+    """Whether products may skip the zeros that a ReLU leaves, which makes their time depend on the data."""
 
     def __post_init__(self) -> None:
         if self.cpu != NATIVE and self.cpu not in MACHINES:

@@ -147,6 +147,18 @@ class Arithmetic(Code, KernelBuilder):
             x = combine(self.shuffle(x, x, range(width // 2)), self.shuffle(x, x, range(width // 2, width)))
         return x
 
+    def lane_bits(self, flags: Lanes) -> Lanes:
+        """An `i64` whose bit `n` is lane `n` of the booleans `flags`."""
+        width = width_of(flags.value)
+        if width == 1:
+            return self.cast(flags, I64)
+        bits = IntegerType(max(8, 1 << (width - 1).bit_length()), "u")
+        packed = self.emit(
+            vector.Bitcast, (self.widened(flags, bits.width).value,), VectorType((1,), register_type(bits))
+        )
+        word = self.cast(self.shuffle(Lanes(self, packed, bits), flags, [0]), I64)
+        return word & (1 << width) - 1 if width < bits.width else word
+
     def _pair(self, a: Number, b: Number) -> tuple[Lanes, Lanes]:
         if isinstance(a, Lanes):
             return a, b if isinstance(b, Lanes) else self.constant(b, a.type)
@@ -294,7 +306,7 @@ class Arithmetic(Code, KernelBuilder):
 
     def fold(
         self,
-        extents: Sequence[int],
+        extents: Sequence[Index | int],
         initial: Sequence[Lanes],
         step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
     ) -> Sequence[Lanes]:

@@ -77,13 +77,7 @@ class _Emission:
             head = unflatten(number, heads)
             keys, values = self._matrix(self.op.key, head), self._matrix(self.op.value, head)
             with blocks() as block:
-                run, whole = partial(self._block, head, keys, values), length // self.block
-                k.if_below(
-                    block,
-                    whole,
-                    lambda: run(block * self.block, self.block),
-                    lambda: run(Index(whole * self.block), length % self.block),
-                )
+                k.piece(block, length, self.block, partial(self._block, head, keys, values))
 
     def _matrix(self, tensor: Value, head: Position) -> Strided:
         """One head's keys or values. They are copied unless their rows are already close together."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ir.core.index import Index, Position, Variable, flatten
-from ir.core.kernel import Movement
+from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Block, Op, Value
+from ir.dialects import nn
 
 
 def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
@@ -36,6 +37,16 @@ def only_argument(value: Value) -> Value:
             return value
         pending += value.producer.operands
     raise AssertionError("the value depends on no argument")
+
+
+def computing_ops(group: nn.Fused) -> Iterator[TensorOp]:
+    """The ops of the body, without constants and whatever only describes a packed one."""
+    described: set[Value] = set()
+    for op in group.body.block:
+        if isinstance(op, nn.Unpack) or described.issuperset(op.operands):
+            described.update(op.results)
+        elif isinstance(op, TensorOp):
+            yield op
 
 
 def moves_after(value: Value) -> list[Movement]:

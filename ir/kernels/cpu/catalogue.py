@@ -6,7 +6,13 @@ from ir.core.operation import Op
 from ir.kernels.cpu.attention import Attention
 from ir.kernels.cpu.chain import Chain
 from ir.kernels.cpu.generator import Draft, Generator
-from ir.kernels.cpu.int8 import IntegerDepthwise, IntegerProduct, IntegerWinograd
+from ir.kernels.cpu.int8 import (
+    IntegerDepthwise,
+    IntegerMatrices,
+    IntegerProduct,
+    IntegerWinograd,
+    plan_integer_winograd,
+)
 from ir.kernels.cpu.loops import Loops, Sequential
 from ir.kernels.cpu.methods import DIRECT, SPARSE, WINOGRAD, fastest_method
 from ir.kernels.cpu.rows import Rows
@@ -15,7 +21,15 @@ from ir.target.host import Machine
 LOOPS, SEQUENTIAL, CHAIN = Loops(), Sequential(), Chain()
 INTEGER_WINOGRAD = IntegerWinograd()
 
-_TUNED: tuple[Generator, ...] = (CHAIN, DIRECT, Attention(), Rows(), IntegerDepthwise(), IntegerProduct())
+_TUNED: tuple[Generator, ...] = (
+    CHAIN,
+    DIRECT,
+    Attention(),
+    Rows(),
+    IntegerDepthwise(),
+    IntegerProduct(),
+    IntegerMatrices(),
+)
 """In order of preference."""
 
 GENERATORS = {
@@ -32,5 +46,7 @@ def plan_group(generator: Generator, draft: Draft, may_skip_zeros: bool) -> None
     anchors = generator.anchors_of(draft.group)
     if generator is DIRECT:
         _, generator = fastest_method(draft.host, anchors[0], draft.threads, may_skip_zeros)
+    elif isinstance(generator, IntegerProduct) and plan_integer_winograd(draft, anchors[0]):
+        generator = INTEGER_WINOGRAD
     draft.group.kernel = generator.name
     draft.group.schedule = generator.plan(draft, anchors)

@@ -1,31 +1,35 @@
 """A depthwise convolution or a pool, alone or with the convolutions before and after it, a band at a time.
 
 The convolution before it fills a band for one slice of the channels, and the pointwise one after it reads a band of
-all of them. So the tensors in between, usually the largest of a network, never exist.
+all of them. So the tensors in between, usually the largest of a network, never exist. The rows that neighbouring bands
+share are kept from one to the next, where that is cheaper than computing them twice.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
 from ir.core.index import ZERO, Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
+from ir.core.types import row_major_strides
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
 from ir.kernels.cpu.costs import divide_up
-from ir.kernels.cpu.direct import plan_direct
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
+from ir.kernels.cpu.methods import fastest_method
 from ir.kernels.cpu.product import Product, Source, pack_weights, tile_for
+from ir.kernels.cpu.sparse import may_skip_zeros
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
-from ir.kernels.cpu.winograd import plan_winograd
 from ir.target.host import Host, Machine
 
 
@@ -56,14 +60,19 @@ def can_follow(op: Op) -> bool:
     return isinstance(op, nn.Conv) and op.groups == 1 and geometry_of(op).flat
 
 
+def _shared_rows(window: Geometry, band: int) -> int:
+    """Rows of the window's input that neighbouring bands both need."""
+    return max(0, min(window.in_size[0], window.span(0, band)) - band * window.strides[0])
+
+
 def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule, and its cycles."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     before, window, after = links.before, links.window, links.after
 
-    def estimate(band: int) -> tuple[float, Schedule]:
+    def estimate(band: int, keeps_rows: bool) -> tuple[float, Schedule]:
         bands, rows = window.images * divide_up(window.height, band), min(window.in_size[0], window.span(0, band))
-        shares_slices = after is None and bands % threads != 0
+        shares_slices = after is None and not keeps_rows and bands % threads != 0
         schedule: Schedule = {"band": band}
         cycles, weights = band * window_cycles(machine, window) + 200, 0
         if before:
@@ -71,6 +80,12 @@ def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Sch
             schedule["before"], width = [tile.rows, tile.vectors], tile.vectors * lanes
             cycles, weights = cycles + tile.cycles, 4 * before.depth * before.columns
             resident = 4 * before.span(0, rows) * before.in_size[1] * before.channels
+            if keeps_rows:
+                schedule["keeps_rows"] = True
+                kept = 4 * _shared_rows(window, band) * window.in_size[1] * links.channels
+                continuing = 1 - max(window.images, min(bands, 2 * threads - 1)) / bands
+                cycles += 3 * kept / machine.vector_bytes - continuing * tile.cycles * _shared_rows(window, band) / rows
+                resident += kept
         else:
             schedule["slice"] = width = min(max(4 * lanes, window.channels), divide_up(links.channels, lanes) * lanes)
             resident = 4 * rows * window.in_size[1] * links.channels
@@ -87,7 +102,11 @@ def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Sch
         tasks = bands * divide_up(links.channels, width) if shares_slices else bands
         return cycles * bands * costs.imbalance(tasks, threads), schedule
 
-    return costs.cheapest(map(estimate, costs.band_sizes(window.height)))
+    return costs.cheapest(
+        estimate(band, keeps_rows)
+        for band in costs.band_sizes(window.height)
+        for keeps_rows in (False, True)[: 1 + bool(before and machine.l2_bytes and _shared_rows(window, band))]
+    )
 
 
 def choose_links(host: Host, before: Op | None, window: Op, after: Op | None, threads: int) -> tuple[bool, bool]:
@@ -103,7 +122,7 @@ def choose_links(host: Host, before: Op | None, window: Op, after: Op | None, th
             if op and not taken:
                 size = between.shaped.byte_size
                 is_close = threads == 1 and size < costs.private_cache(machine) / 2
-                total += min(plan_direct(machine, geometry_of(op), threads)[0], plan_winograd(host, op, threads)[0])
+                total += fastest_method(host, op, threads, may_skip_zeros(op))[0]
                 total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
         return total
 
@@ -146,30 +165,58 @@ class _Emission:
         self.after = links.after and Product(k, links.after, self.band, schedule["after"])
         if self.before:
             self.before.reserve_input()
+        self.shared_rows = _shared_rows(window, self.band) if schedule.get("keeps_rows") else 0
+        self.kept: Strided | None = None
+        if self.shared_rows:
+            shape = (divide_up(links.channels, self.slice_width), self.shared_rows, window.in_size[1], self.slice_width)
+            self.kept = Strided(k.scratch(math.prod(shape)), ZERO, row_major_strides(shape))
         if self.after:
             pitch = spread_pitch(links.channels, k.native_width())
             self.output = Strided(k.scratch(self.band * window.width * pitch), ZERO, (window.width * pitch, pitch, 1))
 
     def run(self) -> None:
-        k, window, channels, width = self.k, self.links.window, self.links.channels, self.slice_width
-        bands, slices = divide_up(window.height, self.band), divide_up(channels, width)
-        with k.tasks(window.images * bands, 1 if self.after else slices, costly_start=True) as (task, shared):
+        k, window = self.k, self.links.window
+        bands, slices = divide_up(window.height, self.band), divide_up(self.links.channels, self.slice_width)
+        if self.kept is None:
+            with k.tasks(window.images * bands, 1 if self.after else slices, costly_start=True) as (task, shared):
+                self._band(*divmod(task, bands), ZERO, k.loop(slices) if self.after else shared())
+            return
+        with k.runs(window.images * bands) as (task, earlier):
             image, number = divmod(task, bands)
-            first_row = band_start(k, number, self.band, window.height)
-            first_input_row = self.input.first_row(first_row)
-            source = self.before.load(image, first_input_row) if self.before else None
-            with k.loop(slices) if self.after else shared() as part:
-                run = partial(self._slice, source, image, first_row, first_input_row, part)
-                k.if_below(
-                    part,
-                    channels // width,
-                    lambda: run(part * width, width),
-                    lambda: run(Index(channels // width * width), channels % width),
-                )
-            if self.after:
-                with k.loop(self.after.panels) as panel:
-                    source = Source.of(self.output, self.after.geometry, self.band)
-                    self.after.finish_panel(source, image, first_row, panel)
+            continues = k.clamp(k.clamp(earlier, 0, 1) + k.clamp(number, 0, 1) - 1, 0, 1)
+            self._band(image, number, continues, k.loop(slices))
+
+    def _band(self, image: Index, number: Index, continues: Index, slices: AbstractContextManager[Index]) -> None:
+        """`continues` is 1 where this thread has just done the band above, and otherwise 0."""
+        k, window = self.k, self.links.window
+        first_row = band_start(k, number, self.band, window.height)
+        first_input_row = self.input.first_row(first_row)
+        source = self.before.load(image, first_input_row) if self.before else None
+        if source:
+            source = source.starting_at(continues * (self.shared_rows * window.in_size[1]))
+        with slices as part:
+            if self.kept:
+                k.if_below(continues, 1, lambda: None, partial(self._move_shared_rows, part, ZERO, restores=True))
+            run = partial(self._slice, source, image, first_row, first_input_row, part)
+            k.piece(part, self.links.channels, self.slice_width, run)
+            if self.kept:
+                following = self.input.first_row(band_start(k, number + 1, self.band, window.height))
+                self._move_shared_rows(part, k.clamp(following - first_input_row, 0, self.input.rows), restores=False)
+        if self.after:
+            with k.loop(self.after.panels) as panel:
+                self.after.finish_panel(Source.of(self.output, self.after.geometry, self.band), image, first_row, panel)
+
+    def _move_shared_rows(self, part: Index, first_row: Index, restores: bool) -> None:
+        """Put aside the rows of a slice that the next band begins with, or bring them back."""
+        k, kept, band = self.k, self.kept, self.input.interior
+        assert kept
+
+        width = self.links.window.in_size[1]
+        with k.loop(self.shared_rows) as y, k.loop(width) as x, k.lanes(self.input.channels) as channel:
+            if restores:
+                band.store((first_row + y, x, channel), kept.load((part, y, x, channel)))
+            else:
+                kept.store((part, y, x, channel), band.load((first_row + y, x, channel)))
 
     def _slice(
         self,

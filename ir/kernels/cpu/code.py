@@ -154,17 +154,17 @@ class Code:
         self.append(scf.For(bounds, regions=[Region([body])]))
 
     def carry(
-        self, count: int, initial: Sequence[Value], step: Callable[[Index, Sequence[Value]], Sequence[Value]]
+        self, count: Index | int, initial: Sequence[Value], step: Callable[[Index, Sequence[Value]], Sequence[Value]]
     ) -> Sequence[Value]:
         """A loop that passes values from each turn to the next."""
-        if count <= 1:
+        if isinstance(count, int) and count <= 1:
             return step(Index(), initial) if count else initial
         types = [value.type for value in initial]
         body = Block([INDEX, *types])
         with self._inside(body):
-            carried = step(self.variable(body.arguments[0], 0, count - 1), body.arguments[1:])
+            carried = step(self.variable(body.arguments[0], 0, Index.of(count).high - 1), body.arguments[1:])
         body.append(scf.Yield(carried))
-        bounds = (self.number(0), self.number(count), self.number(1))
+        bounds = (self.number(0), self.index_value(count), self.number(1))
         op = scf.For((*bounds, *initial), types, regions=[Region([body])])
         self.append(op)
         return op.results
@@ -196,10 +196,15 @@ class Code:
         elif otherwise is not None:
             otherwise()
 
-    def in_pieces(self, count: int, size: int, body: Callable[[Index, int], None]) -> None:
-        """Call `body(start, length)` in a loop over whole pieces of `count`, and once more for any rest."""
+    def piece(self, number: Index, count: int, size: int, body: Callable[[Index, int], None]) -> None:
+        """Call `body(start, length)` for piece `number` of `count`: in one branch if it is whole, else in another."""
+        whole, rest = divmod(count, size)
+        self.if_below(number, whole, lambda: body(number * size, size), lambda: body(Index(whole * size), rest))
+
+    def in_pieces(self, count: int, size: int, body: Callable[[Index, int], None], skipped: Index | int = 0) -> None:
+        """Call `body(start, length)` for the whole pieces of `count` past the `skipped` ones, and for any rest."""
         if count >= size:
-            with self.loop(count // size) as piece:
+            with self.loop(count // size, skipped) as piece:
                 body(piece * size, size)
         if count % size:
             body(Index(count - count % size), count % size)

@@ -51,20 +51,21 @@ class Tile:
     """For the whole product."""
 
 
+def issue_cycles(machine: Machine, products: int, loads: float, others: int = 2) -> float:
+    """One turn of a loop of independent multiply-adds, loads from the first cache, and `others` instructions."""
+    multiplying = products / _FMA_PORTS * (1 if machine.has_fma else 2)
+    issuing = (products + loads + others) / _ISSUE_WIDTH
+    return max(multiplying, loads / _LOAD_PORTS, issuing, _FMA_LATENCY)
+
+
 def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | None) -> float:
     """One step of the sum, for one tile. `row_pitch` is in bytes, or None if each row has an address of its own."""
     products, loads = rows * vectors, rows + vectors
     if row_pitch is None:
         loads += max(0, rows - _ADDRESS_REGISTERS)
-    cycles = max(
-        products / _FMA_PORTS * (1 if machine.has_fma else 2),
-        loads / _LOAD_PORTS,
-        (products + loads + 2) / _ISSUE_WIDTH,
-        _FMA_LATENCY,
-    )
     # Traffic from L2 never hides completely behind arithmetic.
     streamed = (vectors * machine.vector_bytes + rows * 4) / L2_BANDWIDTH
-    cycles = max(cycles, streamed) + _STREAMING * streamed + _LOADING * loads
+    cycles = max(issue_cycles(machine, products, loads), streamed) + _STREAMING * streamed + _LOADING * loads
     if row_pitch and machine.l1_bytes:
         way = machine.l1_bytes // _L1_WAYS
         sets_used = way // math.gcd(way, row_pitch)
@@ -145,8 +146,9 @@ def overlapped(cycles: float, fetched_bytes: int) -> float:
 
 def crowding(machine: Machine, resident_bytes: float) -> float:
     """How much slower a loop gets as the data that it keeps returning to outgrows the core's cache."""
-    share = resident_bytes / private_cache(machine)
-    return 1 + _CROWDING * max(0, share - _ROOMY) if share < 2 else _CROWDING * (2 - _ROOMY) + share / 2
+    excess = max(0, resident_bytes / private_cache(machine) - _ROOMY)
+    # Once most of it comes from the shared cache, more costs little but memory. A microcontroller has none to spare.
+    return 1 + _CROWDING * (excess if machine.is_microcontroller else min(excess, _ROOMY) + 0.05 * excess)
 
 
 def cheapest(choices: Iterable[tuple[float, T]]) -> tuple[float, T]:

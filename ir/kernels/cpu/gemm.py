@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import Lanes
-from ir.core.types import F32, I1
+from ir.core.types import F32, I1, I64
+from ir.dialects.math import CtPop, Cttz
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Memory, Strided
 
@@ -37,6 +39,10 @@ class Left:
     memory: Memory
     row_address: Callable[[Index], Index]
     rows: int
+    first_row: Index = ZERO
+    """Tiles that end before this row are left out."""
+    masks: Memory | None = None
+    """For each run of the sum's innermost loop, a bit for each element that isn't zero. Only those are multiplied."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,9 @@ def multiply(
     columns = range(0, right.columns, lanes)
     tiles = -(-left.rows // tile_rows)
 
+    # A long epilogue is bound by latency. Done a whole row at once, its vectors' instructions are interleaved.
+    finished = k.scratch(tile_rows * len(columns) * lanes) if k.is_transcendental else None
+
     def held(column: int) -> int:
         return lanes if right.padded else min(lanes, right.columns - column)
 
@@ -135,6 +144,13 @@ def multiply(
                     kept.store((row, lane + column), total)
 
         def finish() -> None:
+            if finished:
+                with k.lanes(lanes) as lane:
+                    for number, total in enumerate(sums):
+                        finished.store(lane + number * lanes, total)
+                with k.loop(rows) as row, k.lanes(right.columns) as lane:
+                    sink(first_row + row, lane, finished.load(row * len(columns) * lanes + lane))
+                return
             for (row, column), total in zip(cells, sums, strict=True):
                 with k.lanes(min(lanes, right.columns - column)) as lane:
                     sink(row, lane + column, k.first_lanes(total, k.width))
@@ -152,7 +168,7 @@ def multiply(
         else:
             finish()
 
-    k.in_pieces(left.rows, tile_rows, tile)
+    k.in_pieces(left.rows, tile_rows, tile, skipped=left.first_row // tile_rows)
 
 
 def _accumulate(
@@ -166,37 +182,74 @@ def _accumulate(
     tiles: int,
 ) -> Sequence[Lanes]:
     """The loops of the sum for one tile, which is number `tile` of `tiles`."""
-    steps = _merged(steps)
-    unroll = min(8, -(-_UNROLLED_PRODUCTS // len(sums)))
-    loops, unrolled = _split(steps, 3 if steps and steps[-1].turns == 3 else unroll)
+    if left.masks:
+        loops, inner = steps[:-1], steps[-1:]
+    else:
+        steps = _merged(steps)
+        unroll = min(8, -(-_UNROLLED_PRODUCTS // len(sums)))
+        loops, inner = _split(steps, 3 if steps and steps[-1].turns == 3 else unroll)
     counts = _counts(loops)
-    inner_offsets = [_offsets(unrolled, inner) for inner in itertools.product(*map(range, _counts(unrolled)))]
     # Each turn of each tile fetches its share of the next panel, so that the memory bus is never idle.
     share = -(-right.ahead // (tiles * math.prod(counts)))
 
     def turn(position: Position, sums: Sequence[Lanes]) -> Sequence[Lanes]:
         left_offset, right_offset = _offsets(loops, position)
         starts, panel = [address + left_offset for address in addresses], right.address + right_offset
-        for left_step, right_step in inner_offsets:
-            sums = _outer_product(k, left, [at + left_step for at in starts], right, panel + right_step, sums)
+
+        def add_products(at: Sequence[Index | int], sums: Sequence[Lanes]) -> list[Lanes]:
+            left_step, right_step = _offsets(inner, at)
+            return _outer_product(k, left, [start + left_step for start in starts], right, panel + right_step, sums)
+
         wanted = right.address + right.ahead + flatten((tile, *position), (tiles, *counts)) * share
         for line in range(0, share, CACHE_LINE // 4):
             right.memory.prefetch(wanted + line)
+        if left.masks:
+            mask = reduce(operator.or_, [left.masks.load(start // inner[0].turns) for start in starts])
+            return _fold_bits(k, mask, inner[0].turns, sums, add_products)
+        for at in itertools.product(*map(range, _counts(inner))):
+            sums = add_products(at, sums)
         return sums
 
     return k.fold(counts, sums, turn)
 
 
+def _fold_bits(
+    k: Kernel,
+    mask: Lanes,
+    bits: int,
+    initial: Sequence[Lanes],
+    step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
+) -> Sequence[Lanes]:
+    """A `fold` over the places of the ones in `mask`, all of which are below `bits`."""
+
+    def turn(_: Position, carried: Sequence[Lanes]) -> list[Lanes]:
+        remaining, *values = carried
+        place = k.to_index(k.apply(Cttz, [remaining], I64), bits)
+        return [remaining & remaining - 1, *step((place,), values)]
+
+    return k.fold([k.to_index(k.apply(CtPop, [mask], I64), bits + 1)], [mask, *initial], turn)[1:]
+
+
 def _outer_product(
     k: Kernel, left: Left, addresses: Sequence[Index], right: Right, panel: Index, sums: Sequence[Lanes]
 ) -> list[Lanes]:
-    lanes, vectors = k.native_width(), []
-    for start in range(0, right.columns, lanes):
-        with k.lanes(lanes if right.padded else min(lanes, right.columns - start)) as lane:
-            vectors.append(right.memory.load(panel + start + lane))
-    previous = iter(sums)
-    return [
-        k.multiply_add(scalar, vector, next(previous))
-        for scalar in (left.memory.load(address) for address in addresses)
-        for vector in vectors
-    ]
+    """The shorter side waits in registers while the longer one passes through a single register."""
+    lanes = k.native_width()
+    columns, totals = range(0, right.columns, lanes), list(sums)
+
+    @cache
+    def scalar(row: int) -> Lanes:
+        return left.memory.load(addresses[row])
+
+    @cache
+    def vector(column: int) -> Lanes:
+        with k.lanes(lanes if right.padded else min(lanes, right.columns - columns[column])) as lane:
+            return right.memory.load(panel + columns[column] + lane)
+
+    cells = list(itertools.product(range(len(addresses)), range(len(columns))))
+    if len(addresses) < len(columns):
+        cells.sort(key=lambda cell: cell[1])
+    for row, column in cells:
+        at = row * len(columns) + column
+        totals[at] = k.multiply_add(scalar(row), vector(column), totals[at])
+    return totals

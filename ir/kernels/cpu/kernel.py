@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from ir.core.elements import DenseAttr
-from ir.core.index import Index, Position, flatten
+from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Region, Value
 from ir.core.types import F32, I8, INDEX, FloatType, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn, vector
 from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
-from ir.kernels.cpu.body import linear_layout, moved, moves_after, only_argument
+from ir.kernels.cpu.body import computing_ops, linear_layout, moved, moves_after, only_argument
 from ir.kernels.cpu.code import attributes_of
 from ir.kernels.cpu.costs import shares_inner_loop
 from ir.kernels.cpu.memory import Memory, Strided, storage_type
@@ -41,15 +41,8 @@ class Launch:
 
 
 def group_work(group: nn.Fused) -> int:
-    """Arithmetic operations, leaving out movements and whatever only describes a packed constant."""
-    described: set[Value] = set()
-    work = 0
-    for op in group.body.block:
-        if isinstance(op, nn.Unpack) or described.issuperset(op.operands):
-            described.update(op.results)
-        elif isinstance(op, TensorOp) and not isinstance(op, Movement):
-            work += op.work()
-    return work
+    """Arithmetic operations."""
+    return sum(op.work() for op in computing_ops(group) if not isinstance(op, Movement))
 
 
 def useful_threads(group: nn.Fused, threads: int) -> int:
@@ -87,6 +80,11 @@ class Kernel(Arithmetic):
     def result(self) -> Value:
         """The body's first result, in the layout that it is stored in."""
         return self.body.terminator.operands[0]
+
+    @cached_property
+    def is_transcendental(self) -> bool:
+        """Whether the body has an op that takes a polynomial for each element."""
+        return any(isinstance(op, nn.Exp | nn.Erf | nn.Tanh | nn.Sigmoid | nn.Gelu) for op in self.body)
 
     # Reading the body.
 
@@ -213,10 +211,7 @@ class Kernel(Arithmetic):
         shares_outer = inner == 1 or (
             not shares_inner_loop(outer, self.threads) and (costly_start or outer > 8 * self.threads)
         )
-        self._tasks = outer if shares_outer else min(total, self.threads) if costly_start else total
-        self._range = [Value(INDEX, self._entry, -1) for _ in range(2)]
-        begin = self.variable(self._range[0], 0, self._tasks - 1)
-        end = self.variable(self._range[1], 1, self._tasks)
+        begin, end = self._share(outer if shares_outer else min(total, self.threads) if costly_start else total)
         if shares_outer:
             with self.loop(end, begin) as index:
                 yield index, lambda: self.loop(inner)
@@ -225,6 +220,21 @@ class Kernel(Arithmetic):
         with self.loop((end + inner - 1) // inner, begin // inner) as index:
             start = index * inner
             yield index, lambda: self.loop(self.clamp(end - start, 0, inner), self.clamp(begin - start, 0, inner))
+
+    @contextmanager
+    def runs(self, count: int) -> Iterator[tuple[Index, Index]]:
+        """A loop that threads share in a few long runs. Yields its index, and the turns made so far in this run."""
+        runs = 1 if self.threads == 1 else min(count, self.threads * (2 if count >= 8 * self.threads else 1))
+        begin, end = self._share(runs) if runs > 1 else (ZERO, Index(1))
+        begin, end = begin * count // runs, end * count // runs
+        with self.loop(end, begin) as index:
+            yield index, self.clamp(index - begin, 0, count - 1)
+
+    def _share(self, tasks: int) -> tuple[Index, Index]:
+        """Divide the kernel into tasks. Gives the range of them that one call runs."""
+        self._tasks = tasks
+        self._range = [Value(INDEX, self._entry, -1) for _ in range(2)]
+        return self.variable(self._range[0], 0, tasks - 1), self.variable(self._range[1], 1, tasks)
 
     def close(self) -> Launch:
         entry = self._entry

@@ -14,6 +14,7 @@ from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.kernels.cpu.arithmetic import NotVectorizable
 from ir.kernels.cpu.body import moved, moves_after, symbolic_position
+from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel, Launch
 from ir.kernels.cpu.memory import Memory
@@ -102,19 +103,14 @@ def _emit_nest(k: Kernel, merged_axes: int) -> None:
                 k.outputs[0].store(address, k.read(k.result, position))
 
     spans, rows = _spans(k, merged_axes), math.prod(outer_shape)
-    whole, rest = divmod(spans[0][1], width)
     if len(spans) > 1 or k.threads == 1 or rows >= 4 * k.threads:
         with k.tasks(rows, costly_start=True) as (row, _):
             for first, end in spans:
                 k.in_pieces(end - first, width, partial(element, row, first))
         return
-    with k.tasks(rows, whole + (rest > 0), costly_start=True) as (row, pieces), pieces() as piece:
-        k.if_below(
-            piece,
-            whole,
-            lambda: element(row, 0, piece * width, width),
-            lambda: element(row, 0, Index(whole * width), rest),
-        )
+    count = spans[0][1]
+    with k.tasks(rows, divide_up(count, width), costly_start=True) as (row, pieces), pieces() as piece:
+        k.piece(piece, count, width, partial(element, row, 0))
 
 
 class _Result(Buffer):

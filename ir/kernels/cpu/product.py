@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ir.core.index import ZERO, Index, Position, broadcast_position
 from ir.core.kernel import Lanes
@@ -35,6 +35,12 @@ def is_single_precision(op: Op) -> bool:
 
 def channel_axis(op: Op) -> int:
     return len(op.operands[0].shape) - 1 if isinstance(op, nn.MatMul) else 1
+
+
+def bias_reader(k: Kernel, op: Op, first: Index) -> Callable[[Index], Lanes] | None:
+    """The bias of a column, counting from the channel `first`."""
+    bias = op.bias if isinstance(op, nn.Conv) else None
+    return (lambda column: k.read(bias, (first + column,))) if bias else None
 
 
 def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
@@ -92,6 +98,9 @@ class Source:
 
         return Source(Left(view.memory, row_address, band * geometry.width), view.strides)
 
+    def starting_at(self, pixel: Index) -> Source:
+        return replace(self, left=replace(self.left, first_row=pixel))
+
 
 class Product:
     """Emits one matmul or convolution, for a band of `band` rows and a panel of columns at a time."""
@@ -143,13 +152,8 @@ class Product:
     def for_panel(self, panel: Index, body: Callable[[Index, int], None]) -> None:
         """Call `body(first channel, channels)` in the branch for a whole panel, and in that for a group's last."""
         group, within = divmod(panel, self._panels_in_group)
-        columns, width = self.geometry.columns, self.panel_width
-        self.k.if_below(
-            within,
-            columns // width,
-            lambda: body(group * columns + within * width, width),
-            lambda: body(group * columns + columns // width * width, columns % width),
-        )
+        columns = self.geometry.columns
+        self.k.piece(within, columns, self.panel_width, lambda start, count: body(group * columns + start, count))
 
     def multiply(
         self,
@@ -172,8 +176,7 @@ class Product:
             Step(channels, channel_stride, pitch),
         ]
         offset = (panel // self._panels_in_group * geometry.channels + part * channels) * channel_stride
-        left = Left(source.left.memory, lambda row: source.left.row_address(row) + offset, source.left.rows)
-        bias = op.bias if isinstance(op, nn.Conv) else None
+        left = replace(source.left, row_address=lambda row: source.left.row_address(row) + offset)
         waiting = None
         if self._sums:
             sums = Strided(self._sums, panel * left.rows * self.panel_width, (self.panel_width, 1))
@@ -185,7 +188,7 @@ class Product:
             steps,
             self.tile_rows,
             lambda row, column, sums: sink(*divmod(row, geometry.width), column, sums),
-            (lambda column: k.read(bias, (first + column,))) if bias else None,
+            bias_reader(k, op, first),
             waiting,
         )
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -100,6 +101,11 @@ def _tile_pitch(points: int, pitch: int) -> int:
     return (divide_up(points * pitch, line) | 1) * line
 
 
+def _blocks(geometry: Geometry, axis: int, outputs: int) -> int:
+    """How many blocks cover an axis. A block is one tile, or as many interleaved ones as the dilation."""
+    return divide_up((geometry.height, geometry.width)[axis], outputs * geometry.dilations[axis])
+
+
 def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule and its cycles, which are infinite where the method doesn't apply."""
     machine, geometry = host.machine, geometry_of(op)
@@ -107,15 +113,16 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
     if (
         not host.winograd
         or machine.is_microcontroller
-        or (geometry.window, geometry.strides, geometry.dilations, geometry.groups) != ((3, 3), (1, 1), (1, 1), 1)
+        or (geometry.window, geometry.strides, geometry.groups) != ((3, 3), (1, 1), 1)
         or op.result.element != F32
         or min(geometry.channels, geometry.columns) < max(8, lanes)
     ):
         return math.inf, {}
 
     def estimate(down: int, across: int, band: int) -> tuple[float, Schedule]:
-        bands = geometry.images * divide_up(divide_up(geometry.height, down), band)
-        tiles, points = band * divide_up(geometry.width, across), (down + 2) * (across + 2)
+        bands = geometry.images * divide_up(_blocks(geometry, 0, down), band)
+        tiles = band * _blocks(geometry, 1, across) * math.prod(geometry.dilations)
+        points = (down + 2) * (across + 2)
         shares_panels = costs.shares_inner_loop(bands, threads)
         tile = costs.choose_tile(
             machine, tiles, geometry.columns, geometry.channels, 0, 0, threads if shares_panels else 1
@@ -139,7 +146,7 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
     choices = (
         estimate(down, across, band)
         for down, across in ((4, 4), (2, 4), (2, 2))
-        for band in costs.band_sizes(divide_up(geometry.height, down))
+        for band in costs.band_sizes(_blocks(geometry, 0, down))
     )
     return costs.cheapest(choices)
 
@@ -189,13 +196,12 @@ class _Emission:
         self.k, self.geometry, self.band = k, geometry, schedule["band"]
         self.down, self.across = schedule["outputs"]
         self.tile_rows, self.panel_width = schedule["tile"][0], schedule["tile"][1] * k.native_width()
-        self.tiles_down, self.tiles_across = (
-            divide_up(geometry.height, self.down),
-            divide_up(geometry.width, self.across),
-        )
-        self.tiles, self.points = self.band * self.tiles_across, (self.down + 2) * (self.across + 2)
-        whole = replace(geometry, height=self.tiles_down * self.down, width=self.tiles_across * self.across)
-        self.input = Band(k, whole, self.band * self.down, geometry.channels)
+        self.blocks_down, blocks_across = _blocks(geometry, 0, self.down), _blocks(geometry, 1, self.across)
+        self.block_rows = self.down * geometry.dilations[0]
+        self.tiles_down, self.tiles_across = self.band * geometry.dilations[0], blocks_across * geometry.dilations[1]
+        self.tiles, self.points = self.tiles_down * self.tiles_across, (self.down + 2) * (self.across + 2)
+        whole = replace(geometry, height=self.blocks_down * self.block_rows, width=self.tiles_across * self.across)
+        self.input = Band(k, whole, self.band * self.block_rows, geometry.channels)
         self.transformed = self._by_tile(spread_pitch(geometry.channels, k.native_width()))
         self.products = self._by_tile(self.panel_width)
 
@@ -206,30 +212,30 @@ class _Emission:
 
     def run(self) -> None:
         k, columns, width = self.k, self.geometry.columns, self.panel_width
-        bands = divide_up(self.tiles_down, self.band)
+        bands = divide_up(self.blocks_down, self.band)
         with k.tasks(self.geometry.images * bands, divide_up(columns, width), costly_start=True) as (task, panels):
             image, number = divmod(task, bands)
-            first_row = band_start(k, number, self.band, self.tiles_down) * self.down
+            first_row = band_start(k, number, self.band, self.blocks_down) * self.block_rows
             first_input_row = self.input.first_row(first_row)
             self.input.copy_in(image, first_input_row)
             view = self.input.windows(first_row, first_input_row)
-            with k.loop(self.band) as y, k.loop(self.tiles_across) as x:
+            with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
                 k.in_pieces(self.geometry.channels, k.native_width(), partial(self._transform_input, view, y, x))
             with panels() as panel:
-                run = partial(self._panel, image, first_row, panel)
-                k.if_below(
-                    panel,
-                    columns // width,
-                    lambda: run(panel * width, width),
-                    lambda: run(Index(columns // width * width), columns % width),
-                )
+                k.piece(panel, columns, width, partial(self._panel, image, first_row, panel))
+
+    def _corner(self, y: Index, x: Index) -> list[Index]:
+        """The row and column in the band of a tile's first output."""
+        axes = zip((y, x), (self.down, self.across), self.geometry.dilations, strict=True)
+        return [tile // dilation * (outputs * dilation) + tile % dilation for tile, outputs, dilation in axes]
 
     def _transform_input(self, view: Strided, y: Index, x: Index, start: Index, width: int) -> None:
         with self.k.lanes(width) as lane:
-            corner = view.address((y * self.down, x * self.across, start + lane))
+            corner = view.address((*self._corner(y, x), start + lane))
+            row_stride, column_stride = map(operator.mul, view.strides, self.geometry.dilations)
             rows = [
                 [
-                    view.memory.load(corner + row * view.strides[0] + column * view.strides[1])
+                    view.memory.load(corner + row * row_stride + column * column_stride)
                     for column in range(self.across + 2)
                 ]
                 for row in range(self.down + 2)
@@ -253,7 +259,7 @@ class _Emission:
                 self.products.store((tile, point, column), sums)
 
             multiply(k, left, right, [Step(geometry.channels, 1, self.panel_width)], self.tile_rows, keep)
-        with k.loop(self.band) as y, k.loop(self.tiles_across) as x:
+        with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
             k.in_pieces(columns, lanes, partial(self._transform_output, image, first_row, first, y, x))
 
     def _transform_output(
@@ -261,6 +267,7 @@ class _Emission:
     ) -> None:
         k, geometry, op = self.k, self.geometry, self.geometry.op
         assert isinstance(op, nn.Conv)
+        top, left = self._corner(y, x)
         with k.lanes(width) as lane:
             channel, side = first + start + lane, self.across + 2
             corner = self.products.address((y * self.tiles_across + x, ZERO, start + lane))
@@ -272,11 +279,11 @@ class _Emission:
 
             def finish_row(row: Index, outputs: Sequence[Lanes]) -> None:
                 for offset, value in enumerate(outputs):
-                    position = geometry.result_position(image, row, x * self.across + offset, channel)
+                    position = geometry.result_position(image, row, left + offset * geometry.dilations[1], channel)
                     k.if_below(position[3], geometry.width, partial(k.finish, op.y, position, value))
 
             for offset, outputs in enumerate(
                 _both_axes(_METHODS[self.down].output, _METHODS[self.across].output, rows)
             ):
-                row = first_row + y * self.down + offset
+                row = first_row + top + offset * geometry.dilations[0]
                 k.if_below(row, geometry.height, partial(finish_row, row, outputs))

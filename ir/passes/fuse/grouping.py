@@ -14,10 +14,12 @@ from ir.core.facts import Trait
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
-from ir.kernels.cpu.catalogue import CHAIN, DIRECT, LOOPS, SEQUENTIAL, tuned_generator
+from ir.kernels.cpu.catalogue import CHAIN, LOOPS, SEQUENTIAL, tuned_generator
 from ir.kernels.cpu.chain import can_follow, can_lead, choose_links
 from ir.kernels.cpu.generator import Generator
 from ir.kernels.cpu.loops import is_cheap
+from ir.kernels.cpu.methods import DIRECT
+from ir.kernels.cpu.sparse import may_skip_zeros
 from ir.target.host import Host
 
 _MOST_OPS = 48
@@ -39,6 +41,7 @@ class Group:
     """The members. Those with the same frame are read at the same position."""
     lane_axis: int | None = None
     """The axis of the result that the kernel's vectors run along, if the generator has a preference."""
+    may_skip_zeros: bool = False
 
 
 def form_groups(block: Block, host: Host, threads: int) -> list[Group]:
@@ -63,6 +66,7 @@ def form_groups(block: Block, host: Host, threads: int) -> list[Group]:
 def _anchored_group(anchor: Op, host: Host, order: dict[TensorOp, int], homes: dict[Op, list[Group]]) -> Group:
     generator = tuned_generator(anchor, host.machine) or (LOOPS if anchor.defines("compute") else SEQUENTIAL)
     group = Group(generator, anchor, [anchor], {anchor: _CLOSED})
+    group.may_skip_zeros = generator is DIRECT and may_skip_zeros(anchor)
     if generator is SEQUENTIAL:
         return group
     axis = group.lane_axis = None if generator is LOOPS else generator.lane_axis(anchor)

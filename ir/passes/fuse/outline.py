@@ -51,7 +51,7 @@ def outline_groups(block: Block, host: Host, threads: int) -> None:
     while outliner.drafts:
         group, fused = outliner.drafts.pop()
         if fused.parent is not None:
-            plan_group(group.generator, Draft(fused, host, threads))
+            plan_group(group.generator, Draft(fused, host, threads), group.may_skip_zeros)
 
 
 class _Outliner:

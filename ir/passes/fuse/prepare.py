@@ -10,7 +10,7 @@ from ir.core.facts import Trait
 from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
-from ir.dialects import nn
+from ir.dialects import mem, nn
 from ir.kernels.cpu.catalogue import tuned_generator
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.lazy import np
@@ -22,6 +22,8 @@ def prepare(block: Block, machine: Machine) -> None:
     apply_rules(block, [Rule("legalize", Op, partial(_expand, machine))])
     for attention in [op for op in block if isinstance(op, nn.Attention)]:
         _merge_projections(attention)
+    for op in [op for op in block if isinstance(op, Movement | nn.Concat)]:
+        mem.realign(op.result, Builder.after(op))
 
 
 def _expand(machine: Machine, op: Op, build: Builder) -> Value | list[Value] | None:

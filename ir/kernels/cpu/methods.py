@@ -1,0 +1,26 @@
+"""The choice among the ways to compute one float matmul or convolution."""
+
+from __future__ import annotations
+
+from ir.core.operation import Op
+from ir.kernels.cpu import costs
+from ir.kernels.cpu.direct import Direct, plan_direct
+from ir.kernels.cpu.generator import Generator
+from ir.kernels.cpu.geometry import geometry_of
+from ir.kernels.cpu.sparse import Sparse, plan_sparse
+from ir.kernels.cpu.winograd import Winograd, plan_winograd
+from ir.target.host import Host
+
+DIRECT, WINOGRAD, SPARSE = Direct(), Winograd(), Sparse()
+
+
+def fastest_method(host: Host, op: Op, threads: int, may_skip_zeros: bool) -> tuple[float, Generator]:
+    """The cycles of the fastest generator for `op`, and that generator."""
+    geometry = geometry_of(op)
+    choices: list[tuple[float, Generator]] = [
+        (plan_direct(host.machine, geometry, threads)[0], DIRECT),
+        (plan_winograd(host, op, threads)[0], WINOGRAD),
+    ]
+    if may_skip_zeros:
+        choices.append((plan_sparse(host, geometry, threads)[0], SPARSE))
+    return costs.cheapest(choices)
