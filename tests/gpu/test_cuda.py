@@ -135,11 +135,11 @@ def test_a_failure_at_any_call_leaks_nothing(driver):
 class ForeignTensor:
     """Another library's tensor on the GPU."""
 
-    def __init__(self, driver, array, device=0):
-        self.address, self.streams = driver.allocate(array.nbytes, device), []
-        driver.memory(self.address, array.nbytes)[:] = array.reshape(-1).view(np.uint8)
+    def __init__(self, driver, array, device=0, offset=0):
+        self.address, self.streams = driver.allocate(offset + array.nbytes, device), []
+        driver.memory(self.address + offset, array.nbytes)[:] = array.reshape(-1).view(np.uint8)
         self.shape = array.shape
-        self._export = DeviceArray(self.address, Tensor("x", array.shape, "float32", 4), (2, device))
+        self._export = DeviceArray(self.address + offset, Tensor("x", array.shape, "float32", 4), (2, device))
         self.__dlpack_device__ = self._export.__dlpack_device__
 
     def __dlpack__(self, *, stream=None, **options):
@@ -187,6 +187,28 @@ def test_a_plain_target_takes_inputs_where_they_are(driver):
         model(elsewhere := ForeignTensor(driver, graph.arrays[0], device=1), second)
     for tensor in (first, second, elsewhere):
         driver.free(tensor.address)
+
+
+def test_a_misaligned_input_is_copied_on_the_gpu(driver):
+    graph = Graph(layer)
+    x = ForeignTensor(driver, graph.arrays[0], offset=4)
+    graph.check([read_back(driver, ir.compile(graph.module(), target="cuda")(x))])
+    assert driver.calls.count("cuMemcpyDtoDAsync_v2") == 1 and "cuMemcpyDtoHAsync_v2" not in driver.calls
+    driver.free(x.address)
+
+
+def test_an_aligned_view_costs_nothing(driver):
+    text = """func.func @main(%x: tensor<16xf32>) -> tensor<4xf32> {
+      %a = nn.add %x, %x : (tensor<16xf32>, tensor<16xf32>) -> tensor<16xf32>
+      %v = mem.view %a {shape = [4], byte_offset = 16} : (tensor<16xf32>) -> tensor<4xf32>
+      %z = mem.ensure_zero_offset %v : (tensor<4xf32>) -> tensor<4xf32>
+      %y = nn.mul %z, %z : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    model = ir.compile(ir.parse(text), target="cuda")
+    driver.calls.clear()
+    assert model(np.arange(16, dtype=np.float32)).tolist() == [64, 100, 144, 196]
+    assert [call for call in driver.calls if "Memcpy" in call] == ["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"]
 
 
 def test_outputs_reuse_memory_once_other_streams_are_done_with_it(driver):

@@ -84,3 +84,9 @@ def test_errors_name_their_cause(monkeypatch):
     monkeypatch.setattr(opencl, "LIBRARY", "libOpenCL_absent.so.1")
     with pytest.raises(ir.Error, match="install ocl-icd-libopencl1"):
         check(graph, "opencl:98")
+
+
+def test_it_passes_the_back_end_check(tmp_path):
+    command = [Path(sys.executable).with_name("ir-backend"), "check", "opencl", "--graphs=4"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "passed 4 graphs" in done.stdout, done.stdout + done.stderr
