@@ -22,12 +22,12 @@ from ir.core.fields import (
     result,
     results,
 )
-from ir.core.kernel import Elementwise, KernelBuilder, Lanes, Movement, TensorOp
+from ir.core.kernel import Elementwise, KernelBuilder, Lanes, TensorOp
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.rewrite.passes import Pass
-from ir.rewrite.rules import Miss, Rewrite, Rule, apply_rules, rule
+from ir.rewrite.rules import Miss, Rewrite, apply_rules, rule
 from ir.support.errors import Error
 from ir.support.plugins import load_plugin
 from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFunction
@@ -61,14 +61,12 @@ __all__ = [
     "Match",
     "Miss",
     "ModuleOp",
-    "Movement",
     "Op",
     "Pass",
     "Pattern",
     "PythonFunction",
     "Region",
     "Rewrite",
-    "Rule",
     "Step",
     "Tag",
     "TensorOp",

@@ -8,6 +8,9 @@ from typing import Any
 
 from ir.core.types import HOST
 
+_WIDEST = 64
+"""A longer cell, such as the name of a fused TFLite node, pushes only its own row out of line."""
+
 
 def explain(report: Mapping[str, Any]) -> str:
     """Each op with its back end and the reasons of those that declined it, then the copies and the pools."""
@@ -25,7 +28,8 @@ def explain(report: Mapping[str, Any]) -> str:
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     """A line for each row, in aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    columns = zip(*rows, strict=True)
+    widths = [max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0) for column in columns]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
 
 

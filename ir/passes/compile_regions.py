@@ -16,7 +16,16 @@ from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
-from ir.target.artifacts import Artifact, CSource, LLVMSource, NativeArtifact, stored_bytes, to_record
+from ir.target.artifacts import (
+    Artifact,
+    CSource,
+    LLVMSource,
+    NativeArtifact,
+    PythonFunction,
+    stored_bytes,
+    to_record,
+    with_neighbours,
+)
 from ir.target.backend import Backend, blaming
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Machine
@@ -56,25 +65,35 @@ def generate(
     function: func.Func, engine: Engine, machine: Machine, symbol: str, first_status: int
 ) -> tuple[Region, Artifact]:
     """Run a back end on a copy of a region."""
-    kind = engine.entry.kind
+    kind, module = engine.entry.kind, function.parent_op
+    assert isinstance(module, ModuleOp)
     try:
         with blaming(kind, f"running its passes on @{function.sym_name}"):
             body = _prepared(function, engine.backend).block
         for value in (*body.arguments, *(result for op in body for result in op.results)):
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
-            region = Region(body, symbol, engine.backend, engine.device, machine, first_status)
-            module = function.parent_op
-            region.threads = thread_count(module) if isinstance(module, ModuleOp) else 1
+            region = Region(body, symbol, engine, machine, thread_count(module), first_status)
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
             raise Error(f"codegen of back end '{kind}' returned {type(artifact).__name__}, not an api.Artifact")
+        if isinstance(artifact, PythonFunction) and not callable(artifact.function):
+            raise Error(f"codegen of back end '{kind}' returned a PythonFunction with no function")
+        if isinstance(artifact, NativeArtifact) and _is_simulated(dev.declared_devices(module).get(engine.memory)):
+            raise Error(
+                f"the memory of {engine.memory} is simulated in Python, where the native code of back end '{kind}' "
+                "can't reach it: give the device a driver, or return an api.PythonFunction"
+            )
         region.check_signature()
     except DiagnosticError:
         raise
     except Error as failure:
         raise DiagnosticError(str(failure), function.location) from failure
-    return region, artifact
+    return region, with_neighbours(artifact, engine.backend) if isinstance(artifact, NativeArtifact) else artifact
+
+
+def _is_simulated(device: dev.Device | None) -> bool:
+    return device is not None and (device.artifact or {}).get("kind") == PythonFunction.kind
 
 
 def _prepared(function: func.Func, backend: Backend) -> func.Func:

@@ -16,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import HOST, FunctionType, ShapedType, TensorType, Type
 from ir.dialects import dev, func, mem, nn
-from ir.passes.partition.costs import is_constant
+from ir.passes.partition.costs import is_constant, is_view
 from ir.passes.partition.outlining import declare_devices
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import erase_dead
@@ -157,8 +157,8 @@ class _Placer:
             return self._memory(op)
         if isinstance(op, func.Return):
             return _device(self._function.function_type.results[position])
-        if _is_reshape(op):
-            return value.device
+        if _is_reshape(op) or is_view(op):
+            return _device(value.type)
         return HOST if isinstance(op, TensorOp) else self._written.get(value, _device(value.type))
 
     def _place(self, op: Op) -> None:
@@ -173,6 +173,12 @@ class _Placer:
             view = self._view(op.operands[0], op.result.shaped, op)
             self._written[view] = op.result.device
             op.replace_with(view)
+            return
+        if is_view(op) and (source := op.operands[0]).device != HOST:
+            self._written[op.result] = op.result.device
+            op.result.type = op.result.shaped.on(source.device)
+            if source in self._pending:
+                self._pending[op.result] = self._pending[source]
             return
         op.set_operands([self._ready(value, queue, op) for value in located])
         if _is_reshape(op):
@@ -265,7 +271,9 @@ class _Placer:
             producer = producer.region.block.terminator.operands[value.index].producer or producer
         if producer is not None:
             return node_name(producer)
-        if value.owner is self._function.block and metadata.ENTRY in self._module.attributes:
+        if value.block and (loop := value.block.parent_op) and loop is not self._function:
+            return f"argument {value.index} of {node_name(loop)}"
+        if metadata.ENTRY in self._module.attributes:
             signature = metadata.signature_of(self._module)
             if signature.function == self._function.sym_name:
                 return signature.inputs[value.index].name

@@ -15,12 +15,14 @@ from ir.codegen.artifacts import ArtifactBuilder, Unit, in_parallel, is_shared, 
 from ir.core.module import ModuleOp
 from ir.dialects import dev
 from ir.runtime.jit import Linked
+from ir.runtime.shared_objects import may_start_threads, unload_when_dropped
 from ir.runtime.simulators import Simulators
 from ir.runtime.tracing import interpose
+from ir.support import cache
 from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.target.artifacts import LLVMSource, NativeArtifact
-from ir.target.backend import BACKENDS, blaming
+from ir.target.backend import BACKENDS, missing_for
 from ir.target.compiled import backend_of, compiled_of
 from ir.target.device import Device
 from ir.target.instances import Engine
@@ -61,11 +63,8 @@ class Artifacts:
     def _check_available(self, kinds: set[str | None]) -> None:
         # Compiled code runs without its plug-in, but only the plug-in knows what to install.
         for entry in self._target.entries:
-            if entry.kind in kinds and BACKENDS.find(entry.kind):
-                with blaming(entry.kind, "looking for what it needs"):
-                    reason = entry.backend().missing()
-                if reason:
-                    raise Error(f"back end '{entry.kind}' can't run here: {reason}")
+            if entry.kind in kinds and BACKENDS.find(entry.kind) and (reason := missing_for(entry.backend())):
+                raise Error(f"back end '{entry.kind}' can't run here: {reason}")
 
     def _load(self, units: dict[NativeArtifact, Unit]) -> None:
         builder = ArtifactBuilder(self._target.host.machine)
@@ -82,6 +81,8 @@ class Artifacts:
         files = dict(zip(ordered, objects, strict=True)) | dict(zip(linked, paths, strict=True))
         # A library that came ready-made was not linked against what it needs, and looks for that globally.
         exposed = needed_by(filter(is_shared, ordered))
+        # Drivers and shared code are few and may keep state, but each model brings new regions.
+        private = {each for each, unit in units.items() if compiled_of(unit.op) and not is_shared(each)}
         for artifact in ordered:
             owner = names(artifact)[1]
             try:
@@ -89,7 +90,9 @@ class Artifacts:
                     self._loaded[artifact] = self._link_in_memory(artifact, files[artifact])
                 else:
                     mode = ctypes.RTLD_GLOBAL if artifact in exposed else ctypes.RTLD_LOCAL
-                    self._loaded[artifact] = ctypes.CDLL(str(files[artifact]), mode)
+                    self._loaded[artifact] = library = ctypes.CDLL(str(files[artifact]), mode)
+                    if artifact in private and not may_start_threads(files[artifact]):
+                        unload_when_dropped(library)
             except (OSError, Error) as failure:
                 raise Error(f"loading {owner} failed: {str(failure).removeprefix(f'{files[artifact]}: ')}") from None
             for symbol in units[artifact].symbols if artifact in units else ():
@@ -97,6 +100,9 @@ class Artifacts:
                 if address is None:
                     raise Error(f"{owner} does not define the function '{symbol}'")
                 self.addresses[symbol] = address
+        # Only now, since the files must last until they are loaded.
+        if cache.capacity():
+            cache.trim()
 
     def _link_in_memory(self, artifact: LLVMSource, code: Path) -> Linked:
         needs = needed_by([artifact])

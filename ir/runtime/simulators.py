@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ def _host_bytes(address: int, size: int) -> Array:
 def _read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+def _is_among(array: Array, buffers: Sequence[Any]) -> bool:
+    return any(np.may_share_memory(array, buffer) for buffer in buffers)
 
 
 class _Objects:
@@ -166,7 +170,10 @@ class Simulators:
 
         def call(*given: int) -> None:
             words = iter(given)
-            body(*[argument(buffer, words) for buffer in parameters], *(objects.find(word)[0] for word in words))
+            buffers = [argument(buffer, words) for buffer in parameters]
+            returned = body(*buffers, *(objects.find(word)[0] for word in words))
+            if is_on_host and isinstance(returned, np.ndarray) and not _is_among(returned, buffers):
+                raise Error(f"the function of back end '{kind}' must write into its outputs, not return a new array")
 
         count = sum(1 if buffer.is_pointer else 2 for buffer in parameters) + (declaration is not None)
         return self._export(kind, f"running @{function.sym_name}", count, call)

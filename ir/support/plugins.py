@@ -72,7 +72,8 @@ def load_plugin(path: PathLike) -> None:
             raise Error(f"plug-in '{path}' is not a Python file")
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(module)
+            # Python's bytecode cache misses an edit that keeps the size and falls in the same second.
+            exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as cause:
             del sys.modules[name]
             raise _failure(str(file), cause) from cause

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, TypeVar
 
 from ir.core.elements import ElementsAttr, WeightAttr
 from ir.core.types import UI8, TensorType
@@ -34,12 +36,17 @@ class NativeArtifact(Artifact):
         # Tuples of strings make artifacts comparable and hashable, however their authors spelled the lists.
         for member in fields(self):
             given = getattr(self, member.name)
+            if member.name == "text" and not isinstance(given, str):
+                raise Error(f"the text of a {type(self).__name__} must be one string, not {type(given).__name__}")
             if not member.kw_only:
                 continue
             if isinstance(given, str | os.PathLike | Artifact):
                 raise Error(f"'{member.name}' of a {type(self).__name__} must be a list")
-            items = tuple(given) if member.name == "needs" else tuple(map(os.fspath, given))
+            convert: Callable[[Any], str] = os.path.abspath if member.name.endswith("_dirs") else os.fspath
+            items = tuple(given) if member.name == "needs" else tuple(map(convert, given))
             object.__setattr__(self, member.name, items)
+        if not all(isinstance(needed, NativeArtifact) for needed in self.needs):
+            raise Error("each of 'needs' must be a CSource, an LLVMSource or a Binary")
 
     @property
     def content(self) -> bytes:
@@ -117,7 +124,29 @@ class PythonFunction(Artifact):
     function: Callable[..., object] | None
 
 
+NativeT = TypeVar("NativeT", bound=NativeArtifact)
+
+_INCLUDE = re.compile(r'^#\s*include\s*["<]([^">\n]+)', re.MULTILINE)
 _NATIVE_KINDS: dict[str, type[NativeArtifact]] = {kind.kind: kind for kind in (CSource, LLVMSource, Binary)}
+
+
+def with_neighbours(artifact: NativeT, author: object) -> NativeT:
+    """`artifact`, searching also the folder of the file that defines `author`, if that has a file which it names."""
+    file = getattr(sys.modules.get(type(author).__module__), "__file__", None)
+    if not file:
+        return artifact
+    folder = os.path.dirname(file)
+
+    def has_any(names: Iterable[str]) -> bool:
+        return any(not os.path.isabs(name) and os.path.isfile(os.path.join(folder, name)) for name in names)
+
+    changes: dict[str, Any] = {"needs": [with_neighbours(needed, author) for needed in artifact.needs]}
+    libraries = (each for name in artifact.libraries for each in (name, f"lib{name}.so", f"lib{name}.a"))
+    if has_any(libraries):
+        changes["library_dirs"] = tuple(dict.fromkeys([*artifact.library_dirs, folder]))
+    if isinstance(artifact, CSource) and has_any([*artifact.includes, *_INCLUDE.findall(artifact.text)]):
+        changes["include_dirs"] = tuple(dict.fromkeys([*artifact.include_dirs, folder]))
+    return replace(artifact, **changes)
 
 
 def stored_bytes(content: bytes) -> WeightAttr:

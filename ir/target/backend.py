@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ir.support.errors import Error
-from ir.support.plugins import Catalogue
+from ir.support.plugins import Catalogue, loaded_plugins
 from ir.target.artifacts import Artifact
 from ir.target.device import Device
 from ir.target.host import MACHINES, NATIVE
@@ -86,10 +88,31 @@ def blaming(name: str, doing: str) -> Iterator[None]:
         yield
     except (Error, MemoryError):
         raise
-    except Exception as cause:
-        frame = traceback.extract_tb(cause.__traceback__)[-1]
-        place = f"{frame.filename}:{frame.lineno}"
-        raise Error(f"back end '{name}' failed while {doing}: {type(cause).__name__}: {cause} ({place})") from cause
+    except (Exception, SystemExit) as cause:
+        what = f"{type(cause).__name__}: {cause}" if str(cause) else type(cause).__name__
+        raise Error(f"back end '{name}' failed while {doing}: {what}{_place_of(cause)}") from cause
+
+
+def _place_of(cause: BaseException) -> str:
+    """The innermost line of the back end's own file, rather than of whatever that called."""
+    package = Path(__file__).parent.parent
+    frames = [
+        frame
+        for frame in traceback.extract_tb(cause.__traceback__)
+        if not frame.filename.startswith("<")
+        and (package not in (folders := Path(frame.filename).parents) or package / "backends" in folders)
+    ]
+    own = [frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent]
+    return f" ({own[-1].filename}:{own[-1].lineno})" if own else ""
+
+
+def missing_for(backend: Backend) -> str | None:
+    """Why `backend` can't run on this machine, if it can't."""
+    with blaming(backend.name, "looking for what it needs"):
+        reason: object = backend.missing()
+    if reason is not None and not isinstance(reason, str):
+        raise Error(f"'missing' of back end '{backend.name}' must return None or what to install, not {reason!r}")
+    return reason
 
 
 def _name_of(member: object) -> str | None:
@@ -101,6 +124,20 @@ def _name_of(member: object) -> str | None:
     if member.name in RESERVED_NAMES:
         raise Error(f"a back end cannot be called '{member.name}': that names the host")
     return member.name
+
+
+def advice_on_unknown(kind: str) -> str:
+    """Completes an error for a name that no back end has, where a slip with a plug-in may be why."""
+    for plugin in loaded_plugins():
+        classes = [each for each in plugin.members if isinstance(each, type) and issubclass(each, Backend)]
+        for each in classes:
+            if each is not Backend and not vars(each).get("name") and not each.__subclasses__():
+                return f"; class {each.__name__} in '{plugin.origin}' sets no `name`"
+    file = Path(f"{kind}.py")
+    is_nearby = NAME.fullmatch(kind) and os.path.isfile(file)
+    if is_nearby and all(plugin.origin != str(file.resolve()) for plugin in loaded_plugins()):
+        return f"; to load '{file}', add --plugin {file}"
+    return ""
 
 
 BACKENDS: Catalogue[type[Backend]] = Catalogue(

@@ -19,8 +19,6 @@ class Claims:
         self.backend, self.device = backend, device
         with blaming(backend.name, "listing its patterns"):
             self.patterns = backend.patterns
-        if not isinstance(self.patterns, Sequence) or not all(isinstance(item, Pattern) for item in self.patterns):
-            raise Error(f"'patterns' of back end '{backend.name}' must be a tuple of api.pattern(...)")
         self._rooted: dict[type[Op], list[Pattern]] = {}
         self._misses: dict[Op, dict[str, None]] = {}
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ir.core.types import HOST
 from ir.support.errors import Error
-from ir.target.backend import NAME, Backend, blaming
+from ir.target.backend import Backend, blaming
+from ir.target.contract import checked_device
 from ir.target.device import Device
 from ir.target.target import Entry, Target
 
@@ -22,17 +23,8 @@ class Engine:
     @staticmethod
     def of(entry: Entry) -> Engine:
         backend = entry.backend()
-        if backend.device is not None and not (isinstance(backend.device, type) and issubclass(backend.device, Device)):
-            raise Error(f"'device' of back end '{entry.kind}' must be a subclass of api.Device, not an instance")
-        with blaming(entry.kind, "describing its device"):
-            device = backend.instance(entry.index or 0)
-            alignments = [backend.alignment, device.alignment if device else 1]
-        if device and (not NAME.fullmatch(device.name) or device.name == "cpu"):
-            raise Error(f"the device of back end '{entry.kind}' needs a name of letters, digits and underscores")
-        for alignment in alignments:
-            if not isinstance(alignment, int) or alignment < 1 or alignment & (alignment - 1):
-                raise Error(f"the alignment of back end '{entry.kind}' must be a power of two, not {alignment!r}")
-        return Engine(entry, backend, device)
+        with blaming(entry.kind, "describing itself"):
+            return Engine(entry, backend, checked_device(backend, entry.index or 0))
 
     @property
     def instance(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import json
 import types
 import typing
@@ -74,6 +75,8 @@ def configure(kind: type[T], owner: str, options: Mapping[str, Any]) -> T:
     for key, value in options.items():
         if key not in fields:
             listing = f"; its options are {', '.join(fields)}" if fields else "; it takes none"
+            if not fields and key in inspect.get_annotations(kind):
+                listing += ", since its class is not a dataclass"
             raise Error(f"{owner} has no option '{key}'{did_you_mean(str(key), fields) or listing}")
         annotation = annotation_of(kind, key)
         try:
@@ -89,8 +92,9 @@ def configure(kind: type[T], owner: str, options: Mapping[str, Any]) -> T:
 
 def annotation_of(kind: type, key: str) -> Any:
     """The type of one field. The others' annotations may name what only a type checker imports."""
-    owner = next(base for base in kind.__mro__ if key in vars(base).get("__annotations__", ()))
-    alone = type("Option", (), {"__annotations__": {key: owner.__annotations__[key]}, "__module__": owner.__module__})
+    owner = next(base for base in kind.__mro__ if key in inspect.get_annotations(base))
+    only = {key: inspect.get_annotations(owner)[key]}
+    alone = type("Option", (), {"__annotations__": only, "__module__": owner.__module__})
     return typing.get_type_hints(alone)[key]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +13,7 @@ from ir.support.diagnostics import warn
 from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike, read_bytes
 from ir.support.plugins import Catalogue
-from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES
+from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown, blaming
 from ir.target.host import MACHINES, NATIVE, Host
 from ir.target.options import changed_options, configure
 from ir.target.target import Entry, Rules, Target
@@ -26,6 +27,12 @@ class Tag:
 
     name: str
     target: str | Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"[^\s,:{\[]+", self.name):
+            raise Error(f"a tag needs a name with no space, comma, colon or bracket, not {self.name!r}")
+        if not isinstance(self.target, str | Mapping):
+            raise Error(f"the target of tag '{self.name}' must be a string or a dictionary")
 
 
 def _tag_name(member: object) -> str | None:
@@ -81,6 +88,8 @@ class _Parts:
         text = os.fspath(given).lstrip("\ufeff").strip()
         if text.startswith(("{", "[")):
             return self.add_object(_load_json(text, "the target"))
+        if text.endswith(".py"):
+            raise Error(f"'{text}' is a plug-in, not a target: pass it with --plugin, and name its back end")
         is_name = "," in text or text in RESERVED_NAMES or not any(mark in text for mark in "./")
         if not isinstance(given, str) or text.lower().endswith(".json") or not (is_name or TAGS.find(text)):
             return self.add_object(_load_json(read_bytes(text), f"target file '{text}'"))
@@ -115,7 +124,7 @@ class _Parts:
             self.add_tag(tag, options)
         else:
             kinds = [*BACKENDS.names(), HOST_KIND]
-            hint = did_you_mean(kind, [*kinds, *TAGS.names(), *MACHINES])
+            hint = advice_on_unknown(kind) or did_you_mean(kind, [*kinds, *TAGS.names(), *MACHINES])
             listing = f"; the kinds are {', '.join(kinds)}, and --plugin FILE.py adds more"
             raise Error(f"unknown target kind '{kind}'{hint or listing}")
 
@@ -151,7 +160,8 @@ class _Parts:
             raise Error(f"the index of back end '{kind}' cannot be negative")
         if backend.device is None and common.index:
             raise Error(f"back end '{kind}' runs on the host, so there is no '{entry}'")
-        entry = replace(entry, index=common.index if backend.device else None, options=changed_options(backend))
+        with blaming(kind, "taking its options"):
+            entry = replace(entry, index=common.index if backend.device else None, options=changed_options(backend))
         if str(entry) in map(str, self.entries):
             raise Error(f"the target names '{entry}' twice")
         self.entries.append(entry)

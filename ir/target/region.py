@@ -14,11 +14,10 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import F32, F64, HOST, UI8, IntegerType, ShapedType, TensorType, Type
 from ir.support.errors import Error
 from ir.support.lazy import Array, np
-from ir.target.backend import Backend
 from ir.target.claims import Claims
 from ir.target.compiled import Failure
-from ir.target.device import Device
 from ir.target.host import Machine
+from ir.target.instances import Engine
 from ir.target.patterns import Match
 from ir.target.scratch import ScratchSpace
 
@@ -101,8 +100,9 @@ class Region:
     """
 
     def __init__(
-        self, body: Block, symbol: str, backend: Backend, device: Device | None, machine: Machine, first_status: int
+        self, body: Block, symbol: str, engine: Engine, machine: Machine, threads: int, first_status: int
     ) -> None:
+        backend, device = engine.backend, engine.device
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
         self.symbol = symbol
@@ -111,7 +111,7 @@ class Region:
         self.device = device
         self.machine = machine
         """The host's CPU."""
-        self.threads = 1
+        self.threads = threads
         """How many of the host's threads the model may use."""
         self.inputs = tuple(body.arguments)
         self.failures: list[Failure] = []
@@ -124,7 +124,7 @@ class Region:
         self.keeps_state = False
         """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
         self.alignment = max(backend.alignment, device.alignment if device else 1)
-        self._memory = str(device) if device and device.own_memory else HOST
+        self._memory = engine.memory
         self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
         self._scratch = ScratchSpace(max(self.alignment, machine.alignment))
         self._declared: list[Buffer] | None = None
@@ -167,6 +167,8 @@ class Region:
     def buffer(self, value: Value) -> Buffer:
         """Where `value` is stored. One that passes between steps gets scratch space for just those steps."""
         if value not in self._buffers:
+            if value.block is not self.block:
+                raise Error(f"back end '{self.backend.name}' asked for the buffer of a value from outside the region")
             known = value.constant
             if known is not None:
                 self._buffers[value] = self.constant(known)
@@ -185,6 +187,8 @@ class Region:
 
         `live` is the first and the last step that use it; by default, all. Buffers never live together share memory.
         """
+        if not isinstance(size, ShapedType) and size < 0:
+            raise Error(f"scratch space cannot have {size} bytes")
         type = size if isinstance(size, ShapedType) else TensorType((int(size),), UI8)
         if live is not None and live[0] > live[1]:
             raise Error(f"scratch space cannot be live from step {live[0]} to step {live[1]}")

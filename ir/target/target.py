@@ -13,7 +13,7 @@ from ir.rewrite.staging import has_passed
 from ir.support.errors import Error
 from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, Backend, blaming
 from ir.target.host import Host
-from ir.target.options import changed_options, configure
+from ir.target.options import changed_options, configure, option_fields
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Entry:
         kind = BACKENDS.find(self.kind)
         if kind is None:
             raise Error(f"unknown back end '{self.kind}'; install its package, or name its file with --plugin")
+        if taken := sorted(option_fields(kind).keys() & {"kind", "index", "exclude"}):
+            raise Error(f"back end '{self.kind}' cannot have an option '{taken[0]}': every target has that key")
         with blaming(self.kind, "taking its options"):
             return configure(kind, f"back end '{self.kind}'", self.options)
 

@@ -169,6 +169,28 @@ def test_changed_header_is_noticed(plug, tmp_path):
         assert ir.compile(graph("a = neg x; return a"), "mine")(X)[0] == value
 
 
+ACME = """
+from ir import api
+
+class Acme(api.Backend):
+    name = "acme"
+    patterns = (api.pattern("neg", api.nn.Neg),)
+
+    def codegen(self, region):
+        calls = [f"acme_neg({step.c_arguments});" for step in region.steps]
+        return api.CSource(region.c_function(calls), includes=["acme.h"], libraries=["acme"])
+"""
+
+
+def test_header_and_library_beside_the_plug_in_are_found(plug, tmp_path):
+    (tmp_path / "acme.py").write_text(ACME)
+    (tmp_path / "acme.h").write_text(head := "void acme_neg(const float *in0, float *out0);")
+    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "libacme.so"]
+    subprocess.run(command, input=f"{head[:-1]} {{ {NEGATE} }}", text=True, check=True)
+    api.load_plugin(tmp_path / "acme.py")
+    run_both(graph("a = neg x; b = neg a; c = neg b; return c"), "acme")
+
+
 def late_constant(region):
     function = region.c_function([NEGATE])
     region.constant(X)

@@ -1,7 +1,6 @@
 """Placement, copies, waits and hooks, on devices that do nothing until they are awaited."""
 
 import gc
-import random
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from support.accelerators import (
     report_after_placing,
     run_both,
 )
+from support.random_offload import check_seed
 
 import ir
 from ir import api, text
@@ -174,6 +174,23 @@ def test_reshape_stays_where_its_source_is(trace):
     assert [name for name, *_ in copies(run_both(module, "sim").report)] == ["arg0", "a", "b"]
 
 
+@pytest.mark.parametrize("pointer_arithmetic", [False, True])
+@pytest.mark.parametrize("offset", [0, 4, 16])
+@pytest.mark.parametrize("rebase", ["mem.ensure_zero_offset", "mem.view"])
+def test_view_stays_where_its_source_is(plug, rebase, offset, pointer_arithmetic):
+    plug(backend("sim", nn.Add, nn.Mul, device=device("sim", pointer_arithmetic=pointer_arithmetic)))
+    wide = "tensor<8xf32>"
+    module = ir.parse(f"""func.func @main(%x: {wide}) -> ({T}, {T}) {{
+      %a = nn.add %x, %x : ({wide}, {wide}) -> {wide}
+      %v = mem.view %a {{shape = [4], byte_offset = {offset}}} : ({wide}) -> {T} loc("v")
+      %z = {rebase} %v : ({T}) -> {T}
+      %y = nn.mul %z, %z : ({T}, {T}) -> {T} loc("y")
+      return %y, %v : {T}, {T}
+    }}""")
+    report = run_both(module, {"kind": "composite", "devices": ["sim"], "fallback": False}).report
+    assert sorted(copies(report)) == [("arg0", "cpu:0", "sim:0"), ("v", "sim:0", "cpu:0"), ("y", "sim:0", "cpu:0")]
+
+
 def test_device_that_shares_the_hosts_memory_is_awaited_but_not_copied_to(plug):
     trace = []
     plug(backend("sim", nn.Relu, nn.Add, device=device("sim", own_memory=False, trace=trace)))
@@ -218,7 +235,7 @@ def test_inputs_and_outputs_on_a_device(trace):
     }
     assert sorted(copies(report_after_placing(module, target))) == [
         ("arg0", "sim:0", "cpu:0"), ("arg0", "sim:0", "sim:0"), ("arg1", "cpu:0", "sim:0"), ("h", "cpu:0", "sim:0"),
-        ("line 2", "sim:0", "sim:0"),
+        ("line 3", "sim:0", "sim:0"),
     ]  # fmt: skip
     inputs = {"arg0": X, "arg1": X * 3}
     assert_same(ir.interpret(lowered(module, target), inputs), ir.interpret(module, inputs))
@@ -247,7 +264,7 @@ def test_bad_port_placement(trace, rules, message):
     ("members", "message"),
     [
         ({"device": device("sim", copy=api.Device.copy)}, "has memory of its own, so it needs the hooks copy"),
-        ({"device": device("sim", alignment=24)}, "must be a power of two, not 24"),
+        ({"device": device("sim", alignment=24)}, "'alignment' of device sim:0 must be a power of two, not 24"),
         ({"device": device("sim")(0)}, "must be a subclass of api.Device, not an instance"),
         ({"device": device("")}, "needs a name"),
         ({"device": device("sim", driver=lambda self: api.CSource(""))}, "must list the driver's `hooks`"),
@@ -273,34 +290,6 @@ def test_every_stage_runs_from_its_text_and_keeps_the_report(trace):
         assert (model.report["ops"], model.report["copies"]) == (report["ops"], report["copies"]), stage
 
 
-KINDS = {nn.Add: 2, nn.Sub: 2, nn.Mul: 2, nn.Maximum: 2, nn.MatMul: 2, nn.Tanh: 1, nn.Relu: 1, nn.Neg: 1}
-
-
-def random_backend(draw, name, kind):
-    claims = draw.sample(list(KINDS), draw.randint(1, 5))
-    declined = {f"v{at}" for at in range(30) if draw.random() < 0.15}
-
-    def check(match):
-        return api.Miss("not this one") if match.root.label in declined else None
-
-    pairs = [api.pattern(f"pair{at}", *draw.choices(list(KINDS), k=2), check=check) for at in range(6)]
-    return backend(name, *pairs, *(api.pattern(claim.name, claim, check=check) for claim in claims), device=kind)
-
-
 @pytest.mark.parametrize("seed", range(40))
-def test_random_graphs_with_random_claims(plug, seed):
-    draw = random.Random(seed)
-    first = device("one", pointer_arithmetic=draw.random() < 0.5, alignment=draw.choice((4, 128)))
-    second = draw.choice((first, None, device("two"), device("two", own_memory=False)))
-    plug(random_backend(draw, "one", first), random_backend(draw, "two", second))
-    values, lines = ["x", "y", "k"], ["k = constant [[0.5,-0.25],[0.125,0.75]]"]
-    for at in range(draw.randint(4, 24)):
-        kind = draw.choice(list(KINDS))
-        operands = [draw.choice(values[-4:] if draw.random() < 0.7 else values) for _ in range(KINDS[kind])]
-        lines.append(f"v{at} = {kind.name[3:]} {' '.join(operands)}")
-        values.append(f"v{at}")
-    returned = [values[-1], *draw.choices(values, k=draw.randint(0, 4))]
-    module = graph(";".join([*lines, f"return {' '.join(returned)}"]), "x y", "tensor<2x2xf32>")
-    report = run_both(module, draw.choice(("one,two", "two,one", "one:0,one:1,two"))).report
-    assert len(set(copies(report))) == len(copies(report)), "a value is copied twice to one place"
-    assert all(op["declined"] for op in report["ops"] if op["backend"] == "llvm")
+def test_random_graphs_with_random_claims(seed):
+    check_seed(seed)

@@ -161,8 +161,8 @@ def test_exclusion_for_one_back_end(sim):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ({"fallback": False}, "node 'h': nn.tanh would fall back .*\nnote: sim declined: no pattern for nn.tanh"),
-        ({"pins": {"h": "sim"}}, "node 'h': nn.tanh is pinned to sim, which declined it\nnote: sim declined: no pat"),
+        ({"fallback": False}, "node 'h': nn.tanh would fall back .*\n  sim declined: no pattern for nn.tanh"),
+        ({"pins": {"h": "sim"}}, "node 'h': nn.tanh is pinned to sim, which declined it\n  sim declined: no pat"),
         ({"pins": {"h": "sim:1"}}, "cannot pin to 'sim:1', which is not in the target: sim:0, llvm"),
         ({"pins": {"h": ""}}, "cannot pin to '', which is not in the target"),
         ({"exclude": ["mul1"]}, "'mul1' matches no node and no kind of op; did you mean 'mul_1'"),
@@ -178,12 +178,8 @@ def test_region_that_does_not_repay_its_copies(plug):
     module = graph("r = relu x; h = tanh r; m = matmul h h; return m", type="tensor<256x256xf32>")
     report = report_after_placing(module, "sim,haswell")
     assert regions(report) == [["m"]]
-    assert reasons(report, "r") == [
-        (
-            "sim",
-            "its region does not repay its copies: 100.0 ns, and 62.4 us to copy 524,288 bytes, against 26.2 us on the host",
-        )
-    ]
+    costs = "100.0 ns, and 62.4 us to copy 524,288 bytes, against 26.2 us on the host"
+    assert reasons(report, "r") == [("sim", f"its region does not repay its copies: {costs}")]
     assert regions(report_after_placing(module, target("sim", "haswell", pins={"r": "sim"}))) == [["m"], ["r"]]
 
 

@@ -1,9 +1,11 @@
 """Targets in every spelling, and the plug-ins that they name."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -161,6 +163,11 @@ def test_entry_point(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     plugins._Loaded.installed_were_searched = False
     assert str(parse_target("found")) == "found,llvm"
+
+
+def test_every_public_name_is_in_the_reference():
+    page = (Path(__file__).parents[2] / "docs" / "backends.md").read_text()
+    assert set(re.findall(r"\bapi\.(\w+)", page)) == set(api.__all__)
 
 
 def test_default_target_imports_no_back_end():

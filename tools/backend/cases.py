@@ -138,7 +138,9 @@ class Expected(NamedTuple):
         if not len(wrong):
             return None
         first = tuple(wrong[0].tolist())[: found.ndim]
+        # A region's outputs and scratch space are filled with these bytes before it runs.
+        is_poison = found.dtype.itemsize > 2 and set(found[first].tobytes()) == {0xFF}
         return (
             f"is wrong at {len(wrong)} of {found.size} elements; at {list(first)} it is {found[first]!s}, "
-            f"and the interpreter has {self.array[first]!s}"
+            f"and the interpreter has {self.array[first]!s}" + (" (was it ever written?)" if is_poison else "")
         )

@@ -22,7 +22,7 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
 from ir.support.files import write_atomically
 from ir.support.progress import doing, showing_progress
-from ir.target.backend import blaming
+from ir.target.backend import missing_for
 from ir.target.claims import Claims
 from ir.target.instances import Engine
 from ir.target.parsing import parse_target
@@ -70,9 +70,10 @@ def check(options: argparse.Namespace) -> int:
     if not 0 <= options.tolerance < 1:
         raise Error(f"--tolerance must be at least 0 and less than 1, not {options.tolerance}")
     name = target.entries[0].kind
-    with blaming(name, "looking for what it needs"):
-        if reason := target.entries[0].backend().missing():
-            raise Error(f"back end '{name}' can't run here: {reason}")
+    if reason := missing_for(target.entries[0].backend()):
+        raise Error(f"back end '{name}' can't run here: {reason}")
+    if not Engine.of(target.entries[0]).backend.patterns:
+        raise Error(f"back end '{name}' claims nothing: give it `patterns`")
     plugins = [os.path.abspath(plugin) for plugin in options.plugin]
     with closing(Worker(plugins, options.timeout)) as worker, showing_progress():
         checker = _Checker(target, worker, options.tolerance)

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import textwrap
 
 from ir.analysis.report_text import table
 from ir.support.errors import Error
-from ir.target.backend import BACKENDS, HOST_KIND, blaming
+from ir.target.backend import BACKENDS, HOST_KIND, blaming, missing_for
 from ir.target.host import MACHINES, Host
+from ir.target.instances import Engine
 from ir.target.options import annotation_of, default_of, describe, option_fields
 from ir.target.parsing import TAGS
+from ir.target.target import Entry
 
 
 def _status(name: str) -> str:
-    kind = BACKENDS.get(name)
-    if any(default_of(field) is dataclasses.MISSING for field in option_fields(kind).values()):
+    if any(default_of(field) is dataclasses.MISSING for field in option_fields(BACKENDS.get(name)).values()):
         return "depends on its options"
-    try:
-        with blaming(name, "looking for what it needs"):
-            reason = kind().missing()
-    except Error as failure:
-        reason = str(failure)
+    reason = missing_for(Engine.of(Entry(name)).backend)
     return f"can't run here: {reason}" if reason else "ready"
 
 
@@ -35,21 +33,25 @@ def _options(kind: type) -> list[str]:
 
 
 def list_backends() -> str:
-    kinds: list[type] = []
-    rows = [("NAME", "DEVICE", "FROM", "STATUS")]
+    rows, options = [("NAME", "DEVICE", "FROM", "STATUS")], []
     for name in BACKENDS.names():
         kind, origin = BACKENDS.get(name), BACKENDS.from_plugins().get(name, (None, "built in"))[1]
-        kinds.append(kind)
-        rows.append((name, getattr(kind.device, "name", "cpu"), origin, _status(name)))
+        try:
+            with blaming(name, "describing its options"):
+                status, own = _status(name), _options(kind)
+        except Error as failure:
+            status, own = f"broken: {failure}", []
+        rows.append((name, str(getattr(kind.device, "name", "cpu")), origin, status))
+        options.append(own)
     heading, *lines = table([*rows, (HOST_KIND, "cpu", "built in", "ready")], indent="")
     text = [heading]
-    for line, options in zip(lines, map(_options, [*kinds, Host]), strict=True):
-        text += [line, *options]
+    for line, own in zip(lines, [*options, _options(Host)], strict=True):
+        text += [line, *own]
     tags = [
         f"  {name} = {target if isinstance(target := TAGS.get(name).target, str) else json.dumps(target)}"
         for name in TAGS.names()
     ]
     if tags:
         text += ["", "Tags:", *tags]
-    text += ["", f"Tags for the host: {', '.join(sorted(MACHINES))}"]
+    text += ["", *textwrap.wrap(f"Tags for the host: {', '.join(sorted(MACHINES))}", 100, break_on_hyphens=False)]
     return "\n".join(text) + "\n"

@@ -33,6 +33,8 @@ ELEMENTS = (types.F32,) * 9 + (
     types.I1,
 )
 _ODD_SIZES = (1, 2, 3, 3, 5, 7, 9, 13, 17, 33)
+_LONG_SIZES = (67, 131, 259, 1031)
+"""Just past the usual sizes of tiles and blocks."""
 _SCALES = (0.013, 0.05, 0.11, 0.25)
 
 Recipe = tuple[list[Any], dict[str, Any]]
@@ -57,7 +59,9 @@ class Draw(random.Random):
         return usual if self.is_plain else self.choice((usual, *others))
 
     def size(self) -> int:
-        return self.choice(_ODD_SIZES) if self.unit == 1 else self.unit * self.choice((1, 1, 2, 3))
+        if self.unit > 1:
+            return self.unit * self.choice((1, 1, 2, 3))
+        return self.choice(_LONG_SIZES if self.chance(0.1) else _ODD_SIZES)
 
     def shape(self, rank: int) -> tuple[int, ...]:
         return tuple(self.size() if axis >= rank - 2 else self.choice((1, 1, 2, 3)) for axis in range(rank))

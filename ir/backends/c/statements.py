@@ -6,12 +6,15 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from ir import api
 
-Index, Position = api.index.Index, api.index.Position
-Type, Lanes = api.types.Type, api.Lanes
-Number = Lanes | float
+Index: TypeAlias = api.index.Index
+Position: TypeAlias = api.index.Position
+Type: TypeAlias = api.types.Type
+Lanes: TypeAlias = api.Lanes
+Number: TypeAlias = Lanes | float
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
 _PREDICATES = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -174,8 +177,9 @@ class Statements(api.KernelBuilder):
             name = "ijklmn"[self._loops] if self._loops < 6 else f"i{self._loops}"
             self._loops += 1
             head = f"for (ptrdiff_t {name} = 0; {name} < {extents[0]}; {name}++)"
+            outer = Index.of(api.index.Variable(0, extents[0] - 1, name))  # Older variables print first.
             with self.scope(head), self.loops(extents[1:]) as inner:
-                yield (Index.of(api.index.Variable(0, extents[0] - 1, name)), *inner)
+                yield (outer, *inner)
             self._loops -= 1
 
     def fold(

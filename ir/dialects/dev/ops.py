@@ -76,7 +76,7 @@ class Call(Producer):
             build.op(rt.Hook, device=self.device, hook="open")
             build, cleanup = rt.protect(build)
             cleanup.op(rt.Hook, device=self.device, hook="close")
-        sizes = {"outs": self.outs, "scratch": self.scratch}
+        sizes: dict[str, Any] = {"outs": self.outs, "scratch": self.scratch}
         build.op(rt.Offload, self.operands, callee=self.callee, device=self.device, result_types=[], **sizes)
         return ()
 

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from numbers import Real
 
 from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
 from ir.core.operation import Op, Value
+from ir.core.types import TensorType
+from ir.dialects import mem
+from ir.support.errors import Error
 from ir.target.backend import blaming
 from ir.target.host import Machine
 from ir.target.instances import Engine
@@ -31,6 +35,11 @@ def is_constant(value: Value) -> bool:
     return value.producer is not None and Trait.CONSTANT in value.producer.traits
 
 
+def is_view(op: Op) -> bool:
+    """Whether `op` only names a tensor's bytes anew, and so stays on whichever device has them."""
+    return isinstance(op, mem.View | mem.EnsureZeroOffset) and isinstance(op.result.type, TensorType)
+
+
 def boundary(ops: Sequence[Op]) -> tuple[list[Value], list[Value]]:
     """The values that enter a group of ops, apart from constants, and those that leave it."""
     inside = set(ops)
@@ -46,6 +55,8 @@ def loss(engine: Engine, matches: Sequence[Match], machine: Machine, nearby: Col
     """
     with blaming(engine.entry.kind, "estimating a cost"):
         estimates = [seconds for match in matches if (seconds := engine.backend.estimate(match)) is not None]
+        if wrong := [seconds for seconds in estimates if not _is_time(seconds)]:
+            raise Error(f"'estimate' of back end '{engine.entry.kind}' must return seconds or None, not {wrong[0]!r}")
         if len(estimates) < len(matches):
             return None
         copied: list[Value] = []
@@ -65,6 +76,10 @@ def loss(engine: Engine, matches: Sequence[Match], machine: Machine, nearby: Col
         f"its region does not repay its copies: {_time(own)}, and {_time(copying)} to copy {sum(sizes):,} bytes, "
         f"against {_time(host)} on the host"
     )
+
+
+def _is_time(given: object) -> bool:
+    return isinstance(given, Real) and float(given) >= 0
 
 
 def _time(seconds: float) -> str:

@@ -12,6 +12,8 @@ from ir.passes.partition import costs
 from ir.passes.partition.graph import Dependences
 from ir.passes.partition.merging import merge
 from ir.passes.partition.wishes import Wishes
+from ir.rewrite.rules import Miss
+from ir.support.errors import Error
 from ir.target.backend import blaming
 from ir.target.claims import Claims
 from ir.target.host import Machine
@@ -33,8 +35,10 @@ class Group:
 
 def _unfit(op: Op) -> str | None:
     """Why no back end may have `op`."""
+    if costs.is_view(op):
+        return "it is a view, which stays where its source is"
     if not op.is_pure or op.aliases():
-        return "it is a view" if op.is_pure else "it has effects"
+        return "its result may share an operand's memory" if op.is_pure else "it has effects"
     for value in (*op.operands, *op.results):
         if not isinstance(value.type, TensorType) or not value.type.is_static:
             return f"{value.type} is not a tensor of known shape"
@@ -118,10 +122,14 @@ class Offering:
 
     def _reconsider(self, group: Group, nearby: set[Op] | None) -> dict[Match, str]:
         """The matches that the back end hands back once it sees their region, with its reasons."""
-        with blaming(group.engine.entry.kind, "reviewing a region"):
-            returned = {match: miss.reason for match, miss in group.engine.backend.review(group.matches)}
-            if not returned.keys() <= set(group.matches):
-                raise ValueError("it handed back a match that it was not given")
+        kind, given, returned = group.engine.entry.kind, set(group.matches), {}
+        with blaming(kind, "reviewing a region"):
+            for pair in group.engine.backend.review(tuple(group.matches)) or ():
+                match pair:
+                    case (Match() as handed_back, Miss(reason=why)) if handed_back in given:
+                        returned[handed_back] = str(why)
+                    case _:
+                        raise Error(f"'review' of back end '{kind}' must give pairs: one of its matches, and a Miss")
         if returned or any(map(self._wishes.insists, group.ops)):
             return returned
         reason = costs.loss(group.engine, group.matches, self._machine, nearby)

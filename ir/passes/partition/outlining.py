@@ -16,10 +16,11 @@ from ir.passes.partition.offering import Group
 from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error
 from ir.support.location import fuse_locations
-from ir.target.artifacts import NativeArtifact, PythonFunction, to_record
+from ir.target.artifacts import NativeArtifact, PythonFunction, to_record, with_neighbours
 from ir.target.backend import blaming
 from ir.target.compiled import BACKEND
-from ir.target.device import HOOKS, MEMORY_HOOKS, Device
+from ir.target.contract import check_hooks
+from ir.target.device import HOOKS, Device
 from ir.target.instances import Engine
 
 
@@ -71,24 +72,19 @@ def declare_devices(module: ModuleOp, engines: Sequence[Engine], wanted: Collect
 
 
 def _declare(build: Builder, device: Device) -> dev.Device:
-    driver, hooks = device.driver(), device.hooks
+    driver = device.driver()
     if driver is not None and not isinstance(driver, NativeArtifact):
         raise Error(f"the driver of device {device} must be a CSource, an LLVMSource or a Binary")
-    if driver is not None and type(device).hooks is Device.hooks:
-        raise Error(f"device {device} has a driver, so it must list the driver's `hooks`")
-    if unknown := [hook for hook in hooks if hook not in HOOKS]:
-        raise Error(f"device {device} lists an unknown hook '{unknown[0]}'; the hooks are {', '.join(HOOKS)}")
-    if device.own_memory and (absent := [hook for hook in MEMORY_HOOKS if hook not in hooks]):
-        raise Error(f"device {device} has memory of its own, so it needs the hooks {', '.join(absent)}")
+    check_hooks(device, has_driver=driver is not None)
     return build.op(
         dev.Device,
         instance=str(device),
         prefix=device.prefix,
-        hooks=[hook for hook in HOOKS if hook in hooks],
+        hooks=[hook for hook in HOOKS if hook in device.hooks],
         own_memory=device.own_memory,
         alignment=device.alignment,
         pointer_arithmetic=device.pointer_arithmetic,
         dlpack_type=device.dlpack_type,
-        artifact=to_record(driver or PythonFunction(None)),
+        artifact=to_record(with_neighbours(driver, device) if driver else PythonFunction(None)),
         statuses={str(status): meaning for status, meaning in device.statuses.items()} or None,
     )

@@ -11,6 +11,7 @@ from ir.core.dialect import find_op
 from ir.core.operation import Op
 from ir.core.types import HOST
 from ir.dialects import dev
+from ir.passes.partition.costs import is_view
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, did_you_mean
 from ir.target.backend import HOST_KIND
@@ -90,7 +91,7 @@ class Wishes:
 
     def insists(self, op: Op) -> bool:
         """Whether it would be an error for the host to run `op`."""
-        return not (self.pins[op].allows_host if op in self.pins else self.fallback)
+        return not (self.pins[op].allows_host if op in self.pins else self.fallback or is_view(op))
 
     def check_host(self, op: Op, declined: Sequence[tuple[str, str]]) -> None:
         if not self.insists(op):
@@ -98,7 +99,5 @@ class Wishes:
         why = "would fall back to the host, which is forbidden"
         if op in self.pins:
             why = f"is pinned to {self.pins[op].to}, which declined it"
-        error = DiagnosticError(f"{op.name} {why}", op.location)
-        for backend, reason in declined:
-            error.with_note(f"{backend} declined: {reason}")
-        raise error
+        reasons = "".join(f"\n  {backend} declined: {reason}" for backend, reason in declined)
+        raise DiagnosticError(f"{op.name} {why}{reasons}", op.location)

@@ -1,0 +1,112 @@
+// RUN: ir-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @below {{expects a device such as "npu:0", but got "npu"}}
+dev.device {instance = "npu", prefix = "npu"} : () -> ()
+
+// -----
+
+// expected-error @below {{alignment must be a power of two, but got 24}}
+dev.device {instance = "npu:0", prefix = "npu", alignment = 24} : () -> ()
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expects parent op 'builtin.module'}}
+  dev.device {instance = "npu:0", prefix = "npu"} : () -> ()
+  return
+}
+
+// -----
+
+// expected-error @below {{cannot declare cpu:0, which is the host}}
+dev.device {instance = "cpu:0", prefix = "npu"} : () -> ()
+
+// -----
+
+// expected-error @below {{prefix "a-b" is not a C identifier}}
+dev.device {instance = "npu:0", prefix = "a-b"} : () -> ()
+
+// -----
+
+// expected-error @below {{has an unknown hook 'wake'; the hooks are create, destroy}}
+dev.device {instance = "npu:0", prefix = "npu", hooks = ["wake"]} : () -> ()
+
+// -----
+
+// expected-error @below {{declares npu:0 twice}}
+dev.device {instance = "npu:0", prefix = "npu"} : () -> ()
+dev.device {instance = "npu:0", prefix = "npu"} : () -> ()
+
+// -----
+
+func.func private @plain(tensor<4xf32>) -> tensor<4xf32>
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{calls @plain, which is not a region: it needs a body and a 'dev.backend'}}
+  %0 = dev.call %x {callee = @plain} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "npu"} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<5xf32>) {
+  // expected-error @below {{takes (tensor<5xf32>), but @region takes (tensor<4xf32>)}}
+  %0 = dev.call %x {callee = @region} : (tensor<5xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "npu"} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{gives (tensor<4xi32>), but @region gives (tensor<4xf32>)}}
+  %0 = dev.call %x {callee = @region} : (tensor<4xf32>) -> tensor<4xi32>
+  return
+}
+
+// -----
+
+// expected-error @below {{attribute 'dev.compiled' needs a symbol, an artifact, a scratch size and an alignment}}
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "npu", dev.compiled = {symbol = "s"}} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<4xf32>) {
+  %0 = dev.call %x {callee = @region} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{expects one source and one destination}}
+  %0 = dev.copy %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{cannot copy 'tensor<4xf32>' to 'tensor<2x2xf32>': only the device may differ}}
+  %0 = dev.copy %x : (tensor<4xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32, "npu:0">) {
+  // expected-error @below {{cannot copy from npu:0 straight to npu:1; go through the host}}
+  %0 = dev.copy %x : (tensor<4xf32, "npu:0">) -> tensor<4xf32, "npu:1">
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expects a device such as "npu:0", but got ""}}
+  dev.wait {device = ""} : () -> ()
+  return
+}

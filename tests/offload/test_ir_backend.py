@@ -1,0 +1,151 @@
+"""`ir-backend`: list, new, and check on back ends that are broken on purpose."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.accelerators import backend
+
+import ir
+from ir import api
+from ir.runtime.tracing import Event
+from ir.tools import run
+from ir.tools.backend import main
+from ir.tools.backend.hooks import hook_fault
+
+
+@pytest.fixture
+def tool(plug, tmp_path, monkeypatch, capfd):
+    """Runs a command line in an empty folder, and gives its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, main=main):
+        status = main(shlex.split(line))
+        return status, "".join(capfd.readouterr())
+
+    return call
+
+
+def edited(tool, old, new):
+    """The plug-in that `new` writes, with one change."""
+    tool("new acme")
+    text = Path("acme.py").read_text()
+    assert old in text
+    Path("acme.py").write_text(text.replace(old, new))
+
+
+def test_list(tool, plug):
+    absent = backend("absent", api.nn.Add, missing=lambda self: "install libabsent")
+    plug(absent, backend("wrong", patterns=3), api.Tag("board", "c,cortex-m4"))
+    status, shown = tool("list")
+    assert status == 0
+    for line in (
+        r"c +cpu +built in +ready",
+        r"absent +absent +\S+ +can't run here: install libabsent",
+        r"wrong +wrong +\S+ +broken: 'patterns' of back end 'wrong' must be .*",
+        r" +option cpu: a string; default \"native\"",
+        r" +board = c,cortex-m4",
+    ):
+        assert re.search(f"^{line}$", shown, re.MULTILINE), shown
+
+
+def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
+    assert tool("new my_npu -o made")[0] == 0
+    assert len(Path("made/my_npu.py").read_text().splitlines()) <= 60
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "made"], capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
+    status, shown = tool("check my_npu --plugin made/my_npu.py --graphs 8")
+    assert status == 0 and "my_npu: passed 8 graphs" in shown and "NOT TESTED" not in shown
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("new 3d", "'3d' can't name a back end"),
+        ("new c", "the name 'c' is taken"),
+        ("new kept", "'test_kept.py' exists already"),
+        ("check nothing", "unknown target kind 'nothing'"),
+        ("check llvm", "must name one back end"),
+        ("check idle", "back end 'idle' claims nothing"),
+        ("check fussy", "accepted none of the graphs"),
+        ("check c --graphs 0", "expected a positive integer"),
+        ("check c --tolerance nan", "--tolerance must be at least 0"),
+    ],
+)
+def test_refusal(tool, plug, line, message):
+    plug(backend("idle"), backend("fussy", api.pattern("neg", api.nn.Neg, check=lambda match: api.Miss("never"))))
+    Path("test_kept.py").write_text("mine")
+    status, shown = tool(line)
+    assert status == 1 and message in shown
+    assert [path.name for path in Path().iterdir()] == ["test_kept.py"]
+
+
+def test_wrong_value_is_shrunk_to_a_file_that_shows_it_again(tool):
+    # Only a product's elements from the sixth on are wrong.
+    edited(tool, '"mul": "{} * {}"', '"mul": "{} * {} + (i > 4)"')
+    status, shown = tool("check acme --plugin acme.py")
+    assert status == 1 and re.search(r"FAILED at graph \d+: the result of 'mul_\d+' is wrong at", shown)
+    text = Path("acme-failure.mlir").read_text()
+    assert re.findall(r"= nn\.(?!constant)(\w+)", text) == ["mul"]
+    (output,) = ir.interpret(ir.parse(text), dict(np.load("acme-failure.npz"))).values()
+    assert 6 <= output.size <= 9
+    status, shown = tool(shown.splitlines()[-1].removeprefix("  ir-run"), run.main)
+    assert status == 1 and "The first to depart is region @acme_region0 of back end 'acme'" in shown
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("i < {step", "i <= {step", "it wrote up to 4 bytes past the end of output 0"),
+        ("HELPERS + region.c_function(lines)", 'HELPERS + region.c_function([*lines, "*(float *)in0 = 9;"])',
+         "it wrote to input 0, at byte"),
+        ("size_t i = 0", "size_t i = 1", "(was it ever written?)"),
+        ("any(value.shape != match.result.shape for value in match.inputs)", "False", "is wrong at"),
+        ("c_function(lines)", 'c_function(["__builtin_trap();"])', "it crashed with SIG"),
+    ],
+    ids=["overrun", "write_to_an_input", "element_skipped", "broadcast_ignored", "crash"],
+)  # fmt: skip
+def test_check_catches(tool, monkeypatch, old, new, message):
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 1 if "crash" in message else 6)
+    edited(tool, old, new)
+    status, shown = tool("check acme --plugin acme.py")
+    assert status == 1 and message in shown, shown
+    assert Path("acme-failure.mlir").stat().st_size < 4000
+
+
+def test_check_stops_a_hang(tool):
+    edited(tool, "    def codegen(self, region: api.Region) -> api.Artifact:\n", "    def codegen(self, region):\n"
+           "        __import__('time').sleep(600)\n")  # fmt: skip
+    status, shown = tool("check acme --plugin acme.py --timeout 1")
+    assert status == 1 and "it did not finish in 1 s" in shown
+
+
+def test_built_in_c_back_end_passes(tool):
+    status, shown = tool("check c --graphs 12")
+    assert status == 0 and "NOT TESTED" not in shown, shown
+
+
+@pytest.mark.parametrize(
+    ("calls", "fault"),
+    [
+        ("create allocate activate open call close wait deactivate free destroy", None),
+        ("create activate call", "'call' came outside 'open'"),
+        ("create activate open open", "'open' came twice"),
+        ("create activate open call close deactivate", "'deactivate' came before the device was awaited"),
+        ("create allocate allocate", "'allocate' gave memory that is still in use"),
+        ("create free", "'free' was given what 'allocate' had not made"),
+        ("create allocate destroy", "never freed"),
+        ("create activate destroy", "'activate' had no 'deactivate'"),
+    ],
+)
+def test_order_of_hooks(calls, fault):
+    hooks = "create destroy allocate free activate deactivate open close wait".split()  # noqa: SIM905
+    device = SimpleNamespace(instance="npu:0", hooks=hooks, pointer_arithmetic=False, alignment=1)
+    events = [Event(device="npu:0", name=name, arguments=(64,), status=0, made=64) for name in calls.split()]
+    found = hook_fault(device, events)
+    assert fault in found if fault else found is None
