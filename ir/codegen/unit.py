@@ -9,8 +9,19 @@ from typing import NamedTuple
 from ir.core.attributes import UnitAttr
 from ir.core.elements import INLINE_BYTES, DenseAttr
 from ir.core.module import ModuleOp
-from ir.core.types import DYNAMIC, FloatType, IndexType, IntegerType, MemRefType, OpaqueType, Type, VectorType
+from ir.core.types import (
+    DYNAMIC,
+    FloatType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    OpaqueType,
+    Type,
+    VectorType,
+    element_of,
+)
 from ir.dialects import func, memref
+from ir.dialects.arith.base import is_unranked
 from ir.dialects.memref.base import layout_of
 from ir.dialects.rt import POINTER
 from ir.support.errors import UnsupportedError
@@ -98,7 +109,15 @@ class Unit:
             return f"i{element.byte_size * 8}"
         if isinstance(element, FloatType) or element == POINTER:
             return self.type(element)
+        if isinstance(element, VectorType):
+            self.type(element)
+            # An LLVM vector would be padded to a power of two.
+            return f"[{element.count} x {self.storage(element.element)}]"
         raise UnsupportedError(f"a buffer of '{element}' has no form in machine code")
+
+    def parameter_type(self, type: Type) -> str:
+        """For an external function, which may also take MLIR's unranked memref: a rank and a descriptor."""
+        return "{i64, ptr}" if is_unranked(type, "memref") else self.type(type)
 
     def result_type(self, types: tuple[Type, ...] | list[Type]) -> str:
         texts = [self.type(type) for type in types]
@@ -121,7 +140,8 @@ class Unit:
             if not name or name.startswith("llvm.") or "\0" in name:
                 raise function.error(f"cannot be compiled under the name '{name}'")
             if function.is_declaration:
-                symbol = self.declare(name, self.result_type(type.results), ", ".join(map(self.type, type.inputs)))
+                parameters = ", ".join(map(self.parameter_type, type.inputs))
+                symbol = self.declare(name, self.result_type(type.results), parameters)
             else:
                 # The dot keeps internal names apart from those of C.
                 symbol = "@" + quote(self.exports.get(name) or f"{self.prefix}.{name}")
@@ -146,7 +166,7 @@ class Unit:
     def _define_global(self, op: memref.Global) -> str:
         type, initial = op.memref_type, op.initial_value
         self.storage(type.element)
-        alignment = max(op.alignment or 1, type.element.byte_size)
+        alignment = max(op.alignment or 1, element_of(type.element).byte_size)
         if type.layout is not None or alignment > 2**16:
             raise op.error("cannot be compiled with this layout or alignment")
         if initial is None:

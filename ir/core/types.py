@@ -49,7 +49,7 @@ class IntegerType(Type):
     @property
     def bounds(self) -> tuple[int, int]:
         """The least and the greatest value."""
-        if self.is_unsigned:
+        if self.is_unsigned or not self.width:
             return 0, (1 << self.width) - 1
         return -(1 << self.width - 1), (1 << self.width - 1) - 1
 

@@ -21,9 +21,13 @@ class RunError(Error):
         self.status = status
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A suffix for a message about the unknown `name`, or an empty string."""
+def closest(name: str, known: Iterable[str]) -> list[str]:
+    """The one of `known` that `name` most resembles, if any is near."""
     import difflib
 
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
+    return difflib.get_close_matches(name, list(known), n=1)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A suffix for a message about the unknown `name`, or an empty string."""
+    return "".join(f"; did you mean '{close}'?" for close in closest(name, known))

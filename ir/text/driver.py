@@ -19,6 +19,7 @@ from ir.text.syntax_errors import describe_unexpected
 _BRACKETS = {"(": 1, "[": 1, "{": 1, "<": 1, ")": -1, "]": -1, "}": -1, ">": -1}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _IN_BODY = re.compile(r'"(?:[^"\\\n]++|\\.)*"|->|[][(){}<>"]')
+_BARE_EXPONENT = re.compile(r"[0-9][eE][+-]?[0-9]")
 
 _ANGLES = r"\w++<(?:[^<>\n]{1,400}+|<[^<>\n]{0,400}+>){1,9}>"
 _SHAPED = ("shaped_type", _ANGLES)
@@ -231,6 +232,8 @@ class Driver:
         raise DiagnosticError("this '<' is never closed", self.place(start))
 
     def _unexpected(self, states: list[int], found: Token, previous_end: int) -> DiagnosticError:
+        if _BARE_EXPONENT.match(self.text[max(found.start - 1, 0) : found.start + 3]):
+            return DiagnosticError("a float needs a '.' before its exponent, as in 1.0e3", self.place(found.start))
         message, is_missing_part = describe_unexpected(states, found.text, self.unknown_op)
         # Like MLIR, blame the line that stops short rather than the one that follows it.
         stops_short = is_missing_part and "\n" in self.text[previous_end : found.start]

@@ -99,6 +99,8 @@ def _same_type(p: Printer, op: Op) -> str | None:
     first = op.operands[0].type
     if op.results[0].type is not first and op.results[0].type != first and op.infer() != op.results[0].type:
         return None
+    if any(operand.type is not first and operand.type != first for operand in op.operands):
+        return None
     differ = len(op.results) > 1 and op.results[-1].type != first
     types = p.types(op.results) if differ else p.type(first)
     return f"{op.name} {p.values(op.operands)}{flags_and_attributes(p, op)} : {types}"
@@ -122,8 +124,10 @@ def _select(p: Printer, op: Op) -> str:
 
 
 @FORMS.add(Form.CLAMP)
-def _clamp(p: Printer, op: Op) -> str:
+def _clamp(p: Printer, op: Op) -> str | None:
     value, *limits = op.operands
+    if any(other.type != value.type for other in (*limits, op.result)):
+        return None
     return f"{op.name} {p.value(value)} to [{p.values(limits)}]{flags_and_attributes(p, op)} : {p.type(value.type)}"
 
 

@@ -128,7 +128,7 @@ def _outer_product(p: Printer, op: Op) -> str:
 
 @FORMS.add(Form.CONTRACT)
 def _contract(p: Printer, op: Op) -> str:
-    traits = {key: op.attributes[key] for key in ("indexing_maps", "iterator_types", "kind") if key in op.attributes}
+    traits = {key: value for key, value in op.attributes.items() if key in ("indexing_maps", "kind")}
     traits["iterator_types"] = builtin.to_attribute(decoded(op, "iterator_types"))
     types = f"{p.types(op.operands[:2])} into {p.types(op.results)}"
     return f"{op.name} {builtin.DictAttr.of(traits)} {p.values(op.operands)}{p.dictionary(op, *traits)} : {types}"

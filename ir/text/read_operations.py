@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import I32, FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import did_you_mean
+from ir.support.errors import closest
 from ir.support.location import FusedLocation, Location, NameLocation
 from ir.text import extras, literals
 from ir.text.driver import Token
@@ -125,21 +125,24 @@ class OperationReader(AttributeReader):
         return f"{kind.syntax.name}_OP" if kind else None
 
     def _op_suggestion(self, name: str) -> str:
-        dialect = DIALECTS.find(name.partition(".")[0])
-        if dialect and "." in name:
-            return did_you_mean(name, dialect.ops)
-        known = [op for other in DIALECTS.names() for op in DIALECTS.get(other).ops]
-        same_stem = [op for op in known if op.partition(".")[2] == name]
-        return f"; did you mean '{same_stem[0]}'?" if same_stem else did_you_mean(name, [*known, *SHORT_NAMES])
+        """Goes by the part after the dot, since a shared dialect makes any two names look alike."""
+        prefix, dot, stem = name.partition(".")
+        dialects = closest(prefix, DIALECTS.names()) if dot else DIALECTS.names()
+        known = {op.partition(".")[2]: op for each in reversed(list(dialects)) for op in DIALECTS.get(each).ops}
+        known |= {} if dot else {short: short for short in SHORT_NAMES}
+        is_other_dialect = dot and DIALECTS.find(prefix) is None
+        stems = [stem] * (stem in known) if is_other_dialect else closest(stem if dot else name, known)
+        return f"; did you mean '{known[stems[0]]}'?" if stems else ""
 
     def unknown_op(self, name: str) -> str:
         if (kind := self.kind(name)) and kind.syntax is Form.GENERIC:
             return f"op '{name}' has no custom syntax: write it in the generic form, \"{name}\"(...)"
-        hint = (
-            self._op_suggestion(name[:100])
-            or f"; an op that Graft doesn't define needs the generic form and {ALLOW_FLAG}"
-        )
-        return f"custom op '{name[:100]}' is unknown{hint}"
+        suggestion, dialect = self._op_suggestion(name[:100]), DIALECTS.find(name.partition(".")[0])
+        message = f"custom op '{name[:100]}' is unknown{suggestion}"
+        if ("." not in name and suggestion) or (dialect and not dialect.upstream):
+            return message
+        lead = " An" if suggestion else "; an"
+        return f"{message}{lead} op that Graft doesn't define needs the generic form and {ALLOW_FLAG}"
 
     def _check_unregistered(self, name: str, token: Token) -> None:
         if not name or "\0" in name:

@@ -13,29 +13,12 @@ from ir.text.roundtrip import check_round_trip
 
 ROUNDS = int(os.environ.get("IR_FUZZ_ROUNDS", 2500))
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[%@^#!]?[A-Za-z_0-9$.]+|->|\s+|.')
-ODDITIES = [
-    "0",
-    "-1",
-    "?",
-    "9" * 30,
-    "0x",
-    "1.0e999",
-    '"',
-    "\\",
-    "\0",
-    "é",
-    "{-#",
-    "#-}",
-    "//",
-    "loc(",
-    "[]",
-    "{}",
-    "()",
-]
+ODDITIES = ["0", "-1", "?", "9" * 30, "0x", "1.0e999", "\0", *'"\\é', "{-#", "#-}", "//", "loc(", "[]", "{}", "()"]
 
 
 def corpus():
-    files = sorted((Path(__file__).parents[1] / "lit").rglob("*.mlir"))
+    tests = Path(__file__).parents[1]
+    files = sorted([*(tests / "lit").rglob("*.mlir"), *(tests / "codegen" / "programs").glob("*.mlir")])
     parts = [
         re.sub(r"(?m)^\s*//.*\n", "", part) for file in files for part in file.read_text("utf-8").split("// -----")
     ]

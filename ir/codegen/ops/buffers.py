@@ -22,8 +22,9 @@ from ir.codegen.ops.descriptors import (
     unpack,
 )
 from ir.core.operation import Op, Value
-from ir.core.types import DYNAMIC, MemRefType, Type
-from ir.dialects import memref
+from ir.core.types import DYNAMIC, MemRefType, Type, element_of
+from ir.dialects import func, memref
+from ir.dialects.arith.base import is_unranked
 from ir.dialects.memref.base import memref_type, mixed
 from ir.support.errors import UnsupportedError
 
@@ -37,28 +38,32 @@ def element_bytes(e: Emitter, element: Type) -> int:
     return e.unit.machine.pointer_bytes if e.unit.storage(element) == "ptr" else element.byte_size
 
 
+def _element_alignment(e: Emitter, element: Type) -> int:
+    return element_bytes(e, element_of(element))
+
+
 def access_suffix(e: Emitter, op: Any, element: Type) -> str:
     """What follows the address in a load or a store."""
     if not op.attributes:
-        return f"align {element_bytes(e, element)}"
+        return f"align {_element_alignment(e, element)}"
     hint = ", !nontemporal !{i32 1}" if op.nontemporal else ""
-    return f"align {min(op.alignment or element_bytes(e, element), 4096)}{hint}"
+    return f"align {min(op.alignment or _element_alignment(e, element), 4096)}{hint}"
 
 
 @EMITTERS.add(memref.Load)
 def _load(e: Emitter, op: memref.Load) -> str:
     buffer, *indices = op.operands
     type = op.results[0].type
-    stored = e.unit.storage(type)
-    loaded = e.compute(f"load {stored}, ptr {address(e, buffer, stored, indices)}, {access_suffix(e, op, type)}")
+    stored, pointer = stored_type(e, type), address(e, buffer, e.unit.storage(type), indices)
+    loaded = e.compute(f"load {stored}, ptr {pointer}, {access_suffix(e, op, type)}")
     return from_stored(e, loaded, type, stored)
 
 
 @EMITTERS.add(memref.Store)
 def _store(e: Emitter, op: memref.Store) -> None:
     value, buffer, *indices = op.operands
-    stored = e.unit.storage(value.type)
-    operand, pointer = to_stored(e, e.values[value], value.type, stored), address(e, buffer, stored, indices)
+    stored, pointer = stored_type(e, value.type), address(e, buffer, e.unit.storage(value.type), indices)
+    operand = to_stored(e, e.values[value], value.type, stored)
     e.emit(f"store {stored} {operand}, ptr {pointer}, {access_suffix(e, op, value.type)}")
 
 
@@ -79,7 +84,7 @@ def measure(e: Emitter, op: memref.Allocation) -> tuple[list[Index], Index, int]
     """An allocation's sizes, bytes and alignment."""
     type = memref_type(op.output)
     size = element_bytes(e, type.element)
-    alignment = max(op.alignment or 1, size)
+    alignment = max(op.alignment or 1, _element_alignment(e, type.element))
     if type.layout is not None or alignment.bit_count() != 1 or alignment > 2**16:
         raise UnsupportedError("it needs the identity layout, and an alignment that is a small power of two")
     sizes = _sizes(e, type, op.sizes)
@@ -132,7 +137,7 @@ def _dim(e: Emitter, op: memref.Dim) -> str:
 @EMITTERS.add(memref.Copy)
 def _copy(e: Emitter, op: memref.Copy) -> None:
     source, target = unpack(e, op.source), unpack(e, op.target)
-    element, stored = op.source.element, stored_type(e, op.source.element)
+    element, stored = op.source.element, e.unit.storage(op.source.element)
     if not any(memref_type(buffer).layout for buffer in op.operands):
         count = product(e, [*source.sizes, element_bytes(e, element)])
         pointers = ("ptr", target.pointer), ("ptr", source.pointer)
@@ -219,7 +224,21 @@ def _rank(e: Emitter, op: memref.Rank) -> str:
     return str(op.source.shaped.rank)
 
 
+def _unranked(e: Emitter, buffer: Value) -> str:
+    """What MLIR passes for `memref<*x...>`: the rank, and a descriptor on the stack."""
+    pointer, sizes, strides = unpack(e, buffer)
+    fields = [("ptr", pointer)] * 2 + [(e.index, str(number)) for number in (0, *sizes, *strides)]
+    descriptor = e.alloca(f"[{len(fields)} x ptr]")
+    for at, (type, operand) in enumerate(fields):
+        e.emit(f"store {type} {operand}, ptr {e.compute(f'getelementptr ptr, ptr {descriptor}, i32 {at}')}")
+    return e.compute(f"insertvalue {{i64, ptr}} {{i64 {len(sizes)}, ptr poison}}, ptr {descriptor}, 1")
+
+
 @EMITTERS.add(memref.Cast, memref.AssumeAlignment)
 def _cast(e: Emitter, op: Op) -> str:
+    if is_unranked(op.result.type, "memref") and all(
+        isinstance(user, func.Call) and user.function.is_declaration for user in op.result.users
+    ):
+        return _unranked(e, op.operands[0])
     e.type(op.result.type)
     return pack(e, memref_type(op.result), unpack(e, op.operands[0]))

@@ -19,7 +19,8 @@ _C_PROMOTIONS = {"i1": " zeroext", "i8": " signext", "i16": " signext"}
 def _call(e: Emitter, op: func.Call) -> str | None:
     callee = op.function
     promotions = _C_PROMOTIONS if callee.is_declaration else {}
-    typed = [(e.type(operand.type), e.values[operand]) for operand in op.operands]
+    type_of = e.unit.parameter_type if callee.is_declaration else e.type
+    typed = [(type_of(operand.type), e.values[operand]) for operand in op.operands]
     arguments = ", ".join(f"{type}{promotions.get(type, '')} {operand}" for type, operand in typed)
     result = e.unit.result_type([value.type for value in op.results])
     call = f"call {result} {e.unit.function(callee)}({arguments})"

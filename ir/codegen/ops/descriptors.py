@@ -94,7 +94,7 @@ def address(e: Emitter, buffer: Value, storage: str, indices: Sequence[Value]) -
     values = e.values
     if len(indices) != 1 or memref_type(buffer).layout or e.type(buffer.type) != "ptr":
         return offset(e, unpack(e, buffer), storage, [values[index] for index in indices])
-    if e.addresses:
+    if e.addresses and storage in _BYTES:
         return e.addresses.element(e.block, values[buffer], values[indices[0]], _BYTES[storage])
     return e.compute(f"getelementptr {storage}, ptr {values[buffer]}, {e.index} {values[indices[0]]}")
 

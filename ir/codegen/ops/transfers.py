@@ -9,7 +9,7 @@ import numpy as np
 
 from ir.codegen.emitter import Emitter, Emitters, mangle, splat
 from ir.codegen.ops.buffers import access_suffix, element_bytes
-from ir.codegen.ops.descriptors import address, from_stored, offset, to_stored, unpack
+from ir.codegen.ops.descriptors import address, from_stored, offset, stored_type, to_stored, unpack
 from ir.codegen.ops.integers import resized
 from ir.codegen.ops.vectors import below, both, constant_vector, repeated, shuffle
 from ir.core.operation import Value
@@ -36,7 +36,9 @@ def _locate(
 ) -> _Lanes:
     """`axes` are those of the buffer that the vector's run along; by default the last ones."""
     element, count = e.unit.storage(base.element), type.count
-    stored = f"<{count} x {element}>"
+    stored = stored_type(e, type)
+    if base.element == type:
+        return _Lanes(type, stored, address(e, base, element, indices), False)
     if axes is None:
         if len(type.shape) < 2 and not (indices and memref_type(base).layout):
             return _Lanes(type, stored, address(e, base, element, indices), False)

@@ -14,6 +14,7 @@ from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.operation import Op, Value
 from ir.core.types import (
+    DYNAMIC,
     I1,
     I64,
     FloatType,
@@ -90,7 +91,20 @@ class Elementwise(Op):
     traits = frozenset([Trait.PURE])
 
     def infer(self) -> Type | tuple[Type, ...] | None:
+        if isinstance(self.operands[0].type, TensorType) and self.results:
+            # In the generic form, MLIR lets tensors differ in how much of one shape they state.
+            types = {value.type for value in self.operands + self.results}
+            if len(types) > 1 and all(_may_be_equal(a, b) for a in types for b in types):
+                return None
         return same_type(self, *self.operands)
+
+
+def _may_be_equal(a: Type, b: Type) -> bool:
+    if not isinstance(a, TensorType) or not isinstance(b, TensorType) or a.rank != b.rank:
+        return False
+    return a.with_shape(b.shape) == b and all(
+        x == y or DYNAMIC in (x, y) for x, y in zip(a.shape, b.shape, strict=True)
+    )
 
 
 def same_type(op: Op, first: Value, *others: Value) -> Type:

@@ -45,7 +45,7 @@ class NegF(FloatUnary):
 
     def simplify(self, build: Builder) -> Value | None:
         inner = self.input.producer
-        return inner.input if isinstance(inner, NegF) else None
+        return inner.input if isinstance(inner, NegF) and inner.input.type == self.output.type else None
 
 
 @dialect.op("addf", Form.SAME_TYPE, [Trait.COMMUTATIVE])

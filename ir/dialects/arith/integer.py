@@ -54,6 +54,8 @@ class IntegerBinary(Elementwise):
         return as_value(outcome, self.results[0].type)
 
     def simplify(self, build: Builder) -> Value | None:
+        if not self.lhs.type == self.rhs.type == self.output.type:
+            return None
         orders = [self.operands, self.operands[::-1]] if Trait.COMMUTATIVE in self.traits else [self.operands]
         for lhs, rhs in orders:
             known = known_integer(rhs)

@@ -26,8 +26,8 @@ from ir.dialects.memref.base import (
 from ir.support.lazy import Array
 
 _LOCALITY: Codec[int] = Codec(
-    "an integer from 0 to 3",
-    lambda stored: isinstance(stored, IntegerAttr) and 0 <= stored.value <= 3,
+    "an i32 from 0 to 3",
+    lambda stored: isinstance(stored, IntegerAttr) and stored.type == I32 and 0 <= stored.value <= 3,
     INT.decode,
     lambda value: IntegerAttr(value, I32),
 )

@@ -30,6 +30,13 @@ def poisoned(shape: Sequence[int], element: Type) -> Array:
     return memory
 
 
+def as_elements(raw: Array, shape: Sequence[int], element: Type) -> Array:
+    """A view of bytes. As in `poisoned`, the axes of a vector element come last."""
+    if isinstance(element, VectorType):
+        return as_elements(raw, (*shape, *element.shape), element.element)
+    return raw.view(to_dtype(element)).reshape(shape)
+
+
 def resolve_shape(op: Op, type: MemRefType, sizes: Sequence[int]) -> list[int]:
     """The shape of `type`, with the next of `sizes` for each `?`."""
     if any(size < 0 for size in sizes):

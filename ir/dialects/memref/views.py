@@ -9,7 +9,6 @@ from ir.core import codecs
 from ir.core.attributes import StridedLayoutAttr
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE, MEMREF
-from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, result
 from ir.core.forms import Form
@@ -27,7 +26,7 @@ from ir.dialects.memref.base import (
     shapes_agree,
     times,
 )
-from ir.dialects.memref.storage import require_sizes, resolve_shape
+from ir.dialects.memref.storage import as_elements, require_sizes, resolve_shape
 from ir.support.lazy import Array
 
 
@@ -56,7 +55,7 @@ class View(Op):
         end = shift + math.prod(shape) * type.element.byte_size
         if shift < 0 or end > source.size:
             raise out_of_bounds(self, (shift, end), source, "bytes")
-        return source[shift:end].view(to_dtype(type.element)).reshape(shape)
+        return as_elements(source[shift:end], shape, type.element)
 
 
 @dialect.op("subview", Form.SUBVIEW, [Trait.PURE])

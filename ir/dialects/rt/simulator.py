@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ir.core.attributes import from_attribute
-from ir.core.dtypes import to_dtype
 from ir.core.facts import Machine
 from ir.core.module import enclosing_module
 from ir.core.operation import Op
@@ -33,7 +32,7 @@ def typed(op: Op, memory: Array, start: int, type: ShapedType) -> Array:
     end = start + type.byte_size
     if start < 0 or end > memory.size:
         raise op.error(f"is out of bounds: bytes {start} to {end} of {memory.size}")
-    return memory[start:end].view(to_dtype(type.element)).reshape(type.shape)
+    return memref.as_elements(memory[start:end], type.shape, type.element)
 
 
 class Pointer(NamedTuple):

@@ -131,7 +131,9 @@ class Accumulation(Op):
         factors = [(factor if is_float else integers(factor, unsigned=False)).astype(dtype) for factor in factors]
         acc = [np.ravel(value).astype(dtype) for value in operands[len(tables) :]]
         if is_float and acc and len(factors) == 2 and self.kind == "add":
-            total = functools.reduce(lambda sum, pair: multiply_add(*pair, sum), zip(*factors, strict=True), acc[0])
+            total = acc[0]
+            for lhs, rhs in zip(*factors, strict=True):
+                total = multiply_add(lhs, rhs, total)
         else:
             terms = np.array([*acc, *functools.reduce(np.multiply, factors)], dtype)
             total = _reduced(self.kind, terms, VectorType(terms.shape[1:], element_of(type)))

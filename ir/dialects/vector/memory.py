@@ -12,7 +12,15 @@ from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, IndexType, IntegerType, TensorType, Type, row_major_strides
 from ir.dialects.arith.base import integers
-from ir.dialects.memref.base import ALIGNMENT, check_writable, layout_of, memref_type, out_of_bounds, require_indices
+from ir.dialects.memref.base import (
+    ALIGNMENT,
+    check_bounds,
+    check_writable,
+    layout_of,
+    memref_type,
+    out_of_bounds,
+    require_indices,
+)
 from ir.dialects.vector.lanes import dialect
 from ir.support.lazy import Array, np
 
@@ -20,8 +28,6 @@ from ir.support.lazy import Array, np
 def _verify_access(op: Op, base: Value, indices: int, vector: Value) -> None:
     type = memref_type(base)
     require_indices(op, base, indices)
-    if type.element == vector.type:
-        return
     if type.element != vector.element:
         raise op.error(f"requires one element type, but got '{type}' and '{vector.type}'")
     if len(vector.shape) > max(type.rank, 1):
@@ -29,9 +35,12 @@ def _verify_access(op: Op, base: Value, indices: int, vector: Value) -> None:
 
 
 def _verify_plain_access(op: Op, base: Value, indices: int, vector: Value) -> None:
-    _verify_access(op, base, indices, vector)
     type = memref_type(base)
-    layout = layout_of(type) if type.layout and type.element != vector.type else None
+    if type.element == vector.type:
+        require_indices(op, base, indices)
+        return
+    _verify_access(op, base, indices, vector)
+    layout = layout_of(type) if type.layout else None
     if layout and vector.shaped.count > 1 and layout.strides[-1:] != (1,):
         raise op.error("most minor memref dim must have unit stride")
 
@@ -43,6 +52,9 @@ def _verify_mask(op: Op, mask: Value, vector: Value) -> None:
 
 def _window(op: Op, memory: Array, indices: Sequence[int], shape: tuple[int, ...]) -> Array:
     """The elements that a vector at `indices` covers."""
+    if memory.ndim > len(indices):  # each element is a whole vector
+        check_bounds(op, memory, indices)
+        return memory[tuple(indices)]
     if len(shape) == 1 and len(indices) == 1 == memory.ndim:
         if indices[0] >= 0 and len(row := memory[indices[0] : indices[0] + shape[0]]) == shape[0]:
             return row

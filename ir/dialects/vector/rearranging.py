@@ -72,7 +72,7 @@ class ExtractStridedSlice(Rearrangement):
         self.require_results(self.sizes + shape[count:])
 
     def evaluate(self, source: Array) -> Array:
-        return source[(*_window(self.offsets, self.sizes), ...)]
+        return source[_window(self.offsets, self.sizes)]
 
 
 @dialect.op("insert_strided_slice", Form.INSERT_SLICE)

@@ -239,3 +239,24 @@ func.func @f(%x: f32, %i: i32, %m: memref<4xf32>) {
   memref.prefetch %m[], load, locality<3>, data : memref<4xf32>
   return
 }
+
+// -----
+
+// expected-error @+1 {{custom op 'arth.addf' is unknown; did you mean 'arith.addf'?}}
+%0 = arth.addf %a, %a : f32
+
+// -----
+
+// A real op of another dialect is not a misspelling.
+// expected-error @+1 {{custom op 'cf.br' is unknown; an op that Graft doesn't define needs the generic form}}
+cf.br ^next
+
+// -----
+
+// expected-error @+1 {{did you mean 'memref.dealloc'? An op that Graft doesn't define needs the generic form}}
+%0 = memref.realloc %m : memref<4xf32> to memref<8xf32>
+
+// -----
+
+// expected-error @+1 {{a float needs a '.' before its exponent}}
+%0 = arith.constant 1e-3 : f32

@@ -154,3 +154,13 @@ func.func @carry(%a: i32, %v: vector<4xindex>) {
   %1:2 = arith.addui_extended %v, %v : vector<4xindex>, vector<4xi1>
   return
 }
+
+// Only the generic form can say that the types differ.
+// CHECK-LABEL: func.func @refined
+func.func @refined(%a: tensor<3xf32>, %b: tensor<?xf32>) {
+  // CHECK: "arith.addf"(%{{[^ ]+}}, %{{[^ ]+}}) : (tensor<3xf32>, tensor<?xf32>) -> tensor<3xf32>
+  %0 = "arith.addf"(%a, %b) : (tensor<3xf32>, tensor<?xf32>) -> tensor<3xf32>
+  // CHECK: "arith.negf"(%{{[^ ]+}}) : (tensor<?xf32>) -> tensor<3xf32>
+  %1 = "arith.negf"(%b) : (tensor<?xf32>) -> tensor<3xf32>
+  return
+}

@@ -33,7 +33,7 @@ func.func @f(%m: memref<4xf32>, %i: index, %n: memref<5xf32>) {
 // -----
 
 func.func @f(%m: memref<4xf32>, %i: index) {
-  // expected-error @below {{must be an integer from 0 to 3}}
+  // expected-error @below {{must be an i32 from 0 to 3}}
   memref.prefetch %m[%i], read, locality<4>, data : memref<4xf32>
   return
 }
