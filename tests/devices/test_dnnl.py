@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support import kernel_cases
 from support.c_programs import Library
+from support.isolation import outcomes
 from support.kernel_cases import convolution, pooling, residual
 from support.layers import Network, assert_close
 from support.offloading import EXAMPLES, left_to_host, network_of, run_network, run_program
@@ -76,6 +77,15 @@ def test_weights_and_bias_that_the_region_computes():
     assert left_to_host(run_network(n.returning(n.build(nn.Add, y, bias)), "dnnl").report) == []
 
 
+@needs_dnnl
+def test_one_number_as_a_bias():
+    network = network_of(
+        lambda n: n.relu(n.build(nn.Add, n.build(nn.MatMul, n.input(2, 3, 4), n.weights(4, 5)), n.weights())),
+        lambda n: n.build(nn.Add, n.build(nn.MatMul, n.input(3, 4), n.input(4, 5)), n.weights(1, 1)),
+    )
+    assert left_to_host(run_network(network, "dnnl").report) == []
+
+
 LIMITS = {
     "a window lies wholly in the padding": pooling(nn.MaxPool, (1, 2, 4, 4), size=2, pad=2),
     "4 spatial axes are over the limit of 3": convolution((1, 2, 3, 3, 3, 3), 2),
@@ -118,6 +128,15 @@ def test_a_model_runs_from_other_threads_than_the_one_that_loaded_it():
             assert_close(outputs, expected)
 
 
+@needs_dnnl
+def test_a_model_runs_in_a_forked_child():
+    network = network_of(residual((1, 32, 24, 24)))
+    model = run_network(network, "dnnl", threads=2)
+    ((_, outputs, failure),) = outcomes(model.run, [network.inputs], seconds=60)
+    assert failure is None
+    assert_close(outputs, model.run(network.inputs))
+
+
 WATCHED = """
 import json, os, sys, numpy as np, ir
 before = len(os.listdir("/proc/self/task"))
@@ -141,6 +160,14 @@ def test_a_run_makes_nothing_and_reorders_only_at_the_edges(tmp_path, threads):
     kinds = Counter((event.split(",")[1], event.split(",")[3]) for event in events)
     assert kinds == {("exec", "convolution"): 4, ("exec", "reorder"): 2}
     assert json.loads(last) == [threads - 1, None]
+
+
+@needs_dnnl
+def test_openmp_spins_briefly_unless_the_user_says_otherwise():
+    command = ("ir-run", EXAMPLES / "layer.mlir", "--target", "dnnl", "--random-inputs")
+    # The second run loads from the cache.
+    for settings, count in (({}, 5000), ({}, 5000), ({"OMP_WAIT_POLICY": "passive"}, 0)):
+        assert f"GOMP_SPINCOUNT = '{count}'" in run_program(*command, OMP_DISPLAY_ENV="verbose", **settings)[1]
 
 
 @needs_dnnl

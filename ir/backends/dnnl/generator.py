@@ -31,9 +31,9 @@ def _runtime() -> api.CSource:
     found = library.find()
     return api.CSource(
         _read("runtime.h") + _read("runtime.c"),
-        includes=["stdlib.h", "oneapi/dnnl/dnnl.h"],
+        includes=["pthread.h", "stdlib.h", "oneapi/dnnl/dnnl.h"],
         include_dirs=[found.headers],
-        libraries=[library.FILE, "libgomp.so.1"],
+        libraries=[library.FILE, "libgomp.so.1", "pthread"],
         library_dirs=[found.libraries],
     )
 
@@ -83,7 +83,7 @@ class Generator:
                 is_spent = old is not None and old is not layer.source and self._last_uses[old] == time
                 chains[layer.result] = chains.get(old, []) if old and is_spent else []
                 chains[layer.result].append(layer.result)
-        places = {}
+        places: dict[api.Value, api.Buffer] = {}
         # The largest go first, and the others fill the gaps.
         for first in sorted((value for value in chains if chains[value][0] is value), key=_room, reverse=True):
             live = (self._times[first], self._last_uses[chains[first][-1]])
@@ -97,6 +97,9 @@ class Generator:
         fields = [f".rank = {len(shape)}", f".shape = {_braces(shape)}"]
         if in_any_layout and value in self._native:
             fields.append(f".producer = {1 + self._times[value]}")
+        elif value.shaped.count < math.prod(shape) and (number := value.constant) is not None:
+            # One number, as the bias of every channel.
+            fields.append(f".dense = {self._place(self._region.constant(np.resize(number, shape)))}")
         else:
             fields.append(f".dense = {self._place(self._region.buffer(value))}")
         return _braces(fields + [".is_constant = 1"] * (value.constant is not None))

@@ -118,7 +118,8 @@ def _with_addend(layer: Layer, addend: api.Value) -> Layer | api.Miss:
     shape = layer.result.shape
     axis = 1 - len(shape) if layer.chooses_layout else -1
     is_per_channel = len(addend.shape) >= -axis and math.prod(addend.shape) == addend.shape[axis] == shape[axis]
-    if is_per_channel and layer.bias is None:
+    is_one_number = addend.shaped.count == 1 and addend.constant is not None
+    if (is_per_channel or is_one_number) and layer.bias is None:
         return replace(layer, bias=addend)
     if addend.shape == shape and layer.residual is None:
         return replace(layer, residual=addend)

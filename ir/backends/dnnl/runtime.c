@@ -3,6 +3,11 @@
 
 int omp_get_max_threads(void);
 void omp_set_num_threads(int);
+int omp_pause_resource_all(int kind);
+
+/* A forked child would wait for ever for OpenMP threads that it doesn't have. Stopped first, they start again. */
+static void stop_openmp_threads(void) { omp_pause_resource_all(1 /* omp_pause_soft */); }
+__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(stop_openmp_threads, NULL, NULL); }
 
 #define TRY(call) do { if ((call) != dnnl_success) return dnnl_runtime_error; } while (0)
 
