@@ -77,6 +77,7 @@ def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
             callee=launch.function.sym_name,
             tasks=launch.tasks,
             scratch=launch.scratch,
+            resumes=launch.resumes,
             overwrites=launch.overwrites,
             work=launch.work,
         )

@@ -28,6 +28,8 @@ class Launch(Producer):
 
     callee = attribute(SYMBOL)
     tasks = attribute(int, default=1)
+    resumes = attribute(bool, default=False)
+    """The first 8 bytes of each thread's scratch space start as zeros, so that the kernel can tell its first range."""
     work = attribute(int, default=0)
     """Arithmetic operations, for profiles."""
 
@@ -42,6 +44,8 @@ class Launch(Producer):
         super().verify()
         if self.tasks < 1:
             raise self.error(f"needs at least one task, but got {self.tasks}")
+        if self.resumes and self.scratch < 8:
+            raise self.error("needs at least 8 bytes of scratch space to resume")
         sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
         sizes += [self.scratch] if self.scratch else []
         type, bounds = self.kernel.function_type, (INDEX, INDEX) if self.tasks > 1 else ()
@@ -68,5 +72,7 @@ class Launch(Producer):
             typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
             for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False)
         ]
+        if self.resumes:
+            bytes_of(buffers[-1])[:8] = 0
         machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
         return fresh

@@ -19,7 +19,7 @@ from ir.kernels import approximations
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import spread_pitch
 from ir.kernels.cpu.body import linear_layout
-from ir.kernels.cpu.gemm import Left, Right, Step, multiply
+from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
@@ -73,21 +73,27 @@ class _Emission:
 
     def run(self) -> None:
         k, (*heads, length, _) = self.k, self.op.query.shape
-        with k.tasks(math.prod(heads), costs.divide_up(length, self.block), costly_start=True) as (number, blocks):
+        with k.tasks(math.prod(heads), costs.divide_up(length, self.block)) as (number, blocks):
             head = unflatten(number, heads)
-            keys, values = self._matrix(self.op.key, head), self._matrix(self.op.value, head)
+            keys, values = self._in_place(self.op.key, head), self._in_place(self.op.value, head)
+            with k.staging():
+                keys, values = keys or self._copy(self.op.key, head), values or self._copy(self.op.value, head)
             with blocks() as block:
                 k.piece(block, length, self.block, partial(self._block, head, keys, values))
 
-    def _matrix(self, tensor: Value, head: Position) -> Strided:
-        """One head's keys or values. They are copied unless their rows are already close together."""
-        k, (rows, columns) = self.k, tensor.shape[-2:]
+    def _in_place(self, tensor: Value, head: Position) -> Strided | None:
+        """One head's keys or values where they lie, if their rows are close together or are read only once."""
+        k, columns = self.k, tensor.shape[-1]
         layout = linear_layout(tensor)
         is_reused = self.op.query.shape[-2] > self.block
         if layout is not None and layout[2][-1] == 1 and (layout[2][-2] == columns or not is_reused):
             view = k.strided(tensor)
             assert view is not None
             return Strided(view.memory, view.address((*head, ZERO, ZERO)), view.strides[-2:])
+        return None
+
+    def _copy(self, tensor: Value, head: Position) -> Strided:
+        k, (rows, columns) = self.k, tensor.shape[-2:]
         pitch = spread_pitch(columns, k.native_width())
         copy = Strided(k.scratch(rows * pitch), ZERO, (pitch, 1))
 
@@ -109,7 +115,7 @@ class _Emission:
 
         left = Left(keys.memory, lambda key: keys.address((key, ZERO)), self.keys)
         steps = [Step(self.depth, 1, self.block)]
-        multiply(k, left, Right(self.queries, ZERO, padded), steps, self.schedule["scores"][0], keep_score)
+        multiply(k, left, Right(self.queries, ZERO, padded), steps, self.schedule["scores"][0], Sink(keep_score))
         self._exponentiate(head, first, count)
 
         def output(start: Index, columns: int) -> None:
@@ -118,7 +124,9 @@ class _Emission:
 
             right = Right(values.memory, values.address((ZERO, start)), columns, padded=False)
             steps = [Step(self.keys, self.block, values.strides[0])]
-            multiply(k, Left(self.scores, lambda query: query, count), right, steps, self.schedule["output"][0], store)
+            multiply(
+                k, Left(self.scores, lambda query: query, count), right, steps, self.schedule["output"][0], Sink(store)
+            )
 
         k.in_pieces(self.op.y.shape[-1], self.schedule["output"][1] * lanes, output)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from functools import partial
 
 from ir.core.index import ZERO, Index
+from ir.core.kernel import Elementwise
 from ir.core.types import F32
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
@@ -27,6 +28,17 @@ def band_start(k: Kernel, band: Index, rows: int, total: int) -> Index:
     if total % rows:
         k.repeats_work = True
     return k.clamp(band * rows, 0, total - rows)
+
+
+def overlap_penalty(geometry: Geometry, total: int, rows: int) -> float:
+    """A factor on the cost of bands that repeat rows, and so keep the result from overwriting a residual."""
+    result = geometry.op.result
+    has_residual = any(
+        isinstance(user, Elementwise)
+        and any(other is not result and other.type == result.type for other in user.operands)
+        for user in result.users
+    )
+    return 1.15 if has_residual and total % rows else 1
 
 
 class Band:
@@ -51,7 +63,7 @@ class Band:
         self.interior = Strided(self._memory, Index(first), self._strides)
         """By row of the band, column and channel."""
         if geometry.is_padded:
-            with k.loop(channels if planar else 1) as channel:
+            with k.setting_up(), k.loop(channels if planar else 1) as channel:
                 start = channel * plane
                 self._pad(start, first, padding)
                 with k.loop(self.rows - 1) as row:

@@ -22,6 +22,7 @@ from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
 from ir.kernels.cpu.costs import divide_up
+from ir.kernels.cpu.gemm import Sink
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
@@ -177,14 +178,11 @@ class _Emission:
     def run(self) -> None:
         k, window = self.k, self.links.window
         bands, slices = divide_up(window.height, self.band), divide_up(self.links.channels, self.slice_width)
-        if self.kept is None:
-            with k.tasks(window.images * bands, 1 if self.after else slices, costly_start=True) as (task, shared):
-                self._band(*divmod(task, bands), ZERO, k.loop(slices) if self.after else shared())
-            return
-        with k.runs(window.images * bands) as (task, earlier):
+        shares_slices = not (self.after or self.kept)
+        with k.tasks(window.images * bands, slices if shares_slices else 1) as (task, shared):
             image, number = divmod(task, bands)
-            continues = k.clamp(k.clamp(earlier, 0, 1) + k.clamp(number, 0, 1) - 1, 0, 1)
-            self._band(image, number, continues, k.loop(slices))
+            continues = k.clamp(k.follows(task) + k.clamp(number, 0, 1) - 1, 0, 1) if self.kept else ZERO
+            self._band(image, number, continues, shared() if shares_slices else k.loop(slices))
 
     def _band(self, image: Index, number: Index, continues: Index, slices: AbstractContextManager[Index]) -> None:
         """`continues` is 1 where this thread has just done the band above, and otherwise 0."""
@@ -230,8 +228,9 @@ class _Emission:
     ) -> None:
         k, window = self.k, self.links.window
 
-        def keep_input(y: Index, x: Index, channel: Index, sums: Lanes) -> None:
+        def keep_input(pixel: Index, channel: Index, sums: Lanes) -> None:
             assert self.before
+            y, x = divmod(pixel, window.in_size[1])
             position = self.before.geometry.result_position(image, first_input_row + y, x, first + channel)
             values = k.follow(self.before.geometry.op.result, sums, window.op.operands[0], position)
             self.input.interior.store((y, x, channel), values)
@@ -245,7 +244,7 @@ class _Emission:
                 k.finish(window.op.result, position, values)
 
         if self.before and source:
-            self.before.multiply(source, image, part, first, channels, keep_input)
+            self.before.multiply(source, image, part, first, channels, Sink(keep_input))
         else:
             self.input.copy_in(image, first_input_row, first, channels)
         view = self.input.windows(first_row, first_input_row)

@@ -185,6 +185,14 @@ class Code:
         self.append(op)
         return op.results
 
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        body = Block()
+        with self._inside(body):
+            yield
+        body.append(scf.Yield())
+        self.append(scf.If((condition,), regions=[Region([body]), Region()]))
+
     def if_below(
         self, index: Index, bound: int, then: Callable[[], None], otherwise: Callable[[], None] | None = None
     ) -> None:

@@ -134,8 +134,13 @@ def imbalance(tasks: int, threads: int) -> float:
 
 
 def shares_inner_loop(outer: int, threads: int) -> bool:
-    """Whether an outer loop of that many turns is too short to share, so that threads also divide the inner one."""
+    """Whether an outer loop of that many turns is too short to share, so that threads must divide the inner one."""
     return outer % threads != 0 and outer < 16 * threads
+
+
+def repeated_staging(outer: int, threads: int) -> float:
+    """How often an outer turn's input is staged on average, when each thread that takes part in it does so."""
+    return 1 + (threads - math.gcd(outer, threads)) / outer
 
 
 def overlapped(cycles: float, fetched_bytes: int) -> float:

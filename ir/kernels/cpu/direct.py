@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.band import band_start
+from ir.kernels.cpu.band import band_start, overlap_penalty
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
@@ -43,11 +43,17 @@ def plan_direct(machine: Machine, geometry: Geometry, threads: int, packed: bool
             resident = (input_bytes + 2 * panel_bytes) / parts + output_bytes * (parts > 1)
             cycles *= costs.crowding(machine, resident)
             if is_staged:
-                cycles += input_bytes / costs.L2_BANDWIDTH * (threads if shares_panels else 1)
+                cycles += input_bytes / costs.L2_BANDWIDTH * costs.repeated_staging(bands, threads)
             # Each panel writes a strip of every row, which is cheap only while the band's rows stay in the cache.
             cycles += 0.1 * output_bytes / costs.MEMORY_BANDWIDTH * min(1, 4 * output_bytes / cache) + 50
             schedule = {"band": band, "parts": parts, "tile": [tile.rows, tile.vectors]}
-            yield cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), schedule
+            yield (
+                cycles
+                * bands
+                * overlap_penalty(geometry, geometry.height, band)
+                * (1 if shares_panels else costs.imbalance(bands, threads)),
+                schedule,
+            )
 
     return costs.cheapest(choice for band in costs.band_sizes(geometry.height) for choice in estimates(band))
 
@@ -79,8 +85,9 @@ class Direct(Generator):
     def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         geometry, band, parts = geometry_of(anchors[0]), schedule["band"], schedule["parts"]
         product = Product(k, geometry, band, schedule["tile"], parts)
-        is_staged, bands = product.reserve_input(), divide_up(geometry.height, band)
-        with k.tasks(geometry.images * bands, product.panels, costly_start=is_staged or parts > 1) as (task, panels):
+        product.reserve_input()
+        bands = divide_up(geometry.height, band)
+        with k.tasks(geometry.images * bands, product.panels) as (task, panels):
             image, number = divmod(task, bands)
             first_row = band_start(k, number, band, geometry.height)
             source = product.load(image, first_row)

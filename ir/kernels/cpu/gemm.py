@@ -17,11 +17,17 @@ from ir.dialects.math import CtPop, Cttz
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Memory, Strided
 
-Sink = Callable[[Index, Index, Lanes], None]
-"""Takes the sums for a row and a vector of columns. The column index mentions the current lane."""
-
 _UNROLLED_PRODUCTS = 48
 """Enough multiply-adds in a loop's body to hide the loop's own instructions."""
+
+
+class Sink(NamedTuple):
+    """Where a product goes."""
+
+    take: Callable[[Index, Index, Lanes], None]
+    """Takes the sums for a row and a vector of columns. The column index mentions the current lane."""
+    prefetch: Callable[[Index, Index], None] | None = None
+    """Asks for the memory that `take` will touch at a row and a column."""
 
 
 class Step(NamedTuple):
@@ -149,12 +155,19 @@ def multiply(
                     for number, total in enumerate(sums):
                         finished.store(lane + number * lanes, total)
                 with k.loop(rows) as row, k.lanes(right.columns) as lane:
-                    sink(first_row + row, lane, finished.load(row * len(columns) * lanes + lane))
+                    sink.take(first_row + row, lane, finished.load(row * len(columns) * lanes + lane))
                 return
             for (row, column), total in zip(cells, sums, strict=True):
                 with k.lanes(min(lanes, right.columns - column)) as lane:
-                    sink(row, lane + column, k.first_lanes(total, k.width))
+                    sink.take(row, lane + column, k.first_lanes(total, k.width))
 
+        def prefetch() -> None:
+            for row, column in itertools.product(range(rows), range(0, right.columns, CACHE_LINE // 4)):
+                if sink.prefetch:
+                    sink.prefetch(first_row + row, Index(column))
+
+        if sink.prefetch:
+            k.if_below(part.number - part.count + 1 if part else ZERO, 0, lambda: None, prefetch)
         addresses = [left.row_address(first_row + row) for row in range(rows)]
         with k.lanes(1):
             sums: Sequence[Lanes] = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,18 +11,19 @@ from ir.core.elements import DenseAttr
 from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Region, Value
-from ir.core.types import F32, I8, INDEX, FloatType, FunctionType, MemRefType, Type
+from ir.core.types import F32, I8, I64, INDEX, FloatType, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn, vector
 from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
 from ir.kernels.cpu.body import computing_ops, linear_layout, moved, moves_after, only_argument
 from ir.kernels.cpu.code import attributes_of
-from ir.kernels.cpu.costs import shares_inner_loop
 from ir.kernels.cpu.memory import Memory, Strided, storage_type
 from ir.target.host import Machine
 
 PARALLEL_WORK = 200_000
 """A kernel with fewer operations than this runs on one thread: sharing it would cost more than it saves."""
 
+_PLENTY = 16
+"""With this many tasks for each thread, the threads finish close together."""
 _ELEMENT_WORK = 16
 """Moving an element takes about as long as this many operations inside a matrix product."""
 
@@ -34,6 +35,7 @@ class Launch:
     function: func.Func
     tasks: int
     scratch: int
+    resumes: bool
     overwrites: tuple[int, ...]
     work: int
     names_a_node: bool
@@ -67,6 +69,10 @@ class Kernel(Arithmetic):
         self._scratch_bytes = 0
         self._range: list[Value] = []
         self._tasks = 1
+        self._mark = self.scratch(1, I64) if self.threads > 1 else None
+        self._resumes = False
+        self._is_first_range: Lanes | None = None
+        self._divided_turn: Index | None = None
         self._given: dict[Value, Lanes] = {}
         self._moves: dict[Value, list[Movement]] = {}
         self._writing: Index | None = None
@@ -186,6 +192,14 @@ class Kernel(Arithmetic):
         self.outputs[0].store(address, self.follow(value, lanes, self.result, final))
         self._writing = None
 
+    def prefetch_result(self, value: Value, position: Position) -> None:
+        """Ask for what `finish` will touch at `position`: the result, and any input that is laid out like it."""
+        _, address = self.result_address(value, position)
+        self.outputs[0].prefetch(address, level=1, is_write=True)
+        for argument, memory in self.inputs.items():
+            if argument.type == self.result.type:
+                memory.prefetch(address, level=1)
+
     # Resources.
 
     def scratch(self, count: int, element: Type = F32) -> Memory:
@@ -196,48 +210,62 @@ class Kernel(Arithmetic):
         return Memory(self, view, element)
 
     @contextmanager
-    def tasks(
-        self, outer: int, inner: int = 1, costly_start: bool = False
-    ) -> Iterator[tuple[Index, Callable[[], AbstractContextManager[Index]]]]:
-        """The two loops that threads share. Yields the outer index, and a function that opens the inner loop.
-
-        With `costly_start`, the code between the two is worth running seldom, so threads get few, large tasks.
-        """
+    def tasks(self, outer: int, inner: int = 1) -> Iterator[tuple[Index, Callable[[], AbstractContextManager[Index]]]]:
+        """The two loops that threads share. Yields the outer index, and a function that opens the inner loop."""
         total = outer * inner
         if self.threads == 1 or total == 1:
             with self.loop(outer) as index:
                 yield index, lambda: self.loop(inner)
             return
-        shares_outer = inner == 1 or (
-            not shares_inner_loop(outer, self.threads) and (costly_start or outer > 8 * self.threads)
-        )
-        begin, end = self._share(outer if shares_outer else min(total, self.threads) if costly_start else total)
+        shares_outer = inner == 1 or outer >= _PLENTY * self.threads
+        self._tasks = outer if shares_outer else total
+        self._range = [Value(INDEX, self._entry, -1) for _ in range(2)]
+        begin = self.variable(self._range[0], 0, self._tasks - 1)
+        end = self.variable(self._range[1], 1, self._tasks)
         if shares_outer:
             with self.loop(end, begin) as index:
                 yield index, lambda: self.loop(inner)
             return
-        begin, end = begin * total // self._tasks, end * total // self._tasks
         with self.loop((end + inner - 1) // inner, begin // inner) as index:
-            start = index * inner
+            start, self._divided_turn = index * inner, index
             yield index, lambda: self.loop(self.clamp(end - start, 0, inner), self.clamp(begin - start, 0, inner))
 
-    @contextmanager
-    def runs(self, count: int) -> Iterator[tuple[Index, Index]]:
-        """A loop that threads share in a few long runs. Yields its index, and the turns made so far in this run."""
-        runs = 1 if self.threads == 1 else min(count, self.threads * (2 if count >= 8 * self.threads else 1))
-        begin, end = self._share(runs) if runs > 1 else (ZERO, Index(1))
-        begin, end = begin * count // runs, end * count // runs
-        with self.loop(end, begin) as index:
-            yield index, self.clamp(index - begin, 0, count - 1)
+    # A thread may get its tasks in several ranges. A mark in its scratch space says how far it came in the last.
 
-    def _share(self, tasks: int) -> tuple[Index, Index]:
-        """Divide the kernel into tasks. Gives the range of them that one call runs."""
-        self._tasks = tasks
-        self._range = [Value(INDEX, self._entry, -1) for _ in range(2)]
-        return self.variable(self._range[0], 0, tasks - 1), self.variable(self._range[1], 1, tasks)
+    def _swap_mark(self, mark: Callable[[Lanes], Lanes]) -> Lanes:
+        assert self._mark is not None
+        self._resumes = True
+        previous = self._mark.load(ZERO)
+        self._mark.store(ZERO, mark(previous))
+        return previous
+
+    def setting_up(self) -> AbstractContextManager[None]:
+        """Code, outside all loops, that each thread runs once."""
+        if self._mark is None:
+            return nullcontext()
+        if self._is_first_range is None:
+            self._is_first_range = self.compare("eq", self._swap_mark(lambda mark: self.select(mark > 0, mark, -1)), 0)
+        return self.when(self._is_first_range.value)
+
+    def staging(self) -> AbstractContextManager[None]:
+        """Code between the two loops of `tasks` that a thread runs once for each outer turn that it takes part in."""
+        if self._divided_turn is None:
+            return nullcontext()
+        turn = self.from_index(self._divided_turn + 1, I64)
+        return self.when(self.compare("ne", self._swap_mark(lambda _: turn), turn).value)
+
+    def follows(self, task: Index) -> Index:
+        """1 if this thread's last task was the one before `task`, and otherwise 0. Ask once in every task."""
+        if self._mark is None:
+            return self.clamp(task, 0, 1)
+        number = self.from_index(task, I64)
+        return self.to_index(self.cast(self.compare("eq", self._swap_mark(lambda _: number + 1), number), I64), 2)
 
     def close(self) -> Launch:
         entry = self._entry
+        if self._mark and not self._resumes and len(self._scratch.users) == 1:
+            next(iter(self._scratch.users)).erase()
+            self._scratch_bytes = 0
         self._scratch.type = MemRefType((self._scratch_bytes,), I8)
         for parameter in [self._scratch] * (self._scratch_bytes > 0) + self._range:
             parameter.index = len(entry.arguments)
@@ -247,7 +275,9 @@ class Kernel(Arithmetic):
         attributes = attributes_of(func.Func, function_type=type, sym_visibility="private")
         function = func.Func((), (), attributes, [Region([entry])])
         work = group_work(self.group)
-        return Launch(function, self._tasks, self._scratch_bytes, self._overwrites(), work, self.has_checks)
+        return Launch(
+            function, self._tasks, self._scratch_bytes, self._resumes, self._overwrites(), work, self.has_checks
+        )
 
     def _overwrites(self) -> tuple[int, ...]:
         if self.repeats_work or len(self.outputs) != 1:

@@ -104,12 +104,12 @@ def _emit_nest(k: Kernel, merged_axes: int) -> None:
 
     spans, rows = _spans(k, merged_axes), math.prod(outer_shape)
     if len(spans) > 1 or k.threads == 1 or rows >= 4 * k.threads:
-        with k.tasks(rows, costly_start=True) as (row, _):
+        with k.tasks(rows) as (row, _):
             for first, end in spans:
                 k.in_pieces(end - first, width, partial(element, row, first))
         return
     count = spans[0][1]
-    with k.tasks(rows, divide_up(count, width), costly_start=True) as (row, pieces), pieces() as piece:
+    with k.tasks(rows, divide_up(count, width)) as (row, pieces), pieces() as piece:
         k.piece(piece, count, width, partial(element, row, 0))
 
 

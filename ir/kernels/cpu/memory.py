@@ -79,9 +79,9 @@ class Memory:
             one = k.emit(vector.Extract, (value,), self._stored, attributes_of(vector.Extract, static_position=[lane]))
             k.append(memref.Store((one, self.value, k.index_value(at))))
 
-    def prefetch(self, index: Index, level: int = 2) -> None:
+    def prefetch(self, index: Index, level: int = 2, is_write: bool = False) -> None:
         """Ask for the line at `index` in the cache of that `level`. It may lie outside the memref."""
-        hints = attributes_of(memref.Prefetch, is_write=False, locality=4 - level, is_data=True)
+        hints = attributes_of(memref.Prefetch, is_write=is_write, locality=4 - level, is_data=True)
         self.k.append(memref.Prefetch((self.value, self.k.index_value(index)), (), hints))
 
 

@@ -14,15 +14,12 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.arithmetic import register_type
 from ir.kernels.cpu.band import Band, spread_pitch
 from ir.kernels.cpu.costs import divide_up
-from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
+from ir.kernels.cpu.gemm import Left, Part, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
 from ir.target.host import Machine
-
-PixelSink = Callable[[Index, Index, Index, Lanes], None]
-"""Takes the values for a row of the band, a column of the image and a vector of channels."""
 
 
 def is_single_precision(op: Op) -> bool:
@@ -41,6 +38,21 @@ def bias_reader(k: Kernel, op: Op, first: Index) -> Callable[[Index], Lanes] | N
     """The bias of a column, counting from the channel `first`."""
     bias = op.bias if isinstance(op, nn.Conv) else None
     return (lambda column: k.read(bias, (first + column,))) if bias else None
+
+
+def result_sink(k: Kernel, geometry: Geometry, image: Index, first_row: Index, first: Index) -> Sink:
+    """Applies the rest of the group and stores the result, for a band from `first_row` and channels from `first`."""
+
+    def position(pixel: Index, channel: Index) -> Position:
+        y, x = divmod(pixel, geometry.width)
+        return geometry.result_position(image, first_row + y, x, first + channel)
+
+    value = geometry.op.result
+    is_far = k.threads > 1  # Another core may hold those lines.
+    return Sink(
+        lambda pixel, channel, sums: k.finish(value, position(pixel, channel), sums),
+        (lambda pixel, channel: k.prefetch_result(value, position(pixel, channel))) if is_far else None,
+    )
 
 
 def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
@@ -119,8 +131,8 @@ class Product:
         self._staged: Band | None = None
         self._sums = k.scratch(self.panels * band * geometry.width * self.panel_width) if parts > 1 else None
 
-    def reserve_input(self) -> bool:
-        """Call this outside all loops, before `load`. Says whether the input is copied."""
+    def reserve_input(self) -> None:
+        """Call this outside all loops, before `load`."""
         geometry = self.geometry
         if direct_strides(geometry, self.k.native_width()) is None:
             strides, channels = geometry.input_strides, geometry.channels * geometry.groups
@@ -128,14 +140,14 @@ class Product:
                 strides is not None and strides[-1] == 1 and channels < self.k.native_width() and geometry.width > 1
             )
             self._staged = Band(self.k, geometry, self.band, channels, planar=planar)
-        return self._staged is not None
 
     def load(self, image: Index, first_row: Index) -> Source:
         """The input of the band of the result that starts at `first_row`."""
         geometry, op = self.geometry, self.geometry.op
         if self._staged is not None:
             first_input_row = self._staged.first_row(first_row)
-            self._staged.copy_in(image, first_input_row)
+            with self.k.staging():
+                self._staged.copy_in(image, first_input_row)
             return Source.of(self._staged.windows(first_row, first_input_row), geometry, self.band)
         view = self.k.strided(op.operands[0])
         assert view is not None
@@ -162,7 +174,7 @@ class Product:
         panel: Index,
         first: Index,
         columns: int,
-        sink: PixelSink,
+        sink: Sink,
         part: Index = ZERO,
     ) -> None:
         """Give `sink` the band's values for the `columns` channels from `first`, counting them from 0."""
@@ -187,7 +199,7 @@ class Product:
             right,
             steps,
             self.tile_rows,
-            lambda row, column, sums: sink(*divmod(row, geometry.width), column, sums),
+            sink,
             bias_reader(k, op, first),
             waiting,
         )
@@ -224,10 +236,8 @@ class Product:
         """Compute one panel of a band, apply the rest of the group, and store the result."""
 
         def run(first: Index, columns: int) -> None:
-            def store(y: Index, x: Index, channel: Index, sums: Lanes) -> None:
-                position = self.geometry.result_position(image, first_row + y, x, first + channel)
-                self.k.finish(self.geometry.op.result, position, sums)
-
-            self.multiply(source, image, panel, first, columns, store, part)
+            self.multiply(
+                source, image, panel, first, columns, result_sink(self.k, self.geometry, image, first_row, first), part
+            )
 
         self.for_panel(panel, run)

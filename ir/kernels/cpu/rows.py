@@ -52,7 +52,7 @@ class Rows(Generator):
             return value
 
         k.vectorise_reductions = True
-        with k.tasks(math.prod(outer_shape), costly_start=True) as (number, _):
+        with k.tasks(math.prod(outer_shape)) as (number, _):
             outer: Position = unflatten(number, outer_shape)
 
             def load(column: Index) -> Lanes:

@@ -17,14 +17,14 @@ from ir.core.operation import Op, Value
 from ir.core.types import F32, I64
 from ir.dialects import nn
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.band import band_start
+from ir.kernels.cpu.band import band_start, overlap_penalty
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
-from ir.kernels.cpu.product import bias_reader
+from ir.kernels.cpu.product import bias_reader, result_sink
 from ir.support.lazy import np
 from ir.target.host import Host, Machine
 
@@ -109,7 +109,8 @@ def plan_sparse(host: Host, geometry: Geometry, threads: int) -> tuple[float, Sc
         if weight_bytes + input_bytes > 0.6 * costs.private_cache(machine) or bands <= threads:
             cycles = costs.overlapped(cycles, weight_bytes)
         cycles *= costs.crowding(machine, 0.7 * input_bytes + 2 * pixels * tile.vectors * machine.vector_bytes)
-        cycles += _STAGING_CYCLES * input_bytes / machine.vector_bytes * sharers
+        cycles += _STAGING_CYCLES * input_bytes / machine.vector_bytes * costs.repeated_staging(bands, threads)
+        cycles *= overlap_penalty(geometry, geometry.height, band)
         schedule = {"band": band, "tile": [min(pixels, tile.rows), tile.vectors]}
         return _CAUTION * cycles * bands * costs.imbalance(bands * sharers, threads), schedule
 
@@ -158,10 +159,10 @@ class _Emission:
     def run(self) -> None:
         k, geometry, width = self.k, self.geometry, self.panel_width
         bands, panels = divide_up(geometry.height, self.band), divide_up(geometry.columns, width)
-        with k.tasks(geometry.images * bands, panels, costly_start=True) as (task, shared):
+        with k.tasks(geometry.images * bands, panels) as (task, shared):
             image, number = divmod(task, bands)
             first_row = band_start(k, number, self.band, geometry.height)
-            with k.loop(self.grid[0]) as row, k.loop(self.grid[1]) as column:
+            with k.staging(), k.loop(self.grid[0]) as row, k.loop(self.grid[1]) as column:
                 self._stage(image, first_row, row, column)
             with shared() as panel:
                 k.piece(panel, geometry.columns, width, partial(self._panel, image, first_row, panel))
@@ -204,10 +205,6 @@ class _Emission:
         k, geometry, op = self.k, self.geometry, self.geometry.op
         size, taps = self.block * self.panel_width, math.prod(geometry.window)
 
-        def store(pixel: Index, channel: Index, sums: Lanes) -> None:
-            y, x = divmod(pixel, geometry.width)
-            k.finish(op.result, geometry.result_position(image, first_row + y, x, first + channel), sums)
-
         with k.loop(self.blocks * taps) as step:
             block, *tap = unflatten(step, (self.blocks, *geometry.window))
 
@@ -224,4 +221,13 @@ class _Emission:
             right = Right(k.memory_of(op.operands[1]), (panel * self.blocks * taps + step) * size, columns, ahead=size)
             part = Part(step, self.blocks * taps, self.sums) if self.sums else None
             steps = [Step(self.block, 1, self.panel_width)]
-            multiply(k, left, right, steps, self.tile_rows, store, bias_reader(k, op, first), part)
+            multiply(
+                k,
+                left,
+                right,
+                steps,
+                self.tile_rows,
+                result_sink(k, geometry, image, first_row, first),
+                bias_reader(k, op, first),
+                part,
+            )

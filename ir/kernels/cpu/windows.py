@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ir.core.index import Index, Position
@@ -17,8 +17,11 @@ from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
-from ir.kernels.cpu.product import PixelSink, is_single_precision
+from ir.kernels.cpu.product import is_single_precision
 from ir.target.host import Machine
+
+PixelSink = Callable[[Index, Index, Index, Lanes], None]
+"""Takes the values for a row of the band, a column of the image and a vector of channels."""
 
 _UNROLLED_TAPS = 9
 

@@ -20,9 +20,9 @@ from ir.core.operation import Op, Value
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.band import Band, band_start, spread_pitch
+from ir.kernels.cpu.band import Band, band_start, overlap_penalty, spread_pitch
 from ir.kernels.cpu.costs import divide_up
-from ir.kernels.cpu.gemm import Left, Right, Step, multiply
+from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
@@ -138,8 +138,8 @@ def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
         cycles = points * tile.cycles
         if resident + weights > 0.8 * cache or bands <= threads:
             cycles = costs.overlapped(cycles, weights)
-        cycles += forward * (threads if shares_panels else 1) + back
-        cycles *= costs.crowding(machine, resident)
+        cycles += forward * costs.repeated_staging(bands, threads) + back
+        cycles *= costs.crowding(machine, resident) * overlap_penalty(geometry, _blocks(geometry, 0, down), band)
         schedule = {"outputs": [down, across], "band": band, "tile": [tile.rows, tile.vectors]}
         return cycles * bands * (1 if shares_panels else costs.imbalance(bands, threads)), schedule
 
@@ -213,14 +213,15 @@ class _Emission:
     def run(self) -> None:
         k, columns, width = self.k, self.geometry.columns, self.panel_width
         bands = divide_up(self.blocks_down, self.band)
-        with k.tasks(self.geometry.images * bands, divide_up(columns, width), costly_start=True) as (task, panels):
+        with k.tasks(self.geometry.images * bands, divide_up(columns, width)) as (task, panels):
             image, number = divmod(task, bands)
             first_row = band_start(k, number, self.band, self.blocks_down) * self.block_rows
             first_input_row = self.input.first_row(first_row)
-            self.input.copy_in(image, first_input_row)
-            view = self.input.windows(first_row, first_input_row)
-            with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
-                k.in_pieces(self.geometry.channels, k.native_width(), partial(self._transform_input, view, y, x))
+            with k.staging():
+                self.input.copy_in(image, first_input_row)
+                view = self.input.windows(first_row, first_input_row)
+                with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
+                    k.in_pieces(self.geometry.channels, k.native_width(), partial(self._transform_input, view, y, x))
             with panels() as panel:
                 k.piece(panel, columns, width, partial(self._panel, image, first_row, panel))
 
@@ -258,7 +259,7 @@ class _Emission:
             def keep(tile: Index, column: Index, sums: Lanes) -> None:
                 self.products.store((tile, point, column), sums)
 
-            multiply(k, left, right, [Step(geometry.channels, 1, self.panel_width)], self.tile_rows, keep)
+            multiply(k, left, right, [Step(geometry.channels, 1, self.panel_width)], self.tile_rows, Sink(keep))
         with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
             k.in_pieces(columns, lanes, partial(self._transform_output, image, first_row, first, y, x))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.operation import Block, Op, Value
-from ir.core.types import HOST, I32, INDEX, FunctionType, ShapedType, Type
+from ir.core.types import HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
 from ir.dialects import arith, func, memref, rt, scf
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
 from ir.passes.unpacked_api.places import Place, constant_arguments, index, load_pointer, uploaded
@@ -173,6 +173,8 @@ class _Conversion:
         arguments = [self._pointer(build, buffer) for buffer in op.operands]
         attributes: dict[str, Any] = {"callee": op.callee, "work": op.work}
         threads = self.resources.threads_for(op)
+        for thread in range(threads * op.resumes):
+            build.op(rt.Store, arith.constant(build, 0, I64), arguments[-1], byte_offset=thread * op.scratch)
         # A kernel that uses a pool or a device cannot run beside itself.
         if threads > 1 and not kernel.needs:
             attributes |= {"tasks": op.tasks, "threads": threads, "scratch": op.scratch}

@@ -65,7 +65,7 @@ class _Matrices:
     def emit(self) -> None:
         k, (*batches, rows, _) = self.k, self.op.y.shape
         blocks, (whole, rest) = divide_up(rows, self.block), divmod(self.columns, self.panel)
-        with k.tasks(math.prod(batches) * blocks, whole + (rest > 0), costly_start=True) as (task, each_panel):
+        with k.tasks(math.prod(batches) * blocks, whole + (rest > 0)) as (task, each_panel):
             outer, number = divmod(task, blocks)
             batch = unflatten(outer, batches)
 
@@ -75,7 +75,7 @@ class _Matrices:
                     height = divide_up(count, divide_up(count, self.most_rows))
                     k.in_pieces(count, height, partial(self.multiply, batch, top, first, columns))
 
-                with k.loop(count) as row:
+                with k.staging(), k.loop(count) as row:
                     k.in_pieces(self.depth, k.native_width(I16), partial(self.stage, batch, top, row))
                 with each_panel() as panel:
                     last = partial(run, Index(whole * self.panel), rest)

@@ -100,12 +100,13 @@ class _Product:
         k, g = self.k, self.layer.geometry
         blocks, panels = count_blocks(g, self.block), divide_up(g.columns, self.panel)
         whole, rest = divmod(g.columns, self.panel)
-        with k.tasks(g.images * g.groups * blocks, panels, costly_start=True) as (task, each_panel):
+        with k.tasks(g.images * g.groups * blocks, panels) as (task, each_panel):
             outer, number = divmod(task, blocks)
             image, group = divmod(outer, g.groups)
 
             def block(y: Index, x: Index, size: Pair) -> None:
-                self.patch.fill(image, y, x, size, group * g.channels, g.channels)
+                with k.staging():
+                    self.patch.fill(image, y, x, size, group * g.channels, g.channels)
                 with each_panel() as panel:
                     run = partial(self.multiply_panel, (image, y, x), size, group * panels + panel)
                     first = group * g.columns + panel * self.panel

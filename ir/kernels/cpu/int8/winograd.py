@@ -224,12 +224,13 @@ class _Winograd:
         k, g = self.k, self.layer.geometry
         tiles_down = divide_up(g.height, self.outputs[0])
         bands, (whole, rest) = divide_up(tiles_down, self.band[0]), divmod(g.columns, self.panel)
-        with k.tasks(g.images * bands, divide_up(g.columns, self.panel), costly_start=True) as (task, each_panel):
+        with k.tasks(g.images * bands, divide_up(g.columns, self.panel)) as (task, each_panel):
             image, number = divmod(task, bands)
             top = band_start(k, number, self.band[0], tiles_down) * self.outputs[0]
-            self.patch.fill(image, top, ZERO, self.block, ZERO, g.channels)
-            with k.loop(self.band[0]) as y, k.loop(self.band[1]) as x:
-                k.in_pieces(g.channels, k.native_width(I16), partial(self.spread, y, x))
+            with k.staging():
+                self.patch.fill(image, top, ZERO, self.block, ZERO, g.channels)
+                with k.loop(self.band[0]) as y, k.loop(self.band[1]) as x:
+                    k.in_pieces(g.channels, k.native_width(I16), partial(self.spread, y, x))
             with each_panel() as panel:
 
                 def run(first: Index, columns: int) -> None:
