@@ -29,10 +29,10 @@ def main() -> None:
         module = lower(module_of(model_path(name), shapes), Options(threads=1), until="legalize")
         seconds = []
         for step in (Bufferize(), PlanMemory()):
-            start = time.process_time()
             with collection_paused():
+                start = time.process_time()
                 step.run(module)
-            seconds.append(time.process_time() - start)
+                seconds.append(time.process_time() - start)
         report = report_of(module)
         (pool,) = report["pools"]
         print(

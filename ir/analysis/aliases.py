@@ -84,7 +84,7 @@ class Facts:
                 for positions, value in zip(returns, op.operands, strict=True):
                     positions.update(root.index for root in aliases.roots(value) if root.owner is function.block)
                 continue
-            for value, access in self.effects(op):
+            for value, access in aliases.effects[op]:
                 for root in aliases.roots(value):
                     accesses[root] |= access
         alignments = aliases.needed_alignments()
@@ -101,11 +101,12 @@ class Aliases:
     def __init__(self, function: func.Func, facts: Facts) -> None:
         self.facts = facts
         self.ops = list(function.walk())[1:]
+        self.effects = {op: facts.effects(op) if op.operands else [] for op in self.ops}
         self.flows: defaultdict[Value, list[Value]] = defaultdict(list)
         """From each value to those that may be its aliases."""
         self._roots: dict[Value, dict[Value, None]] = {}
         for op in self.ops:
-            for value, source in facts.aliases(op):
+            for value, source in facts.aliases(op) if op.operands or op.regions else ():
                 self.flows[source].append(value)
                 self._roots[value] = {}
             if isinstance(op, func.Call):

@@ -68,7 +68,7 @@ class _Trace:
         """When an op may write the second buffer over the first."""
         self._facts = facts
         self._pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
-        self._alignments = {name: mem.memory_of(module, pool.device).alignment for name, pool in self._pools.items()}
+        self._memories = {name: mem.memory_of(module, pool.device) for name, pool in self._pools.items()}
         self._now = 0
         self._held: dict[Value, frozenset[_Buffer]] = {}
         """The buffers that each value may be a part of, at this point of the run."""
@@ -114,12 +114,15 @@ class _Trace:
                 self._check_alignments(op)
 
     def _place(self, op: InPool) -> None:
-        op.verify()
-        buffer = _Buffer(op, op.pool, op.offset, op.offset + op.byte_size)
+        name, offset = op.pool, op.offset
+        buffer = _Buffer(op, name, offset, offset + op.byte_size)
+        if name not in self._pools or not 0 <= offset <= buffer.top <= self._pools[name].size:
+            raise op.error(f"is out of bounds: bytes {offset} to {buffer.top} of @{name}")
         self.buffers.append(buffer)
         if isinstance(op, mem.Place):
             self._held[op.buffer] = frozenset([buffer])
-            self._require_alignment(buffer, max(op.alignment or 1, self._alignments[op.pool]))
+            usual = self._memories[name].buffer_alignment(buffer.top - offset)
+            self._require_alignment(buffer, max(op.alignment or 1, usual))
             self._check_alignments(op)
         else:
             self._touch(buffer)
@@ -141,7 +144,7 @@ class _Trace:
             self._touch(flight.buffer)
         if isinstance(op, dev.Wait):
             self._flights = [flight for flight in self._flights if flight.device != op.device]
-        for value, access in self._facts.effects(op):
+        for value, access in self._facts.effects(op) if op.operands else ():
             for buffer in self._of(value):
                 if access == Access.FREE:
                     if buffer.is_kept and value.producer is buffer.place and op.parent is buffer.place.parent:
@@ -151,12 +154,19 @@ class _Trace:
                     self._touch(buffer)
                     buffer.is_kept |= Access.KEEP in access
         if isinstance(op, mem.Producer):
+            self._check_reach(op)
             if (queue := op.queue()) is not None:
                 foreign = [value for value in op.operands if value.device != queue]
                 self._flights += [_Flight(queue, buffer, op) for value in foreign for buffer in self._of(value)]
             for output, position in zip(op.outputs, op.overwrites, strict=False):
                 if position >= 0:
                     self._hand_over(op, op.inputs[position], output)
+
+    def _check_reach(self, op: mem.Producer) -> None:
+        reachable = op.reachable_pools()
+        for buffer in (buffer for value in op.operands for buffer in self._of(value)) if reachable else ():
+            if buffer.pool not in (reachable or ()):
+                raise op.error(f"cannot reach @{buffer.pool}").with_note("its buffer is here", buffer.place.location)
 
     def _hand_over(self, op: Op, source: Value, target: Value) -> None:
         if len(self._of(source)) != 1 or len(self._of(target)) != 1:

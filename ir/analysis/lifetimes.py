@@ -69,7 +69,7 @@ class Timeline:
             self.moments.append(op)
             if op.results and op.results[0] in self._buffers:
                 self._allocated[op.results[0]] = now
-            for value, access in self._aliases.facts.effects(op):
+            for value, access in self._aliases.effects[op]:
                 for root in self._planned_roots(value):
                     self._use(root, op, access, value is root)
             if late := unawaited_operands(op):

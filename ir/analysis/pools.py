@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ir.analysis.packing import LEFT_OUT, Ints, Item, Problem, first_fit, pack
+from ir.analysis.packing import LEFT_OUT, Ints, Item, Problem, pack, spill
 from ir.core.types import HOST
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
@@ -97,33 +97,20 @@ def _fill(pool: PoolSpec, requests: list[Request], optional: Ints, later: Sequen
         if (found := problem.height(offsets)) <= capacity:
             return offsets
     if not optional.any():
-        raise _does_not_fit(pool, requests, problem, found)
+        raise _does_not_fit(pool, requests, problem, found or problem.height(pack(problem, None, effort)))
     bound = np.flatnonzero(~optional)
     offsets = np.full(len(problem), LEFT_OUT, np.int64)
     offsets[bound] = _fill(pool, [requests[at] for at in bound], optional[bound], (), effort)
-    return min(
-        (first_fit(problem, order[optional[order]], capacity, offsets) for order in _spill_orders(problem)),
-        key=lambda offsets: _spilled(problem, offsets),
-    )
+    capacities = [other.capacity for other in later if other.capacity is not None]
+    room = sum(capacities) if len(capacities) == len(later) else None
+    return spill(problem, capacity, offsets, room, effort)
 
 
-def _spill_orders(problem: Problem) -> list[Ints]:
-    size, length = problem.size, problem.stop - problem.start
-    return [np.lexsort((problem.start, -size)), np.lexsort((-size, length)), np.lexsort((-size, -length))]
-
-
-def _spilled(problem: Problem, offsets: Ints) -> tuple[int, int]:
-    """The peak and the sum of the bytes that later pools must take."""
-    sizes = np.where(offsets == LEFT_OUT, problem.size, 0)
-    return int(problem.load(sizes).max()), int(sizes.sum())
-
-
-def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, found: int | None) -> DiagnosticError:
+def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, needed: int) -> DiagnosticError:
     load = problem.load(problem.size)
     peak = int(load.argmax())
     live = [requests[at] for at in np.flatnonzero((problem.start <= peak) & (peak < problem.stop))]
     live.sort(key=lambda request: -request.item.size)
-    needed = found or problem.height(pack(problem))
     earlier = " beyond what earlier pools take" if any(request.passed_over for request in live) else ""
     error = DiagnosticError(
         f"the plan does not fit in the pool '{pool.name}' of {pool.capacity} bytes: it needs {needed} bytes{earlier}, "

@@ -166,9 +166,9 @@ class TensorProgram(Program):
         return result._replace(name=self.emit(text))
 
     def like(self, scope, like):
-        """A value of that type. It starts aligned, since its user can't tell where it comes from."""
-        matches = [value for value in scope if value.type == like.type and value.alignment == 4]
-        return self.pick(matches) if matches else self.constant_like(like)
+        """A value of that type, to hand on. Its receiver's views count from its start, wherever that is."""
+        matches = [value for value in scope if value.type == like.type]
+        return self.pick(matches)._replace(alignment=4) if matches else self.constant_like(like)
 
     def constant_like(self, like):
         values = [self.random.randrange(-99, 99) for _ in range(like.count)]
@@ -206,7 +206,7 @@ class TensorProgram(Program):
 
     def rebase(self, scope, depth):
         source = self.pick(scope)
-        return [self.op("mem.ensure_zero_offset", [source], "", source)]
+        return [self.op("mem.ensure_zero_offset", [source], "", source._replace(alignment=4))]
 
     def join(self, scope, depth):
         first = self.pick(scope)
@@ -217,7 +217,7 @@ class TensorProgram(Program):
     def slice(self, scope, depth):
         source = self.pick(scope)
         start = self.random.randrange(source.count)
-        part = Tensor("", self.random.randint(1, source.count - start), source.element, WIDTHS[source.element])
+        part = Tensor("", self.random.randint(1, source.count - start), source.element)
         return [self.op("nn.slice", [source], f"starts = [{start}], sizes = [{part.count}], steps = [1]", part)]
 
     def round_trip(self, scope, depth):
@@ -255,8 +255,9 @@ class BufferProgram(Program):
         )
         prefix, results = self.results(inner)
         self.text = "\n".join(self.functions) + (
-            f"\nfunc.func @main(%inx: memref<8xi32>, %iny: memref<4xi32>, %n: index) -> ({types(results)}) {{\n{copies}\n"
-            f"{prefix}func.call @inner(%x, %y, %n) : (memref<8xi32>, memref<4xi32>, index) -> ({types(results)})\n"
+            f"\nfunc.func @main(%inx: memref<8xi32>, %iny: memref<4xi32>, %n: index) -> ({types(results)}) {{\n"
+            f"{copies}\n{prefix}"
+            f"func.call @inner(%x, %y, %n) : (memref<8xi32>, memref<4xi32>, index) -> ({types(results)})\n"
             f"return {names(results)} : {types(results)}\n}}"
         )
 

@@ -51,10 +51,11 @@ def chart(pool: Mapping[str, Any]) -> Markup:
     outline = " ".join(f"{scale.x(step + side)},{scale.y(size)}" for step, size in enumerate(live) for side in (0, 1))
     middle = scale.x(peak + 0.5)
     anchor = "start" if middle < 200 else "end" if middle > _WIDTH - 120 else "middle"
+    outlined_last = sorted(pool["buffers"], key=lambda buffer: buffer["first"] <= peak <= buffer["last"])
     return tag(
         "svg",
         *_axes(scale, len(live), pool["bytes"]),
-        *(_box(scale, buffer, peak) for buffer in pool["buffers"] if buffer["bytes"]),
+        *(_box(scale, buffer, peak) for buffer in outlined_last if buffer["bytes"]),
         tag("polyline", points=outline, class_="live"),
         tag("line", x1=middle, x2=middle, y1=_TOP - 6, y2=scale.y(0), class_="peak"),
         tag("text", f"peak: {size_text(live[peak])} at step {peak}", x=middle, y=14, text_anchor=anchor, class_="peak"),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ir.analysis.packing.greedy import LEFT_OUT, first_fit
+from ir.analysis.packing.greedy import LEFT_OUT
 from ir.analysis.packing.problem import Ints, Item, Problem
+from ir.analysis.packing.spilling import spill
 from ir.analysis.packing.strategy import pack
 
-__all__ = ["LEFT_OUT", "Ints", "Item", "Problem", "first_fit", "pack"]
+__all__ = ["LEFT_OUT", "Ints", "Item", "Problem", "pack", "spill"]

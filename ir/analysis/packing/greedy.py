@@ -20,11 +20,11 @@ def first_fit(problem: Problem, order: Ints, capacity: int | None = None, fixed:
     columns = (problem.start, problem.stop, problem.size, problem.alignment)
     for item, start, stop, size, alignment in zip(order.tolist(), *(c[order].tolist() for c in columns), strict=True):
         starts, stops, bottoms, tops = placed[:, :count]
-        neighbours = np.flatnonzero((starts < stop) & (stops > start))
+        neighbours = ((starts < stop) & (stops > start)).nonzero()[0]
         offset = 0
         if len(neighbours) and bottoms[neighbours[0]] < size:
             floors = -(-np.maximum.accumulate(tops[neighbours]) // alignment) * alignment
-            gaps = np.flatnonzero(bottoms[neighbours[1:]] - floors[:-1] >= size)
+            gaps = (bottoms[neighbours[1:]] - floors[:-1] >= size).nonzero()[0]
             offset = int(floors[gaps[0] if len(gaps) else -1])
         if capacity is not None and offset + size > capacity:
             continue

@@ -24,7 +24,7 @@ def lowest_first(problem: Problem, order: Ints) -> Ints:
     while count:
         level, left, right = skyline.pop_lowest()
         low, high = starting[left], starting[right]
-        inside = np.flatnonzero(stops[low:high] <= right)
+        inside = (stops[low:high] <= right).nonzero()[0]
         if not len(inside):
             skyline.add(skyline.lower_neighbour(left, right), left, right)
             continue

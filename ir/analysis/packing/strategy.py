@@ -21,7 +21,7 @@ _MOST_DESCENTS = 150
 """Keeps the effort for a small problem small."""
 _ITEMS_PER_STEP = 4
 """A heuristic places this many items for the cost of a step of the search."""
-_MOST_SHUFFLES = 12
+_MOST_RETRIES = 12
 
 
 def pack(problem: Problem, capacity: int | None = None, effort: float = 1.0) -> Ints:
@@ -33,7 +33,7 @@ def pack(problem: Problem, capacity: int | None = None, effort: float = 1.0) -> 
         packer.tighten(round(steps))
         if capacity is not None and packer.bound <= capacity < packer.height:
             steps = effort * _STEPS_TO_FIT
-            packer.shuffle(round(steps / 10), capacity)
+            packer.retry(round(steps / 10), capacity)
             if capacity < packer.height:
                 packer.search(capacity, round(steps))
     return packer.offsets
@@ -45,25 +45,31 @@ class _Packer:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._search: Search | None = None
-        self._random = random.Random(0)
         self.bound = problem.lower_bound()
-        attempts = self._quick_packings()
-        self.offsets = next(attempts)
+        self.offsets = first_fit(problem, np.lexsort((problem.start, -problem.size)))
         self.height = problem.height(self.offsets)
-        while not self.is_optimal and (offsets := next(attempts, None)) is not None:
-            self._offer(offsets)
+        self._heuristics = self._further_packings()
+        if not self.is_optimal:
+            self._offer(next(self._heuristics))
 
     @property
     def is_optimal(self) -> bool:
         return self.height <= self.bound
 
-    def _quick_packings(self) -> Iterator[Ints]:
+    def _further_packings(self) -> Iterator[Ints]:
+        """Without end: after the plain priorities come noisy ones."""
         problem = self._problem
         size, start, length = problem.size, problem.start, problem.stop - problem.start
-        yield first_fit(problem, np.lexsort((start, -size)))
-        yield lowest_first(problem, np.argsort(-length * size.astype(float), kind="stable"))
+        area, generator = length * size.astype(float), random.Random(0)
+        yield lowest_first(problem, np.argsort(-area, kind="stable"))
+        load = problem.load(size)
+        crowding = np.array([load[first:end].max() for first, end in zip(start, problem.stop, strict=True)])
+        yield first_fit(problem, np.lexsort((-size, -crowding)))
         yield lowest_first(problem, np.lexsort((-size, -length)))
         yield first_fit(problem, np.lexsort((-size, start)))
+        while True:
+            noise = np.array([1 + generator.random() for _ in range(len(problem))])
+            yield lowest_first(problem, np.argsort(-area * noise, kind="stable"))
 
     def _offer(self, offsets: Ints) -> None:
         if (height := self._problem.height(offsets)) < self.height:
@@ -71,7 +77,7 @@ class _Packer:
 
     def tighten(self, steps: int) -> None:
         """Aim at the lower bound first, since it is often in reach and prunes best. Then halve the gap."""
-        steps -= self.shuffle(steps // 4, self.bound)
+        steps -= self.retry(steps // 4, self.bound)
         floor, share = self.bound - 1, 2
         target = self.bound
         while steps > descent_steps(self._problem) and floor + 1 < self.height:
@@ -80,14 +86,11 @@ class _Packer:
                 floor = target
             target, share = (floor + self.height) // 2, 3
 
-    def shuffle(self, steps: int, target: int) -> int:
-        """Run the skyline with noisy priorities, which is all that a very large problem can afford. Gives the steps."""
-        problem, used = self._problem, 0
-        cost = len(problem) // _ITEMS_PER_STEP + 1
-        area = (problem.stop - problem.start) * problem.size.astype(float)
-        while target < self.height and used + cost <= min(steps, _MOST_SHUFFLES * cost):
-            noise = np.array([1 + self._random.random() for _ in range(len(problem))])
-            self._offer(lowest_first(problem, np.argsort(-area * noise, kind="stable")))
+    def retry(self, steps: int, target: int) -> int:
+        """Run more heuristics, which is all that a very large problem can afford. Gives the steps that they took."""
+        used, cost = 0, len(self._problem) // _ITEMS_PER_STEP + 1
+        while target < self.height and used + cost <= min(steps, _MOST_RETRIES * cost):
+            self._offer(next(self._heuristics))
             used += cost
         return used
 

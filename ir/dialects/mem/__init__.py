@@ -1,8 +1,8 @@
 """Views, pools and planned allocations."""
 
-from ir.dialects.mem.base import Memory, dialect, memory_of
+from ir.dialects.mem.base import Memory, dialect, memory_of, starts_buffer
 from ir.dialects.mem.pools import Place, Poison, Pool, Release
-from ir.dialects.mem.rebase import EnsureZeroOffset, starts_buffer
+from ir.dialects.mem.rebase import EnsureZeroOffset, realign
 from ir.dialects.mem.scalars import FromScalar, ToScalar
 from ir.dialects.mem.views import Join, Origin, View, origin_of
 from ir.dialects.producer import Producer
@@ -23,5 +23,6 @@ __all__ = [
     "dialect",
     "memory_of",
     "origin_of",
+    "realign",
     "starts_buffer",
 ]

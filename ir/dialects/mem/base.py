@@ -1,13 +1,17 @@
-"""The `mem` dialect object, and what its ops need to know about a device's memory."""
+"""The `mem` dialect object, and what its ops need to know about memory."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from ir.core import metadata
+from ir.core.attributes import SymbolRefAttr
 from ir.core.dialect import Dialect
-from ir.core.module import ModuleOp
+from ir.core.facts import Trait
+from ir.core.module import ModuleOp, enclosing_module
+from ir.core.operation import Value
 from ir.core.types import HOST
-from ir.dialects import dev
+from ir.dialects import dev, func, memref, rt
 from ir.target.host import host_of
 
 dialect = Dialect("mem", "Views, pools and planned allocations.")
@@ -17,13 +21,34 @@ class Memory(NamedTuple):
     alignment: int
     pointer_arithmetic: bool
     """Whether the host may add an offset to one of its pointers."""
+    is_host: bool = False
+
+    def buffer_alignment(self, size: int) -> int:
+        """On the host alignment is only for speed, so a small buffer just keeps within one cache line."""
+        return min(self.alignment, 1 << max(size - 1, 0).bit_length()) if self.is_host else self.alignment
 
 
 def memory_of(module: ModuleOp, device: str) -> Memory:
     """The rules of a device's memory. One that the module does not declare is opaque."""
     if device == HOST:
-        return Memory(host_of(module).machine.alignment, True)
+        return Memory(host_of(module).machine.alignment, True, is_host=True)
     for op in module.block:
         if isinstance(op, dev.Device) and op.instance == device:
             return Memory(op.alignment, op.pointer_arithmetic)
     return Memory(1, False)
+
+
+def starts_buffer(value: Value) -> bool:
+    """Whether a memref is certainly at offset 0. One that a caller, a loop or a branch hands in may not be."""
+    op = value.producer
+    if op is None:
+        function = value.block.parent_op if value.block else None
+        if not isinstance(function, func.Func):
+            return False
+        entry = metadata.read(enclosing_module(function), metadata.ENTRY, SymbolRefAttr)
+        return function.sym_name == entry.name if entry else function.is_public
+    if isinstance(op, memref.Cast):
+        return starts_buffer(op.source)
+    if isinstance(op, rt.View):
+        return isinstance(op.source.producer, rt.PoolBytes)
+    return Trait.ALLOCATES in op.traits or not (op.operands or op.regions)

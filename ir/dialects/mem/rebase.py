@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ir.core import metadata
-from ir.core.attributes import SymbolRefAttr
 from ir.core.builder import Builder
 from ir.core.constraints import BUFFER, MEMREF
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Machine
 from ir.core.fields import operand, optional_attribute, optional_operand, result
 from ir.core.module import enclosing_module
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.types import INDEX, TensorType, Type
-from ir.dialects import arith, func, memref, rt, scf
-from ir.dialects.mem.base import dialect, memory_of
-from ir.dialects.mem.views import is_multiple, origin_of
+from ir.dialects import arith, rt, scf
+from ir.dialects.mem.base import dialect, memory_of, starts_buffer
+from ir.dialects.mem.views import View, is_multiple, origin_of
 from ir.dialects.memref.base import ALIGNMENT
 from ir.dialects.rt.simulator import device_named, issue_copy
 from ir.support.lazy import Array
@@ -61,12 +59,12 @@ class EnsureZeroOffset(Op):
         """What the op does to a memref; "either" where the offset is a run-time value."""
         origin = origin_of(self.source)
         earlier = origin.root.producer
-        is_rebased = isinstance(earlier, EnsureZeroOffset) and (earlier.alignment or 1) >= (self.alignment or 1)
+        step = self.granularity()
+        is_rebased = isinstance(earlier, EnsureZeroOffset) and (earlier.granularity() or 0) >= (step or 0)
         if not (is_rebased or starts_buffer(origin.root)):
             return "copy"
         if origin.shifts:
             return "either"
-        step = self.granularity()
         return "alias" if (origin.offset % step if step else origin.offset) == 0 else "copy"
 
     def evaluate(self, source: Array) -> Array:
@@ -97,17 +95,17 @@ class EnsureZeroOffset(Op):
         return build(scf.If, usable, result_types=[source.type], regions=[Region([alias.block]), Region([copy.block])])
 
 
-def starts_buffer(value: Value) -> bool:
-    """Whether a memref is certainly at offset 0. One that a caller, a loop or a branch hands in may not be."""
-    op = value.producer
-    if op is None:
-        function = value.block.parent_op if value.block else None
-        if not isinstance(function, func.Func):
-            return False
-        entry = metadata.read(enclosing_module(function), metadata.ENTRY, SymbolRefAttr)
-        return function.sym_name == entry.name if entry else function.is_public
-    if isinstance(op, memref.Cast):
-        return starts_buffer(op.source)
-    if isinstance(op, rt.View):
-        return isinstance(op.source.producer, rt.PoolBytes)
-    return Trait.ALLOCATES in op.traits or not (op.operands or op.regions)
+def realign(tensor: Value, build: Builder) -> None:
+    """Keep the views of a tensor aligned, when it is about to become a view itself, at any multiple of its element."""
+    views = [user for user in tensor.users if isinstance(user, View)]
+    if _widest_view(tensor) > tensor.element.byte_size:
+        rebased = build(EnsureZeroOffset, tensor)
+        for view in views:
+            view.replace_operand(tensor, rebased)
+
+
+def _widest_view(value: Value) -> int:
+    found = [value]
+    for member in found:
+        found += [user.view for user in member.users if isinstance(user, View)]
+    return max(member.element.byte_size for member in found)

@@ -13,9 +13,9 @@ from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Machine, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
 from ir.core.operation import Op, Value
-from ir.core.types import INDEX, MemRefType, Type
+from ir.core.types import HOST, INDEX, MemRefType, Type
 from ir.dialects import arith, dev, memref, rt
-from ir.dialects.mem.base import dialect
+from ir.dialects.mem.base import dialect, starts_buffer
 from ir.dialects.rt.simulator import bytes_of
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
@@ -101,6 +101,8 @@ class View(Op):
         start = origin.offset + sum(machine.state[View, shift] for shift in origin.shifts)
         if start % window.itemsize:
             raise DiagnosticError(f"{_MISALIGNED}: offset {start}", self.location)
+        if self._may_start_anywhere(origin) and window.size and window.ctypes.data % window.itemsize:
+            raise DiagnosticError(_MISALIGNED, self.location)
         return (window,)
 
     def lower(self, build: Builder) -> Value:
@@ -112,9 +114,19 @@ class View(Op):
         origin, width = origin_of(self.view), self.view.element.byte_size
         if origin.shifts and width > 1:
             build.op(rt.Check, is_multiple(build, origin.total(build), width), message=_MISALIGNED)
-        return build(
+        view = build(
             rt.View, self.source, self.offset, byte_offset=self.byte_offset or 0, result_types=[self.view.type]
         )
+        if self._may_start_anywhere(origin) and self.view.shaped.count:
+            build.op(rt.Check, build(rt.IsAligned, build(rt.PointerTo, view), alignment=width), message=_MISALIGNED)
+        return view
+
+    def _may_start_anywhere(self, origin: Origin) -> bool:
+        """Whether only its address can tell that it is aligned: a caller, a loop or a branch hands its root in."""
+        root = origin.root
+        if not isinstance(root.type, MemRefType) or root.device != HOST:
+            return False
+        return self.view.element.byte_size > root.element.byte_size and not starts_buffer(root)
 
     def _check_bounds(self, build: Builder) -> None:
         source = self.source.shaped

@@ -163,7 +163,7 @@ def _needed_alignment(value: Value) -> int:
     for op in (value.producer, *value.users):
         if isinstance(op, mem.Producer):
             needs.append(op.buffer_alignment() or 1)
-        elif op is None or op is value.producer:
+        elif op is None or (op is value.producer and Trait.REPEATS not in op.traits):
             continue
         elif isinstance(op, mem.View | dev.Wait):
             needs += [_needed_alignment(result) for result, source in op.aliases() if source is value]

@@ -94,6 +94,8 @@ def _rewrite(function: func.Func, shared: Shared, is_entry: bool) -> None:
     if len(function.body.blocks) > 1:
         raise function.error(f"@{function.sym_name} has several blocks; only 'scf' control flow can be compiled")
     for argument in block.arguments:
+        if not is_entry and isinstance(argument.type, TensorType):
+            mem.realign(argument, Builder(block, block.first, function.location))
         if is_entry and not isinstance(argument.type, TensorType | MemRefType):
             _pass_in_memory(argument, function)
         argument.type = _stored(argument.type)

@@ -39,7 +39,7 @@ class PlanMemory(Pass):
             Bufferize().run(module)
         functions = inline_allocating_calls(module)
         facts, planner = Facts(), Planner(module)
-        for function in functions:
+        for function in graph_functions(module):
             await_at_ends(function.block)
         for function in functions:
             buffers, aliases = plannable_buffers(function, facts)

@@ -41,7 +41,7 @@ class Planner:
         self._moments: list[Op] = []
         self._chains: list[_Chain] = []
         self._frees: list[memref.Dealloc] = []
-        self._alignments: dict[str, int] = {}
+        self._memories: dict[str, mem.Memory] = {}
 
     def add(self, function: func.Func, buffers: Sequence[Value], aliases: Aliases) -> None:
         timeline, start = Timeline(function, aliases, buffers), len(self._moments)
@@ -78,12 +78,13 @@ class Planner:
             chains[lifetime] = chain
 
     def _usual_alignment(self, buffer: Value) -> int:
-        if buffer.device not in self._alignments:
-            self._alignments[buffer.device] = mem.memory_of(self._module, buffer.device).alignment
-        op = _allocation(buffer)
-        if op.alignment and op.alignment.bit_count() != 1:
-            raise op.error(f"needs an alignment that is a power of two, but got {op.alignment}")
-        return max(self._alignments[buffer.device], op.alignment or 1)
+        type, op = buffer.shaped, _allocation(buffer)
+        if type.device not in self._memories:
+            self._memories[type.device] = mem.memory_of(self._module, type.device)
+        asked = op.alignment or 1
+        if asked.bit_count() != 1:
+            raise op.error(f"needs an alignment that is a power of two, but got {asked}")
+        return max(self._memories[type.device].buffer_alignment(type.byte_size), asked)
 
     def finish(self, given: Sequence[PoolSpec], effort: float, poison: bool) -> None:
         """Pack the pools, and rewrite the module."""
@@ -135,7 +136,7 @@ class Planner:
                 sym_name=spec.name,
                 device=spec.device,
                 size=max((request.offset + request.item.size for request in requests), default=0),
-                alignment=max((request.item.alignment for request in requests), default=usual),
+                alignment=max([usual, *(request.item.alignment for request in requests)]),
                 lower_bound=_peak([request.item for request in requests]),
             )
 

@@ -53,11 +53,19 @@ def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
     for function in functions:
         flatten(function)
     for function in functions:
-        if function in recursive and (allocation := next(filter(is_plannable, function.walk()), None)):
-            raise allocation.error(f"cannot be planned: @{function.sym_name} is recursive")
-        if function in called and manages[function] and not function.is_public and function not in recursive:
+        if function in recursive:
+            _leave_on_heap(function)
+        elif function in called and manages[function] and not function.is_public:
             function.erase()
-    return [function for function in functions if function.parent is not None]
+    return [function for function in functions if function.parent is not None and function not in recursive]
+
+
+def _leave_on_heap(function: func.Func) -> None:
+    reason = f"@{function.sym_name} is recursive"
+    for op in filter(is_plannable, function.walk()):
+        if not any(isinstance(user, memref.Dealloc) for user in op.result.users):
+            raise op.error(f"cannot be planned: {reason}; use a loop, or free the buffer so that it can be on the heap")
+        _warn(op.result, reason)
 
 
 def _inline(call: func.Call) -> int:
@@ -110,12 +118,14 @@ def _outliving(aliases: Aliases, buffers: set[Value]) -> set[Value]:
     freed: list[set[Value]] = []
     kept: dict[Value, None] = {}
     for op in aliases.ops:
-        for value, access in aliases.facts.effects(op):
+        for value, access in aliases.effects[op]:
             roots = aliases.roots(value)
             if isinstance(op, func.Return):
                 staying.update(roots)
             elif Access.FREE in access:
                 freed.append(set(roots))
+                if isinstance(op, func.Call):
+                    staying.update(roots)
                 if value in kept and op.parent is value.block:
                     del kept[value]
             elif Access.KEEP in access:

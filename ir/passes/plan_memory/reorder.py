@@ -75,7 +75,7 @@ def _scheduler(ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, 
     for index, op in enumerate(ops):
         after = {indices[source] for source in _sources(op) if source in indices}
         used: dict[int, None] = {}
-        for value, access in aliases.facts.effects(op):
+        for value, access in aliases.effects[op]:
             for root in aliases.roots(value):
                 lifetime = timeline.lifetimes.get(root)
                 if lifetime is not None:
