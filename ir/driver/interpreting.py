@@ -22,7 +22,7 @@ from ir.interp import Interpreter
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import host_array, in_order, shape_of
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import RunError
+from ir.support.errors import RunError, within_memory
 from ir.support.files import PathLike
 from ir.support.interface import Interface, Tensor, size_offset
 from ir.support.lazy import Array
@@ -52,6 +52,7 @@ def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
     return [Tensor(port.name, port.type.shape, to_dtype(port.type.element).name) for port in ports]
 
 
+@within_memory("interpreting the model")
 def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
     module = machine.module
     signature, ports = signature_for(module, entry), input_tensors(module, entry)

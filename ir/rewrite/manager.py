@@ -14,6 +14,7 @@ from ir.rewrite.passes import Pass
 from ir.rewrite.pipeline import ANY_ANCHOR, Nested, Step, parse_pipeline, runs_nested
 from ir.support.collector import collection_paused
 from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import within_memory
 
 
 class Observer:
@@ -43,7 +44,7 @@ def run(
     runs first, with a remark.
     """
     steps = parse_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
-    with collection_paused():
+    with collection_paused(), within_memory("a pass"):
         _Run(strict, verify_each, observers).steps(steps, module)
 
 

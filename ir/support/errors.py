@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -19,6 +20,15 @@ class RunError(Error):
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+
+@contextmanager
+def within_memory(what: str) -> Iterator[None]:
+    """A small model can ask for any amount of memory, so running out is a failure that a user can cause."""
+    try:
+        yield
+    except MemoryError as failure:
+        raise Error(f"{what} needs more memory than there is" + f": {failure}" * bool(str(failure))) from None
 
 
 def closest(name: str, known: Iterable[str]) -> list[str]:

@@ -1,17 +1,35 @@
 """Bad files get a quick error that names the cause, and odd ones just work."""
 
 import os
+import re
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from support import isolation
 from support.onnx_graphs import Graph
 
 import ir
 from ir.importers.onnx import declared_inputs, import_model
+
+
+def refusal(path, inputs=None):
+    """The error that compiling and running ends in, with little memory and time to spare."""
+
+    def attempt(path):
+        limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + (2 << 30)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        ir.compile(path, threads=1).run(inputs or {})
+
+    ((_, _, failure),) = isolation.outcomes(attempt, [path])
+    assert isinstance(failure, ir.Error), repr(failure)
+    return str(failure)
 
 
 def dense_layer():
@@ -55,8 +73,7 @@ def saved_with_weights_file(folder, **changes):
 )
 def test_files_that_are_not_models(tmp_path, content, message):
     (tmp_path / "bad.onnx").write_bytes(content)
-    with pytest.raises(ir.Error, match=message):
-        ir.compile(tmp_path / "bad.onnx")
+    assert message in refusal(tmp_path / "bad.onnx")
 
 
 def test_paths_that_are_not_files(tmp_path):
@@ -187,8 +204,30 @@ def _recursive_function(model):
 def test_broken_graphs(tmp_path, spoil, message):
     model, _, _ = dense_layer()
     spoil(model)
-    with pytest.raises(ir.Error, match=message):
-        ir.compile(saved(model, tmp_path))
+    assert re.search(message, refusal(saved(model, tmp_path)))
+
+
+def _filled(g, x):
+    return g.ConstantOfShape([2**17, 2**17])
+
+
+def _counted(g, x):
+    return g.Add(g.Range(np.array(0), np.array(2**34), np.array(1)), g.Cast(x, to=TensorProto.INT64))
+
+
+def _weights_of_one_number(g, x):
+    return g.MatMul(g.Expand(x, [1, 2**17]), _filled(g, x))
+
+
+def _padded(g, x):
+    return g.Softmax(g.Pad(x, [0, 2**34]))
+
+
+@pytest.mark.parametrize("grow", [_filled, _counted, _weights_of_one_number, _padded])
+def test_a_small_file_that_asks_for_more_memory_than_there_is(tmp_path, grow):
+    g = Graph()
+    path = saved(g.model(grow(g, g.input(g.normal(1)))), tmp_path)
+    assert re.search("more memory than there is|cannot allocate|table of 17179869184 entries", refusal(path, g.feeds))
 
 
 def test_one_error_lists_every_unsupported_op(tmp_path):

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
-from support.onnx_graphs import Graph, canonical_ops, run_both, run_peer
+from support.onnx_graphs import Graph, canonical_ops, check, run_both, run_peer
 
 from ir.core.types import I32
 
@@ -79,3 +79,13 @@ def test_an_activation_becomes_the_bounds(bias_scale):
         assert [(op.name, op.bounds) for op in rest] == [("nn.requantize", (30, 150))]
     for (found,) in run_both(model, g.feeds):
         assert abs(found.astype(int) - run_peer(model, g.feeds)[0]).max() <= 1
+
+
+def test_weights_in_blocks_are_dequantised_at_compile_time():
+    g = Graph()
+    weights = g.DequantizeLinear(
+        g.random.integers(-8, 8, (512, 160), np.int8), g.normal(16, 160), axis=0, block_size=32
+    )
+    y = g.MatMul(g.input(g.normal(2, 512) / 100), weights)
+    assert [op.name for op in canonical_ops(g.model(y))] == ["nn.matmul"]
+    check(g, y, tolerance=1e-4)

@@ -26,7 +26,7 @@ from .random_nodes import random_graph
 
 TOLERANCE = 1e-4
 TARGETS = ("llvm", "llvm", "llvm", "x86-64-v2" if platform.machine() == "x86_64" else "llvm", "c")
-"""A target is a back end or a CPU. Each seed takes one, so an odd number of them meets both kinds of graph."""
+"""CPUs, and back ends by name or in JSON. The seeds take turns, so only an odd number meets both kinds of graph."""
 
 
 def case(seed):
@@ -36,7 +36,8 @@ def case(seed):
 def _target(name, winograd):
     is_cpu = name in MACHINES
     host = {"kind": "llvm", "cpu": name if is_cpu else "native", "winograd": winograd}
-    return {"kind": "composite", "host": host, "devices": [] if is_cpu or name == "llvm" else [{"kind": name}]}
+    device = json.loads(name) if name.startswith("{") else {"kind": name}
+    return {"kind": "composite", "host": host, "devices": [] if is_cpu or name == "llvm" else [device]}
 
 
 def _with_special_values(feeds, random):

@@ -23,7 +23,7 @@ from ir.importers.onnx.tensor import DependsOnInputs, Emitter, Tensor
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, UnsupportedError
+from ir.support.errors import Error, UnsupportedError, within_memory
 from ir.support.files import PathLike
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
@@ -55,11 +55,8 @@ def import_model(
 
     `opened` gains the path of each weights file that is read.
     """
-    with ModelFile(source, opened) as file, collection_paused(), np.errstate(all="ignore"):
-        try:
-            return _convert(file, shapes or {}, values or {})
-        except MemoryError:
-            raise Error(f"{file.label} needs more memory than there is") from None
+    with ModelFile(source, opened) as file, collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
+        return _convert(file, shapes or {}, values or {})
 
 
 def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> ModuleOp:

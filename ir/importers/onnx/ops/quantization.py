@@ -36,6 +36,15 @@ def _spread(node: Node, x: Tensor, parameter: Tensor) -> Tensor:
     return parameter.along(axis, x.rank)
 
 
+def _fitted(node: Node, x: Tensor, *parameters: Tensor) -> list[Tensor]:
+    """`x` and its parameters, so that they broadcast. Whole blocks get an axis, which lets constant weights fold."""
+    block = node.int("block_size", 0)
+    if block < 1 or x.shape[axis := x.axis(node.int("axis", 1))] % block:
+        return [x, *(_spread(node, x, parameter) for parameter in parameters)]
+    blocks = x.reshape(*x.shape[:axis], x.shape[axis] // block, block, *x.shape[axis + 1 :])
+    return [blocks, *(each.reshape() if each.count == 1 else each.unsqueeze(axis + 1) for each in parameters)]
+
+
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(node: Node) -> Tensor:
     node.ignore("saturate")
@@ -45,17 +54,17 @@ def quantize_linear(node: Node) -> Tensor:
         node.element("output_dtype", UI8),
     )
     zero_point = node.optional(2) or node.emit.constant(0, to)
-    return x.cast(precision).apply(nn.Quantize, _spread(node, x, scale.cast(precision)), _spread(node, x, zero_point))
+    fitted = _fitted(node, x.cast(precision), scale.cast(precision), zero_point)
+    return node.emit.op(nn.Quantize, *fitted).reshape(*x.shape)
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(node: Node) -> Tensor:
     x, given = node.input(0, widen=True), node.input(1, widen=True)
     to = node.element("output_dtype", given.element)
-    scale, zero_point = _spread(node, x, given.cast(to)), _spread(node, x, node.optional(2, widen=True) or x.like(0))
-    if x.is_float:
-        return (x - zero_point).cast(to) * scale
-    return x.apply(nn.Dequantize, scale, zero_point)
+    shape, (x, scale, zero_point) = x.shape, _fitted(node, x, given.cast(to), node.optional(2, widen=True) or x.like(0))
+    y = (x - zero_point).cast(to) * scale if x.is_float else x.apply(nn.Dequantize, scale, zero_point)
+    return y.reshape(*shape)
 
 
 @converts("DynamicQuantizeLinear")
