@@ -119,6 +119,10 @@ class Driver:
         """Why an op can't start with the word `name`."""
         raise NotImplementedError
 
+    def read_familiar_statements(self, start: int) -> int:
+        """Read any statements from `start` on that need no parsing, and give the offset where they end."""
+        raise NotImplementedError
+
     def on_empty(self) -> list[Any]:
         return []
 
@@ -190,6 +194,8 @@ class Driver:
                 starts.append(first)
                 row = rows[state]
 
+            if terminal == "RESULTS" and (end := self.read_familiar_statements(start)) > start:
+                continue
             starts.append(start)
             if word in guesses:
                 symbol, pattern = guesses[word]

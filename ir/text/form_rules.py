@@ -40,10 +40,13 @@ def field_by_key(kind: type[Op], key: str) -> AttributeField[Any] | None:
 
 
 _NO_FLAGS = {key: flag_set(key, []) for key in FLAG_SETS}
+_NEWLINE = OpaqueAttr("#vector.punctuation<newline>")
 
 
 def normalise_flags(op: Op) -> None:
-    """Give each set of flags one spelling, and leave out the empty ones that MLIR's generic form spells out."""
+    """Give each set of flags one spelling, and leave out the defaults that MLIR's generic form spells out."""
+    if op.syntax is Form.PRINT and op.attributes.get("punctuation") == _NEWLINE:
+        del op.attributes["punctuation"]
     for key, keyword in FLAG_SETS.items():
         stored = op.attributes.get(key)
         if type(stored) is not OpaqueAttr or op.dialect is None or not op.dialect.upstream:

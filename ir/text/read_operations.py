@@ -25,6 +25,13 @@ from ir.text.read_attributes import AttributeReader, LaterLocation
 from ir.text.read_types import ALLOW_FLAG
 
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]+))?")
+_NAME, _DICTIONARY = r"%(?:[0-9]++|[A-Za-z_][A-Za-z0-9_]*+)", r"\{[^{}\n]{1,400}+\}"
+_OPERAND = re.compile(_NAME)
+_ONE_LINE_OP = re.compile(
+    rf'[ \n]*+(?P<results>{_NAME} =) (?P<name>"[\w.]++")\((?P<operands>{_NAME}(?:, {_NAME})*+)?\)'
+    rf"(?: <(?P<properties>{_DICTIONARY})>)?(?: (?P<dictionary>{_DICTIONARY}))? : (?P<signature>\([^\n]{{1,1000}}+)"
+    r'(?=\n *+[%"}])'
+)
 _UNTYPED = OpaqueType("<<unknown>>")
 """The type of a value that is used before its definition, by a form that doesn't state the type."""
 
@@ -281,6 +288,24 @@ class OperationReader(AttributeReader):
     def here(self) -> Location:
         """The location of the op that is being reduced."""
         return self.place(self.start)
+
+    def read_familiar_statements(self, start: int) -> int:
+        """Most lines of a generic file differ from an earlier one only in their values, so their parts are known."""
+        text, remembered = self.text, self.remembered
+        while match := _ONE_LINE_OP.match(text, start):
+            parts = match.group("properties", "dictionary", "signature")
+            if not all(map(remembered.__contains__, filter(None, parts))):
+                break
+            properties, dictionary, signature = (remembered[part] if part else None for part in parts)
+            operands = [Token(name[0], name.start()) for name in _OPERAND.finditer(text, *match.span("operands"))]
+            self.start = match.start("name")
+            op = self.on_generic(
+                Token(match["name"], self.start), operands, None, properties, None, dictionary, signature
+            )
+            self.start = match.start("results")
+            self.on_statement(Token(match["results"], self.start), op, None)
+            start = match.end()
+        return start
 
     def on_aliased_signature(self, alias: Token) -> Any:
         type = self.on_dialect_type(alias, None)

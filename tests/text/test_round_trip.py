@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from support import random_ir
 
+import ir
 from ir import text
 from ir.core.attributes import FloatAttr, StringAttr
 from ir.core.floats import bits_to_float, float_to_bits
@@ -110,3 +111,21 @@ def test_language_page_examples_parse():
         text.parse(program)
     for snippet in snippets:
         text.parse_attribute(snippet)
+
+
+@pytest.mark.parametrize(
+    "last", ["%c = OP(%b, %a)", "%c = OP(%b, %later)", "%b = OP(%a, %a)", "%c = OP(%a)", "%c = OP(%a, %n)"]
+)
+def test_a_line_like_an_earlier_one_reads_as_if_it_were_parsed(last):
+    """A comment at the end of a line keeps it from the parser's short cut."""
+    lines = ["%a = OP(%x, %x)", "%b = OP(%a, %x)", last, "%later = OP(%x, %x)"]
+    body = "".join(f"  {line} <{{p = 1}}> {{q}} : (f32, f32) -> f32\n" for line in lines).replace("OP", '"toy.op"')
+    source = f'"toy.f"() ({{\n^bb0(%x: f32, %n: i32):\n{body}}}) : () -> ()\n'
+
+    def outcome(source):
+        try:
+            return text.to_text(text.parse(source, allow_unregistered=True), text.PrintOptions(debuginfo=True))
+        except ir.Error as failure:
+            return str(failure)
+
+    assert outcome(source) == outcome(source.replace("\n", " // slow\n"))

@@ -91,16 +91,15 @@ class Elementwise(Op):
     traits = frozenset([Trait.PURE])
 
     def infer(self) -> Type | tuple[Type, ...] | None:
-        if isinstance(self.operands[0].type, TensorType) and self.results:
-            # In the generic form, MLIR lets tensors differ in how much of one shape they state.
-            types = {value.type for value in self.operands + self.results}
-            if len(types) > 1 and all(_may_be_equal(a, b) for a in types for b in types):
-                return None
+        first = self.operands[0].type
+        # In the generic form, MLIR lets tensors differ in how much of one shape they state.
+        if isinstance(first, TensorType) and all(_may_be_equal(first, other.type) for other in self.operands):
+            return first
         return same_type(self, *self.operands)
 
 
-def _may_be_equal(a: Type, b: Type) -> bool:
-    if not isinstance(a, TensorType) or not isinstance(b, TensorType) or a.rank != b.rank:
+def _may_be_equal(a: TensorType, b: Type) -> bool:
+    if not isinstance(b, TensorType) or a.rank != b.rank:
         return False
     return a.with_shape(b.shape) == b and all(
         x == y or DYNAMIC in (x, y) for x, y in zip(a.shape, b.shape, strict=True)

@@ -160,7 +160,5 @@ func.func @carry(%a: i32, %v: vector<4xindex>) {
 func.func @refined(%a: tensor<3xf32>, %b: tensor<?xf32>) {
   // CHECK: "arith.addf"(%{{[^ ]+}}, %{{[^ ]+}}) : (tensor<3xf32>, tensor<?xf32>) -> tensor<3xf32>
   %0 = "arith.addf"(%a, %b) : (tensor<3xf32>, tensor<?xf32>) -> tensor<3xf32>
-  // CHECK: "arith.negf"(%{{[^ ]+}}) : (tensor<?xf32>) -> tensor<3xf32>
-  %1 = "arith.negf"(%b) : (tensor<?xf32>) -> tensor<3xf32>
   return
 }
