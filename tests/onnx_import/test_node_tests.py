@@ -3,6 +3,7 @@
 import zlib
 
 import pytest
+from support import node_variants
 from support.node_tests import NOISY, PASSING, TABLE, load_cases, run_case
 
 import ir
@@ -26,3 +27,17 @@ def test_unlisted_tests_are_refused():
 def test_the_table_agrees_with_the_list():
     assert len(LISTED) >= 1300
     assert f"{len(LISTED):,} pass" in TABLE.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        ("test_gemm_all_attributes", "double"),
+        ("test_layer_normalization_3d_axis1_epsilon", "double"),
+        ("test_reduce_max_keepdims_random", "uint8"),
+        ("test_softmax_default_axis", 11),
+        ("test_conv_with_strides_padding", 7),
+    ],
+)
+def test_other_types_and_opsets(name, variant):
+    assert node_variants.check(CASES[name], variant) == "agreed with ONNX Runtime"

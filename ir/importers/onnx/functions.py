@@ -98,7 +98,7 @@ class Functions:
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 version, call.SerializeToString(), [each.SerializeToString() for each in types]
             )
-        except RuntimeError as failure:
+        except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
             raise Error(f"ONNX cannot expand it: {failure}") from None
         if not body:
             raise UnsupportedError("these inputs and attributes are not supported")
