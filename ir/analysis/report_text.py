@@ -33,7 +33,7 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -42,7 +42,7 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
     for (backend, device), count in Counter((op["backend"], op["device"]) for op in ops).items():
         regions = {op.get("region") for op in ops if (op["backend"], op["device"]) == (backend, device)} - {None}
         where = backend if device == HOST else device if device.startswith(f"{backend}:") else f"{backend} ({device})"
-        shares.append(f"{count:,} on {where}" + (f" in {_counted(len(regions), 'region')}" if regions else ""))
+        shares.append(f"{count:,} on {where}" + (f" in {counted(len(regions), 'region')}" if regions else ""))
     lines = [f"Ops: {', '.join(shares) or 'none'}"]
     rows = table([(op["name"], op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
     for row, op in zip(rows, ops, strict=True):

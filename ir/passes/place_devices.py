@@ -16,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import HOST, FunctionType, ShapedType, TensorType, Type
 from ir.dialects import dev, func, mem, nn
-from ir.passes.partition.costs import is_constant, is_view
+from ir.passes.partition.graph import is_constant, is_view
 from ir.passes.partition.outlining import declare_devices
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import erase_dead

@@ -56,7 +56,7 @@ class RegionRunner:
         compiled = compiled_of(function)
         assert compiled is not None
         with ExitStack() as cleanups:
-            run = _Run(self._artifacts, self._devices.get(compiled.device), cleanups)
+            run = DeviceSession(self._artifacts, self._devices.get(compiled.device), cleanups)
 
             def given(name: str, array: Array) -> _Guarded:
                 content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -95,7 +95,9 @@ class RegionRunner:
             ]
 
 
-class _Run:
+class DeviceSession:
+    """Calls hooks and regions directly, on a handle that lasts until `cleanups` closes."""
+
     def __init__(self, artifacts: Artifacts, device: dev.Device | None, cleanups: ExitStack) -> None:
         self._artifacts, self._device, self._cleanups = artifacts, device, cleanups
         self._has_memory = device is not None and device.own_memory

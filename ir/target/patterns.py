@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import typing
 from collections.abc import Callable, Iterator, Sequence
@@ -75,7 +76,8 @@ def op(kind: Any, *operands: Any) -> Node:
     """
     kinds = tuple(kind) if isinstance(kind, tuple | list) else typing.get_args(kind) or (kind,)
     if not all(isinstance(choice, type) and issubclass(choice, Op) for choice in kinds):
-        raise Error(f"a pattern is made of op classes, such as api.nn.Add, not {kind!r}")
+        found = f"a function: write check={kind.__name__}" if inspect.isfunction(kind) else repr(kind)
+        raise Error(f"a pattern is made of op classes, such as api.nn.Add, not {found}")
     return Node(kinds, tuple(None if operand is None else _node(operand) for operand in operands))
 
 
@@ -121,6 +123,8 @@ def pattern(name: str, *chain: Any, check: Check | None = None) -> Pattern:
     """
     if not isinstance(name, str) or not chain:
         raise Error("a pattern takes a name and then at least one op class")
+    if check is not None and not callable(check):
+        raise Error(f"the check of pattern '{name}' must be a function of a match, not {check!r}")
     links = [_node(link) for link in chain]
     if any(link.operands for link in links[:-1]) or any(n.is_optional for n in list(links[-1].walk())[:-1]):
         raise Error(f"in pattern '{name}', only the last link may be a tree, and a tree has no optional part")

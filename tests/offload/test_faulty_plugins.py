@@ -104,6 +104,20 @@ def test_options_need_a_dataclass(plug):
         ir.compile(graph("a = neg x; return a"), {"kind": "sim", "tile": 8})
 
 
+@pytest.mark.parametrize(
+    ("links", "check", "message"),
+    [
+        (["nn.neg"], None, "made of op classes, such as api.nn.Add, not 'nn.neg'"),
+        ([nn.Neg, returning], None, "not a function: write check=returning"),
+        ([nn.Neg], True, "must be a function of a match, not True"),
+        ([], None, "at least one op class"),
+    ],
+)
+def test_bad_pattern(links, check, message):
+    with pytest.raises(ir.Error, match=message):
+        api.pattern("neg", *links, check=check)
+
+
 @pytest.mark.parametrize(("name", "target"), [("a,b", "c"), (3, "c"), ("board", ["c"])])
 def test_bad_tag(name, target):
     with pytest.raises(ir.Error, match="tag"):

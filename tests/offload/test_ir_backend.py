@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.accelerators import backend
+from support.accelerators import LateDevice, backend, device
 
 import ir
 from ir import api
@@ -17,6 +17,7 @@ from ir.runtime.tracing import Event
 from ir.tools import run
 from ir.tools.backend import main
 from ir.tools.backend.hooks import hook_fault
+from ir.tools.backend.memory import memory_fault
 
 
 @pytest.fixture
@@ -68,6 +69,8 @@ def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
     [
         ("new 3d", "'3d' can't name a back end"),
         ("new c", "the name 'c' is taken"),
+        ("new numpy", "'numpy.py' would hide the Python module"),
+        ("check c -o failure.npz", "-o needs a file that ends in .mlir"),
         ("new kept", "'test_kept.py' exists already"),
         ("check nothing", "unknown target kind 'nothing'"),
         ("check llvm", "must name one back end"),
@@ -78,7 +81,8 @@ def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
     ],
 )
 def test_refusal(tool, plug, line, message):
-    plug(backend("idle"), backend("fussy", api.pattern("neg", api.nn.Neg, check=lambda match: api.Miss("never"))))
+    never = api.pattern("neg", api.nn.Neg, check=lambda match: api.Miss("never"))
+    plug(backend("idle"), backend("fussy", never, device=None))
     Path("test_kept.py").write_text("mine")
     status, shown = tool(line)
     assert status == 1 and message in shown
@@ -118,6 +122,23 @@ def test_check_catches(tool, monkeypatch, old, new, message):
     assert Path("acme-failure.mlir").stat().st_size < 4000
 
 
+FLAWS = {
+    "allocate": (lambda self, size: vars(self).setdefault("only", LateDevice.allocate(self, size)), "still in use"),
+    "copy_in": (lambda self, to, at, source: LateDevice.copy_in(self, to, 0, source), "'copy_in' of 256 bytes to"),
+    "copy_out": (lambda self, to, source, at: LateDevice.copy_out(self, to, source, 0), "'copy_out' of 256 bytes"),
+    "copy": (lambda self, *ends: LateDevice.copy(self, *ends[:4], ends[4] & ~3), "'copy' of 129 bytes from offset 701"),
+    "wait": (lambda self: None, "'copy_out' did not give back the bytes"),
+}
+
+
+@pytest.mark.parametrize("hook", FLAWS)
+def test_flawed_memory_hook_is_named(plug, hook):
+    flawed, message = FLAWS[hook]
+    plug(backend("sound", api.nn.Add), backend("sim", api.nn.Add, device=device("sim", **{hook: flawed})))
+    assert memory_fault("sound") is None
+    assert message in memory_fault("sim")
+
+
 def test_check_stops_a_hang(tool):
     edited(tool, "    def codegen(self, region: api.Region) -> api.Artifact:\n", "    def codegen(self, region):\n"
            "        __import__('time').sleep(600)\n")  # fmt: skip
@@ -145,7 +166,7 @@ def test_built_in_c_back_end_passes(tool):
 )
 def test_order_of_hooks(calls, fault):
     hooks = "create destroy allocate free activate deactivate open close wait".split()  # noqa: SIM905
-    device = SimpleNamespace(instance="npu:0", hooks=hooks, pointer_arithmetic=False, alignment=1)
+    declared = SimpleNamespace(instance="npu:0", hooks=hooks, pointer_arithmetic=False, alignment=1)
     events = [Event(device="npu:0", name=name, arguments=(64,), status=0, made=64) for name in calls.split()]
-    found = hook_fault(device, events)
+    found = hook_fault(declared, events)
     assert fault in found if fault else found is None

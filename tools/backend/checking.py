@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from ir import text
-from ir.analysis.report_text import table
+from ir.analysis.report_text import counted, table
 from ir.core import metadata
+from ir.core.types import HOST
 from ir.passes.partition import Partition
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
@@ -31,8 +32,9 @@ from ir.target.target import Rules, Target
 
 from .cases import Case
 from .graphs import Graphs
+from .memory import memory_fault
 from .shrinking import shrink
-from .trials import Trial, Worker
+from .trials import Trial, Worker, graph_fault
 
 
 class _Checker:
@@ -60,7 +62,7 @@ class _Checker:
         values = (*case.function.block.arguments, *(value for op in case.ops for value in op.results))
         named = {(value.producer.label if value.producer else "", value.index): expected[value] for value in values}
         outputs = [expected[value] for value in case.end.operands]
-        return self._worker.fault_of(Trial(self.text_of(case), case.inputs, outputs, named))
+        return self._worker.fault_of(graph_fault, Trial(self.text_of(case), case.inputs, outputs, named))
 
 
 def check(options: argparse.Namespace) -> int:
@@ -69,6 +71,8 @@ def check(options: argparse.Namespace) -> int:
         raise Error(f"'{options.name}' must name one back end to check; see ir-backend list")
     if not 0 <= options.tolerance < 1:
         raise Error(f"--tolerance must be at least 0 and less than 1, not {options.tolerance}")
+    if options.output and (options.output.suffix != ".mlir" or not options.output.parent.is_dir()):
+        raise Error(f"-o needs a file that ends in .mlir, in a folder that exists, not '{options.output}'")
     name = target.entries[0].kind
     if reason := missing_for(target.entries[0].backend()):
         raise Error(f"back end '{name}' can't run here: {reason}")
@@ -77,6 +81,9 @@ def check(options: argparse.Namespace) -> int:
     plugins = [os.path.abspath(plugin) for plugin in options.plugin]
     with closing(Worker(plugins, options.timeout)) as worker, showing_progress():
         checker = _Checker(target, worker, options.tolerance)
+        if checker.engine.memory != HOST and (fault := worker.fault_of(memory_fault, target.to_json())):
+            print(f"{name}: FAILED at the memory hooks of {checker.engine.instance}: {fault}")
+            return 1
         graphs, matched, number = Graphs(checker.engine, options.seed), Counter[str](), 0
         for number, case in enumerate(itertools.islice(graphs, options.graphs), 1):
             doing(f"graph {number} of {options.graphs}")
@@ -94,11 +101,11 @@ def check(options: argparse.Namespace) -> int:
     rows = []
     for pattern, refusals in graphs.refusals.items():
         why = refusals.most_common(1)[0][0] if refusals else "try more --graphs"
-        rows.append((pattern, f"in {matched[pattern]} graphs" if matched[pattern] else f"NOT TESTED: {why}"))
+        rows.append((pattern, f"in {counted(matched[pattern], 'graph')}" if matched[pattern] else f"NOT TESTED: {why}"))
     print(*table(rows), sep="\n")
     if not number:
         raise Error(f"back end '{name}' accepted none of the graphs that were made from its patterns")
-    print(f"{name}: passed {number} graphs (seed {options.seed})")
+    print(f"{name}: passed {counted(number, 'graph')} (seed {options.seed})")
     return 0
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+import sys
+from importlib.metadata import packages_distributions
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -19,6 +21,8 @@ def write_plugin(name: str, folder: Path) -> str:
         raise Error(f"'{name}' can't name a back end: start with a letter, and use letters, digits and underscores")
     if name in RESERVED_NAMES or BACKENDS.find(name) or TAGS.find(name):
         raise Error(f"the name '{name}' is taken; see ir-backend list")
+    if name in {*sys.stdlib_module_names, *packages_distributions(), "ir"}:
+        raise Error(f"'{name}.py' would hide the Python module of that name; choose another")
     plugin, test = folder / f"{name}.py", folder / f"test_{name}.py"
     for path in (plugin, test):
         if path.exists():

@@ -7,9 +7,9 @@ import multiprocessing
 import os
 import signal
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import ir
 from ir import text
@@ -28,6 +28,8 @@ from ir.support.plugins import load_plugin
 
 from .cases import Expected
 from .hooks import hook_fault
+
+T = TypeVar("T")
 
 
 class Trial(NamedTuple):
@@ -78,13 +80,10 @@ def _model_fault(module: ModuleOp, trial: Trial) -> str | None:
     return next(filter(None, (hook_fault(device, events) for device in dev.declared_devices(module).values())), None)
 
 
-def fault_of(trial: Trial) -> str | None:
+def graph_fault(trial: Trial) -> str | None:
     module = text.parse(trial.text)
-    try:
-        manager.run(module, [Partition()])
-        return _region_fault(module, trial) or _model_fault(module, trial)
-    except Error as failure:
-        return str(failure)
+    manager.run(module, [Partition()])
+    return _region_fault(module, trial) or _model_fault(module, trial)
 
 
 def _serve(connection: Connection, plugins: Sequence[str], cache: str) -> None:
@@ -96,10 +95,14 @@ def _serve(connection: Connection, plugins: Sequence[str], cache: str) -> None:
     connection.send(None)
     while True:
         try:
-            trial = connection.recv()
+            find_fault, subject = connection.recv()
         except EOFError:
             return
-        connection.send(fault_of(trial))
+        try:
+            fault = find_fault(subject)
+        except Error as failure:
+            fault = str(failure)
+        connection.send(fault)
 
 
 class Worker:
@@ -110,10 +113,10 @@ class Worker:
         self._cache = tempfile.TemporaryDirectory(prefix="graft-check-")
         self._running: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
-    def fault_of(self, trial: Trial) -> str | None:
+    def fault_of(self, find_fault: Callable[[T], str | None], subject: T) -> str | None:
         process, connection = self._running or self._start()
         try:
-            connection.send(trial)
+            connection.send((find_fault, subject))
             if connection.poll(self._timeout):
                 fault: str | None = connection.recv()
                 return fault

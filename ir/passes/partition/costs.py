@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from numbers import Real
 
-from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
 from ir.core.operation import Op, Value
-from ir.core.types import TensorType
-from ir.dialects import mem
+from ir.passes.partition.graph import boundary
 from ir.support.errors import Error
 from ir.target.backend import blaming
 from ir.target.host import Machine
@@ -29,23 +27,6 @@ def host_seconds(match: Match, machine: Machine) -> float:
         operations, bandwidth = 2.5e9 * machine.vector_bytes, 20e9
     traffic = sum(value.shaped.byte_size for value in (*match.inputs, *match.root.results))
     return max(sum(map(work_of, match.ops)) / operations, traffic / bandwidth)
-
-
-def is_constant(value: Value) -> bool:
-    return value.producer is not None and Trait.CONSTANT in value.producer.traits
-
-
-def is_view(op: Op) -> bool:
-    """Whether `op` only names a tensor's bytes anew, and so stays on whichever device has them."""
-    return isinstance(op, mem.View | mem.EnsureZeroOffset) and isinstance(op.result.type, TensorType)
-
-
-def boundary(ops: Sequence[Op]) -> tuple[list[Value], list[Value]]:
-    """The values that enter a group of ops, apart from constants, and those that leave it."""
-    inside = set(ops)
-    entering = (value for op in ops for value in op.operands if value.owner not in inside and not is_constant(value))
-    leaving = [value for op in ops for value in op.results if not inside.issuperset(value.users)]
-    return list(dict.fromkeys(entering)), leaving
 
 
 def loss(engine: Engine, matches: Sequence[Match], machine: Machine, nearby: Collection[Op] | None) -> str | None:

@@ -6,7 +6,27 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ir.core.operation import Block, Op
+from ir.core.facts import Trait
+from ir.core.operation import Block, Op, Value
+from ir.core.types import TensorType
+from ir.dialects import mem
+
+
+def is_constant(value: Value) -> bool:
+    return value.producer is not None and Trait.CONSTANT in value.producer.traits
+
+
+def is_view(op: Op) -> bool:
+    """Whether `op` only names a tensor's bytes anew, and so stays on whichever device has them."""
+    return isinstance(op, mem.View | mem.EnsureZeroOffset) and isinstance(op.result.type, TensorType)
+
+
+def boundary(ops: Sequence[Op]) -> tuple[list[Value], list[Value]]:
+    """The values that enter a group of ops, apart from constants, and those that leave it."""
+    inside = set(ops)
+    entering = (value for op in ops for value in op.operands if value.owner not in inside and not is_constant(value))
+    leaving = [value for op in ops for value in op.results if not inside.issuperset(value.users)]
+    return list(dict.fromkeys(entering)), leaving
 
 
 class Contracted(NamedTuple):

@@ -9,7 +9,7 @@ from ir.analysis.report import Placement
 from ir.core.operation import Block, Op
 from ir.core.types import HOST, TensorType
 from ir.passes.partition import costs
-from ir.passes.partition.graph import Dependences
+from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
 from ir.passes.partition.wishes import Wishes
 from ir.rewrite.rules import Miss
@@ -35,7 +35,7 @@ class Group:
 
 def _unfit(op: Op) -> str | None:
     """Why no back end may have `op`."""
-    if costs.is_view(op):
+    if is_view(op):
         return "it is a view, which stays where its source is"
     if not op.is_pure or op.aliases():
         return "its result may share an operand's memory" if op.is_pure else "it has effects"

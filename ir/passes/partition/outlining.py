@@ -11,7 +11,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.types import HOST
 from ir.dialects import dev, func, nn
-from ir.passes.partition.costs import boundary, is_constant
+from ir.passes.partition.graph import boundary, is_constant
 from ir.passes.partition.offering import Group
 from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error

@@ -11,7 +11,7 @@ from ir.core.dialect import find_op
 from ir.core.operation import Op
 from ir.core.types import HOST
 from ir.dialects import dev
-from ir.passes.partition.costs import is_view
+from ir.passes.partition.graph import is_view
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, did_you_mean
 from ir.target.backend import HOST_KIND
