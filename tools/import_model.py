@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 
 import ir
-from ir.tools import cli
-from ir.tools.model_flags import add_shape_flag, shapes_of
+
+from . import cli
+from .model_flags import add_shape_flag, shapes_of
 
 _DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
 

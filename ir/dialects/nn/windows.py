@@ -54,7 +54,7 @@ class Windowed(TensorOp):
         for tap in itertools.product(*map(range, self.window)):
             axes = zip(tap, self.dilations, self.strides, self.y.shape[2:], strict=True)
             spans = (slice(at * apart, at * apart + (size - 1) * step + 1, step) for at, apart, step, size in axes)
-            yield tap, padded[(..., *spans)]
+            yield tap, padded[:, :, *spans]
 
     def tap_position(self, at: Position, tap: Position) -> Position:
         """The spatial position in `x` that `tap` of the window of the result's element `at` covers."""
@@ -96,9 +96,10 @@ class Conv(Windowed):
         x, weights = (widened(as_result(self, given)) for given in (x, weights))
         batch, outputs, *spatial = self.y.shape
         groups, depth, pixels = self.groups, weights.shape[1], math.prod(spatial)
-        total = np.zeros((batch, groups, outputs // groups, pixels), x.dtype)
+        total: Array = np.zeros((batch, groups, outputs // groups, pixels), x.dtype)
         for tap, inputs in self.taps(x - self.zero_point, 0):
-            matrix = np.ascontiguousarray(weights[(..., *tap)]).reshape(groups, outputs // groups, depth)
+            place: tuple[slice | int, ...] = (slice(None), slice(None), *tap)
+            matrix = np.ascontiguousarray(weights[place]).reshape(groups, outputs // groups, depth)
             total += matrix @ inputs.reshape(batch, groups, depth, pixels)
         total = total.reshape(batch, outputs, pixels)
         return as_result(self, (total if bias is None else total + widened(bias)[:, None]).reshape(self.y.shape))

@@ -111,13 +111,11 @@ def is_function(schema: onnx.defs.OpSchema) -> bool:
 
 def _check_call(node: Node, schema: onnx.defs.OpSchema) -> None:
     """ONNX's function builders are native code that trusts its node, so check it first."""
-    for name in node.attributes:
-        if name not in schema.attributes:
-            raise UnsupportedError(f"attribute '{name}' is not supported")
-        node.attribute(name, int(schema.attributes[name].type))
+    if unknown := node.attributes.keys() - schema.attributes.keys():
+        raise UnsupportedError(f"attribute '{min(map(str, unknown))}' is not supported")
     for name, declared in schema.attributes.items():
-        if declared.required:
-            node.attribute(name, int(declared.type))
+        if declared.required or name in node.attributes:
+            node.attribute(name, int(declared.type))  # type: ignore[call-overload]
     for position in range(schema.min_input):
         node.item(position)
     if len(node.proto.input) > schema.max_input or not schema.min_output <= len(node.proto.output) <= schema.max_output:

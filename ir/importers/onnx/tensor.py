@@ -75,7 +75,7 @@ class Emitter:
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
         values = [
-            given.value if isinstance(given, Tensor) else given and [part.value for part in given] for given in operands
+            given.value if isinstance(given, Tensor) else [part.value for part in given or ()] for given in operands
         ]
         op = self.build.op(kind, *values, **attributes)
         result = op.result.shaped
@@ -209,16 +209,16 @@ class Tensor:
     def __invert__(self) -> Tensor:
         return self.apply(nn.Xor, -1)
 
-    def __lt__(self, other: Operand) -> Tensor:
+    def __lt__(self, other: Tensor | float) -> Tensor:
         return self.apply(nn.Compare, other, predicate="lt")
 
-    def __le__(self, other: Operand) -> Tensor:
+    def __le__(self, other: Tensor | float) -> Tensor:
         return self.apply(nn.Compare, other, predicate="le")
 
-    def __gt__(self, other: Operand) -> Tensor:
+    def __gt__(self, other: Tensor | float) -> Tensor:
         return self.apply(nn.Compare, other, predicate="gt")
 
-    def __ge__(self, other: Operand) -> Tensor:
+    def __ge__(self, other: Tensor | float) -> Tensor:
         return self.apply(nn.Compare, other, predicate="ge")
 
     __radd__ = __add__

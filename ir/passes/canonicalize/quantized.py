@@ -50,7 +50,7 @@ def requantize_sum(op: nn.Quantize, build: Builder) -> Rewrite:
         return None
     if source.x.shape != op.y.shape or not limits[0] <= limits[1]:
         return None
-    scale, zero_point = (np.asarray(*each) for each in zip(parameters, ("f4", to_dtype(op.y.element)), strict=True))
+    scale, zero_point = np.asarray(parameters[0], np.float32), np.asarray(parameters[1], to_dtype(op.y.element))
     with np.errstate(all="ignore"):
         bounds = op.evaluate(np.array(limits, np.float32), scale, zero_point).tolist()
     pairs = zip(bounds, bounds_of(op.y.element), strict=True)
