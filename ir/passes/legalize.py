@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from ir.dialects import func, nn, rt
 from ir.passes.fuse import Fuse, host_blocks
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
-from ir.support.errors import did_you_mean
+from ir.support.diagnostics import remark
 from ir.target.host import host_of
 
 if TYPE_CHECKING:
@@ -36,11 +36,12 @@ class Legalize(Pass):
     name = "legalize"
 
     def run(self, module: ModuleOp) -> None:
+        dissolved = _dissolve_stale_groups(module)
         hooked = [op for op in _host_ops(module) if op.defines("legalize")]
         # A hook may copy its op's regions, so the ops inside them go first.
         hooked.sort(key=lambda op: -len(list(op.ancestors())))
         apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])
-        if hooked:
+        if hooked or dissolved:
             Fuse().run(module)
         groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
         if groups:
@@ -52,19 +53,33 @@ class Legalize(Pass):
         return next((f"a '{op.name}' has not been lowered" for op in waiting), None)
 
 
+def _dissolve_stale_groups(module: ModuleOp) -> bool:
+    """Take apart the groups that were not planned, as they stand, for this host. Says whether there were any."""
+    groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
+    if not groups:
+        return False
+    from ir.passes.fuse.seals import dissolve, seal_of
+
+    machine = host_of(module).machine
+    stale = [group for group in groups if group.seal != seal_of(group, machine)]
+    if stale:
+        reason = "they were edited, or planned for another CPU or release"
+        remark(f"fusing {len(stale)} of {len(groups)} groups again: {reason}", stale[0].location)
+    for group in stale:
+        dissolve(group)
+    if stale:
+        _dissolve_stale_groups(module)  # A hand-written group may hold others.
+    return bool(stale)
+
+
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    from ir.kernels.cpu.body import structure_of
     from ir.kernels.cpu.catalogue import GENERATORS
 
     machine, threads, symbols = host_of(module).machine, thread_count(module), SymbolTable(module)
-    made: dict[Hashable, Launch] = {}
+    made: dict[str, Launch] = {}
     for group in groups:
-        key = (frozenset(group.attributes.items()), structure_of(group.body.block))
+        key = group.seal
         if key not in made:
-            if group.kernel not in GENERATORS:
-                raise group.error(
-                    f"names no kernel generator: '{group.kernel}'{did_you_mean(group.kernel, GENERATORS)}"
-                )
             launch = made[key] = GENERATORS[group.kernel].generate(group, machine, threads)
             launch.function.location = group.location
             symbols.add(launch.function, _stem(group))

@@ -1,15 +1,21 @@
 """The host's float kernels against the interpreter, for each vector width that this machine can run."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.c_programs import Library, missing_tool
 from support.kernel_cases import CASES, network
-from support.layers import Network
+from support.layers import Network, assert_close
 
 import ir
+from ir import text
+from ir.core import metadata
 from ir.dialects import nn
-from ir.target.host import MACHINES, native_machine
+from ir.rewrite import manager
+from ir.support import diagnostics
+from ir.target.host import MACHINES, Host, native_machine
 
 
 def host(cpu="native", **options):
@@ -41,15 +47,76 @@ def test_other_precisions(name, dtype, tolerance):
     network(name, dtype).check(tolerance=tolerance)
 
 
-def test_winograd_has_a_switch():
-    assert "winograd" in network("winograd").kernels(host("haswell"))
-    assert "winograd" not in network("winograd").kernels(host("haswell", winograd=False))
+@pytest.mark.parametrize("name", list(CASES)[1::2])
+def test_schedules_for_avx512(name, monkeypatch):
+    """Where the CPU lacks AVX-512, LLVM splits the wide vectors."""
+    present = tuple(feature for feature in native_machine().features if feature[0] == "+")
+    wide = replace(native_machine(), features=present, vector_bytes=64, registers=32, l2_bytes=1 << 20)
+    monkeypatch.setattr(Host, "machine", wide)
+    monkeypatch.setenv("IR_CACHE_BYTES", "0")
+    network(name).check(threads=2)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "names"),
+    [
+        ("aarch64", ["ragged winograd", "sparse window", "inverted residual", "masked attention", "narrow groups"]),
+        ("cortex-m4", ["first layer", "classifier", "average pool"]),
+        ("cortex-m55", ["uneven window", "masked attention", "channel shuffle"]),
+    ],
+)
+def test_other_architectures_under_qemu(cpu, names, tmp_path):
+    if reason := missing_tool(cpu):
+        pytest.skip(reason)
+    n = Network()
+    n.returning(*(CASES[name](n) for name in names))
+    text.save(n.module, tmp_path / "model.mlir")
+    written = Library(tmp_path / "model.mlir", tmp_path / "built", cpu).run(*n.inputs.values()).outputs
+    wanted = ir.interpret(n.module, n.inputs)
+    found = {
+        name: np.frombuffer(data, np.float32).reshape(wanted[name].shape)
+        for name, data in zip(wanted, written, strict=True)
+    }
+    assert_close(found, wanted)
+
+
+@pytest.mark.parametrize(("method", "switch"), [("winograd", "winograd"), ("sparse", "skip_zeros")])
+def test_each_method_is_reached_and_has_a_switch(method, switch):
+    for name in [name for name in CASES if method in name]:
+        assert method in network(name).kernels(host("haswell")), name
+        assert method not in network(name).kernels(host("haswell", **{switch: False}))
 
 
 def test_large_intermediates_are_fused_away():
     assert network("stem").kernels(host("haswell")) == ["chain", "loops"]
     assert network("inverted residual").kernels(host("haswell")) == ["product", "chain", "loops"]
     assert network("attention").kernels(host("haswell")) == ["product", "attention", "product", "rows", "product"]
+
+
+@pytest.mark.parametrize("special", ["weight", "input"])
+def test_skipping_zeros_hides_no_nan(special):
+    n = Network()
+    values, weights = (n.random.standard_normal(shape).astype(np.float32) for shape in ((50, 256), (256, 96)))
+    values[:, 5], values[7] = -1, 0
+    if special == "weight":
+        weights[5, 9] = np.inf
+    else:
+        values[3, 200] = np.nan
+    n.returning(n.build(nn.MatMul, n.relu(n.input(values=values)), nn.constant(n.build, weights))).check()
+    assert ("sparse" in n.kernels(host("haswell"))) == (special == "input")
+    assert np.isnan(ir.interpret(n.module, n.inputs)["out0"]).any()
+
+
+@pytest.mark.parametrize("name", ["ragged winograd", "sparse window", "inverted residual", "masked attention"])
+def test_groups_planned_for_another_cpu_are_planned_again(name):
+    n = network(name)
+    module = n.fused(host("x86-64-v4"))
+    del module.attributes[metadata.TARGET]
+    remarks = []
+    with diagnostics.handling(remarks.append):
+        manager.run(module, "builtin.module(legalize)")
+    assert ["groups again" in remark.message for remark in remarks] == [True]
+    assert_close(ir.compile(module).run(n.inputs), ir.interpret(n.module, n.inputs))
 
 
 SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-30, -1e-30, 3e38, -3e38, 88.7, 88.8, -85.9]

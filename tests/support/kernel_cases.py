@@ -36,6 +36,15 @@ def inverted_residual(shape, expanded, size=3, stride=1):
     return case
 
 
+def rectified(shape, outputs, **options):
+    def case(n):
+        x = n.relu(n.conv(n.input(shape[0], 3, *shape[2:]), shape[1]))
+        y = n.conv(x, outputs, **options)
+        return n.relu(n.build(nn.Add, y, n.conv(x, outputs, **options)))
+
+    return case
+
+
 def stem(n):
     return n.pool(nn.MaxPool, n.relu(n.conv(n.input(2, 3, 122, 117), 72, 7, 2, 3)), 3, 2, 1)
 
@@ -113,6 +122,12 @@ CASES = {
     "depthwise": convolution((2, 83, 21, 20), 83, size=5, stride=2, pad=2, groups=83),
     "winograd": residual((1, 32, 24, 24)),
     "ragged winograd": residual((2, 35, 27, 22)),
+    "dilated winograd": convolution((2, 32, 30, 23), 40, size=3, pad=(2, 1, 0, 3), dilation=(2, 3)),
+    "sparse": rectified((2, 200, 9, 11), 107),
+    "sparse in one block": rectified((1, 61, 20, 20), 96, stride=2, bias=False),
+    "sparse window": rectified((2, 139, 11, 9), 100, size=(3, 2), stride=2, pad=(1, 2, 2, 0), dilation=(1, 2)),
+    "sparse column": rectified((1, 128, 7, 8), 96, size=(3, 1), stride=(1, 2), pad=1),
+    "sparse matmul": lambda n: n.linear(n.relu(n.linear(n.input(2, 25, 8), 257)), 144),
     "max pool": pooling(nn.MaxPool, (1, 21, 13, 13), size=3, stride=2, pad=(1, 0, 1, 2)),
     "average pool": pooling(nn.AveragePool, (2, 70, 9, 8), size=3, pad=1),
     "large pool": pooling(nn.AveragePool, (1, 8, 40, 40), size=33, stride=4, pad=2, count_include_pad=True),

@@ -9,6 +9,8 @@ from ir.core.module import ModuleOp
 from ir.core.types import FunctionType, TensorType
 from ir.dialects import func, nn
 from ir.rewrite import manager
+from ir.target.parsing import parse_target
+from ir.target.target import set_target
 
 
 class Network:
@@ -68,15 +70,15 @@ class Network:
         self.function.function_type = FunctionType(arguments, tuple(value.type for value in values))
         return self
 
-    def kernels(self, target="llvm"):
-        """The generator of each group that `fuse` makes."""
-        from ir.target.parsing import parse_target
-        from ir.target.target import set_target
-
+    def fused(self, target="llvm"):
         module = self.module.clone()
         set_target(module, parse_target(target))
         manager.run(module, "builtin.module(fuse)")
-        return [group.kernel for group in module.find_all(nn.Fused)]
+        return module
+
+    def kernels(self, target="llvm"):
+        """The generator of each group that `fuse` makes."""
+        return [group.kernel for group in self.fused(target).find_all(nn.Fused)]
 
     def check(self, target="llvm", threads=1, tolerance=2e-5):
         expected = ir.interpret(self.module, self.inputs)

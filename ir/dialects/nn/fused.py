@@ -26,11 +26,15 @@ class Yield(Op):
 
 @dialect.op("fused", traits=[Trait.PURE, Trait.ISOLATED])
 class Fused(Op):
-    """Ops that become one kernel. `kernel` names its generator, and `schedule` holds the generator's choices."""
+    """Ops that become one kernel. `kernel` names its generator, and `schedule` holds the generator's choices.
+
+    `seal` is a hash of those, the body and the CPU. Where it doesn't match, `legalize` has the body fused again.
+    """
 
     inputs = operands(tensor())
     kernel = attribute(str)
     schedule = attribute(RECORD, default={})
+    seal = attribute(str, default="")
     body = region()
     outputs = results(tensor())
 

@@ -86,7 +86,12 @@ class _Emission:
         k, columns = self.k, tensor.shape[-1]
         layout = linear_layout(tensor)
         is_reused = self.op.query.shape[-2] > self.block
-        if layout is not None and layout[2][-1] == 1 and (layout[2][-2] == columns or not is_reused):
+        if (
+            layout is not None
+            and layout[2][-1] == 1
+            and (layout[2][-2] == columns or not is_reused)
+            and tensor.element == F32
+        ):
             view = k.strided(tensor)
             assert view is not None
             return Strided(view.memory, view.address((*head, ZERO, ZERO)), view.strides[-2:])

@@ -71,13 +71,14 @@ def moved(position: Position, moves: Sequence[Movement]) -> Position:
     return position
 
 
-def structure_of(block: Block) -> tuple[object, ...]:
-    """A key that is equal for bodies that compute the same thing."""
+def structure_of(block: Block) -> str:
+    """A text that is equal for bodies that compute the same thing."""
     numbers = {argument: number for number, argument in enumerate(block.arguments)}
 
-    def key(op: Op) -> tuple[object, ...]:
+    def key(op: Op) -> str:
         operands = tuple(numbers[operand] for operand in op.operands)
         numbers.update((result, len(numbers)) for result in op.results)
-        return op.name, operands, frozenset(op.attributes.items())
+        attributes = sorted(f"{name}={value}" for name, value in op.attributes.items())
+        return f"{op.name}{operands}{attributes}{[str(result.type) for result in op.results]}"
 
-    return (*(argument.type for argument in block.arguments), *map(key, block))
+    return " ".join([*(str(argument.type) for argument in block.arguments), *map(key, block)])

@@ -58,7 +58,7 @@ def result_sink(k: Kernel, geometry: Geometry, image: Index, first_row: Index, f
 def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
     """The input's strides, if the product can read it where it lies instead of from a band."""
     strides = geometry.input_strides
-    if strides is None or geometry.is_padded:
+    if strides is None or geometry.is_padded or geometry.op.operands[0].element != F32:
         return None
     return None if isinstance(geometry.op, nn.Conv) and strides[1] != 1 and geometry.channels >= lanes else strides
 

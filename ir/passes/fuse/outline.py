@@ -16,6 +16,7 @@ from ir.kernels.cpu.body import linear_layout
 from ir.kernels.cpu.catalogue import LOOPS, plan_group
 from ir.kernels.cpu.generator import Draft
 from ir.passes.fuse.grouping import Group, form_groups
+from ir.passes.fuse.seals import seal_of
 from ir.rewrite.rules import erase_dead
 from ir.support.location import fuse_locations
 from ir.target.host import Host
@@ -52,6 +53,7 @@ def outline_groups(block: Block, host: Host, threads: int) -> None:
         group, fused = outliner.drafts.pop()
         if fused.parent is not None:
             plan_group(group.generator, Draft(fused, host, threads), group.may_skip_zeros)
+            fused.seal = seal_of(fused, host.machine)
 
 
 class _Outliner:
