@@ -7,8 +7,9 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+Key = TypeVar("Key")
 Runner = Callable[[], Any]
 """Runs a model on fixed inputs, and gives its first output."""
 
@@ -37,9 +38,9 @@ def openvino(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-def interleaved_medians(runners: Mapping[str, Runner], rounds: int, seconds: float = 0.2) -> dict[str, float]:
+def interleaved_medians(runners: Mapping[Key, Runner], rounds: int, seconds: float = 0.2) -> dict[Key, float]:
     """Median seconds a run. The runners take turns, since a shared machine's speed drifts."""
-    samples: dict[str, list[float]] = {name: [] for name in runners}
+    samples: dict[Key, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
             time.sleep(_SETTLE_SECONDS)

@@ -1,0 +1,140 @@
+"""Graft beside ONNX Runtime and OpenVINO at 1 and 2 threads, and beside LiteRT on the MLPerf Tiny models.
+
+Run as `python -m benchmarks.speed [MODEL]...` on idle cores. `--write` puts the table and its chart into docs/.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import statistics
+import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import ir
+from benchmarks import peers, tiny
+from benchmarks.chart import draw
+from benchmarks.models import model_inputs, model_path
+from benchmarks.peak import peak_flops
+from ir.dialects import nn
+from ir.driver.lowering import lower, module_of
+from ir.driver.options import Options
+from ir.target.host import native_machine
+
+DOCS = Path(__file__).parent.parent / "docs"
+THREADS = (1, 2)
+PEERS = {"ONNX Runtime": peers.onnx_runtime, "OpenVINO": peers.openvino}
+TOLERANCE = 1e-4
+
+TITLES = {
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "mobilenetv2": "MobileNetV2",
+    "minilm": "MiniLM, 128 tokens",
+    "vit": "ViT-base",
+    "resnet50:dense": "ResNet-50, `skip_zeros` off",
+    "resnet18-batch8": "ResNet-18, batch 8",
+    "resnet18-dilated": "ResNet-18, dilated",
+    "resnext50": "ResNeXt-50",
+    "densenet121": "DenseNet-121",
+    "rexnet": "ReXNet",
+    "efficientnet-b0": "EfficientNet-B0",
+    "minilm-19": "MiniLM, 19 tokens",
+    "minilm-384": "MiniLM, 384 tokens",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    title: str
+    seconds: dict[tuple[str, int], float]
+    """By run time and threads."""
+    flops: int
+    error: float
+
+    def ratio(self, threads: int) -> float:
+        return self.seconds["Graft", threads] / min(self.seconds[peer, threads] for peer in PEERS)
+
+    def row(self, peak: float) -> list[str]:
+        cells = [self.title]
+        for threads in THREADS:
+            cells.append(" / ".join(f"{self.seconds[name, threads] * 1e3:.1f}" for name in ("Graft", *PEERS)))
+            cells.append(f"**{self.ratio(threads):.2f}**")
+        one, two = (self.seconds["Graft", threads] for threads in THREADS)
+        return [*cells, f"{one / two:.2f}", f"{self.flops / one / peak:.0%}", f"{self.error:.0e}"]
+
+
+def nominal_flops(module: ir.Module) -> int:
+    """Of the products, as the model defines them: before Winograd's method or skipped zeros save any."""
+    canonical = lower(module_of(module), Options(), until="canonicalize")
+    return sum(op.work() for op in canonical.walk() if isinstance(op, nn.Conv | nn.MatMul | nn.Attention))
+
+
+def measure(case: str, rounds: int) -> Result:
+    name, _, variant = case.partition(":")
+    path, inputs = model_path(name), model_inputs(name)
+    module = ir.load(path, shapes={key: value.shape for key, value in inputs.items()})
+    target = {"kind": "llvm", "skip_zeros": variant != "dense"}
+    runners: dict[tuple[str, int], peers.Runner] = {}
+    for threads in THREADS:
+        runners["Graft", threads] = partial(ir.compile(module, target=target, threads=threads), *inputs.values())
+        runners |= {(peer, threads): start(path, inputs, threads) for peer, start in PEERS.items()}
+    wanted = runners["ONNX Runtime", 1]()
+    error = max(np.abs(runners["Graft", threads]() - wanted).max() for threads in THREADS) / np.abs(wanted).max()
+    return Result(TITLES[case], peers.interleaved_medians(runners, rounds), nominal_flops(module), float(error))
+
+
+def tiny_rows(rounds: int) -> tuple[list[list[str]], float]:
+    times = {name: tiny.measure(name, rounds) for name in tiny.MODELS}
+    mean = statistics.geometric_mean(ours / theirs for ours, theirs in times.values())
+    rows = [
+        [f"MLPerf Tiny `{name}`", f"{ours / 1e3:.3f} / LiteRT {theirs / 1e3:.3f}", f"**{ours / theirs:.2f}**"]
+        for name, (ours, theirs) in times.items()
+    ]
+    return [*rows, ["MLPerf Tiny, geometric mean", "", f"**{mean:.2f}**"]], mean
+
+
+def table(rows: list[list[str]], peak: float) -> str:
+    head = ["Model", "1 thread, ms", "Ratio", "2 threads, ms", "Ratio", "2 over 1", "Of peak", "Error"]
+    lines = [head, ["---", *["--:"] * (len(head) - 1)], *(row + [""] * (len(head) - len(row)) for row in rows)]
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{cpu[1] if cpu else 'an unnamed CPU'} ({native_machine().cpu})"
+    note = f"Measured on {machine}, where one core peaks at {peak / 1e9:.0f} GFLOP/s."
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", note])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"tiny, or one of {', '.join(TITLES)}")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md and its chart")
+    options = parser.parse_args()
+    cases = options.models or [*TITLES, *["tiny"] * ("IR_TEST_DATA" in os.environ)]
+    if unknown := set(cases) - {*TITLES, "tiny"}:
+        parser.error(f"unknown models: {', '.join(sorted(unknown))}")
+
+    peak, results = peak_flops(), []
+    for case in filter(TITLES.__contains__, cases):
+        results.append(measure(case, options.rounds))
+        print(*results[-1].row(peak), sep="  ", file=sys.stderr)
+    rows = [result.row(peak) for result in results]
+    ratios = {result.title.replace("`", ""): [result.ratio(threads) for threads in THREADS] for result in results}
+    if "tiny" in cases:
+        more, mean = tiny_rows(4 * options.rounds)
+        rows, ratios["MLPerf Tiny"] = rows + more, [mean]
+    print(text := table(rows, peak))
+    if wrong := [result.title for result in results if not result.error <= TOLERANCE]:
+        raise SystemExit(f"the error is over {TOLERANCE} on {', '.join(wrong)}")
+    if options.write:
+        page = DOCS / "performance.md"
+        page.write_text(re.sub(r"(?s)(?<=<!-- table -->\n).*(?=<!-- end -->)", lambda _: text + "\n", page.read_text()))
+        draw(ratios, DOCS / "performance.svg")
+
+
+if __name__ == "__main__":
+    main()
