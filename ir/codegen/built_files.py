@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
+from ir.support.cache import capacity
 from ir.support.files import cache_directory, write_atomically
 
 
@@ -31,8 +32,10 @@ def _spare_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def store_folder() -> Path:
-    """In the cache, or where that can't be written, in a folder that lasts as long as the process."""
+    """In the cache, or where that is off or can't be written, in a folder that lasts as long as the process."""
     folder = cache_directory().absolute() / "artifacts"
+    if not capacity():
+        return Path(_spare_folder().name)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -104,7 +104,11 @@ def signature_of(module: ModuleOp, entry: str | None = None) -> Signature:
     name = entry or ("main" if "main" in functions else next(iter(functions)))
     if name not in functions:
         raise Error(f"the module has no function '{name}'{did_you_mean(name, functions)}")
-    return Signature(name, _ports("arg", functions[name].inputs), _ports("out", functions[name].results))
+    # Names that are recorded without an entry are the default entry's.
+    is_default = recorded is None and (entry is None or name == "main" or len(functions) == 1)
+    inputs, outputs = (_recorded_ports(module, key) if is_default else () for key in (INPUTS, OUTPUTS))
+    type = functions[name]
+    return Signature(name, inputs or _ports("arg", type.inputs), outputs or _ports("out", type.results))
 
 
 def _ports(prefix: str, types: tuple[Type, ...]) -> tuple[Port, ...]:

@@ -14,7 +14,7 @@ from ir.driver.model import FixedModel, Model, OpenModel, from_library, from_pro
 from ir.driver.module import Module, Source, load_plugins, op_of, open_source, origin_of
 from ir.driver.options import Options, usable_cores
 from ir.support.collector import collection_paused
-from ir.support.errors import Error
+from ir.support.errors import Error, within_memory
 from ir.support.files import PathLike, read_bytes
 from ir.support.progress import doing, showing_progress
 
@@ -70,6 +70,12 @@ def open_inputs(source: Module | ModelFile, entry: str | None) -> list[str] | No
 
 def compile_fixed(source: Module | ModelFile, shapes: Shapes, options: Options) -> FixedModel:
     """For a model whose open dimensions, if it has any, `shapes` fixes."""
+    # The IR lives and dies within one pause, so the first collection after it frees the weights that it refers to.
+    with showing_progress(), collection_paused(), within_memory("compiling the model"):
+        return _load_or_build(source, shapes, options)
+
+
+def _load_or_build(source: Module | ModelFile, shapes: Shapes, options: Options) -> FixedModel:
     if isinstance(source, Module):
         origin = None if shapes else origin_of(source)
         if model := _cached(origin, options):
@@ -81,8 +87,7 @@ def compile_fixed(source: Module | ModelFile, shapes: Shapes, options: Options) 
         if shapes or options != Options(default_threads=options.default_threads):
             raise Error(f"'{source.given}' is compiled already, so it takes no target, threads, shapes or pools")
         return from_library(read_bytes(source.given), f"'{source.given}'")
-    with showing_progress():
-        return _cached(source.origin(shapes), options) or _build(*source.read(shapes), options)
+    return _cached(source.origin(shapes), options) or _build(*source.read(shapes), options)
 
 
 def _cached(origin: Origin | None, options: Options) -> FixedModel | None:
@@ -93,15 +98,14 @@ def _cached(origin: Origin | None, options: Options) -> FixedModel | None:
 
 def _build(module: ModuleOp, origin: Origin | None, options: Options) -> FixedModel:
     """Takes `module` apart."""
-    with showing_progress(), collection_paused():
-        from ir.analysis.report import report_of
-        from ir.driver.lowering import lower
-        from ir.runtime.building import build
+    from ir.analysis.report import report_of
+    from ir.driver.lowering import lower
+    from ir.runtime.building import build
 
-        report = report_of(lower(module, options))
-        program = build(module)
-        doing("loading")
-        model = from_program(program, report)
-        if origin and (key := stored.key_for(origin, options)):
-            stored.store(key, origin, program, report)
+    report = report_of(lower(module, options))
+    program = build(module)
+    doing("loading")
+    model = from_program(program, report)
+    if origin and (key := stored.key_for(origin, options)):
+        stored.store(key, origin, program, report)
     return model

@@ -33,12 +33,17 @@ class Origin(NamedTuple):
     """The digest of each weights file that was read, by its path from `folder`."""
 
 
+def _is_file(path: PathLike) -> bool:
+    """Not a pipe, nor "-", which stands for the standard input."""
+    return os.fspath(path) != "-" and os.path.isfile(path)
+
+
 def format_of(path: PathLike) -> str:
     """By the extension, or else by the first bytes."""
     suffix = Path(path).suffix.lower()[1:]
     if suffix in (ONNX, TFLITE, TEXT, LIBRARY):
         return suffix
-    if not os.path.isfile(path):
+    if not _is_file(path):
         return TEXT
     try:
         with open(path, "rb") as file:
@@ -78,7 +83,7 @@ class ModelFile:
         self._held: BinaryIO | None = None
         self.digest: str | None = None
         """None for a pipe, and for what cannot be read."""
-        if os.path.isfile(path) and os.access(path, os.R_OK):
+        if _is_file(path) and os.access(path, os.R_OK):
             self._held = open(path, "rb", buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._held.close)
             self.digest = cache.stream_digest(self._held)
@@ -155,23 +160,47 @@ class ModelFile:
     def read(self, shapes: Shapes) -> tuple[ModuleOp, Origin | None]:
         doing(f"reading {self.path.name}")
         opened: set[Path] = set()
+        source: Any = self._onnx_source() if self.format == ONNX else self._name()
         if self.format == ONNX:
-            from ir.importers import onnx
-
-            module = onnx.import_model(self._onnx_source(), shapes, opened=opened)
+            module = _import_onnx(source, shapes, opened)
         elif self.format == TFLITE:
             from ir.importers import tflite
 
-            module = tflite.import_model(self._name(), shapes)
+            module = tflite.import_model(source, shapes)
         elif self.format == TEXT:
             from ir import text
             from ir.driver.shapes import fix_shapes
 
-            module = text.read(self._name())
+            module = text.read(source)
             fix_shapes(module, shapes)
         else:
             raise Error(f"'{self.given}' is machine code, with no IR in it; ir.compile and ir-run can run it")
-        origin = self.origin(shapes) if self._is_in_place() or self.format == ONNX else None
+        # A file that changed while it was read must not be cached under its old digest.
+        origin = self.origin(shapes) if not isinstance(source, str) or self._is_in_place() else None
         if origin:
             origin.side_files.update({os.path.relpath(path, origin.folder): cache.file_digest(path) for path in opened})
         return module, origin
+
+
+def _import_onnx(source: Any, shapes: Shapes, opened: set[Path]) -> ModuleOp:
+    """Models often give one name to dimensions that may differ, so that is a fault only where an op finds it one."""
+    from ir.importers.onnx import declared_inputs, import_model
+
+    try:
+        return import_model(source, shapes, opened=opened)
+    except Error as failure:
+        if (
+            isinstance(failure, UnsupportedError)
+            or len(shapes) < 2
+            or (isinstance(source, str) and not _is_file(source))
+        ):
+            raise
+        first: dict[str, tuple[str, int]] = {}
+        for each in declared_inputs(source):
+            for label, size in zip(each.dimensions or (), shapes.get(each.name, ()), strict=False):
+                if isinstance(label, str) and label != "?" and first.setdefault(label, (each.name, size))[1] != size:
+                    other, known = first[label]
+                    raise Error(
+                        f"dimension '{label}' is {known} in input '{other}' but {size} in '{each.name}'; {failure}"
+                    ) from None
+        raise

@@ -12,7 +12,6 @@ from ir.driver.files import Shapes
 from ir.driver.module import Frozen, freeze, thaw
 from ir.runtime.executable import Executable
 from ir.runtime.inputs import check_count, in_order, shape_of
-from ir.runtime.library import load_library
 from ir.runtime.program import Program
 from ir.runtime.weights import settle
 from ir.support.errors import Error
@@ -105,6 +104,8 @@ def _unpickled(program: Program, offloaded: Frozen | None, report: Report) -> Fi
 
 
 def from_library(content: bytes, label: str) -> FixedModel:
+    from ir.runtime.library import load_library
+
     return FixedModel(load_library(content, label), None, lambda: (from_library, (content, label)))
 
 

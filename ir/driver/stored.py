@@ -1,7 +1,7 @@
 """Compiled models in the on-disk cache.
 
-An entry holds a model's code and names its weights, which have an entry of their own so that versions for other
-shapes share it. Offloaded models are left out: their code depends on drivers, headers and libraries.
+An entry holds a model's code and names its weights. Each large weight has an entry of its own, so that versions for
+other shapes share it. Offloaded models are left out: their code depends on drivers, headers and libraries.
 """
 
 from __future__ import annotations
@@ -16,9 +16,12 @@ from ir.driver.files import ONNX, ModelFile, Origin
 from ir.driver.options import Options
 from ir.runtime.jit import cpu_description
 from ir.runtime.program import Program
-from ir.runtime.weights import Blob, make_room, resident, share
+from ir.runtime.weights import Blob, make_room, resident, settle
 from ir.support import cache
 from ir.support.interface import Interface
+from ir.support.lazy import Array
+
+_LARGE_BYTES = 2**18
 
 
 def key_for(origin: Origin | None, options: Options) -> str | None:
@@ -37,16 +40,20 @@ def key_for(origin: Origin | None, options: Options) -> str | None:
     return cache.digest(repr((origin.key, choices, cpu_description(), llvmlite.__version__, cache.compiler_digest())))
 
 
-def _weights_key(blobs: list[Blob]) -> str:
-    return cache.digest(repr(blobs))
+def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:
+    """The small ones go together."""
+    small = [blob for blob in blobs if blob.size < _LARGE_BYTES]
+    groups = [small, *([blob] for blob in blobs if blob.size >= _LARGE_BYTES)]
+    return {cache.digest(repr(group)): group for group in groups if group}
 
 
 def store(key: str, origin: Origin, program: Program, report: dict[str, Any]) -> None:
     if program.offloaded is not None:
         return
     blobs = list(program.data)
-    if blobs and not cache.touch(_weights_key(blobs)):
-        cache.store(_weights_key(blobs), [data.data for data in program.data.values()])
+    entries: dict[str, list[cache.Data]] = {
+        name: [program.data[blob].data for blob in group] for name, group in _by_entry(blobs).items()
+    }
     header = {
         "side_files": origin.side_files,
         "interface": program.interface.to_record(),
@@ -57,7 +64,23 @@ def store(key: str, origin: Origin, program: Program, report: dict[str, Any]) ->
         "blobs": blobs,
         "report": report,
     }
-    cache.store(key, [json.dumps(header).encode(), b"\n", *program.objects])
+    # What is there already is kept, since equal keys mean equal weights; `fetch` discards what is damaged.
+    missing = {name: parts for name, parts in entries.items() if not cache.touch(name)}
+    if sum(blob.size for blob in blobs) < cache.capacity():
+        cache.store_all(missing | {key: [json.dumps(header).encode(), b"\n", *program.objects]})
+
+
+def _fetch_weights(blobs: list[Blob]) -> dict[Blob, Array] | None:
+    loaded, entries = resident(blobs), _by_entry(blobs)
+    needed = {blob for group in entries.values() if not all(map(loaded.__contains__, group)) for blob in group}
+    rooms, is_whole = make_room([blob for blob in blobs if blob in needed]), True
+    for key, group in entries.items():
+        if group[0] not in needed:
+            cache.touch(key)
+        elif not cache.fetch_into(key, [rooms[blob].data for blob in group]):
+            cache.discard(key)
+            is_whole = False
+    return settle({blob: (rooms if blob in needed else loaded)[blob] for blob in blobs}) if is_whole else None
 
 
 def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
@@ -69,14 +92,9 @@ def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
     known = origin.side_files or {name: cache.file_digest(origin.folder / name) for name in header["side_files"]}
     if known != header["side_files"]:
         return None
-    blobs = [Blob(*blob) for blob in header["blobs"]]
-    data = resident(blobs)
-    if len(data) < len(blobs):
-        read = make_room(blobs)
-        if not cache.fetch_into(_weights_key(blobs), [room.data for room in read.values()]):
-            cache.discard(_weights_key(blobs))
-            return None
-        data = share(read)
+    data = _fetch_weights([Blob(*blob) for blob in header["blobs"]])
+    if data is None:
+        return None
     weights = {name: Blob(*blob) for name, blob in header["weights"].items()}
     interface = Interface.from_record(header["interface"])
     objects = tuple(bytes(code[start:end]) for start, end in pairwise(accumulate(header["object_sizes"], initial=0)))

@@ -15,7 +15,7 @@ from ir.codegen.artifacts import ArtifactBuilder, Unit, in_parallel, is_shared, 
 from ir.core.module import ModuleOp
 from ir.dialects import dev
 from ir.runtime.jit import Linked
-from ir.runtime.shared_objects import may_start_threads, unload_when_dropped
+from ir.runtime.shared_objects import Lease, may_start_threads
 from ir.runtime.simulators import Simulators
 from ir.runtime.tracing import interpose
 from ir.support import cache
@@ -39,6 +39,7 @@ class Artifacts:
         self._simulators = Simulators(module)
         self._meanings: dict[int, list[str]] = {}
         self._loaded: dict[NativeArtifact, ctypes.CDLL | Linked] = {}
+        self._leases: list[Lease] = []
         units = units_of(module)
         self._note_statuses(module)
         self._check_available({backend_of(op) for op in module.block})
@@ -92,7 +93,7 @@ class Artifacts:
                     mode = ctypes.RTLD_GLOBAL if artifact in exposed else ctypes.RTLD_LOCAL
                     self._loaded[artifact] = library = ctypes.CDLL(str(files[artifact]), mode)
                     if artifact in private and not may_start_threads(files[artifact]):
-                        unload_when_dropped(library)
+                        self._leases.append(Lease(library))
             except (OSError, Error) as failure:
                 raise Error(f"loading {owner} failed: {str(failure).removeprefix(f'{files[artifact]}: ')}") from None
             for symbol in units[artifact].symbols if artifact in units else ():

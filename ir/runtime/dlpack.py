@@ -15,6 +15,8 @@ _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
 _VERSIONED_HEADER_BYTES = 32
 _VERSIONED_FLAGS, _READ_ONLY = 24, 1
+_NEVER_READ = 64
+"""An address for an array that only lends its shape."""
 
 
 class DLTensor(ctypes.Structure):
@@ -32,21 +34,12 @@ class DLTensor(ctypes.Structure):
     )
 
 
-_Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-
-
-class _Managed(ctypes.Structure):
-    _fields_ = (("tensor", DLTensor), ("context", ctypes.c_void_p), ("deleter", _Callback))
-
-
 def _api(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-# Capsules are passed by address, since one that is being destroyed must not gain a reference.
-_is_named = _api("PyCapsule_IsValid", ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)
-_content = _api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
-_new_capsule = _api("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, _Callback)
+_is_named = _api("PyCapsule_IsValid", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
+_content = _api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -104,12 +97,12 @@ def borrow(source: Any, stream: int | None = None) -> Borrowed:
     except TypeError:
         capsule = source.__dlpack__(**options)
     read_only = False
-    if _is_named(id(capsule), _VERSIONED):
-        header = _content(id(capsule), _VERSIONED)
+    if _is_named(capsule, _VERSIONED):
+        header = _content(capsule, _VERSIONED)
         read_only = bool(ctypes.c_uint64.from_address(header + _VERSIONED_FLAGS).value & _READ_ONLY)
         tensor = DLTensor.from_address(header + _VERSIONED_HEADER_BYTES)
-    elif _is_named(id(capsule), _PLAIN):
-        tensor = DLTensor.from_address(_content(id(capsule), _PLAIN))
+    elif _is_named(capsule, _PLAIN):
+        tensor = DLTensor.from_address(_content(capsule, _PLAIN))
     else:
         raise BufferError("its __dlpack__ gave no DLPack capsule")
     kind = _KINDS.get(tensor.code, f"DLPack type {tensor.code}, of width ")
@@ -117,22 +110,6 @@ def borrow(source: Any, stream: int | None = None) -> Borrowed:
     shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
     strides = tuple(tensor.strides[axis] for axis in range(tensor.rank)) if tensor.strides else None
     return Borrowed(capsule, tensor.data or 0, tensor.byte_offset, dtype, shape, strides, read_only)
-
-
-_lent: dict[int, object] = {}
-"""What each exported tensor keeps alive, by the address of its struct."""
-
-
-def _give_back(managed: int) -> None:
-    _lent.pop(managed, None)
-
-
-def _drop_unused(capsule: int) -> None:
-    if _is_named(capsule, _PLAIN):
-        _lent.pop(_content(capsule, _PLAIN), None)
-
-
-_DELETER, _DESTRUCTOR = _Callback(_give_back), _Callback(_drop_unused)
 
 
 class DeviceArray:
@@ -151,11 +128,13 @@ class DeviceArray:
         """The run has been awaited, so the data is ready on any stream."""
         if copy or dl_device not in (None, self._dlpack_device):
             raise BufferError(f"this output can only be shared where it is, on {self.device}")
-        shape = (ctypes.c_int64 * len(self.shape))(*self.shape)
-        tensor = DLTensor(self._data, *self._dlpack_device, len(self.shape), *self._port.dlpack_dtype, 1, shape)
-        managed = _Managed(tensor, None, _DELETER)
-        _lent[ctypes.addressof(managed)] = (managed, shape, self)
-        return _new_capsule(ctypes.addressof(managed), _PLAIN, _DESTRUCTOR)
+        # NumPy makes the capsule: its deleter, unlike one in Python, is safe at exit and while an exception is raised.
+        stand_in = Borrowed(self, _NEVER_READ, 0, "", self.shape, None, False)
+        capsule = np.asarray(_HostView(stand_in, 1)).view(np.uint8).__dlpack__()
+        tensor = DLTensor.from_address(_content(capsule, _PLAIN))
+        tensor.data, (tensor.device_type, tensor.device_index) = self._data, self._dlpack_device
+        tensor.code, tensor.bits = self._port.dlpack_dtype
+        return capsule
 
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} on {self.device}>"

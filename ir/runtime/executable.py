@@ -55,7 +55,9 @@ class _Context:
 
 def _release(idle: list[_Context], deinit: Any, keep_open: Devices) -> None:
     while idle:
-        deinit(*idle.pop().state)
+        # Named, so that its pools are not freed before the call.
+        context = idle.pop()
+        deinit(*context.state)
 
 
 class Executable:

@@ -52,7 +52,8 @@ class Linked:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
-        self._engine = binding.create_lljit_compiler(suppress_errors=True)
+        # The older linker maps each section apart, and aborts when two of them land over 2 GB from each other.
+        self._engine = binding.create_lljit_compiler(suppress_errors=True, use_jit_link=True)
         try:
             self._tracker = library.link(self._engine, "model")
         except RuntimeError as failure:

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from ir.runtime.executable import Executable
+from ir.runtime.shared_objects import Lease
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
 from ir.target.host import native_machine
@@ -29,6 +30,7 @@ def load_library(content: bytes, label: str) -> Executable:
         copy = Path(folder, f"{os.urandom(8).hex()}.so")
         copy.write_bytes(content)
         library = ctypes.CDLL(str(copy))
+        lease = Lease(library)
         text = ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, INTERFACE_SYMBOL)))
         interface = Interface.from_json(text)
         hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
@@ -40,7 +42,7 @@ def load_library(content: bytes, label: str) -> Executable:
         raise Error(f"{label} is not a library that this version of 'ir-compile --shared' wrote") from None
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    return Executable(interface, addresses, library)
+    return Executable(interface, addresses, lease)
 
 
 def _check_cpu(content: bytes, label: str) -> None:

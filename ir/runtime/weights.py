@@ -45,14 +45,6 @@ def make_room(blobs: Sequence[Blob]) -> dict[Blob, Array]:
     return {blob: arena[start : start + blob.size] for blob, start in zip(blobs, starts, strict=True)}
 
 
-def share(filled: dict[Blob, Array]) -> dict[Blob, Array]:
-    """Make what `make_room` gave resident. If part of it is already, only the rest is kept."""
-    if resident(list(filled)):
-        return settle(filled)
-    _resident.update(filled)
-    return filled
-
-
 def _adopted(contents: Mapping[Blob, Array]) -> dict[Blob, Array]:
     """Those that can stay where they were read or packed."""
     slabs = {

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from ir.support.files import PathLike, cache_directory, replacing
 Data = bytes | bytearray | memoryview
 
 DEFAULT_BYTES = 4 * 2**30
-_MAX_FILES = 2000
+_MAX_FILES = 5000
 _CHUNK_BYTES = 2**18
 """Small enough to be hashed while it is still in the CPU's cache."""
 _CHECKSUM_BYTES = 16
@@ -29,6 +29,7 @@ _CHECKSUM_BYTES = 16
 _ENTRIES = "compiled"
 _OWN_FILES = {
     _ENTRIES: re.compile(r"\.?[0-9a-f]{32}(\.\w+\.tmp)?"),
+    "artifacts": re.compile(r"\.?[0-9a-f]{32}\.(json|o|so|a)(\.\w+\.tmp)?"),
     "weights": re.compile(r"\.?graft_[0-9a-f]+\.safetensors(\.\w+\.tmp)?"),
 }
 """What may be deleted, by folder: the cache's directory might hold other people's files too."""
@@ -124,20 +125,31 @@ def discard(key: str) -> None:
 
 def store(key: str, parts: Sequence[Data]) -> bool:
     """Keep the concatenation of `parts`, if the disk and the cache's capacity allow."""
-    if sum(map(len, parts)) + _CHECKSUM_BYTES > capacity():
+    return store_all({key: parts})
+
+
+def store_all(entries: Mapping[str, Sequence[Data]]) -> bool:
+    """In order, and no further than the first that fails."""
+    if sum(sum(map(len, parts)) + _CHECKSUM_BYTES for parts in entries.values()) > capacity():
         return False
-    hasher = xxhash.xxh3_128(key.encode())
     try:
-        _path(key).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with replacing(_path(key)) as temporary, temporary.open("wb") as file:
-            for part in parts:
-                hasher.update(part)
-                file.write(part)
-            file.write(hasher.digest())
+        for key, parts in entries.items():
+            _write(key, parts)
     except (OSError, Error):
         return False
-    _trim()
+    finally:
+        trim()
     return True
+
+
+def _write(key: str, parts: Sequence[Data]) -> None:
+    hasher = xxhash.xxh3_128(key.encode())
+    _path(key).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with replacing(_path(key)) as temporary, temporary.open("wb") as file:
+        for part in parts:
+            hasher.update(part)
+            file.write(part)
+        file.write(hasher.digest())
 
 
 def _own_files() -> Iterable[tuple[os.stat_result, str]]:
@@ -149,11 +161,11 @@ def _own_files() -> Iterable[tuple[os.stat_result, str]]:
                         yield entry.stat(follow_symlinks=False), entry.path
 
 
-def _trim() -> None:
+def trim() -> None:
     """Keep the most recently used files that fit. Links to one file count once."""
     room = capacity()
     kept: set[int] = set()
-    for status, path in sorted(_own_files(), key=lambda file: -file[0].st_mtime_ns):
+    for status, path in sorted(_own_files(), key=lambda file: -max(file[0].st_mtime_ns, file[0].st_atime_ns)):
         if status.st_ino in kept:
             continue
         if status.st_size <= room and len(kept) < _MAX_FILES:

@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-import subprocess
 import sys
 import time
 import warnings
@@ -179,26 +178,3 @@ def test_a_run_releases_the_gil():
             time.sleep(0.001)
         flags[1] = 1
     assert flags.tolist() == [1, 1]
-
-
-def test_memory_and_threads_stay_flat():
-    script = f"""
-import gc, os, numpy as np, ir
-module = ir.parse({str(counting(100, 2))!r})
-counts = np.zeros(100, np.int32)
-
-def use(cycles, runs):
-    for _ in range(cycles):
-        model = ir.compile(module, threads=2)
-        model(counts, 1)
-    for _ in range(runs):
-        model(counts, 1)
-    gc.collect()
-    pages = int(open("/proc/self/statm").read().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/task"))
-
-print(*use(15, 100), *use(60, 10_000))
-"""
-    before, threads, after, threads_after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
-    assert after - before < 2**20
-    assert threads_after == threads

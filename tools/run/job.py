@@ -43,7 +43,9 @@ class Job:
             self.source = Module(*file.read({} if file.is_text else self.shapes)) if is_read_now else file
         if names := open_inputs(self.source, self.options.entry):
             check_names(names, self.given)
-            self.shapes = {name: shape_of(name, value) for name, value in self.given.items()} | self.shapes
+            for name, value in self.given.items():
+                if self.shapes.setdefault(name, found := shape_of(name, value)) != found:
+                    raise Error(f"input '{name}' has shape {found}, but --shape says {self.shapes[name]}")
 
     def _module(self) -> ModuleOp:
         from ir.driver.lowering import module_of
@@ -82,7 +84,7 @@ class Job:
             from ir.tools.run.checking import check
 
             check(self._module(), self.options, inputs, outputs, flags.tolerance)
-        if flags.output:
+        if flags.output not in (None, "-"):
             write_outputs(flags.output, outputs)
         else:
             _print(outputs)
