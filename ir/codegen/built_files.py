@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -26,21 +27,30 @@ def _stamp(path: str) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
+_SPARE_LOCK = threading.Lock()
+
+
 @cache
-def _spare_folder() -> tempfile.TemporaryDirectory[str]:
+def _spare_directory() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="graft-")
+
+
+def _spare_folder() -> Path:
+    # Without the lock, racing threads would each make one, and all but one would delete themselves.
+    with _SPARE_LOCK:
+        return Path(_spare_directory().name)
 
 
 def store_folder() -> Path:
     """In the cache, or where that is off or can't be written, in a folder that lasts as long as the process."""
     folder = cache_directory().absolute() / "artifacts"
     if not capacity():
-        return Path(_spare_folder().name)
+        return _spare_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:
-        return Path(_spare_folder().name)
-    return folder if os.access(folder, os.W_OK) else Path(_spare_folder().name)
+        return _spare_folder()
+    return folder if os.access(folder, os.W_OK) else _spare_folder()
 
 
 def cached(key: object, suffix: str, build: Callable[[Path, Path], Iterable[str]]) -> Path:
