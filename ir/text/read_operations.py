@@ -296,7 +296,7 @@ class OperationReader(AttributeReader):
             parts = match.group("properties", "dictionary", "signature")
             if not all(map(remembered.__contains__, filter(None, parts))):
                 break
-            properties, dictionary, signature = (remembered[part] if part else None for part in parts)
+            properties, dictionary, signature = (part and remembered[part] for part in parts)
             operands = [Token(name[0], name.start()) for name in _OPERAND.finditer(text, *match.span("operands"))]
             self.start = match.start("name")
             op = self.on_generic(

@@ -54,7 +54,8 @@ def _window(op: Op, memory: Array, indices: Sequence[int], shape: tuple[int, ...
     """The elements that a vector at `indices` covers."""
     if memory.ndim > len(indices):  # each element is a whole vector
         check_bounds(op, memory, indices)
-        return memory[tuple(indices)]
+        element: Array = memory[tuple(indices)]
+        return element
     if len(shape) == 1 and len(indices) == 1 == memory.ndim:
         if indices[0] >= 0 and len(row := memory[indices[0] : indices[0] + shape[0]]) == shape[0]:
             return row
