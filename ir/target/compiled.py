@@ -15,8 +15,8 @@ from ir.target.artifacts import Artifact, from_record
 BACKEND = "dev.backend"
 COMPILED = "dev.compiled"
 
-FIRST_STATUS = 0x47000000
-"""Regions' failures are numbered from here, through the whole module: far from any driver's own statuses."""
+FIRST_STATUS = -2_000_000_000
+"""Regions' failures count up from here through the module, in the range that is reserved for failure sites."""
 
 
 def backend_of(function: Op) -> str | None:
