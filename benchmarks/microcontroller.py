@@ -5,6 +5,9 @@ The baseline is `plain_loops.h` at -O2, less the final softmax. Every result is 
 """
 
 import argparse
+import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,6 +24,10 @@ from ir.support.lazy import Array
 from tests.support.c_programs import Library, Program, missing_tool
 
 CPUS = ("cortex-m4", "cortex-m55")
+ARENA = """import sys
+from tflite_micro.python.tflite_micro import runtime
+runtime.Interpreter.from_file(sys.argv[1], arena_size=1 << 20).print_allocations()
+"""
 MAIN = """#include <stdio.h>
 #include <stdint.h>
 extern const int8_t *const result;
@@ -103,6 +110,12 @@ class PlainC:
         return y, outcome.instructions
 
 
+def arena_bytes(name: str) -> int:
+    """TFLite Micro's whole arena, in its build for this machine. It prints that from C, so it gets a process."""
+    done = subprocess.run([sys.executable, "-c", ARENA, model_path(name)], capture_output=True, text=True, check=True)
+    return int(re.findall(r"Arena allocation total (\d+)", done.stdout + done.stderr)[0])
+
+
 def measure(name: str, cpu: str, folder: Path) -> str:
     module = import_model(model_path(name))
     (port,) = signature_of(module).inputs
@@ -115,7 +128,7 @@ def measure(name: str, cpu: str, folder: Path) -> str:
     np.testing.assert_array_equal(outcome.outputs[0], wanted)
     np.testing.assert_array_equal(plain_output, wanted)
     memory = sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in library.sizes(role))
-    counts = (memory, outcome.stack_bytes, sum(library.section_bytes[:2]), outcome.instructions)
+    counts = (memory, arena_bytes(name), outcome.stack_bytes, sum(library.section_bytes[:2]), outcome.instructions)
     ratios = (f"{count / products:.2f}" for count in (outcome.instructions, plain_instructions))
     return " | ".join(["", name, cpu, *(f"{count:,}" for count in counts), *ratios, ""]).strip()
 
@@ -126,8 +139,8 @@ def main() -> None:
     models = parser.parse_args().models
     if reason := missing_tool(CPUS[0]):
         raise SystemExit(f"this benchmark {reason}")
-    print("| Model | Core | Pools, input and output | Stack | Flash | Instructions | Per MAC | Plain C, per MAC |")
-    print("|---|---|" + "--:|" * 6)
+    print("| Model | Core | RAM | TFLite Micro's arena | Stack | Flash | Instructions | Per MAC | Plain C, per MAC |")
+    print("|---|---|" + "--:|" * 7)
     for name in models:
         for cpu in CPUS:
             with tempfile.TemporaryDirectory() as folder:

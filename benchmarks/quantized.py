@@ -35,7 +35,7 @@ def quantized_path(name: str, form: str) -> Path:
         # Without the narrower range, ONNX Runtime's AVX2 kernels saturate.
         options = {"weight_type": quantization.QuantType.QInt8, "reduce_range": True}
         if form == "dynamic":
-            quantization.quantize_dynamic(source, partly, **options)
+            quantization.quantize_dynamic(source, partly, per_channel=True, **options)
         else:
             # MiniLM's opset is too old for a scale on each channel.
             options |= {"op_types_to_quantize": ["MatMul"]} if name.startswith("minilm") else {"per_channel": True}

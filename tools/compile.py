@@ -12,8 +12,9 @@ from ir.support.diagnostics import warn
 from ir.support.errors import Error
 from ir.support.files import read_bytes, replacing
 from ir.support.progress import doing, showing_progress
-from ir.tools import cli
-from ir.tools.model_flags import add_compile_flags, options_of, shapes_of, show_report
+
+from . import cli
+from .model_flags import add_compile_flags, options_of, shapes_of, show_report
 
 _DESCRIPTION = """\
 Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a

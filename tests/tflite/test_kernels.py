@@ -118,6 +118,11 @@ def lower(module, cpu, passes):
     manager.run(module, f"builtin.module({passes})", strict=False)
 
 
+def listing_of(module, cpu):
+    machine, exports = host.MACHINES[cpu], {launch.callee: launch.callee for launch in module.find_all(rt.Launch)}
+    return assembly(translate(module, machine, exports).text, machine)
+
+
 @pytest.fixture
 def dotprod(monkeypatch):
     """What a native build on a recent Arm core plans for."""
@@ -230,12 +235,14 @@ def test_emulated_methods(tmp_path, kind, kernel):
     check_emulated(layers, tmp_path, "aarch64")
 
 
-def test_winograd_interprets():
-    layers = Squares(2, 1, largest=24)
-    assert layers.schedules("skylake-avx512", "integer_winograd")
+@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+def test_methods_with_the_widest_vectors(kind, kernel):
+    layers = kind(2, 1, largest=24)
+    assert layers.schedules("skylake-avx512", kernel)
     for passes in ("canonicalize,fuse", "legalize"):
         lower(layers.module, "skylake-avx512", passes)
         layers.check(ir.interpret(layers.module, layers.inputs).values())
+    assert re.search("vpmaddwd.*zmm", listing_of(layers.module, "skylake-avx512"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -273,6 +280,5 @@ def test_instructions(cpu, instructions):
     factors = (nn.constant(build, np.full(16, value, np.int32) + np.arange(16, dtype=np.int32)) for value in (9, -20))
     build.op(func.Return, [build(nn.Requantize, sums, *factors, to=I8, rounding="double")])
     lower(module, cpu, "canonicalize,fuse,legalize")
-    machine, exports = host.MACHINES[cpu], {launch.callee: "kernel" for launch in module.find_all(rt.Launch)}
-    listing = assembly(translate(module, machine, exports).text, machine)
+    listing = listing_of(module, cpu)
     assert [pattern for pattern in instructions if not re.search(pattern, listing)] == []

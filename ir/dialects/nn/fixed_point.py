@@ -29,7 +29,7 @@ def split_scale(scale: float) -> tuple[int, int]:
 
 def multiply(a: Array, b: Array | int) -> Array:
     """`a * b / 2**31`, with halves rounded up. Arrays are `int64`, and hold 32-bit values."""
-    return np.asarray((a * b + (1 << 30)) >> 31)
+    return np.asarray((np.multiply(a, b) + (1 << 30)) >> 31)
 
 
 def shift_right(x: Array, places: Array | int) -> Array:

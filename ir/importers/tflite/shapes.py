@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ir.core.dtypes import from_dtype
 from ir.core.operation import Value
 from ir.dialects import nn
@@ -37,7 +39,7 @@ def reshape(node: Node) -> Value:
 def shape_of(node: Node) -> Value:
     if node.output.type_name not in ("INT32", "INT64"):
         raise Damaged(f"it gives a shape as {node.output.dtype} values")
-    return nn.constant(node.build, list(node.value(0).shape), from_dtype(node.output.dtype))
+    return nn.constant(node.build, np.array(node.value(0).shape), from_dtype(node.output.dtype))
 
 
 def _sliced(node: Node, x: Value, picks: Sequence[range]) -> Value:

@@ -106,7 +106,8 @@ class _Depthwise:
 
                 # Every strip has its padding in the same places.
                 if pads_first := whole > 1 and g.is_padded:
-                    self.patch.fill(image, y, x, size, Index(), self.strip, copies=False)
+                    with k.staging():
+                        self.patch.fill(image, y, x, size, Index(), self.strip, copies=False)
                 with strips() as strip:
                     first = strip * self.strip
                     k.if_below(strip, whole, partial(run, first, self.strip), partial(run, first, rest))

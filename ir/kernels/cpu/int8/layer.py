@@ -75,7 +75,7 @@ class Layer:
 
     def flip(self, staged: Type) -> int:
         """What staging adds to each element, where an instruction wants bytes of the other signedness."""
-        return {(I8, UI8): 128, (UI8, I8): -128}.get((self.x.element, staged), 0)
+        return bounds_of(staged)[0] - bounds_of(self.x.element)[0] if staged in (I8, UI8) else 0
 
     def weights(self, draft: Draft) -> Array:
         """By output channel, place in the window, and input channel."""
@@ -105,7 +105,7 @@ class Layer:
         The body is rewritten to say so, and keeps its meaning. Gives the new bias.
         """
         op, offset = self.op, self.op.zero_point + self.flip(staged)
-        start = (weights.reshape(len(weights), -1).sum(1, dtype=np.int64) * -offset).astype(np.int32)
+        start: Array = (weights.reshape(len(weights), -1).sum(1, dtype=np.int64) * -offset).astype(np.int32)
         if isinstance(op, nn.Conv) and any(op.pads):
             rank = len(op.window)
             low, high = (0, 0, *op.pads[:rank]), (0, 0, *op.pads[rank:])
