@@ -296,7 +296,7 @@ class OperationReader(AttributeReader):
             parts = match.group("properties", "dictionary", "signature")
             if not all(map(remembered.__contains__, filter(None, parts))):
                 break
-            properties, dictionary, signature = (part and remembered[part] for part in parts)
+            properties, dictionary, signature = remembered.get(parts[0]), remembered.get(parts[1]), remembered[parts[2]]
             operands = [Token(name[0], name.start()) for name in _OPERAND.finditer(text, *match.span("operands"))]
             self.start = match.start("name")
             op = self.on_generic(
