@@ -187,6 +187,15 @@ def test_poison_shows_a_read_after_the_end():
         assert_gives(Module(module), [X[:4]], [expected])
 
 
+def test_poison_reaches_a_device():
+    module = op_of(planned(main("%y sub %x %x"), target="late"))
+    read = [op for op in module.walk() if op.name == "dev.copy" and op.operands[1].device == "cpu:0"][-1]
+    assert_gives(Module(module), [X], [0 * X])
+    wait = ops_named(Module(module), "dev.wait")[-1]
+    wait.parent.insert(read.detach(), wait)
+    assert_gives(Module(module), [X], [np.nan * X])
+
+
 RECURSIVE = """func.func private @sum(%n: i32) -> i32 {
   %cell = memref.alloc() : memref<i32>
   memref.store %n, %cell[] : memref<i32>

@@ -66,7 +66,7 @@ def device_copies():
 @pytest.mark.parametrize("is_known", [True, False], ids=["known", "run-time"])
 @pytest.mark.parametrize(("offset", "copied"), [(0, []), (32, [32]), (4, [32])])
 def test_an_opaque_device_copies_once_at_any_offset_but_zero(device_copies, rebase, is_known, offset, copied):
-    check(planned(program(offset if is_known else None, rebase), target="late"), offset)
+    check(planned(program(offset if is_known else None, rebase), "", "late"), offset)
     assert device_copies == copied
 
 
@@ -81,7 +81,7 @@ def test_an_opaque_device_copies_once_at_any_offset_but_zero(device_copies, reba
     ],
 )
 def test_opencl(offset, rebase, copies):
-    module = planned(program(offset, rebase), target="opencl")
+    module = planned(program(offset, rebase), "", "opencl")
     assert copies_within(module, "opencl:0") == copies
     assert not ops_named(module, "memref.alloc")
     for each in (0, 36) if offset is None else (offset,):

@@ -83,14 +83,17 @@ class Search:
         self._pair_bounds = np.searchsorted(self._pair_sections, np.arange(len(problem.moments) + 1))
         self._failures_by_style = np.ones((len(_STYLES), len(problem.moments)))
         self._random = random.Random(0)
+        self._solved: dict[bytes, Ints] = {}
+        """For states of connected parts, the offsets that were found."""
+        self._dead_ends: dict[bytes, int] = {}
+        """For states, the greatest capacity that is known to be too small."""
         self._restarts = 0
         self._descent = descent_steps(problem)
 
     def fit(self, capacity: int, budget: int) -> Outcome:
         self._capacity = -(-capacity // self._unit)
         self._highest = (capacity - self._bytes) // self._unit
-        self._known: dict[bytes, Ints | None] = {}
-        """The offsets of parts that were solved, and None for those that cannot be. They outlast restarts."""
+        self._capacity_bytes = capacity
         self._steps = 0.0
         attempt = 0
         while self._steps < budget:
@@ -149,7 +152,7 @@ class Search:
             state = self._state(part)
             if not (yield part):
                 return False
-            self._known[state] = self._lowest[part]
+            self._solved[state] = self._lowest[part]
         return True
 
     def _state(self, items: Ints) -> bytes:
@@ -160,10 +163,11 @@ class Search:
         """After a failure, it is the caller who restores the state of `items`."""
         lowest, rest, size = self._lowest, self._rest, self._size
         state = self._state(items)
-        if state in self._known:
-            if (offsets := self._known[state]) is not None:
-                lowest[items], self._unplaced[items] = offsets, False
-            return offsets is not None
+        if self._dead_ends.get(state, -1) >= self._capacity_bytes:
+            return False
+        if state in self._solved and (self._solved[state] <= self._highest[items]).all():
+            lowest[items], self._unplaced[items] = self._solved[state], False
+            return True
         while (item := self._choose(items, first, end)) is not None:
             saved = lowest[items], rest[items]
             others = items[items != item]
@@ -181,7 +185,7 @@ class Search:
             twins = (self._start[items] == self._start[item]) & (self._stop[items] == self._stop[item])
             twins &= (self._bytes[items] == self._bytes[item]) & (self._alignment[items] == self._alignment[item])
             lowest[items[twins & (saved[0] == lowest[item])]] += self._alignment[item]
-        self._known[state] = None
+        self._dead_ends[state] = self._capacity_bytes
         return False
 
     def _choose(self, items: Ints, first: int, end: int) -> int | None:
@@ -258,8 +262,9 @@ class Search:
         ranks = np.sort(base + self._rank[node.items]) - base
         sizes = self._size[descending][ranks]
         stacked = np.cumsum(sizes)
-        heights = np.maximum.reduceat(stacked + self._lowest[descending][ranks], node.bounds)
-        return heights - (stacked - sizes)[node.bounds]
+        heights: Ints = np.maximum.reduceat(stacked + self._lowest[descending][ranks], node.bounds)
+        heights -= (stacked - sizes)[node.bounds]
+        return heights
 
 
 def _luby(index: int) -> int:

@@ -22,7 +22,7 @@ def spill(problem: Problem, capacity: int, fixed: Ints, room: int | None, effort
     def attempt(order: Ints) -> tuple[tuple[int, int], Ints]:
         offsets = first_fit(problem, order[free[order]], capacity, fixed)
         left_out = np.flatnonzero(offsets == LEFT_OUT)
-        rest = Problem([problem.items[at] for at in left_out])
+        rest = Problem([problem.items[at] for at in left_out.tolist()])
         return (rest.height(pack(rest, effort=0)), int(size[left_out].sum())), offsets
 
     orders = np.lexsort((problem.start, -size)), np.lexsort((-size, length)), np.lexsort((-size, -length))

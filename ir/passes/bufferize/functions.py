@@ -86,10 +86,10 @@ def _stored(type: Type) -> Type:
 def _rewrite(function: func.Func, shared: Shared, is_entry: bool) -> None:
     block, type = function.block, function.function_type
     tensors = [port for port in (*type.inputs, *type.results) if isinstance(port, TensorType)]
-    for port in tensors:
-        if not port.is_static:
+    for tensor in tensors:
+        if not tensor.is_static:
             raise function.error(
-                f"@{function.sym_name} has the type '{port}', but memory can be planned only for known shapes"
+                f"@{function.sym_name} has the type '{tensor}', but memory can be planned only for known shapes"
             )
     if len(function.body.blocks) > 1:
         raise function.error(f"@{function.sym_name} has several blocks; only 'scf' control flow can be compiled")

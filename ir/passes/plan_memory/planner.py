@@ -12,12 +12,12 @@ from ir.analysis.lifetimes import Lifetime, Timeline
 from ir.analysis.packing import Item, Problem
 from ir.analysis.pools import PoolSpec, Request, assign
 from ir.core.builder import Builder
-from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.symbols import SymbolTable, symbols_of
 from ir.core.types import HOST
 from ir.dialects import dev, func, mem, memref
+from ir.passes.plan_memory.poison import Death, poison_after
 from ir.rewrite.passes import count
 from ir.support.errors import Error
 
@@ -160,11 +160,12 @@ class Planner:
             plan.record(self._module, records)
 
     def _poison(self) -> None:
+        deaths = []
         for device, request, members in self._chains:
             op = self._moments[request.item.last]
-            dies = members[-1].users and not members[-1].is_kept and Trait.TERMINATOR not in op.traits
-            if device == HOST and request.item.size and dies:
-                Builder.after(op).op(mem.Poison, pool=request.pool, offset=request.offset, size=request.item.size)
+            if request.item.size and members[-1].users and not members[-1].is_kept:
+                deaths.append(Death(op, device, request.pool, request.offset, request.item.size))
+        poison_after(self._module, deaths)
 
     def _place(self) -> None:
         ending = {self._moments[member.last] for chain in self._chains for member in chain.members}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ir.analysis.aliases import Aliases, Facts, graph_functions, unawaited_operands
 from ir.core.builder import Builder
 from ir.core.facts import Access, Trait
-from ir.core.module import ModuleOp
+from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Block, Op, Value
 from ir.core.types import DYNAMIC, I8, INDEX, MemRefType
 from ir.dialects import arith, dev, func, mem, memref
@@ -160,7 +160,7 @@ def _rotate_carried(buffers: list[Value], aliases: Aliases, on_heap: set[Value])
                 _warn(buffer, "the loop may carry it for any number of turns")
                 on_heap.add(buffer)
             elif turns:
-                _make_ring(buffer, loop, turns + 1)
+                _make_ring(buffer, loop, turns + 1, aliases.needed_alignments().get(buffer, 1))
             else:
                 continue
             return True
@@ -183,12 +183,12 @@ def _turns_carried(value: Value, loop: Op, aliases: Aliases, path: tuple[Value, 
     return turns
 
 
-def _make_ring(buffer: Value, loop: Op, count: int) -> None:
+def _make_ring(buffer: Value, loop: Op, count: int, needed_alignment: int) -> None:
     """Give `count` turns in a row a part each of one buffer outside the loop."""
     op = buffer.producer
     assert isinstance(op, memref.Alloc)
     type, outside = buffer.shaped, Builder(loop.parent or Block(), loop, op.location)
-    alignment = max(op.alignment or 1, 64)
+    alignment = max(op.alignment or 1, needed_alignment, mem.memory_of(enclosing_module(op), type.device).alignment)
     stride = -(-type.byte_size // alignment) * alignment
     ring = outside(memref.Alloc, alignment=alignment, result_types=[MemRefType((count * stride,), I8).on(type.device)])
     cursor = outside(memref.Alloc, result_types=[MemRefType((), INDEX)])

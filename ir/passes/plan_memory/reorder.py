@@ -113,7 +113,7 @@ def _is_distinct(root: Value) -> bool:
 
 def _touch(task: int, value: Value, root: Value | None = None) -> _Touch:
     origin = mem.origin_of(value)
-    if origin.root is not root or origin.shifts or value is root:
+    if origin.root is not root or origin.shifts or value is root or not value.shaped.is_static:
         return _Touch(task, -1, float("inf"))
     return _Touch(task, origin.offset, origin.offset + value.shaped.byte_size)
 
