@@ -7,7 +7,8 @@ import re
 from typing import Any
 
 from ir.driver.options import Options
-from ir.tools.cli import UsageError
+
+from .cli import UsageError
 
 _SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
 

@@ -63,7 +63,7 @@ class Profiler:
             for place, sign in ((Builder.before(call), -1), (Builder.after(call), 1)):
                 numbers = [arith.constant(place, number, I64) for number in (row, sign)]
                 place.op(func.Call, numbers, callee=clock, result_types=())
-        self._rows = [
+        self._rows: list[dict[str, Any]] = [
             {"name": call.label if call.location.names else call.callee, "kernel": call.callee, "work": call.work or 0}
             for call in calls
         ]

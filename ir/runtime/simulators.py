@@ -33,7 +33,7 @@ _FIRST_TOKEN, _TOKEN_SPAN = 1 << 62, 1 << 40
 
 
 def _host_bytes(address: int, size: int) -> Array:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8) if size else np.empty(0, np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address)) if size else np.empty(0, np.uint8)
 
 
 def _read_only(array: Array) -> Array:

@@ -46,7 +46,7 @@ def doing(what: str) -> None:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """If stderr is a terminal and the block takes more than a moment, show what it is doing and for how long."""
-    if _line.get() or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    if _line.get() or not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         yield
         return
     line = _Line()

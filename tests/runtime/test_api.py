@@ -143,3 +143,14 @@ def test_errors_survive_pickling():
 def test_importing_the_package_loads_nothing_heavy():
     script = "import ir, sys; print({'numpy', 'llvmlite', 'onnx', 'lark'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
+
+
+def test_names_need_no_recorded_entry():
+    module = ir.parse("""
+    module attributes {graft.inputs = [{name = "pixels", type = tensor<2xf32>}]} {
+      func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+        return %x : tensor<2xf32>
+      }
+    }""")
+    for outputs in (ir.compile(module).run({"pixels": [1, 2]}), ir.interpret(module, {"pixels": [1, 2]})):
+        assert outputs["out0"].tolist() == [1, 2]

@@ -1,5 +1,6 @@
 """The on-disk cache, and models that are compiled for each shape."""
 
+import gc
 import os
 import pickle
 import subprocess
@@ -8,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.small_models import dense
+from onnx import TensorProto, helper
+from support.small_models import dense, write
 
 import ir
-from ir.driver import compiling, model
+from ir.driver import compiling, files, model
 from ir.runtime import weights
 from ir.support import cache
 
@@ -88,9 +90,9 @@ DAMAGE = {
 def test_damage_is_a_miss_and_is_mended(tmp_path, entries, builds, damage):
     layer = dense(tmp_path / "a.onnx")
     run(layer)
-    files = list(entries.iterdir())
-    assert len(files) == 3
-    for path in files:
+    paths = list(entries.iterdir())
+    assert len(paths) == 3
+    for path in paths:
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
         run(layer)
     mended = len(builds)
@@ -143,6 +145,54 @@ def test_racing_writers_leave_whole_entries():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(len(found) == found.count(found[0]) == 400_000 for found in pool.map(race, range(40)))
+
+
+def test_processes_that_race_or_are_killed_leave_a_usable_cache(tmp_path, entries, builds):
+    layer = dense(tmp_path / "a.onnx", size=512, seed=11)
+    compiles = f"import ir; ir.compile({str(layer.path)!r})"
+    # It dies with its weights written under their temporary name.
+    dies = "import os, pathlib; pathlib.Path.replace = lambda self, to: self.stat().st_size > 2**19 and os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", f"{dies}\n{compiles}"]).returncode == 9
+    assert [path.suffix for path in entries.iterdir()] == [".tmp"]
+    racers = [subprocess.Popen([sys.executable, "-c", compiles]) for _ in range(3)]
+    assert [racer.wait() for racer in racers] == [0, 0, 0]
+    run(layer)
+    assert not builds
+
+
+def test_a_large_weight_is_stored_once_and_mended(tmp_path, entries, builds):
+    for rows in (96, 192):
+        layer = dense(tmp_path / "a.onnx", rows=rows, size=512, seed=12)
+        ir.compile(layer.path, threads=1)
+    (weight,) = (path for path in entries.iterdir() if path.stat().st_size > 2**19)
+    weight.write_bytes(DAMAGE["flipped"](weight.read_bytes()))
+    gc.collect()
+    for _ in range(2):
+        layer.assert_right(layer.input(192), ir.compile(layer.path, threads=1).run({"x": layer.input(192)}))
+    assert len(builds) == 3
+
+
+def test_built_artifacts_count_towards_the_capacity(tmp_path, entries, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_BYTES", "10000")
+    run(dense(tmp_path / "a.onnx"), target="c")
+    assert 0 < sum(path.stat().st_size for path in (entries.parent / "artifacts").iterdir()) <= 10000
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, monkeypatch):
+    layer, read = dense(tmp_path / "a.onnx"), files._import_onnx
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "_import_onnx", lambda *arguments: dense(layer.path, seed=1) and read(*arguments))
+        ir.compile(layer.path)
+    run(dense(layer.path))
+
+
+def test_inputs_that_disagree_on_a_named_dimension(tmp_path):
+    inputs = [(name, TensorProto.FLOAT, ["length"]) for name in "ab"]
+    write(tmp_path / "a.onnx", [helper.make_node("Add", ["a", "b"], ["y"], "sum")], inputs, ["y"], {})
+    compiled, ones = ir.compile(tmp_path / "a.onnx"), np.ones(3, np.float32)
+    assert compiled(ones, ones[:1]).tolist() == [2, 2, 2]
+    with pytest.raises(ir.Error, match="dimension 'length' is 3 in input 'a' but 2 in 'b'; node 'sum'"):
+        compiled(ones, ones[:2])
 
 
 def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):

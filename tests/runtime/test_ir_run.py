@@ -7,6 +7,7 @@ import os
 import pickle
 import pty
 import re
+import signal
 import subprocess
 import sys
 import zipfile
@@ -53,6 +54,7 @@ def test_random_inputs_repeat(layer, tool):
     first, again, other = (tool(f"model.onnx --shape x=1x16 --random-inputs {seed}") for seed in ("", "", "--seed 1"))
     assert first == again != other
     assert "y: float32[1, 16] =" in first
+    assert tool("model.onnx --shape x=1x16 --random-inputs -o -") == first
 
 
 def test_every_stage_runs_to_the_same_result(layer, tool):
@@ -64,6 +66,36 @@ def test_every_stage_runs_to_the_same_result(layer, tool):
         tool(f"{stage} --input x=x.npy --interpret -o interpreted.npz")
         for path in ("jit.npz", "interpreted.npz"):
             layer.assert_right(layer.input(3), dict(np.load(path)))
+
+
+def test_offloaded_stages_run_from_another_folder_and_cache(layer, tool, monkeypatch):
+    tool("model.onnx --input x=x.npy --target c,llvm --save-stages stages")
+    os.rename("stages", "moved")
+    os.unlink("model.onnx")
+    monkeypatch.setenv("IR_CACHE_DIR", "another cache")
+    for stage in sorted(Path("moved").glob("*.mlir")):
+        for mode in ("", "--interpret"):
+            tool(f"{stage} --input x=x.npy -o out.npz {mode}")
+            layer.assert_right(layer.input(3), dict(np.load("out.npz")))
+            os.unlink("out.npz")
+
+
+def test_faults_of_a_weights_file_are_found_with_a_warm_cache(layer, tool, monkeypatch):
+    monkeypatch.setenv("IR_CACHE_DIR", "cache")
+    ir.load(dense(Path("other.onnx"), rows=3, seed=1).path).save("other.mlir")
+    other = Path("other.safetensors").read_bytes()
+    os.unlink("other.safetensors")
+    ir.load(layer.path, {"x": (3, 16)}).save("model.mlir")
+    tool("model.mlir --input x=x.npy")
+    weights = Path("model.safetensors")
+    good = weights.read_bytes()
+    faults = {"is damaged": good[:-1] + b"?", "is cut short": good[:-8], "cannot find the weights": other}
+    for age, (message, content) in enumerate(faults.items()):
+        weights.write_bytes(content)
+        os.utime(weights, (age, age))
+        assert message in tool("model.mlir --input x=x.npy", status=1)
+    weights.unlink()
+    assert "keep the text and its weights file in one folder" in tool("model.mlir --input x=x.npy", status=1)
 
 
 def test_bench_profile_and_report(layer, tool):
@@ -125,7 +157,7 @@ def test_bad_arrays(layer, tool, message):
         ("", "--shape x=1x16"),
         ("--shape x=1x16", "missing 'x' (float32, (1, 16)); pass --input"),
         ("--shape x=1by16", "--shape takes NAME=SIZES"),
-        ("--shape x=2x16 --input x=x.npy", "must have shape (2, 16), but has shape (3, 16)"),
+        ("--shape x=2x16 --input x=x.npy", "input 'x' has shape (3, 16), but --shape says (2, 16)"),
         ("--input y=x.npy", "no input 'y'; its inputs are 'x'"),
         ("--input x.npy", "--input takes NAME=FILE.npy"),
         ("--input x=absent.npy", "cannot read 'absent.npy'"),
@@ -160,6 +192,55 @@ def test_a_write_that_fails_leaves_the_old_file(layer, monkeypatch, failure, sta
     assert main(["model.onnx", "--input", "x=x.npy", "-o", "out.npz"]) == status
     assert sorted(os.listdir()) == ["model.onnx", "out.npz", "x.npy"]
     assert Path("out.npz").read_text() == "old"
+
+
+def start(command, prelude=""):
+    script = f"import sys; from ir.tools.run import main; {prelude}\nsys.exit(main())"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-B", "-c", script, *command.split()], **pipes)
+
+
+def test_a_full_disk_leaves_only_whole_files(layer):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
+    for flags in ("-o out.npz", "--save-stages stages"):
+        process = start(f"model.onnx --shape x=99x16 --random-inputs {flags}", limit)
+        assert re.fullmatch(r"ir-run: error: cannot write '.*': File too large\n", process.communicate()[1])
+        assert process.returncode == 1
+    assert sorted(os.listdir()) == ["model.onnx", "stages", "x.npy"]
+    assert {path.suffix for path in Path("stages").iterdir()} == {".mlir", ".safetensors"}
+    for stage in Path("stages").glob("*.mlir"):
+        ir.load(stage)
+
+
+def test_ctrl_c_ends_a_run_that_never_would(layer):
+    Path("endless.mlir").write_text("""
+    func.func private @write(i32, memref<1xi8>, i64) -> i64
+    func.func @main() {
+      %out = arith.constant 1 : i32
+      %one = arith.constant 1 : i64
+      %true = arith.constant true
+      %c0 = arith.constant 0 : index
+      %mark = arith.constant 33 : i8
+      %text = memref.alloc() : memref<1xi8>
+      memref.store %mark, %text[%c0] : memref<1xi8>
+      %written = func.call @write(%out, %text, %one) : (i32, memref<1xi8>, i64) -> i64
+      scf.while : () -> () {
+        %nothing = arith.subi %one, %one : i64
+        %none = func.call @write(%out, %text, %nothing) : (i32, memref<1xi8>, i64) -> i64
+        scf.condition(%true)
+      } do {
+        scf.yield
+      }
+      return
+    }""")
+    process = start("endless.mlir -o out.npz", "import signal; signal.signal(2, signal.default_int_handler)")
+    try:
+        assert process.stdout.read(1) == "!", process.stderr.read()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == ("", "")
+    finally:
+        process.kill()
+    assert process.returncode == -signal.SIGINT and not Path("out.npz").exists()
 
 
 @pytest.mark.parametrize(

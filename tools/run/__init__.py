@@ -8,8 +8,9 @@ import os
 from collections.abc import Sequence
 
 from ir.support.errors import Error
-from ir.tools import cli
-from ir.tools.model_flags import add_compile_flags
+
+from .. import cli
+from ..model_flags import add_compile_flags
 
 
 def _parser() -> cli.ArgumentParser:
@@ -66,7 +67,7 @@ def _run(arguments: Sequence[str] | None) -> None:
     _check_flags(flags)
     _load_libraries(flags.shared_libs)
     # After the flags, so that --help and a mistyped flag need no NumPy.
-    from ir.tools.run.job import Job
+    from .job import Job
 
     Job(flags).run()
 

@@ -23,7 +23,8 @@ from ir.support.errors import Error
 from ir.support.files import write_atomically
 from ir.support.interface import Tensor
 from ir.support.lazy import Array
-from ir.tools.cli import UsageError
+
+from ..cli import UsageError
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 _IMPOSTORS = {
@@ -138,7 +139,7 @@ def write_outputs(path: str, outputs: Mapping[str, Array]) -> None:
         raise Error(f"'{path}' can hold one array, but the model has {len(outputs)} outputs; use an .npz file")
     content = io.BytesIO()
     if is_single:
-        npy.write_array(content, *outputs.values())
+        npy.write_array(content, next(iter(outputs.values())))
     else:
         with zipfile.ZipFile(content, "w") as archive:
             for name, array in outputs.items():

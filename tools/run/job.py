@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +21,10 @@ from ir.support.errors import Error
 from ir.support.interface import Tensor
 from ir.support.lazy import Array
 from ir.support.progress import doing, showing_progress
-from ir.tools.model_flags import options_of, shapes_of, show_report
-from ir.tools.run.arrays import random_input, read_inputs, write_outputs
-from ir.tools.run.timing import profile_table, summary, time_runs
+
+from ..model_flags import options_of, shapes_of, show_report
+from .arrays import random_input, read_inputs, write_outputs
+from .timing import profile_table, summary, time_runs
 
 if TYPE_CHECKING:
     from ir.core.module import ModuleOp
@@ -81,7 +85,7 @@ class Job:
             show_report(flags, report)
         outputs = _outputs(run, inputs, ports)
         if flags.check:
-            from ir.tools.run.checking import check
+            from .checking import check
 
             check(self._module(), self.options, inputs, outputs, flags.tolerance)
         if flags.output not in (None, "-"):
@@ -128,10 +132,24 @@ class Job:
         return profiler.rows()
 
 
+@contextmanager
+def _ending_at_ctrl_c() -> Iterator[None]:
+    """Python handles a signal only between native calls, and a program's loop may never end. No file is open now."""
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def _outputs(run: Run, inputs: Mapping[str, Array], ports: Sequence[Tensor]) -> dict[str, Array]:
     """A program that returns nothing is run for what it writes to its arguments, so those stand in."""
     copies = {name: np.copy(array) for name, array in inputs.items()}
-    with showing_progress():
+    with showing_progress(), _ending_at_ctrl_c():
         doing("running")
         outputs = run(copies)
     for name, output in outputs.items():
