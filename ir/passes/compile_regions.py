@@ -26,7 +26,7 @@ from ir.target.artifacts import (
     to_record,
     with_neighbours,
 )
-from ir.target.backend import Backend, blaming
+from ir.target.backend import Backend, blaming, missing_for
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Machine
 from ir.target.instances import Engine, engine_for
@@ -88,6 +88,9 @@ def generate(
     except DiagnosticError:
         raise
     except Error as failure:
+        # A generator that needs an absent library is not failing at any one node.
+        if str(failure) == missing_for(engine.backend):
+            raise Error(f"back end '{kind}' can't run here: {failure}") from None
         raise DiagnosticError(str(failure), function.location) from failure
     return region, with_neighbours(artifact, engine.backend) if isinstance(artifact, NativeArtifact) else artifact
 

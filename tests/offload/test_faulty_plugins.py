@@ -23,6 +23,10 @@ def returning(make):
     return {"device": None, "codegen": lambda self, region: make(region)}
 
 
+def needs_libsim(region):
+    raise api.Error("install libsim")
+
+
 def forgets_its_index(self, index=0):
     pass
 
@@ -49,6 +53,10 @@ SLIPS = {
     "c_on_simulated_memory": (
         {"codegen": lambda self, region: api.CSource(region.c_function([]))},
         "the memory of sim:0 is simulated in Python",
+    ),
+    "library_is_absent": (
+        {"missing": lambda self: "install libsim", **returning(needs_libsim)},
+        "^back end 'sim' can't run here: install libsim$",
     ),
     "no_codegen": ({"codegen": api.Backend.codegen}, "back end 'sim' defines no codegen method"),
     "codegen_exits": (returning(lambda region: sys.exit()), "generating code for @sim_region0: SystemExit "),
