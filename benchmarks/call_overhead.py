@@ -76,7 +76,15 @@ def main() -> None:
         path, inputs = Path(folder, "tiny.onnx"), {"x": x}
         onnx.save(onnx.parser.parse_model(_TINY), path)
         model, peer = ir.compile(path), onnx_runtime(path, inputs, 1)
-    calls = {"model(x)": lambda: model(x), "model.run(inputs)": lambda: model.run(inputs), "ONNX Runtime": peer}
+        onnx.save(onnx.parser.parse_model(_TINY.replace("[1, 8]", "[batch, 8]")), path)
+        open_model = ir.compile(path)
+        open_model(x)
+    calls = {
+        "model(x)": lambda: model(x),
+        "model.run(inputs)": lambda: model.run(inputs),
+        "with open dimensions": lambda: open_model.run(inputs),
+        "ONNX Runtime": peer,
+    }
     for name, time in microseconds(calls, 2000).items():
         print(f"{name:<28}{time:6.2f} us a call")
     launching, counts, launches = ir.compile(ir.parse(_LAUNCHES), threads=2), np.zeros((2, 32), np.int32), 20_000

@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,14 +35,17 @@ _ONNX_RUNTIME = _SCRIPT.format("import onnxruntime; onnxruntime.InferenceSession
 
 
 class Cost(NamedTuple):
+    process_seconds: float
+    """From the interpreter's start to its exit."""
     seconds: float
     megabytes: float
 
 
 def first_result(script: str, model: Path, inputs: Path, cache: str) -> Cost:
     environment = os.environ | {"IR_CACHE_DIR": cache, "ORT_DISABLE_TELEMETRY": "1"}
+    start = time.perf_counter()
     seconds, kilobytes = subprocess.check_output([sys.executable, "-c", script, model, inputs], env=environment).split()
-    return Cost(float(seconds), int(kilobytes) * 1024 / 1e6)
+    return Cost(time.perf_counter() - start, float(seconds), int(kilobytes) * 1024 / 1e6)
 
 
 def costs(model: Path, inputs: Path, rounds: int) -> list[Cost]:
@@ -72,7 +76,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--layers", type=int, default=30, help="of the shorter chain; 0 leaves the chains out")
     options = parser.parse_args()
-    print("| Model | Cold, s | Warm, s | ONNX Runtime, s | Warm / ONNX Runtime | Peak, MB | File, MB |")
+    print("| Model | Cold, whole process, s | Warm, s | ONNX Runtime, s | Warm / ONNX Runtime | Peak, MB | File, MB |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         inputs, chain = Path(folder, "inputs.npz"), Path(folder, "chain.onnx")
@@ -80,7 +84,7 @@ def main() -> None:
             np.savez(inputs, **model_inputs(name))
             cold, warm, peer = costs(model_path(name), inputs, options.rounds)
             print(
-                f"| {name} | {cold.seconds:.2f} | {warm.seconds:.2f} | {peer.seconds:.2f} "
+                f"| {name} | {cold.process_seconds:.2f} | {warm.seconds:.2f} | {peer.seconds:.2f} "
                 f"| {warm.seconds / peer.seconds:.2f} | {cold.megabytes:.0f} "
                 f"| {model_path(name).stat().st_size / 1e6:.0f} |"
             )

@@ -51,7 +51,7 @@ def compile(
 
             # A bad target is an error now, and its file is not needed at the first call.
             options = replace(options, target=parse_target(target).to_json())
-        return OpenModel(names, partial(_compile_for, source, options=options))
+        return OpenModel(names, partial(_compile_for, source, options=replace(options, shares_weights=True)))
     return _compile_for(source, fixed, options)
 
 

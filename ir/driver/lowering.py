@@ -43,6 +43,8 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
         raise Error(f"the model's inputs have open dimensions; fix them with --shape {names[0]}=... or shapes=")
     choose_target(module, options)
     _choose_threads(module, options)
+    if options.shares_weights:
+        metadata.write(module, metadata.SHARES_WEIGHTS, True)
     if options.pool_list and has_passed(module, PlanMemory.name):
         raise Error("pools cannot be chosen now: the module's memory is planned already")
     steps = [

@@ -26,6 +26,7 @@ class Options:
     entry: str | None = None
     save_stages: PathLike | None = None
     default_threads: int = 1
+    shares_weights: bool = False
 
     def __post_init__(self) -> None:
         threads: Any = self.threads

@@ -36,7 +36,14 @@ def key_for(origin: Origin | None, options: Options) -> str | None:
         if parsed.entries:
             return None
         target = parsed.to_json()
-    choices = (target, options.threads, options.default_threads, options.pool_list, options.entry)
+    choices = (
+        target,
+        options.threads,
+        options.default_threads,
+        options.pool_list,
+        options.entry,
+        options.shares_weights,
+    )
     return cache.digest(repr((origin.key, choices, cpu_description(), llvmlite.__version__, cache.compiler_digest())))
 
 

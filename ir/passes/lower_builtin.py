@@ -10,6 +10,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.dialects import func
 from ir.rewrite.passes import Pass, count
+from ir.support.errors import UnsupportedError
 
 _MAX_DEPTH = 50
 """Of hooks that make ops with hooks."""
@@ -38,7 +39,10 @@ def _lower(roots: Iterable[Op], depth: int) -> None:
         if depth > _MAX_DEPTH:
             raise op.error("is lowered without end: its late hook keeps making ops that have one")
         build, previous = Builder.before(op), op.previous
-        replacement = op.lower(build)
+        try:
+            replacement = op.lower(build)
+        except UnsupportedError as failure:
+            raise op.error(f"cannot be lowered: {failure}") from None
         if replacement is None:
             continue
         made = _between(build.block, previous, op)

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 @contextmanager
 def collection_paused() -> Iterator[None]:
     """IR is many small linked objects; scanning them again and again makes building it quadratic."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only who will enable it may disable it: another thread's pause may end at any moment.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

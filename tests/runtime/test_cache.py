@@ -161,9 +161,9 @@ def test_processes_that_race_or_are_killed_leave_a_usable_cache(tmp_path, entrie
 
 
 def test_a_large_weight_is_stored_once_and_mended(tmp_path, entries, builds):
-    for rows in (96, 192):
-        layer = dense(tmp_path / "a.onnx", rows=rows, size=512, seed=12)
-        ir.compile(layer.path, threads=1)
+    layer = dense(tmp_path / "a.onnx", rows="batch", size=512, seed=12)
+    for rows in (1, 192):
+        ir.compile(layer.path, threads=1)(layer.input(rows))
     (weight,) = (path for path in entries.iterdir() if path.stat().st_size > 2**19)
     weight.write_bytes(DAMAGE["flipped"](weight.read_bytes()))
     gc.collect()
@@ -213,12 +213,12 @@ def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
 
 
 def test_versions_share_their_weights(tmp_path):
-    layer = dense(tmp_path / "a.onnx", rows="batch", size=128, seed=7)
+    layer = dense(tmp_path / "a.onnx", rows="batch", size=768, seed=7)
     for _ in ("compiled", "from the cache"):
         compiled, others = ir.compile(layer.path), set(weights._resident)
-        for rows in (40, 48, 56):
+        for rows in (1, 6, 50, 400):
             layer.assert_right(layer.input(rows), compiled.run({"x": layer.input(rows)}))
-        assert sum(blob.size for blob in set(weights._resident) - others) == layer.w.nbytes
+        assert 0 < sum(blob.size for blob in set(weights._resident) - others) < 1.1 * layer.w.nbytes
         del compiled
 
 

@@ -290,3 +290,11 @@ with progress.showing_progress():
     os.close(ours), os.close(theirs)
     assert b"s] thinking" in shown and shown.endswith(b"\r\x1b[K")
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
+
+
+def test_check_locates_a_bad_access_before_compiled_code_makes_it(layer, tool):
+    Path("wild.mlir").write_text("""func.func @main(%x: memref<2xf32>, %at: index) -> f32 {
+      %y = memref.load %x[%at] : memref<2xf32>
+      return %y : f32
+    }""")
+    assert "wild.mlir:2:" in tool(f"wild.mlir --input arg0=[1,2] --input arg1={2**50} --check", status=1)

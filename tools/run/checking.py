@@ -55,24 +55,27 @@ def _copied(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: np.copy(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
 
 
-def check(
-    module: ModuleOp,
-    options: Options,
-    inputs: Mapping[str, Any],
-    outputs: Mapping[str, Array],
-    tolerance: float | None,
-) -> None:
-    """`module` is the earliest stage at hand. `outputs` may include inputs that the program has written."""
-    reference, fresh = f"the interpreter on the module {_stage_of(module)}", _copied(inputs)
-    with showing_progress():
-        doing("interpreting")
-        expected = fresh | run_entry(Interpreter(module), fresh, options.entry)
-    verdicts = {name: compare(found, np.asarray(expected[name]), tolerance) for name, found in outputs.items()}
-    lines = "".join(f"\n  '{name}' {text}" for name, (_, text) in verdicts.items())
-    if all(is_close for is_close, _ in verdicts.values()):
+class Check:
+    """Made before the compiled code runs: the interpreter locates a bad access, where that would only crash."""
+
+    def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Any]) -> None:
+        """`module` is the earliest stage at hand."""
+        self._module, self._options, self._inputs, fresh = module, options, inputs, _copied(inputs)
+        with showing_progress():
+            doing("interpreting")
+            self._expected = fresh | run_entry(Interpreter(module), fresh, options.entry)
+
+    def judge(self, outputs: Mapping[str, Array], tolerance: float | None) -> None:
+        """`outputs` may include inputs that the program has written."""
+        reference = f"the interpreter on the module {_stage_of(self._module)}"
+        verdicts = {
+            name: compare(found, np.asarray(self._expected[name]), tolerance) for name, found in outputs.items()
+        }
+        lines = "".join(f"\n  '{name}' {text}" for name, (_, text) in verdicts.items())
+        if not all(is_close for is_close, _ in verdicts.values()):
+            departure = _departure(self._module, self._options, self._inputs, tolerance)
+            raise Error(f"check failed against {reference}{lines}{departure}")
         print(f"check passed against {reference}{lines}")
-        return
-    raise Error(f"check failed against {reference}{lines}{_departure(module, options, inputs, tolerance)}")
 
 
 def _departure(module: ModuleOp, options: Options, inputs: Mapping[str, Any], tolerance: float | None) -> str:

@@ -83,11 +83,14 @@ class Job:
         inputs = self._inputs(ports)
         if not flags.profile:
             show_report(flags, report)
-        outputs = _outputs(run, inputs, ports)
+        check = None
         if flags.check:
-            from .checking import check
+            from .checking import Check
 
-            check(self._module(), self.options, inputs, outputs, flags.tolerance)
+            check = Check(self._module(), self.options, inputs)
+        outputs = _outputs(run, inputs, ports)
+        if check:
+            check.judge(outputs, flags.tolerance)
         if flags.output not in (None, "-"):
             write_outputs(flags.output, outputs)
         else:

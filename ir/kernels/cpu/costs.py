@@ -74,8 +74,8 @@ def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | Non
     return cycles
 
 
-def _shapes(machine: Machine, rows: int) -> Iterator[tuple[int, int]]:
-    for vectors in range(1, 9 if rows < 4 else 7):
+def _shapes(machine: Machine, rows: int, only: int) -> Iterator[tuple[int, int]]:
+    for vectors in [only] if only else range(1, 9 if rows < 4 else 7):
         # With a single vector, x86 broadcasts straight from memory and needs no register for it.
         spare = machine.registers - vectors - (1 if machine.has_fma else 2)
         tallest = min(16, rows, spare // vectors)
@@ -91,11 +91,12 @@ def choose_tile(
     row_pitch: int = 0,
     run: int = 0,
     panel_multiple: int = 1,
+    vectors: int = 0,
 ) -> Tile:
     """The fastest register tile for a product of `rows` x `depth` by `depth` x `columns`.
 
     Rows lie `row_pitch` bytes apart, in runs of `run` if that isn't 0. Threads that share the panels want their
-    number to be a multiple of `panel_multiple`.
+    number to be a multiple of `panel_multiple`. The tile is `vectors` wide, if that isn't 0.
     """
     all_vectors = divide_up(columns, lanes_of(machine))
 
@@ -116,7 +117,9 @@ def choose_tile(
         return total * (uneven if panel_multiple > 1 else 1) * (1 + 0.005 * variants)
 
     candidates = (
-        Tile(height, width, cycles(height, width)) for height, width in _shapes(machine, rows) if width <= all_vectors
+        Tile(height, width, cycles(height, width))
+        for height, width in _shapes(machine, rows, vectors)
+        if width <= all_vectors
     )
     return min(candidates, key=lambda tile: tile.cycles)
 

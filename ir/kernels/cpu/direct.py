@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from ir.core import metadata
+from ir.core.module import enclosing_module
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu import costs
@@ -15,12 +18,15 @@ from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
 from ir.target.host import Machine
 
+_TYPICAL_ROWS = 128
 _SHORTEST_PART = 256
 """Products in each part of a sum; with fewer, saving and restoring the sums would show."""
 
 
-def plan_direct(machine: Machine, geometry: Geometry, threads: int, packed: bool = True) -> tuple[float, Schedule]:
-    """The fastest schedule, and its cycles."""
+def plan_direct(
+    machine: Machine, geometry: Geometry, threads: int, packed: bool = True, like: Schedule | None = None
+) -> tuple[float, Schedule]:
+    """The fastest schedule, and its cycles. It packs the weights as `like` does, if that is given."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     weight_bytes = 4 * geometry.depth * geometry.columns * geometry.groups
     is_staged = direct_strides(geometry, lanes) is None
@@ -30,11 +36,17 @@ def plan_direct(machine: Machine, geometry: Geometry, threads: int, packed: bool
     def estimates(band: int) -> Iterator[tuple[float, Schedule]]:
         bands = geometry.images * divide_up(geometry.height, band)
         shares_panels = costs.shares_inner_loop(bands, threads)
-        tile = tile_for(machine, geometry, band, threads if shares_panels and geometry.groups == 1 else 1)
+        tile = tile_for(
+            machine,
+            geometry,
+            band,
+            threads if shares_panels and geometry.groups == 1 else 1,
+            vectors=like["tile"][1] if like else 0,
+        )
         input_bytes = 4 * geometry.span(0, band) * geometry.in_size[1] * geometry.channels * geometry.groups
         output_bytes = 4 * band * geometry.width * geometry.columns * geometry.groups
         panel_bytes = 4 * geometry.depth * tile.vectors * lanes
-        for parts in (1, *splits):
+        for parts in (like["parts"],) if like else (1, *splits):
             cycles = tile.cycles * geometry.groups + (parts - 1) * output_bytes / costs.L2_BANDWIDTH / 2
             if weight_bytes + input_bytes + output_bytes > 0.75 * cache:
                 cycles = costs.overlapped(cycles, weight_bytes)
@@ -58,6 +70,16 @@ def plan_direct(machine: Machine, geometry: Geometry, threads: int, packed: bool
     return costs.cheapest(choice for band in costs.band_sizes(geometry.height) for choice in estimates(band))
 
 
+def _typical(geometry: Geometry) -> Geometry:
+    """The same for every batch size and sequence length: one image, or a matrix of middling height."""
+    if not geometry.flat:
+        return replace(geometry, images=1)
+    if isinstance(geometry.op, nn.MatMul):
+        return replace(geometry, height=_TYPICAL_ROWS, in_size=(_TYPICAL_ROWS, 1), input_strides=(geometry.channels, 1))
+    pixels = geometry.height // geometry.op.result.shape[0]
+    return replace(geometry, height=pixels, in_size=(pixels, 1))
+
+
 class Direct(Generator):
     name = "product"
     anchors = (nn.MatMul, nn.Conv)
@@ -77,7 +99,10 @@ class Direct(Generator):
         (op,) = anchors
         geometry = geometry_of(op)
         packed = (geometry.flat or isinstance(op, nn.Conv)) and draft.constant(op.operands[1]) is not None
-        _, schedule = plan_direct(draft.machine, geometry, draft.threads, packed)
+        module, like = enclosing_module(draft.group), None
+        if packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
+            _, like = plan_direct(draft.machine, _typical(geometry), metadata.thread_count(module))
+        _, schedule = plan_direct(draft.machine, geometry, draft.threads, packed, like)
         if packed:
             pack_weights(draft, geometry, schedule["tile"][1], schedule["parts"])
         return schedule

@@ -64,7 +64,7 @@ def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
 
 
 def tile_for(
-    machine: Machine, geometry: Geometry, band: int, panel_multiple: int = 1, staged: bool = False
+    machine: Machine, geometry: Geometry, band: int, panel_multiple: int = 1, staged: bool = False, vectors: int = 0
 ) -> costs.Tile:
     """The register tile for one group's share of a band."""
     lanes = costs.lanes_of(machine)
@@ -77,7 +77,7 @@ def tile_for(
     contiguous = geometry.width == 1 or (geometry.window == geometry.strides == (1, 1) and not geometry.is_padded)
     run = 0 if contiguous else geometry.width
     rows = band * geometry.width
-    return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, panel_multiple)
+    return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, panel_multiple, vectors)
 
 
 def pack_weights(draft: Draft, geometry: Geometry, vectors: int, parts: int = 1) -> None:
