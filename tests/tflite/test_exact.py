@@ -9,6 +9,7 @@ from support.tflite_models import Model, micro, mlperf_model
 import ir
 from ir.core.metadata import signature_of
 from ir.importers.tflite import import_model
+from ir.rewrite import manager
 
 EMULATED = ("cortex-m4", "cortex-m55", "aarch64")
 ARENAS = {"ad": 3_984, "ic": 55_984, "kws": 24_272, "vww": 84_000}
@@ -59,6 +60,29 @@ def test_fixed_point_functions_at_any_scale(tmp_path, kind, scale):
     wanted = micro(path)(*inputs.values())
     assert_same(ir.interpret(ir.load(path), inputs).values(), wanted)
     assert_same(ir.compile(path, threads=1).run(inputs).values(), wanted)
+
+
+def test_channels_that_meet_only_zeros_are_dropped(tmp_path):
+    """Through a depthwise layer, through a pool and a reshape, and between dense layers; but not from an output."""
+    model = Model()
+
+    def ignoring(y, unused):
+        model.operators[-1][1][1].data[..., unused] = 0
+        return y
+
+    x = model.conv(model.conv(model.input((1, 6, 6, 3)), 40, activation="RELU"), 40, depthwise=True)
+    x = ignoring(model.conv(x, 32, (1, 1)), np.arange(40) % 3 > 0)
+    x = model.reshape(model.pool("AVERAGE_POOL_2D", x, (6, 6), padding="VALID"), (1, 32))
+    x = ignoring(model.dense(x, 24, gain=4), slice(0, 25))
+    shown = ignoring(model.dense(x, 20, per_channel=True), slice(3, 12))
+    model.outputs = [shown, ignoring(model.dense(shown, 5), slice(1, None))]
+    path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs()
+    module = import_model(path)
+    names = [op.label for op in module.walk() if op.name in ("nn.conv", "nn.matmul")]
+    manager.run(module, "builtin.module(canonicalize)")
+    layers = [(op.label, op.result.shape[1]) for op in module.walk() if op.name in ("nn.conv", "nn.matmul")]
+    assert layers == list(zip(names, [16, 16, 8, 16, 20, 5], strict=True))
+    assert_same(ir.compile(path, threads=1).run(inputs).values(), micro(path, 2)(*inputs.values()))
 
 
 def samples(path, count):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, quantized
+from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, pruning, quantized
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
@@ -19,7 +19,7 @@ _RULES = (
     *folding.RULES,
     *(
         folding.on_host_only(rule)
-        for module in (arithmetic, activations, attention, linear, quantized, layout)
+        for module in (arithmetic, activations, attention, linear, quantized, pruning, layout)
         for rule in module.RULES
     ),
 )
@@ -30,7 +30,7 @@ class Canonicalize(Pass):
     """Fold constants, remove dead and repeated ops, and give `nn` graphs the form that back ends expect.
 
     Scales, biases and padding fold into convolutions; layer norm, GELU and attention become one op each; reshapes
-    and transposes merge or cancel; quantised products become integer ones.
+    and transposes merge or cancel; quantised products become integer ones, without the channels that they ignore.
     """
 
     name = "canonicalize"
