@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 import ir
 from ir.importers.onnx import import_model
 from ir.passes.canonicalize import Canonicalize
+from ir.rewrite import manager
 
 
 class Edge(NamedTuple):
@@ -111,3 +112,10 @@ def canonical_ops(model):
     module = import_model(model)
     Canonicalize().run(module)
     return [op for op in module.walk() if op.name.startswith(("nn.", "scf.")) and op.name != "nn.constant"]
+
+
+def host_kernels(model):
+    """The generator of each kernel that the model gets on this CPU."""
+    module = import_model(model)
+    manager.run(module, "builtin.module(canonicalize,partition{target=llvm},place-devices,compile-regions,fuse)")
+    return [op.kernel for op in module.walk() if op.name == "nn.fused"]

@@ -112,7 +112,8 @@ def integer_product(g, x):
     """Its bytes come straight from an input, since rounding could flip ones that are computed."""
     is_conv = len(x.shape) == 4
     if is_conv:
-        groups, (sizes, attributes) = g.pick([1, 1, x.shape[1]]), nodes.random_windows(g, x)
+        usual = [3, 3], {"pads": [g.between(0, 1) if min(x.shape[2:]) > 2 else 1] * 4}
+        groups, (sizes, attributes) = g.pick([1, 1, x.shape[1]]), usual if g.chance(0.4) else nodes.random_windows(g, x)
         outputs = _width(g, x, math.prod(sizes)) if groups == 1 else groups * g.pick([1, 1, 2])
         shape, attributes["group"] = (outputs, x.shape[1] // groups, *sizes), groups
     else:
@@ -123,6 +124,7 @@ def integer_product(g, x):
     q, weights, zero = g.input(_bytes(g, x.shape, data)), _bytes(g, shape, stored, reach), _bytes(g, (), data, 40)
     weights_zero = _bytes(g, (), stored, 9) if stored == np.uint8 else stored(0)
     unit = np.float32(2 ** -round(math.log2(50 * math.sqrt(weights.size / outputs))))
+    weights = g.input(weights) if not is_conv and g.chance(0.4) else weights
     if g.chance(0.3):
         zero = g.input(zero) if g.chance() else zero
         total = g.node("ConvInteger" if is_conv else "MatMulInteger", q, weights, zero, weights_zero, **attributes)
@@ -154,7 +156,7 @@ def random_network(seed):
     g.values.append(g.input(g.normal(*shape)))
     for _ in range(g.between(1, 3)):
         mark = len(g.nodes)
-        y = (integer_product if g.chance(0.2) else g.pick(steps))(g, g.values[-1])
+        y = (integer_product if g.chance(0.25) else g.pick(steps))(g, g.values[-1])
         if y is not None and 0 < math.prod(y.shape) <= MOST_ELEMENTS:
             g.values.append(y)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ir.core.types import F32, I8, I16, I32, UI8
 from ir.dialects import nn
+from ir.importers.onnx.ops.shapes import pad_with
 from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import UnsupportedError
 
@@ -47,9 +48,14 @@ def integer_matmul(a: Tensor, a_zero: Tensor, b: Tensor, b_zero: Tensor) -> Tens
 def integer_conv(
     x: Tensor, x_zero: Tensor, weights: Tensor, weights_zero: Tensor, bias: Tensor | None, attributes: Mapping[str, Any]
 ) -> Tensor:
-    zero_point = _whole_number(x_zero)
-    x = _centred(x, x_zero.reshape()) if zero_point is None else x
-    return x.emit.op(nn.Conv, x, _centred(weights, weights_zero), bias, zero_point=zero_point or 0, **attributes)
+    weights, zero_point = _centred(weights, weights_zero), _whole_number(x_zero)
+    if zero_point is not None:
+        return x.emit.op(nn.Conv, x, weights, bias, zero_point=zero_point, **attributes)
+    # As for a matrix; but first it must be the padding, so that every window holds it equally often.
+    x_zero, pads, rank = x_zero.reshape(), attributes["pads"], x.rank - 2
+    padded = pad_with(x, [0, 0, *pads[:rank]], [0, 0, *pads[rank:]], x_zero) if any(pads) else x
+    total = x.emit.op(nn.Conv, padded, weights, bias, **{**attributes, "pads": [0] * 2 * rank})
+    return total - x_zero.cast(I32) * weights.cast(I32).reduce("add", range(1, x.rank)).along(1, x.rank)
 
 
 def requantized(total: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:

@@ -193,7 +193,7 @@ def pad(node: Node) -> Tensor:
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     fill = x.like(node.float("value", 0.0)) if node.version < 11 else node.optional(2)
     if mode == "constant":
-        return _pad_with(x, low, high, fill.reshape() if fill and fill.count else x.like(0))
+        return pad_with(x, low, high, fill.reshape() if fill and fill.count else x.like(0))
     x = x.pad([min(each, 0) for each in low], [min(each, 0) for each in high])
     for axis, (before, after) in enumerate(zip(low, high, strict=True)):
         if max(before, after) > 0:
@@ -202,7 +202,7 @@ def pad(node: Node) -> Tensor:
     return x
 
 
-def _pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:
+def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:
     known = fill.value.constant
     if known is not None and (x.is_float or abs(known.item()) < 2**53):
         return x.pad(low, high, known.item())
