@@ -110,7 +110,10 @@ def from_library(content: bytes, label: str) -> FixedModel:
 
 
 class OpenModel(Model):
-    """Compiles a version for each new set of shapes. The versions share equal weights."""
+    """Compiles a version for each new set of shapes. The versions share equal weights.
+
+    A call with the same shapes as the last one takes a short cut, since a tiny model runs in microseconds.
+    """
 
     def __init__(self, names: Sequence[str], specialise: Callable[[Shapes], Model]) -> None:
         self._names, self._specialise = tuple(names), specialise
@@ -134,11 +137,23 @@ class OpenModel(Model):
         return version
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return self.version_for(in_order(self._names, inputs)).run(inputs)
+        try:
+            version = self._versions.get(tuple([inputs[name].shape for name in self._names]))
+        except (LookupError, AttributeError, TypeError):
+            version = None
+        if version is None or version is not self._latest:
+            version = self.version_for(in_order(self._names, inputs))
+        return version.run(inputs)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         values = by_position(self._names, inputs, named) if named else inputs
-        return self.version_for(values)(*values)
+        try:
+            version = self._versions.get(tuple([value.shape for value in values]))
+        except (AttributeError, TypeError):
+            version = None
+        if version is None or version is not self._latest:
+            version = self.version_for(values)
+        return version(*values)
 
     @property
     def report(self) -> Report:
