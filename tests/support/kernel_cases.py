@@ -144,6 +144,7 @@ CASES = {
     "attention": encoder(1, 64, 2, 32),
     "masked attention": encoder(2, 37, 3, 12, (2, 1, 1, 37)),
     "full mask": encoder(1, 50, 2, 20, (50, 50)),
+    "long attention": encoder(1, 301, 2, 44, (1, 1, 1, 301)),
     "one token": encoder(1, 1, 2, 8),
     "reductions": reductions,
     "movements": movements,

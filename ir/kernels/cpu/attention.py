@@ -7,7 +7,7 @@ keys and values are read where they lie.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
@@ -22,7 +22,7 @@ from ir.kernels.cpu.body import linear_layout
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Strided
+from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.product import is_single_precision
 from ir.target.host import Machine
 
@@ -54,7 +54,10 @@ class Attention(Generator):
         lanes = costs.lanes_of(draft.machine)
         scores = costs.choose_tile(draft.machine, keys, queries, depth, 4 * spread_pitch(depth, lanes))
         output = costs.choose_tile(draft.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
-        return {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors]}
+        # The values and scores of this many keys fit in the first cache.
+        fitting = max(32, 3 * draft.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
+        together = costs.divide_up(keys, costs.divide_up(keys, fitting))
+        return {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
 
     def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         (op,) = anchors
@@ -69,7 +72,12 @@ class _Emission:
         self.keys, self.depth = op.key.shape[-2:]
         self.queries = k.scratch(self.depth * self.block)
         self.scores = k.scratch(self.keys * self.block)
-        self.factors = k.scratch(self.block)
+        self.peaks = k.scratch(self.block)
+        self.totals = k.scratch(self.block)
+        """The denominators of the softmax, and in the end their reciprocals."""
+        self.sums: Strided | None = None
+        if schedule["keys"] < self.keys:
+            self.sums = Strided(k.scratch(self.block * op.y.shape[-1]), ZERO, (op.y.shape[-1], 1))
 
     def run(self) -> None:
         k, (*heads, length, _) = self.k, self.op.query.shape
@@ -114,6 +122,9 @@ class _Emission:
         k, lanes = self.k, self.k.native_width()
         padded = count + -count % lanes
         self._transpose_queries(head, first, count, padded)
+        if k.threads > 1:
+            with k.loop(count) as query, k.loop(costs.divide_up(self.op.y.shape[-1], CACHE_LINE // 4)) as line:
+                k.prefetch_result(self.op.y, (*head, first + query, line * (CACHE_LINE // 4)))
 
         def keep_score(key: Index, query: Index, score: Lanes) -> None:
             self.scores.store(key * self.block + query, score)
@@ -121,19 +132,58 @@ class _Emission:
         left = Left(keys.memory, lambda key: keys.address((key, ZERO)), self.keys)
         steps = [Step(self.depth, 1, self.block)]
         multiply(k, left, Right(self.queries, ZERO, padded), steps, self.schedule["scores"][0], Sink(keep_score))
-        self._exponentiate(head, first, count)
+        self._find_peaks(head, first, count)
+        columns, tile = self.op.y.shape[-1], self.schedule["output"]
 
-        def output(start: Index, columns: int) -> None:
-            def store(query: Index, column: Index, sums: Lanes) -> None:
-                k.finish(self.op.y, (*head, first + query, start + column), sums * self.factors.load(query))
+        def finish(query: Index, column: Index, sums: Lanes) -> None:
+            k.finish(self.op.y, (*head, first + query, column), sums * self.totals.load(query))
 
-            right = Right(values.memory, values.address((ZERO, start)), columns, padded=False)
-            steps = [Step(self.keys, self.block, values.strides[0])]
-            multiply(
-                k, Left(self.scores, lambda query: query, count), right, steps, self.schedule["output"][0], Sink(store)
-            )
+        def keep(query: Index, column: Index, sums: Lanes) -> None:
+            assert self.sums
+            self.sums.store((query, column), self.sums.load((query, column)) + sums)
 
-        k.in_pieces(self.op.y.shape[-1], self.schedule["output"][1] * lanes, output)
+        def weigh_values(first_key: Index, keys: int) -> None:
+            self._exponentiate(first_key, keys, padded, partial(self._prefetch_next_head, head, first // self.block))
+            if not self.sums:
+                self._invert_totals(padded)
+
+            def panel(start: Index, width: int) -> None:
+                left = Left(self.scores, lambda query: first_key * self.block + query, count)
+                right = Right(values.memory, values.address((first_key, start)), width, padded=False)
+                sink = Sink(lambda query, column, sums: (keep if self.sums else finish)(query, start + column, sums))
+                multiply(k, left, right, [Step(keys, self.block, values.strides[0])], tile[0], sink)
+
+            k.in_pieces(columns, tile[1] * lanes, panel)
+
+        def each_sum(body: Callable[[Strided, Position], None]) -> None:
+            def vector(query: Index, start: Index, width: int) -> None:
+                assert self.sums
+                with k.lanes(width) as lane:
+                    body(self.sums, (query, start + lane))
+
+            if self.sums:
+                with k.loop(count) as query:
+                    k.in_pieces(columns, lanes, partial(vector, query))
+
+        with k.lanes(padded) as lane:
+            self.totals.store(lane, k.constant(0, F32))
+        each_sum(lambda sums, at: sums.store(at, k.constant(0, F32)))
+        k.in_pieces(self.keys, self.schedule["keys"], weigh_values)
+        if self.sums:
+            self._invert_totals(padded)
+        each_sum(lambda sums, at: finish(*at, sums.load(at)))
+
+    def _prefetch_next_head(self, head: Position, block: Index, row: Index) -> None:
+        """Rows lie too far apart for the CPU to foresee. Each block of queries asks for another line of each."""
+        for tensor in self.op.operands[:3] if head and self.k.machine.l2_bytes else ():
+            if view := self.k.strided(tensor):
+                line = CACHE_LINE // tensor.element.byte_size
+                column = block % costs.divide_up(tensor.shape[-1], line) * line
+                view.memory.prefetch(view.address((*head[:-1], head[-1] + 1, row, column)))
+
+    def _invert_totals(self, count: int) -> None:
+        with self.k.lanes(count) as lane:
+            self.totals.store(lane, 1 / self.totals.load(lane))
 
     def _transpose_queries(self, head: Position, first: Index, count: int, padded: int) -> None:
         """Lanes past the last query repeat it."""
@@ -151,8 +201,8 @@ class _Emission:
         with k.loop(padded // lanes) as vector:
             k.in_pieces(self.depth, lanes, partial(square, vector * lanes))
 
-    def _exponentiate(self, head: Position, first: Index, count: int) -> None:
-        """Turn the scores into the numerators of the softmax, and keep the reciprocals of the denominators."""
+    def _find_peaks(self, head: Position, first: Index, count: int) -> None:
+        """Add the mask to the scores, and keep each query's largest."""
         k, lanes, mask = self.k, self.k.native_width(), self.op.mask
         starts = range(0, count, lanes)
 
@@ -174,18 +224,15 @@ class _Emission:
 
         with k.lanes(lanes) as lane:
             peaks = k.fold([self.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
+            for start, peak in zip(starts, peaks, strict=True):
+                self.peaks.store(lane + start, peak)
 
-            def power(key: Index, start: int, peak: Lanes) -> Lanes:
-                address = key * self.block + start + lane
-                value = approximations.exp(k, self.scores.load(address) - peak, may_overflow=False)
-                self.scores.store(address, value)
-                return value
-
-            def add_powers(at: Position, sums: Sequence[Lanes]) -> list[Lanes]:
-                return [
-                    total + power(at[0], start, peak) for total, start, peak in zip(sums, starts, peaks, strict=True)
-                ]
-
-            sums = k.fold([self.keys], [k.constant(0, F32)] * len(starts), add_powers)
-            for start, total in zip(starts, sums, strict=True):
-                self.factors.store(lane + start, 1 / total)
+    def _exponentiate(self, first_key: Index, keys: int, count: int, meanwhile: Callable[[Index], None]) -> None:
+        """Turn some keys' scores into the numerators of the softmax, and add them to the denominators."""
+        k = self.k
+        with k.loop(keys) as key, k.lanes(count) as lane:
+            meanwhile(first_key + key)
+            address = (first_key + key) * self.block + lane
+            power = approximations.exp(k, self.scores.load(address) - self.peaks.load(lane), may_overflow=False)
+            self.scores.store(address, power)
+            self.totals.store(lane, self.totals.load(lane) + power)
