@@ -100,7 +100,7 @@ class Scheduler:
                 ]
 
     def _beam_search(self, limit: int) -> list[int] | None:
-        """An order whose peak is under `limit`. Partial orders of one set of tasks merge, so a narrow graph is exact."""
+        """An order whose peak is under `limit`. Orders of one set of tasks merge, so a narrow graph is exact."""
         count = len(self._tasks)
         ready = tuple(index for index, task in enumerate(self._tasks) if not task.after)
         beam = [_Partial(0, self._initial, 0, ready, None)]
