@@ -252,6 +252,8 @@ class _Emission:
         k, geometry, lanes = self.k, self.geometry, self.k.native_width()
         size = geometry.channels * self.panel_width
         with k.loop(self.points) as point:
+            if k.threads > 1:
+                self._prefetch_results(image, first_row, first, columns, point)
             left = Left(self.transformed.memory, lambda tile: self.transformed.address((tile, point, ZERO)), self.tiles)
             weights = k.memory_of(geometry.op.operands[1])
             right = Right(weights, (panel * self.points + point) * size, columns + -columns % lanes, ahead=size)
@@ -262,6 +264,16 @@ class _Emission:
             multiply(k, left, right, [Step(geometry.channels, 1, self.panel_width)], self.tile_rows, Sink(keep))
         with k.loop(self.tiles_down) as y, k.loop(self.tiles_across) as x:
             k.in_pieces(columns, lanes, partial(self._transform_output, image, first_row, first, y, x))
+
+    def _prefetch_results(self, image: Index, first_row: Index, first: Index, columns: int, point: Index) -> None:
+        """Another core may hold the result's lines. The product for each point asks for its share of them."""
+        k, geometry = self.k, self.geometry
+        share = divide_up(self.band * self.block_rows * geometry.width, self.points)
+        with k.loop(share) as number:
+            y, x = divmod(point * share + number, geometry.width)
+            y = k.clamp(first_row + y, 0, geometry.height - 1)
+            for column in range(0, columns, CACHE_LINE // 4):
+                k.prefetch_result(geometry.op.result, geometry.result_position(image, y, x, first + column))
 
     def _transform_output(
         self, image: Index, first_row: Index, first: Index, y: Index, x: Index, start: Index, width: int
