@@ -45,7 +45,7 @@ class Variable(Atom):
 class Division(Atom):
     """The quotient or the remainder of an index that is never negative."""
 
-    __slots__ = ("dividend", "divisor", "is_remainder")
+    __slots__ = ("_hash", "dividend", "divisor", "is_remainder")
 
     def __init__(self, dividend: Index, divisor: int, is_remainder: bool) -> None:
         self.dividend, self.divisor, self.is_remainder = dividend, divisor, is_remainder
@@ -53,6 +53,7 @@ class Division(Atom):
         self.high = divisor - 1 if is_remainder else dividend.high // divisor
         parts = (number for atom, factor in reversed(dividend.terms) for number in (*atom.order, factor))
         self.order = (*parts, dividend.constant, divisor, is_remainder)
+        self._hash = hash(self.order)
 
     def mentions(self, variable: Variable) -> bool:
         return self.dividend.mentions(variable)
@@ -61,7 +62,7 @@ class Division(Atom):
         return isinstance(other, Division) and self.order == other.order and self.dividend == other.dividend
 
     def __hash__(self) -> int:
-        return hash(self.order)
+        return self._hash
 
     def __repr__(self) -> str:
         return f"({self.dividend} {'%' if self.is_remainder else '//'} {self.divisor})"
@@ -122,6 +123,11 @@ class Index:
             return Index(self.constant + other, self.terms)
         if not (self.terms and other.terms):
             return Index(self.constant + other.constant, self.terms or other.terms)
+        # Most sums only join the terms of outer loops to those of inner ones.
+        if self.terms[-1][0].order < other.terms[0][0].order:
+            return Index(self.constant + other.constant, self.terms + other.terms)
+        if other.terms[-1][0].order < self.terms[0][0].order:
+            return Index(self.constant + other.constant, other.terms + self.terms)
         factors = dict(self.terms)
         for atom, factor in other.terms:
             factors[atom] = factors.get(atom, 0) + factor

@@ -121,7 +121,7 @@ class OpenModel(Model):
         self._latest: Model | None = None
         self._compiling = threading.Lock()
 
-    def version_for(self, values: Sequence[Any]) -> Model:
+    def _version_for(self, values: Sequence[Any]) -> Model:
         check_count(self._names, values)
         shapes = tuple(map(shape_of, self._names, values))
         try:
@@ -142,7 +142,7 @@ class OpenModel(Model):
         except (LookupError, AttributeError, TypeError):
             version = None
         if version is None or version is not self._latest:
-            version = self.version_for(in_order(self._names, inputs))
+            version = self._version_for(in_order(self._names, inputs))
         return version.run(inputs)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -152,7 +152,7 @@ class OpenModel(Model):
         except (AttributeError, TypeError):
             version = None
         if version is None or version is not self._latest:
-            version = self.version_for(values)
+            version = self._version_for(values)
         return version(*values)
 
     @property

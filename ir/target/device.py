@@ -18,6 +18,8 @@ HOOKS = ("create", "destroy", *MEMORY_HOOKS, "wait", "activate", "deactivate", "
 class DeviceError(RunError):
     """Raised by a simulator's hook or function, to return `status` as C code would."""
 
+    status: int
+
     def __init__(self, status: int) -> None:
         super().__init__(f"the device returned status {status}")
         self.status = status

@@ -252,3 +252,17 @@ def test_text_with_open_dimensions():
     compiled = ir.compile(module)
     for x in (np.ones(1, np.float32), np.arange(5, dtype=np.float32)):
         assert compiled(x).tolist() == ir.interpret(module, {"arg0": x})["out0"].tolist() == (2 * x).tolist()
+
+
+def test_threads_compile_call_and_evict_versions_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "MAX_VERSIONS", 2)
+    layer = dense(tmp_path / "a.onnx", rows="batch")
+    models = [ir.compile(layer.path, threads=threads) for threads in (1, 2)]
+
+    def call(number):
+        x = layer.input(1 + number % 5)
+        layer.assert_right(x, models[number % 2].run({"x": x}))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(call, range(60)))
+    assert gc.isenabled()
