@@ -26,6 +26,8 @@ from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.product import is_single_precision
 from ir.target.host import Machine
 
+_Take = Callable[[Index, Index, Lanes], None]
+
 
 def transposed(k: Kernel, vectors: Sequence[Lanes]) -> list[Lanes]:
     """Transpose a square of vectors by interleaving its halves, once for each bit of their number."""
@@ -92,18 +94,12 @@ class _Emission:
     def _in_place(self, tensor: Value, head: Position) -> Strided | None:
         """One head's keys or values where they lie, if their rows are close together or are read only once."""
         k, columns = self.k, tensor.shape[-1]
-        layout = linear_layout(tensor)
-        is_reused = self.op.query.shape[-2] > self.block
-        if (
-            layout is not None
-            and layout[2][-1] == 1
-            and (layout[2][-2] == columns or not is_reused)
-            and tensor.element == F32
-        ):
-            view = k.strided(tensor)
-            assert view is not None
-            return Strided(view.memory, view.address((*head, ZERO, ZERO)), view.strides[-2:])
-        return None
+        layout, is_reused = linear_layout(tensor), self.op.query.shape[-2] > self.block
+        if layout is None or tensor.element != F32 or layout[2][-1] != 1 or (is_reused and layout[2][-2] != columns):
+            return None
+        view = k.strided(tensor)
+        assert view is not None
+        return Strided(view.memory, view.address((*head, ZERO, ZERO)), view.strides[-2:])
 
     def _copy(self, tensor: Value, head: Position) -> Strided:
         k, (rows, columns) = self.k, tensor.shape[-2:]
@@ -133,45 +129,51 @@ class _Emission:
         steps = [Step(self.depth, 1, self.block)]
         multiply(k, left, Right(self.queries, ZERO, padded), steps, self.schedule["scores"][0], Sink(keep_score))
         self._find_peaks(head, first, count)
-        columns, tile = self.op.y.shape[-1], self.schedule["output"]
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
             k.finish(self.op.y, (*head, first + query, column), sums * self.totals.load(query))
 
-        def keep(query: Index, column: Index, sums: Lanes) -> None:
-            assert self.sums
-            self.sums.store((query, column), self.sums.load((query, column)) + sums)
-
-        def weigh_values(first_key: Index, keys: int) -> None:
+        def weigh(take: _Take, first_key: Index, keys: int) -> None:
             self._exponentiate(first_key, keys, padded, partial(self._prefetch_next_head, head, first // self.block))
-            if not self.sums:
+            if take is finish:
                 self._invert_totals(padded)
-
-            def panel(start: Index, width: int) -> None:
-                left = Left(self.scores, lambda query: first_key * self.block + query, count)
-                right = Right(values.memory, values.address((first_key, start)), width, padded=False)
-                sink = Sink(lambda query, column, sums: (keep if self.sums else finish)(query, start + column, sums))
-                multiply(k, left, right, [Step(keys, self.block, values.strides[0])], tile[0], sink)
-
-            k.in_pieces(columns, tile[1] * lanes, panel)
-
-        def each_sum(body: Callable[[Strided, Position], None]) -> None:
-            def vector(query: Index, start: Index, width: int) -> None:
-                assert self.sums
-                with k.lanes(width) as lane:
-                    body(self.sums, (query, start + lane))
-
-            if self.sums:
-                with k.loop(count) as query:
-                    k.in_pieces(columns, lanes, partial(vector, query))
+            self._weigh_values(values, first_key, keys, count, take)
 
         with k.lanes(padded) as lane:
             self.totals.store(lane, k.constant(0, F32))
-        each_sum(lambda sums, at: sums.store(at, k.constant(0, F32)))
-        k.in_pieces(self.keys, self.schedule["keys"], weigh_values)
-        if self.sums:
-            self._invert_totals(padded)
-        each_sum(lambda sums, at: finish(*at, sums.load(at)))
+        if (sums := self.sums) is None:
+            weigh(finish, ZERO, self.keys)
+            return
+
+        def keep(query: Index, column: Index, part: Lanes) -> None:
+            sums.store((query, column), sums.load((query, column)) + part)
+
+        self._each_result(count, lambda query, column: sums.store((query, column), k.constant(0, F32)))
+        k.in_pieces(self.keys, self.schedule["keys"], partial(weigh, keep))
+        self._invert_totals(padded)
+        self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
+
+    def _weigh_values(self, values: Strided, first_key: Index, keys: int, queries: int, take: _Take) -> None:
+        k, (rows, vectors) = self.k, self.schedule["output"]
+        left = Left(self.scores, lambda query: first_key * self.block + query, queries)
+
+        def panel(start: Index, width: int) -> None:
+            right = Right(values.memory, values.address((first_key, start)), width, padded=False)
+            sink = Sink(lambda query, column, sums: take(query, start + column, sums))
+            multiply(k, left, right, [Step(keys, self.block, values.strides[0])], rows, sink)
+
+        k.in_pieces(self.op.y.shape[-1], vectors * k.native_width(), panel)
+
+    def _each_result(self, queries: int, body: Callable[[Index, Index], None]) -> None:
+        """Call `body` with each query and each vector of columns."""
+        k = self.k
+
+        def vector(query: Index, start: Index, width: int) -> None:
+            with k.lanes(width) as lane:
+                body(query, start + lane)
+
+        with k.loop(queries) as query:
+            k.in_pieces(self.op.y.shape[-1], k.native_width(), partial(vector, query))
 
     def _prefetch_next_head(self, head: Position, block: Index, row: Index) -> None:
         """Rows lie too far apart for the CPU to foresee. Each block of queries asks for another line of each."""
