@@ -8,7 +8,6 @@ from __future__ import annotations
 from functools import partial
 
 from ir.core.index import ZERO, Index
-from ir.core.kernel import Elementwise
 from ir.core.types import F32
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
@@ -32,13 +31,7 @@ def band_start(k: Kernel, band: Index, rows: int, total: int) -> Index:
 
 def overlap_penalty(geometry: Geometry, total: int, rows: int) -> float:
     """A factor on the cost of bands that repeat rows, and so keep the result from overwriting a residual."""
-    result = geometry.op.result
-    has_residual = any(
-        isinstance(user, Elementwise)
-        and any(other is not result and other.type == result.type for other in user.operands)
-        for user in result.users
-    )
-    return 1.15 if has_residual and total % rows else 1
+    return 1.15 if geometry.has_residual and total % rows else 1
 
 
 class Band:

@@ -13,7 +13,7 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
-from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
 from ir.target.host import Machine
@@ -23,10 +23,11 @@ _SHORTEST_PART = 256
 """Products in each part of a sum; with fewer, saving and restoring the sums would show."""
 
 
+@planned_once
 def plan_direct(
-    machine: Machine, geometry: Geometry, threads: int, packed: bool = True, like: Schedule | None = None
+    machine: Machine, geometry: Geometry, threads: int, packed: bool, like: tuple[int, int] | None
 ) -> tuple[float, Schedule]:
-    """The fastest schedule, and its cycles. It packs the weights as `like` does, if that is given."""
+    """The fastest schedule, and its cycles. `like` fixes the packing: a panel's vectors, and the parts."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     weight_bytes = 4 * geometry.depth * geometry.columns * geometry.groups
     is_staged = direct_strides(geometry, lanes) is None
@@ -36,17 +37,15 @@ def plan_direct(
     def estimates(band: int) -> Iterator[tuple[float, Schedule]]:
         bands = geometry.images * divide_up(geometry.height, band)
         shares_panels = costs.shares_inner_loop(bands, threads)
-        tile = tile_for(
-            machine,
-            geometry,
-            band,
-            threads if shares_panels and geometry.groups == 1 else 1,
-            vectors=like["tile"][1] if like else 0,
+        sharers = threads if shares_panels and geometry.groups == 1 else 1
+        tile = tile_for(machine, geometry, band, sharers, vectors=like[0] if like else 0)
+        waste = overlap_penalty(geometry, geometry.height, band) * (
+            1 if shares_panels else costs.imbalance(bands, threads)
         )
         input_bytes = 4 * geometry.span(0, band) * geometry.in_size[1] * geometry.channels * geometry.groups
         output_bytes = 4 * band * geometry.width * geometry.columns * geometry.groups
         panel_bytes = 4 * geometry.depth * tile.vectors * lanes
-        for parts in (like["parts"],) if like else (1, *splits):
+        for parts in like[1:] if like else (1, *splits):
             cycles = tile.cycles * geometry.groups + (parts - 1) * output_bytes / costs.L2_BANDWIDTH / 2
             if weight_bytes + input_bytes + output_bytes > 0.75 * cache:
                 cycles = costs.overlapped(cycles, weight_bytes)
@@ -58,14 +57,7 @@ def plan_direct(
                 cycles += input_bytes / costs.L2_BANDWIDTH * costs.repeated_staging(bands, threads)
             # Each panel writes a strip of every row, which is cheap only while the band's rows stay in the cache.
             cycles += 0.1 * output_bytes / costs.MEMORY_BANDWIDTH * min(1, 4 * output_bytes / cache) + 50
-            schedule = {"band": band, "parts": parts, "tile": [tile.rows, tile.vectors]}
-            yield (
-                cycles
-                * bands
-                * overlap_penalty(geometry, geometry.height, band)
-                * (1 if shares_panels else costs.imbalance(bands, threads)),
-                schedule,
-            )
+            yield cycles * bands * waste, {"band": band, "parts": parts, "tile": [tile.rows, tile.vectors]}
 
     return costs.cheapest(choice for band in costs.band_sizes(geometry.height) for choice in estimates(band))
 
@@ -101,7 +93,8 @@ class Direct(Generator):
         packed = (geometry.flat or isinstance(op, nn.Conv)) and draft.constant(op.operands[1]) is not None
         module, like = enclosing_module(draft.group), None
         if packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
-            _, like = plan_direct(draft.machine, _typical(geometry), metadata.thread_count(module))
+            _, typical = plan_direct(draft.machine, _typical(geometry), metadata.thread_count(module), True, None)
+            like = (typical["tile"][1], typical["parts"])
         _, schedule = plan_direct(draft.machine, geometry, draft.threads, packed, like)
         if packed:
             pack_weights(draft, geometry, schedule["tile"][1], schedule["parts"])

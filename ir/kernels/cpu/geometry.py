@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache, wraps
+from typing import ParamSpec, TypeVar
 
 from ir.core.index import Index, Position, broadcast_position, unflatten
+from ir.core.kernel import Elementwise
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu.body import linear_layout
+
+_Arguments = ParamSpec("_Arguments")
+_Plan = TypeVar("_Plan")
 
 Pair = tuple[int, int]
 """Vertical, then horizontal."""
@@ -55,6 +62,19 @@ class Geometry:
     def is_padded(self) -> bool:
         return any((*self.pads, self.overhang(0), self.overhang(1)))
 
+    @cached_property
+    def has_residual(self) -> bool:
+        """Whether the result is next combined with another tensor of its type, which it might overwrite."""
+        result = self.op.result
+        users = (user for user in result.users if isinstance(user, Elementwise))
+        return any(other is not result and other.type == result.type for user in users for other in user.operands)
+
+    @property
+    def signature(self) -> Hashable:
+        """All that a plan depends on, without the op itself."""
+        sizes = (getattr(self, field.name) for field in fields(self) if field.name != "op")
+        return (type(self.op), self.op.result.element, self.has_residual, *sizes)
+
     def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         shape = self.op.operands[0].shape
         if isinstance(self.op, nn.MatMul):
@@ -73,6 +93,25 @@ class Geometry:
             image, *pixel = unflatten(y, (shape[0], *shape[2:]))
             return (image, channel, *pixel)
         return (image, channel, y, x)[: len(shape)]
+
+
+def planned_once(plan: Callable[_Arguments, _Plan]) -> Callable[_Arguments, _Plan]:
+    """Remember plans, since networks repeat their layers. The cache keeps no op alive."""
+
+    @lru_cache(maxsize=1024)
+    def slot(key: Hashable) -> list[_Plan]:
+        return []
+
+    @wraps(plan)
+    def remembered(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Plan:
+        found = slot(
+            (*(each.signature if isinstance(each, Geometry) else each for each in arguments), *options.items())
+        )
+        if not found:
+            found.append(plan(*arguments, **options))
+        return found[0]
+
+    return remembered
 
 
 def geometry_of(op: Op, may_flatten: bool = True) -> Geometry:

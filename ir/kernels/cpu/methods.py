@@ -16,11 +16,10 @@ DIRECT, WINOGRAD, SPARSE = Direct(), Winograd(), Sparse()
 
 def fastest_method(host: Host, op: Op, threads: int, may_skip_zeros: bool) -> tuple[float, Generator]:
     """The cycles of the fastest generator for `op`, and that generator."""
-    geometry = geometry_of(op)
-    choices: list[tuple[float, Generator]] = [
-        (plan_direct(host.machine, geometry, threads)[0], DIRECT),
-        (plan_winograd(host, op, threads)[0], WINOGRAD),
-    ]
-    if may_skip_zeros:
-        choices.append((plan_sparse(host, geometry, threads)[0], SPARSE))
+    machine, geometry = host.machine, geometry_of(op)
+    choices: list[tuple[float, Generator]] = [(plan_direct(machine, geometry, threads, True, None)[0], DIRECT)]
+    if host.winograd:
+        choices.append((plan_winograd(machine, geometry, threads)[0], WINOGRAD))
+    if host.skip_zeros and may_skip_zeros:
+        choices.append((plan_sparse(machine, geometry, threads)[0], SPARSE))
     return costs.cheapest(choices)

@@ -21,12 +21,12 @@ from ir.kernels.cpu.band import band_start, overlap_penalty
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
-from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.product import bias_reader, result_sink
 from ir.support.lazy import np
-from ir.target.host import Host, Machine
+from ir.target.host import Machine
 
 _MASK_BITS = 64
 _DENSITY = 0.42
@@ -92,13 +92,13 @@ def _tile(machine: Machine, geometry: Geometry, panel_multiple: int) -> costs.Ti
     return min(tiles, key=lambda tile: tile.cycles)
 
 
-def plan_sparse(host: Host, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
+@planned_once
+def plan_sparse(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule and its cycles, which are infinite where the method doesn't apply."""
-    machine = host.machine
-    suits = host.skip_zeros and machine.has_fma and not machine.is_microcontroller
+    suits = machine.has_fma and not machine.is_microcontroller
     if not suits or geometry.groups > 1 or not (geometry.flat or isinstance(geometry.op, nn.Conv)):
         return math.inf, {}
-    tiles = {sharers: _tile(machine, geometry, sharers) for sharers in (1, threads)}
+    tiles = {sharers: _tile(machine, geometry, sharers) for sharers in {1, threads}}
     weight_bytes = 4 * geometry.depth * geometry.columns
 
     def estimate(band: int) -> tuple[float, Schedule]:
@@ -124,7 +124,7 @@ class Sparse(Generator):
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
         geometry, lanes = geometry_of(op), costs.lanes_of(draft.machine)
-        _, schedule = plan_sparse(draft.host, geometry, draft.threads)
+        _, schedule = plan_sparse(draft.machine, geometry, draft.threads)
         weights = draft.constant(op.operands[1])
         assert weights is not None
         panel, block = schedule["tile"][1] * lanes, _block_size(geometry.channels, lanes)

@@ -24,11 +24,11 @@ from ir.kernels.cpu.band import Band, band_start, overlap_penalty, spread_pitch
 from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
-from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.support.lazy import Array, np
-from ir.target.host import Host
+from ir.target.host import Machine
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
 
@@ -106,15 +106,14 @@ def _blocks(geometry: Geometry, axis: int, outputs: int) -> int:
     return divide_up((geometry.height, geometry.width)[axis], outputs * geometry.dilations[axis])
 
 
-def plan_winograd(host: Host, op: Op, threads: int) -> tuple[float, Schedule]:
+@planned_once
+def plan_winograd(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule and its cycles, which are infinite where the method doesn't apply."""
-    machine, geometry = host.machine, geometry_of(op)
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     if (
-        not host.winograd
-        or machine.is_microcontroller
+        machine.is_microcontroller
         or (geometry.window, geometry.strides, geometry.groups) != ((3, 3), (1, 1), 1)
-        or op.result.element != F32
+        or geometry.op.result.element != F32
         or min(geometry.channels, geometry.columns) < max(8, lanes)
     ):
         return math.inf, {}
@@ -157,7 +156,7 @@ class Winograd(Generator):
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
-        _, schedule = plan_winograd(draft.host, op, draft.threads)
+        _, schedule = plan_winograd(draft.machine, geometry_of(op), draft.threads)
         weights, panel = draft.constant(op.operands[1]), schedule["tile"][1] * costs.lanes_of(draft.machine)
         assert weights is not None
         columns, channels = weights.shape[:2]
