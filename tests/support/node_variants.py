@@ -38,11 +38,15 @@ TOLERANCES = {"float16": 1e-2, "bfloat16": 8e-2}
 FIXED_TYPES = ("BitCast", "Loop", "Scan")
 """An attribute of these ops ties them to their inputs' types."""
 
+PEER_OPSET = 25
+"""ONNX Runtime loads no model of ONNX's newest opset, so it gets the same node under this one."""
+
 PEER_DIFFERS = {
     "test_mvn_zero_variance": "it leaves out the epsilon of ONNX's definition",
     "test_onehot_negative_indices": "it counts from the end in opset 9 too",
     "test_resize_downsample_sizes_cubic_antialias": "it rounds bytes after each axis",
     "test_scatter_elements_mean": "it takes a reduction that it doesn't know for none",
+    "test_scatternd_mean": "the same",
 }
 
 
@@ -124,6 +128,7 @@ def check(case, variant):
     fixed = {name: feeds.pop(name) for name in prepared._shape_inputs}
     module = import_model(model, {name: x.shape for name, x in feeds.items()}, fixed)
     _compare("the interpreter", found, ir.interpret(module, feeds).values())
+    model.opset_import[0].version = min(model.opset_import[0].version, PEER_OPSET)
     expected = None if case.name in PEER_DIFFERS else _ask_peer(model, feeds | fixed)
     if expected is None:
         return "agreed with the interpreter"
