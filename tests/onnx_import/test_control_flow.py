@@ -135,3 +135,11 @@ def test_the_last_state_alone_of_a_long_recurrent_layer():
     assert "nn.scatter" not in names
     assert len(names) < 150
     check_all(g.model(last), [g.feeds])
+
+
+def test_an_endless_loop_is_not_unrolled_for_ever():
+    g = Graph()
+    graph = subgraph(g, [STEP, GOES_ON], lambda step, goes_on: [g.Identity(goes_on), g.Identity(step)])
+    model = g.model(*control(g, "Loop", [None, g.constant(True)], [STEP._replace(shape=None)], body=graph))
+    with pytest.raises(ir.UnsupportedError, match="more than 2048 steps"):
+        import_model(model)

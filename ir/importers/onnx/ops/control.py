@@ -9,7 +9,16 @@ from ir.core.types import I1, I64, Type, join_types
 from ir.dialects import mem, scf
 from ir.importers.onnx.node import Converters, Item, Node, TensorList
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.onnx.ops.steps import MOST_UNROLLED, Stepped, check_steady, looped, repeated, types_of, values_of
+from ir.importers.onnx.ops.steps import (
+    MOST_UNROLLED,
+    Stepped,
+    check_steady,
+    check_unrollable,
+    looped,
+    repeated,
+    types_of,
+    values_of,
+)
 from ir.importers.onnx.proto import pb
 from ir.importers.onnx.tensor import DependsOnInputs, Tensor, concat, stack
 from ir.support.errors import Error, UnsupportedError
@@ -117,6 +126,7 @@ def _unrolled_loop(node: Node, body: pb.GraphProto, condition: Tensor, states: l
     limit = node.static_int(0, "trip count", default=None)
     steps: list[list[Tensor]] = []
     while (limit is None or len(steps) < limit) and condition.static("a loop condition").item():
+        check_unrollable(len(steps) + 1)
         node.scope.spend(1)
         results = node.scope.run_subgraph(
             body, [node.emit.constant(len(steps), I64), node.emit.constant(True), *states]

@@ -16,6 +16,7 @@ MOST_UNROLLED = 6
 """Past this many steps a loop compiles faster, and runs as fast."""
 
 _MOST_IN_ONE_LOOP = 16
+_MOST_COPIES = 2048
 
 Stepped = tuple[list[Tensor], list[Tensor]]
 """The new states, and the outputs."""
@@ -36,6 +37,11 @@ def check_steady(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
         raise UnsupportedError("a loop whose values change shape from step to step is not supported")
 
 
+def check_unrollable(count: int) -> None:
+    if count > _MOST_COPIES:
+        raise UnsupportedError(f"a loop that must be unrolled to more than {_MOST_COPIES} steps is not supported")
+
+
 def repeated(scope: Surroundings, count: int, states: list[Tensor], step: Step) -> Stepped:
     """The last states, and each output with the steps as a new first axis."""
     if count > MOST_UNROLLED:
@@ -44,6 +50,7 @@ def repeated(scope: Surroundings, count: int, states: list[Tensor], step: Step) 
                 return looped(scope.emit, count, states, step)
         except UnsupportedError:
             pass  # A body whose shapes depend on the step can still be unrolled.
+    check_unrollable(count)
     scope.spend(count)
     rows = []
     for number in range(count):
