@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,16 @@ def current_placements(module: ModuleOp) -> list[Placement]:
 
 def record_placements(module: ModuleOp, placements: Iterable[Placement]) -> None:
     if records := [placement.to_record() for placement in placements]:
+        metadata.write(module, PLACEMENT, records)
+
+
+def record_devices(module: ModuleOp, devices: Mapping[tuple[str, str], str]) -> None:
+    """Note that some of the host's ops, by node and kind, name a device's bytes."""
+    records = _records(module, PLACEMENT, ["name", "op"]) if devices else []
+    for record in records:
+        if "region" not in record and (device := devices.get((record["name"], record["op"]))):
+            record["device"] = device
+    if records:
         metadata.write(module, PLACEMENT, records)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ir.core.builder import Builder
@@ -15,6 +15,8 @@ from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import remark
 from ir.support.location import UNKNOWN, CallSiteLocation, Location
 from ir.text.limits import MAX_NESTING
+
+_MAX_OPS = 1_000_000
 
 _CALL_FRAMES = 16
 """The most frames that a location keeps, so that a long chain of calls doesn't nest it too deep to parse."""
@@ -29,29 +31,32 @@ class Inliner(Pass):
 
     name = "inline"
 
-    max_ops: int = field(default=1_000_000, metadata={"help": "Stop once this many ops have been copied"})
+    max_ops: int = field(default=_MAX_OPS, metadata={"help": "Stop once this many ops have been copied"})
 
     def run(self, module: ModuleOp) -> None:
-        budget = self.max_ops
-        for table in module.find_all(ModuleOp)[::-1]:
-            movable: dict[func.Func, _Extent] = {}
-            for caller in _callees_first(func.host_functions(table)):
-                for call in caller.find_all(func.Call):
-                    extent = None if call.no_inline else movable.get(call.function)
-                    if extent is None:
-                        continue
-                    if extent.ops > budget or _depth(call) + extent.depth > MAX_NESTING:
-                        remark(f"not inlining @{call.callee}: the result would be too large", call.location)
-                        continue
-                    budget -= extent.ops
-                    _replace(call)
-                    count("num-inlined")
-                if _can_move(caller):
-                    body = list(caller.walk())
-                    movable[caller] = _Extent(len(body), max(map(_depth, body)) - _depth(caller) - 1)
-            for op in unreachable_symbols(table):
-                if isinstance(op, func.Func) and not op.is_declaration:
-                    op.erase()
+        inline_calls(module, lambda call: True, self.max_ops)
+
+
+def inline_calls(module: ModuleOp, is_wanted: Callable[[func.Call], bool], budget: int = _MAX_OPS) -> None:
+    for table in module.find_all(ModuleOp)[::-1]:
+        movable: dict[func.Func, _Extent] = {}
+        for caller in _callees_first(func.host_functions(table)):
+            for call in filter(is_wanted, caller.find_all(func.Call)):
+                extent = None if call.no_inline else movable.get(call.function)
+                if extent is None:
+                    continue
+                if extent.ops > budget or _depth(call) + extent.depth > MAX_NESTING:
+                    remark(f"not inlining @{call.callee}: the result would be too large", call.location)
+                    continue
+                budget -= extent.ops
+                _replace(call)
+                count("num-inlined")
+            if _can_move(caller):
+                body = list(caller.walk())
+                movable[caller] = _Extent(len(body), max(map(_depth, body)) - _depth(caller) - 1)
+        for op in unreachable_symbols(table):
+            if isinstance(op, func.Func) and not op.is_declaration:
+                op.erase()
 
 
 @dataclass(frozen=True)

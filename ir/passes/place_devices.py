@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from ir.analysis.report import COPIES, node_name
+from ir.analysis.report import COPIES, node_name, record_devices
 from ir.core import metadata
 from ir.core.builder import Builder
 from ir.core.facts import Trait
@@ -48,6 +48,7 @@ class PlaceDevices(Pass):
         if target.rules.inputs or target.rules.outputs:
             _place_ports(module, target, written)
         copies = []
+        view_devices: dict[tuple[str, str], str] = {}
         for function in filter(_uses_devices, func.host_functions(module)):
             results = (result.type for op in function.walk() for result in op.results)
             types = (*function.function_type.inputs, *function.function_type.results, *results)
@@ -57,6 +58,8 @@ class PlaceDevices(Pass):
             placer.place_block(function.block)
             erase_dead([view.producer for view in placer.views if view.producer])
             copies += [_record(copy) for copy in function.find_all(dev.Copy)]
+            view_devices |= {node: view.device for node, view in placer.device_views if view.users}
+        record_devices(module, view_devices)
         if copies:
             metadata.write(module, COPIES, copies)
         count("copies", len(copies))
@@ -128,6 +131,8 @@ class _Placer:
         self._awaited: dict[Value, Value] = {}
         self.views: dict[Value, Value] = {}
         """Values that are all of another's bytes, in order, each with that other."""
+        self.device_views: list[tuple[tuple[str, str], Value]] = []
+        """The model's reshapes and views that stay on a device, by node and kind of op."""
 
     def place_block(self, block: Block) -> None:
         for op in list(block):
@@ -172,11 +177,13 @@ class _Placer:
         if _is_reshape(op) and op.operands[0].device != HOST:
             view = self._view(op.operands[0], op.result.shaped, op)
             self._written[view] = op.result.device
+            self.device_views.append(((node_name(op), op.name), view))
             op.replace_with(view)
             return
         if is_view(op) and (source := op.operands[0]).device != HOST:
             self._written[op.result] = op.result.device
             op.result.type = op.result.shaped.on(source.device)
+            self.device_views.append(((node_name(op), op.name), op.result))
             if source in self._pending:
                 self._pending[op.result] = self._pending[source]
             return

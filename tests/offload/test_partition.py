@@ -319,3 +319,39 @@ def test_same_text_under_any_hash_seed(tmp_path):
     ]
     texts = {subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}
     assert len(texts) == 1 and texts.pop().count(b"dev.call") > 3
+
+
+def test_calls_hide_nothing_from_a_back_end(plug):
+    def check(match):
+        return api.Miss("the weights vary") if match.inputs[1].constant is None else None
+
+    plug(backend("sim", api.pattern("dense", nn.MatMul, check=check)))
+    text = """
+    !t = tensor<2x2xf32>
+    func.func private @layer(%x: !t, %w: !t) -> !t {
+      %turned = nn.transpose %w {permutation = [1, 0]} : (!t) -> !t
+      %y = nn.matmul %x, %turned : (!t, !t) -> !t loc("dense")
+      return %y : !t
+    }
+    func.func @main(%x: !t) -> !t {
+      %w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : !t
+      %a = call @layer(%x, %w) : (!t, !t) -> !t
+      %b = call @layer(%a, %w) : (!t, !t) -> !t
+      return %b : !t
+    }"""
+    report = run_both(ir.parse(text), "sim").report
+    assert regions(report) == [["dense", "dense"]]
+    assert copies(report) == [("arg0", "cpu:0", "sim:0"), ("dense", "sim:0", "cpu:0")]
+
+
+def test_a_view_is_reported_on_the_device_that_has_its_bytes(sim):
+    text = """
+    func.func @main(%x: tensor<8xf32>) -> (tensor<4xf32>, tensor<2x4xf32>) {
+      %a = nn.relu %x : (tensor<8xf32>) -> tensor<8xf32> loc("a")
+      %v = mem.view %a {shape = [4], byte_offset = 0} : (tensor<8xf32>) -> tensor<4xf32> loc("v")
+      %y = nn.mul %v, %v : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("y")
+      %r = nn.reshape %a {shape = [2, 4]} : (tensor<8xf32>) -> tensor<2x4xf32> loc("r")
+      return %y, %r : tensor<4xf32>, tensor<2x4xf32>
+    }"""
+    devices = {op["name"]: op["device"] for op in run_both(ir.parse(text), "sim").report["ops"]}
+    assert devices == {"a": "sim:0", "v": "sim:0", "y": "sim:0", "r": "cpu:0"}

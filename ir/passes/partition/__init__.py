@@ -10,11 +10,13 @@ from ir.analysis.report import Placement, current_placements, record_placements
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.core.symbols import SymbolTable
+from ir.core.types import TensorType
 from ir.dialects import dev, func
+from ir.passes.inline import inline_calls
 from ir.passes.partition.offering import Group, Offering
 from ir.passes.partition.outlining import declare_devices, outline
 from ir.passes.partition.wishes import Wishes
-from ir.rewrite.passes import Pass, count
+from ir.rewrite.passes import PASSES, Pass, count
 from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error
 from ir.target.instances import engines_of
@@ -27,6 +29,7 @@ class Partition(Pass):
     """Offer ops to each back end in the target's order, and move what it claims into region functions.
 
     Regions are as large as they can be without a cycle. The reason for every decision is kept for the report.
+    If the target has back ends, calls that pass tensors are inlined first, and the result is canonicalised.
     """
 
     name = "partition"
@@ -59,6 +62,8 @@ class Partition(Pass):
         set_target(module, replace(chosen, rules=chosen.rules.merged(self._rules())))
         target = target_of(module)
         engines = engines_of(target)
+        if engines:
+            _inline_graphs(module)
         functions = func.host_functions(module)
         if engines:
             # A region with no result could not be called.
@@ -86,6 +91,19 @@ class Partition(Pass):
         record_placements(module, placements)
         count("regions", len(groups))
         count("offloaded ops", len(taken))
+
+
+def _inline_graphs(module: ModuleOp) -> None:
+    """A call would hide constants from the back ends, cut their regions, and bring values back to the host."""
+
+    def passes_tensors(call: func.Call) -> bool:
+        return any(isinstance(value.type, TensorType) for value in (*call.operands, *call.results))
+
+    calls = [call for call in module.find_all(func.Call) if passes_tensors(call) and not call.function.is_declaration]
+    if calls:
+        inline_calls(module, passes_tensors)
+    if any(call.parent is None for call in calls):
+        PASSES.get("canonicalize")().run(module)
 
 
 def _apply(
