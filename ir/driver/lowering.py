@@ -12,12 +12,12 @@ from ir.driver.files import ModelFile, Shapes, checked_shapes
 from ir.driver.module import Source, copy_of, open_source
 from ir.driver.options import Options
 from ir.driver.shapes import fix_shapes, open_inputs, signature_for
+from ir.driver.threads import set_threads
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
 from ir.rewrite import manager
 from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES, Pass
 from ir.rewrite.staging import has_passed, stages_done
-from ir.support.diagnostics import warn
 from ir.support.errors import Error
 from ir.support.files import PathLike, write_atomically
 from ir.support.progress import doing
@@ -75,20 +75,10 @@ def _choose_entry(module: ModuleOp, entry: str | None) -> None:
 
 
 def _choose_threads(module: ModuleOp, options: Options) -> None:
-    planned = metadata.thread_count(module)
-    if options.threads is None:
-        if metadata.THREADS not in module.attributes and not has_passed(module, "fuse"):
-            has_threads = not host_of(module).machine.is_microcontroller
-            metadata.write(module, metadata.THREADS, options.default_threads if has_threads else 1)
-        return
-    if options.threads > 1 and host_of(module).machine.is_microcontroller:
-        raise Error(f"{host_of(module).cpu} has no threads, so it cannot use {options.threads}")
-    if not has_passed(module, "unpacked-api" if options.threads <= planned else "legalize"):
-        metadata.write(module, metadata.THREADS, options.threads)
-    elif options.threads != planned:
-        warn(
-            f"the module has been lowered for {planned} thread{'s' * (planned > 1)}, so it cannot use {options.threads}"
-        )
+    if options.threads is not None:
+        set_threads(module, options.threads)
+    elif metadata.THREADS not in module.attributes and not has_passed(module, "fuse"):
+        set_threads(module, 1 if host_of(module).machine.is_microcontroller else options.default_threads)
 
 
 class _Progress(manager.Observer):

@@ -319,3 +319,17 @@ def test_interrupt_is_quiet(monkeypatch):
 
     monkeypatch.setattr(Probe, "run", interrupt)
     assert ir_opt("--probe") == (130, "", "ir-opt: interrupted\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--partition", "target=c"], "write --partition=target=c"),
+        (["--target", "c", "--partition"], "write --partition=target=TARGET"),
+        (["--threads", "0"], "threads must be a whole number"),
+        (["--threads", "2", "--partition=target=cortex-m4"], "cortex-m4 has no threads"),
+    ],
+)
+def test_habits_from_ir_run_are_put_right(flags, message):
+    outcome = ir_opt(*flags, stdin=GRAPH)
+    assert outcome.status == 1 and message in outcome.err

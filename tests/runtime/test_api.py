@@ -102,7 +102,7 @@ def test_choices_that_come_too_late():
         ir.compile(module, target="c")
     with pytest.raises(ir.Error, match="planned already"):
         ir.compile(module, pools="sram:64")
-    with pytest.warns(UserWarning, match="lowered for 1 thread"):
+    with pytest.warns(UserWarning, match="lowered for 1 thread.*ir-opt --threads 2"):
         assert ir.compile(module, threads=2)(X).tolist() == [0, 1, 4, 9]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.opt import ir_opt
 
 import ir
 
@@ -178,3 +179,14 @@ def test_a_run_releases_the_gil():
             time.sleep(0.001)
         flags[1] = 1
     assert flags.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_a_lowered_module_takes_fewer_threads(threads):
+    lowered = ir_opt("--threads", 4, "--unpacked-api", stdin=str(counting(100, 4))).out
+    ir.compile(counting(100, 1), threads=1)
+    gc.collect()
+    before = thread_ids()
+    model = ir.compile(ir.parse(lowered), threads=threads)
+    assert len(thread_ids() - before) == threads - 1
+    assert_counts(model, 100, 50)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from ir.rewrite.options import configure, parse_boolean
@@ -91,6 +95,7 @@ def _parser() -> _Parser:
     p.option("-o --output", "OUT", "write the result here, and its weights beside it", default="-")
     p.option("-p --pass-pipeline", "PIPELINE", "run exactly these passes: 'builtin.module(func.func(cse),inline)'")
     p.option("--report", "FILE", "write where ops run and where memory goes, as .json or .html")
+    p.option("--threads", "N", "make kernels for this many threads; by default the module's, or else 1", type=int)
     p.switch("--emit-llvm", "print LLVM IR instead, after any passes that this still needs")
     p.switch("--emit-asm", "print assembly instead, after any passes that this still needs")
 
@@ -151,7 +156,8 @@ def _parser() -> _Parser:
 def parse_command_line(arguments: Sequence[str] | None) -> argparse.Namespace:
     """The flags by name, and in `passes` the passes that flags name, in order."""
     parser = _parser()
-    ours, others = parser.separate(sys.argv[1:] if arguments is None else arguments)
+    given = sys.argv[1:] if arguments is None else arguments
+    ours, others = parser.separate(given)
     # First, so that `--help` and the pass flags know the plug-ins' passes.
     for path in cli.flag_values(ours, ["--plugin", *_PLUGIN_FLAGS]):
         load_plugin(path)
@@ -162,12 +168,22 @@ def parse_command_line(arguments: Sequence[str] | None) -> argparse.Namespace:
             passes.append(configure(kind, text))
         else:
             unknown.append(f"--{name}")
+    for flag, following in pairwise(given):
+        kind = find_pass(flag.lstrip("-")) if flag in others else None
+        if kind and re.match(r"\w[\w-]*=", following) and not os.path.exists(following):
+            raise cli.UsageError(f"a pass's options follow '=': write {flag}={shlex.quote(following)}")
+    if "--target" in unknown:
+        raise cli.UsageError("the target is an option of a pass: write --partition=target=TARGET")
     options = parser.parse(unknown + ours)
     options.passes = passes
     if passes and options.pass_pipeline is not None:
         raise cli.UsageError("'--pass-pipeline' option can't be used with individual pass options")
     if options.run_reproducer and (passes or options.pass_pipeline is not None):
         raise cli.UsageError("--run-reproducer takes its pipeline from the input, so name no passes")
+    if options.threads is not None:
+        from ir.driver.options import Options
+
+        Options(threads=options.threads)  # Checks the range.
     if options.emit_llvm and options.emit_asm:
         raise cli.UsageError("choose one of --emit-llvm and --emit-asm")
     if options.report and options.split_input_file:

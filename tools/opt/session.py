@@ -169,9 +169,15 @@ class Session:
         reproducers.forget_pipeline(top)
         if options.verify_roundtrip:
             check_round_trip(module)
+        if options.threads is not None:
+            from ir.driver.threads import check_threads, set_threads
+
+            set_threads(module, options.threads)
         if options.dump_pass_pipeline:
             print(f"Pass Manager with {len(steps)} passes:\n{format_pipeline(steps)}\n", file=sys.stderr)
         self._run_passes(module, steps)
+        if options.threads is not None:
+            check_threads(module)  # A pass may have chosen the target.
         if options.verify_roundtrip and steps:
             check_round_trip(module)
         return self._result(module, top, is_verified=options.verify_each or not steps)
