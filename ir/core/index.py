@@ -188,12 +188,12 @@ class Index:
             if isinstance(atom, Division) and atom.is_remainder:
                 spelled_out = atom.dividend - atom.dividend // atom.divisor * atom.divisor
                 candidate = self + (spelled_out - Index.of(atom)) * factor
-                if candidate._divisions() < self._divisions():
+                if candidate.divisions() < self.divisions():
                     return candidate.recombined()
         return self
 
-    def _divisions(self) -> int:
-        return sum(1 + atom.dividend._divisions() for atom, _ in self.terms if isinstance(atom, Division))
+    def divisions(self) -> int:
+        return sum(1 + atom.dividend.divisions() for atom, _ in self.terms if isinstance(atom, Division))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms

@@ -107,6 +107,14 @@ def movements(n):
     return padded, backwards, n.linear(picked, 9), n.transpose(x, 2, 0, 1), n.build(nn.Concat, [x, n.relu(x)], axis=0)
 
 
+def shuffles(n):
+    """Fused whole, these would need an index with billions of divisions."""
+    x = n.input(2, 3, 5, 7, 11)
+    for turn in range(16):
+        x = n.reshape(n.transpose(x, 3, 1, 4, 0, 2), *np.roll([2, 3, 5, 7, 11], turn).tolist())
+    return x
+
+
 CASES = {
     "pointwise": convolution((2, 19, 9, 11), 53),
     "strided pointwise": convolution((1, 32, 15, 15), 24, stride=2, bias=False),
@@ -148,6 +156,7 @@ CASES = {
     "one token": encoder(1, 1, 2, 8),
     "reductions": reductions,
     "movements": movements,
+    "shuffles": shuffles,
 }
 
 

@@ -14,6 +14,7 @@ from ir.core.facts import Trait
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
+from ir.kernels.cpu.body import symbolic_position
 from ir.kernels.cpu.catalogue import CHAIN, LOOPS, SEQUENTIAL, tuned_generator
 from ir.kernels.cpu.chain import can_follow, can_lead, choose_links
 from ir.kernels.cpu.generator import Generator
@@ -26,6 +27,8 @@ _MOST_OPS = 48
 """In one group; it bounds the depth of recursion and the size of the code."""
 _LONGEST_EPILOGUE = 12
 """Each op of an epilogue is repeated for every register of a tile."""
+_MOST_DIVISIONS = 512
+"""In the index that a kernel reads at. Reshapes with transposes between them multiply their number."""
 
 _CLOSED = None
 """The frame of an op that only movements may feed, because anything else would be computed many times."""
@@ -42,6 +45,8 @@ class Group:
     lane_axis: int | None = None
     """The axis of the result that the kernel's vectors run along, if the generator has a preference."""
     may_skip_zeros: bool = False
+    divisions: dict[Op, int] = field(default_factory=dict)
+    """For each cheap member, about how many it takes at worst to find where its operands are read."""
 
 
 def form_groups(block: Block, host: Host, threads: int) -> list[Group]:
@@ -131,13 +136,15 @@ def _link_chain(group: Group, homes: dict[Op, list[Group]], host: Host, threads:
 
 def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
     readers: dict[Group, set[Hashable]] = {}
+    growth, divisions = _divisions(op), dict[Group, int]()
     for user in op.result.users:
         for group in homes.get(user, []):
             readers.setdefault(group, set()).update(_frames_of_use(group, user, op.result))
-    fits = all(len(group.frames) < _MOST_OPS for group in readers)
+            divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
+    fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
     escapes = any(user not in homes for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
-    own = Group(LOOPS, op, frames={op: op})
+    own = Group(LOOPS, op, frames={op: op}, divisions={op: growth})
     if fits and isinstance(op, Movement):
         joined = list(readers)
     elif fits and not escapes and len(readers) == 1 and _CLOSED not in frames.values():
@@ -145,8 +152,14 @@ def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
     else:
         return [own]
     for group in joined:
-        group.frames[op] = frames[group]
+        group.frames[op], group.divisions[op] = frames[group], divisions[group]
     return [*joined, own] if escapes or not joined else joined
+
+
+def _divisions(op: Op) -> int:
+    if not isinstance(op, nn.Reshape):
+        return 1
+    return max(1, sum(index.divisions() for index in op.source(symbolic_position(op.y.shape)[1])))
 
 
 def _frames_of_use(group: Group, user: Op, value: Value) -> list[Hashable]:
