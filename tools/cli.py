@@ -88,20 +88,23 @@ def flag_values(arguments: Sequence[str], flags: Sequence[str]) -> list[str]:
     return values
 
 
-def show(diagnostic: Diagnostic) -> None:
+def show(diagnostic: Diagnostic, tool: str | None = None) -> None:
     """Print a diagnostic to stderr, with its source line and a caret."""
-    print(render(diagnostic), file=sys.stderr)
-
-
-def _show_warning(diagnostic: Diagnostic) -> None:
-    if diagnostic.severity != "remark":
-        show(diagnostic)
+    print(render(diagnostic, tool), file=sys.stderr)
 
 
 def run(tool: str, body: Callable[[], int | None]) -> int:
     """Run a tool's `body` and give its exit status. Failures become messages on stderr."""
+    shown: set[str] = set()
+
+    def show_warning(diagnostic: Diagnostic) -> None:
+        # A tool may compile twice, as for --profile.
+        if diagnostic.severity != "remark" and str(diagnostic) not in shown:
+            shown.add(str(diagnostic))
+            show(diagnostic, tool)
+
     try:
-        with handling(_show_warning):
+        with handling(show_warning):
             status = body() or 0
         sys.stdout.flush()
         return status
@@ -114,7 +117,7 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
         return _INTERRUPTED
     except DiagnosticError as failure:
         if failure.diagnostic.location.position or failure.diagnostic.location.text_position:
-            show(failure.diagnostic)
+            show(failure.diagnostic, tool)
             return 1
         message = str(failure)
     except UsageError as failure:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ir.core.attributes import SymbolRefAttr, TypeAttr, from_attribute, to_attribute
 from ir.core.module import ModuleOp
+from ir.core.operation import Op
 from ir.core.symbols import symbols_of
 from ir.core.types import FunctionType, MemRefType, ShapedType, TensorType, Type
 from ir.support.diagnostics import DiagnosticError
@@ -84,6 +85,18 @@ class Signature:
         write(module, INPUTS, [vars(port) for port in self.inputs])
         write(module, OUTPUTS, [vars(port) for port in self.outputs])
 
+    def check(self, entry: Op, type: FunctionType) -> None:
+        """The caller's arrays are held to the ports, so a wrong port would let a kernel overrun one."""
+        if not any(isinstance(each, TensorType) for each in (*type.inputs, *type.results)):
+            return
+        for key, ports, types in ((INPUTS, self.inputs, type.inputs), (OUTPUTS, self.outputs, type.results)):
+            if len(ports) != len(types):
+                noun = key.removeprefix("graft.")
+                raise entry.error(f"has {len(types)} {noun}, but the module's '{key}' lists {len(ports)}")
+            for port, actual in zip(ports, map(_as_tensor, types), strict=True):
+                if (port.type.shape, port.type.element) != (actual.shape, actual.element):
+                    raise entry.error(f"has '{port.name}' as {actual}, but the module's '{key}' says {port.type}")
+
 
 def signature_of(module: ModuleOp, entry: str | None = None) -> Signature:
     """The recorded signature, or else that of `entry`, of `@main`, or of the only public function."""
@@ -113,13 +126,15 @@ def signature_of(module: ModuleOp, entry: str | None = None) -> Signature:
     return Signature(name, inputs or _ports("arg", type.inputs), outputs or _ports("out", type.results))
 
 
-def _ports(prefix: str, types: tuple[Type, ...]) -> tuple[Port, ...]:
-    def as_tensor(type: Type) -> TensorType:
-        if isinstance(type, TensorType | MemRefType):
-            return TensorType(type.shape, type.element).on(type.device)
-        return TensorType(type.shape, type.element) if isinstance(type, ShapedType) else TensorType((), type)
+def _as_tensor(type: Type) -> TensorType:
+    """The type of the port through which a value of `type` passes."""
+    if isinstance(type, TensorType | MemRefType):
+        return TensorType(type.shape, type.element).on(type.device)
+    return TensorType(type.shape, type.element) if isinstance(type, ShapedType) else TensorType((), type)
 
-    return tuple(Port(f"{prefix}{position}", as_tensor(type)) for position, type in enumerate(types))
+
+def _ports(prefix: str, types: tuple[Type, ...]) -> tuple[Port, ...]:
+    return tuple(Port(f"{prefix}{position}", _as_tensor(type)) for position, type in enumerate(types))
 
 
 def _recorded_ports(module: ModuleOp, key: str) -> tuple[Port, ...]:

@@ -35,6 +35,7 @@ def entry_of(module: ModuleOp, signature: metadata.Signature) -> func.Func:
     entry = lookup(module, signature.function)
     if not isinstance(entry, func.Func) or entry.is_declaration:
         raise Error(f"the module's entry, @{signature.function}, is not a function with a body")
+    signature.check(entry, entry.function_type)
     return entry
 
 

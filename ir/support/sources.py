@@ -104,16 +104,20 @@ def _quote(place: FileLocation) -> list[str]:
     return [line, "".join(map(_blank, line[:column])) + "^"]
 
 
-def render(diagnostic: Diagnostic) -> str:
-    """`file:line:col: severity: message` and, but for a remark, the source line and a caret. Notes follow."""
+def render(diagnostic: Diagnostic, tool: str | None = None) -> str:
+    """`file:line:col: severity: message` and, but for a remark, the source line and a caret. Notes follow.
+
+    Where a location has no file, the prefix is `mlir-opt`'s `<unknown>:0:`. Given a `tool`, it is the place where the
+    op is written, or else the tool's name.
+    """
     lines = []
     quoted = None
     notes = list(diagnostic.notes)
-    if not diagnostic.location.position and (written_at := diagnostic.location.text_position):
+    if not tool and not diagnostic.location.position and (written_at := diagnostic.location.text_position):
         notes.insert(0, Diagnostic("note", "the op is written here", written_at))
     for part in (diagnostic, *notes):
-        place, names = part.location.position, part.location.names
-        prefix = f"{place.file}:{place.line}:{place.column}:" if place else "<unknown>:0:"
+        place, names = part.location.position or (part.location.text_position if tool else None), part.location.names
+        prefix = f"{place.file}:{place.line}:{place.column}:" if place else f"{tool or '<unknown>:0'}:"
         node = f"node '{names[0]}': " if names and part is diagnostic else ""
         lines.append(f"{prefix} {part.severity}: {node}{part.message}")
         if place and place != quoted and diagnostic.severity != "remark":

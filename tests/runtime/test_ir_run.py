@@ -298,3 +298,49 @@ def test_check_locates_a_bad_access_before_compiled_code_makes_it(layer, tool):
       return %y : f32
     }""")
     assert "wild.mlir:2:" in tool(f"wild.mlir --input arg0=[1,2] --input arg1={2**50} --check", status=1)
+    command = [sys.executable, "-c", "from ir.tools.run import main; main()", "wild.mlir", "--input", "arg0=[1,2]"]
+    crashed = subprocess.run([*command, "--input", f"arg1={2**50}"], capture_output=True, text=True)
+    assert crashed.returncode == 1 and "crashed on a bad memory access" in crashed.stderr
+
+
+def test_a_diagnostic_has_the_place_of_a_named_op_and_shows_once(layer, tool, capsys):
+    Path("named.mlir").write_text("""func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = nn.softmax %x {axis = 0} : (tensor<2xf32>) -> tensor<2xf32> loc("scores")
+      return %y : tensor<2xf32>
+    }""")
+    Path("strict.json").write_text('{"kind": "composite", "devices": ["c"], "fallback": false}')
+    assert tool("named.mlir --explain --target strict.json", status=1).startswith("named.mlir:2:12: error: node 'sc")
+    assert main(["named.mlir", "--random-inputs", "--target", "llvm,c"]) == 0
+    assert re.fullmatch("ir-run: warning: in target 'llvm,c'.*\n", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"),
+    [
+        ('inputs = [{name = "x", type = tensor<1xf32>}]', "has 'x' as tensor<2xf32>, but .* says tensor<1xf32>"),
+        ('outputs = [{name = "y", type = tensor<2xi8>}]', "has 'y' as tensor<2xf32>, but .* says tensor<2xi8>"),
+        ('inputs = [{name = "x", type = tensor<2xf32>}, {name = "z", type = tensor<2xf32>}]', "has 1 inputs, .* 2"),
+    ],
+)
+def test_listed_ports_must_be_the_entrys(layer, tool, listed, message):
+    function = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
+    Path("ports.mlir").write_text(f"module attributes {{graft.{listed}}} {{ {function} }}")
+    for flag in ("--check", "--interpret"):
+        assert re.search(message, tool(f"ports.mlir --random-inputs {flag}", status=1))
+    with pytest.raises(ir.Error, match=message):
+        ir.run_passes(ir.load("ports.mlir"), "bufferize")
+
+
+def test_a_region_on_the_host_has_its_speed_in_the_profile(layer, tool):
+    tool("model.onnx --input x=x.npy --target c --profile --runs 1 --report r.json -o out.npz")
+    (region,) = (row for row in json.loads(Path("r.json").read_text())["profile"] if row["name"] == "project")
+    assert "c_region" in region["kernel"] and region["work"] >= 2 * 3 * 16 * 16 and region["gflops"] > 0
+
+
+@pytest.mark.parametrize("passes", ["fuse,legalize", "fuse,legalize,bufferize,plan-memory,lower-builtin,unpacked-api"])
+def test_a_long_interpretation_is_announced(layer, capsys, monkeypatch, passes):
+    ir.run_passes(ir.load("model.onnx", shapes={"x": (3, 16)}), passes).save("late.mlir")
+    for patience, is_announced in ((30, False), (1e-6, True)):
+        monkeypatch.setattr("ir.tools.run.job._PATIENCE_SECONDS", patience)
+        assert main(["late.mlir", "--input", "x=x.npy", "--check"]) == 0
+        assert ("a stage before 'legalize' is far quicker" in capsys.readouterr().err) == is_announced

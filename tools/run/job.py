@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +15,7 @@ from ir.driver.files import LIBRARY, ModelFile
 from ir.driver.module import Module
 from ir.driver.options import usable_cores
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
+from ir.support.diagnostics import warn
 from ir.support.errors import Error
 from ir.support.interface import Tensor
 from ir.support.lazy import Array
@@ -24,6 +23,7 @@ from ir.support.progress import doing, showing_progress
 
 from ..model_flags import options_of, shapes_of, show_report
 from .arrays import random_input, read_inputs, write_outputs
+from .signals import ending_at_ctrl_c, reporting_crashes
 from .timing import profile_table, summary, time_runs
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 Run = Callable[[Mapping[str, Any]], dict[str, Any]]
 
 _PRINTED_ELEMENTS = 256
+_PATIENCE_SECONDS = 20
+_INTERPRETED_PER_SECOND = 2e6
+"""Arithmetic operations, in kernels of loops and vectors."""
 
 
 class Job:
@@ -56,6 +59,19 @@ class Job:
 
         with showing_progress():
             return module_of(self.source, self.shapes, self.options.entry)
+
+    def _module_to_interpret(self) -> ModuleOp:
+        from ir.dialects import rt
+
+        module = self._module()
+        calls = (op for op in module.walk() if isinstance(op, rt.Launch | rt.Parallel | rt.Call))
+        work = sum(call.work or 0 for call in calls if not (isinstance(call, rt.Call) and call.region))
+        if (seconds := work / _INTERPRETED_PER_SECOND) > _PATIENCE_SECONDS:
+            warn(
+                f"the interpreter steps through this stage's kernels, which may take {math.ceil(seconds / 60)} min; "
+                "a stage before 'legalize' is far quicker"
+            )
+        return module
 
     def _lowered_report(self) -> dict[str, Any]:
         from ir.analysis.report import report_of
@@ -87,7 +103,7 @@ class Job:
         if flags.check:
             from .checking import Check
 
-            check = Check(self._module(), self.options, inputs)
+            check = Check(self._module_to_interpret(), self.options, inputs)
         outputs = _outputs(run, inputs, ports)
         if check:
             check.judge(outputs, flags.tolerance)
@@ -107,7 +123,7 @@ class Job:
         from ir.driver.lowering import choose_target
         from ir.interp import Interpreter
 
-        module, entry = self._module(), self.options.entry
+        module, entry = self._module_to_interpret(), self.options.entry
         choose_target(module, self.options)
         return lambda inputs: run_entry(Interpreter(module), inputs, entry), input_tensors(module, entry)
 
@@ -135,24 +151,10 @@ class Job:
         return profiler.rows()
 
 
-@contextmanager
-def _ending_at_ctrl_c() -> Iterator[None]:
-    """Python handles a signal only between native calls, and a program's loop may never end. No file is open now."""
-    is_ours = threading.current_thread() is threading.main_thread()
-    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
 def _outputs(run: Run, inputs: Mapping[str, Array], ports: Sequence[Tensor]) -> dict[str, Array]:
     """A program that returns nothing is run for what it writes to its arguments, so those stand in."""
     copies = {name: np.copy(array) for name, array in inputs.items()}
-    with showing_progress(), _ending_at_ctrl_c():
+    with showing_progress(), ending_at_ctrl_c(), reporting_crashes():
         doing("running")
         outputs = run(copies)
     for name, output in outputs.items():

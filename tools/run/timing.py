@@ -58,5 +58,7 @@ def profile_table(rows: Sequence[dict[str, Any]]) -> str:
         share = row["seconds"] / total if total else 0
         spent = _duration(row["seconds"], total / 10)
         lines.append(f"{spent:>12} {share:>6.1%} {speed:>8}  {row['kernel']:<28} {name}{calls}")
-    lines.append(f"{_duration(total, total / 10):>12} {'':>6} {work / total / 1e9 if total else 0:>8.1f}  in all")
+    counted = sum(row["seconds"] for row in rows if row["work"])
+    speed = f"{work / counted / 1e9:.1f}" if counted else "-"
+    lines.append(f"{_duration(total, total / 10):>12} {'':>6} {speed:>8}  in all")
     return "\n".join(lines)

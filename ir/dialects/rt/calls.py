@@ -41,7 +41,7 @@ class StatusCall(Op):
 
     callee = attribute(SYMBOL)
     work = optional_attribute(int)
-    """Marks the call of a kernel, and counts its arithmetic operations."""
+    """Marks the call of a kernel or a region, and counts its arithmetic operations."""
 
     def require_type(self, type: FunctionType) -> None:
         wanted = callee_of(self, self.callee).function_type

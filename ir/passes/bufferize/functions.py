@@ -62,6 +62,7 @@ def _entry(module: ModuleOp) -> func.Func | None:
     entry = symbols_of(module).get(signature.function)
     if not isinstance(entry, func.Func) or entry.is_declaration:
         raise Error(f"the module's entry, @{signature.function}, is not a function with a body")
+    signature.check(entry, entry.function_type)
     signature.record(module)
     return entry
 

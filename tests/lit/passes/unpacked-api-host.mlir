@@ -5,7 +5,7 @@
 // CHECK-SAME:  sites = [{message = "must hold", place = "{{.*}}node 'guard'", status = -1000000000 : i64}]
 // CHECK-LABEL: func.func private @half(%{{.+}}: !rt.ptr, %{{.+}}: memref<?xf32>, %{{.+}}: i1) -> (i32, f32)
 // CHECK:         rt.check %{{.+}} {message = "must hold", status = -1000000000 : i64}
-// CHECK:         func.call @fabsf
+// CHECK:         = call @fabsf
 // CHECK-LABEL: func.func private @fabsf(f32) -> f32
 // CHECK-LABEL: func.func private @main(%{{.+}}: !rt.ptr, %{{.+}}: memref<?xf32>, %{{.+}}: !rt.ptr, %{{.+}}: !rt.ptr) -> i32
 // CHECK:         rt.call %{{.+}} {callee = @half} : (!rt.ptr, memref<?xf32>, i1) -> f32
