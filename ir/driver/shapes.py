@@ -11,7 +11,7 @@ from ir.core.operation import Op
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, FunctionType, ShapedType, TensorType, Type
 from ir.core.verifier import verify
-from ir.dialects import func
+from ir.dialects import arith, func
 from ir.rewrite import manager
 from ir.rewrite.staging import has_passed
 from ir.support.errors import Error, did_you_mean
@@ -84,7 +84,8 @@ def fix_shapes(module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str
 
 def _refine(op: Op) -> None:
     if any(_is_open(result.type) for result in op.results) and not any(_is_open(value.type) for value in op.operands):
-        inferred = op.infer() or ()
+        # A cast of `arith` infers nothing, since only its text gives its element type. It keeps the shape.
+        inferred = op.infer() or (op.operands[0].type if op.dialect is arith.dialect and op.operands else ())
         for result, type in zip(op.results, (inferred,) if isinstance(inferred, Type) else inferred, strict=False):
             if _is_open(result.type) and isinstance(type, TensorType):
                 result.type = result.shaped.with_shape(type.shape)

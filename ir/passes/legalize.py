@@ -14,6 +14,7 @@ from ir.core.operation import Op
 from ir.core.symbols import SymbolTable
 from ir.dialects import func, nn, rt
 from ir.passes.fuse import Fuse, host_blocks
+from ir.passes.tensor_loops import launch_loop, maps_over_tensors
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import remark
@@ -31,7 +32,10 @@ def _host_ops(module: ModuleOp) -> Iterator[Op]:
 
 @dataclass(frozen=True)
 class Legalize(Pass):
-    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and an `rt.launch`."""
+    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and an `rt.launch`.
+
+    An `arith` or `math` op on tensors becomes a kernel too: a plain loop over the elements.
+    """
 
     name = "legalize"
 
@@ -46,10 +50,14 @@ class Legalize(Pass):
         groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
         if groups:
             _make_kernels(module, groups)
+        symbols = SymbolTable(module)
+        for op in list(filter(maps_over_tensors, _host_ops(module))):
+            launch_loop(op, symbols)
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:
-        waiting = (op for op in _host_ops(module) if isinstance(op, nn.Fused) or op.defines("legalize"))
+        ops = _host_ops(module)
+        waiting = (op for op in ops if isinstance(op, nn.Fused) or op.defines("legalize") or maps_over_tensors(op))
         return next((f"a '{op.name}' has not been lowered" for op in waiting), None)
 
 

@@ -145,3 +145,12 @@ def test_a_refused_allocation_is_an_error():
     }"""
     with pytest.raises(ir.RunError, match="3:12: cannot allocate"):
         ir.compile(ir.parse(text))(2**60)
+
+
+def test_open_shapes_pass_through_a_cast():
+    text = """
+    func.func @main(%x: tensor<?xf32>) -> tensor<?xi32> {
+      %y = arith.fptosi %x : tensor<?xf32> to tensor<?xi32>
+      return %y : tensor<?xi32>
+    }"""
+    assert ir.compile(ir.parse(text))(np.array([1.5, -2.5], np.float32)).tolist() == [1, -2]
