@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ir.support.diagnostics import Diagnostic, DiagnosticError, handling
 from ir.support.errors import Error, did_you_mean
-from ir.support.plugins import load_plugin
+from ir.support.plugins import load_plugin, note_on_broken_plugins
 from ir.support.sources import render
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
@@ -67,7 +67,7 @@ class ArgumentParser(argparse.ArgumentParser):
         for argument in unknown:
             if argument.startswith("-") and argument != "-":
                 flag = argument.partition("=")[0]
-                raise UsageError(f"unknown flag '{flag}'{did_you_mean(flag, self.flags())}")
+                raise UsageError(f"unknown flag '{flag}'{did_you_mean(flag, self.flags())}{note_on_broken_plugins()}")
         if unknown:
             raise UsageError(f"unexpected argument '{unknown[0]}'")
         options.plugin = plugins

@@ -35,6 +35,7 @@ class Plugin:
 class _Loaded:
     plugins: tuple[Plugin, ...] = ()
     installed_were_searched = False
+    failures: Mapping[str, str] = {}
     lock = threading.RLock()
 
 
@@ -55,7 +56,8 @@ def _failure(origin: str, cause: BaseException) -> Error:
 
     lines = [frame.lineno for frame in traceback.extract_tb(cause.__traceback__) if frame.filename == origin]
     place = f" at line {lines[-1]}" if lines else ""
-    return Error(f"plug-in '{origin}' failed to load{place}: {type(cause).__name__}: {cause}")
+    hint = did_you_mean(cause.name, dir(cause.obj)) if isinstance(cause, AttributeError) and cause.name else ""
+    return Error(f"plug-in '{origin}' failed to load{place}: {type(cause).__name__}: {cause}{hint}")
 
 
 def load_plugin(path: PathLike) -> None:
@@ -81,7 +83,7 @@ def load_plugin(path: PathLike) -> None:
 
 
 def load_installed_plugins() -> None:
-    """Load the entry points of the group `ir.plugins`, once."""
+    """Load the entry points of the group `ir.plugins`, once. One that fails doesn't stop the others."""
     with _Loaded.lock:
         if _Loaded.installed_were_searched:
             return
@@ -90,25 +92,36 @@ def load_installed_plugins() -> None:
         for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
             try:
                 content = entry.load()
-            except Exception as cause:
-                raise _failure(entry.name, cause) from cause
+            except (Exception, SystemExit) as cause:
+                _Loaded.failures = {**_Loaded.failures, entry.name: str(_failure(entry.name, cause))}
+                continue
             # The same file may also have been named with --plugin.
-            file = getattr(content, "__file__", None)
+            file = getattr(sys.modules.get(entry.module), "__file__", None)
             origins = {entry.name, str(Path(file).resolve()) if file else entry.name}
             if not any(plugin.origin in origins for plugin in _Loaded.plugins):
                 _add(entry.name, content)
         _Loaded.installed_were_searched = True
 
 
+def broken_plugins() -> Mapping[str, str]:
+    """Why each installed plug-in that has failed to load did so, by its entry point's name."""
+    return _Loaded.failures
+
+
+def note_on_broken_plugins() -> str:
+    """A suffix for a message about an unknown name, which one of them may have been meant to define."""
+    return "".join(f"\nnote: {failure}" for failure in _Loaded.failures.values())
+
+
 @contextmanager
 def temporary_plugin(*members: object) -> Iterator[None]:
     """Offer `members` as a plug-in for the length of the block; what the block loads goes with it."""
-    saved = _Loaded.plugins, _Loaded.installed_were_searched
+    saved = _Loaded.plugins, _Loaded.installed_were_searched, _Loaded.failures
     _Loaded.plugins += (Plugin("<temporary>", members),)
     try:
         yield
     finally:
-        _Loaded.plugins, _Loaded.installed_were_searched = saved
+        _Loaded.plugins, _Loaded.installed_were_searched, _Loaded.failures = saved
 
 
 class Catalogue(Generic[T]):
@@ -153,12 +166,14 @@ class Catalogue(Generic[T]):
         if name not in offered:
             load_installed_plugins()
             offered = self.from_plugins()
+        if name not in offered and name in _Loaded.failures:
+            raise Error(_Loaded.failures[name])
         return offered[name][0] if name in offered else None
 
     def get(self, name: str) -> T:
         found = self.find(name)
         if found is None:
-            raise Error(f"unknown {self.kind} '{name}'{did_you_mean(name, self.names())}")
+            raise Error(f"unknown {self.kind} '{name}'{did_you_mean(name, self.names())}{note_on_broken_plugins()}")
         return found
 
     def names(self) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 from ir.support.diagnostics import warn
 from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike, read_bytes
-from ir.support.plugins import Catalogue
+from ir.support.plugins import Catalogue, note_on_broken_plugins
 from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown, blaming
 from ir.target.host import MACHINES, NATIVE, Host
 from ir.target.options import changed_options, configure
@@ -126,7 +126,7 @@ class _Parts:
             kinds = [*BACKENDS.names(), HOST_KIND]
             hint = advice_on_unknown(kind) or did_you_mean(kind, [*kinds, *TAGS.names(), *MACHINES])
             listing = f"; the kinds are {', '.join(kinds)}, and --plugin FILE.py adds more"
-            raise Error(f"unknown target kind '{kind}'{hint or listing}")
+            raise Error(f"unknown target kind '{kind}'{hint or listing}{note_on_broken_plugins()}")
 
     def add_composite(self, options: dict[str, Any]) -> None:
         devices, host = options.pop("devices", []), options.pop("host", HOST_KIND)

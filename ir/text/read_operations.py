@@ -17,6 +17,7 @@ from ir.core.types import I32, FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import closest
 from ir.support.location import FusedLocation, Location, NameLocation
+from ir.support.plugins import note_on_broken_plugins
 from ir.text import extras, literals
 from ir.text.driver import Token
 from ir.text.form_rules import SHORT_NAMES, normalise_flags
@@ -148,8 +149,8 @@ class OperationReader(AttributeReader):
         message = f"custom op '{name[:100]}' is unknown{suggestion}"
         if ("." not in name and suggestion) or (dialect and not dialect.upstream):
             return message
-        lead = " An" if suggestion else "; an"
-        return f"{message}{lead} op that Graft doesn't define needs the generic form and {ALLOW_FLAG}"
+        lead, note = " An" if suggestion else "; an", "" if dialect else note_on_broken_plugins()
+        return f"{message}{lead} op that Graft doesn't define needs the generic form and {ALLOW_FLAG}{note}"
 
     def _check_unregistered(self, name: str, token: Token) -> None:
         if not name or "\0" in name:
@@ -161,7 +162,7 @@ class OperationReader(AttributeReader):
             suggestion = self._op_suggestion(name[:100])
             hint = f"{suggestion} Or pass" if suggestion else "; pass"
             what = f"op '{name}' is unknown" if dialect else f"op '{name}' belongs to an unregistered dialect"
-            raise self.error(f"{what}{hint} {ALLOW_FLAG} to keep it as it is", token)
+            raise self.error(f"{what}{hint} {ALLOW_FLAG} to keep it as it is{note_on_broken_plugins()}", token)
 
     # Values.
 

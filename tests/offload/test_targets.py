@@ -16,6 +16,7 @@ from ir import api
 from ir.support import plugins
 from ir.target.parsing import parse_target
 from ir.target.target import target_of
+from ir.tools.backend.listing import list_backends
 
 
 @dataclass(frozen=True)
@@ -159,10 +160,17 @@ def test_entry_point(tmp_path, monkeypatch):
     (tmp_path / "found_by_entry.py").write_text("from ir import api\nclass Found(api.Backend):\n    name = 'found'\n")
     (info := tmp_path / "found-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: found\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[ir.plugins]\nfound = found_by_entry\n")
+    (info / "entry_points.txt").write_text("[ir.plugins]\nfound = found_by_entry\nbroken = no_such_module\n")
     monkeypatch.syspath_prepend(tmp_path)
     plugins._Loaded.installed_were_searched = False
     assert str(parse_target("found")) == "found,llvm"
+    reason = "plug-in 'broken' failed to load: ModuleNotFoundError: No module named 'no_such_module'"
+    for name in ("broken", "what_it_defines"):
+        with pytest.raises(ir.Error, match=reason):
+            parse_target(name)
+    with pytest.raises(ir.Error, match=reason):
+        ir.parse("its.op : () -> ()")
+    assert re.search(f"found .* ready\n(.*\n)*broken .* {reason}", list_backends())
 
 
 def test_every_public_name_is_in_the_reference():

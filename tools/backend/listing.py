@@ -8,6 +8,7 @@ import textwrap
 
 from ir.analysis.report_text import table
 from ir.support.errors import Error
+from ir.support.plugins import broken_plugins
 from ir.target.backend import BACKENDS, HOST_KIND, blaming, missing_for
 from ir.target.host import MACHINES, Host
 from ir.target.instances import Engine
@@ -43,6 +44,9 @@ def list_backends() -> str:
             status, own = f"broken: {failure}", []
         rows.append((name, str(getattr(kind.device, "name", "cpu")), origin, status))
         options.append(own)
+    for name, reason in broken_plugins().items():
+        rows.append((name, "?", name, f"broken: {reason}"))
+        options.append([])
     heading, *lines = table([*rows, (HOST_KIND, "cpu", "built in", "ready")], indent="")
     text = [heading]
     for line, own in zip(lines, [*options, _options(Host)], strict=True):
