@@ -53,6 +53,8 @@ def to_text(op: Op, options: PrintOptions = DEFAULTS) -> str:
 
 
 def write(rendered: Rendered, path: PathLike, *, share_weights: bool = False) -> None:
+    if Path(path).suffix.lower() in (".onnx", ".tflite"):
+        raise Error(f"cannot write '{path}': a module is saved as text, so give it a name that ends in .mlir")
     with replacing(path) as temporary:
         if rendered.weights:
             if temporary == Path(path):

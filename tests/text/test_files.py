@@ -138,3 +138,10 @@ def test_work_on_a_chain_grows_linearly():
 
     calls(1)
     assert calls(800) < 8.1 * calls(100)
+
+
+def test_text_never_replaces_a_model(tmp_path):
+    (model := tmp_path / "model.onnx").write_bytes(b"weights")
+    with pytest.raises(ir.Error, match=r"ends in \.mlir"):
+        ir.parse("").save(model)
+    assert model.read_bytes() == b"weights"
