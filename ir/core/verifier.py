@@ -24,6 +24,7 @@ from ir.core.operation import Block, Op, UnregisteredOp, Value
 from ir.core.symbols import symbol_name
 from ir.core.types import DYNAMIC, I32, ShapedType, TensorType, Type, join_types
 from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import closest
 
 
 def verify(op: Op) -> None:
@@ -52,6 +53,7 @@ def verify_operands_and_attributes(op: Op) -> None:
     else:
         _verify_count(op, "operand", op.operand_fields, len(op.operands))
     _verify_types(op, "operand", op.operand_fields)
+    _verify_spelling(op)
     for field in op.attribute_fields.values():
         stored = op.attributes.get(field.key)
         if stored is None:
@@ -59,6 +61,21 @@ def verify_operands_and_attributes(op: Op) -> None:
                 raise op.error(f"requires attribute '{field.key}'")
         elif not field.codec.accepts(stored):
             raise op.error(f"attribute '{field.key}' must be {field.codec.description}, but got {stored}")
+
+
+def _verify_spelling(op: Op) -> None:
+    """An op may carry any attribute, but a slip in the name of its own would silently give it the default."""
+    if op.dialect is None or op.dialect.upstream or op.attributes.keys() <= op.attribute_fields.keys():
+        return
+    declared = {field.key for field in op.attribute_fields.values()}
+    absent = sorted(declared - op.attributes.keys())
+    for key in op.attributes:
+        if key in declared or key == SEGMENT_SIZES or "." in key:
+            continue
+        # Either may be a short form of the other, as `perm` is of `permutation`.
+        related = [name for name in absent if len(key) > 2 and (name.startswith(key) or name in key.split("_"))]
+        for meant in (related or closest(key, absent, cutoff=0.7))[:1]:
+            raise op.error(f"has no attribute '{key}'; did you mean '{meant}'?")
 
 
 def _verify_fields(op: Op) -> None:

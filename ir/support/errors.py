@@ -31,11 +31,11 @@ def within_memory(what: str) -> Iterator[None]:
         raise Error(f"{what} needs more memory than there is" + f": {failure}" * bool(str(failure))) from None
 
 
-def closest(name: str, known: Iterable[str]) -> list[str]:
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The one of `known` that `name` most resembles, if any is near."""
     import difflib
 
-    return difflib.get_close_matches(name, list(known), n=1)
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

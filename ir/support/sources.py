@@ -52,7 +52,8 @@ def decode(data: bytes, filename: str) -> str:
         return normalise(data.decode(encoding))
     except UnicodeDecodeError as failure:
         if encoding == "utf-8" and b"\0" in data[:4096]:
-            raise Error(f"'{filename}' is a binary file, not text") from None
+            hint = "; convert it with ir-import" if filename.lower().endswith((".onnx", ".tflite")) else ""
+            raise Error(f"'{filename}' is a binary file, not text{hint}") from None
         before = normalise(data[: failure.start].decode(encoding, "replace"))
         place = FileLocation(filename, before.count("\n") + 1, len(before) - before.rfind("\n"))
         guess = "; the file may be in Latin-1 or Windows-1252" if encoding == "utf-8" else ""

@@ -154,3 +154,14 @@ def test_open_shapes_pass_through_a_cast():
       return %y : tensor<?xi32>
     }"""
     assert ir.compile(ir.parse(text))(np.array([1.5, -2.5], np.float32)).tolist() == [1, -2]
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_a_window_has_onnxs_defaults(target):
+    text = """
+    func.func @main(%x: tensor<1x1x4xf32>, %w: tensor<1x1x2xf32>) -> tensor<1x1x2xf32> {
+      %c = nn.conv %x, %w : (tensor<1x1x4xf32>, tensor<1x1x2xf32>) -> tensor<1x1x3xf32>
+      %y = nn.max_pool %c {kernel_shape = [2]} : (tensor<1x1x3xf32>) -> tensor<1x1x2xf32>
+      return %y : tensor<1x1x2xf32>
+    }"""
+    assert ir.compile(ir.parse(text), target)([[[1, 2, 3, 4]]], [[[1, 10]]]).tolist() == [[[32, 43]]]

@@ -48,7 +48,7 @@ dialect.make_constant = _make_constant
 
 def check_axis(op: Op, axis: int, rank: int) -> None:
     if not 0 <= axis < rank:
-        raise op.error(f"axis {axis} is out of range for rank {rank}")
+        raise op.error(f"axis {axis} is out of range for rank {rank}" + "; axes count from 0" * (axis < 0))
 
 
 def check_fits(op: Op, what: str, number: float, element: Type) -> None:

@@ -8,22 +8,35 @@ from collections.abc import Iterator
 
 from ir.core.codecs import INTS
 from ir.core.constraints import FLOAT, NUMBER, tensor
-from ir.core.fields import attribute, operand, optional_operand, result
+from ir.core.fields import AttributeField, attribute, operand, optional_operand, result
 from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.operation import Op
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, dialect, widened
 from ir.dialects.nn.products import product_element
 from ir.support.lazy import Array, np
 
 
+class _PerAxis(AttributeField[tuple[int, ...]]):
+    """Where it is left out, it has `numbers` for each spatial axis."""
+
+    def __init__(self, *numbers: int) -> None:
+        super().__init__(INTS, None, None)
+        self._numbers = numbers
+
+    def read(self, op: Op) -> tuple[int, ...]:
+        given: tuple[int, ...] | None = super().read(op)
+        return self._numbers * (len(op.operands[0].shape) - 2) if given is None else given
+
+
 class Windowed(TensorOp):
-    """`strides` and `dilations` have a number for each spatial axis; `pads` has all the starts, then all the ends."""
+    """A convolution or a pooling. `Conv` describes the attributes."""
 
     x = operand(tensor(NUMBER, min_rank=3))
-    strides = attribute(INTS)
-    dilations = attribute(INTS)
-    pads = attribute(INTS)
+    strides = _PerAxis(1)
+    dilations = _PerAxis(1)
+    pads = _PerAxis(0, 0)
     y = result(tensor())
 
     @property
@@ -70,6 +83,9 @@ class Conv(Windowed):
     """Convolve `x - zero_point` with `weights`, `[outputs, channels / groups, window...]`, and add `bias`.
 
     Padding counts as zero, after the subtraction. Narrow integers accumulate to `i32`.
+
+    Here and in pooling, `strides` and `dilations` have a number for each spatial axis, by default 1. `pads` has all the
+    starts, then all the ends, by default 0.
     """
 
     weights = operand(tensor(NUMBER, min_rank=3))

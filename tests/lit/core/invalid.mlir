@@ -234,3 +234,20 @@ module attributes {graft.version = 99} {}
 
 // expected-error @+1 {{module attribute 'graft.version' has the wrong form}}
 module attributes {graft.version = "1"} {}
+
+// -----
+
+func.func @misspelt_attribute(%x: tensor<8xf32>) {
+  // expected-error @+1 {{op has no attribute 'offset'; did you mean 'byte_offset'?}}
+  %v = mem.view %x {shape = [4], offset = 16} : (tensor<8xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @shortened_attribute(%x: tensor<2x2xf32>) {
+  %fine = nn.gelu %x {note = "kept", my.approx} : (tensor<2x2xf32>) -> tensor<2x2xf32>
+  // expected-error @+1 {{op has no attribute 'approx'; did you mean 'approximate'?}}
+  %y = nn.gelu %x {approx = true} : (tensor<2x2xf32>) -> tensor<2x2xf32>
+  return
+}
