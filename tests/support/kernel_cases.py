@@ -99,6 +99,12 @@ def reductions(n):
     return (*(n.build(nn.Reduce, x, kind=kind, axes=axes) for kind, axes in kinds), n.build(nn.Softmax, x, axis=1))
 
 
+def ragged_reductions(n):
+    """Each leaves over a few vectors and a part of one."""
+    x = n.input(3, 95, 63)
+    return n.build(nn.Reduce, x, kind="max", axes=[1]), n.build(nn.Softmax, n.transpose(x, 0, 2, 1), axis=2)
+
+
 def movements(n):
     x = n.input(4, 19, 33)
     padded = n.build(nn.Pad, n.relu(x), low=[0, 1, 2], high=[1, 0, 16], value=3.0)
@@ -157,6 +163,7 @@ CASES = {
     "reductions": reductions,
     "movements": movements,
     "shuffles": shuffles,
+    "ragged reductions": ragged_reductions,
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math as python_math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
@@ -325,6 +325,18 @@ class Arithmetic(Code, KernelBuilder):
 
         return wrap(nest((), unwrap(initial)))
 
+    def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        def piece(outer: Position, start: Index, width: int) -> None:
+            with self.lanes(width) as lane:
+                body((*outer, start + lane))
+
+        if self.width > 1 or not extents:
+            self.each(extents, body)
+        else:
+            self.each(
+                extents[:-1], lambda outer: self.in_pieces(extents[-1], self.native_width(), partial(piece, outer))
+            )
+
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         native = self.native_width(type)
         if not (self.vectorise_reductions and self.width == 1 < native and extents and extents[-1] >= native):
@@ -339,7 +351,7 @@ class Arithmetic(Code, KernelBuilder):
         total = self.across(lambda a, b: self.binary(kind, a, b), lanes)
         if not rest:
             return total
-        tail = super().reduce(kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)))
+        tail = self.reduce(kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)))
         return self.binary(kind, total, tail)
 
     def branch(

@@ -91,11 +91,16 @@ def _emit_nest(k: Kernel, merged_axes: int) -> None:
     shape = k.result.shape
     outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
     values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
-    width = max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
-    if _reduces(k.group) and k.machine.registers >= 16 and width > 1:
-        width *= _INTERLEAVED
+    native = max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
+    width = native * _INTERLEAVED if _reduces(k.group) and k.machine.registers >= 16 and native > 1 else native
 
     def element(outer: Index, first: int, start: Index, count: int) -> None:
+        head = 1 << count.bit_length() - 1
+        if count > max(head, native):
+            # LLVM carries several registers' worth through a loop as scalars, unless it is a power of two.
+            element(outer, first, start, head)
+            element(outer, first + head, start, count - head)
+            return
         with k.lanes(count) as lane:
             position = (*unflatten(outer, outer_shape), *unflatten(start + first + lane, inner_shape))
             address = flatten(position, shape)
