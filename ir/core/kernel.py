@@ -207,6 +207,10 @@ class KernelBuilder(ABC):
         """Run `body` at every position of `extents`, in row-major order."""
         self.fold(extents, (), lambda position, nothing: (body(position), nothing)[1])
 
+    def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        """Like `each`, where no position reads what another writes, so that several may be done at once."""
+        self.each(extents, body)
+
 
 def identity_of(kind: Reduction, type: Type) -> float:
     if kind in ("add", "mul"):

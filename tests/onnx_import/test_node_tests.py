@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 from support import node_variants
-from support.node_tests import NOISY, PASSING, TABLE, load_cases, run_case
+from support.node_tests import PASSING, TABLE, load_cases, run_case
 
 import ir
 
@@ -19,7 +19,7 @@ def test_sample_passes(name):
 
 
 def test_unlisted_tests_are_refused():
-    for name in CASES.keys() - LISTED - NOISY.keys():
+    for name in CASES.keys() - LISTED:
         with pytest.raises(ir.UnsupportedError, match="not supported"):
             run_case(CASES[name])
 

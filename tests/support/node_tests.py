@@ -28,12 +28,6 @@ ROOT = Path(__file__).parents[2]
 PASSING = ROOT / "tests" / "onnx_import" / "passing_node_tests.txt"
 TABLE = ROOT / "docs" / "onnx-ops.md"
 
-NOISY = {
-    "test_dft_inverse": "the expected values hold an FFT's rounding error, 1.9e-7, where the exact result is 0",
-    "test_dft_inverse_opset19": "the same",
-}
-"""Tests whose own expected values are further from the exact result than their tolerance."""
-
 
 def load_cases(skip=()):
     """The tests by name. Importing one of ONNX's modules builds its tests, which for a few takes seconds."""
@@ -86,8 +80,6 @@ def _table(everything, outcomes):
         f"Of the {len(outcomes):,} node tests in onnx {onnx.__version__}, {totals['passed']:,} pass through the JIT",
         f'and {totals["unsupported"]} end in "not supported". `python -m tests.support.node_tests` runs them.',
         "",
-        *(f"- `{name}` misses its tolerance: {why}." for name, why in NOISY.items() if outcomes[name][0] == "failed"),
-        "",
         "A *function* is expanded into other ops, by ONNX's own definition.",
         "",
         "| Op | Imported | Tests passed | Why the others stop |",
@@ -122,7 +114,7 @@ def main(pattern=""):
     print(", ".join(f"{count} {state}" for state, count in Counter(state for state, _ in outcomes.values()).items()))
     PASSING.write_text("".join(f"{name}\n" for name, (state, _) in outcomes.items() if state == "passed"))
     TABLE.write_text(_table(everything, outcomes))
-    return any(state == "failed" and name not in NOISY for name, (state, _) in outcomes.items())
+    return any(state == "failed" for state, _ in outcomes.values())
 
 
 if __name__ == "__main__":

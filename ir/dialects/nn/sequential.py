@@ -93,9 +93,9 @@ class Scatter(TensorOp):
                 new = updates((*update, *rest))
                 y[(row, *rest)] = new if kind == "replace" else k.binary(kind, y[(row, *rest)], new)
 
-            k.each(self.x.shape[1:], store)
+            k.each_apart(self.x.shape[1:], store)
 
-        k.each(self.x.shape, copy)
+        k.each_apart(self.x.shape, copy)
         k.each(self.indices.shape, one_row)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.windows import Window
 from ir.importers.onnx.tensor import Tensor, table_size
-from ir.support.errors import Error
+from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
 
@@ -16,17 +16,17 @@ def _transformed(x: Tensor, length: int, inverse: bool, one_sided: bool) -> Tens
     """Along the axis before the last, which holds a real part and perhaps an imaginary one."""
     if x.shape[-1] not in (1, 2) or length < 1:
         raise Error(f"cannot take a transform of length {length} of shape {list(x.shape)}")
-    half, to_real = length // 2 + 1, inverse and one_sided
-    x = x.slice(-2, 0, min(x.shape[-2], half if to_real else length))
+    half = length // 2 + 1
+    x = x.slice(-2, 0, min(x.shape[-2], half if inverse else length))
     (*leading, size, parts), outputs = x.shape, half if one_sided and not inverse else length
     table_size(4 * max(size, 1) * outputs)
     turns = np.outer(np.arange(size), np.arange(outputs)) % length / length
     roots = np.exp(2j * np.pi * turns) / length if inverse else np.exp(-2j * np.pi * turns)
-    if to_real:
+    if inverse:
         # Every bin but the first and the middle one also stands for its mirror image.
         roots *= np.where(np.arange(size) * 2 % length, 2, 1)[:, None]
     factors = np.stack([roots, roots * 1j][:parts], 1)
-    matrix = np.stack([factors.real] if to_real else [factors.real, factors.imag], -1)
+    matrix = np.stack([factors.real] if inverse else [factors.real, factors.imag], -1)
     y = x.widened().reshape(1, *leading, size * parts) @ matrix.reshape(size * parts, outputs * matrix.shape[-1])
     return y.reshape(*leading, outputs, matrix.shape[-1]).cast(x.element)
 
@@ -34,8 +34,11 @@ def _transformed(x: Tensor, length: int, inverse: bool, one_sided: bool) -> Tens
 @converts("DFT")
 def dft(node: Node) -> Tensor:
     x, inverse, one_sided = node.input(), node.flag("inverse"), node.flag("onesided")
+    if inverse and not one_sided:
+        # A matrix rounds differently from an FFT, and here by more than ONNX's own tests allow.
+        raise UnsupportedError("an inverse transform is supported only with `onesided`")
     axis = x.axis(node.static_int(2, "axis", since=20, default=-2 if node.version >= 20 else 1))
-    length = node.static_int(1, "dft_length", default=2 * x.shape[axis] - 2 if inverse and one_sided else x.shape[axis])
+    length = node.static_int(1, "dft_length", default=2 * x.shape[axis] - 2 if inverse else x.shape[axis])
     return _transformed(x.move_axis(axis, -2), length, inverse, one_sided).move_axis(-2, axis)
 
 
