@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -19,6 +20,8 @@ from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.text.limits import MAX_FILE_BYTES
 from ir.text.read_vector_forms import Reader
+
+STDIN = "-"
 
 _CHUNK_BYTES = 1 << 24
 
@@ -75,7 +78,18 @@ def read_stream(stream: BinaryIO, filename: str) -> str:
     return sources.decode(bytes(data), filename)
 
 
+def name_of(path: PathLike) -> str:
+    """As diagnostics give it."""
+    return "<stdin>" if path == STDIN else str(path)
+
+
 def read_source(path: PathLike) -> str:
+    if path == STDIN:
+        if sys.stdin.isatty():
+            print("(reading from the terminal; press Ctrl-D to end, or Ctrl-C to give up)", file=sys.stderr)
+        text = read_stream(sys.stdin.buffer, name_of(path))
+        sources.remember(name_of(path), text)
+        return text
     try:
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise _too_large(str(path))
@@ -87,7 +101,7 @@ def read_source(path: PathLike) -> str:
 
 def weights_folders(path: PathLike) -> list[Path]:
     """Beside the file, and beside its target if it is a link. For a pipe, the current folder."""
-    file = Path(path)
+    file = Path("/dev/stdin" if path == STDIN else path)
     if not file.is_file():
         return [Path.cwd()]
     return list(dict.fromkeys([file.resolve().parent, file.parent.resolve()]))
@@ -96,4 +110,4 @@ def weights_folders(path: PathLike) -> list[Path]:
 def read(path: PathLike, *, allow_unregistered: bool = False) -> ModuleOp:
     """Parse a file. Its weights are memory-mapped, and checked when they are first used."""
     text, folders = read_source(path), weights_folders(path)
-    return parse_top_level(text, filename=str(path), folders=folders, allow_unregistered=allow_unregistered)[0]
+    return parse_top_level(text, filename=name_of(path), folders=folders, allow_unregistered=allow_unregistered)[0]

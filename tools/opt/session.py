@@ -26,7 +26,6 @@ from .dumps import Dumps
 from .expectations import find_expectations, mismatches
 from .measurements import Statistics, Timing
 
-_STDIN = "<stdin>"
 _SHOWN = {"errors": ("error",), "warnings": ("error", "warning"), "remarks": ("error", "warning", "remark")}
 _OP_IN_NOTE = PrintOptions(generic=True, local_scope=True, elide_larger_than=16)
 _NOTE_LINES = 40
@@ -35,7 +34,7 @@ _NOTE_LINES = 40
 class Session:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
-        self._filename = _STDIN if options.input == "-" else options.input
+        self._filename = reading.name_of(options.input)
         self._is_strict = options.pass_pipeline is not None or options.run_reproducer
         self._steps: Sequence[Step] = options.passes or parse_pipeline(options.pass_pipeline or "")
         hex_limit = options.mlir_print_elementsattrs_with_hex_if_larger
@@ -74,12 +73,7 @@ class Session:
         return int(self._failed)
 
     def _read(self) -> str:
-        if self._options.input != "-":
-            text = reading.read_source(self._filename)
-        else:
-            if sys.stdin.isatty():
-                print("(reading from the terminal; press Ctrl-D to end, or Ctrl-C to give up)", file=sys.stderr)
-            text = reading.read_stream(sys.stdin.buffer, _STDIN)
+        text = reading.read_source(self._options.input)
         sources.remember(self._filename, text)
         return text
 
@@ -159,7 +153,7 @@ class Session:
                 text,
                 filename=self._filename,
                 first_line=first_line,
-                folders=reading.weights_folders("/dev/stdin" if options.input == "-" else options.input),
+                folders=reading.weights_folders(options.input),
                 allow_unregistered=options.allow_unregistered_dialect,
                 implicit_module=not options.no_implicit_module,
             )

@@ -1,5 +1,6 @@
 // RUN: ir-run %s --input arg0=[1,2,3] --input arg1=10 --check | FileCheck %s
 // RUN: ir-run %s --entry clear --input arg0=[5,6] --interpret | FileCheck %s --check-prefix=CLEAR
+// RUN: ir-opt %s | ir-run - --input arg0=[1,2,3] --input arg1=10 --check | FileCheck %s
 // RUN: not ir-run %s --entry sun 2>&1 | FileCheck %s --check-prefix=MISSPELT
 
 // CHECK: check passed against the interpreter on the module as written
