@@ -16,7 +16,10 @@ int probe_fails(const char *what) {
     return chosen && !strcmp(chosen, what) ? 77 : 0;
 }
 char *probe_bytes(void *buffer, size_t offset) { return (char *)~(uintptr_t)buffer + offset; }
-int32_t probe_create(int32_t index, void **handle) { *handle = (void *)(intptr_t)(index + 1); return probe_fails("create"); }
+int32_t probe_create(int32_t index, void **handle) {
+  *handle = (void *)(intptr_t)(index + 1);
+  return probe_fails("create");
+}
 int32_t probe_destroy(void *handle) { return 0; }
 int32_t probe_allocate(size_t bytes, void **buffer, void *handle) {
     if (!probe_fails("allocate")) *buffer = (void *)~(uintptr_t)malloc(bytes);
