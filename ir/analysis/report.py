@@ -117,10 +117,6 @@ def report_of(module: ModuleOp) -> dict[str, Any]:
     }
 
 
-def write_report(module: ModuleOp, path: PathLike) -> None:
-    save_report(report_of(module), path)
-
-
 def save_report(report: dict[str, Any], path: PathLike) -> None:
     """As a page where `path` ends in `.html`, and otherwise as JSON."""
     if Path(path).suffix.lower() in (".html", ".htm"):
