@@ -12,8 +12,7 @@ from ir.core.symbols import symbols_of
 from ir.core.types import FunctionType, MemRefType, ShapedType, TensorType, Type
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, did_you_mean
-
-FORMAT_VERSION = 1
+from ir.support.formats import FORMAT_VERSION, version_fault
 
 VERSION = "graft.version"
 STAGE = "graft.stage"
@@ -48,11 +47,8 @@ def write(module: ModuleOp, key: str, value: object) -> None:
 
 def check_version(module: ModuleOp) -> None:
     version = read(module, VERSION, int)
-    if version is not None and not 1 <= version <= FORMAT_VERSION:
-        raise DiagnosticError(
-            f"this module has format version {version}, and this Graft reads up to {FORMAT_VERSION}",
-            module.location,
-        )
+    if version is not None and (fault := version_fault("this module", version)):
+        raise DiagnosticError(fault, module.location)
 
 
 def thread_count(module: ModuleOp) -> int:

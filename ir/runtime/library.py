@@ -32,7 +32,7 @@ def load_library(content: bytes, label: str) -> Executable:
         library = ctypes.CDLL(str(copy))
         lease = Lease(library)
         text = ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, INTERFACE_SYMBOL)))
-        interface = Interface.from_json(text)
+        interface = Interface.from_json(text, label)
         hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
         names = [interface.init, interface.run, interface.deinit, *(name for name in hooks if hasattr(library, name))]
         addresses = {name: ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names}

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ir.support.formats import FORMAT_VERSION, check_version
+
 FIRST_SITE = -1_000_000_000
 """The status of the first failure site in host code. The others count down from it."""
 
@@ -130,11 +132,13 @@ class Interface:
         return asdict(self)
 
     def to_json(self) -> str:
-        return json.dumps(self.to_record())
+        return json.dumps({"version": FORMAT_VERSION, **self.to_record()})
 
     @staticmethod
-    def from_json(text: str | bytes) -> Interface:
-        return Interface.from_record(json.loads(text))
+    def from_json(text: str | bytes, origin: str) -> Interface:
+        record = json.loads(text)
+        check_version(origin, record.pop("version"))
+        return Interface.from_record(record)
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Interface:

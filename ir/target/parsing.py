@@ -12,6 +12,7 @@ from typing import Any
 from ir.support.diagnostics import warn
 from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike, read_bytes
+from ir.support.formats import check_version
 from ir.support.plugins import Catalogue, note_on_broken_plugins
 from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown, blaming
 from ir.target.host import MACHINES, NATIVE, Host
@@ -129,11 +130,12 @@ class _Parts:
             raise Error(f"unknown target kind '{kind}'{hint or listing}{note_on_broken_plugins()}")
 
     def add_composite(self, options: dict[str, Any]) -> None:
+        check_version("the target", options.pop("version", 1))
         devices, host = options.pop("devices", []), options.pop("host", HOST_KIND)
         if not isinstance(devices, list | tuple):
             raise Error('"devices" of a composite target must be a list')
         for key in options:
-            if hint := did_you_mean(str(key), ["devices", "host"]):
+            if hint := did_you_mean(str(key), ["devices", "host", "version"]):
                 raise Error(f"the target has no option '{key}'{hint}")
         for device in devices:
             self.add_object(device)

@@ -16,6 +16,7 @@ from ir.core.elements import WeightAttr, weight_name
 from ir.core.types import ShapedType
 from ir.support.errors import Error
 from ir.support.files import cache_directory, replacing
+from ir.support.formats import FORMAT_VERSION, check_version
 from ir.support.lazy import Array, np
 
 SUFFIX = ".safetensors"
@@ -23,7 +24,7 @@ SUFFIX = ".safetensors"
 _ALIGNMENT = 64
 _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
-_METADATA = {"format": "graft"}
+_METADATA = {"format": "graft", "version": str(FORMAT_VERSION)}
 _SHARED_PREFIX = "weights-"
 
 
@@ -43,7 +44,9 @@ class WeightsFile:
             if length > _MAX_HEADER_BYTES or start > len(self._data):
                 raise ValueError
             header = json.loads(self._data[_LENGTH_BYTES:start])
-            header.pop("__metadata__", None)
+            notes = header.pop("__metadata__", None) or {}
+            if notes.get("format") == _METADATA["format"]:
+                check_version(f"weights file '{path}'", int(notes.get("version", 1)))
             self.spans: dict[str, tuple[int, int]] = {}
             for name, entry in header.items():
                 first, last = (start + int(offset) for offset in entry["data_offsets"])
@@ -170,7 +173,7 @@ def store_beside(text_path: Path, weights: Mapping[str, WeightAttr]) -> None:
 def _was_written_here(path: Path) -> bool:
     """Also true of such a file that is damaged further on."""
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(64)[_LENGTH_BYTES:].startswith(b'{"__metadata__":{"format":"graft"}')
+        return file.read(64)[_LENGTH_BYTES:].startswith(b'{"__metadata__":{"format":"graft"')
     return False
 
 
