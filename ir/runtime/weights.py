@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from ir.support.cache import digest
 from ir.support.lazy import Array
 from ir.support.pages import CACHE_LINE, Slab, address_of, lasting
+from ir.support.rounding import round_up
 
 _WORTH_KEEPING = 0.75
 """The share of a slab that a model must use to keep it, instead of copying its weights out."""
@@ -39,7 +40,7 @@ def make_room(blobs: Sequence[Blob]) -> dict[Blob, Array]:
     """Uninitialised memory for distinct `blobs`, in one allocation."""
     starts, end = [], 0
     for blob in blobs:
-        starts.append(end + -end % blob.alignment)
+        starts.append(round_up(end, blob.alignment))
         end = starts[-1] + blob.size
     arena = lasting(end, max((blob.alignment for blob in blobs), default=1))
     return {blob: arena[start : start + blob.size] for blob, start in zip(blobs, starts, strict=True)}

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from ir.support.errors import Error
 from ir.support.lazy import Array, np
+from ir.support.rounding import round_up
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2**21
@@ -44,7 +45,7 @@ class Slab(mmap.mmap):
     @staticmethod
     def holding(size: int) -> Slab:
         try:
-            slab = Slab(-1, size + -size % _HUGE_PAGE + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            slab = Slab(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         except (OSError, OverflowError):
             raise Error(f"cannot allocate {size} bytes") from None
         with suppress(OSError, AttributeError):
@@ -62,7 +63,7 @@ class Slab(mmap.mmap):
         """None if there is no room."""
         whole: Array = np.ndarray(len(self), np.uint8, self)
         pages = whole[-address_of(whole) % _HUGE_PAGE :]
-        start = self.used + -self.used % alignment
+        start = round_up(self.used, alignment)
         if start + size > pages.size:
             return None
         self.used = start + size

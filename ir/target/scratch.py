@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ir.support.rounding import round_up
+
 _STEPS_PER_BUCKET = 32
 
 
@@ -35,7 +37,7 @@ class ScratchSpace:
         for rival in sorted([*rivals, *self._lasting]):
             if offset + size <= rival.start:
                 break
-            offset = max(offset, rival.end + -rival.end % self._alignment)
+            offset = max(offset, round_up(rival.end, self._alignment))
         for home in homes:
             home.append(_Taken(offset, offset + size, *(live or (0, 0))))
         return offset

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ir.codegen.unit import Weight
 from ir.support.errors import Error
+from ir.support.rounding import round_up
 
 _PROGRAM_DATA, _SYMBOL_TABLE, _STRING_TABLE = 1, 2, 3
 _ALLOCATED = 2
@@ -50,7 +51,7 @@ def data_object(weights: Mapping[str, Weight], like: bytes, visible: bool = Fals
     pieces.append(bytes(-size % 8))
     names += bytes(-len(names) % 8)
     data_at = 64
-    symbols_at = data_at + size + -size % 8
+    symbols_at = data_at + round_up(size, 8)
     names_at = symbols_at + len(symbols)
     alignment = max(weight.alignment for weight in weights.values())
     sections = [

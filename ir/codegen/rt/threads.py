@@ -11,6 +11,7 @@ from ir.codegen.unit import Unit
 from ir.dialects import rt
 from ir.dialects.rt.calls import callee_of
 from ir.support.errors import UnsupportedError
+from ir.support.rounding import divide_up
 
 EMITTERS = Emitters()
 
@@ -72,7 +73,7 @@ def _parallel(e: Emitter, op: rt.Parallel) -> None:
     arguments = e.state[key] = e.state.get(key) or e.alloca(f"[{len(op.arguments)} x ptr]")
     for position, value in enumerate(op.arguments):
         e.emit(f"store {e.typed(value)}, ptr {e.compute(f'getelementptr ptr, ptr {arguments}, i64 {position}')}")
-    grain = -(-op.tasks // _MAX_UNITS)
-    job, units = _job(e.unit, op, grain), -(-op.tasks // grain)
+    grain = divide_up(op.tasks, _MAX_UNITS)
+    job, units = _job(e.unit, op, grain), divide_up(op.tasks, grain)
     launch = f"@pool.launch({e.typed(op.pool)}, ptr {job}, ptr {arguments}, i64 {units}, i64 {op.threads})"
     propagate(e, op, e.compute(f"call i32 {launch}"))

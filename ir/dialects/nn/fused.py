@@ -15,6 +15,7 @@ from ir.core.operation import Op
 from ir.core.types import Type, join_types
 from ir.dialects.nn.base import dialect
 from ir.support.lazy import Array, np
+from ir.support.rounding import divide_up
 
 
 @dialect.op("yield", traits=[Trait.TERMINATOR])
@@ -95,4 +96,4 @@ class Unpack(TensorOp):
 
 
 def _split(view: Sequence[int], tiles: Sequence[int]) -> list[int]:
-    return [extent for size, tile in zip(view, tiles, strict=True) for extent in (-(-size // tile), tile)]
+    return [extent for size, tile in zip(view, tiles, strict=True) for extent in (divide_up(size, tile), tile)]

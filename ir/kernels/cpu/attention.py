@@ -24,6 +24,7 @@ from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.product import is_single_precision
+from ir.support.rounding import divide_up, round_up
 from ir.target.host import Machine
 
 _Take = Callable[[Index, Index, Lanes], None]
@@ -58,7 +59,7 @@ class Attention(Generator):
         output = costs.choose_tile(draft.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
         # The values and scores of this many keys fit in the first cache.
         fitting = max(32, 3 * draft.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
-        together = costs.divide_up(keys, costs.divide_up(keys, fitting))
+        together = divide_up(keys, divide_up(keys, fitting))
         return {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
 
     def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
@@ -83,7 +84,7 @@ class _Emission:
 
     def run(self) -> None:
         k, (*heads, length, _) = self.k, self.op.query.shape
-        with k.tasks(math.prod(heads), costs.divide_up(length, self.block)) as (number, blocks):
+        with k.tasks(math.prod(heads), divide_up(length, self.block)) as (number, blocks):
             head = unflatten(number, heads)
             keys, values = self._in_place(self.op.key, head), self._in_place(self.op.value, head)
             with k.staging():
@@ -116,10 +117,10 @@ class _Emission:
 
     def _block(self, head: Position, keys: Strided, values: Strided, first: Index, count: int) -> None:
         k, lanes = self.k, self.k.native_width()
-        padded = count + -count % lanes
+        padded = round_up(count, lanes)
         self._transpose_queries(head, first, count, padded)
         if k.threads > 1:
-            with k.loop(count) as query, k.loop(costs.divide_up(self.op.y.shape[-1], CACHE_LINE // 4)) as line:
+            with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], CACHE_LINE // 4)) as line:
                 k.prefetch_result(self.op.y, (*head, first + query, line * (CACHE_LINE // 4)))
 
         def keep_score(key: Index, query: Index, score: Lanes) -> None:
@@ -180,7 +181,7 @@ class _Emission:
         for tensor in self.op.operands[:3] if head and self.k.machine.l2_bytes else ():
             if view := self.k.strided(tensor):
                 line = CACHE_LINE // tensor.element.byte_size
-                column = block % costs.divide_up(tensor.shape[-1], line) * line
+                column = block % divide_up(tensor.shape[-1], line) * line
                 view.memory.prefetch(view.address((*head[:-1], head[-1] + 1, row, column)))
 
     def _invert_totals(self, count: int) -> None:

@@ -12,13 +12,14 @@ from ir.core.types import F32
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Strided
+from ir.support.rounding import round_up
 
 
 def spread_pitch(count: int, lanes: int) -> int:
     """A distance between rows of `count` floats that keeps them aligned, and in different sets of the cache."""
     if count < lanes:
         return count
-    pitch = count + -count % lanes
+    pitch = round_up(count, lanes)
     return pitch + CACHE_LINE // 4 if pitch % 256 == 0 else pitch
 
 

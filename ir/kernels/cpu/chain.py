@@ -21,7 +21,6 @@ from ir.core.types import row_major_strides
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Sink
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
@@ -31,6 +30,7 @@ from ir.kernels.cpu.methods import fastest_method
 from ir.kernels.cpu.product import Product, Source, pack_weights, tile_for
 from ir.kernels.cpu.sparse import may_skip_zeros
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
+from ir.support.rounding import divide_up, round_up
 from ir.target.host import Host, Machine
 
 
@@ -88,7 +88,7 @@ def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Sch
                 cycles += 3 * kept / machine.vector_bytes - continuing * tile.cycles * _shared_rows(window, band) / rows
                 resident += kept
         else:
-            schedule["slice"] = width = min(max(4 * lanes, window.channels), divide_up(links.channels, lanes) * lanes)
+            schedule["slice"] = width = min(max(4 * lanes, window.channels), round_up(links.channels, lanes))
             resident = 4 * rows * window.in_size[1] * links.channels
             cycles += resident / costs.L2_BANDWIDTH
         resident += 4 * rows * window.in_size[1] * width + 4 * band * window.width * links.channels

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TypeVar
 
+from ir.support.rounding import divide_up, round_up
 from ir.target.host import Machine
 
 T = TypeVar("T")
@@ -37,10 +38,6 @@ def lanes_of(machine: Machine) -> int:
 def private_cache(machine: Machine) -> int:
     """Bytes that a core can keep close. A microcontroller has no such cache, and little memory for scratch."""
     return machine.l2_bytes or 8192
-
-
-def divide_up(count: int, size: int) -> int:
-    return -(-count // size)
 
 
 @dataclass(frozen=True)
@@ -111,7 +108,7 @@ def choose_tile(
                     turn = turn_cycles(height, width, row_pitch if regular else None)
                     total += tiles * panels * (depth * turn + 1.5 * height * width + 20)
         panels = divide_up(all_vectors, tile_vectors)
-        uneven = divide_up(panels, panel_multiple) * panel_multiple * tile_vectors / all_vectors
+        uneven = round_up(panels, panel_multiple) * tile_vectors / all_vectors
         # Each remainder is a further copy of the code, which takes time to compile.
         variants = (rows % tile_rows > 0) + (all_vectors % tile_vectors > 0)
         return total * (uneven if panel_multiple > 1 else 1) * (1 + 0.005 * variants)
@@ -133,7 +130,7 @@ def band_sizes(height: int) -> list[int]:
 
 def imbalance(tasks: int, threads: int) -> float:
     """How much longer equal tasks take than they would if threads could share them perfectly."""
-    return divide_up(tasks, threads) * threads / tasks
+    return round_up(tasks, threads) / tasks
 
 
 def shares_inner_loop(outer: int, threads: int) -> bool:

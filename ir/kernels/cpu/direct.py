@@ -11,11 +11,11 @@ from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _TYPICAL_ROWS = 128

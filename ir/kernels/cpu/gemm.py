@@ -16,6 +16,7 @@ from ir.core.types import F32, I1, I64
 from ir.dialects.math import CtPop, Cttz
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Memory, Strided
+from ir.support.rounding import divide_up
 
 _UNROLLED_PRODUCTS = 48
 """Enough multiply-adds in a loop's body to hide the loop's own instructions."""
@@ -122,7 +123,7 @@ def multiply(
     """Multiply all the rows of `left` by one panel, `tile_rows` at a time. `initial` gives a column's first value."""
     lanes = k.native_width()
     columns = range(0, right.columns, lanes)
-    tiles = -(-left.rows // tile_rows)
+    tiles = divide_up(left.rows, tile_rows)
 
     # A long epilogue is bound by latency. Done a whole row at once, its vectors' instructions are interleaved.
     finished = k.scratch(tile_rows * len(columns) * lanes) if k.is_transcendental else None
@@ -199,11 +200,11 @@ def _accumulate(
         loops, inner = steps[:-1], steps[-1:]
     else:
         steps = _merged(steps)
-        unroll = min(8, -(-_UNROLLED_PRODUCTS // len(sums)))
+        unroll = min(8, divide_up(_UNROLLED_PRODUCTS, len(sums)))
         loops, inner = _split(steps, 3 if steps and steps[-1].turns == 3 else unroll)
     counts = _counts(loops)
     # Each turn of each tile fetches its share of the next panel, so that the memory bus is never idle.
-    share = -(-right.ahead // (tiles * math.prod(counts)))
+    share = divide_up(right.ahead, tiles * math.prod(counts))
 
     def turn(position: Position, sums: Sequence[Lanes]) -> Sequence[Lanes]:
         left_offset, right_offset = _offsets(loops, position)

@@ -17,6 +17,7 @@ from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type
 from ir.kernels.cpu.body import computing_ops, linear_layout, moved, moves_after, only_argument
 from ir.kernels.cpu.code import attributes_of
 from ir.kernels.cpu.memory import Memory, Strided, storage_type
+from ir.support.rounding import round_up
 from ir.target.host import Machine
 
 PARALLEL_WORK = 200_000
@@ -206,7 +207,7 @@ class Kernel(Arithmetic):
         """Space for this thread alone. It holds garbage whenever the kernel is entered."""
         type = MemRefType((count,), storage_type(element))
         view = self.emit(memref.View, (self._scratch, self.number(self._scratch_bytes)), type, depth=0)
-        self._scratch_bytes += type.byte_size + -type.byte_size % self.machine.alignment
+        self._scratch_bytes += round_up(type.byte_size, self.machine.alignment)
         return Memory(self, view, element)
 
     @contextmanager

@@ -14,10 +14,10 @@ from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.kernels.cpu.arithmetic import NotVectorizable
 from ir.kernels.cpu.body import moved, moves_after, symbolic_position
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel, Launch
 from ir.kernels.cpu.memory import Memory
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _INTERLEAVED = 4

@@ -13,12 +13,12 @@ from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.arithmetic import register_type
 from ir.kernels.cpu.band import Band, spread_pitch
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Part, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 

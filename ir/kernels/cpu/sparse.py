@@ -18,7 +18,6 @@ from ir.core.types import F32, I64
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
@@ -26,6 +25,7 @@ from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.product import bias_reader, result_sink
 from ir.support.lazy import np
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _MASK_BITS = 64

@@ -18,6 +18,7 @@ from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.product import is_single_precision
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 PixelSink = Callable[[Index, Index, Index, Lanes], None]
@@ -52,7 +53,7 @@ def pack_window_weights(draft: Draft, geometry: Geometry) -> None:
 
 def window_cycles(machine: Machine, geometry: Geometry) -> float:
     """For one row of the result."""
-    vectors = geometry.width * costs.divide_up(geometry.groups * geometry.columns, costs.lanes_of(machine))
+    vectors = geometry.width * divide_up(geometry.groups * geometry.columns, costs.lanes_of(machine))
     return vectors * (geometry.depth * 0.6 + 2)
 
 
@@ -71,7 +72,7 @@ def slide(
     `view` is the padded input by row, column and channel, from the first window and the first channel.
     """
     most = k.machine.registers // 2 if k.machine.registers > 16 else max(1, k.machine.registers // 2 - 1)
-    pixels = costs.divide_up(geometry.width, costs.divide_up(geometry.width, most))
+    pixels = divide_up(geometry.width, divide_up(geometry.width, most))
 
     def tile(channel: Index, y: Index, x: Index, count: int) -> None:
         corner = (y * geometry.strides[0], x * geometry.strides[1], channel)

@@ -21,13 +21,13 @@ from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, overlap_penalty, spread_pitch
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.support.lazy import Array, np
+from ir.support.rounding import divide_up, round_up
 from ir.target.host import Machine
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
@@ -255,7 +255,7 @@ class _Emission:
                 self._prefetch_results(image, first_row, first, columns, point)
             left = Left(self.transformed.memory, lambda tile: self.transformed.address((tile, point, ZERO)), self.tiles)
             weights = k.memory_of(geometry.op.operands[1])
-            right = Right(weights, (panel * self.points + point) * size, columns + -columns % lanes, ahead=size)
+            right = Right(weights, (panel * self.points + point) * size, round_up(columns, lanes), ahead=size)
 
             def keep(tile: Index, column: Index, sums: Lanes) -> None:
                 self.products.store((tile, point, column), sums)

@@ -12,6 +12,7 @@ from ir.core.operation import Op, Value
 from ir.core.types import I32
 from ir.kernels.gpu.builder import GpuBuilder
 from ir.kernels.gpu.grouping import Group
+from ir.support.rounding import divide_up
 
 
 @dataclass(eq=False)
@@ -89,10 +90,6 @@ def _always(element: Lanes) -> Reader:
     return lambda _: element
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 def power_of_two(count: int) -> int:
     """The least that is not below `count`."""
     return 1 << (count - 1).bit_length()
@@ -101,7 +98,7 @@ def power_of_two(count: int) -> int:
 def map_kernel(schedule: str, count: int, body: Callable[[GpuBuilder, Index], None]) -> GpuBuilder:
     """A kernel with a thread for each of `count` indices."""
     threads = min(256, max(32, power_of_two(count)))
-    k = GpuBuilder(schedule, ceil_div(count, threads), threads)
+    k = GpuBuilder(schedule, divide_up(count, threads), threads)
     index = k.group * threads + k.thread
     k.when_inside((index,), (count,), lambda: body(k, k.named(index, count)))
     return k

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from ir.core.index import Index, Position, flatten, unflatten
 from ir.core.kernel import Lanes
 from ir.dialects import nn
-from ir.kernels.gpu.access import Access, ceil_div
+from ir.kernels.gpu.access import Access
 from ir.kernels.gpu.arithmetic import register_type
 from ir.kernels.gpu.builder import GpuBuilder
 from ir.kernels.gpu.tiling import SHARED_BYTES
+from ir.support.rounding import divide_up
 
 THREADS = 256
 COLUMN = 4
@@ -37,7 +38,7 @@ def patch_of(op: nn.Conv) -> Patch | None:
         return None
     images, channels, height, width = op.y.shape
     across = _even_share(width, 32)
-    down = _even_share(ceil_div(height, COLUMN), THREADS // across)
+    down = _even_share(divide_up(height, COLUMN), THREADS // across)
     spans = zip((down * COLUMN, across), op.strides, op.window, op.dilations, strict=True)
     rows, columns = ((size - 1) * stride + (taps - 1) * dilation + 1 for size, stride, taps, dilation in spans)
     room = SHARED_BYTES // (rows * columns * register_type(op.y.element).byte_size)
@@ -46,13 +47,13 @@ def patch_of(op: nn.Conv) -> Patch | None:
 
 
 def _even_share(count: int, most: int) -> int:
-    return ceil_div(count, ceil_div(count, most))
+    return divide_up(count, divide_up(count, most))
 
 
 def depthwise(op: nn.Conv, patch: Patch, access: Access) -> GpuBuilder:
     (images, channels, height, width), element = op.y.shape, op.y.element
     planes, down, across = patch.threads
-    grid = (ceil_div(images * channels, planes), ceil_div(height, down * COLUMN), ceil_div(width, across))
+    grid = (divide_up(images * channels, planes), divide_up(height, down * COLUMN), divide_up(width, across))
     k = GpuBuilder("depthwise", math.prod(grid), math.prod(patch.threads))
     block, tile_row, tile_column = k.split(k.group, grid)
     top, left = tile_row * (down * COLUMN), tile_column * across
@@ -77,7 +78,7 @@ def depthwise(op: nn.Conv, patch: Patch, access: Access) -> GpuBuilder:
         number = step[0] * k.threads + k.thread
         k.when_inside((number,), (size,), partial(copy, number))
 
-    k.each([ceil_div(size, k.threads)], copy_own)
+    k.each([divide_up(size, k.threads)], copy_own)
     k.barrier()
 
     plane, own_row, own_column = k.split(k.thread, patch.threads)

@@ -15,11 +15,12 @@ from ir.core.index import ZERO, Index, flatten, unflatten
 from ir.core.kernel import Lanes
 from ir.core.types import Type
 from ir.kernels.gpu import tiling
-from ir.kernels.gpu.access import Temporary, ceil_div, map_kernel
+from ir.kernels.gpu.access import Temporary, map_kernel
 from ir.kernels.gpu.arithmetic import register_type
 from ir.kernels.gpu.builder import GpuBuilder
 from ir.kernels.gpu.products import Product
 from ir.kernels.gpu.tiling import PADDING, Tile
+from ir.support.rounding import divide_up
 
 VECTOR = 4
 """Elements that one instruction reads from shared memory."""
@@ -96,8 +97,8 @@ class _Slab:
 
 def _multiply(product: Product, tile: Tile, splits: int, store: Store) -> GpuBuilder:
     sizes, element = product.sizes, product.element
-    grid = (splits, sizes.batch, ceil_div(sizes.rows, tile.rows), ceil_div(sizes.columns, tile.columns))
-    steps = ceil_div(sizes.depth, tile.depth * splits)
+    grid = (splits, sizes.batch, divide_up(sizes.rows, tile.rows), divide_up(sizes.columns, tile.columns))
+    steps = divide_up(sizes.depth, tile.depth * splits)
     k = GpuBuilder("gemm", math.prod(grid), tile.threads)
     split, batch, tile_row, tile_column = k.split(k.group, grid)
     row_owner, column_owner = k.split(k.thread, (tile.rows // tile.thread_rows, tile.columns // tile.thread_columns))

@@ -10,9 +10,10 @@ from ir.core.index import Index, Position, flatten, unflatten, with_axis
 from ir.core.kernel import Lanes, Reader, Reduction, identity_of
 from ir.core.types import F32, Type
 from ir.dialects import nn
-from ir.kernels.gpu.access import Access, Temporary, ceil_div, power_of_two
+from ir.kernels.gpu.access import Access, Temporary, power_of_two
 from ir.kernels.gpu.arithmetic import register_type
 from ir.kernels.gpu.builder import GpuBuilder
+from ir.support.rounding import divide_up
 
 THREADS = 256
 ELEMENTS_PER_THREAD = 4
@@ -36,10 +37,10 @@ class RowBuilder(GpuBuilder):
     def __init__(self, schedule: str, work: Rows) -> None:
         row_shape, length, contiguous = work
         self._rows = rows = math.prod(row_shape)
-        self.lanes = power_of_two(ceil_div(length, ELEMENTS_PER_THREAD))
+        self.lanes = power_of_two(divide_up(length, ELEMENTS_PER_THREAD))
         self.lanes = min(self.lanes, THREADS if contiguous else THREADS // min(32, power_of_two(rows)))
         teams = min(max(1, THREADS // 2 // self.lanes) if contiguous else THREADS // self.lanes, power_of_two(rows))
-        super().__init__(schedule, ceil_div(rows, teams), teams * self.lanes)
+        super().__init__(schedule, divide_up(rows, teams), teams * self.lanes)
         if contiguous:
             team, self._lane = self.split(self.thread, (teams, self.lanes))
         else:
@@ -58,7 +59,7 @@ class RowBuilder(GpuBuilder):
             index = step[0] * self.lanes + self._lane
             return self.inside((index,), (length,), lambda: term(unflatten(index, extents)), identity)
 
-        total = super().reduce(kind, type, [ceil_div(length, self.lanes)], own)
+        total = super().reduce(kind, type, [divide_up(length, self.lanes)], own)
         # Each round, a thread combines up to 16 partial results. All end with the same bits, and none branches.
         stride = 1
         while stride < self.lanes:
@@ -80,14 +81,14 @@ class RowBuilder(GpuBuilder):
             index = step[0] * self.lanes + self._lane
             self.when_inside((self._row, index), (self._rows, length), lambda: body(index))
 
-        self.each([ceil_div(length, self.lanes)], visit)
+        self.each([divide_up(length, self.lanes)], visit)
 
 
 class _PartBuilder(RowBuilder):
     """Its `reduce` covers one of the `parts` of a long row, and leaves the result in `partials`."""
 
     def __init__(self, rows: Rows, parts: int) -> None:
-        self._shape, self._share = (parts, *rows.shape), ceil_div(rows.length, parts)
+        self._shape, self._share = (parts, *rows.shape), divide_up(rows.length, parts)
         super().__init__("reduce_parts", Rows(self._shape, self._share, rows.contiguous))
         self.partials = Temporary(0)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ir.kernels.gpu.access import ceil_div
+from ir.support.rounding import divide_up
 
 PADDING = 4
 """Elements after each line of a shared tile, which spread a column over the banks and keep the lines aligned."""
@@ -67,22 +67,22 @@ def choose(sizes: Sizes, element_bytes: int, processors: int) -> tuple[Tile, int
     choices: list[tuple[Tile, int]] = []
     for tile in TILES:
         if tile.shared_elements * element_bytes <= SHARED_BYTES:
-            steps = ceil_div(sizes.depth, tile.depth)
-            splits = {ceil_div(steps, ceil_div(steps, wanted)) for wanted in range(1, 33)}
+            steps = divide_up(sizes.depth, tile.depth)
+            splits = {divide_up(steps, divide_up(steps, wanted)) for wanted in range(1, 33)}
             choices += [(tile, count) for count in sorted(splits)]
     return min(choices, key=lambda choice: _cycles(sizes, choice[0], choice[1], element_bytes, processors))
 
 
 def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processors: int) -> float:
-    groups = splits * sizes.batch * ceil_div(sizes.rows, tile.rows) * ceil_div(sizes.columns, tile.columns)
-    each = ceil_div(groups, processors)
+    groups = splits * sizes.batch * divide_up(sizes.rows, tile.rows) * divide_up(sizes.columns, tile.columns)
+    each = divide_up(groups, processors)
     shared_reads = tile.threads * (tile.thread_rows + tile.thread_columns)
     instructions = tile.rows * tile.columns + shared_reads + (tile.rows + tile.columns) * _INSTRUCTIONS_PER_LOAD
     registers = 48 + 2 * tile.thread_rows * tile.thread_columns
     resident = min(8, _RESIDENT_REGISTERS // (registers * tile.threads))
     stalls = 1 + _LANES / 2 / (min(each, resident) * tile.threads)  # With few threads, nothing fills their waits.
-    step = max(each * tile.depth * instructions * stalls / _LANES, ceil_div(each, resident) * _LOAD_LATENCY)
-    cycles = step * ceil_div(sizes.depth, tile.depth * splits)
+    step = max(each * tile.depth * instructions * stalls / _LANES, divide_up(each, resident) * _LOAD_LATENCY)
+    cycles = step * divide_up(sizes.depth, tile.depth * splits)
     if splits > 1:
         traffic = 2 * splits * sizes.batch * sizes.rows * sizes.columns * element_bytes
         cycles += _LAUNCH + traffic / (processors * _BYTES_PER_CYCLE)

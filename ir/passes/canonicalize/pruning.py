@@ -15,6 +15,7 @@ from ir.dialects import nn
 from ir.passes.canonicalize.matching import is_constant, is_float, rebuilt, sole_producer
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import Array, np
+from ir.support.rounding import round_up
 
 _GRANULE = 8
 """The channels that stay are a multiple of this, to fill vectors."""
@@ -67,7 +68,7 @@ def unused_channels(op: nn.Conv | nn.MatMul, build: Builder) -> Rewrite:
         return None
     axis = 1 if isinstance(op, nn.Conv) else 0
     is_used = np.any(np.asarray(weights.constant), tuple(at for at in range(len(weights.shape)) if at != axis))
-    count = max(1, -(-int(is_used.sum()) // _GRANULE)) * _GRANULE
+    count = round_up(max(1, int(is_used.sum())), _GRANULE)
     if count >= x.shape[1]:
         return None
     kept, x = np.sort(np.argsort(~is_used, kind="stable")[:count]), last.operands[0]

@@ -11,6 +11,7 @@ from ir.core.types import DYNAMIC, I8, INDEX, MemRefType
 from ir.dialects import arith, dev, func, mem, memref
 from ir.dialects.memref.base import memref_type
 from ir.support.diagnostics import warn
+from ir.support.rounding import round_up
 
 _MOST_INLINED_OPS = 1_000_000
 
@@ -189,7 +190,7 @@ def _make_ring(buffer: Value, loop: Op, count: int, needed_alignment: int) -> No
     assert isinstance(op, memref.Alloc)
     type, outside = buffer.shaped, Builder(loop.parent or Block(), loop, op.location)
     alignment = max(op.alignment or 1, needed_alignment, mem.memory_of(enclosing_module(op), type.device).alignment)
-    stride = -(-type.byte_size // alignment) * alignment
+    stride = round_up(type.byte_size, alignment)
     ring = outside(memref.Alloc, alignment=alignment, result_types=[MemRefType((count * stride,), I8).on(type.device)])
     cursor = outside(memref.Alloc, result_types=[MemRefType((), INDEX)])
     outside.op(memref.Store, arith.constant(outside, 0, INDEX), cursor, [])

@@ -18,6 +18,7 @@ from ir.dialects.rt.calls import MAX_THREADS, callee_of, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
 from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, Function, Need, is_on_device
 from ir.support.interface import STATE_POOL, Pool
+from ir.support.rounding import round_up
 from ir.target.compiled import Compiled, compiled_of
 from ir.target.host import host_of
 
@@ -148,7 +149,7 @@ class Resources:
         uploads = self.uploads[device.instance]
         alignment = max(alignment, device.alignment, constant.memref_type.element.byte_size)
         if constant not in uploads.offsets or uploads.offsets[constant] % alignment:
-            uploads.offsets[constant] = -(-uploads.size // alignment) * alignment
+            uploads.offsets[constant] = round_up(uploads.size, alignment)
             uploads.size = uploads.offsets[constant] + constant.memref_type.byte_size
 
     def _region(self, call: rt.Offload) -> Region:

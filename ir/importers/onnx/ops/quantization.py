@@ -17,6 +17,7 @@ from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.tensor import Tensor, concat
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
+from ir.support.rounding import divide_up
 
 converts = Converters()
 
@@ -136,7 +137,7 @@ def block_quantized_matmul(node: Node) -> Tensor:
         raise UnsupportedError(f"weights of {bits} bits are not supported")
     if node.has_input(4) or node.flag("weight_prepacked"):
         raise UnsupportedError("reordered weights are not supported")
-    blocks, zeros = -(-depth // block), np.asarray(1 << bits - 1)
+    blocks, zeros = divide_up(depth, block), np.asarray(1 << bits - 1)
     weights = _unpacked(node.static(1, "B").reshape(width, -1), bits).reshape(width, blocks, block).astype(np.float32)
     if node.has_input(3):
         zeros = node.static(3, "zero_points").reshape(width, -1)

@@ -13,6 +13,7 @@ from ir.importers.onnx.node import Converters, Item, Node
 from ir.importers.onnx.proto import pb
 from ir.importers.onnx.tensor import Tensor, concat, table_size
 from ir.support.errors import Error, UnsupportedError
+from ir.support.rounding import divide_up
 
 converts = Converters()
 
@@ -157,7 +158,7 @@ def split(node: Node) -> list[Tensor]:
     axis, parts = x.axis(node.int("axis", 0)), len(node.proto.output)
     if node.int("num_outputs", parts) != parts:
         raise Error(f"num_outputs is {node.int('num_outputs')}, but it has {parts} outputs")
-    chunk = -(-x.shape[axis] // parts)
+    chunk = divide_up(x.shape[axis], parts)
     even = [max(0, min(chunk, x.shape[axis] - part * chunk)) for part in range(parts)]
     return split_by(x, axis, node.static_ints(1, "split", since=13, default=None) or even)
 

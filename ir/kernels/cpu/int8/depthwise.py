@@ -12,7 +12,7 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import F32, I32, Type
 from ir.dialects import nn
-from ir.kernels.cpu.costs import divide_up, lanes_of
+from ir.kernels.cpu.costs import lanes_of
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
@@ -20,6 +20,7 @@ from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_blo
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Memory
 from ir.support.lazy import np
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _EXACT_IN_F32 = 1 << 24

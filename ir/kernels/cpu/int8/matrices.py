@@ -12,11 +12,11 @@ from ir.core.operation import Op
 from ir.core.types import I8, I16, UI8
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Generator, Schedule
 from ir.kernels.cpu.int8.multipliers import choose_multiplier
 from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _BLOCK_ELEMENTS = 1 << 16

@@ -15,6 +15,7 @@ from ir.kernels.cpu.arithmetic import register_type, width_of
 from ir.kernels.cpu.code import attributes_of
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import Memory
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 Sums = list[list[Lanes]]
@@ -51,9 +52,9 @@ class Multiplier(ABC):
 
     def tile(self, machine: Machine, pixels: int, columns: int) -> tuple[int, int]:
         """The most pixels that a tile may have, and its accumulators for each."""
-        wanted = -(-columns // self.lanes)
+        wanted = divide_up(columns, self.lanes)
         most = 8 if pixels == 1 else machine.registers // 8
-        vectors = -(-wanted // -(-wanted // most))
+        vectors = divide_up(wanted, divide_up(wanted, most))
         return max(1, min(12, (machine.registers - vectors - 3) // vectors)), vectors
 
     def unroll(self, accumulators: int) -> int:

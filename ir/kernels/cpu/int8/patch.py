@@ -10,10 +10,10 @@ from ir.core.index import ZERO, Index, Variable
 from ir.core.kernel import Lanes
 from ir.core.types import I32, UI32, FloatType, Type
 from ir.dialects import nn
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Layer
 from ir.kernels.cpu.kernel import Kernel
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 _SCARCE_BYTES = (512, 2048)

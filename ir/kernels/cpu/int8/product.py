@@ -13,7 +13,6 @@ from ir.core.operation import Op, Value
 from ir.core.types import I32
 from ir.dialects import nn
 from ir.kernels.cpu.arithmetic import width_of
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
@@ -21,6 +20,7 @@ from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Sums, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
 from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 

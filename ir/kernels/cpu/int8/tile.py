@@ -9,10 +9,10 @@ from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.types import I32
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.int8.multipliers import Multiplier, Sums
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE, Memory
+from ir.support.rounding import divide_up
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start
-from ir.kernels.cpu.costs import divide_up
 from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer
@@ -32,6 +31,7 @@ from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.memory import CACHE_LINE
 from ir.support.lazy import Array, np
+from ir.support.rounding import divide_up
 from ir.target.host import Machine
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
