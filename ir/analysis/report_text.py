@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ir.core.types import HOST
+from ir.support.errors import counted
 
 _WIDEST = 64
 """A longer cell, such as the name of a fused TFLite node, pushes only its own row out of line."""
@@ -31,10 +32,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     columns = zip(*rows, strict=True)
     widths = [max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0) for column in columns]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -7,7 +7,7 @@ from ir.core.module import ModuleOp
 from ir.dialects import rt
 from ir.rewrite.staging import has_passed
 from ir.support.diagnostics import warn
-from ir.support.errors import Error
+from ir.support.errors import Error, counted
 from ir.target.host import host_of
 
 
@@ -16,7 +16,7 @@ def set_threads(module: ModuleOp, threads: int) -> None:
     planned = metadata.thread_count(module)
     if threads > planned and has_passed(module, "legalize"):
         warn(
-            f"the module has been lowered for {planned} thread{'s' * (planned > 1)}, so it cannot use {threads}; "
+            f"the module has been lowered for {counted(planned, 'thread')}, so it cannot use {threads}; "
             f"lower it again with 'ir-opt --threads {threads}', or start from a stage before 'legalize'"
         )
         return

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ir.runtime.dlpack import Borrowed, borrow, numpy_dtype
-from ir.support.errors import Error, did_you_mean
+from ir.support.errors import Error, counted, did_you_mean
 from ir.support.interface import DLPACK_CPU, Tensor
 from ir.support.lazy import Array
 
@@ -43,8 +43,7 @@ def in_order(names: Sequence[str], inputs: Mapping[str, Any]) -> list[Any]:
 
 def check_count(names: Sequence[str], values: Sequence[Any]) -> None:
     if len(values) != len(names):
-        noun = "input" if len(names) == 1 else "inputs"
-        raise Error(f"the model takes {len(names)} {noun} ({_listing(names)}), but got {len(values)}")
+        raise Error(f"the model takes {counted(len(names), 'input')} ({_listing(names)}), but got {len(values)}")
 
 
 def _check_shape(port: Tensor, shape: tuple[int, ...]) -> None:

@@ -31,6 +31,11 @@ def within_memory(what: str) -> Iterator[None]:
         raise Error(f"{what} needs more memory than there is" + f": {failure}" * bool(str(failure))) from None
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """As in "1 node" and "2,048 nodes"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The one of `known` that `name` most resembles, if any is near."""
     import difflib

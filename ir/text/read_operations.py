@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import I32, FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import closest
+from ir.support.errors import closest, counted
 from ir.support.location import FusedLocation, Location, NameLocation
 from ir.support.plugins import note_on_broken_plugins
 from ir.text import extras, literals
@@ -190,8 +190,7 @@ class OperationReader(AttributeReader):
 
     def uses(self, tokens: Sequence[Token], types: Sequence[Type]) -> list[Value]:
         if len(tokens) != len(types):
-            plural = "" if len(tokens) == 1 else "s"
-            raise self.error(f"expected {len(tokens)} operand type{plural}, but found {len(types)}")
+            raise self.error(f"expected {counted(len(tokens), 'operand type')}, but found {len(types)}")
         return list(map(self.use, tokens, types))
 
     def _define(self, name: str, offset: int, group: Sequence[Value]) -> None:

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from ir import text
-from ir.analysis.report_text import counted, table
+from ir.analysis.report_text import table
 from ir.core import metadata
 from ir.core.types import HOST
 from ir.passes.partition import Partition
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import Error
+from ir.support.errors import Error, counted
 from ir.support.files import write_atomically
 from ir.support.progress import doing, showing_progress
 from ir.target.backend import missing_for

@@ -8,7 +8,8 @@ from importlib import resources
 from typing import Any
 
 from ir.analysis.html.chart import chart, peak_step
-from ir.analysis.html.markup import Markup, counted, size_text, table, tag
+from ir.analysis.html.markup import Markup, size_text, table, tag
+from ir.support.errors import counted
 
 Record = Mapping[str, Any]
 

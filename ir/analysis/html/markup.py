@@ -41,7 +41,3 @@ def size_text(size: int) -> str:
     """In the largest unit that leaves at least 1."""
     power = max(size.bit_length() - 1, 0) // 10
     return f"{size / 1024**power:.4g} {_UNITS[power]}"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

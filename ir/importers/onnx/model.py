@@ -23,7 +23,7 @@ from ir.importers.onnx.tensor import DependsOnInputs, Emitter, Tensor
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, UnsupportedError, within_memory
+from ir.support.errors import Error, UnsupportedError, counted, within_memory
 from ir.support.files import PathLike
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
@@ -114,7 +114,7 @@ def _refuse(file: ModelFile, refusals: Sequence[Refusal], arguments: Mapping[Val
     for (op_type, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
         names = ", ".join(f"'{name}'" for name in list(nodes)[:_NAMES_SHOWN])
         more = f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else ""
-        lines.append(f"  {op_type}, {len(nodes)} node{'s' * (len(nodes) > 1)} ({names}{more}){reason}")
+        lines.append(f"  {op_type}, {counted(len(nodes), 'node')} ({names}{more}){reason}")
     error = UnsupportedModelError("\n".join(lines))
     needs = [refusal.cause.sources if isinstance(refusal.cause, DependsOnInputs) else () for refusal in refusals]
     sources = [source for need in needs for source in need]

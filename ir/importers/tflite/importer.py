@@ -18,7 +18,7 @@ from ir.importers.tflite import elementwise, layers, shapes
 from ir.importers.tflite.node import Node, quantization_of
 from ir.importers.tflite.reader import DTYPES, MAX_ELEMENTS, Damaged, Model, Operator, Tensor, read_model
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import Error, UnsupportedError, did_you_mean
+from ir.support.errors import Error, UnsupportedError, counted, did_you_mean
 from ir.support.files import PathLike, read_bytes
 from ir.support.location import NameLocation
 
@@ -185,6 +185,6 @@ class _Importer:
     def refusal_lines(self) -> list[str]:
         def line(cause: str, names: list[str]) -> str:
             shown = ", ".join(f"'{name}'" for name in names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")
-            return f"\n  {cause}: {len(names)} node{'s' if names[1:] else ''}, {shown}"
+            return f"\n  {cause}: {counted(len(names), 'node')}, {shown}"
 
         return [line(cause, names) for cause, names in self.refusals.items()]
