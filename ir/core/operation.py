@@ -406,3 +406,8 @@ class Region:
     def block(self) -> Block:
         """The entry block."""
         return self.blocks[0]
+
+
+def is_constant(value: Value) -> bool:
+    """Unlike `Value.constant`, this reads no weights."""
+    return isinstance(value.owner, Op) and Trait.CONSTANT in value.owner.traits

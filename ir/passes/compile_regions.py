@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from ir.core.builder import Builder
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
+from ir.core.operation import Op, is_constant
 from ir.core.verifier import verify
 from ir.dialects import dev, func, nn
-from ir.passes.partition.graph import is_constant
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import DiagnosticError

@@ -13,10 +13,10 @@ from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
 from ir.core.metadata import Port
 from ir.core.module import ModuleOp
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.types import HOST, FunctionType, ShapedType, TensorType, Type
 from ir.dialects import dev, func, mem, nn
-from ir.passes.partition.graph import is_constant, is_view
+from ir.passes.partition.graph import is_view
 from ir.passes.partition.outlining import declare_devices
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import erase_dead

@@ -11,8 +11,7 @@ import numpy as np
 
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
-from ir.core.facts import Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.types import BF16, F16, F32, I64, FloatType, Type
 from ir.dialects import nn
 from ir.importers.onnx.dtypes import check_shape
@@ -84,7 +83,7 @@ class Emitter:
             op.erase()
             return self.full(result.shape, 0, result.element)
         # A dequantised weight stays as it is, for a product that can use its integers.
-        if result.count <= _FOLDED_ELEMENTS and kind is not nn.Dequantize and all(map(_is_constant, op.operands)):
+        if result.count <= _FOLDED_ELEMENTS and kind is not nn.Dequantize and all(map(is_constant, op.operands)):
             try:
                 folded = self.constant(op.evaluate(*(operand.constant for operand in op.operands)))
             except Error:
@@ -93,10 +92,6 @@ class Emitter:
             op.erase()
             return folded
         return Tensor(self, op.result)
-
-
-def _is_constant(value: Value) -> bool:
-    return isinstance(value.owner, Op) and Trait.CONSTANT in value.owner.traits
 
 
 class Tensor:

@@ -8,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ir.core.builder import Builder
-from ir.core.operation import Value
+from ir.core.operation import Value, is_constant
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import (
     broadcast,
     filled,
-    is_constant,
     is_float,
     rebuilt,
     reshaped,

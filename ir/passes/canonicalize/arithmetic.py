@@ -7,9 +7,10 @@ import math
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.kernel import Elementwise
+from ir.core.operation import is_constant
 from ir.core.types import IntegerType
 from ir.dialects import nn
-from ir.passes.canonicalize.matching import broadcast, is_constant, is_float, is_splat, rebuilt, scalar, sole_producer
+from ir.passes.canonicalize.matching import broadcast, is_float, is_splat, rebuilt, scalar, sole_producer
 from ir.rewrite.rules import Rewrite, rule
 
 

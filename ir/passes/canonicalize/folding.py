@@ -9,9 +9,9 @@ from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.kernel import Elementwise, Movement, TensorOp
-from ir.core.operation import Op, Value
+from ir.core.operation import Op, Value, is_constant
 from ir.core.types import HOST, MemRefType, ShapedType, TensorType
-from ir.passes.canonicalize.matching import is_constant, is_splat
+from ir.passes.canonicalize.matching import is_splat
 from ir.rewrite.rules import Miss, Rewrite, Rule, rule
 from ir.support.errors import Error
 from ir.support.lazy import np

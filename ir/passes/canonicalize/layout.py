@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.kernel import Elementwise
-from ir.core.operation import Value
+from ir.core.operation import Value, is_constant
 from ir.core.types import row_major_strides
 from ir.dialects import nn
-from ir.passes.canonicalize.matching import is_constant, rebuilt, reshaped, sole_producer, transposed
+from ir.passes.canonicalize.matching import rebuilt, reshaped, sole_producer, transposed
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import np
 

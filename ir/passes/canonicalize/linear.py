@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from ir.core.builder import Builder
-from ir.core.operation import Value
+from ir.core.operation import Value, is_constant
 from ir.core.types import F16
 from ir.dialects import nn
 from ir.dialects.nn.base import widened
 from ir.passes.canonicalize.matching import (
-    is_constant,
     is_float,
     per_axis,
     rebuilt,

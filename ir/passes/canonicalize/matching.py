@@ -7,15 +7,10 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
-from ir.core.facts import Trait
-from ir.core.operation import Op, Value
+from ir.core.operation import Op, Value, is_constant
 from ir.core.types import FloatType
 from ir.dialects import nn
 from ir.support.lazy import Array, np
-
-
-def is_constant(value: Value) -> bool:
-    return isinstance(value.owner, Op) and Trait.CONSTANT in value.owner.traits
 
 
 def is_float(value: Value) -> bool:

@@ -10,9 +10,9 @@ from copy import copy
 
 from ir.core.builder import Builder
 from ir.core.kernel import Elementwise
-from ir.core.operation import Op, Value
+from ir.core.operation import Op, Value, is_constant
 from ir.dialects import nn
-from ir.passes.canonicalize.matching import is_constant, is_float, rebuilt, sole_producer
+from ir.passes.canonicalize.matching import is_float, rebuilt, sole_producer
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import Array, np
 from ir.support.rounding import round_up

@@ -7,10 +7,11 @@ import math
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.kernel import Movement
+from ir.core.operation import is_constant
 from ir.core.types import F32, I32
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
-from ir.passes.canonicalize.matching import is_constant, rebuilt, scalar, sole_producer
+from ir.passes.canonicalize.matching import rebuilt, scalar, sole_producer
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import np
 

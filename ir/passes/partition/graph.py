@@ -6,14 +6,9 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ir.core.facts import Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.types import TensorType
 from ir.dialects import mem
-
-
-def is_constant(value: Value) -> bool:
-    return value.producer is not None and Trait.CONSTANT in value.producer.traits
 
 
 def is_view(op: Op) -> bool:

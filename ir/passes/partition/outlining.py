@@ -8,10 +8,10 @@ from ir.core.attributes import StringAttr
 from ir.core.builder import Builder
 from ir.core.elements import DenseAttr, elements
 from ir.core.module import ModuleOp
-from ir.core.operation import Op, Value
+from ir.core.operation import Op, Value, is_constant
 from ir.core.types import HOST
 from ir.dialects import dev, func, nn
-from ir.passes.partition.graph import boundary, is_constant
+from ir.passes.partition.graph import boundary
 from ir.passes.partition.offering import Group
 from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error
