@@ -24,8 +24,10 @@ def _parser() -> cli.ArgumentParser:
 
     command("list", "show each back end, its options, and whether it can run here")
     new = command("new", "write a working plug-in, NAME.py, and its test")
-    new.add_argument("name", metavar="NAME")
-    new.add_argument("-o", dest="folder", metavar="DIR", type=Path, default=Path(), help="where to write them")
+    new.add_argument("name", metavar="NAME", help="of the back end: letters, digits and underscores")
+    new.add_argument(
+        "-o", dest="folder", metavar="DIR", type=Path, default=Path(), help="where to write; by default here"
+    )
     check = command("check", "run graphs made from a back end's claims, and compare with the interpreter")
     check.add_argument("name", metavar="NAME", help="a back end, or a JSON target that gives it options")
     check.add_argument("--graphs", type=_positive, default=100, metavar="N", help="how many to run (default: 100)")
@@ -34,7 +36,9 @@ def _parser() -> cli.ArgumentParser:
         "--tolerance", type=float, default=1e-4, metavar="T", help="as a share of the largest value (default: 1e-4)"
     )
     check.add_argument("--timeout", type=_positive, default=120, metavar="SECONDS", help="for one graph (default: 120)")
-    check.add_argument("-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (NAME-failure.mlir)")
+    check.add_argument(
+        "-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (default: NAME-failure.mlir)"
+    )
     return parser
 
 

@@ -21,7 +21,7 @@ def list_passes() -> str:
         lines.append(f"  --{name:<22} {summary(kind)}")
         for option in describe_options(kind):
             default = f" (default: {option.default})" if option.default else ""
-            lines.append(f"      {f'{option.name}={option.takes}':<20} {option.help}{default}".rstrip())
+            lines.append(f"      {f'{option.name}={option.takes}':<19}  {option.help}{default}".rstrip())
     return "\n".join(lines) + "\n"
 
 

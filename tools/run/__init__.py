@@ -16,12 +16,12 @@ from ..model_flags import add_compile_flags
 def _parser() -> cli.ArgumentParser:
     parser = cli.ArgumentParser("ir-run", "Compile a model and run it. Without -o, the outputs are printed.")
     add = parser.add_argument
-    add("model", metavar="MODEL", help=".onnx, .tflite, .mlir at any stage (- for stdin), or a library from ir-compile")
+    add("model", metavar="MODEL", help=".onnx, .tflite, .mlir at any stage (- for stdin), or .so from ir-compile")
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="one input, or NAME=[1,2]; may repeat")
-    add("--inputs", action="append", default=[], metavar="FILE.npz", help="inputs by name")
+    add("--inputs", action="append", default=[], metavar="FILE.npz", help="inputs by name; may repeat")
     add("--random-inputs", action="store_true", help="make up the inputs that are not given")
     add("--seed", type=int, default=0, metavar="N", help="for --random-inputs")
-    add("-o", "--output", metavar="OUT.npz", help="write the outputs by name; a single one may go to OUT.npy")
+    add("-o", dest="output", metavar="OUT.npz", help="write the outputs by name; a single one may go to OUT.npy")
     add_compile_flags(parser, "one for each core")
     add("--shared-libs", action="append", default=[], metavar="LIB.so,...", help="define external functions")
     add("--interpret", action="store_true", help="run the interpreter instead of compiling")

@@ -35,13 +35,13 @@ class Partition(Pass):
     name = "partition"
 
     target: str | None = field(
-        default=None, metadata={"help": "a comma list of back ends, a tag or a JSON file; by default the module's"}
+        default=None, metadata={"help": "A comma list of back ends, a tag or a JSON file; by default the module's"}
     )
     pin: tuple[str, ...] = field(
         default=(), metadata={"help": "OPS=WHERE: a node, a kind of op or a glob, and its back end or device"}
     )
-    exclude: tuple[str, ...] = field(default=(), metadata={"help": "nodes, kinds of op or globs that stay on the host"})
-    fallback: bool = field(default=True, metadata={"help": "whether the host may take what every back end declines"})
+    exclude: tuple[str, ...] = field(default=(), metadata={"help": "Nodes, kinds of op or globs that stay on the host"})
+    fallback: bool = field(default=True, metadata={"help": "Whether the host may take what every back end declines"})
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:

@@ -24,11 +24,11 @@ class PlanMemory(Pass):
 
     name = "plan-memory"
 
-    pools: tuple[str, ...] = field(default=(), metadata={"help": "NAME[@DEVICE]:BYTES, in order of preference."})
-    effort: float = field(default=1.0, metadata={"help": "Scales the search's steps; 0 leaves the quick heuristic."})
-    reorder: bool = field(default=True, metadata={"help": "Reorder independent ops where that lowers the peak."})
-    check: bool = field(default=True, metadata={"help": "Prove the plan with the independent checker."})
-    poison: bool = field(default=False, metadata={"help": "Fill each buffer with 0xFF bytes as it dies."})
+    pools: tuple[str, ...] = field(default=(), metadata={"help": "NAME[@DEVICE]:BYTES, in order of preference"})
+    effort: float = field(default=1.0, metadata={"help": "Scales the search's steps; 0 leaves the quick heuristics"})
+    reorder: bool = field(default=True, metadata={"help": "Reorder independent ops where that lowers the peak"})
+    check: bool = field(default=True, metadata={"help": "Prove the plan with the independent checker"})
+    poison: bool = field(default=False, metadata={"help": "Fill each buffer with 0xFF bytes as it dies"})
 
     def run(self, module: ModuleOp) -> None:
         specs = parse_pools(self.pools)
