@@ -26,6 +26,7 @@ from ir.support.errors import RunError, within_memory
 from ir.support.files import PathLike
 from ir.support.interface import Interface, Tensor, size_offset
 from ir.support.lazy import Array
+from ir.support.plugins import blaming_plugins
 from ir.target.host import host_of
 
 
@@ -53,6 +54,7 @@ def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
 
 
 @within_memory("interpreting the model")
+@blaming_plugins()
 def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
     module = machine.module
     signature, ports = signature_for(module, entry), input_tensors(module, entry)

@@ -15,6 +15,7 @@ from ir.rewrite.pipeline import ANY_ANCHOR, Nested, Step, parse_pipeline, runs_n
 from ir.support.collector import collection_paused
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import within_memory
+from ir.support.plugins import blaming_plugins
 
 
 class Observer:
@@ -44,7 +45,7 @@ def run(
     runs first, with a remark.
     """
     steps = parse_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
-    with collection_paused(), within_memory("a pass"):
+    with collection_paused(), within_memory("a pass"), blaming_plugins():
         _Run(strict, verify_each, observers).steps(steps, module)
 
 

@@ -30,6 +30,7 @@ class Plugin:
     origin: str
     """The file's path, or the entry point's name."""
     members: tuple[object, ...]
+    file: str | None = None
 
 
 class _Loaded:
@@ -43,12 +44,12 @@ def loaded_plugins() -> tuple[Plugin, ...]:
     return _Loaded.plugins
 
 
-def _add(origin: str, content: object) -> None:
+def _add(origin: str, content: object, file: str | None) -> None:
     if isinstance(content, ModuleType):
         members = tuple(value for name, value in vars(content).items() if not name.startswith("_"))
     else:
         members = (content,)
-    _Loaded.plugins += (Plugin(origin, members),)
+    _Loaded.plugins += (Plugin(origin, members, file),)
 
 
 def _failure(origin: str, cause: BaseException) -> Error:
@@ -56,8 +57,30 @@ def _failure(origin: str, cause: BaseException) -> Error:
 
     lines = [frame.lineno for frame in traceback.extract_tb(cause.__traceback__) if frame.filename == origin]
     place = f" at line {lines[-1]}" if lines else ""
+    return Error(f"plug-in '{origin}' failed to load{place}: {_describe(cause)}")
+
+
+def _describe(cause: BaseException) -> str:
     hint = did_you_mean(cause.name, dir(cause.obj)) if isinstance(cause, AttributeError) and cause.name else ""
-    return Error(f"plug-in '{origin}' failed to load{place}: {type(cause).__name__}: {cause}{hint}")
+    return f"{type(cause).__name__}: {cause}{hint}"
+
+
+@contextmanager
+def blaming_plugins() -> Iterator[None]:
+    """Turn a crash in a plug-in's op or pass into an error that names the file and the line."""
+    try:
+        yield
+    except (Error, MemoryError, BrokenPipeError):
+        raise
+    except Exception as cause:
+        import traceback
+
+        files = {plugin.file for plugin in _Loaded.plugins}
+        for frame in reversed(traceback.extract_tb(cause.__traceback__)):
+            if frame.filename in files:
+                place = f"in {frame.name}, at line {frame.lineno}"
+                raise Error(f"plug-in '{frame.filename}' failed {place}: {_describe(cause)}") from cause
+        raise
 
 
 def load_plugin(path: PathLike) -> None:
@@ -79,7 +102,7 @@ def load_plugin(path: PathLike) -> None:
         except (Exception, SystemExit) as cause:
             del sys.modules[name]
             raise _failure(str(file), cause) from cause
-        _add(str(file), module)
+        _add(str(file), module, str(file))
 
 
 def load_installed_plugins() -> None:
@@ -99,7 +122,7 @@ def load_installed_plugins() -> None:
             file = getattr(sys.modules.get(entry.module), "__file__", None)
             origins = {entry.name, str(Path(file).resolve()) if file else entry.name}
             if not any(plugin.origin in origins for plugin in _Loaded.plugins):
-                _add(entry.name, content)
+                _add(entry.name, content, file)
         _Loaded.installed_were_searched = True
 
 

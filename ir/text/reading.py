@@ -18,6 +18,7 @@ from ir.support import sources
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
+from ir.support.plugins import blaming_plugins
 from ir.text.limits import MAX_FILE_BYTES
 from ir.text.read_vector_forms import Reader
 
@@ -46,7 +47,7 @@ def parse_top_level(
         raise _too_large(filename)
     if not text.isascii() and re.search("[\ud800-\udc7f\udd00-\udfff]", text):
         raise Error(f"'{filename}' is not valid Unicode: it has half of a surrogate pair")
-    with collection_paused():
+    with collection_paused(), blaming_plugins():
         reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folders)
         module, top = reader.read_module(implicit_module)
         metadata.check_version(module)

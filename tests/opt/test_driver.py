@@ -333,3 +333,25 @@ def test_interrupt_is_quiet(monkeypatch):
 def test_habits_from_ir_run_are_put_right(flags, message):
     outcome = ir_opt(*flags, stdin=GRAPH)
     assert outcome.status == 1 and message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("hook", "use"),
+    [
+        ("infer", lambda module: None),
+        ("evaluate", lambda module: ir.interpret(module, {"arg0": np.ones(4, np.float32)})),
+        ("legalize", ir.compile),
+        ("run", lambda module: ir.run_passes(module, "find-swish")),
+    ],
+)
+def test_a_crash_in_a_plugin_names_its_line(tmp_path, hook, use):
+    lines = (EXAMPLE / "swish.py").read_text().splitlines()
+    at = next(number for number, line in enumerate(lines, 1) if f"def {hook}(" in line)
+    lines.insert(at, "        1 / 0")
+    (file := tmp_path / "crashing.py").write_text("\n".join(lines))
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = demo.swish %x : (tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    with temporary_plugin(), pytest.raises(ir.Error, match=f"failed in {hook}, at line {at + 1}: ZeroDivisionError"):
+        use(ir.parse(text, plugins=[file]))
