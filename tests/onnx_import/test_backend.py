@@ -1,3 +1,5 @@
+"""`ir.onnx_backend`, as users of ONNX's backend interface call it."""
+
 import numpy as np
 import pytest
 from onnx import helper

@@ -14,6 +14,9 @@ from ir.core.types import HOST
 from ir.dialects import dev, func, memref, rt
 from ir.target.host import host_of
 
+ARGUMENT_ALIGNMENT = "mem.alignment"
+"""On an argument of the entry that must be aligned to more than its element."""
+
 dialect = Dialect("mem", "Views, pools and planned allocations.")
 
 

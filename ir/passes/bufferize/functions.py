@@ -14,12 +14,10 @@ from ir.core.operation import Value
 from ir.core.symbols import SymbolTable, symbols_of
 from ir.core.types import INDEX, FunctionType, MemRefType, TensorType, Type, VectorType, buffer_type
 from ir.dialects import func, mem, memref, vector
+from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
 from ir.passes.bufferize.blocks import BlockRewriter, Shared, zeros
 from ir.passes.bufferize.destinations import Slot
 from ir.support.errors import Error
-
-ALIGNMENT = "mem.alignment"
-"""On an argument of the entry that must be aligned to more than its element."""
 
 
 def bufferize(module: ModuleOp) -> None:
@@ -179,6 +177,8 @@ def _record_alignments(function: func.Func, module: ModuleOp, facts: Facts, is_e
     strict = {value: needs[value] for value in arguments if is_entry and needs.get(value, 0) > value.element.byte_size}
     if strict:
         function.arg_attrs = tuple(
-            DictAttr.of(dict(given.entries) | ({ALIGNMENT: IntegerAttr(strict[value])} if value in strict else {}))
+            DictAttr.of(
+                dict(given.entries) | ({ARGUMENT_ALIGNMENT: IntegerAttr(strict[value])} if value in strict else {})
+            )
             for value, given in zip(arguments, function.arg_attrs or [DictAttr(())] * len(arguments), strict=True)
         )

@@ -9,10 +9,9 @@ from ir.core.metadata import Port, Signature
 from ir.core.operation import Value
 from ir.core.types import MemRefType
 from ir.dialects import func
+from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
 from ir.dialects.memref.base import memref_type
 from ir.support.interface import Tensor
-
-_ALIGNMENT = "mem.alignment"
 
 
 def describe_ports(signature: Signature, entry: func.Func) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
@@ -29,7 +28,7 @@ def describe_ports(signature: Signature, entry: func.Func) -> tuple[tuple[Tensor
     written = _written(entry)
 
     def describe(port: Port, type: MemRefType, argument: Value | None = None, is_input: bool = False) -> Tensor:
-        stated = entry.arg_attrs[argument.index].get(_ALIGNMENT) if argument and entry.arg_attrs else None
+        stated = entry.arg_attrs[argument.index].get(ARGUMENT_ALIGNMENT) if argument and entry.arg_attrs else None
         alignment = max(stated.value if isinstance(stated, IntegerAttr) else 1, type.element.byte_size)
         dtype = to_dtype(port.type.element).name
         is_written = is_input and argument in written
