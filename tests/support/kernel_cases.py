@@ -115,9 +115,9 @@ def movements(n):
 
 def shuffles(n):
     """Fused whole, these would need an index with billions of divisions."""
-    x = n.input(2, 3, 5, 7, 11)
+    x = n.linear(n.input(2, 3, 5, 7, 11, 4), 8)
     for turn in range(16):
-        x = n.reshape(n.transpose(x, 3, 1, 4, 0, 2), *np.roll([2, 3, 5, 7, 11], turn).tolist())
+        x = n.reshape(n.transpose(x, 3, 1, 4, 0, 2, 5), *np.roll([2, 3, 5, 7, 11], turn).tolist(), 8)
     return x
 
 

@@ -7,10 +7,11 @@ elements no more than once; otherwise it starts a group of its own.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from ir.core.facts import Trait
+from ir.core.index import flatten, unflatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
@@ -76,13 +77,18 @@ def _anchored_group(anchor: Op, host: Host, order: dict[TensorOp, int], homes: d
         return group
     axis = group.lane_axis = None if generator is LOOPS else generator.lane_axis(anchor)
     members: list[Op] = [anchor]
-    live = [anchor.result]
+    live, divisions = [anchor.result], 1
     # Ops are added in order, and kept whenever they leave a single value for the rest of the program.
     while len(members) <= _LONGEST_EPILOGUE:
         users = [user for value in live for user in value.users if user not in members]
         if not users or not all(user in order and user not in homes for user in users):
             break
         op = min(users, key=order.__getitem__)  # type: ignore[arg-type]
+        if isinstance(op, nn.Reshape):
+            # The kernel follows it forwards to find where a value goes, and then reads back through it.
+            divisions *= _divisions(op.x.shape, op.y.shape) * _divisions(op.y.shape, op.x.shape)
+            if divisions > _MOST_DIVISIONS:
+                break
         if isinstance(op, Elementwise):
             if op.result.shape != live[0].shape:
                 break
@@ -136,7 +142,8 @@ def _link_chain(group: Group, homes: dict[Op, list[Group]], host: Host, threads:
 
 def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
     readers: dict[Group, set[Hashable]] = {}
-    growth, divisions = _divisions(op), dict[Group, int]()
+    divisions: dict[Group, int] = {}
+    growth = _divisions(op.y.shape, op.x.shape) if isinstance(op, nn.Reshape) else 1
     for user in op.result.users:
         for group in homes.get(user, []):
             readers.setdefault(group, set()).update(_frames_of_use(group, user, op.result))
@@ -156,10 +163,10 @@ def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
     return [*joined, own] if escapes or not joined else joined
 
 
-def _divisions(op: Op) -> int:
-    if not isinstance(op, nn.Reshape):
-        return 1
-    return max(1, sum(index.divisions() for index in op.source(symbolic_position(op.y.shape)[1])))
+def _divisions(shape: Sequence[int], other: Sequence[int]) -> int:
+    """How many it takes to turn a position in `shape` into the same one in `other`; at least 1."""
+    position = unflatten(flatten(symbolic_position(shape)[1], shape), other)
+    return max(1, sum(index.divisions() for index in position))
 
 
 def _frames_of_use(group: Group, user: Op, value: Value) -> list[Hashable]:
