@@ -121,68 +121,94 @@ def multiply(
     part: Part | None = None,
 ) -> None:
     """Multiply all the rows of `left` by one panel, `tile_rows` at a time. `initial` gives a column's first value."""
-    lanes = k.native_width()
-    columns = range(0, right.columns, lanes)
-    tiles = divide_up(left.rows, tile_rows)
+    panel = _Panel(k, left, right, steps, tile_rows, sink, initial, part)
+    k.in_pieces(left.rows, tile_rows, panel.tile, skipped=left.first_row // tile_rows)
 
-    # A long epilogue is bound by latency. Done a whole row at once, its vectors' instructions are interleaved.
-    finished = k.scratch(tile_rows * len(columns) * lanes) if k.is_transcendental else None
 
-    def held(column: int) -> int:
-        return lanes if right.padded else min(lanes, right.columns - column)
+@dataclass
+class _Panel:
+    """The stages of a tile. Its sums are in order of row, and then of column."""
 
-    def first_value(column: int) -> Lanes:
-        with k.lanes(min(lanes, right.columns - column)) as lane:
-            return k.widened(k.cast(initial(lane + column), F32) if initial else k.constant(0, F32), held(column))
+    k: Kernel
+    left: Left
+    right: Right
+    steps: Sequence[Step]
+    tile_rows: int
+    sink: Sink
+    initial: Callable[[Index], Lanes] | None
+    part: Part | None
 
-    def tile(first_row: Index, rows: int) -> None:
-        cells = [(first_row + row, column) for row in range(rows) for column in columns]
+    def __post_init__(self) -> None:
+        self.lanes = self.k.native_width()
+        self.columns = range(0, self.right.columns, self.lanes)
+        self.pitch = len(self.columns) * self.lanes
+        # A long epilogue is bound by latency. Done a whole row at once, its vectors' instructions are interleaved.
+        self.finished = self.k.scratch(self.tile_rows * self.pitch) if self.k.is_transcendental else None
 
-        def start() -> list[Lanes]:
-            return [first_value(column) for column in columns] * rows
-
-        def resume(kept: Strided) -> list[Lanes]:
-            with k.lanes(lanes) as lane:
-                return [kept.load((row, lane + column)) for row, column in cells]
-
-        def suspend(kept: Strided) -> None:
-            with k.lanes(lanes) as lane:
-                for (row, column), total in zip(cells, sums, strict=True):
-                    kept.store((row, lane + column), total)
-
-        def finish() -> None:
-            if finished:
-                with k.lanes(lanes) as lane:
-                    for number, total in enumerate(sums):
-                        finished.store(lane + number * lanes, total)
-                with k.loop(rows) as row, k.lanes(right.columns) as lane:
-                    sink.take(first_row + row, lane, finished.load(row * len(columns) * lanes + lane))
-                return
-            for (row, column), total in zip(cells, sums, strict=True):
-                with k.lanes(min(lanes, right.columns - column)) as lane:
-                    sink.take(row, lane + column, k.first_lanes(total, k.width))
-
-        def prefetch() -> None:
-            for row, column in itertools.product(range(rows), range(0, right.columns, CACHE_LINE // 4)):
-                if sink.prefetch:
-                    sink.prefetch(first_row + row, Index(column))
-
-        if sink.prefetch:
+    def tile(self, first_row: Index, rows: int) -> None:
+        k, part = self.k, self.part
+        if self.sink.prefetch:
+            prefetch = partial(self._prefetch, self.sink.prefetch, first_row, rows)
             k.if_below(part.number - part.count + 1 if part else ZERO, 0, lambda: None, prefetch)
-        addresses = [left.row_address(first_row + row) for row in range(rows)]
+        addresses = [self.left.row_address(first_row + row) for row in range(rows)]
         with k.lanes(1):
-            sums: Sequence[Lanes] = (
-                k.branch(Lanes(k, k.is_below(part.number, 1), I1), start, partial(resume, part.sums))
-                if part
-                else start()
-            )
-            sums = _accumulate(k, left, addresses, right, steps, sums, first_row // tile_rows, tiles)
+            sums = self._first_sums(first_row, rows)
+            number, tiles = first_row // self.tile_rows, divide_up(self.left.rows, self.tile_rows)
+            sums = _accumulate(k, self.left, addresses, self.right, self.steps, sums, number, tiles)
+        finish = partial(self._finish, first_row, rows, sums)
         if part:
-            k.if_below(part.number, part.count - 1, partial(suspend, part.sums), finish)
+            k.if_below(part.number, part.count - 1, partial(self._suspend, part.sums, first_row, rows, sums), finish)
         else:
             finish()
 
-    k.in_pieces(left.rows, tile_rows, tile, skipped=left.first_row // tile_rows)
+    def _cells(self, first_row: Index, rows: int) -> list[tuple[Index, int]]:
+        return [(first_row + row, column) for row in range(rows) for column in self.columns]
+
+    def _width(self, column: int) -> int:
+        return min(self.lanes, self.right.columns - column)
+
+    def _prefetch(self, prefetch: Callable[[Index, Index], None], first_row: Index, rows: int) -> None:
+        for row, column in itertools.product(range(rows), range(0, self.right.columns, CACHE_LINE // 4)):
+            prefetch(first_row + row, Index(column))
+
+    def _first_value(self, column: int) -> Lanes:
+        k = self.k
+        with k.lanes(self._width(column)) as lane:
+            value = k.cast(self.initial(lane + column), F32) if self.initial else k.constant(0, F32)
+            return k.widened(value, self.lanes if self.right.padded else self._width(column))
+
+    def _first_sums(self, first_row: Index, rows: int) -> Sequence[Lanes]:
+        """The columns' first values, or what the part before this one left."""
+        k, part = self.k, self.part
+
+        def start() -> list[Lanes]:
+            return [self._first_value(column) for column in self.columns] * rows
+
+        def resume(kept: Strided) -> list[Lanes]:
+            with k.lanes(self.lanes) as lane:
+                return [kept.load((row, lane + column)) for row, column in self._cells(first_row, rows)]
+
+        if part is None:
+            return start()
+        return k.branch(Lanes(k, k.is_below(part.number, 1), I1), start, partial(resume, part.sums))
+
+    def _suspend(self, kept: Strided, first_row: Index, rows: int, sums: Sequence[Lanes]) -> None:
+        with self.k.lanes(self.lanes) as lane:
+            for (row, column), total in zip(self._cells(first_row, rows), sums, strict=True):
+                kept.store((row, lane + column), total)
+
+    def _finish(self, first_row: Index, rows: int, sums: Sequence[Lanes]) -> None:
+        k = self.k
+        if self.finished:
+            with k.lanes(self.lanes) as lane:
+                for number, total in enumerate(sums):
+                    self.finished.store(lane + number * self.lanes, total)
+            with k.loop(rows) as row, k.lanes(self.right.columns) as lane:
+                self.sink.take(first_row + row, lane, self.finished.load(row * self.pitch + lane))
+            return
+        for (row, column), total in zip(self._cells(first_row, rows), sums, strict=True):
+            with k.lanes(self._width(column)) as lane:
+                self.sink.take(row, lane + column, k.first_lanes(total, k.width))
 
 
 def _accumulate(
