@@ -85,6 +85,10 @@ def test_channels_that_meet_only_zeros_are_dropped(tmp_path):
     assert_same(ir.compile(path, threads=1).run(inputs).values(), micro(path, 2)(*inputs.values()))
 
 
+def memory_bytes(built):
+    return sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in built.sizes(role))
+
+
 def samples(path, count):
     """Noise of several strengths, since full-range noise saturates most layers."""
     (port,) = signature_of(import_model(path)).inputs
@@ -98,6 +102,7 @@ def samples(path, count):
 def test_mlperf_here(tmp_path, name):
     path = mlperf_model(f"{name}_int8")
     oracle, compiled, from_c = micro(path), ir.compile(path), library(path, tmp_path, "native")
+    assert memory_bytes(from_c) <= ARENAS[name]
     for x in samples(path, 100):
         wanted = oracle(x)
         assert_same([compiled(x)], wanted)
@@ -112,8 +117,8 @@ def test_mlperf_emulated(tmp_path, name, cpu):
     for x in samples(path, 3):
         outcome = built.run(x)
         assert_same(outcome.outputs, oracle(x))
+    assert memory_bytes(built) <= ARENAS[name]
     if cpu in INSTRUCTIONS_PER_PRODUCT:
-        assert sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in built.sizes(role)) <= ARENAS[name]
         assert 0 < outcome.stack_bytes < 2048
         assert name != "ic" or 0 < outcome.instructions <= INSTRUCTIONS_PER_PRODUCT[cpu] * IC_PRODUCTS
 

@@ -19,6 +19,7 @@ from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.module import ModuleOp
 from ir.core.types import I8, I16, I32, UI8, FunctionType, TensorType
 from ir.dialects import func, nn, rt
+from ir.kernels.cpu.int8.layer import Layer
 from ir.rewrite import manager
 from ir.target import host
 from ir.target.parsing import parse_target
@@ -139,6 +140,12 @@ def test_compiled_here(cpu, threads, seed):
     layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small layers are quick to check, but would avoid Winograd's method to spare memory."""
+    monkeypatch.setattr(Layer, "is_small", False)
+
+
 class Squares(Layers):
     """Layers that Winograd's method suits. With `worst`, the weights and inputs make the sums as large as can be."""
 
@@ -168,6 +175,7 @@ class Squares(Layers):
     ("cpu", "threads", "largest", "worst"),
     [("x86-64", 1, 30, False), ("x86-64-v3", 3, 40, False), ("x86-64-v3", 1, 200, True)],
 )
+@pytest.mark.usefixtures("as_if_large")
 def test_winograd_is_exact(cpu, threads, largest, worst, seed):
     if not host.native_machine().has("avx2"):
         pytest.skip("needs an x86-64 CPU with AVX2")
@@ -229,6 +237,7 @@ def test_emulated(tmp_path, cpu, seed):
 
 
 @pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+@pytest.mark.usefixtures("as_if_large")
 def test_emulated_methods(tmp_path, kind, kernel):
     layers = kind(0, 2, largest=20)
     assert layers.schedules("aarch64", kernel)
@@ -236,6 +245,7 @@ def test_emulated_methods(tmp_path, kind, kernel):
 
 
 @pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+@pytest.mark.usefixtures("as_if_large")
 def test_methods_with_the_widest_vectors(kind, kernel):
     layers = kind(2, 1, largest=24)
     assert layers.schedules("skylake-avx512", kernel)

@@ -65,7 +65,7 @@ class IntegerDepthwise(Generator):
         greatest = 255 * abs(weights.astype(np.int64)).reshape(channels, taps).sum(1).max()
         in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
         parts = 1 if channels >= draft.threads * strip else draft.threads
-        block = choose_block(machine, g, tile, strip * (4 if in_floats else 1), machine.l1_bytes // 2, parts)
+        block = choose_block(machine, g, tile, strip * (4 if in_floats else 1), layer.patch_budget(machine), parts)
         return {
             "in_floats": in_floats,
             "starts_from_bias": bool(not in_floats or greatest + abs(starts).max() < _EXACT_IN_F32),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,11 @@ from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import geometry_of
 from ir.kernels.cpu.kernel import Kernel
 from ir.support.lazy import Array, np
+from ir.target.host import Machine
+
+_SMALL_BYTES = 64 * 1024
+_SMALL_PATCH_BYTES = (512, 8192)
+"""For a pointwise layer, and for one that stages the pixels at a block's edge twice."""
 
 
 def is_integer_layer(op: Op) -> bool:
@@ -66,6 +72,20 @@ class Layer:
     def sums(self) -> Value:
         """The products with their bias, once the layer is planned."""
         return (self.bias_holder or self.op).result
+
+    @property
+    def footprint(self) -> int:
+        """The bytes of the input, the weights and a result of bytes."""
+        return sum(math.prod(value.shape) for value in (self.x, self.op.operands[1], self.op.y))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether scratch space that is sized for the caches would be much of the model's memory."""
+        return self.footprint < _SMALL_BYTES
+
+    def patch_budget(self, machine: Machine) -> int:
+        """The bytes of input worth staging at a time."""
+        return _SMALL_PATCH_BYTES[self.geometry.window != (1, 1)] if self.is_small else machine.l1_bytes // 2
 
     def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         return self._upright.input_position(image, *((x, y) if self._is_turned else (y, x)), channel)

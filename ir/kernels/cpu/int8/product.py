@@ -60,7 +60,7 @@ class IntegerProduct(Generator):
         tile, panel = _tile_shape(g, most), vectors * multiplier.lanes
         stored = multiplier.stored(element, pixels, fits_cache=4 * weights.size <= machine.l2_bytes)
         # Every block reads all the weights, so large weights want large blocks.
-        budget = max(machine.l1_bytes // 2, min(machine.l2_bytes // 4, weights.size))
+        budget = max(layer.patch_budget(machine), min(machine.l2_bytes // 4, weights.size))
         parts = 1 if weights.size > pixels * g.channels and g.columns >= draft.threads * panel else draft.threads
         block = choose_block(machine, g, tile, g.channels * multiplier.staged.byte_size, budget, parts)
         runs, length = _runs(g)

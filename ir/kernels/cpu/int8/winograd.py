@@ -122,8 +122,9 @@ def plan_integer_winograd(draft: Draft, op: Op) -> Schedule | None:
         or (g.window, g.strides, g.dilations, g.groups) != ((3, 3), (1, 1), (1, 1), 1)
     ):
         return None
+    room = layer.footprint // 2 if layer.is_small else math.inf
     choices = [
-        _estimate(machine, g, multiplier, draft.threads, outputs, band)
+        _estimate(machine, g, multiplier, draft.threads, outputs, band, room)
         for outputs in _exact_sizes(layer, layer.weights(draft))
         for band in costs.band_sizes(divide_up(g.height, outputs[0]))
     ]
@@ -133,8 +134,9 @@ def plan_integer_winograd(draft: Draft, op: Op) -> Schedule | None:
 
 
 def _estimate(
-    machine: Machine, g: Geometry, multiplier: Multiplier, threads: int, outputs: Pair, band: int
+    machine: Machine, g: Geometry, multiplier: Multiplier, threads: int, outputs: Pair, band: int, room: float
 ) -> tuple[float, Schedule | None]:
+    """The cycles and the schedule, unless it needs more than `room` bytes of scratch space."""
     (down, across), lanes = outputs, multiplier.lanes
     bands = g.images * divide_up(divide_up(g.height, down), band)
     tiles, points = band * divide_up(g.width, across), (down + 2) * (across + 2)
@@ -145,6 +147,8 @@ def _estimate(
     step = _STEP_CYCLES * max(1, (1 + 1 / rows) / 1.2)
     cycles = points * tiles * all_vectors * (divide_up(g.channels, multiplier.depth) * step + 1.5)
     resident = tiles * (points * (2 * g.channels + 4 * vectors * lanes) + 4 * down * across * g.channels)
+    if resident > room:
+        return math.inf, None
     if resident + weights > 0.8 * machine.l2_bytes or bands <= threads:
         cycles = costs.overlapped(cycles, weights)
     arithmetic = _METHODS[down].operations * (across + 2) + _METHODS[across].operations * (down + 2)
