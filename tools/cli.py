@@ -124,8 +124,8 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
         message = f"{failure}\nTry '{tool} --help'."
     except Error as failure:
         message = str(failure)
-    except MemoryError:
-        message = "out of memory"
+    except MemoryError as failure:
+        message = f"out of memory: {failure}".removesuffix(": ")
     except OSError as failure:
         message = f"{failure.strerror or failure}" + (f": '{failure.filename}'" if failure.filename else "")
     print(f"{tool}: error: {message}", file=sys.stderr)

@@ -14,8 +14,9 @@ from ir.core.types import DYNAMIC, HOST, I1, I8, I16, I32, I64, INDEX, MemRefTyp
 from ir.dialects import arith, memref, rt
 from ir.passes.unpacked_api.entries import entry_point, is_set, when
 from ir.passes.unpacked_api.places import load_pointer
+from ir.passes.unpacked_api.sites import Sites
 from ir.rewrite.passes import Pass
-from ir.support.interface import FIRST_SITE, Interface, Site, Tensor, size_offset
+from ir.support.interface import Interface, Tensor, size_offset
 from ir.target.host import host_of
 
 
@@ -40,7 +41,7 @@ class PackedApi(Pass):
         inputs = checks.unpack(build, tensors, 0, "input", interface.inputs)
         outputs = checks.unpack(build, tensors, len(interface.inputs), "output", interface.outputs)
         build.op(rt.Call, [inputs, outputs, pools, devices], result_types=(), callee=interface.run)
-        rt.record_interface(module, replace(interface, sites=tuple(checks.sites), packed=function.sym_name))
+        rt.record_interface(module, replace(interface, sites=checks.table, packed=function.sym_name))
 
 
 class _Layout(NamedTuple):
@@ -73,20 +74,12 @@ def _stack(build: Builder, size: int) -> Value:
     return build(rt.PointerTo, build(memref.Alloca, (), (), alignment=8, result_types=[MemRefType((size,), I8)]))
 
 
-class _Checks:
+class _Checks(Sites):
     def __init__(self, interface: Interface, pointer_bytes: int) -> None:
+        super().__init__(interface.sites)
         self.interface = interface
         self.pointer_bytes = pointer_bytes
         self.at = _LAYOUTS[pointer_bytes]
-        self.sites = list(interface.sites)
-        self._statuses: dict[str, int] = {}
-        self._first = FIRST_SITE - sum(site.status <= FIRST_SITE for site in self.sites)
-
-    def require(self, build: Builder, condition: Value, message: str) -> None:
-        if message not in self._statuses:
-            self._statuses[message] = self._first - len(self._statuses)
-            self.sites.append(Site(self._statuses[message], "", message))
-        build.op(rt.Check, condition, message=message, status=self._statuses[message])
 
     def equal(self, build: Builder, value: Value, wanted: int, message: str) -> None:
         self.require(build, _compare(build, value, "eq", wanted), message)

@@ -39,7 +39,7 @@ class UnpackedApi(Pass):
         parameters, results = entry.function_type.inputs, entry.function_type.results
         sites = number_sites(functions, resources)
         convert_functions(functions, resources)
-        entries = Entries(resources)
+        entries = Entries(resources, sites)
         deinit = entries.deinit()
         init = entries.init(deinit)
         run = entries.run(functions[entry], inputs, outputs, parameters, results)
@@ -54,6 +54,7 @@ class UnpackedApi(Pass):
             for device in resources.devices.values()
         )
         reentrant = not devices and not resources.regions and not any(map(_may_keep_state, module.block))
+        sites = entries.sites.table
         interface = Interface(inputs, outputs, resources.caller_pools(), devices, sites, reentrant, init, run, deinit)
         rt.record_interface(module, interface)
 

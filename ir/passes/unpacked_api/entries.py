@@ -11,9 +11,13 @@ from ir.dialects import arith, func, memref, rt, scf
 from ir.passes.unpacked_api.functions import is_passed_bare
 from ir.passes.unpacked_api.places import address_of, constant_arguments, index, load_pointer
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
+from ir.passes.unpacked_api.sites import Sites
 from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, Need, is_on_device
 from ir.support.diagnostics import DiagnosticError
-from ir.support.interface import Tensor, size_offset
+from ir.support.interface import Site, Tensor, size_offset
+
+_STRUCTS = ("devices", "pools", "outputs", "inputs")
+"""The parameters of an entry point, from the last."""
 
 
 def when(build: Builder, condition: Value) -> Builder:
@@ -37,8 +41,9 @@ def entry_point(name: str, parameters: Sequence[Type]) -> tuple[func.Func, Build
 
 
 class Entries:
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, sites: Sequence[Site]) -> None:
         self.resources = resources
+        self.sites = Sites(sites)
         self.pointer_bytes = resources.machine.pointer_bytes
 
     def _begin(self, name: str, structs: int) -> tuple[func.Func, Builder, dict[Need, Value]]:
@@ -53,10 +58,26 @@ class Entries:
         return function, build, given
 
     def _end(self, function: func.Func, given: dict[Need, Value]) -> str:
+        """Only what the function uses is loaded, and must not be null."""
+        needs = [need for need in given if need[0] != HANDLE]
+        for need, pool in zip(needs, self.resources.caller_pools(), strict=True):
+            if given[need].users and pool.bytes and pool.device == HOST:
+                self._refuse_null(given[need], f"the pool '{pool.name}'")
         for value in given.values():
             if not value.users and value.producer:
                 value.producer.erase()
+        start = Builder(function.block, function.block.first)
+        for struct, role in zip(reversed(function.block.arguments), _STRUCTS, strict=False):
+            if any(isinstance(user, rt.Load) for user in struct.users):
+                self.sites.require(
+                    start, is_set(start, struct), f"the struct of {role} is NULL, but the model needs it"
+                )
         return function.sym_name
+
+    def _refuse_null(self, field: Value, subject: str) -> None:
+        assert field.producer is not None
+        build = Builder.after(field.producer)
+        self.sites.require(build, is_set(build, field), f"{subject} is NULL")
 
     def _field(self, build: Builder, struct: Value, position: int) -> Value:
         return load_pointer(build, struct, position * self.pointer_bytes)
@@ -176,6 +197,10 @@ class Entries:
         input_struct, output_struct = function.block.arguments[:2]
         fields = [self._field(build, input_struct, position) for position in range(len(inputs))]
         slots = [self._field(build, output_struct, position) for position in range(len(outputs))]
+        for role, ports, pointers in (("input", inputs, fields), ("output", outputs, slots)):
+            for port, pointer in zip(ports, pointers, strict=True):
+                if port.device == HOST and 0 not in port.shape:
+                    self._refuse_null(pointer, f"{role} '{port.name}'")
         fields += [slot for slot, output in zip(slots, outputs, strict=True) if output.is_static]
         if len(fields) != len(parameters):
             raise model.op.error("must return each output whose shape is not known")

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ir.core.builder import Builder
+from ir.core.operation import Value
 from ir.core.types import I1
 from ir.dialects import arith, func, memref, rt
 from ir.dialects.rt.base import DENSE_ON_HOST
 from ir.passes.unpacked_api.resources import Resources
 from ir.passes.unpacked_api.survey import Function
 from ir.support.interface import FIRST_SITE, Site
+
+
+class Sites:
+    """The table of failure sites, to which an entry point adds the checks of its arguments."""
+
+    def __init__(self, earlier: Sequence[Site]) -> None:
+        self.table = tuple(earlier)
+        self._statuses: dict[str, int] = {}
+        self._first = FIRST_SITE - sum(site.status <= FIRST_SITE for site in earlier)
+
+    def require(self, build: Builder, condition: Value, message: str) -> None:
+        if message not in self._statuses:
+            self._statuses[message] = self._first - len(self._statuses)
+            self.table += (Site(self._statuses[message], "", message),)
+        build.op(rt.Check, condition, message=message, status=self._statuses[message])
 
 
 def number_sites(functions: dict[func.Func, Function], resources: Resources) -> tuple[Site, ...]:

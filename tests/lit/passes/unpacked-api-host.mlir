@@ -2,7 +2,7 @@
 
 // A model that keeps nothing between runs has no state pool. A check gets a status and a site.
 // CHECK:       pools = []
-// CHECK-SAME:  sites = [{message = "must hold", place = "{{.*}}node 'guard'", status = -1000000000 : i64}]
+// CHECK-SAME:  sites = [{message = "must hold", place = "{{.*}}node 'guard'", status = -1000000000 : i64}, {message = "input 'arg0' is NULL"
 // CHECK-LABEL: func.func private @half(%{{.+}}: !rt.ptr, %{{.+}}: memref<?xf32>, %{{.+}}: i1) -> (i32, f32)
 // CHECK:         rt.check %{{.+}} {message = "must hold", status = -1000000000 : i64}
 // CHECK:         = call @fabsf
