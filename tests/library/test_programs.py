@@ -155,6 +155,41 @@ def test_two_models_in_one_program(tmp_path, devices):
     np.testing.assert_allclose(found, [np.maximum(x @ layer.w, 0) for layer in layers.values()], atol=1e-5)
 
 
+def test_libraries_for_different_cpus_keep_their_own_support_code(tmp_path):
+    """Its working space depends on the width of a vector, so another CPU's would overrun the pool."""
+    path, needed = dense(tmp_path / "model.onnx").path, []
+    for name, cpu in (("one", "x86-64"), ("two", "x86-64-v3")):
+        library = Library(path, tmp_path, cpu, name=name, devices=["c"])
+        needed.append(set(re.findall(rb"graft_c_matmul\w*", library.archive.read_bytes())))
+    assert all(needed) and not needed[0] & needed[1]
+
+
+def test_null_arguments_are_named(tmp_path):
+    library = Library(dense(tmp_path / "model.onnx", rows=96, size=192).path, tmp_path, "native", "--threads", "2")
+    (tmp_path / "null.c").write_text("""
+        #include <stdio.h>
+        #include "model.h"
+        _Alignas(64) char state[MODEL_POOL_STATE_BYTES];
+        float x[96 * 192], y[96 * 192], total[96 * 192];
+        int main(void) {
+            model_pools pools = {0};
+            puts(model_error(model_init(NULL, NULL)));
+            puts(model_error(model_init(&pools, NULL)));
+            pools.state = state;
+            if (model_init(&pools, NULL)) return 1;
+            puts(model_error(model_run(NULL, &(model_outputs){y, total}, &pools, NULL)));
+            puts(model_error(model_run(&(model_inputs){x}, &(model_outputs){y, NULL}, &pools, NULL)));
+            return model_deinit(&pools, NULL);
+        }""")
+    printed = Program(tmp_path / "null", [tmp_path / "null.c", *STRICT, *library.link_arguments]).run().printed
+    assert printed.splitlines() == [
+        "the struct of pools is NULL, but the model needs it",
+        "the pool 'state' is NULL",
+        "the struct of inputs is NULL, but the model needs it",
+        "output 'total' is NULL",
+    ]
+
+
 def test_two_threads_on_their_own_pools(tmp_path):
     model = Model()
     model.conv(model.conv(model.input((1, 12, 12, 8), name="x"), 16), 16, depthwise=True).name = "y"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.resources import files
@@ -77,7 +78,11 @@ class Generator:
         function = self._region.c_function(self._k.lines)
         if not self._uses_products:
             return api.CSource(function, includes=["math.h"], libraries=["m"], flags=_FLAGS)
-        header = _read("products.h") + "\n"
+        # Libraries that are linked together share these by name, which is only right if they are the same code.
+        machine = self._region.machine
+        variant = zlib.crc32(repr((machine.cpu, machine.features)).encode())
+        names = (f"#define {name} {name}_{variant:08x}\n" for name in ("graft_c_matmul", "graft_c_conv"))
+        header = "".join(names) + _read("products.h") + "\n"
         sizes = [f"-DLANES={self._lanes}", f"-DDEPTH={self._panel_depth}"]
         products = api.CSource(header + _read("products.c"), includes=["string.h"], flags=["-O3", *sizes])
         return api.CSource(header + function, includes=["math.h"], libraries=["m"], flags=_FLAGS, needs=[products])
