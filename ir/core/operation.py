@@ -253,7 +253,13 @@ class Op:
             operand.users[self] = operand.users.get(self, 0) + 1
 
     def replace_operand(self, old: Value, new: Value) -> None:
-        self.set_operands(new if operand is old else operand for operand in self.operands)
+        operands, at = list(self.operands), -1
+        if count := old.users.pop(self, 0):
+            for _ in range(count):
+                at = operands.index(old, at + 1)
+                operands[at] = new
+            self.operands = tuple(operands)
+            new.users[self] = new.users.get(self, 0) + count
 
     def detach(self) -> Self:
         """Take the op out of its block, keeping its operands and users."""

@@ -137,3 +137,22 @@ def test_nan_spreads_through_max_pool_and_softmax_as_in_the_interpreter():
     values[0, 3, 2, 7], values[0, 9, 0, 0], values[0, 11, 5, 39] = np.nan, np.inf, -np.inf
     x = n.input(values=values)
     n.returning(n.pool(nn.MaxPool, x, 3, 2, 1), n.build(nn.Softmax, x, axis=3)).check()
+
+
+@pytest.mark.parametrize("count", [65, 150])
+def test_a_concatenation_of_many_parts_is_shared_among_kernels(count):
+    types = [f"tensor<3x{1 + at % 3}xf32>" for at in range(count)]
+    inputs = {
+        f"arg{at}": np.full((3, 1 + at % 3), at, np.float32) + np.float32([[0], [0.25], [0.5]]) for at in range(count)
+    }
+    wanted = np.concatenate(list(inputs.values()), 1)
+    ports = ", ".join(f"%{name}: {type}" for name, type in zip(inputs, types, strict=True))
+    result = f"tensor<3x{wanted.shape[1]}xf32>"
+    module = ir.parse(f"""
+        func.func @main({ports}) -> {result} {{
+          %y = nn.concat {", ".join(f"%{name}" for name in inputs)} {{axis = 1}} : ({", ".join(types)}) -> {result}
+          return %y : {result}
+        }}""")
+    fused = text.parse(str(ir.run_passes(module, "builtin.module(canonicalize,fuse)")))
+    assert max(len(group.operands) for group in fused.find_all(nn.Fused)) <= 64
+    np.testing.assert_array_equal(ir.compile(module).run(inputs)["out0"], wanted)

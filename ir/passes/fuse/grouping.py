@@ -7,7 +7,7 @@ elements no more than once; otherwise it starts a group of its own.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ir.core.facts import Trait
@@ -26,6 +26,8 @@ from ir.target.host import Host
 
 _MOST_OPS = 48
 """In one group; it bounds the depth of recursion and the size of the code."""
+MOST_PARTS = 64
+"""That one kernel interleaves; its compile time grows with their square."""
 _LONGEST_EPILOGUE = 12
 """Each op of an epilogue is repeated for every register of a tile."""
 _MOST_DIVISIONS = 512
@@ -149,6 +151,8 @@ def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
             readers.setdefault(group, set()).update(_frames_of_use(group, user, op.result))
             divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
     fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
+    if isinstance(op, nn.Concat):
+        fits = fits and all(_count_parts([op, *group.frames]) <= MOST_PARTS for group in readers)
     escapes = any(user not in homes for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
     own = Group(LOOPS, op, frames={op: op}, divisions={op: growth})
@@ -161,6 +165,10 @@ def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
     for group in joined:
         group.frames[op], group.divisions[op] = frames[group], divisions[group]
     return [*joined, own] if escapes or not joined else joined
+
+
+def _count_parts(ops: Iterable[Op]) -> int:
+    return sum(len(op.parts) for op in ops if isinstance(op, nn.Concat))
 
 
 def _divisions(shape: Sequence[int], other: Sequence[int]) -> int:

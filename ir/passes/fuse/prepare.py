@@ -12,6 +12,7 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
 from ir.dialects import mem, nn
 from ir.kernels.cpu.catalogue import tuned_generator
+from ir.passes.fuse.grouping import MOST_PARTS
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.lazy import np
 from ir.support.location import fuse_locations
@@ -34,6 +35,9 @@ def _expand(machine: Machine, op: Op, build: Builder) -> Value | list[Value] | N
             raise op.error(f"cannot be compiled for {value.type}: every dimension must be known; give the shapes")
     if not any(result.shaped.count for result in op.results):
         return [nn.constant(build, np.zeros(result.shape), result.element) for result in op.results]
+    if isinstance(op, nn.Concat) and len(op.parts) > MOST_PARTS and max(op.y.shape[: op.axis], default=1) > 1:
+        chunks = (op.parts[start : start + MOST_PARTS] for start in range(0, len(op.parts), MOST_PARTS))
+        return build(nn.Concat, [build(nn.Concat, chunk, axis=op.axis) for chunk in chunks], axis=op.axis)
     if tuned_generator(op, machine) or op.defines("compute") or op.defines("generate"):
         return None
     replacement = op.legalize(build)
