@@ -32,7 +32,7 @@ _MASK_BITS = 64
 _DENSITY = 0.42
 """The share of a rectified tensor that is taken to be non-zero. Trained ResNets average 0.4."""
 _DIFFERENCE = 0.085
-"""How much that share grows when a tile's pixels double. Neighbours mostly agree, and less so at a stride."""
+"""How much that share grows when a tile's pixels double. Neighbours mostly agree, less so under a strided window."""
 _CAUTION = 1.08
 """Those shares are guesses, so a narrow win doesn't count."""
 _MASK_INSTRUCTIONS = 3
@@ -74,9 +74,10 @@ def _tile(machine: Machine, geometry: Geometry, panel_multiple: int) -> costs.Ti
     lanes = costs.lanes_of(machine)
     all_vectors, block = divide_up(geometry.columns, lanes), _block_size(geometry.channels, lanes)
     steps = math.prod(geometry.window) * divide_up(geometry.channels, block)
+    distance = min(max(geometry.strides), max(geometry.window))
 
     def panel_cycles(rows: int, vectors: int) -> float:
-        density = min(1, _DENSITY + _DIFFERENCE * max(geometry.strides) * math.log2(rows))
+        density = min(1, _DENSITY + _DIFFERENCE * distance * math.log2(rows))
         turn = costs.issue_cycles(machine, rows * vectors, _LOAD_COST * (rows + vectors), _MASK_INSTRUCTIONS)
         return geometry.depth * density * turn + steps * (_MISPREDICTION + 1.5 * rows * vectors) if vectors else 0
 
