@@ -166,7 +166,7 @@ def test_a_run_makes_nothing_and_reorders_only_at_the_edges(tmp_path, threads):
 def test_openmp_spins_briefly_unless_the_user_says_otherwise():
     command = ("ir-run", EXAMPLES / "layer.mlir", "--target", "dnnl", "--random-inputs")
     # The second run loads from the cache.
-    for settings, count in (({}, 5000), ({}, 5000), ({"OMP_WAIT_POLICY": "passive"}, 0)):
+    for settings, count in (({}, 40000), ({}, 40000), ({"OMP_WAIT_POLICY": "passive"}, 0)):
         assert f"GOMP_SPINCOUNT = '{count}'" in run_program(*command, OMP_DISPLAY_ENV="verbose", **settings)[1]
 
 

@@ -14,9 +14,9 @@ from ir import api
 FILE = "libdnnl.so.3"
 _ADVICE = "run pip install 'graft-ir[dnnl]', or set DNNLROOT to the folder that has its lib and include"
 
-_SPIN_COUNT = "5000"
-"""How long OpenMP's idle threads spin: about 0.1 ms, which bridges the gaps inside a region. By default they spin for
-milliseconds, on the cores that Graft's own threads need for the ops between regions."""
+_SPIN_COUNT = "40000"
+"""How long OpenMP's idle threads spin: under 1 ms, which bridges the waits inside a region. By default they spin for
+many, on the cores that Graft's own threads need for the ops between regions."""
 
 
 class Installation(NamedTuple):
