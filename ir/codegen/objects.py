@@ -37,6 +37,7 @@ def _tuned_for(machine: Machine) -> Iterator[None]:
 
     def switch(latencies: bool, hoisting: bool) -> None:
         binding.set_option("", f"-schedmodel={str(latencies).lower()}")
+        binding.set_option("", f"-disable-post-ra={str(not latencies).lower()}")
         binding.set_option("", f"-disable-machine-licm={str(not hoisting).lower()}")
 
     with _OPTIONS:
