@@ -77,9 +77,10 @@ def main() -> None:
     print("| Graph |", " | ".join(f"{size:,} ops" for size in SIZES), "|\n|---|---|---|")
     for shape in (one_region, ladder, fan_out):
         print(f"| {shape.__name__} |", " | ".join(f"{placing_seconds(shape, size):.2f} s" for size in SIZES), "|")
-    print("\n| Model | `c,llvm` | `llvm` |\n|---|---|---|")
+    print("\n| Model | Time of `c,llvm`, over that of `llvm` |\n|---|---|")
     for name in models:
-        print(f"| {name} |", " | ".join(f"{seconds * 1e3:.0f} ms" for seconds in run_seconds(name).values()), "|")
+        plain, tuned = run_seconds(name).values()
+        print(f"| {name} | {plain / tuned:.1f} |")
 
 
 if __name__ == "__main__":
