@@ -38,8 +38,8 @@ def openvino(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-def interleaved_medians(runners: Mapping[Key, Runner], rounds: int, seconds: float = 0.2) -> dict[Key, float]:
-    """Median seconds a run. The runners take turns, since a shared machine's speed drifts."""
+def interleaved_times(runners: Mapping[Key, Runner], rounds: int, seconds: float) -> dict[Key, list[float]]:
+    """The seconds of each run. The runners take turns, since a shared machine's speed drifts."""
     samples: dict[Key, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
@@ -51,4 +51,8 @@ def interleaved_medians(runners: Mapping[Key, Runner], rounds: int, seconds: flo
                 run()
                 samples[name].append(time.perf_counter() - start)
                 runs += 1
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return samples
+
+
+def interleaved_medians(runners: Mapping[Key, Runner], rounds: int, seconds: float = 0.2) -> dict[Key, float]:
+    return {name: statistics.median(times) for name, times in interleaved_times(runners, rounds, seconds).items()}

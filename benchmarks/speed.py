@@ -86,7 +86,10 @@ def measure(case: str, rounds: int) -> Result:
         runners |= {(peer, threads): start(path, inputs, threads) for peer, start in PEERS.items()}
     wanted = runners["ONNX Runtime", 1]()
     error = max(np.abs(runners["Graft", threads]() - wanted).max() for threads in THREADS) / np.abs(wanted).max()
-    return Result(TITLES[case], peers.interleaved_medians(runners, rounds), nominal_flops(module), float(error))
+    # A shared machine's other tenants only ever add time, by up to half, so the quickest tenth of the runs counts.
+    times = peers.interleaved_times(runners, rounds, seconds=0.1)
+    seconds = {key: statistics.quantiles(samples, n=10, method="inclusive")[0] for key, samples in times.items()}
+    return Result(TITLES[case], seconds, nominal_flops(module), float(error))
 
 
 def tiny_rows(rounds: int) -> tuple[list[list[str]], float]:
@@ -111,7 +114,7 @@ def table(rows: list[list[str]], peak: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"tiny, or one of {', '.join(TITLES)}")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md and its chart")
     options = parser.parse_args()
     cases = options.models or [*TITLES, *["tiny"] * ("IR_TEST_DATA" in os.environ)]
@@ -121,11 +124,12 @@ def main() -> None:
     peak, results = peak_flops(), []
     for case in filter(TITLES.__contains__, cases):
         results.append(measure(case, options.rounds))
+        peak = max(peak, peak_flops())
         print(*results[-1].row(peak), sep="  ", file=sys.stderr)
     rows = [result.row(peak) for result in results]
     ratios = {result.title.replace("`", ""): [result.ratio(threads) for threads in THREADS] for result in results}
     if "tiny" in cases:
-        more, mean = tiny_rows(4 * options.rounds)
+        more, mean = tiny_rows(3 * options.rounds)
         rows, ratios["MLPerf Tiny"] = rows + more, [mean]
     print(text := table(rows, peak))
     if wrong := [result.title for result in results if not result.error <= TOLERANCE]:
