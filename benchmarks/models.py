@@ -31,6 +31,11 @@ def models_folder() -> Path:
     return Path(os.environ.get("IR_BENCH_MODELS") or Path.home() / ".cache" / "graft-models")
 
 
+def public_data(name: str) -> Path:
+    """A folder of files that are published elsewhere, and so are no part of the project."""
+    return Path(os.environ.get("IR_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data", name)
+
+
 def model_path(name: str) -> Path:
     """The ONNX file of the model `name`."""
     folder = models_folder()

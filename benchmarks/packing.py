@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import csv
-import os
 import random
 import statistics
 import time
@@ -16,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ir
+from benchmarks.models import public_data
 from ir.analysis.packing import Item
 from ir.analysis.report import report_of
 from ir.driver.module import op_of
@@ -62,7 +62,7 @@ def plan(items: Sequence[Item], options: str = "") -> tuple[int | None, int, flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    folder = Path(os.environ.get("IR_TEST_DATA", ""), "minimalloc")
+    folder = public_data("minimalloc")
     parser.add_argument("files", nargs="*", type=Path, default=sorted(folder.glob("*.csv")))
     parser.add_argument("--buffers", type=int, default=10_000, help="of the random problems; 0 leaves them out")
     options = parser.parse_args()

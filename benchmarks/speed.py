@@ -6,7 +6,6 @@ Run as `python -m benchmarks.speed [MODEL]...` on idle cores. `--write` puts the
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import statistics
 import sys
@@ -19,7 +18,7 @@ import numpy as np
 import ir
 from benchmarks import peers, tiny
 from benchmarks.chart import draw
-from benchmarks.models import model_inputs, model_path
+from benchmarks.models import model_inputs, model_path, public_data
 from benchmarks.peak import peak_flops
 from ir.dialects import nn
 from ir.driver.lowering import lower, module_of
@@ -117,7 +116,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md and its chart")
     options = parser.parse_args()
-    cases = options.models or [*TITLES, *["tiny"] * ("IR_TEST_DATA" in os.environ)]
+    cases = options.models or [*TITLES, *["tiny"] * public_data("mlperf-tiny").is_dir()]
     if unknown := set(cases) - {*TITLES, "tiny"}:
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
 

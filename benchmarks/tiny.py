@@ -5,7 +5,6 @@ It needs `pip install ai-edge-litert`. LiteRT is timed on `invoke` alone, and Gr
 """
 
 import argparse
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import ir
+from benchmarks.models import public_data
 
 INT8_MODELS = ("ad_int8", "ic_int8", "kws_int8", "vww_int8")
 MODELS = (*INT8_MODELS, "ic_float")
@@ -22,7 +22,7 @@ CALLS = 20
 
 
 def model_path(name: str) -> Path:
-    path = Path(os.environ.get("IR_TEST_DATA", "")) / "mlperf-tiny" / f"{name}.tflite"
+    path = public_data("mlperf-tiny") / f"{name}.tflite"
     if not path.is_file():
         raise SystemExit(f"'{path}' is missing: set IR_TEST_DATA to the folder that holds mlperf-tiny/{path.name}")
     return path

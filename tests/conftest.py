@@ -10,6 +10,7 @@ _SKIPS_ALLOWED_IN_CI = ("GPU", "IR_TEST_DATA")
 
 
 def pytest_configure(config):
+    os.environ.setdefault("IR_TEST_DATA", str(config.rootpath.parent / "shared" / "data"))
     # Set before collection, since test modules may parse or compile as they are imported.
     cache = os.environ["IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graft-test-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
