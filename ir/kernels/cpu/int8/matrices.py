@@ -64,8 +64,8 @@ class _Matrices:
 
     def emit(self) -> None:
         k, (*batches, rows, _) = self.k, self.op.y.shape
-        blocks, (whole, rest) = divide_up(rows, self.block), divmod(self.columns, self.panel)
-        with k.tasks(math.prod(batches) * blocks, whole + (rest > 0)) as (task, each_panel):
+        blocks = divide_up(rows, self.block)
+        with k.tasks(math.prod(batches) * blocks, divide_up(self.columns, self.panel)) as (task, each_panel):
             outer, number = divmod(task, blocks)
             batch = unflatten(outer, batches)
 
@@ -78,8 +78,7 @@ class _Matrices:
                 with k.staging(), k.loop(count) as row:
                     k.in_pieces(self.depth, k.native_width(I16), partial(self.stage, batch, top, row))
                 with each_panel() as panel:
-                    last = partial(run, Index(whole * self.panel), rest)
-                    k.if_below(panel, whole, partial(run, panel * self.panel, self.panel), last)
+                    k.piece(panel, self.columns, self.panel, run)
 
             full, left = divmod(rows, self.block)
             usual = partial(block, k.clamp(number, 0, full - 1) * self.block, self.block)

@@ -227,7 +227,7 @@ class _Winograd:
     def emit(self) -> None:
         k, g = self.k, self.layer.geometry
         tiles_down = divide_up(g.height, self.outputs[0])
-        bands, (whole, rest) = divide_up(tiles_down, self.band[0]), divmod(g.columns, self.panel)
+        bands = divide_up(tiles_down, self.band[0])
         with k.tasks(g.images * bands, divide_up(g.columns, self.panel)) as (task, each_panel):
             image, number = divmod(task, bands)
             top = band_start(k, number, self.band[0], tiles_down) * self.outputs[0]
@@ -243,8 +243,7 @@ class _Winograd:
                     with k.loop(self.band[0]) as y, k.loop(self.band[1]) as x:
                         k.in_pieces(columns, self.multiplier.lanes, partial(self.gather, image, top, first, y, x))
 
-                last = partial(run, Index(whole * self.panel), rest)
-                k.if_below(panel, whole, partial(run, panel * self.panel, self.panel), last)
+                k.piece(panel, g.columns, self.panel, run)
 
     def spread(self, y: Index, x: Index, channel: Index, count: int) -> None:
         with self.k.lanes(count) as lane:
