@@ -70,14 +70,14 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
 
     machine = host_of(module).machine
     stale = [group for group in groups if group.seal != seal_of(group, machine)]
-    if stale:
-        reason = "they were edited, or planned for another CPU or release"
-        remark(f"fusing {len(stale)} of {len(groups)} groups again: {reason}", stale[0].location)
+    if not stale:
+        return False
+    reason = "they were edited, or planned for another CPU or release"
+    remark(f"fusing {len(stale)} of {len(groups)} groups again: {reason}", stale[0].location)
     for group in stale:
         dissolve(group)
-    if stale:
-        _dissolve_stale_groups(module)  # A hand-written group may hold others.
-    return bool(stale)
+    _dissolve_stale_groups(module)  # A hand-written group may hold others.
+    return True
 
 
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:

@@ -169,7 +169,7 @@ class _Emission:
                 k.piece(panel, geometry.columns, width, partial(self._panel, image, first_row, panel))
 
     def _stage(self, image: Index, first_row: Index, row: Index, column: Index) -> None:
-        """Copy one pixel of the input, computing whatever was fused before it. Padding needs only empty masks."""
+        """Copy one pixel of the input, computing whatever was fused before it."""
         k, geometry, lanes = self.k, self.geometry, self.k.native_width()
         y, x = (
             corner * stride - pad + at * (stride if window == 1 else 1)
@@ -195,6 +195,7 @@ class _Emission:
                 return mask
 
             if geometry.is_padded:
+                # An empty mask is not enough: another pixel of the tile may need these channels.
                 with k.lanes(lanes) as lane:
                     for start in range(0, channels, lanes):
                         self.inputs.store(slot * self.block + start + lane, k.constant(0, F32))
