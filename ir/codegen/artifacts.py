@@ -17,7 +17,7 @@ from ir.dialects import dev, func
 from ir.support.errors import Error
 from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, NativeArtifact, PythonFunction, from_record
 from ir.target.compiled import backend_of, compiled_of
-from ir.target.host import Machine
+from ir.target.host import Cpu
 from ir.target.toolchain import Toolchain, run_tool
 
 T = TypeVar("T")
@@ -113,7 +113,7 @@ def _write(content: bytes) -> Callable[[Path, Path], Iterable[str]]:
 
 
 class ArtifactBuilder:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Cpu) -> None:
         self.machine = machine
         self.tools = Toolchain(machine)
 
@@ -195,7 +195,7 @@ class StaticParts(NamedTuple):
     """Shared libraries to write beside the archive, and to link with, by file name."""
 
 
-def static_parts(module: ModuleOp, machine: Machine, name: str) -> StaticParts:
+def static_parts(module: ModuleOp, machine: Cpu, name: str) -> StaticParts:
     """The back ends' code, compiled for `machine`, for the C library `name`."""
     units = units_of(module)
     native: dict[NativeArtifact, Unit] = {}

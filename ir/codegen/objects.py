@@ -15,7 +15,7 @@ from llvmlite import binding
 from llvmlite.binding import ffi
 
 from ir.support.errors import Error
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _OPTIONS = threading.Lock()
 
@@ -28,7 +28,7 @@ def _target(triple: str) -> Any:
 
 
 @contextmanager
-def _tuned_for(machine: Machine) -> Iterator[None]:
+def _tuned_for(machine: Cpu) -> Iterator[None]:
     """Turn off what makes LLVM spill the accumulators of a tile that fills the registers.
 
     With a model of latencies it hoists loads until every register is taken, which an x86 core has no need of. It
@@ -49,7 +49,7 @@ def _tuned_for(machine: Machine) -> Iterator[None]:
             switch(latencies=True, hoisting=True)
 
 
-def _generate(text: str, machine: Machine, as_object: bool) -> bytes:
+def _generate(text: str, machine: Cpu, as_object: bool) -> bytes:
     """Has a context and a code generator of its own, so that it shares nothing with other calls, past or present."""
     generator = _target(machine.triple).create_target_machine(
         cpu=machine.cpu,
@@ -80,7 +80,7 @@ def _emit(generator: Any, module: Any, as_object: bool) -> bytes:
         ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
-def object_codes(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
+def object_codes(texts: Sequence[str], machine: Cpu) -> tuple[bytes, ...]:
     """A relocatable object for each text, made on all cores. They are position-independent, except for a Cortex-M."""
     with _tuned_for(machine):
         if len(texts) == 1:
@@ -89,10 +89,10 @@ def object_codes(texts: Sequence[str], machine: Machine) -> tuple[bytes, ...]:
             return tuple(threads.map(lambda text: _generate(text, machine, as_object=True), texts))
 
 
-def object_code(text: str, machine: Machine) -> bytes:
+def object_code(text: str, machine: Cpu) -> bytes:
     return object_codes([text], machine)[0]
 
 
-def assembly(text: str, machine: Machine) -> str:
+def assembly(text: str, machine: Cpu) -> str:
     with _tuned_for(machine):
         return _generate(text, machine, as_object=False).decode()

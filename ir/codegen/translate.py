@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.dialects import func, scf
 from ir.support.collector import collection_paused
 from ir.support.errors import UnsupportedError
-from ir.target.host import Machine, host_of
+from ir.target.host import Cpu, host_of
 
 EMITTERS = Emitters(
     {
@@ -90,7 +90,7 @@ class Translation:
 
 def translate(
     module: ModuleOp,
-    machine: Machine | None = None,
+    machine: Cpu | None = None,
     exports: Mapping[str, str] | None = None,
     prefix: str = "graft",
     renames: Mapping[str, str] | None = None,

@@ -26,7 +26,7 @@ from ir.dialects.memref.base import layout_of
 from ir.dialects.rt import POINTER
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 MAX_LANES = 4096
 """Far beyond any register; LLVM takes minutes on, or aborts at, much longer vectors."""
@@ -53,7 +53,7 @@ class Unit:
     """Only what is asked for gets emitted: a function or a global that nothing names is left out."""
 
     def __init__(
-        self, module: ModuleOp, machine: Machine, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str
+        self, module: ModuleOp, machine: Cpu, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str
     ) -> None:
         self.module = module
         self.machine = machine

@@ -52,7 +52,7 @@ class Effect(NamedTuple):
     access: Access
 
 
-class Machine(Protocol):
+class Executor(Protocol):
     """The interpreter, as `Op.execute` sees it.
 
     Tensors and vectors are NumPy arrays, scalars are NumPy scalars (an `index` is a Python int), and a

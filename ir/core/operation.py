@@ -15,7 +15,7 @@ from ir.support.location import UNKNOWN, Location
 if TYPE_CHECKING:
     from ir.core.builder import Builder
     from ir.core.dialect import Dialect
-    from ir.core.facts import Machine
+    from ir.core.facts import Executor
     from ir.core.fields import AttributeField, OperandField, RegionField, ResultField
     from ir.support.lazy import Array
 
@@ -145,7 +145,7 @@ class Op:
         """The NumPy meaning: one value for one result, else a sequence. Absent operands are left out."""
         raise self.error("cannot be interpreted")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         """Like `evaluate`, for ops that run regions, call functions or keep state."""
         outcome = self.evaluate(*operands)
         return (outcome,) if len(self.results) == 1 else outcome or ()

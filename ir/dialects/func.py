@@ -8,7 +8,7 @@ from typing import Any, cast
 from ir.core import codecs
 from ir.core.attributes import ArrayAttr, Attribute, DictAttr, StringAttr, TypeAttr
 from ir.core.dialect import Dialect
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, results
 from ir.core.forms import Form
 from ir.core.module import ModuleOp
@@ -109,8 +109,8 @@ class Call(Op):
         if found != wanted:
             raise self.error(f"has type {found}, but @{self.callee} has type {wanted}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        return machine.call(cast(Func, machine.symbol(self, self.callee)), operands)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        return executor.call(cast(Func, executor.symbol(self, self.callee)), operands)
 
 
 @dialect.op("return", Form.RETURN, [Trait.TERMINATOR])

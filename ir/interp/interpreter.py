@@ -18,7 +18,7 @@ from ir.support.lazy import np
 class _Step(NamedTuple):
     op: Op
     evaluate: Callable[..., Any] | None
-    """Set for the common case, an op with one result that needs no machine."""
+    """Set for the common case, an op with one result that needs no executor."""
     dying: list[Value]
     """Tensors that nothing reads after this op, so that a whole network's are never alive at once."""
 
@@ -29,7 +29,7 @@ class _Plan(NamedTuple):
 
 
 class Interpreter:
-    """Implements `core.facts.Machine`. Don't change the module while an interpreter for it is in use."""
+    """Implements `core.facts.Executor`. Don't change the module while an interpreter for it is in use."""
 
     def __init__(self, module: ModuleOp) -> None:
         self.module = module

@@ -27,7 +27,7 @@ from ir.target.artifacts import (
 )
 from ir.target.backend import Backend, blaming, missing_for
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
-from ir.target.host import Machine
+from ir.target.host import Cpu
 from ir.target.instances import Engine, engine_for
 from ir.target.region import Region
 from ir.target.target import target_of
@@ -61,7 +61,7 @@ class CompileRegions(Pass):
 
 
 def generate(
-    function: func.Func, engine: Engine, machine: Machine, symbol: str, first_status: int
+    function: func.Func, engine: Engine, machine: Cpu, symbol: str, first_status: int
 ) -> tuple[Region, Artifact]:
     """Run a back end on a copy of a region."""
     kind, module = engine.entry.kind, function.parent_op

@@ -109,7 +109,7 @@ def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
 
 def _stem(group: nn.Fused) -> str:
     """A kernel is named after the first few ops that compute something."""
-    from ir.kernels.cpu.body import computing_ops
+    from ir.kernels.fusion.body import computing_ops
 
     ops = list(computing_ops(group))
     names = [op.name.partition(".")[2] for op in [op for op in ops if not op.defines("source")] or ops]

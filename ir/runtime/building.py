@@ -15,10 +15,10 @@ from ir.runtime.weights import Blob, settle
 from ir.support.errors import Error
 from ir.support.progress import doing
 from ir.target.compiled import backend_of
-from ir.target.host import Machine, host_of, native_machine
+from ir.target.host import Cpu, host_of, native_machine
 
 
-def runnable_machine(module: ModuleOp) -> Machine:
+def runnable_machine(module: ModuleOp) -> Cpu:
     """The module's host, which must be one whose code runs here."""
     host, native = host_of(module), native_machine()
     machine = host.machine

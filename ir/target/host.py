@@ -16,7 +16,7 @@ KIB = 1024
 
 
 @dataclass(frozen=True)
-class Machine:
+class Cpu:
     triple: str
     cpu: str
     """LLVM's name for it."""
@@ -55,9 +55,9 @@ class Machine:
         return 8 if self.is_microcontroller else 64
 
 
-def _x86(cpu: str, features: tuple[str, ...], l2_bytes: int) -> Machine:
+def _x86(cpu: str, features: tuple[str, ...], l2_bytes: int) -> Cpu:
     width = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
-    return Machine("x86_64-unknown-linux-gnu", cpu, features, width, 32 if width == 64 else 16, 32 * KIB, l2_bytes)
+    return Cpu("x86_64-unknown-linux-gnu", cpu, features, width, 32 if width == 64 else 16, 32 * KIB, l2_bytes)
 
 
 _SSE4 = ("+sse4.2",)
@@ -77,11 +77,9 @@ _X86_FAMILIES = (
 )
 
 MACHINES = {cpu: _x86(cpu, features, l2 * KIB) for features, l2, cpus in _X86_FAMILIES for cpu in cpus.split()} | {
-    "aarch64": Machine("aarch64-unknown-linux-gnu", "generic", ("+neon",), 16, 32, 32 * KIB, 512 * KIB),
-    "cortex-m4": Machine("thumbv7em-unknown-none-eabihf", "cortex-m4", ("+dsp",), 0, 32, 0, 0),
-    "cortex-m55": Machine(
-        "thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ("+dsp", "+mve", "+mve.fp"), 16, 8, 0, 0
-    ),
+    "aarch64": Cpu("aarch64-unknown-linux-gnu", "generic", ("+neon",), 16, 32, 32 * KIB, 512 * KIB),
+    "cortex-m4": Cpu("thumbv7em-unknown-none-eabihf", "cortex-m4", ("+dsp",), 0, 32, 0, 0),
+    "cortex-m55": Cpu("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ("+dsp", "+mve", "+mve.fp"), 16, 8, 0, 0),
 }
 
 
@@ -97,7 +95,7 @@ def _cache_bytes(level: int) -> int | None:
 
 
 @cache
-def native_machine() -> Machine:
+def native_machine() -> Cpu:
     from llvmlite import binding
 
     triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
@@ -105,7 +103,7 @@ def native_machine() -> Machine:
     features = tuple(("+" if on else "-") + name for name, on in sorted(binding.get_host_cpu_features().items()))
     like = _x86(cpu, features, 512 * KIB) if triple.startswith("x86_64") else MACHINES["aarch64"]
     caches = {"l1_bytes": _cache_bytes(1) or like.l1_bytes, "l2_bytes": _cache_bytes(2) or like.l2_bytes}
-    return Machine(triple, cpu, features, like.vector_bytes, like.registers, **caches)
+    return Cpu(triple, cpu, features, like.vector_bytes, like.registers, **caches)
 
 
 @dataclass(frozen=True)
@@ -125,7 +123,7 @@ class Host:
             raise Error(f"unknown CPU '{self.cpu}'{hint}")
 
     @property
-    def machine(self) -> Machine:
+    def machine(self) -> Cpu:
         return native_machine() if self.cpu == NATIVE else MACHINES[self.cpu]
 
 

@@ -16,7 +16,7 @@ from ir.support.errors import Error
 from ir.support.lazy import Array, np
 from ir.target.claims import Claims
 from ir.target.compiled import Failure
-from ir.target.host import Machine
+from ir.target.host import Cpu
 from ir.target.instances import Engine
 from ir.target.patterns import Match
 from ir.target.scratch import ScratchSpace
@@ -99,9 +99,7 @@ class Region:
     No output shares memory with an input or with another output, and inputs must not be written.
     """
 
-    def __init__(
-        self, body: Block, symbol: str, engine: Engine, machine: Machine, threads: int, first_status: int
-    ) -> None:
+    def __init__(self, body: Block, symbol: str, engine: Engine, machine: Cpu, threads: int, first_status: int) -> None:
         backend, device = engine.backend, engine.device
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ir.support.errors import Error
-from ir.target.host import Machine, native_machine
+from ir.target.host import Cpu, native_machine
 
 _X86_FEATURES = ("sse4.2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
 _CROSS = {
@@ -26,7 +26,7 @@ _SHOWN_LINES = 30
 class Toolchain:
     """`CC` names the compiler for this machine, and `CROSS_COMPILE` is the prefix of the tools for any other."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Cpu) -> None:
         self.machine = machine
         family = next(family for family in _CROSS if machine.triple.startswith(family))
         self.is_cross = family != platform.machine()

@@ -20,7 +20,7 @@ from ir.dialects import rt
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX
 from ir.support.lazy import np
-from ir.target.host import Machine, host_of
+from ir.target.host import Cpu, host_of
 from ir.target.toolchain import Toolchain, run_tool
 
 EXAMPLE_FILES = ("main.c", "CMakeLists.txt")
@@ -68,12 +68,12 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     return files
 
 
-def _needs(machine: Machine) -> str:
+def _needs(machine: Cpu) -> str:
     used = (feature[1:] for feature in machine.features if feature.startswith(_GENERATED_EXTENSIONS))
     return " ".join([machine.triple.partition("-")[0], *used])
 
 
-def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], machine: Machine) -> bytes:
+def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], machine: Cpu) -> bytes:
     tools = Toolchain(machine)
     # The library's calls to its own devices' functions must not reach those of one that was loaded earlier.
     options = f"-Wl,-Bsymbolic,-soname,{file},-rpath,$ORIGIN"

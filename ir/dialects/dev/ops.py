@@ -8,7 +8,7 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.codecs import STRINGS, SYMBOL
 from ir.core.constraints import BUFFER
-from ir.core.facts import Access, Machine
+from ir.core.facts import Access, Executor
 from ir.core.fields import attribute, operands, results
 from ir.core.operation import Op, Value
 from ir.core.types import HOST, ShapedType, TensorType, Type, join_types
@@ -63,12 +63,12 @@ class Call(Producer):
             if _as_tensors(found) != _as_tensors(wanted):
                 raise self.error(f"{noun} ({join_types(found)}), but @{self.callee} {noun} ({join_types(wanted)})")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        region = machine.symbol(self, self.callee)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        region = executor.symbol(self, self.callee)
         if self.results:
-            return machine.call(region, operands)
-        device, reads = device_named(machine, self, self.device), len(self.inputs)
-        issue_region(machine, device, region, operands[:reads], operands[reads:][: self.outs])
+            return executor.call(region, operands)
+        device, reads = device_named(executor, self, self.device), len(self.inputs)
+        issue_region(executor, device, region, operands[:reads], operands[reads:][: self.outs])
         return ()
 
     def lower(self, build: Builder) -> Sequence[Value]:
@@ -98,10 +98,10 @@ class Copy(Producer):
         if len({source.device, destination.device} - {HOST}) > 1:
             raise self.error(f"cannot copy from {source.device} straight to {destination.device}; go through the host")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         if self.results:
             return operands
-        issue_copy(device_named(machine, self, self.queue() or HOST), *operands)
+        issue_copy(device_named(executor, self, self.queue() or HOST), *operands)
         return ()
 
     def lower(self, build: Builder) -> Sequence[Value]:
@@ -130,8 +130,8 @@ class Wait(Op):
         self.results += (Value(value.type, self, len(self.results)),)
         return self.results[-1]
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        device_named(machine, self, self.device).wait()
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        device_named(executor, self, self.device).wait()
         return operands
 
     def lower(self, build: Builder) -> Sequence[Value]:

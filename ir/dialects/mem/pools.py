@@ -7,7 +7,7 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, operand, optional_attribute, result
 from ir.core.operation import Op, Value
 from ir.core.symbols import lookup
@@ -60,11 +60,11 @@ class InPool(Op):
         if not 0 <= start <= end <= size:
             raise self.error(f"is out of bounds: bytes {start} to {end} of the {size} in @{self.pool}")
 
-    def pool_memory(self, machine: Machine) -> Array:
-        pool = machine.symbol(self, self.pool)
-        if pool not in machine.state:
-            machine.state[pool] = memref.poisoned((self.definition.size,), I8)
-        memory: Array = machine.state[pool]
+    def pool_memory(self, executor: Executor) -> Array:
+        pool = executor.symbol(self, self.pool)
+        if pool not in executor.state:
+            executor.state[pool] = memref.poisoned((self.definition.size,), I8)
+        memory: Array = executor.state[pool]
         return memory
 
 
@@ -87,8 +87,8 @@ class Place(InPool):
         if self.buffer.device != self.definition.device:
             raise self.error(f"puts a buffer of {self.buffer.device} in a pool of {self.definition.device}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        return (typed(self, self.pool_memory(machine).view("u1"), self.offset, self.buffer.shaped),)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        return (typed(self, self.pool_memory(executor).view("u1"), self.offset, self.buffer.shaped),)
 
     def lower(self, build: Builder) -> Value:
         return rt.pool_view(build, self.pool, self.offset, self.buffer.shaped)
@@ -122,8 +122,8 @@ class Poison(InPool):
         if self.definition.device != HOST:
             raise self.error(f"needs a pool on the host, but @{self.pool} is on {self.definition.device}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        self.pool_memory(machine).view("u1")[self.offset :][: self.size] = POISON
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        self.pool_memory(executor).view("u1")[self.offset :][: self.size] = POISON
         return ()
 
     def lower(self, build: Builder) -> tuple[()]:

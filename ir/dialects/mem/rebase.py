@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ir.core.builder import Builder
 from ir.core.constraints import BUFFER, MEMREF
-from ir.core.facts import Access, Machine
+from ir.core.facts import Access, Executor
 from ir.core.fields import operand, optional_attribute, optional_operand, result
 from ir.core.module import enclosing_module
 from ir.core.operation import Block, Op, Region, Value
@@ -70,9 +70,9 @@ class EnsureZeroOffset(Op):
     def evaluate(self, source: Array) -> Array:
         return source
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         if self.spare is not None and self.outcome() != "alias":
-            issue_copy(device_named(machine, self, self.source.device), *operands)
+            issue_copy(device_named(executor, self, self.source.device), *operands)
             return operands[1:]
         return operands[:1]
 

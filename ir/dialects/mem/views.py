@@ -10,7 +10,7 @@ from ir.core.builder import Builder
 from ir.core.codecs import INTS, TYPE
 from ir.core.constraints import BUFFER, INDEX_TYPE, SCALAR, tensor
 from ir.core.dtypes import to_dtype
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
 from ir.core.operation import Op, Value
 from ir.core.types import HOST, INDEX, MemRefType, Type
@@ -93,12 +93,12 @@ class View(Op):
             raise DiagnosticError(f"{_OUTSIDE}: bytes {start} to {end} of {source.nbytes}", self.location)
         return bytes_of(np.ascontiguousarray(source))[start:end].view(dtype).reshape(shape)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         window = self.evaluate(*operands)
         if self.offset is not None:
-            machine.state[View, self.offset] = operands[1]
+            executor.state[View, self.offset] = operands[1]
         origin = origin_of(self.view)
-        start = origin.offset + sum(machine.state[View, shift] for shift in origin.shifts)
+        start = origin.offset + sum(executor.state[View, shift] for shift in origin.shifts)
         if start % window.itemsize:
             raise DiagnosticError(f"{_MISALIGNED}: offset {start}", self.location)
         if self._may_start_anywhere(origin) and window.size and window.ctypes.data % window.itemsize:

@@ -10,7 +10,7 @@ from ir.core.attributes import OpaqueAttr, StridedLayoutAttr, UnitAttr
 from ir.core.constraints import INDEX_TYPE, MEMREF
 from ir.core.dtypes import to_dtype
 from ir.core.elements import ElementsAttr
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, result
 from ir.core.forms import Form
 from ir.core.operation import Op
@@ -154,9 +154,9 @@ class GetGlobal(Op):
         if self.output.type != (wanted := self.definition.type):
             raise self.error(f"result type '{self.output.type}' does not match '{wanted}' of @{self.symbol}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        definition = machine.symbol(self, self.symbol)
-        if definition not in machine.state:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        definition = executor.symbol(self, self.symbol)
+        if definition not in executor.state:
             assert isinstance(definition, Global)
-            machine.state[definition] = definition.contents()
-        return (machine.state[definition],)
+            executor.state[definition] = definition.contents()
+        return (executor.state[definition],)

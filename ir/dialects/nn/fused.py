@@ -8,7 +8,7 @@ from typing import Any
 
 from ir.core.codecs import INTS, RECORD
 from ir.core.constraints import tensor
-from ir.core.facts import Machine, Trait
+from ir.core.facts import Executor, Trait
 from ir.core.fields import attribute, operand, operands, region, result, results
 from ir.core.kernel import TensorOp
 from ir.core.operation import Op
@@ -50,8 +50,8 @@ class Fused(Op):
             if [value.type for value in inner] != [value.type for value in outer]:
                 raise self.error(f"expects its body to {role} ({join_types(value.type for value in outer)})")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        return machine.run_region(self.body, operands)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        return executor.run_region(self.body, operands)
 
 
 @dialect.op("unpack")

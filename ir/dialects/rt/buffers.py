@@ -12,7 +12,7 @@ from ir.core.attributes import IntegerAttr
 from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL, choice
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.operation import Op, Value
 from ir.core.symbols import lookup
@@ -45,11 +45,11 @@ class PoolBytes(Op):
         if (self.memory.shape, self.memory.element) != ((size,), I8):
             raise self.error(f"must give the {size} bytes of @{self.pool}, but gives '{self.memory.type}'")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        pool = machine.symbol(self, self.pool)
-        if pool not in machine.state:
-            machine.state[pool] = memref.poisoned(self.memory.shape, I8)
-        return (machine.state[pool],)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        pool = executor.symbol(self, self.pool)
+        if pool not in executor.state:
+            executor.state[pool] = memref.poisoned(self.memory.shape, I8)
+        return (executor.state[pool],)
 
 
 @dialect.op("view", traits=[Trait.PURE])
@@ -99,8 +99,8 @@ class Copy(Op):
         if destination.device not in (HOST, self.device):
             raise self.error(f"cannot copy from {source.device} straight to {destination.device}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        issue_copy(device_named(machine, self, self.device), *operands)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        issue_copy(device_named(executor, self, self.device), *operands)
         return ()
 
 
@@ -126,9 +126,9 @@ class Hook(Op):
     device = attribute(str)
     hook = attribute(choice("activate", "deactivate", "open", "close", "wait"))
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         if self.hook == "wait":
-            device_named(machine, self, self.device).wait()
+            device_named(executor, self, self.device).wait()
         return ()
 
 
@@ -149,8 +149,8 @@ class Offload(Producer):
         if self.results or sizes != [buffer.byte_size for buffer in (*type.inputs, *type.results)]:
             raise self.error(f"needs a memref for each argument and result of @{self.callee}, of type {type}")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        device, reads = device_named(machine, self, self.device), len(self.inputs)
-        region = machine.symbol(self, self.callee)
-        issue_region(machine, device, region, operands[:reads], operands[reads:][: self.outs])
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        device, reads = device_named(executor, self, self.device), len(self.inputs)
+        region = executor.symbol(self, self.callee)
+        issue_region(executor, device, region, operands[:reads], operands[reads:][: self.outs])
         return ()

@@ -8,7 +8,7 @@ from typing import Any
 
 from ir.core.attributes import DictAttr, from_attribute
 from ir.core.codecs import SYMBOL, choice
-from ir.core.facts import Access, Machine
+from ir.core.facts import Access, Executor
 from ir.core.fields import attribute, operand, operands, optional_attribute, results
 from ir.core.operation import Op
 from ir.core.symbols import lookup
@@ -48,8 +48,8 @@ class StatusCall(Op):
         if type != wanted:
             raise self.error(f"calls @{self.callee} with type {type}, but it has type {wanted}")
 
-    def invoke(self, machine: Machine, arguments: Sequence[Any]) -> Sequence[Any]:
-        status, *values = machine.call(machine.symbol(self, self.callee), arguments)
+    def invoke(self, executor: Executor, arguments: Sequence[Any]) -> Sequence[Any]:
+        status, *values = executor.call(executor.symbol(self, self.callee), arguments)
         if status:
             raise DiagnosticError(f"@{self.callee} failed with status {status}", self.location)
         return values
@@ -73,14 +73,14 @@ class Call(StatusCall):
         outputs = (I32, *(value.type for value in self.results))
         self.require_type(FunctionType(tuple(value.type for value in self.operands), outputs))
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        simulated = machine.symbol(self, self.callee).attributes.get(SIMULATES)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        simulated = executor.symbol(self, self.callee).attributes.get(SIMULATES)
         if not isinstance(simulated, DictAttr):
-            return self.invoke(machine, operands)
+            return self.invoke(executor, operands)
         if self.region is None:
             simulate_hook(self, from_attribute(simulated).get("hook"), operands)
         else:
-            simulate_region(machine, self, machine.symbol(self, self.region), from_attribute(simulated), operands)
+            simulate_region(executor, self, executor.symbol(self, self.region), from_attribute(simulated), operands)
         return ()
 
 
@@ -104,14 +104,14 @@ class Parallel(StatusCall):
             raise self.error("needs an argument for its scratch space")
         self.require_type(FunctionType((*(value.type for value in self.arguments), INDEX, INDEX), (I32,)))
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         bounds = [self.tasks * thread // self.threads for thread in range(self.threads + 1)]
         # The last share goes first, so that a kernel whose tasks depend on each other shows.
         for thread, (begin, end) in reversed(list(enumerate(pairwise(bounds)))):
             arguments = list(operands[1:])
             if self.scratch:
                 arguments[-1] = arguments[-1].advanced(thread * self.scratch)
-            self.invoke(machine, [*arguments, begin, end])
+            self.invoke(executor, [*arguments, begin, end])
         return ()
 
 

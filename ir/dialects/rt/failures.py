@@ -7,7 +7,7 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.constraints import BOOL
-from ir.core.facts import Machine, Trait
+from ir.core.facts import Executor, Trait
 from ir.core.fields import attribute, operand, optional_attribute, region
 from ir.core.operation import Block, Op, Region
 from ir.dialects.rt.base import dialect
@@ -45,14 +45,14 @@ class Protect(Op):
         if any(part.block.arguments for part in self.regions):
             raise self.error("regions take no arguments")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         try:
-            machine.run_region(self.body, ())
+            executor.run_region(self.body, ())
         except DiagnosticError:
-            machine.run_region(self.cleanup, ())
+            executor.run_region(self.cleanup, ())
             raise
         if not self.on_failure:
-            machine.run_region(self.cleanup, ())
+            executor.run_region(self.cleanup, ())
         return ()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.codecs import SYMBOL
-from ir.core.facts import Machine
+from ir.core.facts import Executor
 from ir.core.fields import attribute
 from ir.core.types import I8, INDEX
 from ir.dialects import func, memref
@@ -62,8 +62,8 @@ class Launch(Producer):
             if parameter.byte_size > size:
                 raise self.error(f"gives {size} bytes to the kernel's argument #{position}, of type '{parameter}'")
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        kernel = machine.symbol(self, self.callee)
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        kernel = executor.symbol(self, self.callee)
         fresh = [memref.poisoned(result.shape, result.element) for result in self.results]
         buffers = [*operands, *fresh]
         if self.scratch and not self.outs:
@@ -74,5 +74,5 @@ class Launch(Producer):
         ]
         if self.resumes:
             bytes_of(buffers[-1])[:8] = 0
-        machine.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
+        executor.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
         return fresh

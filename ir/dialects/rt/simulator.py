@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ir.core.attributes import from_attribute
-from ir.core.facts import Machine
+from ir.core.facts import Executor
 from ir.core.module import enclosing_module
 from ir.core.operation import Op
 from ir.core.types import HOST, I8, ShapedType
@@ -83,18 +83,18 @@ class SimulatedDevice:
             self._queue.popleft()()
 
 
-def device_named(machine: Machine, user: Op, instance: str) -> SimulatedDevice:
+def device_named(executor: Executor, user: Op, instance: str) -> SimulatedDevice:
     """The device that the module declares as `instance`."""
     key = (SimulatedDevice, instance)
-    if key not in machine.state:
+    if key not in executor.state:
         declarations = (
             {name: from_attribute(value) for name, value in op.attributes.items()}
             for op in enclosing_module(user).block
             if "instance" in op.attributes
         )
         hooks = next((found.get("hooks", ()) for found in declarations if found["instance"] == instance), ())
-        machine.state[key] = SimulatedDevice(instance, hooks)
-    device: SimulatedDevice = machine.state[key]
+        executor.state[key] = SimulatedDevice(instance, hooks)
+    device: SimulatedDevice = executor.state[key]
     return device
 
 
@@ -103,10 +103,10 @@ def issue_copy(device: SimulatedDevice, source: Array, destination: Array) -> No
 
 
 def issue_region(
-    machine: Machine, device: SimulatedDevice, region: Op, inputs: Sequence[Array], outputs: Sequence[Array]
+    executor: Executor, device: SimulatedDevice, region: Op, inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> None:
     def work() -> None:
-        results = [np.array(result) for result in machine.call(region, inputs)]
+        results = [np.array(result) for result in executor.call(region, inputs)]
         for output, result in zip(outputs, results, strict=True):
             output[...] = result
 
@@ -118,7 +118,7 @@ def _device_of(arguments: Sequence[Any]) -> SimulatedDevice:
     return handle if isinstance(handle, SimulatedDevice) else SimulatedDevice(HOST, ())
 
 
-def simulate_region(machine: Machine, call: Op, region: Op, form: dict[str, Any], arguments: Sequence[Any]) -> None:
+def simulate_region(executor: Executor, call: Op, region: Op, form: dict[str, Any], arguments: Sequence[Any]) -> None:
     """Do what the C function of `region` would. `form` is that function's `rt.simulates` attribute."""
     device, pending = _device_of(arguments), iter(arguments)
     memory = device.instance if form.get("own_memory") else HOST
@@ -127,7 +127,7 @@ def simulate_region(machine: Machine, call: Op, region: Op, form: dict[str, Any]
         dereference(call, next(pending, None), buffer, memory, next(pending, 0) if form.get("offsets") else 0)
         for buffer in (*type.inputs, *type.results)
     ]
-    issue_region(machine, device, region, buffers[: len(type.inputs)], buffers[len(type.inputs) :])
+    issue_region(executor, device, region, buffers[: len(type.inputs)], buffers[len(type.inputs) :])
 
 
 def simulate_hook(call: Op, hook: str | None, arguments: Sequence[Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Machine, Trait
+from ir.core.facts import Executor, Trait
 from ir.core.fields import attribute, more_regions, operand, region, results
 from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region, Value
@@ -39,8 +39,8 @@ class ExecuteRegion(Op):
             raise self.error("cannot run: only a first block that ends with 'scf.yield' is supported")
         return self.body
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
-        return machine.run_region(self._straight_body(), ())
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        return executor.run_region(self._straight_body(), ())
 
     def legalize(self, build: Builder) -> Sequence[Value]:
         return inline(build, self._straight_body().block)
@@ -69,9 +69,9 @@ class IndexSwitch(Op):
             yielded = terminator_of(self, name, branch, Yield).operands
             require_types(self, f"its '{name}' region to yield", yielded, self.results)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         cases = self.cases
-        return machine.run_region(self.regions[cases.index(operands[0]) + 1 if operands[0] in cases else 0], ())
+        return executor.run_region(self.regions[cases.index(operands[0]) + 1 if operands[0] in cases else 0], ())
 
     def legalize(self, build: Builder) -> Sequence[Value]:
         return self._search(build, sorted(zip(self.cases, self.regions[1:], strict=True), key=lambda case: case[0]))

@@ -9,7 +9,7 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Access, Machine, Trait
+from ir.core.facts import Access, Executor, Trait
 from ir.core.fields import attribute, more_regions, operand, operands, optional_attribute, region, results
 from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region, Value
@@ -74,12 +74,14 @@ class Parallel(Op):
         _require_arguments(self, types_of(self.steps))
         require_types(self, "its body to reduce", terminator_of(self, "body", self.body, Reduce).operands, self.results)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         count, reductions = 3 * len(self.steps), self.body.block.terminator.regions
         totals = operands[count:]
         for point in _points(self, operands[:count]):
-            pairs = zip(totals, machine.run_region(self.body, point), strict=True)
-            totals = [machine.run_region(reduction, pair)[0] for reduction, pair in zip(reductions, pairs, strict=True)]
+            pairs = zip(totals, executor.run_region(self.body, point), strict=True)
+            totals = [
+                executor.run_region(reduction, pair)[0] for reduction, pair in zip(reductions, pairs, strict=True)
+            ]
         return totals
 
     def legalize(self, build: Builder) -> Sequence[Value]:
@@ -159,9 +161,9 @@ class Forall(Op):
             raise self.error("cannot run with shared outputs; write to a memref instead")
         return mixed(self.static_lower_bounds + self.static_upper_bounds + self.static_steps, dynamic)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         for point in _points(self, self._bounds(operands)):
-            machine.run_region(self.body, point)
+            executor.run_region(self.body, point)
         return ()
 
     def legalize(self, build: Builder) -> Sequence[Value]:

@@ -8,7 +8,7 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import BOOL, Constraint
-from ir.core.facts import Machine, Trait
+from ir.core.facts import Executor, Trait
 from ir.core.fields import attribute, operand, operands, region, results
 from ir.core.forms import Form
 from ir.core.operation import Block, Op, Value
@@ -71,7 +71,7 @@ class For(Op):
         yielded = terminator_of(self, "body", self.regions[0], Yield).operands
         require_types(self, "its body to yield", yielded, self.results)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         counter, unsigned = self.operands[0].type, self.unsigned
         is_plain = counter == INDEX and not unsigned
         lower, upper, step = (bound if is_plain else int(integers(bound, unsigned)) for bound in operands[:3])
@@ -80,7 +80,7 @@ class For(Op):
         carried, body = operands[3:], self.regions[0]
         for turn in range(lower, upper, step or 1):
             count = turn if is_plain else as_value(np.uint64(turn % 2**64), counter)
-            carried = machine.run_region(body, (count, *carried))
+            carried = executor.run_region(body, (count, *carried))
         return carried
 
     def simplify(self, build: Builder) -> Sequence[Value] | None:
@@ -112,9 +112,9 @@ class If(Op):
                 yielded = terminator_of(self, name, branch, Yield).operands
                 require_types(self, f"its '{name}' region to yield", yielded, self.results)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         taken = self.regions[0 if operands[0] else 1]
-        return machine.run_region(taken, ()) if taken.blocks else ()
+        return executor.run_region(taken, ()) if taken.blocks else ()
 
     def simplify(self, build: Builder) -> Sequence[Value] | None:
         known = known_integer(self.condition)
@@ -145,12 +145,12 @@ class While(Op):
         require_types(self, "its 'after' region to take", self.after.block.arguments, self.results)
         require_types(self, "its 'after' region to yield", yielded, self.operands)
 
-    def execute(self, machine: Machine, operands: Sequence[Any]) -> Sequence[Any]:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         while True:
-            goes_on, *forwarded = machine.run_region(self.regions[0], operands)
+            goes_on, *forwarded = executor.run_region(self.regions[0], operands)
             if not goes_on:
                 return forwarded
-            operands = machine.run_region(self.regions[1], forwarded)
+            operands = executor.run_region(self.regions[1], forwarded)
 
     def aliases(self) -> list[tuple[Value, Value]]:
         before, after = self.before.block, self.after.block

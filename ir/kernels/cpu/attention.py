@@ -16,16 +16,16 @@ from ir.core.operation import Op, Value
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
+from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import spread_pitch
-from ir.kernels.cpu.body import linear_layout
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.product import is_single_precision
+from ir.kernels.fusion.body import linear_layout
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _Take = Callable[[Index, Index, Lanes], None]
 
@@ -45,7 +45,7 @@ class Attention(Generator):
     name = "attention"
     anchors = (nn.Attention,)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         return is_single_precision(op)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:

@@ -9,9 +9,9 @@ from functools import partial
 
 from ir.core.index import ZERO, Index
 from ir.core.types import F32
+from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Strided
 from ir.support.rounding import round_up
 
 

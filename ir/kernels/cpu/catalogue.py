@@ -5,7 +5,6 @@ from __future__ import annotations
 from ir.core.operation import Op
 from ir.kernels.cpu.attention import Attention
 from ir.kernels.cpu.chain import Chain
-from ir.kernels.cpu.generator import Draft, Generator
 from ir.kernels.cpu.int8 import (
     IntegerDepthwise,
     IntegerMatrices,
@@ -16,7 +15,8 @@ from ir.kernels.cpu.int8 import (
 from ir.kernels.cpu.loops import Loops, Sequential
 from ir.kernels.cpu.methods import DIRECT, SPARSE, WINOGRAD, fastest_method
 from ir.kernels.cpu.rows import Rows
-from ir.target.host import Machine
+from ir.kernels.fusion.generator import Draft, Generator
+from ir.target.host import Cpu
 
 LOOPS, SEQUENTIAL, CHAIN = Loops(), Sequential(), Chain()
 INTEGER_WINOGRAD = IntegerWinograd()
@@ -37,7 +37,7 @@ GENERATORS = {
 }
 
 
-def tuned_generator(op: Op, machine: Machine) -> Generator | None:
+def tuned_generator(op: Op, machine: Cpu) -> Generator | None:
     return next((g for g in _TUNED if isinstance(op, g.anchors) and g.accepts(op, machine)), None)
 
 

@@ -19,19 +19,19 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import row_major_strides
 from ir.dialects import nn
+from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
 from ir.kernels.cpu.gemm import Sink
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.methods import fastest_method
 from ir.kernels.cpu.product import Product, Source, pack_weights, tile_for
 from ir.kernels.cpu.sparse import may_skip_zeros
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Host, Machine
+from ir.target.host import Cpu, Host
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _shared_rows(window: Geometry, band: int) -> int:
     return max(0, min(window.in_size[0], window.span(0, band)) - band * window.strides[0])
 
 
-def plan_chain(machine: Machine, links: Links, threads: int) -> tuple[float, Schedule]:
+def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule, and its cycles."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     before, window, after = links.before, links.window, links.after
@@ -134,7 +134,7 @@ class Chain(Generator):
     name = "chain"
     anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         return is_channelwise(op, machine)
 
     def lane_axis(self, op: Op) -> int:

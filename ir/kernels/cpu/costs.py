@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import TypeVar
 
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 T = TypeVar("T")
 
@@ -31,11 +31,11 @@ MEMORY_BANDWIDTH = 4.5
 """Bytes a cycle that one core can pull from beyond its own caches."""
 
 
-def lanes_of(machine: Machine) -> int:
+def lanes_of(machine: Cpu) -> int:
     return max(1, machine.vector_bytes // 4)
 
 
-def private_cache(machine: Machine) -> int:
+def private_cache(machine: Cpu) -> int:
     """Bytes that a core can keep close. A microcontroller has no such cache, and little memory for scratch."""
     return machine.l2_bytes or 8192
 
@@ -48,14 +48,14 @@ class Tile:
     """For the whole product."""
 
 
-def issue_cycles(machine: Machine, products: int, loads: float, others: int = 2) -> float:
+def issue_cycles(machine: Cpu, products: int, loads: float, others: int = 2) -> float:
     """One turn of a loop of independent multiply-adds, loads from the first cache, and `others` instructions."""
     multiplying = products / _FMA_PORTS * (1 if machine.has_fma else 2)
     issuing = (products + loads + others) / _ISSUE_WIDTH
     return max(multiplying, loads / _LOAD_PORTS, issuing, _FMA_LATENCY)
 
 
-def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | None) -> float:
+def _turn_cycles(machine: Cpu, rows: int, vectors: int, row_pitch: int | None) -> float:
     """One step of the sum, for one tile. `row_pitch` is in bytes, or None if each row has an address of its own."""
     products, loads = rows * vectors, rows + vectors
     if row_pitch is None:
@@ -71,7 +71,7 @@ def _turn_cycles(machine: Machine, rows: int, vectors: int, row_pitch: int | Non
     return cycles
 
 
-def _shapes(machine: Machine, rows: int, only: int) -> Iterator[tuple[int, int]]:
+def _shapes(machine: Cpu, rows: int, only: int) -> Iterator[tuple[int, int]]:
     for vectors in [only] if only else range(1, 9 if rows < 4 else 7):
         # With a single vector, x86 broadcasts straight from memory and needs no register for it.
         spare = machine.registers - vectors - (1 if machine.has_fma else 2)
@@ -81,7 +81,7 @@ def _shapes(machine: Machine, rows: int, only: int) -> Iterator[tuple[int, int]]
 
 @lru_cache(maxsize=4096)
 def choose_tile(
-    machine: Machine,
+    machine: Cpu,
     rows: int,
     columns: int,
     depth: int,
@@ -149,7 +149,7 @@ def overlapped(cycles: float, fetched_bytes: int) -> float:
     return max(cycles, fetching) + 0.15 * min(cycles, fetching)
 
 
-def crowding(machine: Machine, resident_bytes: float) -> float:
+def crowding(machine: Cpu, resident_bytes: float) -> float:
     """How much slower a loop gets as the data that it keeps returning to outgrows the core's cache."""
     excess = max(0, resident_bytes / private_cache(machine) - _ROOMY)
     # Once most of it comes from the shared cache, more costs little but memory. A microcontroller has none to spare.

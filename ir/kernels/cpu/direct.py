@@ -11,12 +11,12 @@ from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _TYPICAL_ROWS = 128
 _SHORTEST_PART = 256
@@ -25,7 +25,7 @@ _SHORTEST_PART = 256
 
 @planned_once
 def plan_direct(
-    machine: Machine, geometry: Geometry, threads: int, packed: bool, like: tuple[int, int] | None
+    machine: Cpu, geometry: Geometry, threads: int, packed: bool, like: tuple[int, int] | None
 ) -> tuple[float, Schedule]:
     """The fastest schedule, and its cycles. `like` fixes the packing: a panel's vectors, and the parts."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
@@ -76,7 +76,7 @@ class Direct(Generator):
     name = "product"
     anchors = (nn.MatMul, nn.Conv)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         if isinstance(op, nn.Conv) and (len(op.window) > 2 or op.weights.constant is None):
             return False
         return is_single_precision(op) and not op.attributes.get("zero_point")

@@ -14,8 +14,8 @@ from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import Lanes
 from ir.core.types import F32, I1, I64
 from ir.dialects.math import CtPop, Cttz
+from ir.kernels.builder.memory import CACHE_LINE, Memory, Strided
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Memory, Strided
 from ir.support.rounding import divide_up
 
 _UNROLLED_PRODUCTS = 48

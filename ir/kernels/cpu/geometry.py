@@ -12,7 +12,7 @@ from ir.core.index import Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op
 from ir.dialects import nn
-from ir.kernels.cpu.body import linear_layout
+from ir.kernels.fusion.body import linear_layout
 
 _Arguments = ParamSpec("_Arguments")
 _Plan = TypeVar("_Plan")

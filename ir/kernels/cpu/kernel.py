@@ -13,12 +13,12 @@ from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Region, Value
 from ir.core.types import F32, I8, I64, INDEX, FloatType, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn, vector
-from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
-from ir.kernels.cpu.body import computing_ops, linear_layout, moved, moves_after, only_argument
-from ir.kernels.cpu.code import attributes_of
-from ir.kernels.cpu.memory import Memory, Strided, storage_type
+from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
+from ir.kernels.builder.code import attributes_of
+from ir.kernels.builder.memory import Memory, Strided, storage_type
+from ir.kernels.fusion.body import computing_ops, linear_layout, moved, moves_after, only_argument
 from ir.support.rounding import round_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 PARALLEL_WORK = 200_000
 """A kernel with fewer operations than this runs on one thread: sharing it would cost more than it saves."""
@@ -56,7 +56,7 @@ def useful_threads(group: nn.Fused, threads: int) -> int:
 class Kernel(Arithmetic):
     """Binds the body of `group` to memrefs. Any value of the body can be read at any position."""
 
-    def __init__(self, group: nn.Fused, machine: Machine, threads: int) -> None:
+    def __init__(self, group: nn.Fused, machine: Cpu, threads: int) -> None:
         self._entry = Block()
         super().__init__(self._entry, machine)
         self.group = group

@@ -12,13 +12,13 @@ from ir.core.index import Index, Position, flatten, unflatten
 from ir.core.kernel import Buffer, Elementwise, Lanes, Movement, TensorOp
 from ir.core.operation import Op, Value
 from ir.dialects import nn
-from ir.kernels.cpu.arithmetic import NotVectorizable
-from ir.kernels.cpu.body import moved, moves_after, symbolic_position
-from ir.kernels.cpu.generator import Generator, Schedule
+from ir.kernels.builder.arithmetic import NotVectorizable
+from ir.kernels.builder.memory import Memory
 from ir.kernels.cpu.kernel import Kernel, Launch
-from ir.kernels.cpu.memory import Memory
+from ir.kernels.fusion.body import moved, moves_after, symbolic_position
+from ir.kernels.fusion.generator import Generator, Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _INTERLEAVED = 4
 """Vectors that a reduction works on at once, to hide the latency of its additions."""
@@ -43,7 +43,7 @@ class Loops(Generator):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return isinstance(op, nn.Reduce)
 
-    def generate(self, group: nn.Fused, machine: Machine, threads: int) -> Launch:
+    def generate(self, group: nn.Fused, machine: Cpu, threads: int) -> Launch:
         for attempt in _attempts(group):
             k = Kernel(group, machine, threads)
             k.vectorise_reductions = attempt.vectorise_reductions

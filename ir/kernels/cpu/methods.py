@@ -5,10 +5,10 @@ from __future__ import annotations
 from ir.core.operation import Op
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.direct import Direct, plan_direct
-from ir.kernels.cpu.generator import Generator
 from ir.kernels.cpu.geometry import geometry_of
 from ir.kernels.cpu.sparse import Sparse, plan_sparse
 from ir.kernels.cpu.winograd import Winograd, plan_winograd
+from ir.kernels.fusion.generator import Generator
 from ir.target.host import Host
 
 DIRECT, WINOGRAD, SPARSE = Direct(), Winograd(), Sparse()

@@ -10,16 +10,16 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import F32, FloatType
 from ir.dialects import nn
+from ir.kernels.builder.arithmetic import register_type
+from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.arithmetic import register_type
 from ir.kernels.cpu.band import Band, spread_pitch
 from ir.kernels.cpu.gemm import Left, Part, Right, Sink, Step, multiply
-from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Strided
+from ir.kernels.fusion.generator import Draft
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 
 def is_single_precision(op: Op) -> bool:
@@ -64,7 +64,7 @@ def direct_strides(geometry: Geometry, lanes: int) -> tuple[int, ...] | None:
 
 
 def tile_for(
-    machine: Machine, geometry: Geometry, band: int, panel_multiple: int = 1, staged: bool = False, vectors: int = 0
+    machine: Cpu, geometry: Geometry, band: int, panel_multiple: int = 1, staged: bool = False, vectors: int = 0
 ) -> costs.Tile:
     """The register tile for one group's share of a band."""
     lanes = costs.lanes_of(machine)

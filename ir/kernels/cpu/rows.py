@@ -11,10 +11,10 @@ from ir.core.operation import Op
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
-from ir.kernels.cpu.generator import Generator, Schedule
 from ir.kernels.cpu.kernel import Kernel
 from ir.kernels.cpu.product import is_single_precision
-from ir.target.host import Machine
+from ir.kernels.fusion.generator import Generator, Schedule
+from ir.target.host import Cpu
 
 _LONGEST_ROW = 1 << 18
 """Longer rows would not stay in any cache, and would need too much scratch space."""
@@ -24,7 +24,7 @@ class Rows(Generator):
     name = "rows"
     anchors = (nn.Softmax, nn.LayerNorm)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         shape = op.result.shape
         is_last = not isinstance(op, nn.Softmax) or op.axis == len(shape) - 1
         return is_last and is_single_precision(op) and shape[-1] <= _LONGEST_ROW

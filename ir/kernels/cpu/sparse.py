@@ -16,17 +16,17 @@ from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Op, Value
 from ir.core.types import F32, I64
 from ir.dialects import nn
+from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
 from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.product import bias_reader, result_sink
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.lazy import np
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _MASK_BITS = 64
 _DENSITY = 0.42
@@ -69,7 +69,7 @@ def _grid(geometry: Geometry, band: int) -> list[int]:
     return [count if geometry.window[axis] == 1 else geometry.span(axis, count) for axis, count in outputs]
 
 
-def _tile(machine: Machine, geometry: Geometry, panel_multiple: int) -> costs.Tile:
+def _tile(machine: Cpu, geometry: Geometry, panel_multiple: int) -> costs.Tile:
     """The fastest register tile, with its cycles for one pixel."""
     lanes = costs.lanes_of(machine)
     all_vectors, block = divide_up(geometry.columns, lanes), _block_size(geometry.channels, lanes)
@@ -94,7 +94,7 @@ def _tile(machine: Machine, geometry: Geometry, panel_multiple: int) -> costs.Ti
 
 
 @planned_once
-def plan_sparse(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
+def plan_sparse(machine: Cpu, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule and its cycles, which are infinite where the method doesn't apply."""
     suits = machine.has_fma and not machine.is_microcontroller
     if not suits or geometry.groups > 1 or not (geometry.flat or isinstance(geometry.op, nn.Conv)):

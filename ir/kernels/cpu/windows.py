@@ -12,14 +12,14 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import F32, I32
 from ir.dialects import nn
+from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import Geometry
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Strided
 from ir.kernels.cpu.product import is_single_precision
+from ir.kernels.fusion.generator import Draft
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 PixelSink = Callable[[Index, Index, Index, Lanes], None]
 """Takes the values for a row of the band, a column of the image and a vector of channels."""
@@ -27,7 +27,7 @@ PixelSink = Callable[[Index, Index, Index, Lanes], None]
 _UNROLLED_TAPS = 9
 
 
-def is_channelwise(op: Op, machine: Machine) -> bool:
+def is_channelwise(op: Op, machine: Cpu) -> bool:
     """Whether a vector of the result's channels needs only the same vector of the input's."""
     if not isinstance(op, nn.Windowed) or len(op.window) > 2 or not is_single_precision(op):
         return False
@@ -51,7 +51,7 @@ def pack_window_weights(draft: Draft, geometry: Geometry) -> None:
         draft.pack(geometry.op, 1, weights, view, (costs.lanes_of(draft.machine), 1, 1), (0, 4, 5, 2, 3, 1))
 
 
-def window_cycles(machine: Machine, geometry: Geometry) -> float:
+def window_cycles(machine: Cpu, geometry: Geometry) -> float:
     """For one row of the result."""
     vectors = geometry.width * divide_up(geometry.groups * geometry.columns, costs.lanes_of(machine))
     return vectors * (geometry.depth * 0.6 + 2)

@@ -19,16 +19,16 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
 from ir.core.types import F32
 from ir.dialects import nn
+from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, overlap_penalty, spread_pitch
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Strided
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
 
@@ -107,7 +107,7 @@ def _blocks(geometry: Geometry, axis: int, outputs: int) -> int:
 
 
 @planned_once
-def plan_winograd(machine: Machine, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
+def plan_winograd(machine: Cpu, geometry: Geometry, threads: int) -> tuple[float, Schedule]:
     """The fastest schedule and its cycles, which are infinite where the method doesn't apply."""
     cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
     if (

@@ -12,10 +12,10 @@ from ir.core.kernel import Movement
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.types import row_major_strides
 from ir.dialects import mem, nn
-from ir.kernels.cpu.body import linear_layout
 from ir.kernels.cpu.catalogue import LOOPS, plan_group
-from ir.kernels.cpu.generator import Draft
-from ir.passes.fuse.grouping import Group, form_groups
+from ir.kernels.fusion.body import linear_layout
+from ir.kernels.fusion.generator import Draft
+from ir.kernels.fusion.grouping import Group, form_groups
 from ir.passes.fuse.seals import seal_of
 from ir.rewrite.rules import erase_dead
 from ir.support.location import fuse_locations

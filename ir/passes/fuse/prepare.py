@@ -12,14 +12,14 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
 from ir.dialects import mem, nn
 from ir.kernels.cpu.catalogue import tuned_generator
-from ir.passes.fuse.grouping import MOST_PARTS
+from ir.kernels.fusion.grouping import MOST_PARTS
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.lazy import np
 from ir.support.location import fuse_locations
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 
-def prepare(block: Block, machine: Machine) -> None:
+def prepare(block: Block, machine: Cpu) -> None:
     apply_rules(block, [Rule("legalize", Op, partial(_expand, machine))])
     for attention in [op for op in block if isinstance(op, nn.Attention)]:
         _merge_projections(attention)
@@ -27,7 +27,7 @@ def prepare(block: Block, machine: Machine) -> None:
         mem.realign(op.result, Builder.after(op))
 
 
-def _expand(machine: Machine, op: Op, build: Builder) -> Value | list[Value] | None:
+def _expand(machine: Cpu, op: Op, build: Builder) -> Value | list[Value] | None:
     if not isinstance(op, TensorOp) or Trait.CONSTANT in op.traits:
         return None
     for value in (*op.operands, *op.results):

@@ -12,16 +12,16 @@ from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
 from ir.core.operation import Value
 from ir.dialects import nn
-from ir.kernels.cpu.body import structure_of
+from ir.kernels.fusion.body import structure_of
 from ir.rewrite.rules import erase_dead
 from ir.support.lazy import np
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _REVISION = 1
 """Raise this when a generator would read an older schedule, or weights packed for it, differently."""
 
 
-def seal_of(group: nn.Fused, machine: Machine) -> str:
+def seal_of(group: nn.Fused, machine: Cpu) -> str:
     choices = sorted(group.schedule.items())
     facts = (_REVISION, machine, group.kernel, choices, structure_of(group.body.block))
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

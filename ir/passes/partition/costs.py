@@ -10,7 +10,7 @@ from ir.core.operation import Op, Value
 from ir.passes.partition.graph import boundary
 from ir.support.errors import Error
 from ir.target.backend import blaming
-from ir.target.host import Machine
+from ir.target.host import Cpu
 from ir.target.instances import Engine
 from ir.target.patterns import Match
 
@@ -19,7 +19,7 @@ def work_of(op: Op) -> int:
     return op.work() if isinstance(op, TensorOp) else sum(result.shaped.count for result in op.results)
 
 
-def host_seconds(match: Match, machine: Machine) -> float:
+def host_seconds(match: Match, machine: Cpu) -> float:
     """A roofline for one core, with the ops of the match fused."""
     if machine.is_microcontroller:
         operations, bandwidth = 25e6 * max(1, machine.vector_bytes // 4), 200e6
@@ -29,7 +29,7 @@ def host_seconds(match: Match, machine: Machine) -> float:
     return max(sum(map(work_of, match.ops)) / operations, traffic / bandwidth)
 
 
-def loss(engine: Engine, matches: Sequence[Match], machine: Machine, nearby: Collection[Op] | None) -> str | None:
+def loss(engine: Engine, matches: Sequence[Match], machine: Cpu, nearby: Collection[Op] | None) -> str | None:
     """Why the region is slower than the host, if its back end's estimates say so.
 
     `nearby` are the ops that are already on its device; None where its neighbours will all be there.

@@ -16,7 +16,7 @@ from ir.rewrite.rules import Miss
 from ir.support.errors import Error
 from ir.target.backend import blaming
 from ir.target.claims import Claims
-from ir.target.host import Machine
+from ir.target.host import Cpu
 from ir.target.instances import Engine
 from ir.target.patterns import Match
 
@@ -54,7 +54,7 @@ class Offering:
         engines: Sequence[Engine],
         wishes: Wishes,
         placements: Mapping[Op, Placement],
-        machine: Machine,
+        machine: Cpu,
     ) -> None:
         self._engines, self._wishes, self._placements, self._machine = engines, wishes, placements, machine
         self._dependences = Dependences(block)

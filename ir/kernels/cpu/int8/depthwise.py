@@ -12,23 +12,23 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import F32, I32, Type
 from ir.dialects import nn
+from ir.kernels.builder.memory import Memory
 from ir.kernels.cpu.costs import lanes_of
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Memory
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.lazy import np
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _EXACT_IN_F32 = 1 << 24
 _UNROLLED_TAPS = 9
 _MICROCONTROLLER_STRIP = 16
 
 
-def _choose_tile(machine: Machine, g: Geometry) -> Pair:
+def _choose_tile(machine: Cpu, g: Geometry) -> Pair:
     """Each pixel is one long chain of dependent instructions, so a core needs many at a time to stay busy."""
     if machine.is_microcontroller:
         return 1, divide_up(g.width, divide_up(g.width, 4))
@@ -47,7 +47,7 @@ class IntegerDepthwise(Generator):
     name = "integer_depthwise"
     anchors = (nn.Conv,)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         return isinstance(op, nn.Conv) and op.groups == op.x.shape[1] > 1 and is_integer_layer(op)
 
     def lane_axis(self, op: Op) -> int:

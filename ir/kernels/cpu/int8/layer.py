@@ -13,11 +13,11 @@ from ir.core.operation import Op, Value
 from ir.core.types import I8, I16, I32, UI8, Type
 from ir.dialects import arith, nn
 from ir.dialects.nn.quantized import Requantize, bounds_of
-from ir.kernels.cpu.generator import Draft
 from ir.kernels.cpu.geometry import geometry_of
 from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.fusion.generator import Draft
 from ir.support.lazy import Array, np
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _SMALL_BYTES = 64 * 1024
 _SMALL_PATCH_BYTES = (512, 8192)
@@ -83,7 +83,7 @@ class Layer:
         """Whether scratch space that is sized for the caches would be much of the model's memory."""
         return self.footprint < _SMALL_BYTES
 
-    def patch_budget(self, machine: Machine) -> int:
+    def patch_budget(self, machine: Cpu) -> int:
         """The bytes of input worth staging at a time."""
         return _SMALL_PATCH_BYTES[self.geometry.window != (1, 1)] if self.is_small else machine.l1_bytes // 2
 

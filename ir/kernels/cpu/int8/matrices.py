@@ -12,12 +12,12 @@ from ir.core.operation import Op
 from ir.core.types import I8, I16, UI8
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
-from ir.kernels.cpu.generator import Generator, Schedule
 from ir.kernels.cpu.int8.multipliers import choose_multiplier
 from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.fusion.generator import Generator, Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _BLOCK_ELEMENTS = 1 << 16
 _LEAST_ROWS = 32
@@ -33,7 +33,7 @@ class IntegerMatrices(Generator):
     name = "integer_matrices"
     anchors = (nn.MatMul,)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         assert isinstance(op, nn.MatMul)
         if machine.is_microcontroller or not {op.a.element, op.b.element} <= {I8, UI8, I16} or 0 in op.a.shape:
             return False

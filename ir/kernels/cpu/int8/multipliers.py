@@ -11,12 +11,12 @@ from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.types import I8, I16, I32, UI8, Type, VectorType
 from ir.dialects import dsp, vector
-from ir.kernels.cpu.arithmetic import register_type, width_of
-from ir.kernels.cpu.code import attributes_of
+from ir.kernels.builder.arithmetic import register_type, width_of
+from ir.kernels.builder.code import attributes_of
+from ir.kernels.builder.memory import Memory
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import Memory
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 Sums = list[list[Lanes]]
 """A tile's accumulators, by pixel and then by channel."""
@@ -50,7 +50,7 @@ class Multiplier(ABC):
     def step(self, k: Kernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index) -> Sums:
         """`pixels` are addresses in `patch`, and `at` is one in `weights`."""
 
-    def tile(self, machine: Machine, pixels: int, columns: int) -> tuple[int, int]:
+    def tile(self, machine: Cpu, pixels: int, columns: int) -> tuple[int, int]:
         """The most pixels that a tile may have, and its accumulators for each."""
         wanted = divide_up(columns, self.lanes)
         most = 8 if pixels == 1 else machine.registers // 8
@@ -100,7 +100,7 @@ class ScalarPairs(Pairs):
 
     name = "scalar_pairs"
 
-    def tile(self, machine: Machine, pixels: int, columns: int) -> tuple[int, int]:
+    def tile(self, machine: Cpu, pixels: int, columns: int) -> tuple[int, int]:
         return 3, 2
 
     def unroll(self, accumulators: int) -> int:
@@ -161,7 +161,7 @@ class Widening(Multiplier):
 
         return list(map(row, sums, pixels))
 
-    def tile(self, machine: Machine, pixels: int, columns: int) -> tuple[int, int]:
+    def tile(self, machine: Cpu, pixels: int, columns: int) -> tuple[int, int]:
         most, vectors = super().tile(machine, pixels, columns)
         return min(most, 5), vectors
 
@@ -173,7 +173,7 @@ class Across(Multiplier):
     staged = I8
     depth = 16
 
-    def tile(self, machine: Machine, pixels: int, columns: int) -> tuple[int, int]:
+    def tile(self, machine: Cpu, pixels: int, columns: int) -> tuple[int, int]:
         return 1, 4
 
     def unroll(self, accumulators: int) -> int:
@@ -202,7 +202,7 @@ MULTIPLIERS = {
 }
 
 
-def choose_multiplier(machine: Machine, weights: Type, columns: int) -> Multiplier:
+def choose_multiplier(machine: Cpu, weights: Type, columns: int) -> Multiplier:
     """For `columns` output channels in a group."""
     has_bytes = weights == I8
     if machine.is_microcontroller:

@@ -14,7 +14,7 @@ from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Layer
 from ir.kernels.cpu.kernel import Kernel
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 _SCARCE_BYTES = (512, 2048)
 """The scratch space that a microcontroller spares: for a pointwise layer, and for one whose windows overlap."""
@@ -26,7 +26,7 @@ def extent(geometry: Geometry, axis: int, outputs: int) -> int:
     return outputs if geometry.window[axis] == 1 else geometry.span(axis, outputs)
 
 
-def choose_block(machine: Machine, geometry: Geometry, tile: Pair, pixel_bytes: int, budget: int, parts: int) -> Pair:
+def choose_block(machine: Cpu, geometry: Geometry, tile: Pair, pixel_bytes: int, budget: int, parts: int) -> Pair:
     """The rows and columns of the result that one patch serves: whole tiles, in `parts` blocks or more if possible."""
     sizes = (geometry.height, geometry.width)
     if machine.is_microcontroller:

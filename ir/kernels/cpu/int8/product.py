@@ -12,16 +12,16 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
 from ir.core.types import I32
 from ir.dialects import nn
-from ir.kernels.cpu.arithmetic import width_of
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
+from ir.kernels.builder.arithmetic import width_of
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Sums, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
 from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 
 def _runs(geometry: Geometry) -> tuple[Pair, int]:
@@ -46,7 +46,7 @@ class IntegerProduct(Generator):
     name = "integer_product"
     anchors = (nn.MatMul, nn.Conv)
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         return is_integer_layer(op)
 
     def lane_axis(self, op: Op) -> int:

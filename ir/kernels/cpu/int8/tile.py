@@ -9,9 +9,9 @@ from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.types import I32
+from ir.kernels.builder.memory import CACHE_LINE, Memory
 from ir.kernels.cpu.int8.multipliers import Multiplier, Sums
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE, Memory
 from ir.support.rounding import divide_up
 
 

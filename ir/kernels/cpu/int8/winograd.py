@@ -20,19 +20,19 @@ from ir.core.operation import Op, Value
 from ir.core.types import I16, I32
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
+from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start
-from ir.kernels.cpu.generator import Draft, Generator, Schedule
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer
 from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Multiplier, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch
 from ir.kernels.cpu.int8.tile import Tile
 from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.memory import CACHE_LINE
+from ir.kernels.fusion.generator import Draft, Generator, Schedule
 from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
 
@@ -134,7 +134,7 @@ def plan_integer_winograd(draft: Draft, op: Op) -> Schedule | None:
 
 
 def _estimate(
-    machine: Machine, g: Geometry, multiplier: Multiplier, threads: int, outputs: Pair, band: int, room: float
+    machine: Cpu, g: Geometry, multiplier: Multiplier, threads: int, outputs: Pair, band: int, room: float
 ) -> tuple[float, Schedule | None]:
     """The cycles and the schedule, unless it needs more than `room` bytes of scratch space."""
     (down, across), lanes = outputs, multiplier.lanes

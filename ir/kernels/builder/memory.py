@@ -9,8 +9,8 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.types import I1, I8, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, memref, vector
-from ir.kernels.cpu.arithmetic import Arithmetic, NotVectorizable, register_type
-from ir.kernels.cpu.code import attributes_of
+from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type
+from ir.kernels.builder.code import attributes_of
 
 CACHE_LINE = 64
 """In bytes."""

@@ -15,9 +15,9 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations
-from ir.kernels.cpu.code import Code, attributes_of
+from ir.kernels.builder.code import Code, attributes_of
 from ir.support.location import UNKNOWN, Location
-from ir.target.host import Machine
+from ir.target.host import Cpu
 
 # The ops for floats, signed integers and unsigned integers.
 _OPERATORS: dict[str, tuple[type[Op], ...]] = {
@@ -69,7 +69,7 @@ def _family(type: Type) -> int:
 class Arithmetic(Code, KernelBuilder):
     """Values that are the same in every lane stay scalars until they meet a vector."""
 
-    def __init__(self, entry: Block, machine: Machine) -> None:
+    def __init__(self, entry: Block, machine: Cpu) -> None:
         super().__init__(entry)
         self.machine = machine
         self.lane: Variable | None = None

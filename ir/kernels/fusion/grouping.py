@@ -15,13 +15,13 @@ from ir.core.index import flatten, unflatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
-from ir.kernels.cpu.body import symbolic_position
 from ir.kernels.cpu.catalogue import CHAIN, LOOPS, SEQUENTIAL, tuned_generator
 from ir.kernels.cpu.chain import can_follow, can_lead, choose_links
-from ir.kernels.cpu.generator import Generator
 from ir.kernels.cpu.loops import is_cheap
 from ir.kernels.cpu.methods import DIRECT
 from ir.kernels.cpu.sparse import may_skip_zeros
+from ir.kernels.fusion.body import symbolic_position
+from ir.kernels.fusion.generator import Generator
 from ir.target.host import Host
 
 _MOST_OPS = 48

@@ -14,7 +14,7 @@ from ir.kernels.cpu.kernel import Kernel, Launch, useful_threads
 from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array, np
 from ir.support.pages import weight_room
-from ir.target.host import Host, Machine
+from ir.target.host import Cpu, Host
 
 Schedule = dict[str, Any]
 """A generator's choices: integers, strings, booleans and lists of them."""
@@ -102,7 +102,7 @@ class Generator:
     anchors: ClassVar[tuple[type[Op], ...]] = ()
     """The kinds of op that it builds kernels around."""
 
-    def accepts(self, op: Op, machine: Machine) -> bool:
+    def accepts(self, op: Op, machine: Cpu) -> bool:
         """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
         return True
 
@@ -124,7 +124,7 @@ class Generator:
     def anchors_of(self, group: nn.Fused) -> list[Op]:
         return [op for op in group.body.block if isinstance(op, self.anchors)]
 
-    def generate(self, group: nn.Fused, machine: Machine, threads: int) -> Launch:
+    def generate(self, group: nn.Fused, machine: Cpu, threads: int) -> Launch:
         k = Kernel(group, machine, threads)
         self.emit(k, self.anchors_of(group), group.schedule)
         return k.close()
