@@ -1,1 +1,1 @@
-"""LLVM translation, objects and the C library."""
+"""Translations of the lowered IR, the building of back ends' code, and the C library."""

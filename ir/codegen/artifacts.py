@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ir.codegen.built_files import cached, digest, store_folder
-from ir.codegen.objects import object_code
+from ir.codegen.llvm.objects import object_code
 from ir.core.module import ModuleOp
 from ir.dialects import dev, func
 from ir.support.errors import Error
@@ -26,7 +26,7 @@ R = TypeVar("R")
 _C_FLAGS = ("-std=gnu11", "-O2", "-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types")
 
 
-class Unit(NamedTuple):
+class LinkUnit(NamedTuple):
     """An artifact, with the functions that generated code calls in it."""
 
     name: str
@@ -37,15 +37,15 @@ class Unit(NamedTuple):
     op: func.Func | dev.Device
 
 
-def units_of(module: ModuleOp) -> list[Unit]:
+def units_of(module: ModuleOp) -> list[LinkUnit]:
     """The devices' drivers and then the regions' code, each once. A region needs its device's driver."""
-    units: dict[str, Unit] = {}
+    units: dict[str, LinkUnit] = {}
     drivers: dict[str, Artifact] = {}
     for instance, device in dev.declared_devices(module).items():
         if device.artifact is not None:
             drivers[instance] = from_record(device.artifact)
             symbols = tuple(f"{device.prefix}_{hook}" for hook in device.hooks)
-            unit = Unit(device.prefix, f"the driver of {instance}", drivers[instance], symbols, device)
+            unit = LinkUnit(device.prefix, f"the driver of {instance}", drivers[instance], symbols, device)
             first = units.setdefault(device.prefix, unit)
             if first.artifact != unit.artifact:
                 raise Error(f"{first.owner} differs from {unit.owner}; give each a prefix of its own")
@@ -57,7 +57,7 @@ def units_of(module: ModuleOp) -> list[Unit]:
             if isinstance(artifact, NativeArtifact) and isinstance(driver, NativeArtifact):
                 artifact = replace(artifact, needs=(*artifact.needs, driver))
             owner = f"the code of back end '{backend_of(op)}' for @{op.sym_name}"
-            units[compiled.symbol] = Unit(compiled.symbol, owner, artifact, compiled.symbols, op)
+            units[compiled.symbol] = LinkUnit(compiled.symbol, owner, artifact, compiled.symbols, op)
     return list(units.values())
 
 
@@ -198,7 +198,7 @@ class StaticParts(NamedTuple):
 def static_parts(module: ModuleOp, machine: Cpu, name: str) -> StaticParts:
     """The back ends' code, compiled for `machine`, for the C library `name`."""
     units = units_of(module)
-    native: dict[NativeArtifact, Unit] = {}
+    native: dict[NativeArtifact, LinkUnit] = {}
     for unit in units:
         if isinstance(unit.artifact, PythonFunction):
             raise Error(f"{unit.owner} is Python, which runs only under the JIT and can't be part of a C library")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from ir.codegen.artifacts import ArtifactBuilder, Unit, in_parallel, is_shared, needed_by, units_of
+from ir.codegen.artifacts import ArtifactBuilder, LinkUnit, in_parallel, is_shared, needed_by, units_of
 from ir.core.module import ModuleOp
 from ir.dialects import dev
 from ir.runtime.jit import Linked
@@ -67,7 +67,7 @@ class Artifacts:
             if entry.kind in kinds and BACKENDS.find(entry.kind) and (reason := missing_for(entry.backend())):
                 raise Error(f"back end '{entry.kind}' can't run here: {reason}")
 
-    def _load(self, units: dict[NativeArtifact, Unit]) -> None:
+    def _load(self, units: dict[NativeArtifact, LinkUnit]) -> None:
         builder = ArtifactBuilder(self._target.host.machine)
         ordered = list(dict.fromkeys([*needed_by(units), *units]))
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ir.codegen.objects import object_codes
-from ir.codegen.translate import translate
+from ir.codegen.llvm.objects import object_codes
+from ir.codegen.llvm.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import dev, rt
 from ir.dialects.rt.simulator import bytes_of

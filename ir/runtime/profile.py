@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ir.codegen.objects import object_code
+from ir.codegen.llvm.objects import object_code
 from ir.core.attributes import from_attribute
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp

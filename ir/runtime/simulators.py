@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ir.codegen.artifacts import Unit
+from ir.codegen.artifacts import LinkUnit
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.core.types import TensorType
@@ -77,7 +77,7 @@ class Simulators:
             first, self._raised[:] = self._raised[0], []
             raise first
 
-    def addresses(self, unit: Unit) -> dict[str, int]:
+    def addresses(self, unit: LinkUnit) -> dict[str, int]:
         if isinstance(unit.op, func.Func):
             return {unit.name: self._region(unit.op)}
         engines = engines_of(target_of(self._module))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from ir.codegen.artifacts import Unit
+from ir.codegen.artifacts import LinkUnit
 from ir.core.module import enclosing_module
 from ir.dialects import dev
 from ir.target.compiled import compiled_of
@@ -51,7 +51,7 @@ def function_of_words(count: int) -> type:
     return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_size_t] * count)
 
 
-def interpose(units: Sequence[Unit], addresses: dict[str, int]) -> list[object]:
+def interpose(units: Sequence[LinkUnit], addresses: dict[str, int]) -> list[object]:
     """While `tracing`, change `addresses` to recording wrappers, and give what keeps those alive."""
     events = _events.get()
     if events is None:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from ir.codegen.objects import object_code
-from ir.codegen.translate import translate
+from ir.codegen.llvm.objects import object_code
+from ir.codegen.llvm.translate import translate
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp

@@ -8,7 +8,7 @@ from onnx import helper
 from support.small_models import FLOAT, write
 
 import ir
-from ir.codegen import translate
+from ir.codegen.llvm import translate
 from ir.driver import compiling
 
 

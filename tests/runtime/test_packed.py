@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ir
-from ir.codegen.objects import object_code
-from ir.codegen.translate import translate
+from ir.codegen.llvm.objects import object_code
+from ir.codegen.llvm.translate import translate
 from ir.dialects import rt
 from ir.driver.lowering import lower, module_of
 from ir.driver.options import Options

@@ -12,8 +12,8 @@ import pytest
 from support.c_programs import Library, missing_tool
 
 import ir
-from ir.codegen.objects import assembly
-from ir.codegen.translate import translate
+from ir.codegen.llvm.objects import assembly
+from ir.codegen.llvm.translate import translate
 from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.module import ModuleOp

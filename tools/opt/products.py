@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ir.codegen.objects import assembly
-from ir.codegen.translate import translate
+from ir.codegen.llvm.objects import assembly
+from ir.codegen.llvm.translate import translate
 from ir.core.module import ModuleOp
 from ir.core.types import TensorType
 from ir.rewrite import manager, staging

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ir.codegen.unit import Weight
+from ir.codegen.llvm.module import Weight
 from ir.support.errors import Error
 from ir.support.rounding import round_up
 

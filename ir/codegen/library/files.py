@@ -12,9 +12,9 @@ from ir.codegen.library.binary import archive, data_object
 from ir.codegen.library.example import cmake_file, main_program
 from ir.codegen.library.header import Layout, header
 from ir.codegen.library.names import check_library_name
-from ir.codegen.objects import object_codes
-from ir.codegen.translate import translate
-from ir.codegen.unit import Weight
+from ir.codegen.llvm.module import Weight
+from ir.codegen.llvm.objects import object_codes
+from ir.codegen.llvm.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import rt
 from ir.support.errors import Error

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ir.codegen.emitter import Emitter, Emitters, lanes_of, splat, vector_of
-from ir.codegen.ops.vectors import shuffle
+from ir.codegen.llvm.emitter import Emitter, Emitters, lanes_of, splat, vector_of
+from ir.codegen.llvm.ops.vectors import shuffle
 from ir.dialects import dsp
 
 EMITTERS = Emitters()
@@ -28,7 +28,7 @@ def _part(e: Emitter, lanes: int, words: str, position: int, bits: int, unsigned
 
 
 def _dot_instruction(e: Emitter, op: dsp.Dot, acc: str, lhs: str, rhs: str) -> str | None:
-    machine, lanes, type = e.unit.machine, lanes_of(op.output.type), e.type(op.output.type)
+    machine, lanes, type = e.module.machine, lanes_of(op.output.type), e.type(op.output.type)
     if op.bits == 16 and not op.unsigned:
         if not lanes and machine.has("dsp"):
             return e.call("llvm.arm.smlad", type, (type, lhs), (type, rhs), (type, acc))
@@ -61,7 +61,7 @@ def _dot(e: Emitter, op: dsp.Dot) -> str:
 @EMITTERS.add(dsp.Widen)
 def _widen(e: Emitter, op: dsp.Widen) -> str:
     word = e.compute(f"bitcast {e.typed(op.source)} to i32")
-    if e.unit.machine.has("dsp"):
+    if e.module.machine.has("dsp"):
         if op.odd:
             word = e.call("llvm.fshr.i32", "i32", ("i32", word), ("i32", word), ("i32", "8"))
         return e.call("llvm.arm.sxtb16", "i32", ("i32", word))
@@ -120,7 +120,7 @@ def _by_pieces(e: Emitter, lanes: int, width: int, operands: Sequence[str], appl
 
 @EMITTERS.add(dsp.MultiplyHigh)
 def _multiply_high(e: Emitter, op: dsp.MultiplyHigh) -> str:
-    machine, lanes = e.unit.machine, lanes_of(op.output.type)
+    machine, lanes = e.module.machine, lanes_of(op.output.type)
     lhs, fraction = (e.values[operand] for operand in op.operands)
     if not lanes and machine.has("dsp"):
         return _multiply_high_thumb(e, lhs, fraction)

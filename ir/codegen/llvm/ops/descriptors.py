@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ir.codegen.emitter import Emitter, lanes_of, vector_of
+from ir.codegen.llvm.emitter import Emitter, lanes_of, vector_of
 from ir.core.operation import Value
 from ir.core.types import DYNAMIC, I1, IndexType, MemRefType, Type, element_of
 from ir.dialects.memref.base import layout_of, memref_type
@@ -100,7 +100,7 @@ def address(e: Emitter, buffer: Value, storage: str, indices: Sequence[Value]) -
 
 
 def stored_type(e: Emitter, type: Type) -> str:
-    return vector_of(lanes_of(type), e.unit.storage(element_of(type)))
+    return vector_of(lanes_of(type), e.module.storage(element_of(type)))
 
 
 def to_stored(e: Emitter, operand: str, type: Type, stored: str) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ir.core.attributes import UnitAttr
 from ir.core.elements import INLINE_BYTES, DenseAttr
-from ir.core.module import ModuleOp
 from ir.core.types import (
     DYNAMIC,
     FloatType,
@@ -49,13 +48,10 @@ class Weight(NamedTuple):
     alignment: int
 
 
-class Unit:
+class LLVMModule:
     """Only what is asked for gets emitted: a function or a global that nothing names is left out."""
 
-    def __init__(
-        self, module: ModuleOp, machine: Cpu, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str
-    ) -> None:
-        self.module = module
+    def __init__(self, machine: Cpu, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str) -> None:
         self.machine = machine
         self.exports = exports
         self.renames = renames

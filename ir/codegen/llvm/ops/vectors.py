@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ir.codegen.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
-from ir.codegen.ops.floats import computed, flags, rounded
-from ir.codegen.ops.halves import is_half, widen
+from ir.codegen.llvm.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
+from ir.codegen.llvm.ops.floats import computed, flags, rounded
+from ir.codegen.llvm.ops.halves import is_half, widen
 from ir.core.operation import Value
 from ir.core.types import FloatType, row_major_strides
 from ir.dialects import vector

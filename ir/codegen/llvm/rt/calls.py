@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ir.codegen.emitter import Emitter, Emitters
+from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.operation import Op
 from ir.core.types import I32
 from ir.dialects import func, rt
@@ -45,7 +45,7 @@ def _return_status(e: Emitter, op: Op, status: str) -> None:
     results = next(parent for parent in op.ancestors() if isinstance(parent, func.Func)).function_type.results
     if results[:1] != (I32,):
         raise UnsupportedError("its function must return a status, as it does after 'unpacked-api'")
-    type = e.unit.result_type(results)
+    type = e.module.result_type(results)
     e.emit(f"ret {type} {e.compute(f'insertvalue {type} poison, i32 {status}, 0') if results[1:] else status}")
 
 
@@ -64,8 +64,8 @@ def _check(e: Emitter, op: rt.Check) -> None:
 @EMITTERS.add(rt.Call)
 def _call(e: Emitter, op: rt.Call) -> None:
     callee = callee_of(op, op.callee)
-    type = e.unit.result_type(callee.function_type.results)
-    returned = e.compute(f"call {type} {e.unit.function(callee)}({', '.join(map(e.typed, op.operands))})")
+    type = e.module.result_type(callee.function_type.results)
+    returned = e.compute(f"call {type} {e.module.function(callee)}({', '.join(map(e.typed, op.operands))})")
     for value in op.results:
         e.values[value] = e.compute(f"extractvalue {type} {returned}, {value.index + 1}")
     propagate(e, op, e.compute(f"extractvalue {type} {returned}, 0") if op.results else returned)

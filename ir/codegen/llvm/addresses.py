@@ -46,7 +46,7 @@ def _wrapped(number: int) -> int:
 
 
 class _Stream(NamedTuple):
-    """A pointer or an offset that every turn moves by `distance` bytes."""
+    """A pointer or an offset that every iteration moves by `distance` bytes."""
 
     name: str
     type: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from ir.codegen.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
+from ir.codegen.llvm.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
 from ir.core.attributes import FloatAttr, IntegerAttr
 from ir.core.elements import DenseAttr, ElementsAttr
 from ir.core.operation import Op, Value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.codegen.emitter import Emitter, lanes_of, mangle, splat, vector_of
+from ir.codegen.llvm.emitter import Emitter, lanes_of, mangle, splat, vector_of
 from ir.core.types import BF16, F16, Type, element_of
 
 
@@ -39,7 +39,7 @@ def is_half(type: Type) -> bool:
 
 
 def _in_hardware(e: Emitter, type: Type) -> bool:
-    return element_of(type) == F16 and (e.unit.machine.has("f16c") or not e.unit.machine.is_x86)
+    return element_of(type) == F16 and (e.module.machine.has("f16c") or not e.module.machine.is_x86)
 
 
 def widen(e: Emitter, operand: str, type: Type) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any
 
-from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.ops.descriptors import (
+from ir.codegen.llvm.emitter import Emitter, Emitters
+from ir.codegen.llvm.ops.descriptors import (
     Descriptor,
     Index,
     address,
@@ -35,7 +35,7 @@ MAX_STACK_BYTES = 4 * 2**20
 
 
 def element_bytes(e: Emitter, element: Type) -> int:
-    return e.unit.machine.pointer_bytes if e.unit.storage(element) == "ptr" else element.byte_size
+    return e.module.machine.pointer_bytes if e.module.storage(element) == "ptr" else element.byte_size
 
 
 def _element_alignment(e: Emitter, element: Type) -> int:
@@ -54,7 +54,7 @@ def access_suffix(e: Emitter, op: Any, element: Type) -> str:
 def _load(e: Emitter, op: memref.Load) -> str:
     buffer, *indices = op.operands
     type = op.results[0].type
-    stored, pointer = stored_type(e, type), address(e, buffer, e.unit.storage(type), indices)
+    stored, pointer = stored_type(e, type), address(e, buffer, e.module.storage(type), indices)
     loaded = e.compute(f"load {stored}, ptr {pointer}, {access_suffix(e, op, type)}")
     return from_stored(e, loaded, type, stored)
 
@@ -62,7 +62,7 @@ def _load(e: Emitter, op: memref.Load) -> str:
 @EMITTERS.add(memref.Store)
 def _store(e: Emitter, op: memref.Store) -> None:
     value, buffer, *indices = op.operands
-    stored, pointer = stored_type(e, value.type), address(e, buffer, e.unit.storage(value.type), indices)
+    stored, pointer = stored_type(e, value.type), address(e, buffer, e.module.storage(value.type), indices)
     operand = to_stored(e, e.values[value], value.type, stored)
     e.emit(f"store {stored} {operand}, ptr {pointer}, {access_suffix(e, op, value.type)}")
 
@@ -72,7 +72,9 @@ def _prefetch(e: Emitter, op: memref.Prefetch) -> None:
     buffer, *indices = op.operands
     hints = [("i32", str(int(hint))) for hint in (op.is_write, op.locality, op.is_data)]
     if op.is_data:
-        e.call("llvm.prefetch.p0", "void", ("ptr", address(e, buffer, e.unit.storage(buffer.element), indices)), *hints)
+        e.call(
+            "llvm.prefetch.p0", "void", ("ptr", address(e, buffer, e.module.storage(buffer.element), indices)), *hints
+        )
 
 
 def _sizes(e: Emitter, type: MemRefType, dynamic: tuple[Value, ...]) -> list[Index]:
@@ -108,7 +110,7 @@ def _alloca(e: Emitter, op: memref.Alloca) -> str:
 @EMITTERS.add(memref.Alloc)
 def _alloc(e: Emitter, op: memref.Alloc) -> str:
     sizes, count, alignment = measure(e, op)
-    alignment = max(alignment, e.unit.machine.alignment)
+    alignment = max(alignment, e.module.machine.alignment)
     # C11 wants a multiple of the alignment, and may answer a request for nothing with NULL.
     padded = e.compute(f"and {e.index} {e.compute(f'add {e.index} {count}, {alignment}')}, {-alignment}")
     pointer = e.call("aligned_alloc", "ptr", (e.index, str(alignment)), (e.index, padded))
@@ -122,7 +124,7 @@ def _dealloc(e: Emitter, op: memref.Dealloc) -> None:
 
 @EMITTERS.add(memref.GetGlobal)
 def _get_global(e: Emitter, op: memref.GetGlobal) -> str:
-    return e.unit.global_address(op.definition)
+    return e.module.global_address(op.definition)
 
 
 @EMITTERS.add(memref.Dim)
@@ -137,7 +139,7 @@ def _dim(e: Emitter, op: memref.Dim) -> str:
 @EMITTERS.add(memref.Copy)
 def _copy(e: Emitter, op: memref.Copy) -> None:
     source, target = unpack(e, op.source), unpack(e, op.target)
-    element, stored = op.source.element, e.unit.storage(op.source.element)
+    element, stored = op.source.element, e.module.storage(op.source.element)
     if not any(memref_type(buffer).layout for buffer in op.operands):
         count = product(e, [*source.sizes, element_bytes(e, element)])
         pointers = ("ptr", target.pointer), ("ptr", source.pointer)
@@ -169,7 +171,7 @@ def _subview(e: Emitter, op: memref.SubView) -> str:
         )
     )
     kept = op.kept_axes()
-    pointer = offset(e, source, e.unit.storage(op.source.element), offsets)
+    pointer = offset(e, source, e.module.storage(op.source.element), offsets)
     strides = [times(e, steps[axis], source.strides[axis]) for axis in kept]
     return pack(e, memref_type(op.output), Descriptor(pointer, [sizes[axis] for axis in kept], strides))
 
@@ -205,8 +207,8 @@ def _expand(e: Emitter, op: memref.ExpandShape) -> str:
 @EMITTERS.add(memref.Transpose)
 def _transpose(e: Emitter, op: memref.Transpose) -> str:
     pointer, sizes, strides = unpack(e, op.source)
-    turned = Descriptor(pointer, [sizes[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
-    return pack(e, memref_type(op.output), turned)
+    permuted = Descriptor(pointer, [sizes[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
+    return pack(e, memref_type(op.output), permuted)
 
 
 @EMITTERS.add(memref.ReinterpretCast)
@@ -214,7 +216,7 @@ def _reinterpret(e: Emitter, op: memref.ReinterpretCast) -> str:
     op.require_plain_source()
     type = memref_type(op.output)
     start, *rest = mixed(op.static_entries, [e.values[value] for value in op.operands[1:]])
-    pointer = offset(e, Descriptor(pointer_of(e, op.source), [], [1]), e.unit.storage(type.element), [start])
+    pointer = offset(e, Descriptor(pointer_of(e, op.source), [], [1]), e.module.storage(type.element), [start])
     return pack(e, type, Descriptor(pointer, rest[: type.rank], rest[type.rank :]))
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ir.codegen.addresses import Loop
-from ir.codegen.emitter import Emitter, Emitters
+from ir.codegen.llvm.addresses import Loop
+from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.facts import Trait
 from ir.core.operation import Block, Value
 from ir.dialects import arith, func, scf
@@ -19,11 +19,11 @@ _C_PROMOTIONS = {"i1": " zeroext", "i8": " signext", "i16": " signext"}
 def _call(e: Emitter, op: func.Call) -> str | None:
     callee = op.function
     promotions = _C_PROMOTIONS if callee.is_declaration else {}
-    type_of = e.unit.parameter_type if callee.is_declaration else e.type
+    type_of = e.module.parameter_type if callee.is_declaration else e.type
     typed = [(type_of(operand.type), e.values[operand]) for operand in op.operands]
     arguments = ", ".join(f"{type}{promotions.get(type, '')} {operand}" for type, operand in typed)
-    result = e.unit.result_type([value.type for value in op.results])
-    call = f"call {result} {e.unit.function(callee)}({arguments})"
+    result = e.module.result_type([value.type for value in op.results])
+    call = f"call {result} {e.module.function(callee)}({arguments})"
     if not op.results:
         e.emit(call)
         return None
@@ -40,7 +40,7 @@ def _return(e: Emitter, op: func.Return) -> None:
     if len(op.operands) < 2:
         e.emit(f"ret {e.typed(op.operands[0]) if op.operands else 'void'}")
         return
-    type, returned = e.unit.result_type([value.type for value in op.operands]), "poison"
+    type, returned = e.module.result_type([value.type for value in op.operands]), "poison"
     for position, value in enumerate(op.operands):
         returned = e.compute(f"insertvalue {type} {returned}, {e.typed(value)}, {position}")
     e.emit(f"ret {type} {returned}")
@@ -61,14 +61,14 @@ def _merge(e: Emitter, results: Sequence[Value], *edges: tuple[Sequence[str], st
         e.values.update(zip(results, names, strict=True))
 
 
-def _turn(e: Emitter, body: Block, arguments: Sequence[str]) -> list[str]:
+def _iteration(e: Emitter, body: Block, arguments: Sequence[str]) -> list[str]:
     """Emit a loop's body, which gives back the stack that it takes."""
     outer, e.has_dynamic_alloca = e.has_dynamic_alloca, False
     save = e.reserve()
     yielded = e.emit_block(body, arguments)
     if e.has_dynamic_alloca:
         stack = e.name()
-        e.lines[save] = f"{stack} = call ptr {e.unit.declare('llvm.stacksave.p0', 'ptr', '')}()"
+        e.lines[save] = f"{stack} = call ptr {e.module.declare('llvm.stacksave.p0', 'ptr', '')}()"
         e.call("llvm.stackrestore.p0", "void", ("ptr", stack))
     e.has_dynamic_alloca = outer
     return yielded
@@ -102,7 +102,7 @@ def _for(e: Emitter, op: scf.For) -> None:
     if e.addresses:
         e.addresses.loop = loop
         e.emit(f"{counter} = freeze {type} {now}")
-    yielded = _turn(e, op.block, [counter, *carried])
+    yielded = _iteration(e, op.block, [counter, *carried])
     if e.addresses:
         e.addresses.loop = None
     e.lines += loop.steps() if loop else []
@@ -152,7 +152,7 @@ def _while(e: Emitter, op: scf.While) -> None:
     goes_on, *forwarded = e.emit_block(op.before.block, names)
     e.branch(goes_on, body, done)
     e.start(body)
-    yielded = _turn(e, op.after.block, forwarded)
+    yielded = _iteration(e, op.after.block, forwarded)
     initial = [e.values[operand] for operand in op.operands]
     e.lines[phis] = _phis(e, names, op.operands, (initial, before), (yielded, e.block))
     e.jump(head)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.rt.calls import propagate
-from ir.codegen.unit import Unit
+from ir.codegen.llvm.emitter import Emitter, Emitters
+from ir.codegen.llvm.module import LLVMModule
+from ir.codegen.llvm.rt.calls import propagate
 from ir.dialects import rt
 from ir.dialects.rt.calls import callee_of
 from ir.support.errors import UnsupportedError
@@ -22,30 +22,30 @@ _DECLARATION = re.compile(r"^declare (\w+) @([\w.]+)\((.*)\)\n", re.MULTILINE)
 _COMMENT = re.compile(r";.*")
 
 
-def _require_pool(unit: Unit) -> None:
-    if "pool." in unit.definitions:
+def _require_pool(module: LLVMModule) -> None:
+    if "pool." in module.definitions:
         return
-    if unit.machine.is_microcontroller:
-        raise UnsupportedError(f"{unit.machine.cpu} has no threads")
+    if module.machine.is_microcontroller:
+        raise UnsupportedError(f"{module.machine.cpu} has no threads")
     text = _COMMENT.sub("", Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"))
     for result, name, parameters in _DECLARATION.findall(text):
-        unit.declare(name, result, parameters)
-    if unit.machine.is_x86:
-        pause = f"call void {unit.declare('llvm.x86.sse2.pause', 'void', '')}()"
+        module.declare(name, result, parameters)
+    if module.machine.is_x86:
+        pause = f"call void {module.declare('llvm.x86.sse2.pause', 'void', '')}()"
     else:
-        pause = f"call void {unit.declare('llvm.aarch64.isb', 'void', 'i32')}(i32 15)"
-    unit.definitions["pool."] = _DECLARATION.sub("", text).replace("PAUSE", pause)
+        pause = f"call void {module.declare('llvm.aarch64.isb', 'void', 'i32')}(i32 15)"
+    module.definitions["pool."] = _DECLARATION.sub("", text).replace("PAUSE", pause)
 
 
 @EMITTERS.add(rt.Threads)
 def _threads(e: Emitter, op: rt.Threads) -> None:
-    _require_pool(e.unit)
+    _require_pool(e.module)
     e.emit(f"call void @pool.{op.action}({e.typed(op.pool)}, i64 {op.count})")
 
 
-def _job(unit: Unit, op: rt.Parallel, grain: int) -> str:
+def _job(module: LLVMModule, op: rt.Parallel, grain: int) -> str:
     """The function that the pool calls: it unpacks the arguments, and calls the kernel on a range of units."""
-    kernel, count = unit.function(callee_of(op, op.callee)), len(op.arguments)
+    kernel, count = module.function(callee_of(op, op.callee)), len(op.arguments)
     lines = [
         f"%slot{at} = getelementptr ptr, ptr %arguments, i64 {at}\n%argument{at} = load ptr, ptr %slot{at}"
         for at in range(count)
@@ -60,20 +60,22 @@ def _job(unit: Unit, op: rt.Parallel, grain: int) -> str:
     lines.append(f"%status = call i32 {kernel}({', '.join([*arguments, 'i64 %begin', 'i64 %end'])})\nret i32 %status")
     body = "\n".join(lines)
     key = f"job of {body}"
-    if key not in unit.definitions:
-        header = f"define internal i32 @job.{len(unit.definitions)}(ptr %arguments, i64 %first, i64 %last, i64 %thread)"
-        unit.definitions[key] = f"{header} nounwind {{\n{body}\n}}"
-    return unit.definitions[key].removeprefix("define internal i32 ").partition("(")[0]
+    if key not in module.definitions:
+        header = (
+            f"define internal i32 @job.{len(module.definitions)}(ptr %arguments, i64 %first, i64 %last, i64 %thread)"
+        )
+        module.definitions[key] = f"{header} nounwind {{\n{body}\n}}"
+    return module.definitions[key].removeprefix("define internal i32 ").partition("(")[0]
 
 
 @EMITTERS.add(rt.Parallel)
 def _parallel(e: Emitter, op: rt.Parallel) -> None:
-    _require_pool(e.unit)
+    _require_pool(e.module)
     key = (rt.Parallel, len(op.arguments))
     arguments = e.state[key] = e.state.get(key) or e.alloca(f"[{len(op.arguments)} x ptr]")
     for position, value in enumerate(op.arguments):
         e.emit(f"store {e.typed(value)}, ptr {e.compute(f'getelementptr ptr, ptr {arguments}, i64 {position}')}")
     grain = divide_up(op.tasks, _MAX_UNITS)
-    job, units = _job(e.unit, op, grain), divide_up(op.tasks, grain)
+    job, units = _job(e.module, op, grain), divide_up(op.tasks, grain)
     launch = f"@pool.launch({e.typed(op.pool)}, ptr {job}, ptr {arguments}, i64 {units}, i64 {op.threads})"
     propagate(e, op, e.compute(f"call i32 {launch}"))

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ir.codegen import rt
-from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.ops import buffers, control, dsp, floats, integers, printing, transfers, vectors
-from ir.codegen.unit import Unit, Weight
+from ir.codegen.llvm import rt
+from ir.codegen.llvm.emitter import Emitter, Emitters
+from ir.codegen.llvm.module import LLVMModule, Weight
+from ir.codegen.llvm.ops import buffers, control, dsp, floats, integers, printing, transfers, vectors
 from ir.core.module import ModuleOp
 from ir.dialects import func, scf
 from ir.support.collector import collection_paused
@@ -104,26 +104,26 @@ def translate(
     functions = func.host_functions(module)
     if exports is None:
         exports = {function.sym_name: function.sym_name for function in functions if function.is_public}
-    unit = Unit(module, machine or host_of(module).machine, exports, renames or {}, prefix)
+    output = LLVMModule(machine or host_of(module).machine, exports, renames or {}, prefix)
     for function in functions:
         if function.sym_name in exports:
-            unit.function(function)
+            output.function(function)
     bodies = []
     with collection_paused():
-        while unit.pending:
-            bodies.append(_define(unit, unit.pending.pop()))
-    return Translation(unit.weights, tuple(unit.imports), unit.machine.triple, unit.definitions, bodies)
+        while output.pending:
+            bodies.append(_define(output, output.pending.pop()))
+    return Translation(output.weights, tuple(output.imports), output.machine.triple, output.definitions, bodies)
 
 
-def _define(unit: Unit, function: func.Func) -> _Function:
+def _define(output: LLVMModule, function: func.Func) -> _Function:
     if len(function.body.blocks) > 1:
         raise function.error("cannot be compiled: it has more than one block")
-    emitter = Emitter(unit, EMITTERS)
+    emitter = Emitter(output, EMITTERS)
     type = function.function_type
     names = [emitter.name() for _ in type.inputs]
     try:
-        parameters = ", ".join(f"{unit.type(input)} {name}" for input, name in zip(type.inputs, names, strict=True))
-        result = unit.result_type(type.results)
+        parameters = ", ".join(f"{output.type(input)} {name}" for input, name in zip(type.inputs, names, strict=True))
+        result = output.result_type(type.results)
     except UnsupportedError as failure:
         raise function.error(f"cannot be compiled: {failure}") from None
     emitter.emit_block(function.block, names)
@@ -131,6 +131,6 @@ def _define(unit: Unit, function: func.Func) -> _Function:
     is_list = len(_STATUS_CALL.findall(body)) > _MANY_CALLS and not function.find_all(scf.For) + function.find_all(
         scf.While
     )
-    attributes = "#0 noinline optnone" if is_list and not unit.machine.is_microcontroller else "#0"
-    signature = f"{result} {unit.functions[function]}({parameters})"
-    return _Function(signature, body, function.sym_name in unit.exports, attributes)
+    attributes = "#0 noinline optnone" if is_list and not output.machine.is_microcontroller else "#0"
+    signature = f"{result} {output.functions[function]}({parameters})"
+    return _Function(signature, body, function.sym_name in output.exports, attributes)

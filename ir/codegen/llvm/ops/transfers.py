@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ir.codegen.emitter import Emitter, Emitters, mangle, splat
-from ir.codegen.ops.buffers import access_suffix, element_bytes
-from ir.codegen.ops.descriptors import address, from_stored, offset, stored_type, to_stored, unpack
-from ir.codegen.ops.integers import resized
-from ir.codegen.ops.vectors import below, both, constant_vector, repeated, shuffle
+from ir.codegen.llvm.emitter import Emitter, Emitters, mangle, splat
+from ir.codegen.llvm.ops.buffers import access_suffix, element_bytes
+from ir.codegen.llvm.ops.descriptors import address, from_stored, offset, stored_type, to_stored, unpack
+from ir.codegen.llvm.ops.integers import resized
+from ir.codegen.llvm.ops.vectors import below, both, constant_vector, repeated, shuffle
 from ir.core.operation import Value
 from ir.core.types import INDEX, ShapedType, VectorType
 from ir.dialects import vector
@@ -35,7 +35,7 @@ def _locate(
     e: Emitter, base: Value, indices: Sequence[Value], type: ShapedType, axes: Sequence[int | None] | None = None
 ) -> _Lanes:
     """`axes` are those of the buffer that the vector's run along; by default the last ones."""
-    element, count = e.unit.storage(base.element), type.count
+    element, count = e.module.storage(base.element), type.count
     stored = stored_type(e, type)
     if base.element == type:
         return _Lanes(type, stored, address(e, base, element, indices), False)
@@ -139,7 +139,7 @@ def _transfer_write(e: Emitter, op: vector.TransferWrite) -> None:
 
 def _indexed(e: Emitter, op: vector.Indexed) -> _Lanes:
     e.type(op.base.type)
-    type, element, buffer = op.value.shaped, e.unit.storage(op.base.element), unpack(e, op.base)
+    type, element, buffer = op.value.shaped, e.module.storage(op.base.element), unpack(e, op.base)
     wide, steps = f"<{type.count} x {e.index}>", resized(e, op.steps, VectorType(type.shape, INDEX))
     stride = repeated(e, type.count, e.index, str(buffer.strides[-1] if buffer.strides else 1))
     start = offset(e, buffer, element, [e.values[index] for index in op.indices])

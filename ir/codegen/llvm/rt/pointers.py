@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ir.codegen.emitter import Emitter, Emitters
-from ir.codegen.ops.descriptors import Index, contiguous, from_stored, pack, plus, pointer_of, to_stored
+from ir.codegen.llvm.emitter import Emitter, Emitters
+from ir.codegen.llvm.ops.descriptors import Index, contiguous, from_stored, pack, plus, pointer_of, to_stored
 from ir.core.types import DYNAMIC, HOST
 from ir.dialects import rt
 from ir.dialects.memref.base import memref_type
@@ -39,14 +39,14 @@ def _advance(e: Emitter, op: rt.Advance) -> str:
 
 @EMITTERS.add(rt.Load)
 def _load(e: Emitter, op: rt.Load) -> str:
-    stored = e.unit.storage(op.value.type)
+    stored = e.module.storage(op.value.type)
     loaded = e.compute(f"load {stored}, ptr {advance(e, e.values[op.pointer], op.byte_offset)}")
     return from_stored(e, loaded, op.value.type, stored)
 
 
 @EMITTERS.add(rt.Store)
 def _store(e: Emitter, op: rt.Store) -> None:
-    stored = e.unit.storage(op.value.type)
+    stored = e.module.storage(op.value.type)
     value = to_stored(e, e.values[op.value], op.value.type, stored)
     e.emit(f"store {stored} {value}, ptr {advance(e, e.values[op.pointer], op.byte_offset)}")
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ir.codegen.emitter import Emitter, Emitters, lanes_of, vector_of
-from ir.codegen.ops.floats import computed
-from ir.codegen.ops.integers import resized
+from ir.codegen.llvm.emitter import Emitter, Emitters, lanes_of, vector_of
+from ir.codegen.llvm.ops.floats import computed
+from ir.codegen.llvm.ops.integers import resized
 from ir.core.types import F64, I64, FloatType, VectorType
 from ir.dialects import vector
 
@@ -29,8 +29,8 @@ def _arguments(e: Emitter, op: vector.Print) -> list[str]:
 def _print(e: Emitter, op: vector.Print) -> None:
     is_float = op.source is not None and isinstance(op.source.element, FloatType)
     template = op.template("%g" if is_float else "%llu" if op.source and op.is_unsigned else "%lld")
-    text = e.unit.constant_bytes(template.encode(errors="surrogateescape") + b"\0")
+    text = e.module.constant_bytes(template.encode(errors="surrogateescape") + b"\0")
     arguments = ", ".join([f"ptr {text}", *(_arguments(e, op) if op.source else ())])
-    e.compute(f"call i32 (ptr, ...) {e.unit.declare('printf', 'i32', 'ptr, ...')}({arguments})")
+    e.compute(f"call i32 (ptr, ...) {e.module.declare('printf', 'i32', 'ptr, ...')}({arguments})")
     # The caller may write to the same file through buffers of its own.
     e.call("fflush", "i32", ("ptr", "null"))

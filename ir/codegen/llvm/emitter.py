@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ir.codegen.addresses import Addresses
-from ir.codegen.unit import Unit
+from ir.codegen.llvm.addresses import Addresses
+from ir.codegen.llvm.module import LLVMModule
 from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
 from ir.core.types import Type, VectorType
@@ -53,10 +53,10 @@ def mangle(type: str) -> str:
 
 
 class Emitter:
-    def __init__(self, unit: Unit, emitters: Emitters) -> None:
-        self.unit = unit
-        self.type = unit.type
-        self.index = unit.index
+    def __init__(self, module: LLVMModule, emitters: Emitters) -> None:
+        self.module = module
+        self.type = module.type
+        self.index = module.index
         self.values: dict[Value, str] = {}
         """The LLVM operand for each value: a name or a literal."""
         self.lines: list[str] = []
@@ -67,7 +67,7 @@ class Emitter:
         """The label of the block being written."""
         self.state: dict[Any, Any] = {}
         """What emitters keep for the length of a function, under keys of their choice."""
-        self.addresses = Addresses(self.lines, self.name) if unit.machine.is_x86 else None
+        self.addresses = Addresses(self.lines, self.name) if module.machine.is_x86 else None
         """None where LLVM reduces the addresses: Arm has modes that only it can choose well."""
         self._emitters = emitters
         self._names = 0
@@ -92,7 +92,7 @@ class Emitter:
 
     def call(self, name: str, result: str, *arguments: tuple[str, str], flags: str = "") -> str:
         """Call an intrinsic or a C function with (type, operand) pairs. Gives "" for a void one."""
-        symbol = self.unit.declare(name, result, ", ".join([type for type, _ in arguments]))
+        symbol = self.module.declare(name, result, ", ".join([type for type, _ in arguments]))
         text = f"call {flags}{result} {symbol}({', '.join([' '.join(argument) for argument in arguments])})"
         if result != "void":
             return self.compute(text)

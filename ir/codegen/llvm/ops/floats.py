@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ir.codegen.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
-from ir.codegen.ops.halves import is_half, narrow, round_to_odd, widen
+from ir.codegen.llvm.emitter import Emitter, Emitters, lanes_of, mangle, splat, vector_of
+from ir.codegen.llvm.ops.halves import is_half, narrow, round_to_odd, widen
 from ir.core.operation import Op, Value
 from ir.core.types import F64, Type
 from ir.dialects import arith, math, vector
