@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ir.core.builder import Builder
-from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.symbols import SymbolTable
@@ -18,7 +17,6 @@ from ir.passes.tensor_loops import launch_loop, maps_over_tensors
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import remark
-from ir.target.host import host_of
 
 if TYPE_CHECKING:
     from ir.kernels.cpu.kernel import Launch
@@ -66,10 +64,11 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
     groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
     if not groups:
         return False
+    from ir.kernels.cpu.catalogue import host_generators
     from ir.passes.fuse.seals import dissolve, seal_of
 
-    machine = host_of(module).machine
-    stale = [group for group in groups if group.seal != seal_of(group, machine)]
+    generators = host_generators(module)
+    stale = [group for group in groups if group.seal != seal_of(group, generators)]
     if not stale:
         return False
     reason = "they were edited, or planned for another CPU or release"
@@ -81,14 +80,16 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
 
 
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    from ir.kernels.cpu.catalogue import GENERATORS
+    from ir.kernels.cpu.catalogue import host_generators
 
-    machine, threads, symbols = host_of(module).machine, thread_count(module), SymbolTable(module)
+    generators, symbols = host_generators(module), SymbolTable(module)
     made: dict[str, Launch] = {}
     for group in groups:
         key = group.seal
         if key not in made:
-            launch = made[key] = GENERATORS[group.kernel].generate(group, machine, threads)
+            generator = generators.named(group.kernel)
+            assert generator is not None
+            launch = made[key] = generator.generate(group)
             launch.function.location = group.location
             symbols.add(launch.function, _stem(group))
             count("kernels", 1)

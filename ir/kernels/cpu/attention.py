@@ -20,17 +20,18 @@ from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import spread_pitch
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.generator import Choices, HostGenerator
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.product import is_single_precision
 from ir.kernels.fusion.body import linear_layout
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Cpu
 
 _Take = Callable[[Index, Index, Lanes], None]
 
 
-def transposed(k: Kernel, vectors: Sequence[Lanes]) -> list[Lanes]:
+def transposed(k: HostKernel, vectors: Sequence[Lanes]) -> list[Lanes]:
     """Transpose a square of vectors by interleaving its halves, once for each bit of their number."""
     count = len(vectors)
     low = [pick for lane in range(count // 2) for pick in (lane, lane + count)]
@@ -41,11 +42,12 @@ def transposed(k: Kernel, vectors: Sequence[Lanes]) -> list[Lanes]:
     return rows
 
 
-class Attention(Generator):
+class Attention(HostGenerator[Schedule]):
     name = "attention"
+    schedule = Choices
     anchors = (nn.Attention,)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         return is_single_precision(op)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
@@ -54,22 +56,24 @@ class Attention(Generator):
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
         (queries, depth), (keys, columns) = op.operands[0].shape[-2:], op.operands[2].shape[-2:]
-        lanes = costs.lanes_of(draft.machine)
-        scores = costs.choose_tile(draft.machine, keys, queries, depth, 4 * spread_pitch(depth, lanes))
-        output = costs.choose_tile(draft.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
+        lanes = costs.lanes_of(self.machine)
+        scores = costs.choose_tile(self.machine, keys, queries, depth, 4 * spread_pitch(depth, lanes))
+        output = costs.choose_tile(self.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
         # The values and scores of this many keys fit in the first cache.
-        fitting = max(32, 3 * draft.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
+        fitting = max(32, 3 * self.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
         together = divide_up(keys, divide_up(keys, fitting))
-        return {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
+        return Choices(
+            {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
+        )
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         (op,) = anchors
         assert isinstance(op, nn.Attention)
         _Emission(k, op, schedule).run()
 
 
 class _Emission:
-    def __init__(self, k: Kernel, op: nn.Attention, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, op: nn.Attention, schedule: Schedule) -> None:
         self.k, self.op, self.schedule = k, op, schedule
         self.block = schedule["scores"][1] * k.native_width()
         self.keys, self.depth = op.key.shape[-2:]

@@ -11,7 +11,7 @@ from ir.core.index import ZERO, Index
 from ir.core.types import F32
 from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu.geometry import Geometry
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import round_up
 
 
@@ -23,7 +23,7 @@ def spread_pitch(count: int, lanes: int) -> int:
     return pitch + CACHE_LINE // 4 if pitch % 256 == 0 else pitch
 
 
-def band_start(k: Kernel, band: Index, rows: int, total: int) -> Index:
+def band_start(k: HostKernel, band: Index, rows: int, total: int) -> Index:
     """The first of a band's `rows`. A last band that would overhang is moved up, and repeats some."""
     if total % rows:
         k.repeats_work = True
@@ -39,7 +39,13 @@ class Band:
     """Holds what `output_rows` rows of the result need, for `channels` channels."""
 
     def __init__(
-        self, k: Kernel, geometry: Geometry, output_rows: int, channels: int, padding: float = 0, planar: bool = False
+        self,
+        k: HostKernel,
+        geometry: Geometry,
+        output_rows: int,
+        channels: int,
+        padding: float = 0,
+        planar: bool = False,
     ) -> None:
         """Emits the code that writes the padding. `planar` keeps each channel's pixels together."""
         self.k = k

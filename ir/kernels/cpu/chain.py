@@ -23,15 +23,16 @@ from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, spread_pitch
 from ir.kernels.cpu.gemm import Sink
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, geometry_of
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.cpu.methods import fastest_method
-from ir.kernels.cpu.product import Product, Source, pack_weights, tile_for
-from ir.kernels.cpu.sparse import may_skip_zeros
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.product import Product, Source, is_single_precision, pack_weights, tile_for
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
+from ir.kernels.fusion.grouping import Group
 from ir.support.rounding import divide_up, round_up
-from ir.target.host import Cpu, Host
+from ir.target.host import Cpu
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,10 @@ class Links:
         return self.window.groups * self.window.columns
 
 
-def can_lead(op: Op) -> bool:
-    return isinstance(op, nn.Conv) and op.groups == 1
-
-
-def can_follow(op: Op) -> bool:
-    return isinstance(op, nn.Conv) and op.groups == 1 and geometry_of(op).flat
+def _dense_conv(group: Group | None) -> Geometry | None:
+    op = group.anchors[0] if group else None
+    is_dense = isinstance(op, nn.Conv) and op.groups == 1 and len(op.window) <= 2 and op.weights.constant is not None
+    return geometry_of(op) if op and is_dense and is_single_precision(op) else None
 
 
 def _shared_rows(window: Geometry, band: int) -> int:
@@ -110,32 +109,13 @@ def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, Schedul
     )
 
 
-def choose_links(host: Host, before: Op | None, window: Op, after: Op | None, threads: int) -> tuple[bool, bool]:
-    """Whether it pays to take in the convolution before, and the one after."""
-    machine = host.machine
-
-    def cycles(takes: tuple[bool, bool]) -> float:
-        linked = [
-            op for op, taken in zip((before, window, after), (takes[0], True, takes[1]), strict=True) if op and taken
-        ]
-        total = plan_chain(machine, Links.of(linked), threads)[0]
-        for op, taken, between in ((before, takes[0], window.operands[0]), (after, takes[1], window.result)):
-            if op and not taken:
-                size = between.shaped.byte_size
-                is_close = threads == 1 and size < costs.private_cache(machine) / 2
-                total += fastest_method(host, op, threads, may_skip_zeros(op))[0]
-                total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
-        return total
-
-    return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
-
-
-class Chain(Generator):
+class Chain(HostGenerator[Schedule]):
     name = "chain"
+    schedule = Choices
     anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
-        return is_channelwise(op, machine)
+    def accepts(self, op: Op) -> bool:
+        return is_channelwise(op, self.machine)
 
     def lane_axis(self, op: Op) -> int:
         return 1
@@ -143,21 +123,38 @@ class Chain(Generator):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
 
+    def takes_neighbours(self, anchor: Op, before: Group | None, after: Group | None) -> tuple[bool, bool]:
+        def cycles(takes: tuple[bool, bool]) -> float:
+            linked, total = [anchor], 0.0
+            for group, taken, between in ((before, takes[0], anchor.operands[0]), (after, takes[1], anchor.result)):
+                if group and taken:
+                    linked.insert(0 if group is before else 2, group.anchors[0])
+                elif group:
+                    size = between.shaped.byte_size
+                    is_close = self.threads == 1 and size < costs.private_cache(self.machine) / 2
+                    total += min(rival.cycles(group.anchors[0]) for rival in group.rivals)
+                    total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
+            return total + plan_chain(self.machine, Links.of(linked), self.threads)[0]
+
+        before = before if _dense_conv(before) else None
+        after = after if (geometry := _dense_conv(after)) and geometry.flat else None
+        return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
+
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         links = Links.of(anchors)
-        _, schedule = plan_chain(draft.machine, links, draft.threads)
-        pack_window_weights(draft, links.window)
+        _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group))
+        pack_window_weights(self.machine, draft, links.window)
         for key, geometry in (("before", links.before), ("after", links.after)):
             if geometry:
-                pack_weights(draft, geometry, schedule[key][1])
-        return schedule
+                pack_weights(self.machine, draft, geometry, schedule[key][1])
+        return Choices(schedule)
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Emission(k, Links.of(anchors), schedule).run()
 
 
 class _Emission:
-    def __init__(self, k: Kernel, links: Links, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, links: Links, schedule: Schedule) -> None:
         self.k, self.links, self.band = k, links, schedule["band"]
         window = links.window
         self.slice_width = schedule["before"][1] * k.native_width() if links.before else schedule["slice"]

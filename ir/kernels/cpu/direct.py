@@ -11,10 +11,12 @@ from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.product import Product, direct_strides, is_single_precision, pack_weights, tile_for
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -72,11 +74,12 @@ def _typical(geometry: Geometry) -> Geometry:
     return replace(geometry, height=pixels, in_size=(pixels, 1))
 
 
-class Direct(Generator):
+class Direct(HostGenerator[Schedule]):
     name = "product"
+    schedule = Choices
     anchors = (nn.MatMul, nn.Conv)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         if isinstance(op, nn.Conv) and (len(op.window) > 2 or op.weights.constant is None):
             return False
         return is_single_precision(op) and not op.attributes.get("zero_point")
@@ -87,20 +90,23 @@ class Direct(Generator):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0 and (isinstance(op, nn.Conv) or op.operands[0].shape[:-2] == op.result.shape[:-2])
 
+    def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
+        return plan_direct(self.machine, geometry_of(op), self.threads_for(group), True, None)[0]
+
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
         geometry = geometry_of(op)
         packed = (geometry.flat or isinstance(op, nn.Conv)) and draft.constant(op.operands[1]) is not None
         module, like = enclosing_module(draft.group), None
         if packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
-            _, typical = plan_direct(draft.machine, _typical(geometry), metadata.thread_count(module), True, None)
+            _, typical = plan_direct(self.machine, _typical(geometry), metadata.thread_count(module), True, None)
             like = (typical["tile"][1], typical["parts"])
-        _, schedule = plan_direct(draft.machine, geometry, draft.threads, packed, like)
+        _, schedule = plan_direct(self.machine, geometry, self.threads_for(draft.group), packed, like)
         if packed:
-            pack_weights(draft, geometry, schedule["tile"][1], schedule["parts"])
-        return schedule
+            pack_weights(self.machine, draft, geometry, schedule["tile"][1], schedule["parts"])
+        return Choices(schedule)
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         geometry, band, parts = geometry_of(anchors[0]), schedule["band"], schedule["parts"]
         product = Product(k, geometry, band, schedule["tile"], parts)
         product.reserve_input()

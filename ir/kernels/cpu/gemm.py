@@ -15,7 +15,7 @@ from ir.core.kernel import Lanes
 from ir.core.types import F32, I1, I64
 from ir.dialects.math import CtPop, Cttz
 from ir.kernels.builder.memory import CACHE_LINE, Memory, Strided
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import divide_up
 
 _UNROLLED_PRODUCTS = 48
@@ -111,7 +111,7 @@ def _offsets(steps: Sequence[Step], position: Sequence[Index | int]) -> tuple[In
 
 
 def multiply(
-    k: Kernel,
+    k: HostKernel,
     left: Left,
     right: Right,
     steps: Sequence[Step],
@@ -129,7 +129,7 @@ def multiply(
 class _Panel:
     """The stages of a tile. Its sums are in order of row, and then of column."""
 
-    k: Kernel
+    k: HostKernel
     left: Left
     right: Right
     steps: Sequence[Step]
@@ -212,7 +212,7 @@ class _Panel:
 
 
 def _accumulate(
-    k: Kernel,
+    k: HostKernel,
     left: Left,
     addresses: Sequence[Index],
     right: Right,
@@ -254,7 +254,7 @@ def _accumulate(
 
 
 def _fold_bits(
-    k: Kernel,
+    k: HostKernel,
     mask: Lanes,
     bits: int,
     initial: Sequence[Lanes],
@@ -271,7 +271,7 @@ def _fold_bits(
 
 
 def _outer_product(
-    k: Kernel, left: Left, addresses: Sequence[Index], right: Right, panel: Index, sums: Sequence[Lanes]
+    k: HostKernel, left: Left, addresses: Sequence[Index], right: Right, panel: Index, sums: Sequence[Lanes]
 ) -> list[Lanes]:
     """The shorter side waits in registers while the longer one passes through a single register."""
     lanes = k.native_width()

@@ -9,24 +9,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from ir.core.index import Index, Position, flatten, unflatten
-from ir.core.kernel import Buffer, Elementwise, Lanes, Movement, TensorOp
+from ir.core.kernel import Buffer, Lanes, TensorOp
 from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Memory
-from ir.kernels.cpu.kernel import Kernel, Launch
-from ir.kernels.fusion.body import moved, moves_after, symbolic_position
-from ir.kernels.fusion.generator import Generator, Schedule
+from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.cpu.kernel import HostKernel, Launch
+from ir.kernels.fusion.body import is_cheap, moved, moves_after, symbolic_position
+from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Cpu
 
 _INTERLEAVED = 4
 """Vectors that a reduction works on at once, to hide the latency of its additions."""
-
-
-def is_cheap(op: Op) -> bool:
-    """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
-    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather) and op.defines("compute")
 
 
 @dataclass(frozen=True)
@@ -37,15 +32,22 @@ class _Attempt:
     vectorise_reductions: bool = False
 
 
-class Loops(Generator):
+class Loops(HostGenerator[Schedule]):
     name = "loops"
+    anchors = (TensorOp,)
+
+    def accepts(self, op: Op) -> bool:
+        return op.defines("compute")
+
+    def lane_axis(self, op: Op) -> None:
+        return None
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return isinstance(op, nn.Reduce)
 
-    def generate(self, group: nn.Fused, machine: Cpu, threads: int) -> Launch:
+    def generate(self, group: nn.Fused) -> Launch:
         for attempt in _attempts(group):
-            k = Kernel(group, machine, threads)
+            k = HostKernel(group, self.machine, self.threads)
             k.vectorise_reductions = attempt.vectorise_reductions
             k.may_scatter = attempt.may_scatter
             try:
@@ -71,7 +73,7 @@ def _attempts(group: nn.Fused) -> Iterator[_Attempt]:
     yield _Attempt(0)
 
 
-def _spans(k: Kernel, merged_axes: int) -> list[tuple[int, int]]:
+def _spans(k: HostKernel, merged_axes: int) -> list[tuple[int, int]]:
     """The innermost loop's range, cut wherever a concatenation switches to its next part."""
     shape = k.result.shape
     inner = math.prod(shape[len(shape) - merged_axes :])
@@ -87,7 +89,7 @@ def _spans(k: Kernel, merged_axes: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= inner)))
 
 
-def _emit_nest(k: Kernel, merged_axes: int) -> None:
+def _emit_nest(k: HostKernel, merged_axes: int) -> None:
     shape = k.result.shape
     outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
     values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
@@ -130,15 +132,23 @@ class _Result(Buffer):
         self._memory.store(flatten(position, self._shape), value)
 
 
-class Sequential(Generator):
+class Sequential(HostGenerator[Schedule]):
     """Runs an op's own `generate` hook, on one thread."""
 
     name = "sequential"
+    anchors = (TensorOp,)
+    takes_epilogue = False
+
+    def accepts(self, op: Op) -> bool:
+        return op.defines("generate")
+
+    def lane_axis(self, op: Op) -> None:
+        return None
 
     def anchors_of(self, group: nn.Fused) -> list[Op]:
         return [op for op in group.body.block if isinstance(op, TensorOp) and op.defines("generate")]
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         (op,) = anchors
         assert isinstance(op, TensorOp)
         k.node, k.repeats_work = op.location, True

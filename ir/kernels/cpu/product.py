@@ -16,8 +16,8 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, spread_pitch
 from ir.kernels.cpu.gemm import Left, Part, Right, Sink, Step, multiply
 from ir.kernels.cpu.geometry import Geometry
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -34,13 +34,13 @@ def channel_axis(op: Op) -> int:
     return len(op.operands[0].shape) - 1 if isinstance(op, nn.MatMul) else 1
 
 
-def bias_reader(k: Kernel, op: Op, first: Index) -> Callable[[Index], Lanes] | None:
+def bias_reader(k: HostKernel, op: Op, first: Index) -> Callable[[Index], Lanes] | None:
     """The bias of a column, counting from the channel `first`."""
     bias = op.bias if isinstance(op, nn.Conv) else None
     return (lambda column: k.read(bias, (first + column,))) if bias else None
 
 
-def result_sink(k: Kernel, geometry: Geometry, image: Index, first_row: Index, first: Index) -> Sink:
+def result_sink(k: HostKernel, geometry: Geometry, image: Index, first_row: Index, first: Index) -> Sink:
     """Applies the rest of the group and stores the result, for a band from `first_row` and channels from `first`."""
 
     def position(pixel: Index, channel: Index) -> Position:
@@ -80,9 +80,9 @@ def tile_for(
     return costs.choose_tile(machine, rows, geometry.columns, geometry.depth, pitch, run, panel_multiple, vectors)
 
 
-def pack_weights(draft: Draft, geometry: Geometry, vectors: int, parts: int = 1) -> None:
+def pack_weights(machine: Cpu, draft: Draft, geometry: Geometry, vectors: int, parts: int = 1) -> None:
     """Store constant weights in the order in which the product reads them: by part, panel, tap and channel."""
-    op, panel, channels = geometry.op, vectors * costs.lanes_of(draft.machine), geometry.channels // parts
+    op, panel, channels = geometry.op, vectors * costs.lanes_of(machine), geometry.channels // parts
     weights = draft.constant(op.operands[1])
     assert weights is not None
     if isinstance(op, nn.MatMul):
@@ -117,7 +117,7 @@ class Source:
 class Product:
     """Emits one matmul or convolution, for a band of `band` rows and a panel of columns at a time."""
 
-    def __init__(self, k: Kernel, geometry: Geometry, band: int, tile: Sequence[int], parts: int = 1) -> None:
+    def __init__(self, k: HostKernel, geometry: Geometry, band: int, tile: Sequence[int], parts: int = 1) -> None:
         """With packed weights, the channels may be summed in several `parts`, so that each stays in the cache."""
         self.k = k
         self.parts = parts

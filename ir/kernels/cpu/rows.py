@@ -11,20 +11,20 @@ from ir.core.operation import Op
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.product import is_single_precision
-from ir.kernels.fusion.generator import Generator, Schedule
-from ir.target.host import Cpu
+from ir.kernels.fusion.generator import Schedule
 
 _LONGEST_ROW = 1 << 18
 """Longer rows would not stay in any cache, and would need too much scratch space."""
 
 
-class Rows(Generator):
+class Rows(HostGenerator[Schedule]):
     name = "rows"
     anchors = (nn.Softmax, nn.LayerNorm)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         shape = op.result.shape
         is_last = not isinstance(op, nn.Softmax) or op.axis == len(shape) - 1
         return is_last and is_single_precision(op) and shape[-1] <= _LONGEST_ROW
@@ -32,7 +32,7 @@ class Rows(Generator):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         (op,) = anchors
         *outer_shape, length = op.result.shape
         row = k.scratch(length)

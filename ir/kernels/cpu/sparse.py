@@ -19,11 +19,14 @@ from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start, overlap_penalty
+from ir.kernels.cpu.direct import Direct
 from ir.kernels.cpu.gemm import Left, Part, Right, Step, multiply
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.product import bias_reader, result_sink
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.lazy import np
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
@@ -118,14 +121,24 @@ def plan_sparse(machine: Cpu, geometry: Geometry, threads: int) -> tuple[float, 
     return costs.cheapest(map(estimate, costs.band_sizes(geometry.height)))
 
 
-class Sparse(Generator):
+class Sparse(HostGenerator[Schedule]):
     name = "sparse"
+    schedule = Choices
     anchors = (nn.MatMul, nn.Conv)
+
+    def accepts(self, op: Op) -> bool:
+        return self.host.skip_zeros and Direct(self.host, self.threads).accepts(op) and may_skip_zeros(op)
+
+    def lane_axis(self, op: Op) -> int:
+        return 1
+
+    def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
+        return plan_sparse(self.machine, geometry_of(op), self.threads_for(group))[0]
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
-        geometry, lanes = geometry_of(op), costs.lanes_of(draft.machine)
-        _, schedule = plan_sparse(draft.machine, geometry, draft.threads)
+        geometry, lanes = geometry_of(op), costs.lanes_of(self.machine)
+        _, schedule = plan_sparse(self.machine, geometry, self.threads_for(draft.group))
         weights = draft.constant(op.operands[1])
         assert weights is not None
         panel, block = schedule["tile"][1] * lanes, _block_size(geometry.channels, lanes)
@@ -134,14 +147,14 @@ class Sparse(Generator):
         else:
             view = (geometry.columns, geometry.channels, math.prod(geometry.window))
             draft.pack(op, 1, weights, view, (panel, block, 1), (0, 2, 4, 5, 3, 1))
-        return schedule
+        return Choices(schedule)
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Emission(k, geometry_of(anchors[0]), schedule).run()
 
 
 class _Emission:
-    def __init__(self, k: Kernel, geometry: Geometry, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, geometry: Geometry, schedule: Schedule) -> None:
         self.k, self.geometry, self.band = k, geometry, schedule["band"]
         self.tile_rows, self.panel_width = schedule["tile"][0], schedule["tile"][1] * k.native_width()
         self.block = _block_size(geometry.channels, k.native_width())

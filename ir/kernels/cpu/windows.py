@@ -15,9 +15,9 @@ from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.geometry import Geometry
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.product import is_single_precision
-from ir.kernels.fusion.generator import Draft
+from ir.kernels.fusion.draft import Draft
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -42,13 +42,13 @@ def padding_of(op: Op) -> float:
     return -math.inf if isinstance(op, nn.MaxPool) else 0.0
 
 
-def pack_window_weights(draft: Draft, geometry: Geometry) -> None:
+def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> None:
     """By vector of channels, tap, and channel within the group."""
     if isinstance(geometry.op, nn.Conv):
         weights = draft.constant(geometry.op.weights)
         assert weights is not None
         view = (weights.shape[0], geometry.channels, math.prod(geometry.window))
-        draft.pack(geometry.op, 1, weights, view, (costs.lanes_of(draft.machine), 1, 1), (0, 4, 5, 2, 3, 1))
+        draft.pack(geometry.op, 1, weights, view, (costs.lanes_of(machine), 1, 1), (0, 4, 5, 2, 3, 1))
 
 
 def window_cycles(machine: Cpu, geometry: Geometry) -> float:
@@ -58,7 +58,7 @@ def window_cycles(machine: Cpu, geometry: Geometry) -> float:
 
 
 def slide(
-    k: Kernel,
+    k: HostKernel,
     geometry: Geometry,
     view: Strided,
     first_row: Index,
@@ -91,7 +91,7 @@ def slide(
 
 
 def _windows(
-    k: Kernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int
+    k: HostKernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int
 ) -> Sequence[Lanes]:
     """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps."""
     op, (down, across), depth, lanes = geometry.op, geometry.window, geometry.channels, k.native_width()
@@ -134,7 +134,7 @@ def _windows(
     return k.fold([down, across], totals, lambda at, carried: taps(at[0], at[1:], carried))
 
 
-def _divisor(k: Kernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
+def _divisor(k: HostKernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
     assert isinstance(geometry.op, nn.AveragePool)
     if geometry.op.count_include_pad or not geometry.is_padded:
         return k.constant(math.prod(geometry.window), F32)

@@ -22,10 +22,13 @@ from ir.dialects import nn
 from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band, band_start, overlap_penalty, spread_pitch
+from ir.kernels.cpu.direct import Direct
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, geometry_of, planned_once
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up, round_up
 from ir.target.host import Cpu
@@ -150,14 +153,24 @@ def plan_winograd(machine: Cpu, geometry: Geometry, threads: int) -> tuple[float
     return costs.cheapest(choices)
 
 
-class Winograd(Generator):
+class Winograd(HostGenerator[Schedule]):
     name = "winograd"
+    schedule = Choices
     anchors = (nn.Conv,)
+
+    def accepts(self, op: Op) -> bool:
+        return self.host.winograd and Direct(self.host, self.threads).accepts(op)
+
+    def lane_axis(self, op: Op) -> int:
+        return 1
+
+    def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
+        return plan_winograd(self.machine, geometry_of(op), self.threads_for(group))[0]
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
-        _, schedule = plan_winograd(draft.machine, geometry_of(op), draft.threads)
-        weights, panel = draft.constant(op.operands[1]), schedule["tile"][1] * costs.lanes_of(draft.machine)
+        _, schedule = plan_winograd(self.machine, geometry_of(op), self.threads_for(draft.group))
+        weights, panel = draft.constant(op.operands[1]), schedule["tile"][1] * costs.lanes_of(self.machine)
         assert weights is not None
         columns, channels = weights.shape[:2]
         transform = np.kron(*(_METHODS[outputs].weights for outputs in schedule["outputs"])).astype(np.float32)
@@ -180,9 +193,9 @@ class Winograd(Generator):
             )
 
         draft.replace_operand(op, 1, packed, restore)
-        return schedule
+        return Choices(schedule)
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Emission(k, geometry_of(anchors[0]), schedule).run()
 
 
@@ -191,7 +204,7 @@ def _left_inverse(outputs: Sequence[int]) -> Array:
 
 
 class _Emission:
-    def __init__(self, k: Kernel, geometry: Geometry, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, geometry: Geometry, schedule: Schedule) -> None:
         self.k, self.geometry, self.band = k, geometry, schedule["band"]
         self.down, self.across = schedule["outputs"]
         self.tile_rows, self.panel_width = schedule["tile"][0], schedule["tile"][1] * k.native_width()

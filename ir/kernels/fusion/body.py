@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ir.core.index import Index, Position, Variable, flatten
-from ir.core.kernel import Movement, TensorOp
+from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
+
+
+def is_cheap(op: Op) -> bool:
+    """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
+    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather) and op.defines("compute")
 
 
 def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:

@@ -1,130 +1,100 @@
-"""What a kernel generator is. It plans a group during `fuse`, and emits it during `legalize`."""
+"""What `fuse` asks of a kernel generator, on any device."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
-from ir.core.builder import Builder
-from ir.core.elements import elements
-from ir.core.operation import Op, Value
+from ir.core.operation import Op
 from ir.dialects import nn
-from ir.kernels.cpu.kernel import Kernel, Launch, useful_threads
-from ir.rewrite.rules import erase_dead
-from ir.support.lazy import Array, np
-from ir.support.pages import weight_room
-from ir.target.host import Cpu, Host
+from ir.kernels.fusion.draft import Draft
 
-Schedule = dict[str, Any]
-"""A generator's choices: integers, strings, booleans and lists of them."""
+if TYPE_CHECKING:
+    from ir.kernels.fusion.grouping import Group
 
 
-class Draft:
-    """A group whose ops and layouts are settled, and whose constants its generator may still replace."""
+@dataclass(frozen=True)
+class Schedule:
+    """A generator's choices for one group. Fields are integers, strings, booleans, flat tuples of those, or None."""
 
-    def __init__(self, group: nn.Fused, host: Host, threads: int) -> None:
-        self.group = group
-        self.body = group.body.block
-        self.host = host
-        self.machine = host.machine
-        self.threads = useful_threads(group, threads)
+    version: ClassVar[int] = 1
+    """Raise it when the same fields, or the weights that were packed for them, come to mean something else."""
 
-    def constant(self, value: Value) -> Array | None:
-        """The contents of a value of the body, if it is a constant or an argument that is one."""
-        return (self.group.operands[value.index] if value.producer is None else value).constant
+    def to_record(self) -> dict[str, Any]:
+        return asdict(self)
 
-    def allocate(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        """An array that is aligned for vector loads."""
-        return weight_room(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
-
-    def add_constant(self, array: Array) -> Value:
-        """A new argument of the body that holds `array`."""
-        if not array.flags.c_contiguous or array.ctypes.data % self.machine.alignment:
-            aligned = self.allocate(array.shape, array.dtype)
-            aligned[...] = array
-            array = aligned
-        outside = Builder.before(self.group)(nn.Constant, value=elements(array))
-        self.group.set_operands((*self.group.operands, outside))
-        return self.body.add_argument(outside.type)
-
-    def pack(
-        self,
-        op: Op,
-        operand: int,
-        array: Array,
-        view: Sequence[int],
-        tiles: Sequence[int],
-        permutation: Sequence[int],
-        restore: Callable[[Builder, Value], Value] | None = None,
-    ) -> None:
-        """Have an operand of `op` come from a packed copy of `array`; see `nn.unpack` for the layout.
-
-        `array` is the operand's contents, unless `restore` is there to build those from it.
-        """
-
-        def unpack(build: Builder, packed: Value) -> Value:
-            value = build(nn.Unpack, packed, shape=array.shape, view=view, tiles=tiles, permutation=permutation)
-            return restore(build, value) if restore else value
-
-        self.replace_operand(op, operand, nn.Unpack.pack(array, view, tiles, permutation), unpack)
-
-    def replace_operand(self, op: Op, operand: int, array: Array, restore: Callable[[Builder, Value], Value]) -> None:
-        """Have an operand of `op` be what `restore` builds from a new constant argument that holds `array`."""
-        operands = list(op.operands)
-        old, operands[operand] = operands[operand], restore(Builder.before(op), self.add_constant(array))
-        op.set_operands(operands)
-        if old.producer is not None:
-            erase_dead([old.producer])
-        elif not old.users:
-            self._drop_argument(old)
-
-    def _drop_argument(self, argument: Value) -> None:
-        operands = list(self.group.operands)
-        outside = operands.pop(argument.index)
-        self.group.set_operands(operands)
-        self.body.arguments.remove(argument)
-        for index, remaining in enumerate(self.body.arguments):
-            remaining.index = index
-        for erased in erase_dead([outside.producer] if outside.producer else []):
-            # An op and its result refer to each other, so its weights would wait for the cycle collector.
-            erased.attributes.clear()
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in record.items()})
 
 
-class Generator:
-    """Makes the kernel of a group around one costly op, its anchor.
+S = TypeVar("S", bound=Schedule)
 
-    `fuse` adds the elementwise ops and movements that follow the anchor, which `Kernel.finish` applies, and those
-    that feed it, which `Kernel.read` computes.
+
+class Generator(ABC, Generic[S]):
+    """Makes the kernel of a group around one costly op, its anchor. It plans in `fuse`, and emits in `legalize`.
+
+    `fuse` adds an epilogue of the elementwise ops and movements that follow the anchor, which `GroupKernel.finish`
+    applies, and a prologue of those that feed it, which `GroupKernel.read` computes.
     """
 
     name: ClassVar[str]
     anchors: ClassVar[tuple[type[Op], ...]] = ()
     """The kinds of op that it builds kernels around."""
+    schedule: ClassVar[type[Schedule]] = Schedule
+    takes_epilogue: ClassVar[bool] = True
+    """Without one, the anchor's results are stored as the op defines them."""
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
         return True
 
-    def lane_axis(self, op: Op) -> int:
-        """The axis of the anchor's result that vectors run along. `fuse` stores it innermost where it can."""
+    def lane_axis(self, op: Op) -> int | None:
+        """The axis of the anchor's result that `fuse` should store innermost; None to follow the inputs' layout."""
         return len(op.result.shape) - 1
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         """Whether computing an operand inside the kernel costs no more than computing it once."""
         return False
 
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
-        """Choose a schedule, and pack the weights for it."""
-        return {}
+    def takes_neighbours(self, anchor: Op, before: Group | None, after: Group | None) -> tuple[bool, bool]:
+        """Whether to take in the group that only `anchor` reads, and the one that alone reads this group."""
+        return False, False
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
-        raise NotImplementedError
+    def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
+        """An estimate for the anchor `op`, in its `group` once there is one. It decides among rivals."""
+        return 0
+
+    @abstractmethod
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> S:
+        """Choose a schedule, and pack the weights for it."""
 
     def anchors_of(self, group: nn.Fused) -> list[Op]:
         return [op for op in group.body.block if isinstance(op, self.anchors)]
 
-    def generate(self, group: nn.Fused, machine: Cpu, threads: int) -> Launch:
-        k = Kernel(group, machine, threads)
-        self.emit(k, self.anchors_of(group), group.schedule)
-        return k.close()
+
+G = TypeVar("G", bound=Generator[Any], covariant=True)
+
+
+@dataclass(frozen=True)
+class Generators(Generic[G]):
+    """All those of one device."""
+
+    tiers: Sequence[Sequence[G]]
+    """In order of preference. Those of one tier are rivals: they form the same groups, and the fastest plans each."""
+    hardware: Hashable
+    """What the schedules are right for. Its `repr` is part of each seal."""
+    alignment: int
+    """Of packed weights, in bytes."""
+
+    def for_anchor(self, op: Op) -> list[G]:
+        """The rivals that accept `op`, from the first tier that has any."""
+        for tier in self.tiers:
+            if accepting := [each for each in tier if isinstance(op, each.anchors) and each.accepts(op)]:
+                return accepting
+        return []
+
+    def named(self, name: str) -> G | None:
+        return next((each for tier in self.tiers for each in tier if each.name == name), None)

@@ -9,20 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ir.core.facts import Trait
 from ir.core.index import flatten, unflatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
-from ir.kernels.cpu.catalogue import CHAIN, LOOPS, SEQUENTIAL, tuned_generator
-from ir.kernels.cpu.chain import can_follow, can_lead, choose_links
-from ir.kernels.cpu.loops import is_cheap
-from ir.kernels.cpu.methods import DIRECT
-from ir.kernels.cpu.sparse import may_skip_zeros
-from ir.kernels.fusion.body import symbolic_position
-from ir.kernels.fusion.generator import Generator
-from ir.target.host import Host
+from ir.kernels.fusion.body import is_cheap, symbolic_position
+from ir.kernels.fusion.generator import Generator, Generators
 
 _MOST_OPS = 48
 """In one group; it bounds the depth of recursion and the size of the code."""
@@ -39,7 +34,8 @@ _CLOSED = None
 
 @dataclass(eq=False)
 class Group:
-    generator: Generator
+    rivals: Sequence[Generator[Any]]
+    """The generators that can make its kernel."""
     root: Op
     """The last op; its results are the group's."""
     anchors: list[Op] = field(default_factory=list)
@@ -47,43 +43,47 @@ class Group:
     """The members. Those with the same frame are read at the same position."""
     lane_axis: int | None = None
     """The axis of the result that the kernel's vectors run along, if the generator has a preference."""
-    may_skip_zeros: bool = False
     divisions: dict[Op, int] = field(default_factory=dict)
     """For each cheap member, about how many it takes at worst to find where its operands are read."""
 
+    @property
+    def generator(self) -> Generator[Any]:
+        """The one that answers for all the rivals while the group is formed."""
+        return self.rivals[0]
 
-def form_groups(block: Block, host: Host, threads: int) -> list[Group]:
+
+def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
     """The groups of a block, in the order of their roots."""
     ops = [op for op in block if isinstance(op, TensorOp) and Trait.CONSTANT not in op.traits]
     order = {op: number for number, op in enumerate(ops)}
-    homes: dict[Op, list[Group]] = {}
+    groups_of: dict[Op, list[Group]] = {}
     # Going backwards, a residual sum joins the later of the two products that feed it.
     for op in reversed(ops):
         if not is_cheap(op):
-            group = _anchored_group(op, host, order, homes)
-            homes.update((member, [group]) for member in group.frames)
+            group = _anchored_group(op, generators.for_anchor(op), order, groups_of)
+            groups_of.update((member, [group]) for member in group.frames)
     for op in ops:
-        if op in homes and homes[op][0].generator is CHAIN and homes[op][0].anchors == [op]:
-            _link_chain(homes[op][0], homes, host, threads)
+        if op in groups_of and groups_of[op][0].anchors == [op]:
+            _offer_neighbours(groups_of[op][0], groups_of)
     for op in reversed(ops):
-        if op not in homes:
-            homes[op] = _place_cheap_op(op, homes)
-    return [group for op in ops for group in homes[op] if group.root is op]
+        if op not in groups_of:
+            groups_of[op] = _place_cheap_op(op, generators.for_anchor(op), groups_of)
+    return [group for op in ops for group in groups_of[op] if group.root is op]
 
 
-def _anchored_group(anchor: Op, host: Host, order: dict[TensorOp, int], homes: dict[Op, list[Group]]) -> Group:
-    generator = tuned_generator(anchor, host.machine) or (LOOPS if anchor.defines("compute") else SEQUENTIAL)
-    group = Group(generator, anchor, [anchor], {anchor: _CLOSED})
-    group.may_skip_zeros = generator is DIRECT and may_skip_zeros(anchor)
-    if generator is SEQUENTIAL:
+def _anchored_group(
+    anchor: Op, rivals: Sequence[Generator[Any]], order: dict[TensorOp, int], groups_of: dict[Op, list[Group]]
+) -> Group:
+    group = Group(rivals, anchor, [anchor], {anchor: _CLOSED})
+    if not group.generator.takes_epilogue:
         return group
-    axis = group.lane_axis = None if generator is LOOPS else generator.lane_axis(anchor)
+    axis = group.lane_axis = group.generator.lane_axis(anchor)
     members: list[Op] = [anchor]
     live, divisions = [anchor.result], 1
     # Ops are added in order, and kept whenever they leave a single value for the rest of the program.
     while len(members) <= _LONGEST_EPILOGUE:
         users = [user for value in live for user in value.users if user not in members]
-        if not users or not all(user in order and user not in homes for user in users):
+        if not users or not all(user in order and user not in groups_of for user in users):
             break
         op = min(users, key=order.__getitem__)  # type: ignore[arg-type]
         if isinstance(op, nn.Reshape):
@@ -114,48 +114,44 @@ def _keeps_lanes(op: Op, axis: int | None) -> bool:
     return isinstance(op, nn.Transpose) and axis is not None
 
 
-def _link_chain(group: Group, homes: dict[Op, list[Group]], host: Host, threads: int) -> None:
-    """Join a depthwise convolution or a pool with the convolutions around it, where that is faster."""
+def _offer_neighbours(group: Group, groups_of: dict[Op, list[Group]]) -> None:
+    """Let a generator join its group with those around it, so that the tensors between them never exist."""
 
     def feeds(early: Group, late: Group) -> bool:
-        value = early.root.result
-        is_plain = not any(isinstance(op, Movement) for op in early.frames)
-        return is_plain and value.has_one_use and late.anchors[0].operands[0] is value
+        is_plain = len(early.anchors) == len(late.anchors) == len(early.root.results) == 1
+        is_plain = is_plain and not any(isinstance(op, Movement) for op in early.frames)
+        return is_plain and early.root.result.has_one_use and late.anchors[0].operands[0] is early.root.result
 
-    def direct_group(op: Op | None) -> Group | None:
-        return next((found for found in homes.get(op, []) if found.generator is DIRECT), None) if op else None
-
-    (window,) = group.anchors
-    before, after = direct_group(window.operands[0].producer), direct_group(next(iter(group.root.result.users), None))
-    before = before if before and can_lead(before.anchors[0]) and feeds(before, group) else None
-    after = after if after and can_follow(after.anchors[0]) and feeds(group, after) else None
-    takes_before, takes_after = choose_links(
-        host, before.anchors[0] if before else None, window, after.anchors[0] if after else None, threads
-    )
+    (anchor,) = group.anchors
+    producers = [operand.producer for operand in anchor.operands[:1] if operand.producer]
+    before = next((early for op in producers for early in groups_of.get(op, []) if feeds(early, group)), None)
+    users = group.root.results[0].users
+    after = next((late for op in users for late in groups_of.get(op, []) if feeds(group, late)), None)
+    takes_before, takes_after = group.generator.takes_neighbours(anchor, before, after)
     if before and takes_before:
-        group.anchors.insert(0, before.anchors[0])
+        group.anchors[:0] = before.anchors
         group.frames.update(before.frames)
     if after and takes_after:
-        group.anchors.append(after.anchors[0])
+        group.anchors += after.anchors
         group.frames.update(after.frames)
         group.root, group.lane_axis = after.root, after.lane_axis
-    homes.update((member, [group]) for member in group.frames)
+    groups_of.update((member, [group]) for member in group.frames)
 
 
-def _place_cheap_op(op: Op, homes: dict[Op, list[Group]]) -> list[Group]:
+def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op, list[Group]]) -> list[Group]:
     readers: dict[Group, set[Hashable]] = {}
     divisions: dict[Group, int] = {}
     growth = _divisions(op.y.shape, op.x.shape) if isinstance(op, nn.Reshape) else 1
     for user in op.result.users:
-        for group in homes.get(user, []):
+        for group in groups_of.get(user, []):
             readers.setdefault(group, set()).update(_frames_of_use(group, user, op.result))
             divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
     fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
     if isinstance(op, nn.Concat):
         fits = fits and all(_count_parts([op, *group.frames]) <= MOST_PARTS for group in readers)
-    escapes = any(user not in homes for user in op.result.users)
+    escapes = any(user not in groups_of for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
-    own = Group(LOOPS, op, frames={op: op}, divisions={op: growth})
+    own = Group(rivals, op, frames={op: op}, divisions={op: growth})
     if fits and isinstance(op, Movement):
         joined = list(readers)
     elif fits and not escapes and len(readers) == 1 and _CLOSED not in frames.values():

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
-from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.dialects import func, nn
 from ir.rewrite.passes import Pass
-from ir.target.host import host_of
 
 
 def host_blocks(op: Op) -> Iterator[Block]:
@@ -35,14 +33,15 @@ class Fuse(Pass):
         if self.pending(module) is None:
             return
         # The kernel generators are slow to import, and `pending` is asked of modules that need none.
+        from ir.kernels.cpu.catalogue import host_generators
         from ir.passes.fuse.outline import outline_groups
         from ir.passes.fuse.prepare import prepare
 
-        host, threads = host_of(module), thread_count(module)
+        generators = host_generators(module)
         for function in func.host_functions(module):
             for block in host_blocks(function):
-                prepare(block, host.machine)
-                outline_groups(block, host, threads)
+                prepare(block, generators)
+                outline_groups(block, generators)
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:

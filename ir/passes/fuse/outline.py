@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ir.core.builder import Builder
 from ir.core.elements import DenseAttr
@@ -12,17 +12,14 @@ from ir.core.kernel import Movement
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.types import row_major_strides
 from ir.dialects import mem, nn
-from ir.kernels.cpu.catalogue import LOOPS, plan_group
 from ir.kernels.fusion.body import linear_layout
-from ir.kernels.fusion.generator import Draft
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Generator, Generators
 from ir.kernels.fusion.grouping import Group, form_groups
+from ir.kernels.fusion.layout import Layout
 from ir.passes.fuse.seals import seal_of
 from ir.rewrite.rules import erase_dead
 from ir.support.location import fuse_locations
-from ir.target.host import Host
-
-Layout = tuple[int, ...]
-"""A tensor's axes in the order in which they are stored, outermost first."""
 
 
 class Stored(NamedTuple):
@@ -30,21 +27,9 @@ class Stored(NamedTuple):
     layout: Layout
 
 
-def _row_major(value: Value) -> Layout:
-    return tuple(range(len(value.shape)))
-
-
-def _permuted(build: Builder, value: Value, permutation: Sequence[int]) -> Value:
-    return value if tuple(permutation) == _row_major(value) else build(nn.Transpose, value, permutation=permutation)
-
-
-def _inverse(permutation: Layout) -> Layout:
-    return tuple(map(permutation.index, range(len(permutation))))
-
-
-def outline_groups(block: Block, host: Host, threads: int) -> None:
-    groups = form_groups(block, host, threads)
-    outliner = _Outliner(block, {op for group in groups for op in group.frames})
+def outline_groups(block: Block, generators: Generators[Any]) -> None:
+    groups = form_groups(block, generators)
+    outliner = _Outliner(block, {op for group in groups for op in group.frames}, generators)
     for group in groups:
         outliner.replace(group)
     erase_dead(block)
@@ -52,14 +37,23 @@ def outline_groups(block: Block, host: Host, threads: int) -> None:
     while outliner.drafts:
         group, fused = outliner.drafts.pop()
         if fused.parent is not None:
-            plan_group(group.generator, Draft(fused, host, threads), group.may_skip_zeros)
-            fused.seal = seal_of(fused, host.machine)
+            generator = _fastest(group.rivals, fused)
+            schedule = generator.plan(Draft(fused, generators.alignment), generator.anchors_of(fused))
+            fused.kernel, fused.schedule = generator.name, schedule.to_record()
+            fused.seal = seal_of(fused, generators)
+
+
+def _fastest(rivals: Sequence[Generator[Any]], fused: nn.Fused) -> Generator[Any]:
+    if len(rivals) == 1:
+        return rivals[0]
+    return min(rivals, key=lambda generator: generator.cycles(generator.anchors_of(fused)[0], fused))
 
 
 class _Outliner:
-    def __init__(self, block: Block, grouped: set[Op]) -> None:
+    def __init__(self, block: Block, grouped: set[Op], generators: Generators[Any]) -> None:
         self._order = {op: number for number, op in enumerate(block)}
         self._grouped = grouped
+        self._generators = generators
         self._stored: dict[Value, Stored] = {}
         self.drafts: list[tuple[Group, nn.Fused]] = []
 
@@ -73,10 +67,11 @@ class _Outliner:
         ):
             self._stored[result] = Stored(value, layout)
             outsiders = [user for user in result.users if user not in self._grouped]
-            if outsiders and layout != _row_major(result):
+            if outsiders and not layout.is_row_major:
                 # An op that does nothing lets a group convert the layout.
                 keep = Builder.after(root).op(nn.Reshape, result, shape=result.shape)
-                (value,) = self._build(build, Group(LOOPS, keep), [keep], [_row_major(result)])
+                copy = Group(self._generators.for_anchor(keep), keep)
+                (value,) = self._build(build, copy, [keep], [Layout.row_major(result)])
                 keep.erase()
             for user in outsiders:
                 user.replace_operand(result, value)
@@ -84,23 +79,24 @@ class _Outliner:
     def _choose_layout(self, group: Group, members: Sequence[Op], result: Value) -> Layout:
         """Vectors run along the innermost axis: the generator's choice, or else that of the largest input."""
         if group.lane_axis is not None:
-            return (*(axis for axis in _row_major(result) if axis != group.lane_axis), group.lane_axis)
-        if group.generator is not LOOPS or any(user not in self._grouped for user in result.users):
-            return _row_major(result)
+            return Layout.row_major(result).with_innermost(group.lane_axis)
+        if not group.generator.takes_epilogue or any(user not in self._grouped for user in result.users):
+            return Layout.row_major(result)
         inherited: dict[Value, Layout] = {}
         for op in members:
             known = [
                 (operand.shaped.count, layout)
                 for operand in op.operands
-                if (layout := inherited.get(operand) or (operand in self._stored and self._stored[operand].layout))
-                and len(layout) == len(op.result.shape)
+                if (layout := inherited.get(operand) or self._stored_layout(operand))
+                and len(layout.axes) == len(op.result.shape)
             ]
             if known and not isinstance(op, nn.Reshape):
                 layout = max(known)[1]
-                inherited[op.result] = (
-                    tuple(map(op.permutation.index, layout)) if isinstance(op, nn.Transpose) else layout
-                )
-        return inherited.get(result, _row_major(result))
+                inherited[op.result] = layout.transposed(op.permutation) if isinstance(op, nn.Transpose) else layout
+        return inherited.get(result, Layout.row_major(result))
+
+    def _stored_layout(self, value: Value) -> Layout | None:
+        return self._stored[value].layout if value in self._stored else None
 
     def _build(self, build: Builder, group: Group, members: Sequence[Op], layouts: Sequence[Layout]) -> Sequence[Value]:
         body, inputs = Block(), list[Value]()
@@ -112,12 +108,12 @@ class _Outliner:
                 if isinstance(constant := operand.producer, nn.Constant) and _is_splat(constant):
                     body.append(constant.clone(copies))
                     continue
-                value, layout = self._stored.get(operand) or Stored(operand, _row_major(operand))
+                value, layout = self._stored.get(operand) or Stored(operand, Layout.row_major(operand))
                 inputs.append(value)
-                copies[operand] = _permuted(inner, body.add_argument(value.type), _inverse(layout))
+                copies[operand] = layout.from_stored(inner, body.add_argument(value.type))
             body.append(op.clone(copies))
         results = [
-            _permuted(inner, copies[value], layout) for value, layout in zip(group.root.results, layouts, strict=True)
+            layout.to_stored(inner, copies[value]) for value, layout in zip(group.root.results, layouts, strict=True)
         ]
         if (
             shortcut := _without_kernel(build, inputs, results[0], copies[group.root.results[0]], layouts[0])
@@ -140,8 +136,10 @@ def _contiguous_run(value: Value, layout: Layout) -> tuple[int, int] | None:
     if found is None:
         return None
     argument, offset, strides = found
-    wanted = row_major_strides([value.shape[axis] for axis in layout])
-    fits = all(value.shape[axis] == 1 or strides[axis] == stride for axis, stride in zip(layout, wanted, strict=True))
+    wanted = row_major_strides(layout.stored_shape(value))
+    fits = all(
+        value.shape[axis] == 1 or strides[axis] == stride for axis, stride in zip(layout.axes, wanted, strict=True)
+    )
     return (argument.index, offset) if fits else None
 
 
@@ -159,10 +157,10 @@ def _without_kernel(
     op = result.producer
     if isinstance(op, Movement) and (run := _contiguous_run(result, layout)):
         return view(run, stored.shape)
-    if isinstance(op, nn.Concat) and math.prod(stored.shape[: layout.index(op.axis)]) == 1:
+    if isinstance(op, nn.Concat) and math.prod(stored.shape[: layout.axes.index(op.axis)]) == 1:
         parts = [part for part in op.parts if part.shaped.count]
         runs = [run for part in parts if (run := _contiguous_run(part, layout))]
         if len(runs) == len(parts):
-            views = [view(run, [part.shape[axis] for axis in layout]) for run, part in zip(runs, parts, strict=True)]
+            views = [view(run, layout.stored_shape(part)) for run, part in zip(runs, parts, strict=True)]
             return build(mem.Join, views, shape=stored.shape)
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
+from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.facts import Trait
@@ -11,23 +12,22 @@ from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
 from ir.dialects import mem, nn
-from ir.kernels.cpu.catalogue import tuned_generator
+from ir.kernels.fusion.generator import Generators
 from ir.kernels.fusion.grouping import MOST_PARTS
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.lazy import np
 from ir.support.location import fuse_locations
-from ir.target.host import Cpu
 
 
-def prepare(block: Block, machine: Cpu) -> None:
-    apply_rules(block, [Rule("legalize", Op, partial(_expand, machine))])
+def prepare(block: Block, generators: Generators[Any]) -> None:
+    apply_rules(block, [Rule("legalize", Op, partial(_expand, generators))])
     for attention in [op for op in block if isinstance(op, nn.Attention)]:
         _merge_projections(attention)
     for op in [op for op in block if isinstance(op, Movement | nn.Concat)]:
         mem.realign(op.result, Builder.after(op))
 
 
-def _expand(machine: Cpu, op: Op, build: Builder) -> Value | list[Value] | None:
+def _expand(generators: Generators[Any], op: Op, build: Builder) -> Value | list[Value] | None:
     if not isinstance(op, TensorOp) or Trait.CONSTANT in op.traits:
         return None
     for value in (*op.operands, *op.results):
@@ -38,7 +38,7 @@ def _expand(machine: Cpu, op: Op, build: Builder) -> Value | list[Value] | None:
     if isinstance(op, nn.Concat) and len(op.parts) > MOST_PARTS and max(op.y.shape[: op.axis], default=1) > 1:
         chunks = (op.parts[start : start + MOST_PARTS] for start in range(0, len(op.parts), MOST_PARTS))
         return build(nn.Concat, [build(nn.Concat, chunk, axis=op.axis) for chunk in chunks], axis=op.axis)
-    if tuned_generator(op, machine) or op.defines("compute") or op.defines("generate"):
+    if generators.for_anchor(op):
         return None
     replacement = op.legalize(build)
     if replacement is None:

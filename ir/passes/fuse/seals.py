@@ -1,4 +1,4 @@
-"""A schedule is right only for the body, the machine and the generators that it was made for. A seal ties them.
+"""A schedule is right only for the body, the hardware and the generator that it was made for. A seal ties them.
 
 A group whose seal is broken, because its text was edited or it has moved to another CPU or release, is taken apart
 and fused again. Its body says what it computes, so nothing is lost.
@@ -7,23 +7,23 @@ and fused again. Its body says what it computes, so nothing is lost.
 from __future__ import annotations
 
 import hashlib
+from dataclasses import fields
+from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
 from ir.core.operation import Value
 from ir.dialects import nn
 from ir.kernels.fusion.body import structure_of
+from ir.kernels.fusion.generator import Generators
 from ir.rewrite.rules import erase_dead
 from ir.support.lazy import np
-from ir.target.host import Cpu
-
-_REVISION = 1
-"""Raise this when a generator would read an older schedule, or weights packed for it, differently."""
 
 
-def seal_of(group: nn.Fused, machine: Cpu) -> str:
-    choices = sorted(group.schedule.items())
-    facts = (_REVISION, machine, group.kernel, choices, structure_of(group.body.block))
+def seal_of(group: nn.Fused, generators: Generators[Any]) -> str:
+    generator = generators.named(group.kernel)
+    kind = generator and (generator.name, generator.schedule.version, [f.name for f in fields(generator.schedule)])
+    facts = (generators.hardware, kind, sorted(group.schedule.items()), structure_of(group.body.block))
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 

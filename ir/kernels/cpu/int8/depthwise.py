@@ -14,11 +14,13 @@ from ir.core.types import F32, I32, Type
 from ir.dialects import nn
 from ir.kernels.builder.memory import Memory
 from ir.kernels.cpu.costs import lanes_of
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.lazy import np
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
@@ -43,18 +45,19 @@ def _choose_tile(machine: Cpu, g: Geometry) -> Pair:
     return min(((rows, width) for width in widths for rows in range(1, min(g.height, most // width) + 1)), key=cost)
 
 
-class IntegerDepthwise(Generator):
+class IntegerDepthwise(HostGenerator[Schedule]):
     name = "integer_depthwise"
+    schedule = Choices
     anchors = (nn.Conv,)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         return isinstance(op, nn.Conv) and op.groups == op.x.shape[1] > 1 and is_integer_layer(op)
 
     def lane_axis(self, op: Op) -> int:
         return 1
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
-        layer, machine = Layer(anchors[0]), draft.machine
+        layer, machine = Layer(anchors[0]), self.machine
         g, weights = layer.geometry, layer.weights(draft)
         channels, taps = g.groups * g.columns, math.prod(g.window)
         widest = _MICROCONTROLLER_STRIP if machine.is_microcontroller else lanes_of(machine)
@@ -64,23 +67,25 @@ class IntegerDepthwise(Generator):
         # A fused multiply-add is faster than any integer instruction that keeps lanes apart, and here as exact.
         greatest = 255 * abs(weights.astype(np.int64)).reshape(channels, taps).sum(1).max()
         in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
-        parts = 1 if channels >= draft.threads * strip else draft.threads
+        parts = 1 if channels >= self.threads_for(draft.group) * strip else self.threads_for(draft.group)
         block = choose_block(machine, g, tile, strip * (4 if in_floats else 1), layer.patch_budget(machine), parts)
-        return {
-            "in_floats": in_floats,
-            "starts_from_bias": bool(not in_floats or greatest + abs(starts).max() < _EXACT_IN_F32),
-            "strip": strip,
-            "tile": list(tile),
-            "block": list(block),
-            "only_shrinks": layer.only_shrinks(draft),
-        }
+        return Choices(
+            {
+                "in_floats": in_floats,
+                "starts_from_bias": bool(not in_floats or greatest + abs(starts).max() < _EXACT_IN_F32),
+                "strip": strip,
+                "tile": list(tile),
+                "block": list(block),
+                "only_shrinks": layer.only_shrinks(draft),
+            }
+        )
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Depthwise(k, Layer(anchors[0]), schedule).emit()
 
 
 class _Depthwise:
-    def __init__(self, k: Kernel, layer: Layer, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, layer: Layer, schedule: Schedule) -> None:
         self.k = k
         self.layer = layer
         self.sum_type: Type = F32 if schedule["in_floats"] else I32

@@ -14,8 +14,8 @@ from ir.core.types import I8, I16, I32, UI8, Type
 from ir.dialects import arith, nn
 from ir.dialects.nn.quantized import Requantize, bounds_of
 from ir.kernels.cpu.geometry import geometry_of
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
 from ir.support.lazy import Array, np
 from ir.target.host import Cpu
 
@@ -169,7 +169,7 @@ class Layer:
 class Finish:
     """Applies the rest of the kernel's body to a layer's sums, and stores the outcome."""
 
-    def __init__(self, k: Kernel, layer: Layer, only_shrinks: bool) -> None:
+    def __init__(self, k: HostKernel, layer: Layer, only_shrinks: bool) -> None:
         self.k = k
         self.layer = layer
         self._requantize = layer.requantization() if only_shrinks else None

@@ -12,12 +12,12 @@ from ir.core.operation import Op
 from ir.core.types import I8, I16, UI8
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
+from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.int8.multipliers import choose_multiplier
 from ir.kernels.cpu.int8.tile import Tile
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Generator, Schedule
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Cpu
 
 _BLOCK_ELEMENTS = 1 << 16
 _LEAST_ROWS = 32
@@ -29,13 +29,13 @@ def _block_rows(op: nn.MatMul) -> int:
     return divide_up(rows, divide_up(rows, max(_LEAST_ROWS, _BLOCK_ELEMENTS // depth)))
 
 
-class IntegerMatrices(Generator):
+class IntegerMatrices(HostGenerator[Schedule]):
     name = "integer_matrices"
     anchors = (nn.MatMul,)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         assert isinstance(op, nn.MatMul)
-        if machine.is_microcontroller or not {op.a.element, op.b.element} <= {I8, UI8, I16} or 0 in op.a.shape:
+        if self.machine.is_microcontroller or not {op.a.element, op.b.element} <= {I8, UI8, I16} or 0 in op.a.shape:
             return False
         low, high = (0, 0) if op.a.element == I16 else bounds_of(op.a.element)
         return low <= op.zero_point <= high and min(op.y.shape[-2:]) >= 4
@@ -45,14 +45,14 @@ class IntegerMatrices(Generator):
         is_broadcast = math.prod(op.b.shape[:-2]) < math.prod(op.y.shape[:-2])
         return operand == 1 and not is_broadcast and _block_rows(op) == op.a.shape[-2]
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         (op,) = anchors
         assert isinstance(op, nn.MatMul)
         _Matrices(k, op).emit()
 
 
 class _Matrices:
-    def __init__(self, k: Kernel, op: nn.MatMul) -> None:
+    def __init__(self, k: HostKernel, op: nn.MatMul) -> None:
         self.k, self.op = k, op
         self.block, (self.depth, self.columns) = _block_rows(op), op.b.shape[-2:]
         self.multiplier = choose_multiplier(k.machine, I16, self.columns)

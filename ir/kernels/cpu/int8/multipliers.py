@@ -14,7 +14,7 @@ from ir.dialects import dsp, vector
 from ir.kernels.builder.arithmetic import register_type, width_of
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -22,12 +22,12 @@ Sums = list[list[Lanes]]
 """A tile's accumulators, by pixel and then by channel."""
 
 
-def _load(k: Kernel, memory: Memory, address: Index, count: int) -> Lanes:
+def _load(k: HostKernel, memory: Memory, address: Index, count: int) -> Lanes:
     with k.lanes(count) as lane:
         return memory.load(address + lane)
 
 
-def _as_words(k: Kernel, x: Lanes) -> Lanes:
+def _as_words(k: HostKernel, x: Lanes) -> Lanes:
     count = width_of(x.value) * x.type.byte_size // 4
     words = Lanes(k, k.emit(vector.Bitcast, (x.value,), VectorType((count,), I32)), I32)
     return words if count > 1 else k.shuffle(words, words, [0])
@@ -47,7 +47,9 @@ class Multiplier(ABC):
     lanes: int
 
     @abstractmethod
-    def step(self, k: Kernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index) -> Sums:
+    def step(
+        self, k: HostKernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index
+    ) -> Sums:
         """`pixels` are addresses in `patch`, and `at` is one in `weights`."""
 
     def tile(self, machine: Cpu, pixels: int, columns: int) -> tuple[int, int]:
@@ -65,7 +67,7 @@ class Multiplier(ABC):
         """Widening weights ahead of time saves an instruction on each load, and doubles the bytes to be loaded."""
         return I16 if weights != I8 or (pixels >= 8 and fits_cache) else I8
 
-    def results(self, k: Kernel, sums: Sequence[Lanes]) -> list[Lanes]:
+    def results(self, k: HostKernel, sums: Sequence[Lanes]) -> list[Lanes]:
         """One pixel's sums, as vectors of channels."""
         return list(sums)
 
@@ -78,12 +80,14 @@ class Pairs(Multiplier):
     depth = 2
     bits: ClassVar[int] = 16
 
-    def factors(self, k: Kernel, weights: Memory, at: Index, count: int) -> list[Lanes]:
+    def factors(self, k: HostKernel, weights: Memory, at: Index, count: int) -> list[Lanes]:
         size = self.lanes * self.depth
         loaded = [_load(k, weights, at + size * number, size) for number in range(count)]
         return [_as_words(k, k.cast(x, I16 if self.bits == 16 else I8)) for x in loaded]
 
-    def step(self, k: Kernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index) -> Sums:
+    def step(
+        self, k: HostKernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index
+    ) -> Sums:
         factors = self.factors(k, weights, at, len(sums[0]))
         attributes = attributes_of(dsp.Dot, bits=self.bits, unsigned=self.staged == UI8)
 
@@ -119,7 +123,7 @@ class ScalarBytes(ScalarPairs):
     def stored(self, weights: Type, pixels: int, fits_cache: bool) -> Type:
         return I8
 
-    def factors(self, k: Kernel, weights: Memory, at: Index, count: int) -> list[Lanes]:
+    def factors(self, k: HostKernel, weights: Memory, at: Index, count: int) -> list[Lanes]:
         word = _load(k, weights, at, 4).value
         halves = [attributes_of(dsp.Widen, odd=odd) for odd in (False, True)[:count]]
         return [Lanes(k, k.emit(dsp.Widen, (word,), I32, half), I32) for half in halves]
@@ -151,7 +155,9 @@ class Widening(Multiplier):
     staged = I16
     depth = 1
 
-    def step(self, k: Kernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index) -> Sums:
+    def step(
+        self, k: HostKernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index
+    ) -> Sums:
         loaded = [_load(k, weights, at + self.lanes * number, self.lanes) for number in range(len(sums[0]))]
         factors = [k.cast(k.cast(x, I16), I32) for x in loaded]
 
@@ -182,7 +188,9 @@ class Across(Multiplier):
     def stored(self, weights: Type, pixels: int, fits_cache: bool) -> Type:
         return I8
 
-    def step(self, k: Kernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index) -> Sums:
+    def step(
+        self, k: HostKernel, sums: Sums, patch: Memory, pixels: Sequence[Index], weights: Memory, at: Index
+    ) -> Sums:
         def add(total: Lanes, x: Lanes, channel: int) -> Lanes:
             products = x * k.cast(_load(k, weights, at + channel * self.depth, self.depth), I32)
             operands, kind = (products.value, total.value), attributes_of(vector.Reduction, kind="add")
@@ -191,7 +199,7 @@ class Across(Multiplier):
         inputs = [k.cast(_load(k, patch, pixel, self.depth), I32) for pixel in pixels]
         return [[add(total, x, at) for at, total in enumerate(row)] for row, x in zip(sums, inputs, strict=True)]
 
-    def results(self, k: Kernel, sums: Sequence[Lanes]) -> list[Lanes]:
+    def results(self, k: HostKernel, sums: Sequence[Lanes]) -> list[Lanes]:
         if len(sums) < 4:
             return list(sums)
         return [Lanes(k, k.emit(vector.FromElements, [x.value for x in sums], register_type(I32, 4)), I32)]

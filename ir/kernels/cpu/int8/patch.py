@@ -12,7 +12,7 @@ from ir.core.types import I32, UI32, FloatType, Type
 from ir.dialects import nn
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Layer
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -49,7 +49,7 @@ def choose_block(machine: Cpu, geometry: Geometry, tile: Pair, pixel_bytes: int,
 
 
 def for_block(
-    k: Kernel, geometry: Geometry, block: Pair, number: Index, body: Callable[[Index, Index, Pair], None]
+    k: HostKernel, geometry: Geometry, block: Pair, number: Index, body: Callable[[Index, Index, Pair], None]
 ) -> None:
     """Call `body` with the first row and column of a block, and its size."""
 
@@ -71,7 +71,7 @@ def count_blocks(geometry: Geometry, block: Pair) -> int:
     return divide_up(geometry.height, block[0]) * divide_up(geometry.width, block[1])
 
 
-def for_tiles(k: Kernel, size: Pair, tile: Pair, body: Callable[[list[tuple[Index, Index]]], None]) -> None:
+def for_tiles(k: HostKernel, size: Pair, tile: Pair, body: Callable[[list[tuple[Index, Index]]], None]) -> None:
     """Call `body` with the rows and columns, within a block, of each tile's pixels."""
 
     def one(y: Index, rows: int, x: Index, columns: int) -> None:
@@ -83,7 +83,7 @@ def for_tiles(k: Kernel, size: Pair, tile: Pair, body: Callable[[list[tuple[Inde
 class Patch:
     """Holds `channels` channels of each pixel as `element`s. `slack` more may be read after the last."""
 
-    def __init__(self, k: Kernel, layer: Layer, block: Pair, channels: int, element: Type, slack: int = 0) -> None:
+    def __init__(self, k: HostKernel, layer: Layer, block: Pair, channels: int, element: Type, slack: int = 0) -> None:
         self.k = k
         self.layer = layer
         self.channels = channels

@@ -13,15 +13,16 @@ from ir.core.operation import Op, Value
 from ir.core.types import I32
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import width_of
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, Pair
 from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Sums, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch, choose_block, count_blocks, for_block, for_tiles
 from ir.kernels.cpu.int8.tile import Tile
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
-from ir.target.host import Cpu
 
 
 def _runs(geometry: Geometry) -> tuple[Pair, int]:
@@ -42,18 +43,19 @@ def _tile_shape(geometry: Geometry, pixels: int) -> Pair:
     return balanced(geometry.height, pixels // columns), columns
 
 
-class IntegerProduct(Generator):
+class IntegerProduct(HostGenerator[Schedule]):
     name = "integer_product"
+    schedule = Choices
     anchors = (nn.MatMul, nn.Conv)
 
-    def accepts(self, op: Op, machine: Cpu) -> bool:
+    def accepts(self, op: Op) -> bool:
         return is_integer_layer(op)
 
     def lane_axis(self, op: Op) -> int:
         return 1 if isinstance(op, nn.Conv) else super().lane_axis(op)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
-        layer, machine = Layer(anchors[0]), draft.machine
+        layer, machine = Layer(anchors[0]), self.machine
         g, weights, element = layer.geometry, layer.weights(draft), anchors[0].operands[1].element
         multiplier, pixels = choose_multiplier(machine, element, g.columns), g.images * g.height * g.width
         most, vectors = multiplier.tile(machine, pixels, g.columns)
@@ -61,28 +63,34 @@ class IntegerProduct(Generator):
         stored = multiplier.stored(element, pixels, fits_cache=4 * weights.size <= machine.l2_bytes)
         # Every block reads all the weights, so large weights want large blocks.
         budget = max(layer.patch_budget(machine), min(machine.l2_bytes // 4, weights.size))
-        parts = 1 if weights.size > pixels * g.channels and g.columns >= draft.threads * panel else draft.threads
+        parts = (
+            1
+            if weights.size > pixels * g.channels and g.columns >= self.threads_for(draft.group) * panel
+            else self.threads_for(draft.group)
+        )
         block = choose_block(machine, g, tile, g.channels * multiplier.staged.byte_size, budget, parts)
         runs, length = _runs(g)
         order = (0, 1, 2, 4, 5, 6, *((7, 3) if multiplier.interleaves_channels else (3, 7)))
         view, tiles = (g.groups, g.columns, math.prod(runs), length), (1, panel, 1, multiplier.depth)
         layer.pack_weights(draft, weights.astype(to_dtype(stored)), view, tiles, order)
         layer.fold_zero_point(draft, weights, multiplier.staged)
-        return {
-            "multiplier": multiplier.name,
-            "lanes": multiplier.lanes,
-            "vectors": vectors,
-            "tile": list(tile),
-            "block": list(block),
-            "only_shrinks": layer.only_shrinks(draft),
-        }
+        return Choices(
+            {
+                "multiplier": multiplier.name,
+                "lanes": multiplier.lanes,
+                "vectors": vectors,
+                "tile": list(tile),
+                "block": list(block),
+                "only_shrinks": layer.only_shrinks(draft),
+            }
+        )
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Product(k, Layer(anchors[0]), schedule).emit()
 
 
 class _Product:
-    def __init__(self, k: Kernel, layer: Layer, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, layer: Layer, schedule: Schedule) -> None:
         self.k = k
         self.layer = layer
         self.multiplier = multiplier = MULTIPLIERS[schedule["multiplier"]](schedule["lanes"])

@@ -11,7 +11,7 @@ from ir.core.operation import Value
 from ir.core.types import I32
 from ir.kernels.builder.memory import CACHE_LINE, Memory
 from ir.kernels.cpu.int8.multipliers import Multiplier, Sums
-from ir.kernels.cpu.kernel import Kernel
+from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import divide_up
 
 
@@ -19,7 +19,7 @@ from ir.support.rounding import divide_up
 class Tile:
     """`vectors` accumulators for each of `pixels` pixels. Loops carry them as one flat list."""
 
-    k: Kernel
+    k: HostKernel
     multiplier: Multiplier
     inputs: Memory
     weights: Memory

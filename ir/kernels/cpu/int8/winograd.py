@@ -23,13 +23,15 @@ from ir.dialects.nn.quantized import bounds_of
 from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import band_start
+from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.geometry import Geometry, Pair
-from ir.kernels.cpu.int8.layer import Finish, Layer
+from ir.kernels.cpu.int8.layer import Finish, Layer, is_integer_layer
 from ir.kernels.cpu.int8.multipliers import MULTIPLIERS, Multiplier, choose_multiplier
 from ir.kernels.cpu.int8.patch import Patch
 from ir.kernels.cpu.int8.tile import Tile
-from ir.kernels.cpu.kernel import Kernel
-from ir.kernels.fusion.generator import Draft, Generator, Schedule
+from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
 from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
@@ -110,13 +112,13 @@ def _exact_sizes(layer: Layer, weights: Array) -> Iterator[Pair]:
             yield outputs
 
 
-def plan_integer_winograd(draft: Draft, op: Op) -> Schedule | None:
+def plan_integer_winograd(host, threads, draft: Draft, op: Op) -> Schedule | None:
     """The fastest schedule, if the method applies and is clearly faster than the direct one."""
-    layer, machine = Layer(op), draft.machine
+    layer, machine = Layer(op), host.machine
     g = layer.geometry
     multiplier = choose_multiplier(machine, op.operands[1].element, g.columns)
     if (
-        not draft.host.winograd
+        not host.winograd
         or machine.is_microcontroller
         or multiplier.staged != I16
         or (g.window, g.strides, g.dilations, g.groups) != ((3, 3), (1, 1), (1, 1), 1)
@@ -124,7 +126,7 @@ def plan_integer_winograd(draft: Draft, op: Op) -> Schedule | None:
         return None
     room = layer.footprint // 2 if layer.is_small else math.inf
     choices = [
-        _estimate(machine, g, multiplier, draft.threads, outputs, band, room)
+        _estimate(machine, g, multiplier, threads, outputs, band, room)
         for outputs in _exact_sizes(layer, layer.weights(draft))
         for band in costs.band_sizes(divide_up(g.height, outputs[0]))
     ]
@@ -160,13 +162,27 @@ def _estimate(
     return cycles, schedule | {"outputs": [down, across], "band": band}
 
 
-class IntegerWinograd(Generator):
+class IntegerWinograd(HostGenerator[Schedule]):
     name = "integer_winograd"
+    schedule = Choices
     anchors = (nn.Conv,)
+
+    def accepts(self, op: Op) -> bool:
+        return is_integer_layer(op)
+
+    def lane_axis(self, op: Op) -> int:
+        return 1
+
+    def cycles(self, op, group=None):
+        return -1 if plan_integer_winograd(self.host, self.threads_for(group), Draft(group, 1), op) else 1
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
         (op,) = anchors
-        schedule, layer, element = plan_integer_winograd(draft, op), Layer(op), op.operands[1].element
+        schedule, layer, element = (
+            plan_integer_winograd(self.host, self.threads_for(draft.group), draft, op),
+            Layer(op),
+            op.operands[1].element,
+        )
         assert schedule is not None
         weights, methods = layer.weights(draft), [_METHODS[count] for count in schedule["outputs"]]
         columns, channels = weights.shape[0], weights.shape[-1]
@@ -190,9 +206,9 @@ class IntegerWinograd(Generator):
 
         draft.replace_operand(op, 1, packed, restore)
         layer.fold_zero_point(draft, weights, I16)
-        return schedule | {"only_shrinks": layer.only_shrinks(draft)}
+        return Choices(schedule | {"only_shrinks": layer.only_shrinks(draft)})
 
-    def emit(self, k: Kernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
         _Winograd(k, Layer(anchors[0]), schedule).emit()
 
 
@@ -203,7 +219,7 @@ def _on_both_axes(down: Transform, across: Transform, load: Callable[[int, int],
 
 
 class _Winograd:
-    def __init__(self, k: Kernel, layer: Layer, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, layer: Layer, schedule: Schedule) -> None:
         self.k, self.layer, g = k, layer, layer.geometry
         self.multiplier = MULTIPLIERS[schedule["multiplier"]](schedule["lanes"])
         self.panel: int = schedule["vectors"] * self.multiplier.lanes
