@@ -8,9 +8,10 @@ from typing import Any
 
 from ir.core.types import HOST
 from ir.support.errors import counted
+from ir.support.location import short_name
 
 _WIDEST = 64
-"""A longer cell, such as the name of a fused TFLite node, pushes only its own row out of line."""
+"""A longer cell, such as a node's name, pushes only its own row out of line."""
 
 
 def explain(report: Mapping[str, Any]) -> str:
@@ -41,7 +42,7 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
         where = backend if device == HOST else device if device.startswith(f"{backend}:") else f"{backend} ({device})"
         shares.append(f"{count:,} on {where}" + (f" in {counted(len(regions), 'region')}" if regions else ""))
     lines = [f"Ops: {', '.join(shares) or 'none'}"]
-    rows = table([(op["name"], op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
+    rows = table([(short_name(op["name"]), op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
     for row, op in zip(rows, ops, strict=True):
         lines += [row, *(f"      {each['backend']} declined: {each['reason']}" for each in op["declined"])]
     return lines
@@ -50,5 +51,7 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
 def _copies(copies: Sequence[Mapping[str, Any]]) -> list[str]:
     if not copies:
         return ["Copies on each run: none"]
-    rows = [(copy["value"], f"{copy['from']} -> {copy['to']}", f"{copy['bytes']:,} bytes") for copy in copies]
+    rows = [
+        (short_name(copy["value"]), f"{copy['from']} -> {copy['to']}", f"{copy['bytes']:,} bytes") for copy in copies
+    ]
     return [f"Copies on each run: {len(copies):,}, of {sum(copy['bytes'] for copy in copies):,} bytes", *table(rows)]

@@ -13,6 +13,7 @@ from ir.core.operation import Block, Op, Value
 from ir.core.symbols import lookup, symbol_name
 from ir.rewrite.passes import Pass
 from ir.support.files import write_atomically
+from ir.support.location import short_name
 from ir.target.compiled import backend_of
 from ir.text.printer import Printer, PrintOptions
 
@@ -90,7 +91,7 @@ class _Graph:
         if backend not in self._colours:
             self._colours[backend] = next(self._unused_colours)
         title = f"{op.name} @{name}" if (name := symbol_name(op)) else op.name
-        lines = [title, *op.location.names[:1]]
+        lines = [title, *map(short_name, op.location.names[:1])]
         if self._options.print_result_types and op.results:
             lines.append(self._cut(self._printer.types(op.results)))
         if self._options.print_attrs:

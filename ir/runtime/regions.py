@@ -19,6 +19,7 @@ from ir.runtime.artifacts import Artifacts
 from ir.runtime.tracing import function_of_words
 from ir.support.errors import RunError
 from ir.support.lazy import Array
+from ir.support.location import short_name
 from ir.support.pages import address_of, aligned
 from ir.target.compiled import backend_of, compiled_of
 from ir.target.host import host_of
@@ -182,7 +183,7 @@ class ComparingInterpreter(Interpreter):
         return expected
 
     def _departure(self, function: func.Func, arguments: Sequence[Any], expected: Sequence[Any]) -> str | None:
-        names = function.location.names
+        names = list(map(short_name, function.location.names))
         nodes = f" (nodes {', '.join(names[:6])}{', ...' if len(names) > 6 else ''})" if names else ""
         subject = f"region @{function.sym_name} of back end '{backend_of(function)}'{nodes}"
         try:
@@ -192,5 +193,6 @@ class ComparingInterpreter(Interpreter):
         for at, value in enumerate(function.block.terminator.operands):
             if difference := self._compare(results[at], np.asarray(expected[at])):
                 names = value.producer.location.names if value.producer else ()
-                return f"{subject}: " + (f"the result of '{names[0]}'" if names else f"output {at}") + f" {difference}"
+                result = f"the result of '{short_name(names[0])}'" if names else f"output {at}"
+                return f"{subject}: {result} {difference}"
         return None

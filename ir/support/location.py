@@ -2,8 +2,25 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+
+_LABEL_CHARACTERS = 40
+
+
+def short_name(name: str) -> str:
+    """A node's name as messages show it.
+
+    TFLite's converter joins the names of all the ops that it has fused with semicolons. A long name of that kind is
+    cut to the end of its first part, and a checksum of the whole keeps it unique.
+    """
+    first, joined, _ = name.partition(";")
+    if not joined or len(name) <= _LABEL_CHARACTERS + 8:
+        return name
+    while len(first) > _LABEL_CHARACTERS and "/" in first:
+        first = first.partition("/")[2]
+    return f"{first[-_LABEL_CHARACTERS:]};#{zlib.crc32(name.encode(errors='replace')) >> 8:06x}"
 
 
 class Location:
@@ -40,7 +57,7 @@ class Location:
         """The place in a user's terms, or an empty string."""
         place = self.position or self.text_position
         parts = [f"{place.file}:{place.line}:{place.column}"] if place else []
-        return ": ".join(parts + [f"node '{name}'" for name in self.names[:1]])
+        return ": ".join(parts + [f"node '{short_name(name)}'" for name in self.names[:1]])
 
     def __reduce__(self) -> str | tuple[object, ...]:
         if type(self) is Location:

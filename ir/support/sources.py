@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ir.support.diagnostics import Diagnostic, DiagnosticError
 from ir.support.errors import Error
-from ir.support.location import FileLocation
+from ir.support.location import FileLocation, short_name
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -119,7 +119,7 @@ def render(diagnostic: Diagnostic, tool: str | None = None) -> str:
     for part in (diagnostic, *notes):
         place, names = part.location.position or (part.location.text_position if tool else None), part.location.names
         prefix = f"{place.file}:{place.line}:{place.column}:" if place else f"{tool or '<unknown>:0'}:"
-        node = f"node '{names[0]}': " if names and part is diagnostic else ""
+        node = f"node '{short_name(names[0])}': " if names and part is diagnostic else ""
         lines.append(f"{prefix} {part.severity}: {node}{part.message}")
         if place and place != quoted and diagnostic.severity != "remark":
             lines += _quote(place)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from ir.core.operation import Op
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
+from ir.support.location import short_name
 from ir.target.backend import Backend, blaming
 from ir.target.device import Device
 from ir.target.patterns import Match, Pattern
@@ -53,7 +54,7 @@ class Claims:
     def _check(self, pattern: Pattern, match: Match) -> str | None:
         if pattern.check is None:
             return None
-        with blaming(self.backend.name, f"checking pattern '{pattern.name}' at '{match.root.label}'"):
+        with blaming(self.backend.name, f"checking pattern '{pattern.name}' at '{short_name(match.root.label)}'"):
             outcome: object = pattern.check(match)
         if outcome is not None and not isinstance(outcome, Miss):
             raise Error(

@@ -29,6 +29,7 @@ class Tensor:
     axis: int = 0
     data: object = None
     signature: tuple = ()
+    is_variable: bool = False
 
 
 @dataclass
@@ -41,6 +42,9 @@ class Model:
     inputs: list = field(default_factory=list)
     operators: list = field(default_factory=list)
     outputs: list = field(default_factory=list)
+    code_fields: tuple = ("DeprecatedBuiltinCode", "BuiltinCode")
+    called: tuple = ()
+    """Operators of a second subgraph, on the same tensors."""
 
     def __post_init__(self):
         self.random = np.random.default_rng(self.seed)
@@ -168,7 +172,9 @@ class _Writer:
             quantization = self.table(
                 "QuantizationParameters",
                 Scale=self.numbers(x.scale, np.float32),
-                ZeroPoint=self.numbers([x.zero_point] * np.size(x.scale), np.int64),
+                ZeroPoint=self.numbers(
+                    x.zero_point if isinstance(x.zero_point, list) else [x.zero_point] * np.size(x.scale), np.int64
+                ),
                 QuantizedDimension=x.axis,
             )
         return self.table(
@@ -179,6 +185,7 @@ class _Writer:
             Buffer=position + 1,
             Name=self.builder.CreateString(x.name),
             Quantization=quantization,
+            IsVariable=x.is_variable,
         )
 
     def buffer(self, data):
@@ -204,22 +211,29 @@ class _Writer:
     def code(self, kind):
         number = getattr(tflite.BuiltinOperator, kind, tflite.BuiltinOperator.CUSTOM)
         custom = self.builder.CreateString(kind) if number == tflite.BuiltinOperator.CUSTOM else None
-        return self.table("OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number, CustomCode=custom)
+        fields = {"DeprecatedBuiltinCode": min(number, 127), "BuiltinCode": number}
+        return self.table("OperatorCode", CustomCode=custom, **{name: fields[name] for name in self.model.code_fields})
 
-    def content(self):
+    def subgraph(self, operators, first_code):
         model = self.model
-        graph = self.table(
+        return self.table(
             "SubGraph",
             Tensors=self.tables([self.tensor(*pair) for pair in enumerate(model.tensors)]),
             Inputs=self.indices(model.inputs),
             Outputs=self.indices(model.outputs or [model.operators[-1][2]]),
-            Operators=self.tables([self.operator(position, *op) for position, op in enumerate(model.operators)]),
+            Operators=self.tables([self.operator(position, *op) for position, op in enumerate(operators, first_code)]),
         )
+
+    def content(self):
+        model = self.model
+        graphs = [self.subgraph(model.operators, 0)]
+        if model.called:
+            graphs.append(self.subgraph(model.called, len(model.operators)))
         root = self.table(
             "Model",
             Version=3,
-            OperatorCodes=self.tables([self.code(op[0]) for op in model.operators]),
-            Subgraphs=self.tables([graph]),
+            OperatorCodes=self.tables([self.code(op[0]) for op in (*model.operators, *model.called)]),
+            Subgraphs=self.tables(graphs),
             Buffers=self.tables([self.buffer(data) for data in (None, *(x.data for x in model.tensors))]),
         )
         self.builder.Finish(root, b"TFL3")

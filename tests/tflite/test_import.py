@@ -1,16 +1,19 @@
 """What the TFLite importer refuses, and how it says so."""
 
+import json
+import re
 import struct
 import sys
 
 import numpy as np
 import pytest
 from support.tflite_cases import build_case
-from support.tflite_models import Model, tflite
+from support.tflite_models import Model, micro, tflite
 
 import ir
 from ir.core.metadata import signature_of
 from ir.importers.tflite import import_model
+from ir.tools import run
 
 
 @pytest.fixture
@@ -93,6 +96,94 @@ def test_one_error_lists_all_that_is_unsupported(path):
         "  FULLY_CONNECTED (float32 and int8 to float32: quantise the activations too, or nothing): 1 node, 'hybrid'",
         "  ADD (fused activation SIGN_BIT): 1 node, 'sign'",
     ]
+
+
+def test_the_list_has_inputs_variables_and_the_bodies_of_loops(path):
+    model = Model(np.float32)
+    x = model.op("WHILE", [model.input((2,), np.complex64, name="waves")], model.tensor((2,), name="loop"))
+    model.binary("ADD", x, model.tensor((2,), name="state", is_variable=True), name="sum")
+    model.called = [("RELU", [x], model.tensor((2,)), {}), ("ELU", [x], model.tensor((2,), name="inner"), {})]
+    with pytest.raises(ir.UnsupportedError) as failure:
+        import_model(model.save(path))
+    assert str(failure.value).splitlines()[1:] == [
+        "  an input of complex64 values: 1 node, 'waves'",
+        "  WHILE: 1 node, 'loop'",
+        "  ADD (tensor 'state' is a variable): 1 node, 'sum'",
+        "  ELU: 1 node, 'inner'",
+    ]
+
+
+@pytest.mark.parametrize("field", ["BuiltinCode", "DeprecatedBuiltinCode"])
+def test_the_operator_code_is_the_greater_of_its_two_fields(path, field):
+    model = Model(np.float32, code_fields=(field,))
+    model.binary("MUL", model.input((3,)), model.constant(np.float32([10])))
+    assert ir.compile(model.save(path))(np.float32([1, 2, 3])).tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("signature", [(-1, -1, 2), ()])
+def test_a_size_that_the_signature_leaves_open_is_a_placeholder(path, signature):
+    model = Model(np.float32)
+    y = model.tensor((1, 1, 2), signature=(-1, -1, 2))
+    model.op("RESHAPE", [model.input((1, 6)), model.integers([1, -1, 2])], y)
+    model.op("RELU", [y], model.tensor((1, 1, 2), signature=signature))
+    x = model.sample((1, 6))
+    np.testing.assert_array_equal(ir.compile(model.save(path))(x), x.clip(0).reshape(1, 3, 2), strict=True)
+    y.signature = (-1, 1, 2)
+    with pytest.raises(ir.Error, match=r"declared as float32 \[1, 1, 2\]"):
+        import_model(model.save(path))
+
+
+def test_sizes_that_do_not_work_are_not_blamed_on_the_file(path):
+    model = Model(np.float32)
+    x = model.input((1, 3, 3, 2), name="x", signature=(1, -1, -1, 2))
+    model.conv(x, 4, padding="VALID")
+    x.shape = (1, 1, 1, 2)
+    with pytest.raises(ir.Error, match=r"model.tflite' does not work with x=1x1x1x2; --shape .* CONV_2D node"):
+        import_model(model.save(path))
+    assert ir.compile(path, shapes={"x": (1, 5, 4, 2)})(model.sample((1, 5, 4, 2))).shape == (1, 3, 2, 4)
+
+
+def test_other_converters_ways_to_write_a_field(path):
+    """An open size in the shape itself, [0] for a scalar's shape, a scale of 0, and one zero point for all channels."""
+    model = Model(np.float32)
+    weights = model.constant(np.int8([[3, 5], [9, 13]]), scale=[0.5, 0.25], zero_point=[1])
+    product = model.op("MUL", [model.input((-1, 2), name="x"), model.tensor((2, 2))], model.tensor((2, 2)))
+    model.operators.insert(0, ("DEQUANTIZE", [weights], model.operators[0][1][1], {}))
+    count = model.input((1,), np.int32, scale=0.0, name="count")
+    model.outputs = [product, model.op("RESHAPE", [count], model.tensor((0,), np.int32), NewShape=[0])]
+    results = ir.interpret(import_model(model.save(path)), {"x": np.float32([[1, 10]]), "count": np.int32([7])})
+    assert [each.tolist() for each in results.values()] == [[[1, 20], [2, 30]], 7]
+
+
+def test_relu6_rescales_where_tflite_micro_does_not(path):
+    model = Model()
+    model.op("RELU6", [model.input((4,), scale=0.125, zero_point=0)], model.tensor((4,), scale=0.0625, zero_point=0))
+    x = np.int8([-8, 8, 40, 100])
+    assert ir.compile(model.save(path))(x).tolist() == [0, 16, 80, 96]
+    assert micro(path)(x)[0].tolist() == [0, 8, 40, 48]
+
+
+def test_joined_names_are_short_in_messages_and_whole_in_the_report(path, capsys):
+    model = Model(np.float32)
+    names = [";".join(f"model/block/{op}" for op in ["Relu", *["FusedBatchNormV3"] * 40, last]) for last in "ab"]
+    x = model.input((4,))
+    model.binary("MUL", model.binary("ADD", x, x, name=names[0]), x, name=names[1])
+    report = path.with_suffix(".json")
+    assert run.main([str(model.save(path)), "--explain", "--report", str(report)]) == 0
+    labels = re.findall(r"^  (model/block/Relu;#\w{6}) ", capsys.readouterr().out, re.MULTILINE)
+    assert len(set(labels)) == 2
+    assert [op["name"] for op in json.loads(report.read_text())["ops"]] == names
+    for selector in (names[0], labels[0]):
+        target = {"kind": "composite", "devices": [{"kind": "c"}], "exclude": [selector]}
+        assert [op["backend"] for op in ir.compile(path, target=target).report["ops"]] == ["llvm", "c"]
+    with pytest.raises(ir.Error, match=f"^node '{labels[0]}': nn.add is pinned to c"):
+        ir.compile(
+            path,
+            target=target | {"pins": {names[0]: "c"}, "exclude": [], "devices": [{"kind": "c", "exclude": ["nn.add"]}]},
+        )
+    model.operators[1] = ("POW", *model.operators[1][1:])
+    with pytest.raises(ir.Error, match=f"POW: 1 node, '{labels[1]}'$"):
+        import_model(model.save(path))
 
 
 def _change(position, **fields):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ir.support.location import short_name
 from ir.support.progress import doing, showing_progress
 
 _WARM_UP_SECONDS, _SECONDS = 0.2, 1.0
@@ -52,7 +53,8 @@ def profile_table(rows: Sequence[dict[str, Any]]) -> str:
     work = sum(row["work"] * row["calls"] for row in rows)
     lines = [f"{'time':>12} {'share':>6} {'GFLOP/s':>8}  {'kernel':<28} node"]
     for row in sorted(rows, key=lambda row: -row["seconds"]):
-        name = row["name"] if len(row["name"]) <= _NAME_COLUMNS else "..." + row["name"][3 - _NAME_COLUMNS :]
+        name = short_name(row["name"])
+        name = name if len(name) <= _NAME_COLUMNS else "..." + name[3 - _NAME_COLUMNS :]
         speed = f"{row['gflops']:.1f}" if row["work"] else "-"
         calls = f" ({row['calls']} calls)" if row["calls"] > 1 else ""
         share = row["seconds"] / total if total else 0

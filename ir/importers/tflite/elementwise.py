@@ -117,9 +117,10 @@ def dequantize(node: Node) -> Value:
     if checked_scales(x).size == 1:
         scales, zero_points = x.scales.reshape(()), np.asarray(quantization_of(x).zero_point, x.dtype)
     else:
-        axis = x.quantized_axis
-        if not (0 <= axis < len(x.shape) and x.scales.size == x.zero_points.size == x.shape[axis]):
-            raise Damaged(f"tensor '{x.name}' lacks a scale and a zero point for each place on axis {axis}")
+        axis, count = x.quantized_axis, x.scales.size
+        # Converters store one zero point where all are equal.
+        if axis < 0 or x.shape[axis : axis + 1] != (count,) or x.zero_points.size not in (0, 1, count):
+            raise Damaged(f"{x} lacks a scale and a zero point for each place on axis {axis}")
         shape = (-1,) + (1,) * (len(x.shape) - 1 - axis)
-        scales, zero_points = x.scales.reshape(shape), x.zero_points.astype(x.dtype).reshape(shape)
+        scales, zero_points = x.scales.reshape(shape), np.resize(x.zero_points, count).astype(x.dtype).reshape(shape)
     return node.build(Dequantize, node.value(0), nn.constant(node.build, scales), nn.constant(node.build, zero_points))

@@ -20,7 +20,7 @@ from ir.importers.tflite.reader import DTYPES, MAX_ELEMENTS, Damaged, Model, Ope
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError, counted, did_you_mean
 from ir.support.files import PathLike, read_bytes
-from ir.support.location import NameLocation
+from ir.support.location import NameLocation, short_name
 
 OPERATORS: dict[str, Callable[[Node], Value]] = {
     "ADD": elementwise.add,
@@ -57,12 +57,18 @@ OPERATORS: dict[str, Callable[[Node], Value]] = {
 NAMES_SHOWN = 3
 
 
+class _Misfit(Error):
+    """An operator fails on the sizes that were chosen for the inputs, so the file itself may be sound."""
+
+
 def import_model(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
     """Read a `.tflite` file. `shapes` sets the sizes that the model leaves open in its inputs, such as the batch."""
     try:
         return _Importer(read_model(read_bytes(path)), shapes or {}).module()
     except Damaged as failure:
         raise Error(f"'{path}' is not a valid TFLite model: {failure}") from None
+    except _Misfit as failure:
+        raise Error(f"'{path}' {failure}") from None
     except UnsupportedError as failure:
         raise UnsupportedError(f"'{path}' is not supported: {failure}") from None
 
@@ -90,13 +96,15 @@ def _ports(tensors: Sequence[Tensor], values: Sequence[Value]) -> tuple[metadata
 class _Importer:
     def __init__(self, model: Model, chosen: Mapping[str, Sequence[int]]) -> None:
         self.model = model
-        self.function = func.Func.create("main", self.input_types(chosen))
-        self.values = dict(zip(model.inputs, self.function.block.arguments, strict=True))
-        self.is_resized = any(value.shape != tensor.shape for tensor, value in self.values.items())
+        self.function = func.Func.create("main", ())
+        self.values: dict[Tensor, Value] = {}
         self.refusals: dict[str, list[str]] = {}
         """The names of the nodes that can't be imported, by cause."""
+        self.add_inputs(chosen)
+        self.is_resized = any(value.shape != tensor.shape for tensor, value in self.values.items())
+        """Whether an open size differs from its placeholder, so that the declared shapes after it no longer hold."""
 
-    def input_types(self, chosen: Mapping[str, Sequence[int]]) -> list[TensorType]:
+    def add_inputs(self, chosen: Mapping[str, Sequence[int]]) -> None:
         names = _port_names(self.model.inputs)
         if len(set(self.model.inputs)) != len(names):
             raise Damaged("it lists an input twice")
@@ -104,7 +112,6 @@ class _Importer:
             if name not in names:
                 hint = did_you_mean(name, names) or f"; its inputs are {', '.join(names)}"
                 raise Error(f"the model has no input '{name}'{hint}")
-        types = []
         for name, tensor in zip(names, self.model.inputs, strict=True):
             shape = tuple(map(int, chosen.get(name, tensor.shape)))
             pairs = zip(shape, tensor.signature, strict=False)
@@ -112,12 +119,17 @@ class _Importer:
             if shape != tensor.shape and not (fits and math.prod(shape) <= MAX_ELEMENTS):
                 wanted = "x".join("?" if size == -1 else str(size) for size in tensor.signature)
                 raise Error(f"input '{name}' has shape {wanted}, which {'x'.join(map(str, shape))} does not fit")
-            types.append(TensorType(shape, from_dtype(tensor.dtype)))
-        return types
+            if tensor.type_name in DTYPES:
+                self.values[tensor] = self.function.block.add_argument(TensorType(shape, from_dtype(tensor.dtype)))
+            else:
+                self.refusals.setdefault(f"an input of {tensor.type_name.lower()} values", []).append(name)
 
     def module(self) -> ModuleOp:
         for operator in self.model.operators:
             self.translate(operator)
+        for operator in self.model.called:
+            if operator.kind not in OPERATORS:
+                self.refuse(operator, operator.kind)
         if self.refusals:
             raise UnsupportedError("it has operators that Graft cannot import:" + "".join(self.refusal_lines()))
         if not self.model.outputs:
@@ -141,7 +153,7 @@ class _Importer:
         if tensor in self.values:
             return self.values[tensor]
         if tensor.data is None:
-            raise Damaged(f"nothing writes the {tensor.dtype} output '{tensor.name}'")
+            raise Damaged(f"nothing writes the {tensor.dtype} output '{short_name(tensor.name)}'")
         return nn.constant(build, tensor.data)
 
     def translate(self, operator: Operator) -> None:
@@ -158,17 +170,28 @@ class _Importer:
                 # The cause may be an operator that was refused.
                 return self.skip(operator)
             cause = failure.diagnostic.message if isinstance(failure, DiagnosticError) else str(failure)
-            raise Damaged(f"{operator.kind} node '{operator.name}': {cause}") from None
+            message = f"{operator.kind} node '{short_name(operator.name)}': {cause}"
+            if sizes := self.open_inputs():
+                raise _Misfit(
+                    f"does not work with {sizes}; --shape or shapes= sets the open sizes: {message}"
+                ) from None
+            raise Damaged(message) from None
+
+    def open_inputs(self) -> str:
+        shapes = {tensor.name: self.values[tensor].shape for tensor in self.model.inputs if -1 in tensor.signature}
+        return ", ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in shapes.items())
 
     def define(self, tensor: Tensor, value: Value) -> None:
         if tensor in self.values or (tensor.data is not None and tensor.data.size):
             raise Damaged("it writes a tensor that already has a value")
         if value.shaped.count > MAX_ELEMENTS:
             raise Damaged(f"its result has the absurd shape {list(value.shape)}")
-        # Old converters leave the shapes of intermediate tensors out.
-        fits = value.shape == tensor.shape or self.is_resized or not tensor.shape
-        if not fits or value.element != from_dtype(tensor.dtype):
+        pairs = zip(value.shape, tensor.shape, tensor.signature, strict=False)
+        fits = len(value.shape) == len(tensor.shape) and all(size == held or fixed == -1 for size, held, fixed in pairs)
+        # Old converters leave the shapes of intermediate tensors out, and write a scalar's as [0].
+        if not (fits or self.is_resized or tensor.shape in ((), (0,))) or value.element != from_dtype(tensor.dtype):
             raise Damaged(f"it gives {value.type}, but its output is declared as {tensor.dtype} {list(tensor.shape)}")
+        self.is_resized |= fits and value.shape != tensor.shape
         self.values[tensor] = value
 
     def refuse(self, operator: Operator, cause: str) -> None:
@@ -184,7 +207,7 @@ class _Importer:
 
     def refusal_lines(self) -> list[str]:
         def line(cause: str, names: list[str]) -> str:
-            shown = ", ".join(f"'{name}'" for name in names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")
-            return f"\n  {cause}: {counted(len(names), 'node')}, {shown}"
+            shown = ", ".join(f"'{short_name(name)}'" for name in names[:NAMES_SHOWN])
+            return f"\n  {cause}: {counted(len(names), 'node')}, {shown}" + (", ..." if names[NAMES_SHOWN:] else "")
 
         return [line(cause, names) for cause, names in self.refusals.items()]

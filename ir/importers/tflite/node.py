@@ -18,6 +18,7 @@ from ir.dialects.nn.quantized import Requantize
 from ir.importers.tflite.reader import Damaged, Operator, Tensor
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
+from ir.support.location import short_name
 
 SHORT_LIST = 16
 ACTIVATION_RANGES = {
@@ -36,18 +37,18 @@ class Quantization(NamedTuple):
 def checked_scales(tensor: Tensor) -> Array:
     """One scale, or one for each channel. A channel whose weights are all zero may have a scale of zero."""
     if not tensor.scales.size:
-        raise UnsupportedError(f"tensor '{tensor.name}' holds integers that have no scale")
-    if not (np.isfinite(tensor.scales) & (tensor.scales >= 0)).all() or not tensor.scales.any():
-        raise Damaged(f"tensor '{tensor.name}' has a scale that is not a positive number")
+        raise UnsupportedError(f"{tensor} holds integers that have no scale")
+    if not (np.isfinite(tensor.scales) & (tensor.scales >= 0)).all():
+        raise Damaged(f"{tensor} has a scale that is not a positive number")
     return tensor.scales
 
 
 def quantization_of(tensor: Tensor) -> Quantization:
     if checked_scales(tensor).size > 1:
-        raise UnsupportedError(f"tensor '{tensor.name}' has a scale for each channel")
+        raise UnsupportedError(f"{tensor} has a scale for each channel")
     zero_point = int(tensor.zero_points[0]) if tensor.zero_points.size else 0
     if not np.iinfo(tensor.dtype).min <= zero_point <= np.iinfo(tensor.dtype).max:
-        raise Damaged(f"tensor '{tensor.name}' has zero point {zero_point}, which does not fit {tensor.dtype}")
+        raise Damaged(f"{tensor} has zero point {zero_point}, which does not fit {tensor.dtype}")
     return Quantization(float(tensor.scales[0]), zero_point)
 
 
@@ -82,10 +83,12 @@ class Node:
         tensor = self.input(position)
         value = self.values.get(tensor)
         if value is None and tensor.data is None:
-            raise Damaged(f"it reads the {tensor.dtype} tensor '{tensor.name}' before anything writes it")
+            if tensor.is_variable:
+                raise UnsupportedError(f"{tensor} is a variable")
+            raise Damaged(f"it reads the {tensor.dtype} {tensor} before anything writes it")
         rank = len(value.shape if value else tensor.shape)
         if permutation is not None and rank != len(permutation):
-            raise Damaged(f"tensor '{tensor.name}' has rank {rank} instead of {len(permutation)}")
+            raise Damaged(f"{tensor} has rank {rank} instead of {len(permutation)}")
         if value is not None:
             return value if permutation is None else self.build(nn.Transpose, value, permutation=permutation)
         assert tensor.data is not None
@@ -96,9 +99,9 @@ class Node:
         tensor = self.input(position)
         data = self.values[tensor].constant if tensor in self.values else tensor.data
         if data is None:
-            raise UnsupportedError(f"input '{tensor.name}' is not a constant")
+            raise UnsupportedError(f"input '{short_name(tensor.name)}' is not a constant")
         if tensor.dtype.kind != "i" or data.size > SHORT_LIST:
-            raise Damaged(f"input '{tensor.name}' is not a short list of integers")
+            raise Damaged(f"input '{short_name(tensor.name)}' is not a short list of integers")
         return [int(number) for number in data.flat]
 
     def folded(self, y: Value) -> Value:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
+from ir.support.location import short_name
 
 SCHEMA_VERSION = 3
 MAX_RANK = 8
@@ -30,6 +31,9 @@ NUMBER_FIELDS = (
     "KeepDims", "Axis", "Beta", "BeginMask", "EndMask", "ShrinkAxisMask", "NewAxisMask", "EllipsisMask", "Offset",
 )  # fmt: skip
 LIST_FIELDS = ("NewShape", "SqueezeDims")
+CALLERS = ("IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
+"""The operators that run another subgraph."""
+_BUILTIN_CODE_SLOT = 10
 
 
 class Damaged(Error):
@@ -42,16 +46,20 @@ class Tensor:
     type_name: str
     shape: tuple[int, ...]
     signature: tuple[int, ...]
-    """The shape, with -1 for each size that the caller may choose."""
+    """The shape, with -1 for each open size. In `shape`, such a size is only a placeholder."""
     scales: Array
     zero_points: Array
     quantized_axis: int
     data: Array | None
+    is_variable: bool
+
+    def __str__(self) -> str:
+        return f"tensor '{short_name(self.name)}'"
 
     @property
     def dtype(self) -> np.dtype[Any]:
         if self.type_name not in DTYPES:
-            raise UnsupportedError(f"tensor '{self.name}' holds {self.type_name.lower()} values")
+            raise UnsupportedError(f"{self} holds {self.type_name.lower()} values")
         return DTYPES[self.type_name]
 
 
@@ -74,6 +82,8 @@ class Model:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
+    called: tuple[Operator, ...]
+    """Those of the other subgraphs, if this one runs any."""
 
 
 class _CheckedBytes(bytes):
@@ -126,11 +136,16 @@ class _Reader:
             raise Damaged(f"it has schema version {self.root.Version()}, not {SCHEMA_VERSION}")
         if not self.root.SubgraphsLength():
             raise Damaged("it has no subgraph")
+        operators = self.subgraph(0)
         self.place = "the subgraph"
-        self.graph = self.root.Subgraphs(0)
-        inputs, outputs = _vector(self.graph, "Inputs"), _vector(self.graph, "Outputs")
-        operators = tuple(map(self.operator, range(self.graph.OperatorsLength())))
-        return Model(tuple(map(self.tensor, inputs)), tuple(map(self.tensor, outputs)), operators)
+        inputs, outputs = (tuple(map(self.tensor, _vector(self.graph, side))) for side in ("Inputs", "Outputs"))
+        others = range(1, self.root.SubgraphsLength()) if any(each.kind in CALLERS for each in operators) else ()
+        return Model(inputs, outputs, operators, tuple(each for index in others for each in self.subgraph(index)))
+
+    def subgraph(self, index: int) -> tuple[Operator, ...]:
+        self.place = f"subgraph {index}"
+        self.graph, self.tensors = self.root.Subgraphs(index), {}
+        return tuple(map(self.operator, range(self.graph.OperatorsLength())))
 
     def name_in(self, enumeration: str, number: int) -> str:
         names = (name for name, value in vars(getattr(self.schema, enumeration)).items() if value == number)
@@ -146,12 +161,15 @@ class _Reader:
         stored = self.graph.Operators(position)
         index = self.check_index("operator code", stored.OpcodeIndex(), self.root.OperatorCodesLength())
         code = self.root.OperatorCodes(index)
-        kind = self.name_in("BuiltinOperator", code.BuiltinCode())
+        # The code is the greater of two fields. The package's `BuiltinCode()` ignores the newer one below 127.
+        offset = code._tab.Offset(_BUILTIN_CODE_SLOT)
+        newer = struct.unpack_from("<i", self.content, code._tab.Pos + offset)[0] if offset else 0
+        kind = self.name_in("BuiltinOperator", max(newer, code.DeprecatedBuiltinCode()))
         if kind == "CUSTOM":
             kind = f"custom op '{_text(code.CustomCode())}'"
         inputs, outputs, options = _vector(stored, "Inputs"), _vector(stored, "Outputs"), self.options(stored)
         present = tuple(None if index == -1 else self.tensor(index) for index in inputs)
-        return Operator(kind, present, tuple(map(self.tensor, outputs)), options)
+        return Operator(kind, present, tuple(self.tensor(index) for index in outputs if index != -1), options)
 
     def options(self, stored: Any) -> dict[str, Any]:
         kind = getattr(self.schema, self.name_in("BuiltinOptions", stored.BuiltinOptionsType()), None)
@@ -167,7 +185,7 @@ class _Reader:
     def sizes(self, table: Any, field: str) -> tuple[int, ...]:
         sizes = _vector(table, field)
         if len(sizes) > MAX_RANK:
-            raise Damaged(f"{self.place} has {len(sizes)} dimensions, and the limit is {MAX_RANK}")
+            raise UnsupportedError(f"{self.place} has {len(sizes)} dimensions, and the limit is {MAX_RANK}")
         return tuple(sizes.tolist())
 
     def tensor(self, index: int) -> Tensor:
@@ -180,23 +198,27 @@ class _Reader:
 
     def new_tensor(self, stored: Any, index: int) -> Tensor:
         name = _text(stored.Name()) or f"tensor{index}"
-        self.place = f"tensor '{name}'"
-        shape, signature = self.sizes(stored, "Shape"), self.sizes(stored, "ShapeSignature")
+        self.place = f"tensor '{short_name(name)}'"
+        declared, signature = self.sizes(stored, "Shape"), self.sizes(stored, "ShapeSignature")
+        # Converters from before signatures mark an open size in the shape itself.
+        shape = tuple(1 if size == -1 else size for size in declared)
         if min(shape, default=0) < 0 or math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
             raise Damaged(f"{self.place} has the absurd shape {list(shape)}")
         type_name = self.name_in("TensorType", stored.Type())
         if stored.Sparsity() is not None:
             type_name = f"sparse {type_name}"
         quantization = stored.Quantization()
+        scales = _vector(quantization, "Scale")
         return Tensor(
             name,
             type_name,
             shape,
-            signature if len(signature) == len(shape) else shape,
-            _vector(quantization, "Scale"),
+            signature if len(signature) == len(shape) else declared,
+            scales if scales.any() else scales[:0],  # A scale of 0 is how some writers say "not quantised".
             _vector(quantization, "ZeroPoint"),
             quantization.QuantizedDimension() if quantization else 0,
             self.data(stored.Buffer(), shape, DTYPES[type_name]) if type_name in DTYPES else None,
+            stored.IsVariable(),
         )
 
     def data(self, index: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
@@ -226,4 +248,4 @@ def _vector(table: Any, field: str) -> Array:
 
 
 def _text(raw: bytes | None) -> str:
-    return (raw or b"")[:1000].decode(errors="replace")
+    return (raw or b"").decode(errors="replace")

@@ -31,6 +31,8 @@ def reshape(node: Node) -> Value:
         shape = list(node.option("NewShape"))
     else:
         shape = list(node.output.signature if node.output.signature.count(-1) == 1 else node.output.shape)
+    if shape == [0] and x.shaped.count == 1:
+        shape = []  # Old converters write a scalar's shape so.
     if shape.count(-1) == 1 and 0 not in shape:
         shape[shape.index(-1)] = x.shaped.count // -math.prod(shape)
     return node.build(nn.Reshape, x, shape=shape)

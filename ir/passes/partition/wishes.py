@@ -14,6 +14,7 @@ from ir.dialects import dev
 from ir.passes.partition.graph import is_view
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, did_you_mean
+from ir.support.location import short_name
 from ir.target.backend import HOST_KIND
 from ir.target.instances import Engine
 from ir.target.target import Rules
@@ -36,7 +37,8 @@ class Wishes:
             for op in ops:
                 self._of_kind.setdefault(op.name, []).append(op)
                 for name in op.location.names or [node_name(op)]:
-                    self._named.setdefault(name, []).append(op)
+                    for spelling in dict.fromkeys([name, short_name(name)]):
+                        self._named.setdefault(spelling, []).append(op)
         self.fallback = rules.fallback
         self.pins: dict[Op, Pinned] = {}
         self._excluded = {engine: set(self._select_all(engine.entry.exclude)) for engine in engines}
@@ -66,7 +68,7 @@ class Wishes:
         found = [op for table in tables for name, ops in table.items() if fnmatchcase(name, selector) for op in ops]
         # One target serves many models, so it may name a kind of op that this one lacks.
         if not found and find_op(selector) is None:
-            hint = did_you_mean(selector, [*self._named, *self._of_kind]) or "; --explain lists them"
+            hint = did_you_mean(selector, [*map(short_name, self._named), *self._of_kind]) or "; --explain lists them"
             raise Error(f"'{selector}' matches no node and no kind of op{hint}")
         return found
 

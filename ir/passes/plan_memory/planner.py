@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ir.analysis import plan
@@ -20,6 +20,7 @@ from ir.dialects import dev, func, mem, memref
 from ir.passes.plan_memory.poison import Death, poison_after
 from ir.rewrite.passes import count
 from ir.support.errors import Error
+from ir.support.location import short_name
 
 DEFAULT_POOL = "workspace"
 _LARGEST_PLAN = 1 << 56
@@ -66,7 +67,9 @@ class Planner:
             if chain is None or shared == frozenset() or chain.device != buffer.device:
                 item = Item(lifetime.first, lifetime.last, buffer.shaped.byte_size, alignment)
                 chain = _Chain(
-                    buffer.device, Request(item, _name(lifetime), _allocation(buffer).location, reachable), []
+                    buffer.device,
+                    Request(item, _name(lifetime, short_name), _allocation(buffer).location, reachable),
+                    [],
                 )
                 self._chains.append(chain)
             else:
@@ -191,11 +194,11 @@ def _default_name(device: str) -> str:
     return DEFAULT_POOL if device == HOST else "_".join([DEFAULT_POOL, *device.replace("-", "_").split(":")])
 
 
-def _name(lifetime: Lifetime) -> str:
+def _name(lifetime: Lifetime, shown: Callable[[str], str] = str) -> str:
     """A fused kernel's result is that of its last node."""
     location = _allocation(lifetime.buffer).location
     place = f"line {location.position.line}" if location.position else str(lifetime.buffer.type)
-    name = location.names[-1] if location.names else place
+    name = shown(location.names[-1]) if location.names else place
     is_scratch = any(isinstance(op, mem.Producer) and op.scratch_buffer is lifetime.buffer for op in lifetime.users[:1])
     return name + plan.SCRATCH if is_scratch else name
 
