@@ -28,7 +28,7 @@ def lookup(user: Op, name: str) -> Op | None:
     inner: Op | None = user
     while inner is not None and Trait.SYMBOL_TABLE not in inner.traits:
         outer = inner.parent_op
-        # An unregistered op that holds a symbol, as `gpu.module` does, may be a table.
+        # An unregistered op that holds a symbol, as `spirv.module` does, may be a table.
         if isinstance(outer, UnregisteredOp) and _is_named(inner) and (found := _find(outer, name)):
             return found
         inner = outer

@@ -19,7 +19,7 @@ from ir.support.location import UNKNOWN, Location
 
 dialect = Dialect("func", "Functions, calls and returns.", upstream=True)
 
-_FUNCTION_TYPE: codecs.Codec[FunctionType] = codecs.Codec(
+FUNCTION_TYPE: codecs.Codec[FunctionType] = codecs.Codec(
     "a function type", lambda stored: isinstance(stored, TypeAttr) and isinstance(stored.value, FunctionType)
 )
 _DICTIONARIES = codecs.list_of(codecs.raw(DictAttr, "a dictionary"), "a list of dictionaries")
@@ -32,7 +32,7 @@ class Func(Op):
     """A function. One with no body declares a function that is defined elsewhere."""
 
     sym_name = attribute(str)
-    function_type = attribute(_FUNCTION_TYPE)
+    function_type = attribute(FUNCTION_TYPE)
     sym_visibility = optional_attribute(VISIBILITY)
     arg_attrs = optional_attribute(_DICTIONARIES)
     res_attrs = optional_attribute(_DICTIONARIES)

@@ -1,0 +1,4 @@
+"""Kernels and their launches, as in MLIR's `gpu` dialect."""
+
+from ir.dialects.gpu.kernels import *  # noqa: F403
+from ir.dialects.gpu.launch import LaunchFunc as LaunchFunc

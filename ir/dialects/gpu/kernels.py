@@ -1,0 +1,178 @@
+"""Kernels, and the ops that only their threads run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ir.core import codecs
+from ir.core.attributes import UNIT, Attribute, IntegerAttr, OpaqueAttr, StringAttr
+from ir.core.constraints import INDEX_TYPE
+from ir.core.dialect import Dialect
+from ir.core.facts import Trait
+from ir.core.fields import attribute, operands, optional_attribute, region, result
+from ir.core.forms import Form
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.symbols import symbol_name
+from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type, join_types
+from ir.dialects.func import FUNCTION_TYPE
+
+dialect = Dialect("gpu", "Kernels for GPUs, and their launches.", upstream=True)
+
+CONTAINER = "gpu.container_module"
+"""A unit attribute of the module that holds kernels and their launches."""
+KERNEL = "gpu.kernel"
+WORKGROUP_ATTRIBUTIONS = "workgroup_attributions"
+
+WORKGROUP = OpaqueAttr("#gpu.address_space<workgroup>")
+"""The memory space of an array that the threads of a work-group share."""
+
+_AXES = {f"#gpu<dim {axis}>": axis for axis in "xyz"}
+_AXIS: codecs.Codec[str] = codecs.Codec(
+    "one of " + ", ".join(_AXES),
+    lambda stored: isinstance(stored, OpaqueAttr) and " ".join(stored.text.split()) in _AXES,
+    lambda stored: _AXES[" ".join(stored.text.split())],
+    lambda axis: OpaqueAttr(f"#gpu<dim {axis}>"),
+)
+_SIZES = codecs.dense_array(I32)
+
+
+@dialect.op("module", Form.GENERIC, [Trait.ISOLATED, Trait.SYMBOL, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR])
+class Module(Op):
+    """Kernels that are translated and loaded together."""
+
+    sym_name = attribute(str)
+    targets = optional_attribute(codecs.ANY_ATTRIBUTE)
+    offloading_handler = optional_attribute(codecs.ANY_ATTRIBUTE, key="offloadingHandler")
+    body = region()
+
+    @staticmethod
+    def create(name: str) -> Module:
+        return Module((), (), {"sym_name": StringAttr(name)}, [Region([Block()])])
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    @property
+    def kernels(self) -> list[Func]:
+        return [op for op in self.block if isinstance(op, Func) and op.is_kernel]
+
+
+@dialect.op("func", Form.GENERIC, [Trait.ISOLATED, Trait.SYMBOL])
+class Func(Op):
+    """A function that every thread of a launch runs, if it has the attribute `gpu.kernel`.
+
+    Its block takes the parameters, and then the `workgroup_attributions` arrays that each work-group shares.
+    """
+
+    function_type = attribute(FUNCTION_TYPE)
+    known_block_size = optional_attribute(_SIZES)
+    known_grid_size = optional_attribute(_SIZES)
+    body = region(single_block=False)
+
+    @staticmethod
+    def create(name: str, block: Block, shared: int, threads: int) -> Func:
+        """A detached kernel for work-groups of `threads`. The last `shared` arguments of `block` are their arrays."""
+        attributes: dict[str, Attribute] = {"sym_name": StringAttr(name), KERNEL: UNIT}
+        kernel = Func((), (), attributes | {WORKGROUP_ATTRIBUTIONS: IntegerAttr(shared)}, [Region([block])])
+        parameters = block.arguments[: len(block.arguments) - shared]
+        kernel.function_type = FunctionType(tuple(value.type for value in parameters), ())
+        kernel.known_block_size = (threads, 1, 1)
+        return kernel
+
+    @property
+    def sym_name(self) -> str:
+        """Upstream keeps it outside this op's properties, so it is no field."""
+        return symbol_name(self) or ""
+
+    @property
+    def is_kernel(self) -> bool:
+        return KERNEL in self.attributes
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    @property
+    def threads(self) -> int | None:
+        """Of each work-group, if the kernel is made for one size."""
+        return math.prod(self.known_block_size) if self.known_block_size else None
+
+    @property
+    def parameters(self) -> Sequence[Value]:
+        return self.block.arguments[: len(self.function_type.inputs)]
+
+    @property
+    def shared(self) -> Sequence[Value]:
+        count = self.attributes.get(WORKGROUP_ATTRIBUTIONS)
+        return self.block.arguments[len(self.parameters) :][: count.value if isinstance(count, IntegerAttr) else 0]
+
+    def verify(self) -> None:
+        type = self.function_type
+        if symbol_name(self) is None:
+            raise self.error("requires attribute 'sym_name'")
+        if (found := tuple(value.type for value in self.parameters)) != type.inputs:
+            raise self.error(
+                f"entry block takes ({join_types(found)}), but the signature says ({join_types(type.inputs)})"
+            )
+        if self.is_kernel and type.results:
+            raise self.error("is a kernel, so it cannot have results")
+        for value in self.block.arguments[len(found) :]:
+            if not isinstance(value.type, MemRefType):
+                raise self.error(f"expects memrefs after its parameters, but got '{value.type}'")
+        if any(sizes is not None and len(sizes) != 3 for sizes in (self.known_block_size, self.known_grid_size)):
+            raise self.error("expects a known size to have three entries")
+
+
+@dialect.op("return", Form.RETURN, [Trait.TERMINATOR])
+class Return(Op):
+    """End a `gpu.func`."""
+
+    values = operands()
+
+    def verify(self) -> None:
+        function = self.parent_op
+        if not isinstance(function, Func):
+            raise self.error("expects parent op 'gpu.func'")
+        found, wanted = tuple(value.type for value in self.operands), function.function_type.results
+        if found != wanted:
+            raise self.error(f"returns ({join_types(found)}), but @{function.sym_name} returns ({join_types(wanted)})")
+
+
+class Coordinate(Op):
+    """An index along the axis `dimension` of a launch."""
+
+    traits = frozenset([Trait.PURE])
+
+    dimension = attribute(_AXIS)
+    upper_bound = optional_attribute(codecs.raw(IntegerAttr, "an index"))
+    output = result(INDEX_TYPE)
+
+    def infer(self) -> Type:
+        return INDEX
+
+
+@dialect.op("thread_id", Form.GENERIC)
+class ThreadId(Coordinate):
+    """The thread's place in its work-group."""
+
+
+@dialect.op("block_id", Form.GENERIC)
+class BlockId(Coordinate):
+    """The work-group's place in the launch."""
+
+
+@dialect.op("block_dim", Form.GENERIC)
+class BlockDim(Coordinate):
+    """The size of a work-group."""
+
+
+@dialect.op("grid_dim", Form.GENERIC)
+class GridDim(Coordinate):
+    """The number of work-groups."""
+
+
+@dialect.op("barrier", Form.GENERIC)
+class Barrier(Op):
+    """Wait for every thread of the work-group, and see what they wrote to the arrays that they share."""

@@ -1,0 +1,120 @@
+// RUN: ir-opt %s --split-input-file --verify-diagnostics
+
+"gpu.module"() <{sym_name = "m"}> ({
+  // expected-error @below {{requires attribute 'sym_name'}}
+  "gpu.func"() <{function_type = () -> ()}> ({
+    gpu.return
+  }) {gpu.kernel} : () -> ()
+}) : () -> ()
+
+// -----
+
+"gpu.module"() <{sym_name = "m"}> ({
+  // expected-error @below {{entry block takes (), but the signature says (f32)}}
+  "gpu.func"() <{function_type = (f32) -> ()}> ({
+    gpu.return
+  }) {gpu.kernel, sym_name = "k"} : () -> ()
+}) : () -> ()
+
+// -----
+
+"gpu.module"() <{sym_name = "m"}> ({
+  // expected-error @below {{is a kernel, so it cannot have results}}
+  "gpu.func"() <{function_type = (f32) -> f32}> ({
+  ^bb0(%x: f32):
+    gpu.return %x : f32
+  }) {gpu.kernel, sym_name = "k"} : () -> ()
+}) : () -> ()
+
+// -----
+
+"gpu.module"() <{sym_name = "m"}> ({
+  // expected-error @below {{expects memrefs after its parameters, but got 'f32'}}
+  "gpu.func"() <{function_type = () -> ()}> ({
+  ^bb0(%x: f32):
+    gpu.return
+  }) {gpu.kernel, sym_name = "k"} : () -> ()
+}) : () -> ()
+
+// -----
+
+"gpu.module"() <{sym_name = "m"}> ({
+  // expected-error @below {{expects a known size to have three entries}}
+  "gpu.func"() <{function_type = () -> (), known_block_size = array<i32: 4>}> ({
+    gpu.return
+  }) {gpu.kernel, sym_name = "k"} : () -> ()
+}) : () -> ()
+
+// -----
+
+"gpu.module"() <{sym_name = "m"}> ({
+  "gpu.func"() <{function_type = (f32) -> ()}> ({
+  ^bb0(%x: f32):
+    // expected-error @below {{returns (f32), but @k returns ()}}
+    gpu.return %x : f32
+  }) {gpu.kernel, sym_name = "k"} : () -> ()
+}) : () -> ()
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expects parent op 'gpu.func'}}
+  gpu.return
+}
+
+// -----
+
+// expected-error @below {{attribute 'dimension' must be one of}}
+%0 = "gpu.thread_id"() <{dimension = #gpu<dim w>}> : () -> index
+
+// -----
+
+module {
+  "gpu.module"() <{sym_name = "m"}> ({
+    "gpu.func"() <{function_type = () -> ()}> ({
+      gpu.return
+    }) {gpu.kernel, sym_name = "k"} : () -> ()
+  }) : () -> ()
+  func.func @f(%n: index) {
+    // expected-error @below {{expects the module around it to have the attribute 'gpu.container_module'}}
+    "gpu.launch_func"(%n, %n, %n, %n, %n, %n) <{kernel = @m::@k,
+      operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0>}>
+      : (index, index, index, index, index, index) -> ()
+    return
+  }
+}
+
+// -----
+
+module attributes {gpu.container_module} {
+  "gpu.module"() <{sym_name = "m"}> ({
+    "gpu.func"() <{function_type = () -> ()}> ({
+      gpu.return
+    }) {gpu.kernel, sym_name = "k"} : () -> ()
+  }) : () -> ()
+  func.func @f(%n: index) {
+    // expected-error @below {{'@m::@other' does not reference a kernel}}
+    "gpu.launch_func"(%n, %n, %n, %n, %n, %n) <{kernel = @m::@other,
+      operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0>}>
+      : (index, index, index, index, index, index) -> ()
+    return
+  }
+}
+
+// -----
+
+module attributes {gpu.container_module} {
+  "gpu.module"() <{sym_name = "m"}> ({
+    "gpu.func"() <{function_type = (f32) -> ()}> ({
+    ^bb0(%x: f32):
+      gpu.return
+    }) {gpu.kernel, sym_name = "k"} : () -> ()
+  }) : () -> ()
+  func.func @f(%n: index) {
+    // expected-error @below {{passes (), but @m::@k takes (f32)}}
+    "gpu.launch_func"(%n, %n, %n, %n, %n, %n) <{kernel = @m::@k,
+      operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0>}>
+      : (index, index, index, index, index, index) -> ()
+    return
+  }
+}
