@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
+from ir.codegen import emitters
 from ir.codegen.llvm.addresses import Addresses
 from ir.codegen.llvm.module import LLVMModule
 from ir.core.facts import Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Value
 from ir.core.types import Type, VectorType
 from ir.support.errors import UnsupportedError
 
-Emit = Callable[["Emitter", Any], str | None]
-"""Emits an op. It returns the LLVM operand for its one result, or else sets `Emitter.values` itself."""
-
-EmitT = TypeVar("EmitT", bound=Emit)
+Emitters = emitters.Emitters["Emitter", str]
+"""What stands for a value is an LLVM operand."""
 
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
-
-
-class Emitters(dict[type[Op], Emit]):
-    """How to emit each kind of op."""
-
-    def add(self, *kinds: type[Op]) -> Callable[[EmitT], EmitT]:
-        def register(emit: EmitT) -> EmitT:
-            self.update(dict.fromkeys(kinds, emit))
-            return emit
-
-        return register
 
 
 def lanes_of(type: Type) -> int:
@@ -71,6 +59,10 @@ class Emitter:
         """None where LLVM reduces the addresses: Arm has modes that only it can choose well."""
         self._emitters = emitters
         self._names = 0
+
+    @property
+    def body(self) -> str:
+        return "\n".join(["entry:", *self.allocas, *self.lines])
 
     def name(self) -> str:
         self._names += 1

@@ -51,12 +51,19 @@ class Weight(NamedTuple):
 class LLVMModule:
     """Only what is asked for gets emitted: a function or a global that nothing names is left out."""
 
-    def __init__(self, machine: Cpu, exports: Mapping[str, str], renames: Mapping[str, str], prefix: str) -> None:
+    def __init__(
+        self,
+        machine: Cpu,
+        exports: Mapping[str, str] | None = None,
+        renames: Mapping[str, str] | None = None,
+        prefix: str = "graft",
+        index_bits: int | None = None,
+    ) -> None:
         self.machine = machine
-        self.exports = exports
-        self.renames = renames
+        self.exports = exports or {}
+        self.renames = renames or {}
         self.prefix = prefix
-        self.index_bits = machine.pointer_bytes * 8
+        self.index_bits = index_bits or machine.pointer_bytes * 8
         self.index = f"i{self.index_bits}"
         self.definitions: dict[str, str] = {}
         """Top-level text by the symbol that it declares or defines."""

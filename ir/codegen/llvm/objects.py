@@ -42,7 +42,7 @@ def _tuned_for(machine: Cpu) -> Iterator[None]:
 
     with _OPTIONS:
         _target(machine.triple)
-        switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller)
+        switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller or machine.triple.startswith("nvptx"))
         try:
             yield
         finally:

@@ -104,7 +104,7 @@ def translate(
     functions = func.host_functions(module)
     if exports is None:
         exports = {function.sym_name: function.sym_name for function in functions if function.is_public}
-    output = LLVMModule(machine or host_of(module).machine, exports, renames or {}, prefix)
+    output = LLVMModule(machine or host_of(module).machine, exports, renames, prefix)
     for function in functions:
         if function.sym_name in exports:
             output.function(function)
@@ -127,7 +127,7 @@ def _define(output: LLVMModule, function: func.Func) -> _Function:
     except UnsupportedError as failure:
         raise function.error(f"cannot be compiled: {failure}") from None
     emitter.emit_block(function.block, names)
-    body = "\n".join(["entry:", *emitter.allocas, *emitter.lines])
+    body = emitter.body
     is_list = len(_STATUS_CALL.findall(body)) > _MANY_CALLS and not function.find_all(scf.For) + function.find_all(
         scf.While
     )

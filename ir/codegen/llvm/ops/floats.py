@@ -27,6 +27,7 @@ _C_FUNCTIONS = (
     math.Sin, math.Cos, math.Tan, math.Asin, math.Acos, math.Atan, math.Atan2, math.Sinh, math.Cosh, math.Tanh,
     math.Asinh, math.Acosh, math.Atanh, math.Cbrt, math.ExpM1, math.Log1p, math.Erf, math.Erfc,
 )  # fmt: skip
+NEED_C_LIBRARY = (*_C_FUNCTIONS, math.Exp, math.Exp2, math.Log, math.Log2, math.Log10, math.PowF, arith.RemF)
 _CLASSES: dict[type[Op], str] = {math.IsNaN: "uno", math.IsInf: "oeq", math.IsFinite: "one"}
 _INFINITY = "0x7FF0000000000000"
 

@@ -1,0 +1,1 @@
+"""The translation to C: portable C99, and OpenCL C."""
