@@ -11,6 +11,7 @@ from ir.core.facts import Trait
 from ir.core.index import Index, Position, broadcast_position
 from ir.core.operation import Op
 from ir.core.types import I32, I64, FloatType, IntegerType, TensorType, Type
+from ir.support.rounding import even_piece
 
 Function = Literal[
     "abs", "ceil", "floor", "round", "trunc", "sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh",
@@ -25,8 +26,9 @@ Operator = Literal["add", "sub", "mul", "div", "rem", "pow", "max", "min", "and"
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Reduction = Literal["add", "mul", "max", "min"]
 
-_LONGEST_SUM = 128
-"""The rounding error of a running total grows with its length, so longer sums are made of shorter ones."""
+LONGEST_SUM = 384
+"""A running total of n floats may be off by 2.2e-8 * n of itself, so longer sums are made of shorter ones."""
+_MOST_SUBTOTALS = 32
 
 
 class Lanes:
@@ -172,21 +174,48 @@ class KernelBuilder(ABC):
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         """Combine `term` over every position of `extents`, in any order."""
-        if kind == "add" and isinstance(type, FloatType) and math.prod(extents) > _LONGEST_SUM:
-            return self._sum_of_sums(type, extents, term)
         start = self.constant(identity_of(kind, type), type)
-        return self.fold(extents, [start], lambda at, total: [self.binary(kind, total[0], term(at))])[0]
 
-    def _sum_of_sums(self, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
-        def total(counts: Sequence[int], addend: Reader) -> Lanes:
-            return KernelBuilder.reduce(self, "add", type, counts, addend)
+        def step(at: Position, total: Sequence[Lanes]) -> list[Lanes]:
+            return [self.binary(kind, total[0], term(at))]
 
-        if len(extents) > 1:
-            return total(extents[:-1], lambda outer: total(extents[-1:], lambda inner: term((*outer, *inner))))
-        size = _LONGEST_SUM // 2
-        whole, rest = divmod(extents[0], size)
-        blocks = total([whole], lambda outer: total([size], lambda inner: term((outer[0] * size + inner[0],))))
-        return blocks + total([rest], lambda at: term((at[0] + whole * size,))) if rest else blocks
+        if kind == "add":
+            return self.fold_sums(extents, [start], step, most=LONGEST_SUM // 3)[0]
+        return self.fold(extents, [start], step)[0]
+
+    def fold_sums(
+        self,
+        extents: Sequence[int],
+        totals: Sequence[Lanes],
+        step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
+        most: int = LONGEST_SUM,
+    ) -> Sequence[Lanes]:
+        """A `fold` whose `step` only adds to `totals`. Floats take at most `most` steps to a subtotal."""
+        if math.prod(extents) <= max(1, most) or not isinstance(totals[0].type, FloatType):
+            return self.fold(extents, totals, step)
+        axis = next(axis for axis in range(len(extents)) if math.prod(extents[axis + 1 :]) <= max(1, most))
+        inner = extents[axis + 1 :]
+        size = even_piece(extents[axis], max(1, most) // math.prod(inner))
+        whole, rest = divmod(extents[axis], size)
+
+        def add_block(outer: Position, start: Index, count: int, sums: Sequence[Lanes]) -> list[Lanes]:
+            zeros = [self._zero_like(total) for total in sums]
+            block = self.fold([count, *inner], zeros, lambda at, part: step((*outer, start + at[0], *at[1:]), part))
+            return [total + subtotal for total, subtotal in zip(sums, block, strict=True)]
+
+        totals = self.fold_sums(
+            [*extents[:axis], whole],
+            totals,
+            lambda at, sums: add_block(at[:-1], at[-1] * size, size, sums),
+            _MOST_SUBTOTALS,
+        )
+        if not rest:
+            return totals
+        last = Index(whole * size)
+        return self.fold_sums(extents[:axis], totals, lambda at, sums: add_block(at, last, rest, sums), _MOST_SUBTOTALS)
+
+    def _zero_like(self, x: Lanes) -> Lanes:
+        return self.constant(0, x.type)
 
     def inside(self, position: Position, shape: Sequence[int], then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
         """`then()` where `position` lies inside `shape`, else `otherwise`."""

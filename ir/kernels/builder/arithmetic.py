@@ -325,6 +325,9 @@ class Arithmetic(Code, KernelBuilder):
 
         return wrap(nest((), unwrap(initial)))
 
+    def _zero_like(self, x: Lanes) -> Lanes:
+        return self.widened(self.constant(0, x.type), width_of(x.value))
+
     def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
         def piece(outer: Position, start: Index, width: int) -> None:
             with self.lanes(width) as lane:
