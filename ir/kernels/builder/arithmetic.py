@@ -1,4 +1,4 @@
-"""`KernelBuilder` for the host: arithmetic on scalars and vectors, as `arith`, `math` and `vector` ops."""
+"""`KernelBuilder` for every device: arithmetic on scalars and vectors, as `arith`, `math` and `vector` ops."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math as python_math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import NamedTuple
 
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
@@ -17,7 +18,6 @@ from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations
 from ir.kernels.builder.code import Code, attributes_of
 from ir.support.location import UNKNOWN, Location
-from ir.target.host import Cpu
 
 # The ops for floats, signed integers and unsigned integers.
 _OPERATORS: dict[str, tuple[type[Op], ...]] = {
@@ -42,6 +42,15 @@ _APPROXIMATED: dict[str, Callable[[KernelBuilder, Lanes], Lanes]] = {
     "erf": approximations.erf,
     "tanh": approximations.tanh,
 }
+
+
+class InstructionSet(NamedTuple):
+    """What the choice of ops depends on."""
+
+    vector_bytes: int
+    has_fma: bool
+    has_extremes: bool
+    """Whether the maximum of two floats that keeps a NaN is one instruction."""
 
 
 class NotVectorizable(Exception):
@@ -69,9 +78,9 @@ def _family(type: Type) -> int:
 class Arithmetic(Code, KernelBuilder):
     """Values that are the same in every lane stay scalars until they meet a vector."""
 
-    def __init__(self, entry: Block, machine: Cpu) -> None:
+    def __init__(self, entry: Block, instructions: InstructionSet) -> None:
         super().__init__(entry)
-        self.machine = machine
+        self._instructions = instructions
         self.lane: Variable | None = None
         """Stands for the lane number in indices, inside `lanes`."""
         self.width = 1
@@ -87,7 +96,7 @@ class Arithmetic(Code, KernelBuilder):
 
     def native_width(self, element: Type = F32) -> int:
         """How many elements fill a vector register."""
-        return max(1, self.machine.vector_bytes // register_type(element).byte_size)
+        return max(1, self._instructions.vector_bytes // register_type(element).byte_size)
 
     @contextmanager
     def lanes(self, width: int) -> Iterator[Index]:
@@ -193,8 +202,8 @@ class Arithmetic(Code, KernelBuilder):
     def binary(self, operator: Operator, a: Number, b: Number) -> Lanes:
         a, b = self._pair(a, b)
         family = _family(a.type)
-        if operator in ("max", "min") and family == 0 and self.machine.is_x86:
-            return self._x86_extreme(operator, a, b)
+        if operator in ("max", "min") and family == 0 and not self._instructions.has_extremes:
+            return self._extreme_by_comparison(operator, a, b)
         outcome = self.apply(_OPERATORS[operator][family], (a, b), a.type)
         if operator in ("shl", "shr") and isinstance(a.type, IntegerType):
             bits = a.type.width
@@ -203,7 +212,7 @@ class Arithmetic(Code, KernelBuilder):
                 return self.select(self.bitcast(b, IntegerType(bits, "u")) < bits, outcome, emptied)
         return outcome
 
-    def _x86_extreme(self, operator: Operator, a: Lanes, b: Lanes) -> Lanes:
+    def _extreme_by_comparison(self, operator: Operator, a: Lanes, b: Lanes) -> Lanes:
         """x86 does this comparison and choice in one instruction, which keeps a NaN in `a` but not one in `b`."""
         if a.value in self._known:
             a, b = b, a
@@ -213,7 +222,7 @@ class Arithmetic(Code, KernelBuilder):
         return self.select(self.compare("ne", b, b), b, chosen)
 
     def multiply_add(self, a: Lanes, b: Number, addend: Number) -> Lanes:
-        if _family(a.type) or not self.machine.has_fma:
+        if _family(a.type) or not self._instructions.has_fma:
             return a * b + addend
         return self.apply(math.Fma, (*self._pair(a, b), self._pair(a, addend)[1]), a.type)
 

@@ -12,6 +12,7 @@ from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Region, Value
 from ir.core.types import F32, I8, I64, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn
+from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
 from ir.kernels.fusion.body import computing_ops
@@ -54,7 +55,8 @@ def useful_threads(group: nn.Fused, threads: int) -> int:
 
 class HostKernel(GroupKernel):
     def __init__(self, group: nn.Fused, machine: Cpu, threads: int) -> None:
-        super().__init__(group, machine)
+        super().__init__(group, InstructionSet(machine.vector_bytes, machine.has_fma, has_extremes=not machine.is_x86))
+        self.machine = machine
         self.threads = useful_threads(group, threads)
         self._scratch = Value(MemRefType((0,), I8), self.entry, -1)
         self._scratch_bytes = 0

@@ -46,6 +46,12 @@ class Generator(ABC, Generic[S]):
     schedule: ClassVar[type[Schedule]] = Schedule
     takes_epilogue: ClassVar[bool] = True
     """Without one, the anchor's results are stored as the op defines them."""
+    computes_epilogue_operands: ClassVar[bool] = False
+    """Whether the cheap ops that feed the epilogue join it, rather than having a kernel of their own."""
+    has_plain_buffers: ClassVar[bool] = False
+    """Whether each tensor is row-major in a buffer of its own, with no other layouts, no views and no joins."""
+    most_inputs: ClassVar[int | None] = None
+    """The tensors that one kernel can read."""
 
     def accepts(self, op: Op) -> bool:
         """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
@@ -58,6 +64,12 @@ class Generator(ABC, Generic[S]):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         """Whether computing an operand inside the kernel costs no more than computing it once."""
         return False
+
+    def takes_movement(self, op: Op, axis: int | None) -> bool:
+        """Whether the epilogue may go through `op`. By default, if vectors along `axis` stay along one axis."""
+        if isinstance(op, nn.Reshape) and axis is not None:
+            return axis == len(op.x.shape) - 1 and bool(op.y.shape) and op.y.shape[-1] % op.x.shape[-1] == 0
+        return isinstance(op, nn.Transpose) and axis is not None
 
     def takes_neighbours(self, anchor: Op, before: Group | None, after: Group | None) -> tuple[bool, bool]:
         """Whether to take in the group that only `anchor` reads, and the one that alone reads this group."""

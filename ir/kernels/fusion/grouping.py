@@ -51,6 +51,11 @@ class Group:
         """The one that answers for all the rivals while the group is formed."""
         return self.rivals[0]
 
+    def can_read_operands_of(self, members: Sequence[Op]) -> bool:
+        if (most := self.generator.most_inputs) is None:
+            return True
+        return len({value for op in members for value in op.operands if value.producer not in members}) <= most
+
 
 def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
     """The groups of a block, in the order of their roots."""
@@ -78,7 +83,8 @@ def _anchored_group(
     if not group.generator.takes_epilogue:
         return group
     axis = group.lane_axis = group.generator.lane_axis(anchor)
-    members: list[Op] = [anchor]
+    members = dict(group.frames)
+    frame = anchor if group.generator.computes_epilogue_operands else _CLOSED
     live, divisions = [anchor.result], 1
     # Ops are added in order, and kept whenever they leave a single value for the rest of the program.
     while len(members) <= _LONGEST_EPILOGUE:
@@ -86,6 +92,8 @@ def _anchored_group(
         if not users or not all(user in order and user not in groups_of for user in users):
             break
         op = min(users, key=order.__getitem__)  # type: ignore[arg-type]
+        if not group.can_read_operands_of([*members, op]):
+            break
         if isinstance(op, nn.Reshape):
             # The kernel follows it forwards to find where a value goes, and then reads back through it.
             divisions *= _divisions(op.x.shape, op.y.shape) * _divisions(op.y.shape, op.x.shape)
@@ -94,24 +102,18 @@ def _anchored_group(
         if isinstance(op, Elementwise):
             if op.result.shape != live[0].shape:
                 break
-        elif len(live) == 1 and len(users) == 1 and _keeps_lanes(op, axis):
+        elif len(live) == 1 and len(users) == 1 and group.generator.takes_movement(op, axis):
+            frame = frame and op
             if axis is not None:
                 axis = op.permutation.index(axis) if isinstance(op, nn.Transpose) else len(op.result.shape) - 1
         else:
             break
-        members.append(op)
+        members[op] = frame
         live = [value for value in live if any(user not in members for user in value.users)] + [op.result]
         if len(live) == 1:
             group.root, group.lane_axis = op, axis
-            group.frames.update(dict.fromkeys(members, _CLOSED))
+            group.frames.update(members)
     return group
-
-
-def _keeps_lanes(op: Op, axis: int | None) -> bool:
-    """Whether `op` is a movement after which a vector along `axis` is still a vector along one axis."""
-    if isinstance(op, nn.Reshape) and axis is not None:
-        return axis == len(op.x.shape) - 1 and bool(op.y.shape) and op.y.shape[-1] % op.x.shape[-1] == 0
-    return isinstance(op, nn.Transpose) and axis is not None
 
 
 def _offer_neighbours(group: Group, groups_of: dict[Op, list[Group]]) -> None:
@@ -147,6 +149,7 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
             readers.setdefault(group, set()).update(_frames_of_use(group, user, op.result))
             divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
     fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
+    fits = fits and all(group.can_read_operands_of([op, *group.frames]) for group in readers)
     if isinstance(op, nn.Concat):
         fits = fits and all(_count_parts([op, *group.frames]) <= MOST_PARTS for group in readers)
     escapes = any(user not in groups_of for user in op.result.users)
@@ -179,12 +182,12 @@ def _frames_of_use(group: Group, user: Op, value: Value) -> list[Hashable]:
     for number in (number for number, operand in enumerate(user.operands) if operand is value):
         if user in group.anchors:
             is_open = user is group.anchors[0] and group.generator.takes_prologue(user, number)
-        elif isinstance(user, nn.Concat):
+        elif isinstance(user, nn.Concat) and not group.generator.has_plain_buffers:
             # Its parts may be written straight into it.
             is_open = frame is not _CLOSED and (user is not group.root or max(user.y.shape[: user.axis], default=1) > 1)
         else:
             is_open = frame is not _CLOSED and (
-                isinstance(user, nn.Pad) or user.result.shaped.count <= value.shaped.count
+                isinstance(user, nn.Pad | nn.Concat) or user.result.shaped.count <= value.shaped.count
             )
         frames.append(_CLOSED if not is_open else frame if isinstance(user, Elementwise) else (user, number))
     return frames

@@ -12,18 +12,17 @@ from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Value
 from ir.core.types import F32, FloatType, MemRefType
 from ir.dialects import nn, vector
-from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type, width_of
+from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet, NotVectorizable, register_type, width_of
 from ir.kernels.builder.memory import Memory, Strided, storage_type
 from ir.kernels.fusion.body import linear_layout, moved, moves_after, only_argument
-from ir.target.host import Cpu
 
 
 class GroupKernel(Arithmetic):
     """Binds the body of `group` to memrefs. Any value of the body can be read at any position."""
 
-    def __init__(self, group: nn.Fused, machine: Cpu) -> None:
+    def __init__(self, group: nn.Fused, instructions: InstructionSet) -> None:
         self.entry = Block()
-        super().__init__(self.entry, machine)
+        super().__init__(self.entry, instructions)
         self.group = group
         self.body = group.body.block
         self.inputs = {argument: self._parameter(argument) for argument in self.body.arguments}

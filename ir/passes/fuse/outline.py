@@ -80,7 +80,8 @@ class _Outliner:
         """Vectors run along the innermost axis: the generator's choice, or else that of the largest input."""
         if group.lane_axis is not None:
             return Layout.row_major(result).with_innermost(group.lane_axis)
-        if not group.generator.takes_epilogue or any(user not in self._grouped for user in result.users):
+        is_free = group.generator.takes_epilogue and not group.generator.has_plain_buffers
+        if not is_free or any(user not in self._grouped for user in result.users):
             return Layout.row_major(result)
         inherited: dict[Value, Layout] = {}
         for op in members:
@@ -115,9 +116,9 @@ class _Outliner:
         results = [
             layout.to_stored(inner, copies[value]) for value, layout in zip(group.root.results, layouts, strict=True)
         ]
-        if (
+        if not group.generator.has_plain_buffers and (
             shortcut := _without_kernel(build, inputs, results[0], copies[group.root.results[0]], layouts[0])
-        ) is not None:
+        ):
             return [shortcut]
         inner.op(nn.Yield, results)
         types = [result.type for result in results]
