@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.onnx_graphs import Graph, canonical_ops, check
+from support.onnx_graphs import Graph, canonical_ops, check, host_kernels, run_peer
 
 import ir
 from ir.importers.onnx import import_model
@@ -100,6 +100,37 @@ def test_attention(spelling):
     found = names(g, y)
     assert ("attention" in found and "transpose" not in found) != spelling.startswith("miss")
     check(g, y, tolerance=1e-3 if spelling == "flat heads" else 1e-5)
+
+
+HIDINGS = {
+    "alone": lambda g, scores, keep: g.Where(keep, scores, -math.inf),
+    "inverted": lambda g, scores, keep: g.Where(g.Not(keep), -3.4e38, g.Mul(scores, 4.0)),
+    "between sums": lambda g, scores, keep: g.Add(g.Where(keep, g.Add(scores, g.normal(5)), -3.4e38), g.normal(19, 5)),
+    "twice": lambda g, scores, keep: g.Where(np.tri(19, 5, dtype=bool), g.Where(keep, scores, -math.inf), -math.inf),
+}
+
+
+@pytest.mark.parametrize("spelling", HIDINGS)
+def test_hidden_keys_may_hold_anything(spelling):
+    g = Graph()
+    keys = g.normal(2, 8, 5)
+    keys[:, :, 2:] = np.nan, np.inf, 3e38
+    scores = g.MatMul(g.input(g.normal(2, 19, 8)), g.input(keys))
+    y = g.MatMul(g.Softmax(HIDINGS[spelling](g, scores, g.input(np.arange(5) < 2))), g.input(g.normal(2, 5, 6)))
+    assert host_kernels(g.model(y)).count("attention") == 1
+    assert np.isfinite(run_peer(g.model(y), g.feeds)).all()
+    check(g, y)
+
+
+@pytest.mark.parametrize(("opset", "dtype"), [(23, np.float16), (24, np.float32), (25, np.float64)])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_op_ignores_hidden_keys(opset, dtype, is_causal):
+    g = Graph(opset)
+    rows = [2], [1, np.nan, np.inf, np.finfo(dtype).max], [5, 7, 8, 9]
+    query, key, value = (g.input(np.array(each, dtype).reshape(1, 1, -1, 1)) for each in rows)
+    y = g.Attention(query, key, value, *[] if is_causal else [g.input([np.arange(4) < 1])], is_causal=is_causal)
+    assert "attention" in names(g, y)
+    check(g, y, expected=[np.full((1, 1, 1, 1), 5)])
 
 
 def test_attention_weights_that_are_returned_stay():

@@ -119,6 +119,13 @@ def residual_network(g, size=18, width=8, stages=(1,), classes=10):
     return g.linear(g(nn.Reshape, g(nn.Reduce, x, kind="mean", axes=[2, 3]), shape=x.shape[:2]), classes)
 
 
+def hidden_keys(g):
+    keys, visible = g.random.standard_normal((2, 9, 4)).astype(np.float32), np.arange(9) < 6
+    keys[:, 6:] = [[np.nan], [np.inf], [3e38]]
+    mask = g.given(np.where(visible, 0, -np.inf).astype(np.float32))
+    return g(nn.Attention, g.input(2, 5, 4), g.given(keys), g.input(2, 9, 3), mask, g.given(visible), scale=2.0)
+
+
 def matmuls(g):
     transposed = g(nn.Transpose, g.input(2, 1, 21, 9), permutation=[0, 1, 3, 2])
     return [
@@ -226,6 +233,6 @@ CASES = {
     case.__name__: case
     for case in (
         encoder, residual_network, matmuls, split_sum, convolutions, depthwise, pools, reductions, normalisations,
-        long_reductions, movement, shared_values, integers, quantized, half_precision,
+        long_reductions, movement, shared_values, integers, quantized, half_precision, hidden_keys,
     )
 }  # fmt: skip

@@ -69,6 +69,12 @@ def widened(x: Array) -> Array:
     return x.astype(to_dtype(F32)) if x.dtype in (to_dtype(F16), to_dtype(BF16)) else x
 
 
+def for_sums(x: Array) -> Array:
+    """Floats as `f64`, in which the error of a long sum stays far below that of rounding its result."""
+    x = widened(x)
+    return x.astype(np.float64, copy=False) if x.dtype.kind == "f" else x
+
+
 def combiner_of(kind: str) -> np.ufunc:
     """The NumPy function for "add", "mul", "max" or "min"."""
     return {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[kind]

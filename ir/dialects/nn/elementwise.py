@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from ir.core.builder import Builder
 from ir.core.codecs import TYPE, choice
 from ir.core.constraints import BOOL, FLOAT, INTEGER, INTEGER_OR_BOOL, NUMBER, SCALAR, tensor
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
-from ir.core.types import F64, I1, Type
+from ir.core.operation import Value
+from ir.core.types import BF16, F16, F32, F64, I1, Type
 from ir.dialects.nn.base import as_result, check_fits, dialect, widened
 from ir.support.lazy import Array, np
 
@@ -207,6 +209,12 @@ class Cast(Elementwise):
 
     def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
         return k.cast(x, self.to)
+
+
+def rounded_once(build: Builder, steps: Callable[..., Value], *operands: Value) -> Value:
+    """What `steps` builds from `operands`, in the first one's type. Half-precision floats go through it as `f32`."""
+    y = steps(*(build(Cast, x, to=F32) if x.element in (F16, BF16) else x for x in operands))
+    return y if y.element == operands[0].element else build(Cast, y, to=operands[0].element)
 
 
 class Unary(Elementwise):

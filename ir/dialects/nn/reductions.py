@@ -13,8 +13,8 @@ from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Value
 from ir.core.types import Type
-from ir.dialects.nn.base import as_result, check_axis, combiner_of, constant, dialect, widened
-from ir.dialects.nn.elementwise import Add, Div, Exp, Mul, Sqrt, Sub
+from ir.dialects.nn.base import as_result, check_axis, combiner_of, constant, dialect, for_sums
+from ir.dialects.nn.elementwise import Add, Div, Exp, Mul, Sqrt, Sub, rounded_once
 from ir.support.lazy import Array, np
 
 
@@ -45,10 +45,9 @@ class Reduce(TensorOp):
         return "add" if self.kind == "mean" else self.kind
 
     def evaluate(self, x: Array) -> Array:
-        x = widened(x)
+        x = for_sums(x)
         start = identity_of(self._combiner, self.x.element)
-        held = np.float64 if self._combiner == "add" and FLOAT.accepts(self.x.element) else x.dtype
-        total = combiner_of(self._combiner).reduce(x, self.axes, held, keepdims=True, initial=start)
+        total = combiner_of(self._combiner).reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
         return as_result(self, total / math.prod(self.extents) if self.kind == "mean" else total)
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:
@@ -76,11 +75,14 @@ class Softmax(TensorOp):
         return self.x.type
 
     def evaluate(self, x: Array) -> Array:
-        return as_result(self, softmax(widened(x), self.axis))
+        return as_result(self, softmax(for_sums(x), self.axis))
 
     def legalize(self, build: Builder) -> Value:
-        powers = build(Exp, build(Sub, self.x, build(Reduce, self.x, kind="max", axes=[self.axis])))
-        return build(Div, powers, build(Reduce, powers, kind="add", axes=[self.axis]))
+        def steps(x: Value) -> Value:
+            powers = build(Exp, build(Sub, x, build(Reduce, x, kind="max", axes=[self.axis])))
+            return build(Div, powers, build(Reduce, powers, kind="add", axes=[self.axis]))
+
+        return rounded_once(build, steps, self.x)
 
 
 def softmax(x: Array, axis: int) -> Array:
@@ -105,13 +107,16 @@ class LayerNorm(TensorOp):
         return self.x.type
 
     def evaluate(self, x: Array, scale: Array, bias: Array) -> Array:
-        centred = widened(x) - widened(x).mean(-1, keepdims=True)
+        centred = for_sums(x) - for_sums(x).mean(-1, keepdims=True)
         deviation = np.sqrt((centred * centred).mean(-1, keepdims=True) + self.epsilon)
-        return as_result(self, centred / deviation * widened(scale) + widened(bias))
+        return as_result(self, centred / deviation * for_sums(scale) + for_sums(bias))
 
     def legalize(self, build: Builder) -> Value:
-        last = [len(self.x.shape) - 1]
-        centred = build(Sub, self.x, build(Reduce, self.x, kind="mean", axes=last))
-        variance = build(Reduce, build(Mul, centred, centred), kind="mean", axes=last)
-        deviation = build(Sqrt, build(Add, variance, constant(build, self.epsilon, self.x.element)))
-        return build(Add, build(Mul, build(Div, centred, deviation), self.scale), self.bias)
+        def steps(x: Value, scale: Value, bias: Value) -> Value:
+            last = [len(x.shape) - 1]
+            centred = build(Sub, x, build(Reduce, x, kind="mean", axes=last))
+            variance = build(Reduce, build(Mul, centred, centred), kind="mean", axes=last)
+            deviation = build(Sqrt, build(Add, variance, constant(build, self.epsilon, x.element)))
+            return build(Add, build(Mul, build(Div, centred, deviation), scale), bias)
+
+        return rounded_once(build, steps, *self.operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,18 @@ from ir.core.codecs import choice
 from ir.core.constraints import INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, result
 from ir.core.index import Index, Position, with_axis
-from ir.core.kernel import Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
-from ir.core.types import I64, Type
-from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, widened
+from ir.core.kernel import LONGEST_SUM, Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.types import I64, FloatType, Type
+from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index
 from ir.support.lazy import Array, np
+
+
+def _compensated_sum(k: KernelBuilder, term: Lanes, total: Lanes, excess: Lanes) -> list[Lanes]:
+    """One step of Kahan's summation: the next total, and what its rounding added. An infinite total has no excess."""
+    term = term - excess
+    following = total + term
+    return [following, k.select(k.function("abs", following) < math.inf, (following - total) - term, 0)]
 
 
 @dialect.op("cumulative")
@@ -30,26 +38,31 @@ class Cumulative(TensorOp):
         return self.x.type
 
     def evaluate(self, x: Array) -> Array:
+        x = for_sums(x)
         return as_result(self, combiner_of(self.kind).accumulate(x, self.axis, x.dtype))
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
         (x,), (y,), shape, element = operands, results, self.x.shape, self.x.element
         kind: Any = self.kind
 
+        is_long_sum = kind == "add" and isinstance(element, FloatType) and shape[self.axis] > LONGEST_SUM
+
         def one_line(line: Position) -> None:
             def step(along: Position, total: Sequence[Lanes]) -> Sequence[Lanes]:
                 at = with_axis(line, self.axis, along[0])
-                y[at] = running = k.cast(k.binary(kind, total[0], x(at)), element)
-                return [running]
+                total = _compensated_sum(k, x(at), *total) if is_long_sum else [k.binary(kind, total[0], x(at))]
+                y[at] = total[0]
+                return total
 
-            k.fold([shape[self.axis]], [k.constant(identity_of(kind, element), element)], step)
+            start = k.constant(identity_of(kind, element), element)
+            k.fold([shape[self.axis]], [start, start] if is_long_sum else [start], step)
 
         k.each([1 if axis == self.axis else size for axis, size in enumerate(shape)], one_line)
 
 
 @dialect.op("scatter")
 class Scatter(TensorOp):
-    """`x`, with `updates[i]` put at `indices[i]` of its first axis, or combined with what is there, in turn.
+    """`x`, with `updates[i]` put at `indices[i]` of its first axis, or combined with what is there, in order.
 
     A negative index counts from the end; one out of range stops the run.
     """

@@ -13,7 +13,7 @@ from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Op
 from ir.core.types import Type
-from ir.dialects.nn.base import as_result, dialect, widened
+from ir.dialects.nn.base import as_result, dialect, for_sums, widened
 from ir.dialects.nn.products import product_element
 from ir.support.lazy import Array, np
 
@@ -109,7 +109,7 @@ class Conv(Windowed):
         return self.x.shaped.with_shape((batch, outputs, *self.spatial_shape())).with_element(element)
 
     def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
-        x, weights = (widened(as_result(self, given)) for given in (x, weights))
+        x, weights = (for_sums(as_result(self, given)) for given in (x, weights))
         batch, outputs, *spatial = self.y.shape
         groups, depth, pixels = self.groups, weights.shape[1], math.prod(spatial)
         total: Array = np.zeros((batch, groups, outputs // groups, pixels), x.dtype)
@@ -118,7 +118,7 @@ class Conv(Windowed):
             matrix = np.ascontiguousarray(weights[place]).reshape(groups, outputs // groups, depth)
             total += matrix @ inputs.reshape(batch, groups, depth, pixels)
         total = total.reshape(batch, outputs, pixels)
-        return as_result(self, (total if bias is None else total + widened(bias)[:, None]).reshape(self.y.shape))
+        return as_result(self, (total if bias is None else total + for_sums(bias)[:, None]).reshape(self.y.shape))
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader, weights: Reader, bias: Reader | None = None) -> Lanes:
         element, (outputs, depth, *_) = self.y.element, self.weights.shape
@@ -178,7 +178,7 @@ class AveragePool(Pool):
     count_include_pad = attribute(bool, default=False)
 
     def evaluate(self, x: Array) -> Array:
-        x = widened(x)
+        x = for_sums(x)
         counts = sum(values for _, values in self.taps(np.ones_like(x[:1, :1]), self.count_include_pad))
         return as_result(self, np.asarray(sum(values for _, values in self.taps(x, 0))) / counts)
 

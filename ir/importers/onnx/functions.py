@@ -102,7 +102,22 @@ class Functions:
             raise Error(f"ONNX cannot expand it: {failure}") from None
         if not body:
             raise UnsupportedError("these inputs and attributes are not supported")
-        return pb.FunctionProto.FromString(body), attributes
+        function = pb.FunctionProto.FromString(body)
+        if call.op_type == "Attention" and not (node.has_input(3) and node.input(3).is_float):
+            _hide_by_choice(function)
+        return function, attributes
+
+
+def _hide_by_choice(attention: pb.FunctionProto) -> None:
+    """ONNX's definition hides a key by adding -inf to its score. A NaN in a padded cache would survive that."""
+    for node in attention.node:
+        if node.op_type == "Add" and node.input[1:] == ["AttnBiasT"]:
+            (scores, bias), make = node.input, onnx.helper.make_node
+            node.CopyFrom(make("Where", ["IsHidden", "HiddenScore", scores], node.output))
+            attention.node.extend(
+                [make("IsInf", [bias], ["IsHidden"]), make("CastLike", ["FloatNegInf", bias], ["HiddenScore"])]
+            )
+            return
 
 
 def is_function(schema: onnx.defs.OpSchema) -> bool:

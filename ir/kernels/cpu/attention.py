@@ -13,7 +13,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
-from ir.core.types import F32
+from ir.core.types import F32, F64
 from ir.dialects import nn
 from ir.kernels import approximations
 from ir.kernels.builder.memory import CACHE_LINE, Strided
@@ -22,11 +22,13 @@ from ir.kernels.cpu.band import spread_pitch
 from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
 from ir.kernels.cpu.generator import Choices, HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
-from ir.kernels.cpu.product import is_single_precision
 from ir.kernels.fusion.body import linear_layout
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up, round_up
+
+_LONGEST_SUM = 512
+"""Of keys, in `f32`. The sums of longer runs are gathered in `f64`."""
 
 _Take = Callable[[Index, Index, Lanes], None]
 
@@ -48,7 +50,7 @@ class Attention(HostGenerator[Schedule]):
     anchors = (nn.Attention,)
 
     def accepts(self, op: Op) -> bool:
-        return is_single_precision(op)
+        return op.result.element != F64 and all(value.shaped.count for value in op.operands)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
@@ -61,7 +63,7 @@ class Attention(HostGenerator[Schedule]):
         output = costs.choose_tile(self.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
         # The values and scores of this many keys fit in the first cache.
         fitting = max(32, 3 * self.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
-        together = divide_up(keys, divide_up(keys, fitting))
+        together = divide_up(keys, divide_up(keys, min(fitting, _LONGEST_SUM)))
         return Choices(
             {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
         )
@@ -80,11 +82,12 @@ class _Emission:
         self.queries = k.scratch(self.depth * self.block)
         self.scores = k.scratch(self.keys * self.block)
         self.peaks = k.scratch(self.block)
-        self.totals = k.scratch(self.block)
+        self.sum_type = F32 if self.keys <= _LONGEST_SUM else F64
+        self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None
         if schedule["keys"] < self.keys:
-            self.sums = Strided(k.scratch(self.block * op.y.shape[-1]), ZERO, (op.y.shape[-1], 1))
+            self.sums = Strided(k.scratch(self.block * op.y.shape[-1], self.sum_type), ZERO, (op.y.shape[-1], 1))
 
     def run(self) -> None:
         k, (*heads, length, _) = self.k, self.op.query.shape
@@ -136,7 +139,8 @@ class _Emission:
         self._find_peaks(head, first, count)
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
-            k.finish(self.op.y, (*head, first + query, column), sums * self.totals.load(query))
+            mean = k.cast(sums, self.sum_type) * self.totals.load(query)
+            k.finish(self.op.y, (*head, first + query, column), k.cast(mean, F32))
 
         def weigh(take: _Take, first_key: Index, keys: int) -> None:
             self._exponentiate(first_key, keys, padded, partial(self._prefetch_next_head, head, first // self.block))
@@ -144,16 +148,17 @@ class _Emission:
                 self._invert_totals(padded)
             self._weigh_values(values, first_key, keys, count, take)
 
+        zero = k.constant(0, self.sum_type)
         with k.lanes(padded) as lane:
-            self.totals.store(lane, k.constant(0, F32))
+            self.totals.store(lane, zero)
         if (sums := self.sums) is None:
             weigh(finish, ZERO, self.keys)
             return
 
         def keep(query: Index, column: Index, part: Lanes) -> None:
-            sums.store((query, column), sums.load((query, column)) + part)
+            sums.store((query, column), sums.load((query, column)) + k.cast(part, self.sum_type))
 
-        self._each_result(count, lambda query, column: sums.store((query, column), k.constant(0, F32)))
+        self._each_result(count, lambda query, column: sums.store((query, column), zero))
         k.in_pieces(self.keys, self.schedule["keys"], partial(weigh, keep))
         self._invert_totals(padded)
         self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
@@ -200,7 +205,7 @@ class _Emission:
             with k.lanes(width) as lane:
                 rows = [first + k.clamp(query + row, 0, count - 1) for row in range(lanes)]
                 loaded = [k.cast(k.read(self.op.query, (*head, row, start + lane)), F32) for row in rows]
-            columns = transposed(k, [k.widened(vector * self.op.scale, lanes) for vector in loaded])
+            columns = transposed(k, [k.widened(vector * self.op.scales[0], lanes) for vector in loaded])
             with k.lanes(lanes) as lane:
                 for offset, column in enumerate(columns[:width]):
                     self.queries.store((start + offset) * self.block + query + lane, column)
@@ -209,18 +214,27 @@ class _Emission:
             k.in_pieces(self.depth, lanes, partial(square, vector * lanes))
 
     def _find_peaks(self, head: Position, first: Index, count: int) -> None:
-        """Add the mask to the scores, and keep each query's largest."""
-        k, lanes, mask = self.k, self.k.native_width(), self.op.mask
+        """Apply the masks to the scores, and keep each query's largest."""
+        k, lanes, factor = self.k, self.k.native_width(), self.op.scales[1]
         starts = range(0, count, lanes)
+
+        def read(mask: Value, key: Index, start: int) -> Lanes:
+            with k.lanes(min(lanes, count - start)) as query:
+                return k.widened(
+                    k.read(mask, broadcast_position((*head, first + start + query, key), mask.shape)), lanes
+                )
 
         def masked(key: Index, start: int) -> Lanes:
             with k.lanes(lanes) as lane:
                 address = key * self.block + start + lane
-                score = self.scores.load(address)
-                if mask:
-                    with k.lanes(min(lanes, count - start)) as query:
-                        term = k.read(mask, broadcast_position((*head, first + start + query, key), mask.shape))
-                    score += k.widened(k.cast(term, F32), lanes)
+                score = loaded = self.scores.load(address)
+                if factor != 1:
+                    score *= factor
+                if self.op.visible:
+                    score = k.select(read(self.op.visible, key, start), score, 0)
+                if self.op.mask:
+                    score += k.cast(read(self.op.mask, key, start), F32)
+                if score is not loaded:
                     self.scores.store(address, score)
             return score
 
@@ -242,4 +256,4 @@ class _Emission:
             address = (first_key + key) * self.block + lane
             power = approximations.exp(k, self.scores.load(address) - self.peaks.load(lane), may_overflow=False)
             self.scores.store(address, power)
-            self.totals.store(lane, self.totals.load(lane) + power)
+            self.totals.store(lane, self.totals.load(lane) + k.cast(power, self.sum_type))

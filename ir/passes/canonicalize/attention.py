@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ir.core.builder import Builder
 from ir.core.kernel import Movement, broadcast_shapes
 from ir.core.operation import Op, Value
-from ir.core.types import F16
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import (
     broadcast,
@@ -24,8 +23,10 @@ from ir.passes.canonicalize.matching import (
 from ir.rewrite.rules import Miss, Rewrite, rule
 
 _MOST_STEPS = 8
-_SWAMPING = -1e30
-"""Adding a number this low to a score gives the number itself, so a choice of it can be written as a sum."""
+_HIDING = -1e30
+"""A fill this low swamps any ordinary score, so a back end that only adds the mask is right on those."""
+_SCALES = 1e-12, 1e12
+"""Factors merge into one scale within this range, far from where it would overflow or underflow."""
 
 
 class _Scores(NamedTuple):
@@ -46,12 +47,15 @@ def attention(op: nn.MatMul, build: Builder) -> Rewrite:
         return None
     if broadcast_shapes(op, [op.a.shape[:-2], op.b.shape[:-2]]) != op.a.shape[:-2]:
         return None
-    scale, mask = _scale_and_mask(build, scores.steps)
+    scale = math.prod(_factor(step) or 1 for step, _ in scores.steps)
     (query, query_scale), (keys, key_scale) = (_unscaled(build, each) for each in scores.product.operands)
+    scale *= query_scale * key_scale
+    if not _SCALES[0] < scale < _SCALES[1]:
+        return Miss("the product of its scales is out of range")
     last = len(keys.shape) - 1
     key = transposed(build, keys, [*range(last - 1), last, last - 1])
     query, key, value = (broadcast(build, each, (*op.a.shape[:-2], *each.shape[-2:])) for each in (query, key, op.b))
-    mixed = build(nn.Attention, query, key, value, mask, scale=scale * query_scale * key_scale)
+    mixed = build(nn.Attention, query, key, value, *_masks(build, scores.steps), scale=scale)
     return _with_zero_rows(build, guard, mixed, value) if guard else mixed
 
 
@@ -85,7 +89,7 @@ def _factor(op: Op | None) -> float | None:
     if not isinstance(op, nn.Mul | nn.Div) or op.a.shape != op.y.shape:
         return None
     number = scalar(op.b)
-    if number is None or not 1e-6 < number < 1e6:
+    if number is None or not _SCALES[0] < number < _SCALES[1]:
         return None
     return number if isinstance(op, nn.Mul) else 1 / number
 
@@ -101,7 +105,7 @@ def _scores_behind(value: Value, steps_left: int) -> _Scores | None:
         case nn.Mul() | nn.Div() if _factor(op):
             candidates = [op.a]
         case nn.Select(a=a, b=b):
-            candidates = [kept for kept, fill in ((a, b), (b, a)) if (scalar(fill) or 0) <= _SWAMPING]
+            candidates = [kept for kept, fill in ((a, b), (b, a)) if (scalar(fill) or 0) <= _HIDING]
         case nn.Reshape(x=x) if x.shape[-2:] == value.shape[-2:]:
             candidates = [x]
     for inner in candidates if op and steps_left else ():
@@ -117,25 +121,31 @@ def _is_zero(mask: Value) -> bool:
     return array is not None and not (array.flat[0] if is_splat(array) else array.any())
 
 
-def _scale_and_mask(build: Builder, steps: Sequence[tuple[Op, Value]]) -> tuple[float, Value | None]:
-    scale, mask = 1.0, None
+def _masks(build: Builder, steps: Sequence[tuple[Op, Value]]) -> tuple[Value | None, Value | None]:
+    """What `steps` make of scores of zero, and where the scores themselves come through."""
+    mask = visible = None
     for op, scores in steps:
-        zero = filled(build, scores, 0, ())
         match op:
             case nn.Add(a=a, b=b) if not _is_zero(addend := b if a is scores else a):
                 mask = build(nn.Add, mask, addend) if mask else addend
             case nn.Select(condition=condition, a=a, b=b):
-                mask = build(nn.Select, condition, *((mask or zero) if each is scores else each for each in (a, b)))
+                kept = mask or filled(build, scores, 0, ())
+                mask = build(nn.Select, condition, *(kept if each is scores else each for each in (a, b)))
+                shown = condition if a is scores else build(nn.Xor, condition, filled(build, condition, True, ()))
+                visible = build(nn.And, visible, shown) if visible else shown
             case nn.Mul() | nn.Div():
-                scale *= _factor(op) or 1
                 mask = mask and rebuilt(build, op, mask, op.b)
-            case nn.Reshape(shape=shape) if mask:
-                if math.prod(mask.shape[:-2]) == 1:
-                    mask = reshaped(build, mask, mask.shape[-2:])
-                else:
-                    rows = (1, 1, *mask.shape)[-2:]
-                    mask = reshaped(build, broadcast(build, mask, (*scores.shape[:-2], *rows)), (*shape[:-2], *rows))
-    return scale, mask
+            case nn.Reshape():
+                mask, visible = (each and _regrouped(build, each, op) for each in (mask, visible))
+    return mask, visible
+
+
+def _regrouped(build: Builder, mask: Value, heads: nn.Reshape) -> Value:
+    """`mask`, for scores whose leading axes have been reshaped."""
+    if math.prod(mask.shape[:-2]) == 1:
+        return reshaped(build, mask, mask.shape[-2:])
+    rows = mask.shape[-2:]
+    return reshaped(build, broadcast(build, mask, (*heads.x.shape[:-2], *rows)), (*heads.shape[:-2], *rows))
 
 
 def _unscaled(build: Builder, value: Value) -> tuple[Value, float]:
@@ -146,8 +156,7 @@ def _unscaled(build: Builder, value: Value) -> tuple[Value, float]:
         moves.append(op)
         op = sole_producer(op.operands[0])
     factor = _factor(op)
-    # In f16, scaling first is what keeps the product from overflowing.
-    if op is None or factor is None or value.element == F16:
+    if op is None or factor is None:
         return value, 1.0
     plain = op.operands[0]
     for move in reversed(moves):

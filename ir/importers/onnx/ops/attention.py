@@ -43,7 +43,7 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
     """`parts` are the queries, keys and values by head; `mask` is added to the scores."""
     query, key, value = parts
     (batch, heads, length, depth), keys = query.shape, key.shape[2]
-    penalty = node.float("mask_filter_value", -10000.0)
+    penalty, is_past = node.float("mask_filter_value", -10000.0), None
     if padding:
         term = query.like(0).where(_is_seen(padding, batch, keys), penalty)
         mask = mask + term if mask else term
@@ -52,7 +52,7 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
             raise UnsupportedError("unidirectional attention to another sequence is not supported")
         is_past = node.emit.iota(keys) <= node.emit.iota(length, 0, 2) + (keys - length)
         mask = (mask or query.like(0)).where(is_past, -math.inf)
-    mixed = node.emit.op(nn.Attention, query, key, value, mask, scale=node.float("scale", 0.0) or depth**-0.5)
+    mixed = node.emit.op(nn.Attention, query, key, value, mask, is_past, scale=node.float("scale", 0.0) or depth**-0.5)
     return mixed.transpose(0, 2, 1, 3).reshape(batch, length, heads * value.shape[-1])
 
 

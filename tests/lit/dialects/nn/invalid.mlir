@@ -249,6 +249,15 @@ func.func @attention_elements(%a: tensor<2x4xf32>, %b: tensor<3x4xf32>, %c: tens
 
 // -----
 
+func.func @attention_visible(%a: tensor<2x2xf32>) {
+  // expected-error @+1 {{expects only one tensor of i1 after its mask}}
+  %0 = nn.attention %a, %a, %a, %a, %a
+    : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
 func.func @reduce_order(%a: tensor<2x3xf32>) {
   // expected-error @+1 {{expects axes in rising order}}
   %0 = nn.reduce %a {kind = "add", axes = [1, 0]} : (tensor<2x3xf32>) -> tensor<1x1xf32>

@@ -1,0 +1,71 @@
+"""The error of a sum must not grow with its length, in a kernel or in the interpreter."""
+
+import numpy as np
+import pytest
+from support.onnx_graphs import Graph, run_both
+
+TENTH = float(np.float32(0.1))
+
+
+def tenths(g, *shape):
+    return g.input(np.full(shape, 0.1, np.float32))
+
+
+def one_peak(g, count, *shape):
+    """Scores whose exponentials are 1, and then a tenth for ever."""
+    scores = np.full((count, *shape), np.log(0.1), np.float32)
+    scores[0] = 0
+    return g.input(scores), np.exp(scores.astype("f8")) / np.exp(scores.astype("f8")).sum(0)
+
+
+def softmax(g, n, *shape):
+    scores, weights = one_peak(g, n, *shape)
+    return g.Softmax(scores, axis=0), weights
+
+
+def log_softmax(g, n):
+    scores, weights = one_peak(g, n)
+    return g.LogSoftmax(scores), np.log(weights)
+
+
+def attention(g, n):
+    scores = g.MatMul(g.input(np.ones((3, 1), "f4")), g.Reshape(one_peak(g, n)[0], [1, n]))
+    return g.MatMul(g.Softmax(scores), tenths(g, n, 2)), TENTH
+
+
+def layer_norm(g, n):
+    x = g.input(np.resize(np.float32([0.1, 0.3]), n))
+    return g.LayerNormalization(x, np.ones(n, "f4"), epsilon=0.0), np.resize([-1, 1], n)
+
+
+CASES = {
+    "sum": lambda g, n: (g.ReduceSum(tenths(g, n)), n * TENTH),
+    "sum of columns": lambda g, n: (g.ReduceSum(tenths(g, n, 3), [0]), n * TENTH),
+    "mean of two axes": lambda g, n: (g.ReduceMean(tenths(g, n // 64, 2, 64), [0, 2]), TENTH),
+    "norm": lambda g, n: (g.ReduceL2(tenths(g, n)), n**0.5 * TENTH),
+    "global pool": lambda g, n: (g.GlobalAveragePool(tenths(g, 1, 2, n // 64, 64)), TENTH),
+    "pool": lambda g, n: (g.AveragePool(tenths(g, 1, 2, n // 64, 65), kernel_shape=[n // 64, 64]), TENTH),
+    "pool of a line": lambda g, n: (g.AveragePool(tenths(g, 1, 2, n + 1), kernel_shape=[n]), TENTH),
+    "running sum": lambda g, n: (g.CumSum(tenths(g, n), 0), np.arange(1, n + 1) * TENTH),
+    "softmax": softmax,
+    "softmax of columns": lambda g, n: softmax(g, n, 2),
+    "log softmax": log_softmax,
+    "layer norm": layer_norm,
+    "attention": attention,
+}
+
+
+@pytest.mark.parametrize("count", [1024, 150_528, 2_000_000])
+@pytest.mark.parametrize("name", CASES)
+def test_error(name, count):
+    g = Graph()
+    y, exact = CASES[name](g, count)
+    for who, (found,) in zip(("interpreter", "JIT"), run_both(g.model(y), g.feeds), strict=True):
+        assert abs(found.astype("f8") / exact - 1).max() < 1e-5, who
+
+
+def test_a_long_running_sum_keeps_an_infinity():
+    g = Graph()
+    y = g.CumSum(g.input(np.float32([1, np.inf, *[1] * 500])), 0)
+    for (found,) in run_both(g.model(y), g.feeds):
+        assert found.tolist() == [1, *[np.inf] * 501]
