@@ -44,8 +44,6 @@ CASES = {
     "mean of two axes": lambda g, n: (g.ReduceMean(tenths(g, n // 64, 2, 64), [0, 2]), TENTH),
     "norm": lambda g, n: (g.ReduceL2(tenths(g, n)), n**0.5 * TENTH),
     "global pool": lambda g, n: (g.GlobalAveragePool(tenths(g, 1, 2, n // 64, 64)), TENTH),
-    "pool": lambda g, n: (g.AveragePool(tenths(g, 1, 2, n // 64, 65), kernel_shape=[n // 64, 64]), TENTH),
-    "pool of a line": lambda g, n: (g.AveragePool(tenths(g, 1, 2, n + 1), kernel_shape=[n]), TENTH),
     "running sum": lambda g, n: (g.CumSum(tenths(g, n), 0), np.arange(1, n + 1) * TENTH),
     "softmax": softmax,
     "softmax of columns": lambda g, n: softmax(g, n, 2),
@@ -55,13 +53,22 @@ CASES = {
 }
 
 
+def check_error(g, y, exact):
+    for who, (found,) in zip(("interpreter", "JIT"), run_both(g.model(y), g.feeds), strict=True):
+        assert abs(found.astype("f8") / exact - 1).max() < 1e-5, who
+
+
+@pytest.mark.parametrize("window", [[16, 24], [100, 100], [5000]])
+def test_average_pool(window):
+    g = Graph()
+    check_error(g, g.AveragePool(tenths(g, 1, 2, *(size + 1 for size in window)), kernel_shape=window), TENTH)
+
+
 @pytest.mark.parametrize("count", [1024, 150_528, 2_000_000])
 @pytest.mark.parametrize("name", CASES)
 def test_error(name, count):
     g = Graph()
-    y, exact = CASES[name](g, count)
-    for who, (found,) in zip(("interpreter", "JIT"), run_both(g.model(y), g.feeds), strict=True):
-        assert abs(found.astype("f8") / exact - 1).max() < 1e-5, who
+    check_error(g, *CASES[name](g, count))
 
 
 def test_a_long_running_sum_keeps_an_infinity():

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
-from ir.core.kernel import Lanes
+from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op, Value
 from ir.core.types import F32, F64
 from ir.dialects import nn
@@ -26,9 +26,6 @@ from ir.kernels.fusion.body import linear_layout
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up, round_up
-
-_LONGEST_SUM = 512
-"""Of keys, in `f32`. The sums of longer runs are gathered in `f64`."""
 
 _Take = Callable[[Index, Index, Lanes], None]
 
@@ -63,7 +60,7 @@ class Attention(HostGenerator[Schedule]):
         output = costs.choose_tile(self.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
         # The values and scores of this many keys fit in the first cache.
         fitting = max(32, 3 * self.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
-        together = divide_up(keys, divide_up(keys, min(fitting, _LONGEST_SUM)))
+        together = divide_up(keys, divide_up(keys, min(fitting, LONGEST_SUM)))
         return Choices(
             {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
         )
@@ -82,7 +79,7 @@ class _Emission:
         self.queries = k.scratch(self.depth * self.block)
         self.scores = k.scratch(self.keys * self.block)
         self.peaks = k.scratch(self.block)
-        self.sum_type = F32 if self.keys <= _LONGEST_SUM else F64
+        self.sum_type = F32 if self.keys <= LONGEST_SUM else F64
         self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None

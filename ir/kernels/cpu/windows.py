@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ir.core.index import Index, Position
-from ir.core.kernel import Lanes
+from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op
 from ir.core.types import F32, I32
 from ir.dialects import nn
@@ -32,7 +32,7 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
     if not isinstance(op, nn.Windowed) or len(op.window) > 2 or not is_single_precision(op):
         return False
     if not isinstance(op, nn.Conv):
-        return isinstance(op, nn.MaxPool | nn.AveragePool)
+        return isinstance(op, nn.MaxPool) or (isinstance(op, nn.AveragePool) and math.prod(op.window) <= LONGEST_SUM)
     outputs, depth = op.weights.shape[:2]
     fits_a_vector = depth == 1 or (depth < costs.lanes_of(machine) and costs.lanes_of(machine) % depth == 0)
     return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
