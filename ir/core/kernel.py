@@ -21,7 +21,7 @@ Function = Literal[
 
 Operator = Literal["add", "sub", "mul", "div", "rem", "pow", "max", "min", "and", "or", "xor", "shl", "shr"]
 """Integers wrap; their `div` and `rem` truncate, and give 0 for a zero divisor. `max` and `min` keep NaN.
-`pow` takes floats."""
+A shift by a negative count, or by the width or more, shifts every bit out. `pow` takes floats."""
 
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 Reduction = Literal["add", "mul", "max", "min"]
@@ -125,7 +125,7 @@ class KernelBuilder(ABC):
 
     @abstractmethod
     def cast(self, x: Lanes, type: Type) -> Lanes:
-        """Convert by value. Floats truncate towards zero, integers wrap, and `i1` means "not zero"."""
+        """Convert by value. Floats truncate towards zero and must fit, integers wrap, and `i1` means "not zero"."""
 
     def bitcast(self, x: Lanes, type: Type) -> Lanes:
         """The same bits as another type of 32 or 64 bits, or as an integer of the other signedness."""

@@ -14,7 +14,7 @@ from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
 from ir.core.operation import Value
-from ir.core.types import BF16, F16, F32, F64, I1, Type
+from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, UI64, FloatType, IntegerType, Type
 from ir.dialects.nn.base import as_result, check_fits, dialect, widened
 from ir.support.lazy import Array, np
 
@@ -193,7 +193,11 @@ class Select(Elementwise):
 
 @dialect.op("cast")
 class Cast(Elementwise):
-    """Convert to the element type `to`. Floats round towards zero, integers wrap, and `i1` means "not zero"."""
+    """Convert to the element type `to`. Floats round towards zero, integers wrap, and `i1` means "not zero".
+
+    A float becomes an `i32` first, or an `i64` where `to` has more range. If it is NaN or doesn't fit, that is the
+    type's least number, as on x86. For `ui64`, a float from 2**63 up first has 2**64 taken off.
+    """
 
     x = operand(tensor())
     to = attribute(TYPE)
@@ -204,10 +208,26 @@ class Cast(Elementwise):
             raise self.error(f"cannot cast to {self.to}")
         return self.to
 
+    def _whole_type(self) -> IntegerType | None:
+        """What a float passes through on its way to an integer."""
+        if not isinstance(self.x.element, FloatType) or not isinstance(self.to, IntegerType) or self.to == I1:
+            return None
+        return I32 if self.to.bounds[1] <= I32.bounds[1] else I64
+
     def evaluate(self, x: Array) -> Array:
+        if whole := self._whole_type():
+            x, least = x.astype(np.float64), float(whole.bounds[0])
+            if self.to == UI64:
+                x = np.where(x >= -least, x + 2 * least, x)
+            x = np.where(np.abs(x) < -least, x, least).astype(np.int64)
         return as_result(self, x)
 
     def element(self, k: KernelBuilder, x: Lanes) -> Lanes:
+        if whole := self._whole_type():
+            least = float(whole.bounds[0])
+            if self.to == UI64:
+                x = k.select(x >= -least, x + 2 * least, x)
+            x = k.cast(k.select(k.function("abs", x) < -least, x, least), whole)
         return k.cast(x, self.to)
 
 
