@@ -1,6 +1,6 @@
 """All that a back end, a pass or a dialect from outside may import.
 
-`gpu`, the generator of GPU kernels, is imported when it is first used.
+The code generators, `gpu` and `CKernelBuilder`, are imported when they are first used.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ from ir.target.region import Buffer, Region, Step, c_type
 from ir.target.toolchain import missing_compiler
 
 if TYPE_CHECKING:
+    from ir.codegen.c.builder import CKernelBuilder
     from ir.kernels import gpu
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "Binary",
     "Buffer",
     "Builder",
+    "CKernelBuilder",
     "CSource",
     "Device",
     "DeviceBuffer",
@@ -111,4 +113,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "gpu":
             return importlib.import_module("ir.kernels.gpu")
+        if name == "CKernelBuilder":
+            return importlib.import_module("ir.codegen.c.builder").CKernelBuilder
         raise AttributeError(f"module 'ir.api' has no attribute '{name}'")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ir.support.collector import collection_paused
 from ir.support.diagnostics import warn
-from ir.support.files import make_folder, read_bytes, replacing
+from ir.support.errors import Error
+from ir.support.files import read_bytes, replacing
 from ir.support.progress import doing, showing_progress
 
 from . import cli
@@ -34,7 +35,10 @@ def _parser() -> cli.ArgumentParser:
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     """No file is replaced until all have been written."""
-    make_folder(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as failure:
+        raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
     with ExitStack() as pending:
         for name, content in files.items():
             pending.enter_context(replacing(folder / name)).write_bytes(content)

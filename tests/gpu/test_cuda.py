@@ -4,7 +4,6 @@ import ctypes
 import gc
 import json
 import pickle
-import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -25,23 +24,6 @@ from ir.tools import run as run_tool
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cublas.py"
 ONLY_CUDA = {"kind": "composite", "devices": ["cuda"], "fallback": False}
-
-
-@pytest.fixture(scope="session")
-def library(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
-    return cuda_driver.Library(tmp_path_factory.mktemp("driver"))
-
-
-@pytest.fixture
-def driver(library, monkeypatch):
-    """Every test must leave it with no fault and nothing allocated."""
-    monkeypatch.setattr(cuda, "LIBRARY", str(library.path))
-    library.driver = stand_in = cuda_driver.Driver()
-    yield stand_in
-    gc.collect()
-    assert (stand_in.faults, stand_in.leaks()) == ([], [])
 
 
 def layer(g):

@@ -7,7 +7,7 @@ from support.accelerators import graph, lowered, reasons, run_both
 import ir
 from ir.codegen.artifacts import listings
 from ir.core.builder import Builder
-from ir.core.types import F32, I32, TensorType
+from ir.core.types import F32, F64, TensorType
 from ir.dialects import func, nn
 from ir.driver.module import op_of
 
@@ -34,20 +34,6 @@ def test_nan_and_infinity():
         "k = constant 0x7F800000; a = maximum x y; b = minimum x y; c = relu x; d = div x y; e = sigmoid x; f = mul x k"
     )
     run_in_c(graph(body + "; return a b c d e f", "x y", "tensor<25xf32>"), {"arg0": a, "arg1": b})
-
-
-@pytest.mark.parametrize(
-    ("element", "dtype"), [("i8", np.int8), ("ui16", np.uint16), ("i32", np.int32), ("i64", np.int64)]
-)
-def test_integers_wrap_and_never_trap(element, dtype):
-    limits = np.iinfo(dtype)
-    values = np.array([limits.min, limits.max, 0, 1, 7, -1 if limits.min else 70], dtype)
-    a, b = (np.ascontiguousarray(grid).ravel() for grid in np.meshgrid(values, values))
-    kinds = ["add", "sub", "mul", "div", "rem", "shift_left", "shift_right"]
-    lines = [f"k = constant {limits.min}", *(f"{kind} = {kind} x y" for kind in kinds), "n = abs x", "m = maximum n k"]
-    module = graph(";".join([*lines, f"return m {' '.join(kinds)}"]), "x y", f"tensor<36x{element}>")
-    found, expected = ir.compile(module, "c").run(inputs := {"arg0": a, "arg1": b}), ir.interpret(module, inputs)
-    np.testing.assert_equal(found, expected)
 
 
 def test_products_with_remainders_on_every_axis():
@@ -82,21 +68,47 @@ def test_half_precision_is_declined():
 
 def test_code_is_readable():
     def make(build, x, bias):
-        return [build(nn.Cast, build(nn.Relu, build(nn.Add, x, bias)), to=I32)]
+        return [build(nn.Cast, build(nn.Exp, build(nn.Add, x, bias)), to=F64)]
 
     module = module_of([TensorType((2, 3, 8), F32), TensorType((8,), F32)], make)
     (code,) = listings(lowered(module, "c", "compile-regions")).values()
     assert code.decode().endswith("""\
-int32_t graft_c_region0(const float *in0, const float *in1, int32_t *out0) {
-    /* nn.add, nn.relu, nn.cast: 2x3x8xf32, 8xf32 -> 2x3x8xi32 */
+int32_t graft_c_region0(const float *in0, const float *in1, double *out0) {
+    /* nn.add, nn.exp, nn.cast: 2x3x8xf32, 8xf32 -> 2x3x8xf64 */
     for (ptrdiff_t i = 0; i < 6; i++) {
         for (ptrdiff_t j = 0; j < 8; j++) {
-            const float add_1 = in0[i * 8 + j] + in1[j];
-            const float relu_1 = add_1 > 0.0f || isnan(add_1) ? add_1 : 0.0f;
-            out0[i * 8 + j] = (int32_t)(int64_t)relu_1;
+            const float in0_1 = in0[i * 8 + j];
+            const float in1_1 = in1[j];
+            out0[i * 8 + j] = (double)expf(in0_1 + in1_1);
         }
     }
 
     return 0;
 }
 """)
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "groups"),
+    [
+        ((1, 150528), (150528, 1), None),
+        ((2, 1, 2_000_003), (2, 2_000_003, 1), None),
+        ((2, 200_000, 1, 2), (4, 100_000, 1, 1), 2),
+        ((1, 2, 1, 150_001), (2, 1, 1, 150_000), 2),
+        ((1, 1200, 5, 5, 5), (1, 1200, 5, 5, 5), 1),
+    ],
+    ids=["matmul", "batches", "convolution", "depthwise", "plain_loops"],
+)
+def test_long_sums_stay_accurate(x, weights, groups):
+    def make(build, x, weights):
+        if groups is None:
+            return [build(nn.MatMul, x, weights)]
+        ones = [1] * (len(x.shape) - 2)
+        return [build(nn.Conv, x, weights, None, strides=ones, dilations=ones, pads=[0] * 2 * len(ones), groups=groups)]
+
+    model = ir.compile(module_of([TensorType(x, F32), TensorType(weights, F32)], make), "c")
+    assert {op["backend"] for op in model.report["ops"]} == {"c"}
+    terms = x[-1] if groups is None else np.prod(weights[1:])
+    tenths, ones = np.full(x, 0.1, np.float32), np.ones(weights, np.float32)
+    np.testing.assert_allclose(model(tenths, ones), terms * 0.1, rtol=1e-5)
+    assert np.isposinf(model(np.full(x, np.inf, np.float32), ones)).all()

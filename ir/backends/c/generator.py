@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib.resources import files
 
 from ir import api
-from ir.backends.c.statements import Position, Statements, bare, c_index
 
-_FLAGS = ("-O3", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")
-"""Integers wrap, and each float operation rounds once, as in the interpreter."""
+_FLAGS = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")
+"""Each float operation rounds once, as in the interpreter."""
+
+_INCLUDES = ("math.h", "stdbool.h")
+
+_RUN_PANELS = 64
+_RUN_TAPS = 256
+"""The most that a running sum of floats takes in, of a product's panels and of a depthwise convolution's taps."""
 
 
 @cache
@@ -55,7 +60,8 @@ class Generator:
         self._times = {op: time for time, run in enumerate(self._runs) for op in run}
         self._arrays: dict[api.Value, str] = {}
         self._op = region.ops[0]
-        self._k = Statements(lambda message: region.failure(self._op, message))
+        self._k = api.CKernelBuilder(region.machine, lambda message: region.failure(self._op, message))
+        self._lines: list[str] = []
         self._lanes = max(1, region.machine.vector_bytes // 4)
         self._panel_depth = 32 if region.machine.is_microcontroller else 256
         self._uses_products = False
@@ -64,7 +70,7 @@ class Generator:
         for run in self._runs:
             self._op = run[0]
             shapes = " -> ".join(", ".join(map(_shape_text, side)) for side in (run[0].operands, run[-1].results))
-            self._k.emit(f"/* {', '.join(op.name for op in run)}: {shapes} */")
+            self._lines.append(f"/* {', '.join(op.name for op in run)}: {shapes} */")
             if isinstance(self._op, api.Elementwise):
                 self._elementwise([op for op in run if isinstance(op, api.Elementwise)])
             elif isinstance(self._op, api.nn.MatMul) and self._is_plain(self._op):
@@ -74,18 +80,18 @@ class Generator:
             else:
                 assert isinstance(self._op, api.TensorOp)
                 self._by_definition(self._op)
-            self._k.emit("")
-        function = self._region.c_function(self._k.lines)
+            self._lines += [*self._k.statements(), ""]
+        function = self._region.c_function(self._lines)
         if not self._uses_products:
-            return api.CSource(function, includes=["math.h"], libraries=["m"], flags=_FLAGS)
+            return api.CSource(function, includes=_INCLUDES, libraries=["m"], flags=_FLAGS)
         # Libraries that are linked together share these by name, which is only right if they are the same code.
         machine = self._region.machine
-        variant = zlib.crc32(repr((machine.cpu, machine.features)).encode())
+        variant = zlib.crc32(repr((machine.cpu, machine.features, _read("products.c"))).encode())
         names = (f"#define {name} {name}_{variant:08x}\n" for name in ("graft_c_matmul", "graft_c_conv"))
         header = "".join(names) + _read("products.h") + "\n"
         sizes = [f"-DLANES={self._lanes}", f"-DDEPTH={self._panel_depth}"]
         products = api.CSource(header + _read("products.c"), includes=["string.h"], flags=["-O3", *sizes])
-        return api.CSource(header + function, includes=["math.h"], libraries=["m"], flags=_FLAGS, needs=[products])
+        return api.CSource(header + function, includes=_INCLUDES, libraries=["m"], flags=_FLAGS, needs=[products])
 
     @staticmethod
     def _is_plain(op: api.nn.MatMul | api.nn.Conv) -> bool:
@@ -99,69 +105,78 @@ class Generator:
                 self._arrays[value] = region.buffer(value).name
             else:
                 live = (self._times[producer], max(self._times[user] for user in value.users))
-                name = self._arrays[value] = self._k.fresh(_stem(producer) + "_array")
-                self._k.emit(f"{api.c_type(value.element)} *{name} = {region.scratch(value.shaped, live).c_argument};")
+                name = self._arrays[value] = f"array{len(self._arrays)}"
+                pointer = region.scratch(value.shaped, live).c_argument
+                self._lines.append(f"{api.c_type(value.element)} *{name} = {pointer};")
         return self._arrays[value]
 
-    def _load(self, value: api.Value, shape: Sequence[int], position: Position) -> api.Lanes:
+    def _load(self, value: api.Value, shape: Sequence[int], position: api.index.Position) -> api.Lanes:
         if value.shaped.count == 1 and (known := value.constant) is not None:
             return self._k.constant(known.item(), value.element)
         offset = api.index.flatten(api.index.broadcast_position(position, shape), shape)
-        return api.Lanes(self._k, f"{self._array(value)}[{c_index(offset)}]", value.element)
+        return self._k.array(self._array(value), value.element).load(offset)
+
+    def _store(self, value: api.Value, shape: Sequence[int], position: api.index.Position, element: api.Lanes) -> None:
+        self._k.array(self._array(value), value.element).store(api.index.flatten(position, shape), element)
 
     def _elementwise(self, run: Sequence[api.Elementwise]) -> None:
         k, inside = self._k, set[object](run)
         operands = list(dict.fromkeys(value for op in run for value in op.operands if value.owner not in inside))
-        extents, *joined = _coalesced(run[0].result.shape, [value.shape for value in operands])
-        shapes = dict(zip(operands, joined, strict=True))
-        stored = {op.result: self._array(op.result) for op in run if not inside.issuperset(op.result.users)}
-        known: dict[api.Value, api.Lanes] = {}
-        with k.loops(extents) as at:
-            for self._op in run:
-                arguments = [known.get(each) or self._load(each, shapes[each], at) for each in self._op.operands]
-                result = self._op.result
-                known[result] = k.cast(self._op.element(k, *arguments), result.element)
-                if not inside.isdisjoint(result.users):
-                    known[result] = k.named(known[result], _stem(self._op))
-                if result in stored:
-                    self._store(stored[result], extents, at, known[result])
+        extents, *shapes = _coalesced(run[0].result.shape, [value.shape for value in operands])
 
-    def _store(self, array: str, shape: Sequence[int], position: Position, element: api.Lanes) -> None:
-        self._k.emit(f"{array}[{c_index(api.index.flatten(position, shape))}] = {bare(element.value)};")
+        def body(at: api.index.Position) -> None:
+            known = {value: self._load(value, shape, at) for value, shape in zip(operands, shapes, strict=True)}
+            for self._op in run:
+                result = self._op.result
+                known[result] = k.cast(self._op.element(k, *map(known.get, self._op.operands)), result.element)
+                if not inside.issuperset(result.users):
+                    self._store(result, extents, at, known[result])
+
+        k.each(extents, body)
 
     def _by_definition(self, op: api.TensorOp) -> None:
         """Plain loops, for the types and ranks that the tuned products leave out."""
-        output, shape = self._array(op.result), op.result.shape
-        readers: list[Callable[..., api.Lanes]] = [partial(self._load, value, value.shape) for value in op.operands]
-        with self._k.loops(shape) as at:
-            self._store(output, shape, at, op.compute(self._k, at, *readers))
+        readers, shape = [partial(self._load, value, value.shape) for value in op.operands], op.result.shape
+        self._k.each(shape, lambda at: self._store(op.result, shape, at, op.compute(self._k, at, *readers)))
 
-    def _panel(self, depth: int) -> str:
+    def _workspace(self, depth: int, sums: int, run: int) -> str:
+        """A `struct graft_c_workspace` for `sums` sums of `depth` terms each."""
+
+        def scratch(element: api.types.Type, *shape: int) -> str:
+            live = (self._times[self._op],) * 2
+            return self._region.scratch(api.types.TensorType(shape, element), live).c_argument
+
         self._uses_products = True
-        type = api.types.TensorType((min(depth, self._panel_depth), 2 * self._lanes), api.types.F32)
-        return self._region.scratch(type, live=(self._times[self._op],) * 2).c_argument
+        panel = scratch(api.types.F32, min(depth, self._panel_depth), 2 * self._lanes)
+        totals = scratch(api.types.F64, sums) if depth > run else "NULL"
+        return f"(struct graft_c_workspace){{{panel}, {totals}, {run}}}"
 
     def _matmul(self, op: api.nn.MatMul) -> None:
         *batch, rows, columns = op.y.shape
-        depth, shapes = op.a.shape[-1], [value.shape for value in (op.a, op.b, op.y)]
         if math.prod(op.b.shape[:-2]) == 1:
-            batch, rows, shapes = [], rows * math.prod(batch), [(1, 1)] * 3
-        arrays, panel = [self._array(value) for value in (op.a, op.b, op.y)], self._panel(depth)
-        with self._k.loops(batch) as at:
-            corner = (*at, api.index.ZERO, api.index.ZERO)
-            starts = [api.index.flatten(api.index.broadcast_position(corner, shape), shape) for shape in shapes]
-            offsets = (f" + {c_index(start)}" if start.terms else "" for start in starts)
-            pointers = map(str.__add__, arrays, offsets)
-            self._k.emit(f"graft_c_matmul({rows}, {depth}, {columns}, {', '.join(pointers)}, {panel});")
+            batch, rows = [], rows * math.prod(batch)
+        depth, tensors = op.a.shape[-1], (op.a, op.b, op.y)
+        pointers, loops = [self._array(value) for value in tensors], []
+        for axis, size in enumerate(batch, -len(batch) - 2):
+            if size != 1:
+                counter = f"i{len(loops)}"
+                loops.append(f"for (ptrdiff_t {counter} = 0; {counter} < {size}; {counter}++)")
+                for number, value in enumerate(tensors):
+                    if value.shape[axis : axis + 1] == (size,):
+                        pointers[number] += f" + {counter} * {math.prod(value.shape[axis + 1 :])}"
+        workspace = self._workspace(depth, rows * columns, _RUN_PANELS * self._panel_depth)
+        call = f"graft_c_matmul({rows}, {depth}, {columns}, {', '.join(pointers)}, {workspace});"
+        self._lines += ["    " * level + line for level, line in enumerate([*loops, call])]
 
     def _conv(self, op: api.nn.Conv) -> None:
         def pair(values: Sequence[int], fill: int = 1) -> str:
             return f"{{{', '.join(map(str, (fill, *values)[-2:]))}}}"
 
         x, weights, y = (self._array(value) for value in (op.x, op.weights, op.y))
-        bias = self._array(op.bias) if op.bias else "NULL"
-        panel, shape = self._panel(math.prod(op.weights.shape[1:])), self._k.fresh("shape")
-        for line in (
+        bias, shape = self._array(op.bias) if op.bias else "NULL", f"shape{self._times[op]}"
+        run = _RUN_TAPS if op.x.shape[1] == op.y.shape[1] == op.groups else _RUN_PANELS * self._panel_depth
+        workspace = self._workspace(math.prod(op.weights.shape[1:]), math.prod(op.y.shape[1:]) // op.groups, run)
+        self._lines += [
             f"static const struct graft_c_conv {shape} = {{",
             f"    .batch = {op.x.shape[0]}, .groups = {op.groups}, .channels = {op.x.shape[1]}, "
             f".outputs = {op.y.shape[1]},",
@@ -169,14 +184,8 @@ class Generator:
             f"    .stride = {pair(op.strides)}, .dilation = {pair(op.dilations)}, "
             f".pad = {pair(op.pads[: len(op.window)], 0)},",
             "};",
-            f"graft_c_conv(&{shape}, {x}, {weights}, {bias}, {y}, {panel});",
-        ):
-            self._k.emit(line)
-
-
-def _stem(op: api.Op) -> str:
-    name = op.name.rpartition(".")[2]
-    return name if name.isidentifier() and name.isascii() else "value"
+            f"graft_c_conv(&{shape}, {x}, {weights}, {bias}, {y}, {workspace});",
+        ]
 
 
 def _shape_text(value: api.Value) -> str:

@@ -50,8 +50,18 @@ static void apply_panel(ptrdiff_t rows, struct block block, const float *a, ptrd
         tile(1, block, a + i * a_stride, a_stride, panel, bias ? bias + i : NULL, y + i * y_stride, y_stride);
 }
 
+/* After `done` terms: at the end of a run, add the sums to their totals. They start again from 0, or are final. */
+static void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t depth, ptrdiff_t count, float *y) {
+    if (!space.totals || (done % space.run && done < depth)) return;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        space.totals[i] = (done > space.run ? space.totals[i] : 0.0) + y[i];
+        y[i] = done < depth ? 0.0f : (float)space.totals[i];
+    }
+}
+
 void graft_c_matmul(ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns, const float *a, const float *b, float *y,
-                    float *panel) {
+                    struct graft_c_workspace space) {
+    float *panel = space.panel;
     for (ptrdiff_t k0 = 0; k0 < depth; k0 += DEPTH) {
         for (ptrdiff_t j0 = 0; j0 < columns; j0 += COLUMNS) {
             const struct block block = {least(DEPTH, depth - k0), least(COLUMNS, columns - j0), k0 == 0};
@@ -63,6 +73,7 @@ void graft_c_matmul(ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns, const fl
             }
             apply_panel(rows, block, a + k0, depth, panel, NULL, y + j0, columns);
         }
+        end_run(space, k0 + DEPTH, depth, rows * columns, y);
     }
 }
 
@@ -93,10 +104,11 @@ static void gather_panel(const struct graft_c_conv *s, const float *x, ptrdiff_t
 }
 
 /* One output plane from one input plane, where a panel would be used only once. */
-static void depthwise(const struct graft_c_conv *s, const float *x, const float *weights, float bias, float *y) {
-    const ptrdiff_t width = s->out[1], stride = s->stride[1];
+static void depthwise(const struct graft_c_conv *s, const float *x, const float *weights, float bias, float *y,
+                      struct graft_c_workspace space) {
+    const ptrdiff_t width = s->out[1], stride = s->stride[1], taps = s->window[0] * s->window[1];
     for (ptrdiff_t i = 0; i < s->out[0] * width; i++) y[i] = bias;
-    for (ptrdiff_t tap = 0; tap < s->window[0] * s->window[1]; tap++) {
+    for (ptrdiff_t tap = 0; tap < taps; tap++) {
         const ptrdiff_t down = tap / s->window[1] * s->dilation[0] - s->pad[0];
         const ptrdiff_t across = tap % s->window[1] * s->dilation[1] - s->pad[1];
         const ptrdiff_t begin = across < 0 ? (stride - 1 - across) / stride : 0;
@@ -107,11 +119,12 @@ static void depthwise(const struct graft_c_conv *s, const float *x, const float 
             if (row < 0 || row >= s->in[0]) continue;
             for (ptrdiff_t j = begin; j < end; j++) y[i * width + j] += weight * x[row * s->in[1] + j * stride + across];
         }
+        end_run(space, tap + 1, taps, s->out[0] * width, y);
     }
 }
 
 void graft_c_conv(const struct graft_c_conv *s, const float *x, const float *weights, const float *bias, float *y,
-                  float *panel) {
+                  struct graft_c_workspace space) {
     const ptrdiff_t channels = s->channels / s->groups, rows = s->outputs / s->groups;
     const ptrdiff_t depth = channels * s->window[0] * s->window[1], pixels = s->out[0] * s->out[1];
     for (ptrdiff_t part = 0; part < s->batch * s->groups; part++) {
@@ -119,15 +132,16 @@ void graft_c_conv(const struct graft_c_conv *s, const float *x, const float *wei
         const float *in = x + part * channels * s->in[0] * s->in[1], *own = weights + first_row * depth;
         float *out = y + part * rows * pixels;
         if (channels == 1 && rows == 1) {
-            depthwise(s, in, own, bias ? bias[first_row] : 0.0f, out);
+            depthwise(s, in, own, bias ? bias[first_row] : 0.0f, out, space);
             continue;
         }
         for (ptrdiff_t k0 = 0; k0 < depth; k0 += DEPTH) {
             for (ptrdiff_t j0 = 0; j0 < pixels; j0 += COLUMNS) {
                 const struct block block = {least(DEPTH, depth - k0), least(COLUMNS, pixels - j0), k0 == 0};
-                gather_panel(s, in, k0, j0, block, panel);
-                apply_panel(rows, block, own + k0, depth, panel, bias ? bias + first_row : NULL, out + j0, pixels);
+                gather_panel(s, in, k0, j0, block, space.panel);
+                apply_panel(rows, block, own + k0, depth, space.panel, bias ? bias + first_row : NULL, out + j0, pixels);
             }
+            end_run(space, k0 + DEPTH, depth, rows * pixels, out);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.codegen.c.expression import ORDERS, Expression, call, conditional, infix, prefix
+from ir.codegen.c.expression import ORDERS, Expression, call, infix, prefix
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
 from ir.core.attributes import FloatAttr
@@ -56,16 +56,6 @@ def _negate(w: CWriter, op: Op) -> Expression:
 @EMITTERS.add(*_FUNCTIONS)
 def _function(w: CWriter, op: Op) -> Expression:
     return call(w.math_function(_FUNCTIONS[type(op)], op.result.type), w.c_type(op.result.type), *_operands(w, op))
-
-
-@EMITTERS.add(arith.MaximumF, arith.MinimumF)
-def _extreme(w: CWriter, op: Op) -> Expression:
-    """A NaN on the left must be tested for; one on the right fails the comparison, and so is chosen."""
-    lhs, rhs = map(w.shared, _operands(w, op))
-    is_maximum = isinstance(op, arith.MaximumF)
-    wins = infix(infix(lhs, ">" if is_maximum else "<", rhs), "||", infix(lhs, "!=", lhs))
-    wins_tie = infix(infix(lhs, "==", rhs), "&&", call("signbit", "int", rhs if is_maximum else lhs))
-    return conditional(infix(wins, "||", wins_tie), lhs, rhs)
 
 
 @EMITTERS.add(arith.CmpF)

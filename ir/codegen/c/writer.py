@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ir.codegen.c.expression import Expression, infix, prefix
 from ir.codegen.emitters import Emitters
 from ir.core.facts import Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Op, Value
 from ir.core.types import F32, F64, I1, I8, INDEX, IntegerType, Type
 from ir.dialects.arith import known_integer
 from ir.support.errors import UnsupportedError
@@ -106,7 +106,7 @@ class CWriter:
         """`x`, in a form that is short enough to repeat."""
         return self.declare(x, "operand") if " " in x.text else x
 
-    def emit_block(self, block: Block) -> tuple[Value, ...]:
+    def emit_block(self, block: Iterable[Op]) -> tuple[Value, ...]:
         """Emit a block whose arguments are in `values`, and give the operands of its terminator."""
         for op in block:
             if Trait.TERMINATOR in op.traits:

@@ -39,13 +39,6 @@ def table_size(count: int) -> int:
     return count
 
 
-def release_operands(block: Block) -> None:
-    """Make a block that is thrown away let go of the values around it."""
-    for op in block:
-        for inner in op.walk():
-            inner.set_operands(())
-
-
 class Emitter:
     """Makes `Tensor`s at the end of a block."""
 
@@ -54,12 +47,14 @@ class Emitter:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
-        """Build in `block` for a while. If that fails, it is thrown away."""
+        """Build in `block` for a while. If that fails, the block lets go of the values around it."""
         outer, self.build.block = self.build.block, block
         try:
             yield
         except Error:
-            release_operands(block)
+            for op in block:
+                for inner in op.walk():
+                    inner.set_operands(())
             raise
         finally:
             self.build.block = outer

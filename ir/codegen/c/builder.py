@@ -1,0 +1,57 @@
+"""Loops for a back end that writes C: the one kernel builder, and then the translation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ir.codegen.c.expression import Expression
+from ir.codegen.c.statements import EMITTERS
+from ir.codegen.c.writer import CWriter
+from ir.core.kernel import Function, KernelBuilder, Lanes
+from ir.core.operation import Block
+from ir.core.types import DYNAMIC, MemRefType, Type
+from ir.dialects import math, rt
+from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet
+from ir.kernels.builder.code import attributes_of
+from ir.kernels.builder.memory import Memory, storage_type
+from ir.target.host import Cpu
+from ir.target.region import c_type
+
+__all__ = ["CKernelBuilder"]
+
+
+class CKernelBuilder(Arithmetic):
+    """Builds scalar code, which the C compiler may vectorise. The statements need `<math.h>` and `<stdbool.h>`."""
+
+    def __init__(self, machine: Cpu, failure: Callable[[str], int]) -> None:
+        """`failure` gives the status to return when a check with some message fails."""
+        self._entry = Block()
+        super().__init__(self._entry, InstructionSet(vector_bytes=0, has_fma=False, has_extremes=False))
+        self._failure = failure
+        self._writer = CWriter(EMITTERS, 8 * machine.pointer_bytes)
+        self._translated = 0
+
+    def array(self, name: str, element: Type) -> Memory:
+        """The elements at the C pointer `name`, with `load(index)` and `store(index, lanes)`."""
+        value = self._entry.add_argument(MemRefType((DYNAMIC,), storage_type(element)))
+        self._writer.values[value] = Expression(name, c_type(element))
+        return Memory(self, value, element)
+
+    def statements(self) -> list[str]:
+        """The lines of C for what has been built since the last call."""
+        ops, self._writer.lines = list(self._entry), []
+        self._writer.emit_block(ops[self._translated :])
+        self._translated = len(ops)
+        return self._writer.lines
+
+    def function(self, name: Function, x: Lanes) -> Lanes:
+        """A call to the C library reads better than a polynomial."""
+        if name in ("exp", "erf", "tanh"):
+            return self.apply(math.dialect.ops[f"math.{name}"], [x], x.type)
+        return super().function(name, x)
+
+    def check(self, condition: Lanes, message: str) -> None:
+        attributes = attributes_of(rt.Check, message=message, status=self._failure(message))
+        self.append(rt.Check((condition.value,), (), attributes))
+
+    multiply_high = KernelBuilder.multiply_high  # C can't ask for the instruction.
