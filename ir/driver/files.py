@@ -136,9 +136,9 @@ class ModelFile:
         return Origin(cache.digest(repr(parts)), self.path.parent, {})
 
     def _onnx_source(self) -> Any:
-        from ir.importers.onnx.proto import pb
+        import onnx
 
-        return self._name() if self._is_in_place() else pb.ModelProto.FromString(self.content())
+        return self._name() if self._is_in_place() else onnx.ModelProto.FromString(self.content())
 
     def open_inputs(self) -> list[str] | None:
         """The names of all its inputs, if it is an ONNX model that leaves a dimension open."""

@@ -1,8 +1,10 @@
 """If and Loop: decided at run time where the shapes allow, and else inlined."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, parser
 from support.onnx_graphs import Edge, Graph, canonical_ops, run_peer
 
 import ir
@@ -143,3 +145,84 @@ def test_an_endless_loop_is_not_unrolled_for_ever():
     model = g.model(*control(g, "Loop", [None, g.constant(True)], [STEP._replace(shape=None)], body=graph))
     with pytest.raises(ir.UnsupportedError, match="more than 2048 steps"):
         import_model(model)
+
+
+def parsed(signature, nodes):
+    weights = (
+        "float[4, 2] a = {1, 2, 3, 4, 5, 6, 7, 8}, float[3, 2] b = {1, 0, 0, 1, 1, 1}, int64 zero = {0}, bool no = {0}"
+    )
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> graph {signature} <{weights}> {{ {nodes} }}')
+
+
+def choice(then, otherwise, result="y", condition="c"):
+    return f"""[choose_{result}] {result} = If<then_branch = t () => (float[?, ?] u{result}) {{ u{result} = {then} }},
+        else_branch = e () => (float[?, ?] v{result}) {{ [second] v{result} = {otherwise} }}>({condition})"""
+
+
+def runners(model, shapes):
+    module = import_model(model, shapes)
+    return partial(ir.interpret, module), ir.compile(module, threads=1).run
+
+
+@pytest.mark.parametrize(("width", "expected", "other"), [(4, [[16, 20]], "else"), (3, [[2, 2]], "then")])
+def test_a_branch_that_does_not_fit_the_shapes_fails_only_if_it_is_taken(width, expected, other):
+    model = parsed("(float[1, n] x, bool c) => (float[1, 2] y)", choice("MatMul(x, a)", "MatMul(x, b)"))
+    for run in runners(model, {"x": (1, width)}):
+        x = np.ones((1, width), np.float32)
+        assert run({"x": x, "c": np.array(width == 4)})["y"].tolist() == expected
+        with pytest.raises(ir.RunError, match=f"choose_y': its {other}_branch cannot run .* cannot multiply shapes"):
+            run({"x": x, "c": np.array(width != 4)})
+    with pytest.raises(ir.Error, match="neither branch can run"):
+        import_model(model, {"x": (1, 5)})
+
+
+def test_a_nested_branch_that_does_not_fit():
+    inner = choice("MatMul(x, a)", "LSTM(x, a, b)", "z", "d")
+    model = parsed(
+        "(float[1, 4] x, bool c, bool d) => (float[1, 2] y)",
+        choice("MatMul(x, a)", "INNER").replace("[second] vy = INNER", f"{inner} vy = Neg(z)"),
+    )
+    for run in runners(model, {}):
+
+        def result(c, d, run=run):
+            return run({"x": np.ones((1, 4), np.float32), "c": np.array(c), "d": np.array(d)})["y"].tolist()
+
+        assert [result(True, False), result(False, True)] == [[[16, 20]], [[-16, -20]]]
+        with pytest.raises(ir.RunError, match=r"LSTM: input 0 \('x'\) must have rank 3, but has shape \[1, 4\]"):
+            result(False, False)
+
+
+@pytest.mark.parametrize(("broken", "message"), [("Neg(ghost)", "'ghost' is not an input"), ("Add(x)", "1 is missing")])
+def test_a_branch_that_is_wrong_for_every_shape_fails_at_once(broken, message):
+    with pytest.raises(ir.Error, match=message):
+        import_model(parsed("(float[1, 4] x, bool c) => (y)", choice("Neg(x)", broken)))
+
+
+def test_a_loop_body_that_does_not_fit_fails_only_if_it_runs():
+    loop = "y = Loop<body = l (int64 i, bool go, float s) => (bool go, float t) { t = MatMul(s, b) }>(n, c, x)"
+    x = np.ones((1, 4), np.float32)
+    for run in runners(parsed("(float[1, 4] x, int64 n, bool c) => (y)", loop), {}):
+        for count, starts in ((0, True), (2, False)):
+            assert run({"x": x, "n": np.array(count), "c": np.array(starts)})["y"].tolist() == x.tolist()
+        with pytest.raises(ir.RunError, match="its body cannot run"):
+            run({"x": x, "n": np.array(1), "c": np.array(True)})
+
+
+@pytest.mark.parametrize("bounds", ["zero, ", "zero, c", "n, no", ", no"])
+@pytest.mark.parametrize("output", ["MatMul(s, a)", "MatMul(s, b)", "Det(s)"])
+def test_a_loop_of_no_steps_gives_its_initial_values_and_empty_scan_outputs(bounds, output):
+    declared = "[?, ?]" if output.endswith("a)") else "[1, 2]"
+    body = f"l (int64 i, bool go, float s) => (bool go, float t, float{declared} o) {{ t = Neg(s) o = {output} }}"
+    model = parsed("(float[1, 4] x, int64 n, bool c) => (y, rows)", f"y, rows = Loop<body = {body}>({bounds}, x)")
+    x = np.ones((1, 4), np.float32)
+    for run in runners(model, {}):
+        y, rows = run({"x": x, "n": np.array(3), "c": np.array(True)}).values()
+        assert (y.tolist(), rows.shape, rows.dtype) == (x.tolist(), (0, 1, 2), np.float32)
+
+
+def test_a_scan_of_no_steps():
+    body = "l (float s, float item) => (float t, float o) { t = Add(s, item) o = MatMul(t, a) }"
+    scan = f"y, rows = Scan<body = {body}, num_scan_inputs = 1, scan_output_axes = [1]>(x, items)"
+    for run in runners(parsed("(float[4] x, float[0, 4] items) => (y, rows)", scan), {}):
+        y, rows = run({"x": np.ones(4, np.float32), "items": np.ones((0, 4), np.float32)}).values()
+        assert (y.tolist(), rows.shape) == ([1] * 4, (2, 0))

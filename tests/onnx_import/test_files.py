@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -129,6 +130,25 @@ def test_model_and_weights_linked_into_one_store(tmp_path):
     check_runs(tmp_path / "view" / "model.onnx", x, expected)
 
 
+@pytest.mark.parametrize("omitted", [["length"], ["length", "offset"]])
+def test_a_tensor_in_a_shared_weights_file_needs_no_length(tmp_path, omitted):
+    g = Graph()
+    nibbles = np.arange(-8, 8).astype(ml_dtypes.int4)
+    model = g.model(g.Add(g.Mul(g.input(g.normal(16)), g.normal(16)), g.DequantizeLinear(nibbles, g.normal(1)[0])))
+    expected = ir.compile(import_model(model))(g.feeds["x0"])
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+    for tensor in model.graph.initializer:
+        kept = [
+            (e.key, e.value)
+            for e in tensor.external_data
+            if e.key not in omitted or (e.key == "offset" and e.value != "0")
+        ]
+        tensor.ClearField("external_data")
+        for key, value in kept:
+            tensor.external_data.add(key=key, value=value)
+    check_runs(saved(model, tmp_path), g.feeds["x0"], expected)
+
+
 def test_weights_past_4_gigabytes_into_their_file(tmp_path):
     path, x, expected = saved_with_weights_file(tmp_path, offset=str(2**32 + 1))
     content = (tmp_path / "weights.bin").read_bytes()
@@ -188,7 +208,7 @@ def _recursive_function(model):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (_cyclic, "cycle: 'matmul_0' <- 'relu_1' <- 'matmul_0'"),
+        (_cyclic, "cycle: '(matmul_0' -> 'relu_1' -> 'matmul_0|relu_1' -> 'matmul_0' -> 'relu_1)'"),
         (_huge_input, "input 'x0' is too large"),
         (_huge_weights, "tensor 'w0' holds 4800 bytes"),
         (_huge_constant, "node 'fill': ConstantOfShape: its result is too large"),
@@ -242,6 +262,43 @@ def test_one_error_lists_every_unsupported_op(tmp_path):
         "  Cast, 1 node ('cast_3'): element type float8e5m2 is not supported",
         "  NonZero, 1 node ('nonzero_4'): a result whose shape depends on the data is not supported",
     ]
+
+
+def _refused_ops(signature, nodes):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21, "acme" : 1]>
+        graph {signature} <float[2] scales = {{2, 2}}> {{ {nodes} }}""")
+    with pytest.raises(ir.UnsupportedError) as caught:
+        import_model(model)
+    return [line.split()[0].strip(",") for line in str(caught.value).splitlines()[1:]]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "refused"),
+    [
+        ("a = Det(x) y = NonZero(a)", "Det NonZero"),
+        ("a = NonZero(x) b = Gather(x, a) y = Relu<slope = 1>(b)", "NonZero Relu"),
+        ('a = acme.Blur(x) y = Resize<mode = "area">(a, , scales)', "acme.Blur Resize"),
+        ("a = Det(x) b = MatMul(a, a) y = NonZero(b)", "Det NonZero"),
+        ("a = QuantizeLinear<mode = 1>(x, scales) y = MatMulInteger(a, a)", "QuantizeLinear"),
+        (
+            """a = If<then_branch = t () => (float u) { u = NonZero(x) },
+                      else_branch = e () => (float v) { v = Cast<to = 17>(x) }>(c)
+               y = Relu<slope = 1>(a)""",
+            "NonZero Cast Relu",
+        ),
+        (
+            """a = Det(x)
+               y = Loop<body = b (int64 i, bool go, float s) => (bool go, float t) { t = NonZero(s) }>(, c, a)""",
+            "Det NonZero",
+        ),
+    ],
+)
+def test_unsupported_ops_are_listed_past_the_first(nodes, refused):
+    assert _refused_ops("(float[2, 2] x, bool c) => (y)", nodes) == refused.split()
+
+
+def test_unsupported_ops_are_listed_before_the_shapes_are_fixed():
+    assert _refused_ops("(float[n, 2, 2] x) => (y)", "a = Det(x) y = NonZero(a)") == ["Det", "NonZero"]
 
 
 def test_ordinary_variety(tmp_path):
@@ -316,6 +373,26 @@ def test_the_tool(tmp_path):
     assert not (tmp_path / "other.mlir").exists()
 
 
-def test_the_usual_import_does_without_the_onnx_package(tmp_path):
-    script = "import sys, ir; ir.load(sys.argv[1]); assert not {'onnx', 'ml_dtypes'} & sys.modules.keys(); import onnx"
-    subprocess.run([sys.executable, "-c", script, saved(dense_layer()[0], tmp_path)], check=True)
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("EyeLike(x)", "input 0 ('x') must have rank 2, but has shape [1, 4, 2, 2]"),
+        ("Trilu(two)", "input 0 ('two') must have rank at least 2, but has shape [2]"),
+        ("DepthToSpace<blocksize = 0>(x)", "attribute 'blocksize' must be positive, not 0"),
+        ("Range(two, two, two)", "'start' must be one number, not 2"),
+        ("Tile(x, two)", "it needs 4 repeats, one for each axis, but has [0, 1]"),
+        ("Slice(x, two, two, two, two)", "it cannot go from [0, 1] to [0, 1] by [0, 1] on axes [0, 1]"),
+        ("Swish(x, x)", "it has 2 inputs, but takes at most 1"),
+        (
+            "MaxUnpool<kernel_shape = [2]>(x, two)",
+            "its inputs (tensor<1x4x2x2xf32>, tensor<2xi64> = [0, 1]) and attributes (kernel_shape = [2]) "
+            "do not fit together",
+        ),
+    ],
+)
+def test_a_wrong_node_is_explained_in_the_models_own_terms(node, message):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 24]>
+        graph (float[1, 4, 2, 2] x) => (y) <int64[2] two = {{0, 1}}> {{ y = {node} }}""")
+    with pytest.raises(ir.Error) as caught:
+        import_model(model)
+    assert str(caught.value) == f"node 'y': {re.match('[A-Za-z]+', node)[0]}: {message}"

@@ -5,24 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import onnx
+
 from ir.core import types
-from ir.importers.onnx.proto import pb
 from ir.support.errors import Error, UnsupportedError
 
 ELEMENTS: dict[int, types.Type] = {
-    pb.TensorProto.FLOAT: types.F32,
-    pb.TensorProto.DOUBLE: types.F64,
-    pb.TensorProto.FLOAT16: types.F16,
-    pb.TensorProto.BFLOAT16: types.BF16,
-    pb.TensorProto.BOOL: types.I1,
-    pb.TensorProto.INT8: types.I8,
-    pb.TensorProto.INT16: types.I16,
-    pb.TensorProto.INT32: types.I32,
-    pb.TensorProto.INT64: types.I64,
-    pb.TensorProto.UINT8: types.UI8,
-    pb.TensorProto.UINT16: types.UI16,
-    pb.TensorProto.UINT32: types.UI32,
-    pb.TensorProto.UINT64: types.UI64,
+    onnx.TensorProto.FLOAT: types.F32,
+    onnx.TensorProto.DOUBLE: types.F64,
+    onnx.TensorProto.FLOAT16: types.F16,
+    onnx.TensorProto.BFLOAT16: types.BF16,
+    onnx.TensorProto.BOOL: types.I1,
+    onnx.TensorProto.INT8: types.I8,
+    onnx.TensorProto.INT16: types.I16,
+    onnx.TensorProto.INT32: types.I32,
+    onnx.TensorProto.INT64: types.I64,
+    onnx.TensorProto.UINT8: types.UI8,
+    onnx.TensorProto.UINT16: types.UI16,
+    onnx.TensorProto.UINT32: types.UI32,
+    onnx.TensorProto.UINT64: types.UI64,
 }
 CODES = {element: code for code, element in ELEMENTS.items()}
 
@@ -33,9 +34,9 @@ _MOST_AXES = 32
 def element_type(code: int) -> types.Type:
     if code in ELEMENTS:
         return ELEMENTS[code]
-    if code == pb.TensorProto.UNDEFINED or code not in pb.TensorProto.DataType.values():
+    if code == onnx.TensorProto.UNDEFINED or code not in onnx.TensorProto.DataType.values():
         raise Error(f"{code} is not one of ONNX's element types")
-    raise UnsupportedError(f"element type {pb.TensorProto.DataType.Name(code).lower()} is not supported")
+    raise UnsupportedError(f"element type {onnx.TensorProto.DataType.Name(code).lower()} is not supported")
 
 
 def check_shape(shape: Sequence[int], what: str) -> None:

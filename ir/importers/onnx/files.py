@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 import mmap
 import os
+import re
 import stat
 from contextlib import ExitStack
 from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
+import onnx
 from google.protobuf.message import DecodeError
 
 from ir.core.dtypes import to_dtype
 from ir.importers.onnx.dtypes import ELEMENTS, check_shape, element_type
-from ir.importers.onnx.proto import onnx, pb
 from ir.importers.onnx.wire import Bytes, Span, split_weights
+from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError
 from ir.support.files import PathLike
 from ir.support.lazy import Array
 from ir.support.pages import weight_room
+from ir.support.rounding import divide_up
 
 _LFS_POINTER = b"version https://git-lfs"
 _IMPOSTORS = {
@@ -32,18 +35,22 @@ _IMPOSTORS = {
 }
 
 
+class InvalidModel(DiagnosticError):
+    """The model is at fault whatever its shapes are, and whichever of its branches run."""
+
+
 class ModelFile:
     """A model's graph, and access to its weights. Use it in a `with`: the file stays open to read them from."""
 
-    def __init__(self, source: PathLike | pb.ModelProto, opened: set[Path] | None = None) -> None:
+    def __init__(self, source: PathLike | onnx.ModelProto, opened: set[Path] | None = None) -> None:
         self._opened = set() if opened is None else opened
         self._resources = ExitStack()
         self._file: BufferedReader | None = None
         self._spans: dict[str, Span] = {}
-        self.path = None if isinstance(source, pb.ModelProto) else Path(source)
+        self.path = None if isinstance(source, onnx.ModelProto) else Path(source)
         self.label = f"'{self.path}'" if self.path else "the model"
         try:
-            self.proto = source if isinstance(source, pb.ModelProto) else self._parse(Path(source))
+            self.proto = source if isinstance(source, onnx.ModelProto) else self._parse(Path(source))
             if not self.proto.graph.output:
                 lack = "its graph has no outputs" if self.proto.HasField("graph") else "it has no graph"
                 raise Error(f"{self.label} is not a complete ONNX model: {lack}")
@@ -57,7 +64,7 @@ class ModelFile:
     def __exit__(self, *unused: object) -> None:
         self._resources.close()
 
-    def _parse(self, path: Path) -> pb.ModelProto:
+    def _parse(self, path: Path) -> onnx.ModelProto:
         data: Bytes
         try:
             file = self._resources.enter_context(path.open("rb"))
@@ -79,48 +86,55 @@ class ModelFile:
             raise Error(f"{self.label} is a TFLite model; give it the extension .tflite")
         try:
             stripped, spans = split_weights(data)
-            proto: pb.ModelProto = pb.ModelProto.FromString(stripped if self._file else bytes(data))
+            proto: onnx.ModelProto = onnx.ModelProto.FromString(stripped if self._file else bytes(data))
         except EOFError:
             raise Error(f"{self.label} is truncated or not an ONNX model: a field runs past its end") from None
-        except (ValueError, DecodeError) as failure:
-            raise Error(f"{self.label} is damaged or not an ONNX model: {failure}") from None
+        except DecodeError:
+            raise Error(f"{self.label} is damaged or not an ONNX model: its fields are not ONNX's") from None
         if self._file:
             self._spans = {proto.graph.initializer[position].name: span for position, span in spans.items()}
         return proto
 
-    def array(self, tensor: pb.TensorProto | pb.SparseTensorProto) -> Array:
+    def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
         """A stored tensor's elements. Types that only weights may have, such as int4, come in `ml_dtypes` form."""
-        if isinstance(tensor, pb.SparseTensorProto):
+        if isinstance(tensor, onnx.SparseTensorProto):
             return self._densified(tensor)
         what, shape = f"tensor '{tensor.name}'", tuple(tensor.dims)
         check_shape(shape, what)
         is_plain = tensor.data_type in ELEMENTS
-        if not is_plain and not _is_narrow(tensor.data_type):
+        if not is_plain and not _narrow_bits(tensor.data_type):
             element_type(tensor.data_type)
         dtype = to_dtype(ELEMENTS[tensor.data_type]) if is_plain else None
-        size = math.prod(shape) * dtype.itemsize if dtype else None
+        size = divide_up(math.prod(shape) * (dtype.itemsize * 8 if dtype else _narrow_bits(tensor.data_type)), 8)
         raw = self._raw_bytes(tensor, what, size)
         if raw is not None and dtype is not None:
             return (raw != 0 if dtype.kind == "b" else raw.view(dtype)).reshape(shape)
         if raw is not None:
-            tensor = pb.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw.tobytes())
+            tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw.tobytes())
         try:
-            if tensor.data_type in (pb.TensorProto.FLOAT, pb.TensorProto.INT64):
+            if tensor.data_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64):
                 return np.array(tensor.float_data or tensor.int64_data, dtype).reshape(shape)
             return onnx.numpy_helper.to_array(tensor)
-        except (ValueError, TypeError, OverflowError) as failure:
-            raise Error(f"{what} does not hold the data for its shape {list(shape)}: {failure}") from None
+        except (ValueError, TypeError, OverflowError):
+            raise InvalidModel(
+                f"{what} does not hold the {math.prod(shape)} elements of its shape {list(shape)}"
+            ) from None
 
-    def _densified(self, tensor: pb.SparseTensorProto) -> Array:
+    def _densified(self, tensor: onnx.SparseTensorProto) -> Array:
         shape = tuple(tensor.dims)
         check_shape(shape, f"tensor '{tensor.values.name}'")
         values, indices = self.array(tensor.values), self.array(tensor.indices)
         dense = np.zeros(shape, values.dtype)
-        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+        try:
+            dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+        except (ValueError, IndexError, TypeError):
+            raise InvalidModel(
+                f"the indices of sparse tensor '{tensor.values.name}' do not fit shape {list(shape)}"
+            ) from None
         return dense
 
-    def _raw_bytes(self, tensor: pb.TensorProto, what: str, size: int | None) -> Array | None:
-        if tensor.data_location == pb.TensorProto.EXTERNAL:
+    def _raw_bytes(self, tensor: onnx.TensorProto, what: str, size: int) -> Array | None:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
             return self._external_bytes(tensor, what, size)
         if tensor.HasField("raw_data"):
             raw = np.frombuffer(tensor.raw_data, np.uint8)
@@ -133,60 +147,63 @@ class ModelFile:
         _check_size(what, end - start, size)
         return _read(self._file, start, end - start, self.label)
 
-    def _external_bytes(self, tensor: pb.TensorProto, what: str, size: int | None) -> Array:
+    def _external_bytes(self, tensor: onnx.TensorProto, what: str, size: int) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
         if self.path is None:
-            raise Error(f"{what} is stored in the file '{location}'; pass the model's path, so that it can be found")
+            raise InvalidModel(
+                f"{what} is stored in the file '{location}'; pass the model's path, so that it can be found"
+            )
         path = _weights_path(self.path, location, what)
         self._opened.add(path)
         try:
-            offset, length = int(entries.get("offset", 0)), int(entries["length"]) if "length" in entries else None
+            offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0) or size
         except ValueError:
-            raise Error(f"{what} has an offset or a length in '{path}' that is not a number") from None
+            raise InvalidModel(f"{what} has an offset or a length in '{path}' that is not a number") from None
         try:
             with path.open("rb") as file:
                 total = os.fstat(file.fileno()).st_size
                 if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                    raise Error(f"the weights file '{path}' is a Git LFS pointer; fetch it with 'git lfs pull'")
-                length = total - offset if length is None else length
+                    raise InvalidModel(f"the weights file '{path}' is a Git LFS pointer; fetch it with 'git lfs pull'")
                 if offset < 0 or length < 0 or offset + length > total:
-                    raise Error(
+                    raise InvalidModel(
                         f"the weights file '{path}' does not match the model: it has {total} bytes, "
-                        f"and {what} needs bytes {offset} to {offset + (size or length)}"
+                        f"and {what} needs bytes {offset} to {offset + length}"
                     )
                 _check_size(f"the weights file '{path}' does not match the model: {what}", length, size)
                 return _read(file, offset, length, f"'{path}'")
         except OSError as failure:
-            raise Error(f"cannot read the weights file '{path}': {failure.strerror}") from None
+            raise InvalidModel(f"cannot read the weights file '{path}': {failure.strerror}") from None
 
 
 def _weights_path(model: Path, location: str, what: str) -> Path:
     if not isinstance(location, str) or not location or "\0" in location:
-        raise Error(f"{what} is stored outside the model, but names no file")
+        raise InvalidModel(f"{what} is stored outside the model, but names no file")
     path = model.parent / location
     # Download caches link the model and its weights into one store, so the model's real folder counts too.
     folders = (os.path.realpath(model.parent), Path(os.path.realpath(model)).parent)
     is_inside = any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in folders)
     if os.path.isabs(location) or ".." in Path(os.path.normpath(location)).parts or not is_inside:
-        raise Error(f"{what} is stored in '{location}', which is outside the model's folder")
+        raise InvalidModel(f"{what} is stored in '{location}', which is outside the model's folder")
     if not os.path.isfile(path):
-        raise Error(f"the weights file '{path}' is missing; {what} is stored there")
+        raise InvalidModel(f"the weights file '{path}' is missing; {what} is stored there")
     return path
 
 
-def _is_narrow(code: int) -> bool:
-    name = pb.TensorProto.DataType.Name(code) if code in pb.TensorProto.DataType.values() else ""
-    return name.startswith(("FLOAT8", "FLOAT4", "INT4", "UINT4", "INT2", "UINT2"))
+def _narrow_bits(code: int) -> int:
+    """The width of a type that only weights may have, or 0."""
+    name = onnx.TensorProto.DataType.Name(code) if code in onnx.TensorProto.DataType.values() else ""
+    found = re.match(r"FLOAT([48])|U?INT([24])", name)
+    return int(found[1] or found[2]) if found else 0
 
 
-def _has_typed_data(tensor: pb.TensorProto) -> bool:
+def _has_typed_data(tensor: onnx.TensorProto) -> bool:
     return any((tensor.float_data, tensor.int32_data, tensor.int64_data, tensor.double_data, tensor.uint64_data))
 
 
-def _check_size(what: str, found: int, wanted: int | None) -> None:
-    if wanted is not None and found != wanted:
-        raise Error(f"{what} holds {found} bytes, but its shape and type need {wanted}")
+def _check_size(what: str, found: int, wanted: int) -> None:
+    if found != wanted:
+        raise InvalidModel(f"{what} holds {found} bytes, but its shape and type need {wanted}")
 
 
 def _read(file: BufferedReader, offset: int, length: int, label: str) -> Array:
@@ -194,7 +211,7 @@ def _read(file: BufferedReader, offset: int, length: int, label: str) -> Array:
     file.seek(offset)
     raw = weight_room(length)
     if file.readinto(raw.data) != length:
-        raise Error(f"{label} changed while it was read")
+        raise InvalidModel(f"{label} changed while it was read")
     return raw
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
+import onnx
+
 from ir.importers.onnx.dtypes import CODES
+from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Node
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import schedule, subgraphs
-from ir.importers.onnx.proto import onnx, pb
 from ir.support.errors import Error, UnsupportedError
 
 NEWEST_OPSET = 29
@@ -21,44 +23,45 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def opsets_of(imports: Iterable[pb.OperatorSetIdProto]) -> Opsets:
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
     return {_domain(each.domain): each.version for each in imports}
 
 
-def qualified_name(node: pb.NodeProto) -> str:
+def qualified_name(node: onnx.NodeProto) -> str:
     """An op type with a dot in it is quoted, so that it can't pass for an op of another domain."""
     name = repr(node.op_type) if "." in str(node.op_type) else str(node.op_type)
     return f"{node.domain}.{name}" if _domain(node.domain) else name
 
 
-def _schema(node: pb.NodeProto, version: int) -> onnx.defs.OpSchema | None:
+def schema_of(node: onnx.NodeProto, opsets: Opsets) -> onnx.defs.OpSchema | None:
+    domain = _domain(node.domain)
     try:
-        return onnx.defs.get_schema(node.op_type, version, _domain(node.domain))
+        return onnx.defs.get_schema(node.op_type, opsets.get(domain, NEWEST_OPSET), domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
 
 
 class Functions:
-    def __init__(self, model: pb.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         self._local = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
 
-    def local(self, node: pb.NodeProto) -> pb.FunctionProto | None:
+    def local(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
         return self._local.get((_domain(node.domain), node.op_type, node.overload))
 
-    def version_for(self, node: pb.NodeProto, opsets: Opsets) -> int:
+    def version_for(self, node: onnx.NodeProto, opsets: Opsets) -> int:
         domain = _domain(node.domain)
         if domain not in opsets and not self.local(node):
-            raise Error(f"the model declares no opset for the domain '{domain or 'ai.onnx'}'")
+            raise InvalidModel(f"the model declares no opset for the domain '{domain or 'ai.onnx'}'")
         version = opsets.get(domain, 1)
         if not domain and version > NEWEST_OPSET:
             raise UnsupportedError(f"opset {version} is not supported; the newest is {NEWEST_OPSET}")
         if version < 1:
-            raise Error(f"the model declares opset {version}, which does not exist")
+            raise InvalidModel(f"the model declares opset {version}, which does not exist")
         return version
 
     def unknown_nodes(
-        self, nodes: Iterable[pb.NodeProto], outputs: Iterable[str], opsets: Opsets
-    ) -> Iterator[pb.NodeProto]:
+        self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], opsets: Opsets
+    ) -> Iterator[onnx.NodeProto]:
         """The nodes that `outputs` need, at any depth, whose op has neither a converter nor a definition."""
         pending, seen = [(list(nodes), list(outputs))], set()
         while pending:
@@ -69,15 +72,15 @@ class Functions:
                         seen.add(id(function))
                         pending.append((list(function.node), list(function.output)))
                 elif qualified_name(node) not in CONVERTERS:
-                    schema = _schema(node, opsets.get(_domain(node.domain), NEWEST_OPSET))
+                    schema = schema_of(node, opsets)
                     if schema is None or not is_function(schema):
                         yield node
 
-    def body(self, node: Node) -> tuple[pb.FunctionProto, dict[str, pb.AttributeProto]]:
+    def body(self, node: Node) -> tuple[onnx.FunctionProto, dict[str, onnx.AttributeProto]]:
         """The function that `node` calls, and its attributes with the defaults filled in."""
         if function := self.local(node.proto):
             return function, {each.name: each for each in function.attribute_proto} | dict(node.attributes)
-        schema = _schema(node.proto, node.version)
+        schema = schema_of(node.proto, {_domain(node.proto.domain): node.version})
         if schema is None or not is_function(schema):
             raise UnsupportedError(f"op {qualified_name(node.proto)} is not supported")
         _check_call(node, schema)
@@ -87,28 +90,32 @@ class Functions:
         versions = contextual or schema.function_opset_versions  # type: ignore[attr-defined]
         version = max((each for each in versions if each <= node.version), default=min(versions))
         if not contextual:
-            return pb.FunctionProto.FromString(schema.get_function_with_opset_version(version)), attributes  # type: ignore[attr-defined]
-        call = pb.NodeProto(op_type=node.proto.op_type, input=node.proto.input, output=node.proto.output)
+            return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version)), attributes  # type: ignore[attr-defined]
+        call = onnx.NodeProto(op_type=node.proto.op_type, input=node.proto.input, output=node.proto.output)
         for name, attribute in node.attributes.items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name
         given = map(node.optional, range(len(call.input)))
-        types = [onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) if x else pb.TypeProto() for x in given]
+        types = [
+            onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) if x else onnx.TypeProto() for x in given
+        ]
         try:
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 version, call.SerializeToString(), [each.SerializeToString() for each in types]
             )
-        except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
-            raise Error(f"ONNX cannot expand it: {failure}") from None
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as failure:
+            raise Error(str(failure).rpartition("Error] ")[2]) from None
+        except (RuntimeError, ValueError):
+            raise Error(f"{node.description()} do not fit together") from None
         if not body:
             raise UnsupportedError("these inputs and attributes are not supported")
-        function = pb.FunctionProto.FromString(body)
+        function = onnx.FunctionProto.FromString(body)
         if call.op_type == "Attention" and not (node.has_input(3) and node.input(3).is_float):
             _hide_by_choice(function)
         return function, attributes
 
 
-def _hide_by_choice(attention: pb.FunctionProto) -> None:
+def _hide_by_choice(attention: onnx.FunctionProto) -> None:
     """ONNX's definition hides a key by adding -inf to its score. A NaN in a padded cache would survive that."""
     for node in attention.node:
         if node.op_type == "Add" and node.input[1:] == ["AttnBiasT"]:
@@ -133,5 +140,7 @@ def _check_call(node: Node, schema: onnx.defs.OpSchema) -> None:
             node.attribute(name, int(declared.type))  # type: ignore[call-overload]
     for position in range(schema.min_input):
         node.item(position)
-    if len(node.proto.input) > schema.max_input or not schema.min_output <= len(node.proto.output) <= schema.max_output:
-        raise Error("it has the wrong number of inputs or outputs")
+    if len(node.proto.input) > schema.max_input:
+        raise InvalidModel(f"it has {len(node.proto.input)} inputs, but takes at most {schema.max_input}")
+    if not schema.min_output <= len(node.proto.output) <= schema.max_output:
+        raise InvalidModel(f"it has {len(node.proto.output)} outputs, not {schema.min_output} to {schema.max_output}")

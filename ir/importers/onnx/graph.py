@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+
+import onnx
 
 from ir.importers.onnx.dtypes import ELEMENTS, element_type
-from ir.importers.onnx.files import ModelFile, widened
-from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name
+from ir.importers.onnx.files import InvalidModel, ModelFile, widened
+from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name, schema_of
 from ir.importers.onnx.node import Item, Node, TensorList
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import node_name, schedule
-from ir.importers.onnx.proto import pb
+from ir.importers.onnx.refusals import Refusal, inferred_types, stand_in
 from ir.importers.onnx.tensor import Emitter, Tensor
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError
@@ -22,19 +23,8 @@ _MOST_NESTING = 40
 _MOST_NODES = 1_000_000
 """Unrolled loops and nested functions multiply; this bounds the time that a small file can ask for."""
 
-_MALFORMED = (ValueError, IndexError, TypeError, ArithmeticError)
+_MISFITS = (ValueError, LookupError, TypeError, ArithmeticError)
 """What the arithmetic of a converter raises when a node's shapes or attributes don't fit together."""
-
-
-class Refusal(NamedTuple):
-    op_type: str
-    node: str
-    cause: UnsupportedError | None
-    """None where the op as a whole is unknown."""
-
-
-class Refused(UnsupportedError):
-    """A node can't be converted, for a reason that is already on the list of refusals."""
 
 
 class Conversion:
@@ -46,6 +36,9 @@ class Conversion:
         self.functions = Functions(file.proto)
         self.refusals: list[Refusal] = []
         self.nodes_left = _MOST_NODES
+        self.is_guessing = False
+        """Whether the node at hand depends on a stand-in for the output of a refused one."""
+        self.is_tentative = False
 
 
 class Scope:
@@ -55,14 +48,15 @@ class Scope:
         self.conversion, self.opsets, self.outer = conversion, opsets, outer
         self.emit, self.file = conversion.emit, conversion.file
         self.values: dict[str, Item] = {}
-        self._stored: dict[str, pb.TensorProto | pb.SparseTensorProto] = {}
+        self._stored: dict[str, onnx.TensorProto | onnx.SparseTensorProto] = {}
+        self._declared: dict[str, onnx.TypeProto] = {}
         self._block = self.emit.build.block
         self._depth: int = outer._depth + 1 if outer else 0
-        self._arguments: Mapping[str, pb.AttributeProto] = outer._arguments if outer else {}
+        self._arguments: Mapping[str, onnx.AttributeProto] = outer._arguments if outer else {}
         """The attributes of the function call that this scope expands."""
         self._omitted: frozenset[str] = outer._omitted if outer else frozenset()
         """The names of that function's inputs that the call leaves out."""
-        self._standing_for: pb.NodeProto | None = outer._standing_for if outer else None
+        self._standing_for: onnx.NodeProto | None = outer._standing_for if outer else None
         """The model's own node, while one of ONNX's functions is expanded for it."""
 
     def lookup(self, name: str, widen: bool = False) -> Item:
@@ -71,12 +65,12 @@ class Scope:
         if name in self._stored:
             return self._initializer(name, widen)
         if self.outer is None:
-            raise Error(f"'{name}' is not an input, an initializer or the output of a node")
+            raise InvalidModel(f"'{name}' is not an input, an initializer or the output of a node")
         return self.outer.lookup(name, widen)
 
     def _initializer(self, name: str, widen: bool) -> Tensor:
         stored = self._stored[name]
-        code = (stored if isinstance(stored, pb.TensorProto) else stored.values).data_type
+        code = (stored if isinstance(stored, onnx.TensorProto) else stored.values).data_type
         if code not in ELEMENTS and not widen:
             element_type(code)
         array, build = self.file.array(stored), self.emit.build
@@ -91,17 +85,18 @@ class Scope:
             self.values[name] = tensor
         return tensor
 
-    def run_graph(self, graph: pb.GraphProto) -> list[Item]:
+    def run_graph(self, graph: onnx.GraphProto) -> list[Item]:
         """Convert `graph`, whose inputs are in `values`, and give its outputs."""
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
         self._stored |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        self._declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
         names = [output.name for output in graph.output]
         self._run_nodes(graph.node, names)
         return [self.lookup(name) for name in names]
 
-    def run_subgraph(self, graph: pb.GraphProto, arguments: Sequence[Item]) -> list[Item]:
+    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item]) -> list[Item]:
         if len(arguments) != len(graph.input):
-            raise Error(f"its subgraph takes {len(graph.input)} inputs, but gets {len(arguments)}")
+            raise InvalidModel(f"its subgraph takes {len(graph.input)} inputs, but gets {len(arguments)}")
         inner = Scope(self.conversion, self.opsets, self)
         inner.values = {info.name: argument for info, argument in zip(graph.input, arguments, strict=True)}
         return inner.run_graph(graph)
@@ -109,52 +104,69 @@ class Scope:
     def spend(self, nodes: int) -> None:
         self.conversion.nodes_left -= nodes
         if self.conversion.nodes_left < 0:
-            raise DiagnosticError(f"the model expands to more than {_MOST_NODES} nodes", self.emit.build.location)
+            raise InvalidModel(f"the model expands to more than {_MOST_NODES} nodes", self.emit.build.location)
 
     @contextmanager
-    def tentatively(self, undo: bool) -> Iterator[None]:
-        earlier = len(self.conversion.refusals)
+    def tentatively(self) -> Iterator[None]:
+        earlier, self.conversion.is_tentative = self.conversion.is_tentative, True
         try:
             yield
         finally:
-            if undo:
-                del self.conversion.refusals[earlier:]
+            self.conversion.is_tentative = earlier
 
-    def _run_nodes(self, nodes: Sequence[pb.NodeProto], outputs: Iterable[str]) -> None:
+    def _run_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> None:
         if self._depth > _MOST_NESTING:
-            raise Error(f"functions or subgraphs are nested more than {_MOST_NESTING} deep; is one recursive?")
-        lost: set[str] = set()
-        location = self.emit.build.location
-        for node, reads in schedule(nodes, outputs):
-            if lost.isdisjoint(reads) and self._try_node(node):
-                continue
-            lost.update(node.output)
-        self.emit.build.location = location
-        if lost:
-            raise Refused
+            raise InvalidModel(f"functions or subgraphs are nested more than {_MOST_NESTING} deep; is one recursive?")
+        conversion, guessed = self.conversion, set[str]()
+        location, was_guessing = self.emit.build.location, conversion.is_guessing
+        try:
+            for node, reads in schedule(nodes, outputs):
+                conversion.is_guessing = was_guessing or not guessed.isdisjoint(reads)
+                refused = len(conversion.refusals)
+                self._try_node(node)
+                if conversion.is_guessing or len(conversion.refusals) > refused:
+                    guessed.update(node.output)
+        finally:
+            self.emit.build.location, conversion.is_guessing = location, was_guessing
 
-    def _try_node(self, node: pb.NodeProto) -> bool:
-        """Convert a node, or note why it isn't supported. A node that is wrong ends the import."""
-        blamed = self._standing_for or node
+    def _try_node(self, node: onnx.NodeProto) -> None:
+        """Convert a node, or note why it is refused and guess its outputs. A node that is wrong ends the import."""
+        conversion, blamed = self.conversion, self._standing_for or node
         location = self.emit.build.location = NameLocation(node_name(blamed))
+        refused = len(conversion.refusals)
         self.spend(1)
         try:
-            self._run_node(node)
-            return True
-        except Refused:
-            return False
-        except UnsupportedError as cause:
-            self.conversion.refusals.append(Refusal(qualified_name(blamed), location.name, cause))
-            return False
-        except DiagnosticError:
-            raise
+            return self._run_node(node)
         except Error as failure:
-            raise DiagnosticError(f"{blamed.op_type}: {failure}", location) from None
-        except _MALFORMED as failure:
-            message = f"{blamed.op_type}: its inputs and attributes don't fit together ({failure})"
-            raise DiagnosticError(message, location) from failure
+            is_invalid = isinstance(failure, InvalidModel)
+            if len(conversion.refusals) > refused and not is_invalid:
+                pass  # Its subgraph was refused, so what went wrong after that means nothing.
+            elif isinstance(failure, UnsupportedError):
+                if conversion.is_tentative:
+                    raise
+                conversion.refusals.append(
+                    Refusal(qualified_name(blamed), location.name, failure, conversion.is_guessing)
+                )
+            elif is_invalid or not conversion.is_guessing:
+                if isinstance(failure, DiagnosticError) and failure.diagnostic.location.names:
+                    raise
+                raise (InvalidModel if is_invalid else DiagnosticError)(
+                    f"{blamed.op_type}: {failure}", location
+                ) from None
+        self._guess_outputs(node)
 
-    def _run_node(self, proto: pb.NodeProto) -> None:
+    def _guess_outputs(self, node: onnx.NodeProto) -> None:
+        inputs = {}
+        for name in filter(None, node.input):
+            with suppress(Error):
+                if isinstance(found := self.lookup(name, widen=True), Tensor):
+                    inputs[name] = found
+        inferred = inferred_types(node, schema_of(node, self.opsets), inputs)
+        for name in filter(None, node.output):
+            like = stand_in(self.emit, self._declared.get(name), next(iter(inputs.values()), None))
+            self.values.setdefault(name, stand_in(self.emit, inferred.get(name), like))
+
+    def _run_node(self, proto: onnx.NodeProto) -> None:
         attributes = {}
         for attribute in proto.attribute:
             found = self._arguments.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
@@ -162,14 +174,15 @@ class Scope:
                 attributes[attribute.name] = found
         if not self._omitted.isdisjoint(proto.input):
             inputs = ["" if name in self._omitted else name for name in proto.input]
-            proto = pb.NodeProto(op_type=proto.op_type, domain=proto.domain, input=inputs, output=proto.output)
+            proto = onnx.NodeProto(op_type=proto.op_type, domain=proto.domain, input=inputs, output=proto.output)
         functions = self.conversion.functions
         node = Node(proto, functions.version_for(proto, self.opsets), attributes, self)
         converter = None if functions.local(proto) else CONVERTERS.get(qualified_name(proto))
         if converter is not None:
-            outcome = converter(node)
-            if node.unread:
-                raise UnsupportedError(f"attribute '{min(map(str, node.unread))}' is not supported")
+            try:
+                outcome = converter(node)
+            except _MISFITS:
+                raise Error(f"{node.description()} do not fit together") from None
             results = [outcome] if isinstance(outcome, Tensor | TensorList) else outcome
         else:
             results = self._call(node, *functions.body(node))
@@ -179,9 +192,11 @@ class Scope:
                 raise UnsupportedError(f"output {position} is not supported")
             if name and result is not None:
                 self.values[name] = result
+        if converter and node.unread:
+            raise UnsupportedError(f"attribute '{min(map(str, node.unread))}' is not supported")
 
     def _call(
-        self, node: Node, function: pb.FunctionProto, attributes: Mapping[str, pb.AttributeProto]
+        self, node: Node, function: onnx.FunctionProto, attributes: Mapping[str, onnx.AttributeProto]
     ) -> list[Item | None]:
         inner = Scope(self.conversion, {**self.opsets, **opsets_of(function.opset_import)})
         inner._depth, inner._arguments = self._depth + 1, attributes

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import onnx
+
 from ir.core.types import TensorType, Type
 from ir.importers.onnx.dtypes import check_shape, element_type
-from ir.importers.onnx.proto import pb
 from ir.support.errors import Error, UnsupportedError, did_you_mean
 
 Shapes = Mapping[str, Sequence[int]]
@@ -29,16 +30,20 @@ class DeclaredInput(NamedTuple):
         return "of any rank" if self.dimensions is None else f"[{', '.join(map(str, self.dimensions))}]"
 
 
-def inputs_of(graph: pb.GraphProto) -> list[DeclaredInput]:
+def given_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs that a caller must give: initializers that are also listed as inputs are left out."""
     stored = {tensor.name for tensor in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
-    declared = [_declared(info) for info in graph.input if info.name not in stored]
+    return [info for info in graph.input if info.name not in stored]
+
+
+def inputs_of(graph: onnx.GraphProto) -> list[DeclaredInput]:
+    declared = list(map(_declared, given_inputs(graph)))
     if len({each.name for each in declared}) < len(declared):
         raise Error("the model has two inputs of the same name")
     return declared
 
 
-def tensor_element(info: pb.ValueInfoProto, noun: str) -> Type:
+def tensor_element(info: onnx.ValueInfoProto, noun: str) -> Type:
     """The element type of a declared input or output, which must be a tensor."""
     kind = info.type.WhichOneof("value")
     try:
@@ -51,8 +56,8 @@ def tensor_element(info: pb.ValueInfoProto, noun: str) -> Type:
         raise type(failure)(f"{noun} '{info.name}': {failure}") from None
 
 
-def _declared(info: pb.ValueInfoProto) -> DeclaredInput:
-    def dimension(declared: pb.TensorShapeProto.Dimension) -> int | str:
+def _declared(info: onnx.ValueInfoProto) -> DeclaredInput:
+    def dimension(declared: onnx.TensorShapeProto.Dimension) -> int | str:
         is_fixed = declared.HasField("dim_value") and declared.dim_value >= 0
         return int(declared.dim_value) if is_fixed else str(declared.dim_param or "?")
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
@@ -14,39 +15,29 @@ from ir.core.types import FunctionType, TensorType
 from ir.dialects import func
 from ir.importers.onnx.files import ModelFile
 from ir.importers.onnx.functions import opsets_of, qualified_name
-from ir.importers.onnx.graph import Conversion, Refusal, Refused, Scope
-from ir.importers.onnx.inputs import DeclaredInput, Shapes, input_types, inputs_of, tensor_element
+from ir.importers.onnx.graph import Conversion, Scope
+from ir.importers.onnx.inputs import DeclaredInput, Shapes, given_inputs, input_types, inputs_of, tensor_element
 from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
-from ir.importers.onnx.proto import pb
-from ir.importers.onnx.tensor import DependsOnInputs, Emitter, Tensor
+from ir.importers.onnx.refusals import Refusal, listing, stand_in
+from ir.importers.onnx.tensor import Emitter, Tensor
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, UnsupportedError, counted, within_memory
+from ir.support.errors import Error, UnsupportedError, within_memory
 from ir.support.files import PathLike
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
 
-_NAMES_SHOWN = 5
-_MOST_SHAPE_ELEMENTS = 64
 
-
-class UnsupportedModelError(UnsupportedError):
-    """Lists all that stands in a model's way."""
-
-    shape_inputs: tuple[str, ...] = ()
-    """The inputs whose values fix a shape. Importing again, with these as `values`, gets further."""
-
-
-def declared_inputs(source: PathLike | pb.ModelProto) -> list[DeclaredInput]:
+def declared_inputs(source: PathLike | onnx.ModelProto) -> list[DeclaredInput]:
     """The inputs that the model's caller gives, with their named dimensions. No weights are read."""
     with ModelFile(source) as file:
         return inputs_of(file.proto.graph)
 
 
 def import_model(
-    source: PathLike | pb.ModelProto,
+    source: PathLike | onnx.ModelProto,
     shapes: Shapes | None = None,
     values: Mapping[str, Array] | None = None,
     opened: set[Path] | None = None,
@@ -66,23 +57,28 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
     conversion = Conversion(file, emit)
     unknown = conversion.functions.unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
     refusals = [Refusal(qualified_name(node), node_name(node), None) for node in unknown]
+    scope, types = Scope(conversion, opsets), {}
     try:
         types = {name: type for name, type in input_types(inputs_of(graph), shapes).items() if name not in values}
     except Error:
         # Fixing the shapes would not help a model that has unknown ops, so those come first.
         if not refusals:
             raise
-        raise _refuse(file, refusals, {}) from None
-    scope = Scope(conversion, opsets)
+        conversion.is_guessing = True
+        scope.values = {info.name: stand_in(emit, info.type) for info in given_inputs(graph)}
     arguments = {function.block.add_argument(type): name for name, type in types.items()}
-    scope.values = {name: Tensor(emit, argument) for argument, name in arguments.items()}
+    scope.values |= {name: Tensor(emit, argument) for argument, name in arguments.items()}
     scope.values |= {name: emit.constant(np.array(array)) for name, array in values.items()}
     try:
-        results = [_output(*pair) for pair in zip(graph.output, scope.run_graph(graph), strict=True)]
-    except Refused:
+        items = scope.run_graph(graph)
+    except Error:
+        if not conversion.refusals and not conversion.is_guessing:
+            raise
+    if conversion.refusals or conversion.is_guessing:
         listed = {refusal[:2] for refusal in refusals}
         refusals += [refusal for refusal in conversion.refusals if refusal[:2] not in listed]
-        raise _refuse(file, refusals, arguments) from None
+        raise listing(file.label, refusals, arguments)
+    results = [_output(*pair) for pair in zip(graph.output, items, strict=True)]
     emit.build.location = UNKNOWN
     emit.build.op(func.Return, results)
     erase_dead(list(function.walk())[1:])
@@ -97,31 +93,10 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
     return module
 
 
-def _output(info: pb.ValueInfoProto, result: Item) -> Value:
+def _output(info: onnx.ValueInfoProto, result: Item) -> Value:
     if not isinstance(result, Tensor):
         raise UnsupportedError(f"output '{info.name}': sequence values are not supported")
     is_typed = info.type.tensor_type.elem_type or info.type.WhichOneof("value") not in (None, "tensor_type")
     if (is_typed or not isinstance(info.name, str)) and (declared := tensor_element(info, "output")) != result.element:
         raise Error(f"output '{info.name}' is declared as {declared}, but the graph computes {result.element}")
     return result.value
-
-
-def _refuse(file: ModelFile, refusals: Sequence[Refusal], arguments: Mapping[Value, str]) -> UnsupportedModelError:
-    groups: dict[tuple[str, str], dict[str, None]] = {}
-    for op_type, node, cause in refusals:
-        groups.setdefault((op_type, f": {cause}" if cause else ""), {})[node] = None
-    lines = [f"{file.label} has ops that are not supported:"]
-    for (op_type, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
-        names = ", ".join(f"'{name}'" for name in list(nodes)[:_NAMES_SHOWN])
-        more = f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else ""
-        lines.append(f"  {op_type}, {counted(len(nodes), 'node')} ({names}{more}){reason}")
-    error = UnsupportedModelError("\n".join(lines))
-    needs = [refusal.cause.sources if isinstance(refusal.cause, DependsOnInputs) else () for refusal in refusals]
-    sources = [source for need in needs for source in need]
-    if all(needs) and all(source in arguments and _could_be_a_shape(source) for source in sources):
-        error.shape_inputs = tuple(dict.fromkeys(arguments[source] for source in sources))
-    return error
-
-
-def _could_be_a_shape(value: Value) -> bool:
-    return len(value.shape) <= 1 and value.shaped.count <= _MOST_SHAPE_ELEMENTS

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import onnx
 
 from ir.core.types import Type
 from ir.importers.onnx.dtypes import element_type
-from ir.importers.onnx.files import ModelFile
-from ir.importers.onnx.proto import pb
+from ir.importers.onnx.files import InvalidModel, ModelFile
 from ir.importers.onnx.tensor import Emitter, Tensor
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
@@ -18,16 +20,26 @@ from ir.support.lazy import Array
 REQUIRED: Any = object()
 
 _FIELDS: dict[int, str] = {
-    pb.AttributeProto.INT: "i",
-    pb.AttributeProto.FLOAT: "f",
-    pb.AttributeProto.STRING: "s",
-    pb.AttributeProto.TENSOR: "t",
-    pb.AttributeProto.SPARSE_TENSOR: "sparse_tensor",
-    pb.AttributeProto.GRAPH: "g",
-    pb.AttributeProto.INTS: "ints",
-    pb.AttributeProto.FLOATS: "floats",
-    pb.AttributeProto.STRINGS: "strings",
+    onnx.AttributeProto.INT: "i",
+    onnx.AttributeProto.FLOAT: "f",
+    onnx.AttributeProto.STRING: "s",
+    onnx.AttributeProto.TENSOR: "t",
+    onnx.AttributeProto.SPARSE_TENSOR: "sparse_tensor",
+    onnx.AttributeProto.GRAPH: "g",
+    onnx.AttributeProto.INTS: "ints",
+    onnx.AttributeProto.FLOATS: "floats",
+    onnx.AttributeProto.STRINGS: "strings",
 }
+_PLAIN_FIELDS = ("i", "f", "s", "ints", "floats")
+_NUMBERS_SHOWN = 8
+
+
+class AtLeast(NamedTuple):
+    least: int
+
+
+Rank = int | AtLeast | None
+"""What an input's rank must be. None allows any."""
 
 
 class TensorList(tuple[Tensor, ...]):
@@ -48,17 +60,17 @@ class Surroundings(Protocol):
     def spend(self, nodes: int) -> None:
         """Count work against the limit on a model's expanded size."""
 
-    def tentatively(self, undo: bool) -> AbstractContextManager[None]:
-        """With `undo`, what the block finds unsupported is not held against the model."""
+    def tentatively(self) -> AbstractContextManager[None]:
+        """What a subgraph finds unsupported in this block is raised, and not held against the model."""
 
-    def run_subgraph(self, graph: pb.GraphProto, arguments: Sequence[Item]) -> list[Item]: ...
+    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item]) -> list[Item]: ...
 
 
 class Node:
     """Attributes are ticked off as they are read, so that one that no converter knows can't change a result unseen."""
 
     def __init__(
-        self, proto: pb.NodeProto, version: int, attributes: Mapping[str, pb.AttributeProto], scope: Surroundings
+        self, proto: onnx.NodeProto, version: int, attributes: Mapping[str, onnx.AttributeProto], scope: Surroundings
     ) -> None:
         self.proto = proto
         self.version = version
@@ -68,6 +80,30 @@ class Node:
         self.attributes = attributes
         self.unread = set(attributes)
 
+    def description(self) -> str:
+        """Its inputs and attributes, for a message. Short constants show their values."""
+
+        def described(x: Item) -> str:
+            if not isinstance(x, Tensor):
+                return f"a sequence of {len(x)}"
+            known = x.value.constant if x.count <= _NUMBERS_SHOWN else None
+            return str(x.value.type) + ("" if known is None else f" = {known.tolist()}")
+
+        given = range(len(self.proto.input))
+        inputs = ", ".join(described(self.item(at, widen=True)) if self.has_input(at) else "none" for at in given)
+        plain = {name: each for name, each in self.attributes.items() if _FIELDS.get(each.type) in _PLAIN_FIELDS}
+        values = {name: self.attribute(name, each.type) for name, each in plain.items()}
+        attributes = ", ".join(f"{name} = {reprlib.repr(value).removeprefix('b')}" for name, value in values.items())
+        return f"its inputs ({inputs})" + f" and attributes ({attributes})" * bool(attributes)
+
+    def check_ranks(self, ranks: Sequence[Rank]) -> None:
+        for position, wanted in enumerate(ranks):
+            x = None if wanted is None else self.optional(position, widen=True)
+            if x and (x.rank < wanted.least if isinstance(wanted, AtLeast) else x.rank != wanted):
+                rank = f"at least {wanted.least}" if isinstance(wanted, AtLeast) else wanted
+                name = self.proto.input[position]
+                raise Error(f"input {position} ('{name}') must have rank {rank}, but has shape {list(x.shape)}")
+
     def has_input(self, position: int) -> bool:
         return position < len(self.proto.input) and bool(self.proto.input[position])
 
@@ -76,7 +112,7 @@ class Node:
 
     def item(self, position: int, widen: bool = False) -> Item:
         if not self.has_input(position):
-            raise Error(f"input {position} is missing")
+            raise InvalidModel(f"input {position} is missing")
         return self.scope.lookup(self.proto.input[position], widen)
 
     def input(self, position: int = 0, widen: bool = False) -> Tensor:
@@ -97,6 +133,11 @@ class Node:
         """An input that fixes a shape, and so must be known now."""
         return self.input(position).static(f"'{what}'")
 
+    def static_number(self, position: int, name: str) -> Any:
+        if (count := self.input(position).count) != 1:
+            raise Error(f"'{name}' must be one number, not {count}")
+        return self.static(position, name).item()
+
     def static_ints(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
         """A list that is the attribute `name` before opset `since`, and an input from then on."""
         if self.version < since:
@@ -110,20 +151,20 @@ class Node:
     def static_int(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> int:
         if self.version < since:
             return self.int(name, default)
-        values = self.static_ints(position, name, default=default if default is REQUIRED else [default])
-        if len(values) != 1:
-            raise Error(f"'{name}' must be one number, not {len(values)}")
-        return values[0]
+        if not self.has_input(position) and default is not REQUIRED:
+            return default  # type: ignore[no-any-return]
+        return int(self.static_number(position, name))
 
     def attribute(self, name: str, kind: int, default: Any = REQUIRED) -> Any:
         self.unread.discard(name)
         found = self.attributes.get(name)
         if found is None:
             if default is REQUIRED:
-                raise Error(f"attribute '{name}' is missing")
+                raise InvalidModel(f"attribute '{name}' is missing")
             return default
         if found.type != kind:
-            raise Error(f"attribute '{name}' must be of type {pb.AttributeProto.AttributeType.Name(kind).lower()}")
+            wanted = onnx.AttributeProto.AttributeType.Name(kind).lower()
+            raise InvalidModel(f"attribute '{name}' must be of type {wanted}")
         value = getattr(found, _FIELDS[kind])
         return list(value) if _FIELDS[kind] in ("ints", "floats", "strings") else value
 
@@ -139,11 +180,11 @@ class Node:
         return chosen
 
     def string(self, name: str, default: Any = REQUIRED) -> str:
-        found = self.attribute(name, pb.AttributeProto.STRING, default)
+        found = self.attribute(name, onnx.AttributeProto.STRING, default)
         return found.decode(errors="replace") if isinstance(found, bytes) else str(found)
 
-    def graph(self, name: str) -> pb.GraphProto:
-        found: pb.GraphProto = self.attribute(name, pb.AttributeProto.GRAPH)
+    def graph(self, name: str) -> onnx.GraphProto:
+        found: onnx.GraphProto = self.attribute(name, onnx.AttributeProto.GRAPH)
         return found
 
     def element(self, name: str, default: Any = REQUIRED) -> Type:
@@ -155,19 +196,19 @@ class Node:
         return bool(self.int(name, default))
 
     def ints(self, name: str, default: Any = REQUIRED) -> list[builtins.int]:
-        found: list[int] = self.attribute(name, pb.AttributeProto.INTS, default)
+        found: list[int] = self.attribute(name, onnx.AttributeProto.INTS, default)
         return found
 
     def floats(self, name: str, default: Any = REQUIRED) -> list[builtins.float]:
-        found: list[float] = self.attribute(name, pb.AttributeProto.FLOATS, default)
+        found: list[float] = self.attribute(name, onnx.AttributeProto.FLOATS, default)
         return found
 
     def int(self, name: str, default: Any = REQUIRED) -> builtins.int:
-        found: int = self.attribute(name, pb.AttributeProto.INT, default)
+        found: int = self.attribute(name, onnx.AttributeProto.INT, default)
         return found
 
     def float(self, name: str, default: Any = REQUIRED) -> builtins.float:
-        found: float = self.attribute(name, pb.AttributeProto.FLOAT, default)
+        found: float = self.attribute(name, onnx.AttributeProto.FLOAT, default)
         return found
 
 
@@ -176,11 +217,22 @@ ConverterT = TypeVar("ConverterT", bound=Converter)
 
 
 class Converters(dict[str, Converter]):
-    """Converters by op type. Call it with op types to make a decorator that adds one."""
+    """Converters by op type."""
 
-    def __call__(self, *op_types: str) -> Callable[[ConverterT], ConverterT]:
+    def __call__(
+        self, *op_types: str, ranks: Sequence[Rank] = (), positive: Sequence[str] = ()
+    ) -> Callable[[ConverterT], ConverterT]:
+        """A decorator that adds a converter, which may count on the inputs' `ranks` and on `positive` attributes."""
+
         def add(converter: ConverterT) -> ConverterT:
-            self.update(dict.fromkeys(op_types, converter))
+            def checked(node: Node) -> Item | Sequence[Item | None]:
+                node.check_ranks(ranks)
+                for name in positive:
+                    if node.int(name, 1) < 1:
+                        raise Error(f"attribute '{name}' must be positive, not {node.int(name)}")
+                return converter(node)
+
+            self.update(dict.fromkeys(op_types, checked))
             return converter
 
         return add

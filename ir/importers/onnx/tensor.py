@@ -39,6 +39,13 @@ def table_size(count: int) -> int:
     return count
 
 
+def release_operands(block: Block) -> None:
+    """Make a block that is thrown away let go of the values around it."""
+    for op in block:
+        for inner in op.walk():
+            inner.set_operands(())
+
+
 class Emitter:
     """Makes `Tensor`s at the end of a block."""
 
@@ -47,14 +54,12 @@ class Emitter:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
-        """Build in `block` for a while. If that fails, the block lets go of the values around it."""
+        """Build in `block` for a while. If that fails, it is thrown away."""
         outer, self.build.block = self.build.block, block
         try:
             yield
         except Error:
-            for op in block:
-                for inner in op.walk():
-                    inner.set_operands(())
+            release_operands(block)
             raise
         finally:
             self.build.block = outer

@@ -9,6 +9,8 @@ import mmap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_RAW_DATA = 7, 5, 9
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -32,7 +34,7 @@ def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return value, at
-    raise ValueError("a number has too many bytes")
+    raise DecodeError
 
 
 def _delimited(number: int, payload: bytes) -> bytes:
@@ -51,7 +53,7 @@ def _fields(data: Bytes, span: Span, wanted: int) -> Iterator[tuple[Span, Span |
         key, at = _read_varint(data, at, end)
         kind = key & 7
         if key < 8 or kind not in (_VARINT, _LENGTH_DELIMITED, *_FIXED_BYTES):
-            raise ValueError(f"byte {start} starts no field")
+            raise DecodeError
         if kind in _FIXED_BYTES:
             at += _FIXED_BYTES[kind]
         else:
@@ -67,7 +69,7 @@ def _fields(data: Bytes, span: Span, wanted: int) -> Iterator[tuple[Span, Span |
 def split_weights(data: Bytes) -> tuple[bytes, dict[int, Span]]:
     """The model without its large initializers' bytes, and where those lie, by the initializer's position.
 
-    Raises `EOFError` if the data stops short, and `ValueError` if it is not protobuf.
+    Raises `EOFError` if the data stops short, and `DecodeError` if it is not protobuf.
     """
     spans: dict[int, Span] = {}
     position = 0

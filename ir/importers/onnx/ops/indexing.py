@@ -11,7 +11,7 @@ import numpy as np
 
 from ir.core.types import F64, I1, I64, UI8, row_major_strides
 from ir.dialects import nn
-from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import explicit_windows, tap_offsets
 from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
@@ -83,7 +83,7 @@ def gather_elements(node: Node) -> Tensor:
     return x.flattened().take(element_offsets(x, node.input(1), node.int("axis", 0)))
 
 
-@converts("GatherND")
+@converts("GatherND", ranks=[None, AtLeast(1)])
 def gather_nd(node: Node) -> Tensor:
     rows, offsets = _row_offsets(node.input(0), node.input(1), node.int("batch_dims", 0))
     return rows.take(offsets)
@@ -96,7 +96,7 @@ def scatter_elements(node: Node) -> Tensor:
     return scatter(x.flattened(), offsets, node.input(2), _reduction(node)).reshape(*x.shape)
 
 
-@converts("ScatterND")
+@converts("ScatterND", ranks=[None, AtLeast(1)])
 def scatter_nd(node: Node) -> Tensor:
     rows, offsets = _row_offsets(node.input(0), node.input(1), 0)
     return scatter(rows, offsets, node.input(2), _reduction(node)).reshape(*node.input(0).shape)
@@ -145,7 +145,7 @@ def reversed_prefixes(x: Tensor, lengths: Tensor, time_axis: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:2]), *x.shape[2:]).take(offsets)
 
 
-@converts("ReverseSequence")
+@converts("ReverseSequence", ranks=[AtLeast(2)])
 def reverse_sequence(node: Node) -> Tensor:
     time_axis = node.int("time_axis", 0)
     if {time_axis, node.int("batch_axis", 1)} != {0, 1}:
@@ -176,7 +176,7 @@ def max_unpool(node: Node) -> Tensor:
     return scatter(node.emit.full([math.prod(shape)], 0, x.element), node.input(1), x).reshape(*shape)
 
 
-@converts("Col2Im")
+@converts("Col2Im", ranks=[3])
 def columns_to_image(node: Node) -> Tensor:
     x, extents = node.input(), node.static_ints(1, "image_shape")
     offsets, inside = tap_offsets(explicit_windows(node, node.static_ints(2, "block_shape")), extents)

@@ -6,7 +6,7 @@ import math
 
 from ir.core.types import F32
 from ir.dialects import nn
-from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import Error
 
@@ -70,7 +70,7 @@ def instance_norm(node: Node) -> Tensor:
     return y * node.input(1).along(1, x.rank) + node.input(2).along(1, x.rank)
 
 
-@converts("GroupNormalization")
+@converts("GroupNormalization", ranks=[AtLeast(2)])
 def group_norm(node: Node) -> Tensor:
     node.ignore("stash_type")
     x, groups = node.input(), node.int("num_groups")
@@ -91,7 +91,7 @@ def lp_norm(node: Node) -> Tensor:
     return (x / norm).where(norm.differs(0), 0).cast(node.input().element)
 
 
-@converts("LRN")
+@converts("LRN", ranks=[AtLeast(2)], positive=["size"])
 def local_response_norm(node: Node) -> Tensor:
     x, size = node.input().widened(), node.int("size")
     squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))

@@ -128,7 +128,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
     return np.stack(parts, -1).reshape(len(packed), -1)
 
 
-@converts("com.microsoft.MatMulNBits")
+@converts("com.microsoft.MatMulNBits", positive=["block_size", "K", "N"])
 def block_quantized_matmul(node: Node) -> Tensor:
     """Only the weights are quantised, so they become floats now."""
     node.ignore("accuracy_level")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import onnx
+
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.elementwise import softplus_of
 from ir.importers.onnx.ops.steps import Stepped, repeated
-from ir.importers.onnx.proto import pb
 from ir.importers.onnx.tensor import Tensor, stack
 from ir.support.errors import Error, UnsupportedError
 
@@ -35,7 +36,7 @@ _DEFAULTS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "t
 
 
 def _activations(node: Node, directions: int) -> list[Activation]:
-    given = [name.decode(errors="replace") for name in node.attribute("activations", pb.AttributeProto.STRINGS, [])]
+    given = [name.decode(errors="replace") for name in node.attribute("activations", onnx.AttributeProto.STRINGS, [])]
     supplies = [iter(node.floats(f"activation_{name}", [])) for name in ("alpha", "beta")]
 
     def activation(name: str) -> Activation:
@@ -92,7 +93,7 @@ class _Cell:
         return [gate(1, cell) * self.functions[2](cell), cell]
 
 
-@converts("RNN", "GRU", "LSTM")
+@converts("RNN", "GRU", "LSTM", ranks=[3, 3, 3, 2, 1, 3, 3, 2])
 def recurrent_layer(node: Node) -> list[Tensor | None]:
     kind, batch_first = node.proto.op_type, node.flag("layout")
     x, weights, recurrence = (node.input(position).widened() for position in range(3))

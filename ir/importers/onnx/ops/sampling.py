@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from ir.core.types import I64, row_major_strides
 from ir.dialects import nn
-from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.indexing import checked
 from ir.importers.onnx.ops.windows import explicit_windows, tap_places
 from ir.importers.onnx.tensor import Tensor
@@ -70,7 +70,7 @@ def _reflected(place: Tensor, low: float, high: float) -> Tensor:
     return high - abs(abs(place - low).apply(nn.Rem, 2 * span) - span) if span else place * 0
 
 
-@converts("GridSample")
+@converts("GridSample", ranks=[AtLeast(3), AtLeast(3)])
 def grid_sample(node: Node) -> Tensor:
     given, corners = node.input(0), node.flag("align_corners")
     x = given.widened() if given.is_float else given.cast(node.input(1).widened().element)
@@ -97,7 +97,7 @@ def grid_sample(node: Node) -> Tensor:
     return _interpolated(x, node.emit.iota(x.shape[0], 0, x.rank - 1), taps).move_axis(-1, 1).cast(given.element)
 
 
-@converts("RoiAlign")
+@converts("RoiAlign", ranks=[4, 2, 1])
 def roi_align(node: Node) -> Tensor:
     x, samples = node.input(0).widened(), node.int("sampling_ratio", 0)
     if samples < 1:
@@ -121,7 +121,7 @@ def roi_align(node: Node) -> Tensor:
     return pooled.squeeze(3, 4).move_axis(-1, 1).cast(node.input(0).element)
 
 
-@converts("DeformConv")
+@converts("DeformConv", ranks=[AtLeast(3)] * 3, positive=["group", "offset_group"])
 def deformable_conv(node: Node) -> Tensor:
     """Samples each tap of each window, and then applies the weights as a convolution of size 1."""
     node.ignore("kernel_shape")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import onnx
 
 from ir.core.dtypes import from_dtype
 from ir.core.types import F32, I64
 from ir.importers.onnx.dtypes import element_type
-from ir.importers.onnx.node import Converters, Item, Node
-from ir.importers.onnx.proto import pb
+from ir.importers.onnx.node import AtLeast, Converters, Item, Node
 from ir.importers.onnx.tensor import Tensor, concat, table_size
 from ir.support.errors import Error, UnsupportedError
 from ir.support.rounding import divide_up
@@ -20,7 +20,7 @@ converts = Converters()
 
 @converts("Constant")
 def constant(node: Node) -> Tensor:
-    for name, kind in (("value", pb.AttributeProto.TENSOR), ("sparse_value", pb.AttributeProto.SPARSE_TENSOR)):
+    for name, kind in (("value", onnx.AttributeProto.TENSOR), ("sparse_value", onnx.AttributeProto.SPARSE_TENSOR)):
         if (stored := node.attribute(name, kind, None)) is not None:
             element_type((stored if name == "value" else stored.values).data_type)
             return node.emit.constant(node.scope.file.array(stored))
@@ -34,7 +34,7 @@ def constant(node: Node) -> Tensor:
 
 @converts("ConstantOfShape")
 def constant_of_shape(node: Node) -> Tensor:
-    stored = node.attribute("value", pb.AttributeProto.TENSOR, None)
+    stored = node.attribute("value", onnx.AttributeProto.TENSOR, None)
     if stored is not None:
         element_type(stored.data_type)
     value = np.zeros((), np.float32) if stored is None else node.scope.file.array(stored).reshape(())
@@ -44,7 +44,7 @@ def constant_of_shape(node: Node) -> Tensor:
 @converts("Range")
 def number_range(node: Node) -> Tensor:
     node.ignore("stash_type")
-    start, limit, delta = (node.static(at, name).item() for at, name in enumerate(("start", "limit", "delta")))
+    start, limit, delta = (node.static_number(at, name) for at, name in enumerate(("start", "limit", "delta")))
     if delta == 0:
         raise Error("its step is 0")
     x = node.input().widened()
@@ -53,14 +53,14 @@ def number_range(node: Node) -> Tensor:
     return node.emit.constant(start + np.arange(table_size(max(count, 0))) * delta, node.input().element)
 
 
-@converts("EyeLike")
+@converts("EyeLike", ranks=[2])
 def eye_like(node: Node) -> Tensor:
     rows, columns = node.input().shape
     is_diagonal = (node.emit.iota(rows, 0, 2) + node.int("k", 0)).equals(node.emit.iota(columns))
     return is_diagonal.cast(node.element("dtype", node.input().element))
 
 
-@converts("Trilu")
+@converts("Trilu", ranks=[AtLeast(2)])
 def triangle(node: Node) -> Tensor:
     x, offset = node.input(), node.optional(1)
     above = node.emit.iota(x.shape[-1]) - node.emit.iota(x.shape[-2], 0, 2)
@@ -135,6 +135,8 @@ def expand(node: Node) -> Tensor:
 @converts("Tile")
 def tile(node: Node) -> Tensor:
     x, repeats = node.input(), node.static_ints(1, "repeats")
+    if len(repeats) != x.rank:
+        raise Error(f"it needs {x.rank} repeats, one for each axis, but has {repeats}")
     pairs = list(zip(repeats, x.shape, strict=True))
     spread = x.reshape(*(each for size in x.shape for each in (1, size)))
     return spread.broadcast(*(each for pair in pairs for each in pair)).reshape(*map(math.prod, pairs))
@@ -169,6 +171,8 @@ def slice_axes(node: Node) -> Tensor:
     starts, ends = node.static_ints(1, "starts", since=10), node.static_ints(2, "ends", since=10)
     axes = node.static_ints(3, "axes", since=10, default=range(len(starts)))
     steps = node.static_ints(4, "steps", default=[1] * len(starts))
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise Error(f"it cannot go from {starts} to {ends} by {steps} on axes {list(axes)}")
     for start, end, axis, step in zip(starts, ends, map(x.axis, axes), steps, strict=True):
         size = x.shape[axis]
         # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even going backwards.
@@ -211,7 +215,7 @@ def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor
     return x.pad(low, high).where(is_original, fill)
 
 
-@converts("DepthToSpace")
+@converts("DepthToSpace", ranks=[4], positive=["blocksize"])
 def depth_to_space(node: Node) -> Tensor:
     x, block = node.input(), node.int("blocksize")
     batch, channels, height, width = x.shape
@@ -223,7 +227,7 @@ def depth_to_space(node: Node) -> Tensor:
     return moved.reshape(batch, depth, height * block, width * block)
 
 
-@converts("SpaceToDepth")
+@converts("SpaceToDepth", ranks=[4], positive=["blocksize"])
 def space_to_depth(node: Node) -> Tensor:
     x, block = node.input(), node.int("blocksize")
     batch, channels, height, width = x.shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import Window
 from ir.importers.onnx.tensor import Tensor, table_size
 from ir.support.errors import Error, UnsupportedError
@@ -31,7 +31,7 @@ def _transformed(x: Tensor, length: int, inverse: bool, one_sided: bool) -> Tens
     return y.reshape(*leading, outputs, matrix.shape[-1]).cast(x.element)
 
 
-@converts("DFT")
+@converts("DFT", ranks=[AtLeast(2)])
 def dft(node: Node) -> Tensor:
     x, inverse, one_sided = node.input(), node.flag("inverse"), node.flag("onesided")
     if inverse and not one_sided:
@@ -42,7 +42,7 @@ def dft(node: Node) -> Tensor:
     return _transformed(x.move_axis(axis, -2), length, inverse, one_sided).move_axis(-2, axis)
 
 
-@converts("STFT")
+@converts("STFT", ranks=[3])
 def stft(node: Node) -> Tensor:
     x, step, window = node.input(), node.static_int(1, "frame_step"), node.optional(2)
     length = node.static_int(3, "frame_length", default=window.count if window else x.shape[1])

@@ -46,7 +46,7 @@ def repeated(scope: Surroundings, count: int, states: list[Tensor], step: Step) 
     """The last states, and each output with the steps as a new first axis."""
     if count > MOST_UNROLLED:
         try:
-            with scope.tentatively(undo=True):
+            with scope.tentatively():
                 return looped(scope.emit, count, states, step)
         except UnsupportedError:
             pass  # A body whose shapes depend on the step can still be unrolled.

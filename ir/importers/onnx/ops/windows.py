@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ir.dialects import nn
-from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
 from ir.importers.onnx.tensor import Tensor, stack, table_size
 from ir.support.errors import Error, UnsupportedError
@@ -103,6 +103,8 @@ def geometry(windows: Sequence[Window]) -> dict[str, Any]:
 
 
 def _kernel_shape(node: Node, weights: Tensor) -> Sequence[int]:
+    if weights.rank != node.input().rank:
+        raise Error(f"weights of shape {list(weights.shape)} do not fit an input of shape {list(node.input().shape)}")
     if tuple(node.ints("kernel_shape", None) or weights.shape[2:]) != weights.shape[2:]:
         raise Error(f"kernel_shape {node.ints('kernel_shape')} is not that of its weights {list(weights.shape)}")
     return weights.shape[2:]
@@ -123,7 +125,7 @@ def conv(node: Node) -> Tensor:
     return on_integers(x, weights, bias, 0, exactly) or node.emit.op(nn.Conv, x, weights, bias, **attributes)
 
 
-@converts("ConvTranspose")
+@converts("ConvTranspose", ranks=[AtLeast(3), AtLeast(3)], positive=["group"])
 def conv_transpose(node: Node) -> Tensor:
     """One plain convolution for each phase of the strides, so that no product is spent on an inserted zero."""
     x, weights, bias, groups = node.input(0), node.input(1), node.optional(2), node.int("group", 1)
@@ -238,7 +240,7 @@ def averaged(node: Node, x: Tensor) -> Tensor:
     return _pool(nn.AveragePool, x, windows, count_include_pad=counts_padding)
 
 
-@converts("LpPool")
+@converts("LpPool", positive=["p"])
 def lp_pool(node: Node) -> Tensor:
     x, order = node.input().widened(), node.int("p", 2)
     _, windows = _pooling_windows(node, x)
@@ -252,7 +254,7 @@ def global_pool(node: Node) -> Tensor:
     return x.reduce("max" if node.proto.op_type == "GlobalMaxPool" else "mean", range(2, x.rank))
 
 
-@converts("GlobalLpPool")
+@converts("GlobalLpPool", positive=["p"])
 def global_lp_pool(node: Node) -> Tensor:
     x, order = node.input().widened(), node.int("p", 2)
     total = abs(x).apply(nn.Pow, order).reduce("add", range(2, x.rank))
