@@ -1,5 +1,6 @@
 """The operators of ONNX Runtime's own that its optimisers and quantisers write. It is the oracle."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
@@ -111,4 +112,22 @@ def test_weights_quantised_in_blocks(bits):
     weights, scales = g.random.integers(0, 256, (5, 3, 2 * bits), np.uint8), g.normal(5, 3) / 2**bits
     g.add("MatMulNBits", x, weights, scales, None, None, g.normal(5), **sizes)
     g.add("MatMulNBits", x, weights, scales, g.random.integers(0, 256, (5, -(-3 * bits // 8)), np.uint8), **sizes)
+    g.check()
+
+
+def test_weights_in_the_formats_of_bitsandbytes():
+    g = Optimized()
+    packed, scales = g.random.integers(0, 256, 83, np.uint8), g.normal(11)
+    for format in (0, 1):
+        g.add("MatMulBnb4", g.random_input(2, 3, 33), packed, scales, K=33, N=5, block_size=16, quant_type=format)
+    g.check()
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.uint8])
+def test_a_table_in_blocks(dtype):
+    g, per_byte = Optimized(), 2 if dtype == np.uint8 else 1
+    table, zeros = (g.random.integers(0, 256, (7, size // per_byte)).astype(dtype) for size in (64, 4))
+    ids = g.input([[6, 0, -2]])
+    g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), block_size=16)
+    g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), zeros, block_size=16, gather_axis=0, quantize_axis=1)
     g.check()

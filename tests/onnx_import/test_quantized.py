@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
-from support.onnx_graphs import Graph, canonical_ops, check, host_kernels, run_both, run_peer
+from support.onnx_graphs import Edge, Graph, canonical_ops, check, host_kernels, run_both, run_peer
 
 from ir.core.types import I32
 
@@ -66,6 +66,45 @@ def test_dynamic(network):
     g, source, path = network
     quantization.quantize_dynamic(source, path, weight_type=QuantType.QUInt8)
     check_quantized(path, g.feeds, steps=1)
+
+
+def check_like_peer(path, feeds, tolerance):
+    for results in run_both(path, feeds):
+        for found, wanted in zip(results, run_peer(path, feeds), strict=True):
+            np.testing.assert_allclose(found, wanted, atol=tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("direction", "steps", "per_channel", "lengths"),
+    [("forward", 3, False, None), ("bidirectional", 9, True, None), ("bidirectional", 4, False, [4, 2])],
+)
+def test_a_dynamically_quantised_lstm(tmp_path, direction, steps, per_channel, lengths):
+    g, sides = Graph(17), 1 + (direction == "bidirectional")
+    weights = g.normal(sides, 32, 5) / 2, g.normal(sides, 32, 8) / 3, g.normal(sides, 64) / 4
+    states = g.input(g.normal(sides, 2, 8) / 3), g.input(g.normal(sides, 2, 8))
+    x, lengths = g.input(g.normal(steps, 2, 5)), lengths and np.int32(lengths)
+    model = g.model(*g.LSTM(x, *weights, lengths, *states, hidden_size=8, direction=direction, outputs=3))
+    quantization.quantize_dynamic(model, path := tmp_path / "lstm.onnx", per_channel=per_channel, reduce_range=True)
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["DynamicQuantizeLSTM"]
+    assert {op.result.element for op in canonical_ops(path) if op.name == "nn.matmul"} == {I32}
+    # A finished sequence's state counts towards the range of the others, in a way that ONNX Runtime doesn't define.
+    check_like_peer(path, g.feeds, 1e-5 if lengths is None else 1e-2)
+
+
+def test_quantised_embeddings(tmp_path):
+    g = Graph(17)
+    ids = [g.input(g.random.integers(0, limit, (2, 5), np.int32)).name for limit in (9, 2, 2)]
+    tables = [g.constant(g.normal(*shape)).name for shape in ((9, 8), (6, 8), (2, 8), (8,), (8,))]
+    inputs, outputs = (
+        [*ids[:2], *tables, ids[2]],
+        [Edge("y", (2, 5, 8), np.dtype("f4")), Edge("n", (2,), np.dtype("i4"))],
+    )
+    g.nodes.append(onnx.helper.make_node("EmbedLayerNormalization", inputs, ["y", "n"], domain="com.microsoft"))
+    model = g.model(*outputs)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    quantization.quantize_dynamic(model, path := tmp_path / "embed.onnx", weight_type=QuantType.QUInt8)
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["QEmbedLayerNormalization"]
+    check_like_peer(path, g.feeds, 1e-5)
 
 
 @pytest.mark.parametrize("bias_scale", [0.1 * 0.02, 0.5])

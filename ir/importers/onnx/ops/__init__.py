@@ -3,6 +3,7 @@
 from ir.importers.onnx.node import Converter
 from ir.importers.onnx.ops import (
     attention,
+    block_weights,
     control,
     elementwise,
     indexing,
@@ -20,8 +21,8 @@ from ir.importers.onnx.ops import (
 )
 
 _MODULES = (
-    attention, control, elementwise, indexing, linear, normalization, optimized, quantization, recurrent,
-    reductions, resize, sampling, shapes, signal, windows,
+    attention, block_weights, control, elementwise, indexing, linear, normalization, optimized, quantization,
+    recurrent, reductions, resize, sampling, shapes, signal, windows,
 )  # fmt: skip
 
 CONVERTERS: dict[str, Converter] = {

@@ -9,7 +9,7 @@ from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import linear, windows
 from ir.importers.onnx.tensor import Tensor
-from ir.support.errors import Error, UnsupportedError
+from ir.support.errors import Error
 
 converts = Converters()
 
@@ -84,25 +84,31 @@ def skip_simplified_layer_norm(node: Node) -> list[Tensor | None]:
     return [_over_root_mean_square(total, node.input(2), -1, node.float("epsilon", 1e-12)), None, None, total]
 
 
-def _normalised(node: Node, x: Tensor, first: int) -> Tensor:
-    """The scale is the input `first`, and the bias follows it."""
-    bias = node.optional(first + 1) or node.emit.full(x.shape[-1:], 0, x.element)
-    return x.apply(nn.LayerNorm, node.input(first), bias, epsilon=node.float("epsilon", 1e-12))
+def _normalised(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    bias = bias or node.emit.full(x.shape[-1:], 0, x.element)
+    return x.apply(nn.LayerNorm, scale, bias, epsilon=node.float("epsilon", 1e-12))
 
 
 @converts("com.microsoft.SkipLayerNormalization")
 def skip_layer_norm(node: Node) -> list[Tensor | None]:
     total = plus_optional(node, node.input(0), 4) + node.input(1)
-    return [_normalised(node, total, 2), None, None, total]
+    return [_normalised(node, total, node.input(2), node.optional(3)), None, None, total]
 
 
-@converts("com.microsoft.EmbedLayerNormalization")
+@converts("com.microsoft.EmbedLayerNormalization", "com.microsoft.QEmbedLayerNormalization", ranks=[2])
 def embed_layer_norm(node: Node) -> list[Tensor]:
     node.ignore("mask_index_type")
-    ids, mask = node.input(0), node.optional(7)
-    if ids.rank != 2:
-        raise UnsupportedError(f"ids of rank {ids.rank} are not supported")
-    total = node.input(2).take(ids) + node.input(3).take(node.optional(8) or node.emit.iota(ids.shape[1]))
-    total = total + node.input(4).take(node.input(1)) if node.has_input(1) else total
+    ids, mask, is_quantized = node.input(0), node.optional(7), node.proto.op_type.startswith("Q")
+
+    def weights(position: int, rows: Tensor | None = None) -> Tensor:
+        """The quantised form has the five scales, and then the five zero points, after the mask."""
+        x = node.input(position).take(rows) if rows else node.input(position)
+        if is_quantized:
+            return x.apply(nn.Dequantize, node.input(position + 6).reshape(), node.input(position + 11).reshape())
+        return x
+
+    places = None if is_quantized else node.optional(8)
+    total = weights(2, ids) + weights(3, places or node.emit.iota(ids.shape[1]))
+    total = total + weights(4, node.input(1)) if node.has_input(1) else total
     lengths = mask.equals(1).cast(I32).reduce("add", [1]).squeeze(1) if mask else node.emit.full(ids.shape[:1], 0, I32)
-    return [_normalised(node, total, 5), lengths, total]
+    return [_normalised(node, total, weights(5), weights(6) if node.has_input(6) else None), lengths, total]

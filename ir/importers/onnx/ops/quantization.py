@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
@@ -16,8 +14,6 @@ from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.tensor import Tensor, concat
 from ir.support.errors import Error, UnsupportedError
-from ir.support.lazy import Array
-from ir.support.rounding import divide_up
 
 converts = Converters()
 
@@ -70,11 +66,14 @@ def dequantize_linear(node: Node) -> Tensor:
 
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node) -> list[Tensor]:
+    return quantized_by_range(node.input())
+
+
+def quantized_by_range(x: Tensor) -> list[Tensor]:
     """The bytes, their scale and their zero point."""
-    x = node.input()
     low, high = x.flattened().reduce("min", [0]).minimum(0), x.flattened().reduce("max", [0]).maximum(0)
     scale = ((high - low) / 255).where(high.differs(low), 1).reshape()
-    zero_point = (0 - low.reshape()).apply(nn.Quantize, scale, node.emit.constant(0, UI8))
+    zero_point = (0 - low.reshape()).apply(nn.Quantize, scale, x.emit.constant(0, UI8))
     return [x.apply(nn.Quantize, scale, zero_point), scale, zero_point]
 
 
@@ -110,6 +109,12 @@ def scaled_matmul(
     return (total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())).cast(b_scale.element)
 
 
+def dynamic_matmul(a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None) -> Tensor:
+    """The product of floats, which are quantised first, with a quantised tensor."""
+    a, scale, zero_point = quantized_by_range(a)
+    return scaled_matmul(a, scale, zero_point, b, b_scale, b_zero)
+
+
 @converts("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(node: Node) -> Tensor:
     y = scaled_matmul(node.input(0), node.input(2), node.optional(4), node.input(1), node.input(3), node.optional(5))
@@ -118,33 +123,7 @@ def matmul_integer_to_float(node: Node) -> Tensor:
 
 @converts("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_quantize_matmul(node: Node) -> Tensor:
-    a, scale, zero_point = dynamic_quantize_linear(node)
-    return plus_optional(node, scaled_matmul(a, scale, zero_point, node.input(1), node.input(2), node.optional(3)), 4)
-
-
-def _unpacked(packed: Array, bits: int) -> Array:
-    """The numbers in each row of bytes, lowest bits first."""
-    parts = [(packed >> shift) & ((1 << bits) - 1) for shift in range(0, 8, bits)]
-    return np.stack(parts, -1).reshape(len(packed), -1)
-
-
-@converts("com.microsoft.MatMulNBits", positive=["block_size", "K", "N"])
-def block_quantized_matmul(node: Node) -> Tensor:
-    """Only the weights are quantised, so they become floats now."""
-    node.ignore("accuracy_level")
-    a, bits, block, depth, width = node.input(), node.int("bits", 4), *map(node.int, ("block_size", "K", "N"))
-    if bits not in (2, 4, 8):
-        raise UnsupportedError(f"weights of {bits} bits are not supported")
-    if node.has_input(4) or node.flag("weight_prepacked"):
-        raise UnsupportedError("reordered weights are not supported")
-    blocks, zeros = divide_up(depth, block), np.asarray(1 << bits - 1)
-    weights = _unpacked(node.static(1, "B").reshape(width, -1), bits).reshape(width, blocks, block).astype(np.float32)
-    if node.has_input(3):
-        zeros = node.static(3, "zero_points").reshape(width, -1)
-        zeros = (_unpacked(zeros, bits)[:, :blocks] if zeros.dtype == np.uint8 else zeros).reshape(width, blocks, 1)
-    weights -= zeros.astype(np.float32)
-    weights *= node.static(2, "scales").reshape(width, blocks, 1).astype(np.float32)
-    return plus_optional(node, matrix_product(a, a.like(weights.reshape(width, -1)[:, :depth]).transpose(1, 0)), 5)
+    return plus_optional(node, dynamic_matmul(node.input(0), node.input(1), node.input(2), node.optional(3)), 4)
 
 
 @converts("ConvInteger")

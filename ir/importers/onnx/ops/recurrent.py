@@ -10,6 +10,7 @@ import onnx
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.elementwise import softplus_of
+from ir.importers.onnx.ops.quantization import dynamic_matmul
 from ir.importers.onnx.ops.steps import Stepped, repeated
 from ir.importers.onnx.tensor import Tensor, stack
 from ir.support.errors import Error, UnsupportedError
@@ -35,7 +36,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
 _DEFAULTS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 
 
-def _activations(node: Node, directions: int) -> list[Activation]:
+def _activations(node: Node, kind: str, directions: int) -> list[Activation]:
     given = [name.decode(errors="replace") for name in node.attribute("activations", onnx.AttributeProto.STRINGS, [])]
     supplies = [iter(node.floats(f"activation_{name}", [])) for name in ("alpha", "beta")]
 
@@ -46,7 +47,19 @@ def _activations(node: Node, directions: int) -> list[Activation]:
         parameters = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
         return lambda x: function(x, *parameters)
 
-    return [activation(name) for name in given or _DEFAULTS[node.proto.op_type] * directions]
+    return [activation(name) for name in given or _DEFAULTS[kind] * directions]
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """One direction's weights, as `[inputs, gates]`. Quantised ones have a scale and a zero point."""
+
+    weights: Tensor
+    scale: Tensor | None = None
+    zero_point: Tensor | None = None
+
+    def times(self, x: Tensor) -> Tensor:
+        return dynamic_matmul(x, self.weights, self.scale, self.zero_point) if self.scale else x @ self.weights
 
 
 @dataclass(frozen=True)
@@ -54,13 +67,13 @@ class _Cell:
     """One direction of a layer. A step takes the projected input and the states, and gives the new states."""
 
     node: Node
-    recurrence: Tensor
+    recurrence: _Matrix
     bias: Tensor
     peepholes: Tensor | None
     functions: Sequence[Activation]
 
     def gates(self, x: Tensor, first: int, count: int = 1) -> Tensor:
-        size = self.recurrence.shape[0]
+        size = self.recurrence.weights.shape[0]
         return x.slice(-1, first * size, count * size)
 
     def activate(self, function: int, x: Tensor) -> Tensor:
@@ -68,11 +81,11 @@ class _Cell:
         return self.functions[function](x if limit is None else x.clip(-limit, limit))
 
     def rnn(self, x: Tensor, hidden: Tensor) -> list[Tensor]:
-        return [self.activate(0, hidden @ self.recurrence + self.bias + x)]
+        return [self.activate(0, self.recurrence.times(hidden) + self.bias + x)]
 
     def gru(self, x: Tensor, hidden: Tensor) -> list[Tensor]:
         def recurrent(state: Tensor, first: int, count: int) -> Tensor:
-            return state @ self.gates(self.recurrence, first, count) + self.gates(self.bias, first, count)
+            return state @ self.gates(self.recurrence.weights, first, count) + self.gates(self.bias, first, count)
 
         both = self.activate(0, recurrent(hidden, 0, 2) + self.gates(x, 0, 2))
         update, reset = self.gates(both, 0), self.gates(both, 1)
@@ -81,7 +94,7 @@ class _Cell:
         return [(1 - update) * self.activate(1, memory + self.gates(x, 2)) + update * hidden]
 
     def lstm(self, x: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        sums = hidden @ self.recurrence + self.bias + x
+        sums = self.recurrence.times(hidden) + self.bias + x
 
         def gate(position: int, seen: Tensor) -> Tensor:
             own = self.gates(sums, position)
@@ -93,26 +106,49 @@ class _Cell:
         return [gate(1, cell) * self.functions[2](cell), cell]
 
 
-@converts("RNN", "GRU", "LSTM", ranks=[3, 3, 3, 2, 1, 3, 3, 2])
+_RANKS = [3, 3, 3, 2, 1, 3, 3, 2]
+
+
+@converts("RNN", "GRU", "LSTM", ranks=_RANKS)
 def recurrent_layer(node: Node) -> list[Tensor | None]:
-    kind, batch_first = node.proto.op_type, node.flag("layout")
-    x, weights, recurrence = (node.input(position).widened() for position in range(3))
+    def matrices(position: int) -> list[_Matrix]:
+        stacked = node.input(position).widened()
+        return [_Matrix(stacked.at(0, side).transpose(1, 0)) for side in range(stacked.shape[0])]
+
+    return _layer(node, node.proto.op_type, matrices(1), matrices(2))
+
+
+@converts("com.microsoft.DynamicQuantizeLSTM", ranks=_RANKS)
+def quantized_lstm(node: Node) -> list[Tensor | None]:
+    """The whole input is quantised once, and the hidden state at each step."""
+
+    def matrices(*positions: int) -> list[_Matrix]:
+        parts = [node.input(position) for position in positions]
+        return [_Matrix(*(each.at(0, side) for each in parts)) for side in range(parts[0].shape[0])]
+
+    return _layer(node, "LSTM", matrices(1, 8, 9), matrices(2, 10, 11))
+
+
+def _layer(node: Node, kind: str, weights: Sequence[_Matrix], recurrence: Sequence[_Matrix]) -> list[Tensor | None]:
+    x, batch_first = node.input().widened(), node.flag("layout")
     x = x.move_axis(0, 1) if batch_first else x
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    (steps, batch, _), (directions, width, size) = x.shape, recurrence.shape
-    if directions != len(backwards) or node.int("hidden_size", size) != size or not steps:
-        raise Error(f"weights of shape {list(recurrence.shape)} do not fit its direction, hidden size and input")
+    (steps, batch, _), directions, (size, width) = x.shape, len(backwards), recurrence[0].weights.shape
+    if not directions == len(weights) == len(recurrence) or node.int("hidden_size", size) != size:
+        raise Error(f"weights of shape {list(node.input(2).shape)} do not fit its direction and hidden size")
+    if not steps:
+        raise UnsupportedError("a sequence of no steps is not supported")
     biases = (node.optional(3) or node.emit.full([directions, 2 * width], 0, x.element)).widened()
     zeros, peepholes = node.emit.full([directions, batch, size], 0, x.element), node.optional(7)
     given = [node.optional(position) for position in ((5, 6) if kind == "LSTM" else (5,))]
     initial = [(each.move_axis(0, 1) if batch_first else each).widened() if each else zeros for each in given]
-    functions, per_direction, runs = _activations(node, directions), len(_DEFAULTS[kind]), []
+    functions, per_direction, runs = _activations(node, kind, directions), len(_DEFAULTS[kind]), []
     for side, is_backwards in enumerate(backwards):
         own_bias, own_peepholes = biases.at(0, side), peepholes and peepholes.widened().at(0, side)
-        matrix, own_functions = recurrence.at(0, side).transpose(1, 0), functions[side * per_direction :]
-        cell = _Cell(node, matrix, own_bias.slice(0, width, width), own_peepholes, own_functions)
-        projected = x @ weights.at(0, side).transpose(1, 0) + own_bias.slice(0, 0, width)
+        own_functions = functions[side * per_direction :]
+        cell = _Cell(node, recurrence[side], own_bias.slice(0, width, width), own_peepholes, own_functions)
+        projected = weights[side].times(x) + own_bias.slice(0, 0, width)
         states = [state.at(0, side) for state in initial]
         runs.append(_run(node, getattr(cell, kind.lower()), projected, states, is_backwards))
     results = [stack(parts, -3).cast(node.input(0).element) for parts in zip(*runs, strict=True)]
