@@ -1,6 +1,6 @@
 """All that a back end, a pass or a dialect from outside may import.
 
-The code generators, `gpu` and `CKernelBuilder`, are imported when they are first used.
+The code generators, such as `gpu`, are imported when they are first used.
 """
 
 from __future__ import annotations
@@ -40,6 +40,7 @@ from ir.target.toolchain import missing_compiler
 
 if TYPE_CHECKING:
     from ir.codegen.c.builder import CKernelBuilder
+    from ir.codegen.llvm.host_code import HostFunction, HostModule
     from ir.kernels import gpu
 
 __all__ = [
@@ -57,6 +58,8 @@ __all__ = [
     "Dialect",
     "Elementwise",
     "Error",
+    "HostFunction",
+    "HostModule",
     "KernelBuilder",
     "LLVMSource",
     "Lanes",
@@ -115,4 +118,6 @@ if not TYPE_CHECKING:
             return importlib.import_module("ir.kernels.gpu")
         if name == "CKernelBuilder":
             return importlib.import_module("ir.codegen.c.builder").CKernelBuilder
+        if name in ("HostFunction", "HostModule"):
+            return getattr(importlib.import_module("ir.codegen.llvm.host_code"), name)
         raise AttributeError(f"module 'ir.api' has no attribute '{name}'")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ir.codegen.llvm.host_code import HostModule
 from ir.codegen.llvm.objects import object_code
 from ir.core.attributes import from_attribute
 from ir.core.builder import Builder
@@ -23,26 +24,21 @@ from ir.target.host import native_machine
 
 _TIMED_HOOKS = ("copy_in", "copy_out", "copy", "wait")
 
-# Adds the time, with a sign, to the first counter of a row, and counts the reading in the second.
-_CLOCK = """
-@counters = external global [0 x [2 x i64]]
-declare i32 @clock_gettime(i32, ptr)
-define void @read_clock(i64 %row, i64 %sign) {
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 1, ptr %time)
-  %both = load [2 x i64], ptr %time
-  %seconds = extractvalue [2 x i64] %both, 0
-  %fraction = extractvalue [2 x i64] %both, 1
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %fraction
-  %signed = mul i64 %now, %sign
-  %total = getelementptr [2 x i64], ptr @counters, i64 %row, i64 0
-  %readings = getelementptr [2 x i64], ptr @counters, i64 %row, i64 1
-  atomicrmw add ptr %total, i64 %signed monotonic
-  atomicrmw add ptr %readings, i64 1 monotonic
-  ret void
-}
-"""
+_MONOTONIC = 1
+
+
+def _clock(counters: int) -> str:
+    """It adds the time, with a sign, to the first counter of a row, and counts the reading in the second."""
+    module = HostModule()
+    with module.define("read_clock", "i64", "i64") as code:
+        row, sign = code.parameters
+        code.call("clock_gettime", f"i32 {_MONOTONIC}", time := code.slot(2))
+        seconds, fraction = (code.load("i64", code.word(time, field)) for field in range(2))
+        now = code.binary("add", code.binary("mul", seconds, f"i64 {10**9}"), fraction)
+        total = code.word(code.convert("inttoptr", f"i64 {counters}", "ptr"), code.binary("mul", row, "i64 2"))
+        code.atomic("add", code.binary("mul", now, sign), total)
+        code.atomic("add", "i64 1", code.word(total, 1))
+    return module.text
 
 
 def _is_timed(call: StatusCall) -> bool:
@@ -68,8 +64,8 @@ class Profiler:
             for call in calls
         ]
         self._counters = np.zeros((len(calls), 2), np.int64)
-        code = object_code(_CLOCK, native_machine())
-        self._clock = Linked([code], {"counters": address_of(self._counters)}, (), ["read_clock"])
+        code = object_code(_clock(address_of(self._counters)), native_machine())
+        self._clock = Linked([code], {}, (), ["read_clock"])
         self._executable = build(module).load({clock: self._clock.addresses["read_clock"]})
         self._samples: list[Any] = []
 

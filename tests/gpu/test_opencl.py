@@ -12,6 +12,7 @@ from support.gpu_cases import CASES, Graph
 import ir
 from ir import api
 from ir.backends.opencl import device as opencl
+from ir.backends.opencl.limits import device_limits, kernel_work_group_sizes
 from ir.dialects import nn
 
 pytestmark = pytest.mark.skipif(opencl.missing_driver() is not None, reason=str(opencl.missing_driver()))
@@ -90,3 +91,11 @@ def test_it_passes_the_back_end_check(tmp_path):
     command = [Path(sys.executable).with_name("ir-backend"), "check", "opencl", "--graphs=4"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "passed 4 graphs" in done.stdout, done.stdout + done.stderr
+
+
+def test_the_limits_of_a_device_and_of_its_kernels():
+    limits = device_limits(0)
+    sizes = kernel_work_group_sizes(0, "__kernel void first() {}\n__kernel void second() {}")
+    assert set(sizes) == {"first", "second"} and 1 <= sizes["first"] <= limits.work_group_size
+    assert limits.local_bytes >= 1024
+    assert device_limits(99) is None

@@ -62,7 +62,7 @@ def test_driver_calls_match_the_header():
         declared[name] = "" if parameters == "void" else "".join("i" if match else "p" for match in narrow)
     called = {
         name: "".join("i" if type == "i32" else "p" for type in re.findall(r"\w+", types))
-        for name, types in re.findall(r"declare i32 @(cu\w+)\((.*)\)", CudaDevice().driver().text)
+        for name, types in re.findall(r'declare i32 @"(cu\w+)"\((.*)\)', CudaDevice().driver().text)
     }
     assert "cuLaunchKernel" in called
     assert called.items() <= declared.items()

@@ -51,7 +51,7 @@ static void apply_panel(ptrdiff_t rows, struct block block, const float *a, ptrd
 }
 
 /* After `done` terms: at the end of a run, add the sums to their totals. They start again from 0, or are final. */
-static void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t depth, ptrdiff_t count, float *y) {
+static inline void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t depth, ptrdiff_t count, float *y) {
     if (!space.totals || (done % space.run && done < depth)) return;
     for (ptrdiff_t i = 0; i < count; i++) {
         space.totals[i] = (done > space.run ? space.totals[i] : 0.0) + y[i];
@@ -119,7 +119,7 @@ static void depthwise(const struct graft_c_conv *s, const float *x, const float 
             if (row < 0 || row >= s->in[0]) continue;
             for (ptrdiff_t j = begin; j < end; j++) y[i * width + j] += weight * x[row * s->in[1] + j * stride + across];
         }
-        end_run(space, tap + 1, taps, s->out[0] * width, y);
+        if (space.totals) end_run(space, tap + 1, taps, s->out[0] * width, y);
     }
 }
 

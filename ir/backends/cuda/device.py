@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ir import api
-from ir.backends.gpu.device import Field, GpuDevice, Hook
-from ir.backends.gpu.host_code import NULL, SUCCESS, Function, Unit, i32, i64
+from ir.backends.gpu.device import NULL, SUCCESS, Field, GpuDevice, Hook, i32, i64
 
 LIBRARY = "libcuda.so.1"
 
@@ -46,14 +45,14 @@ def _describe(status: int) -> str | None:
     return f"{text} ({_ADVICE[text]})" if text in _ADVICE else text
 
 
-def _size_of(code: Function, buffer: str) -> str:
+def _size_of(code: api.HostFunction, buffer: str) -> str:
     """0 where the driver can't tell."""
     size = code.holding(i64(0))
     code.call("cuMemGetAddressRange_v2", code.slot(), size, buffer)
     return code.load("i64", size)
 
 
-def _free_unless_null(code: Function, buffer: str) -> None:
+def _free_unless_null(code: api.HostFunction, buffer: str) -> None:
     with code.when(code.compare("ne", buffer, NULL)):
         code.check("cuMemFree_v2", buffer)
 
@@ -121,20 +120,22 @@ class CudaDevice(GpuDevice):
 
     # An output may be freed on any thread, even during a run, so a spare changes hands only by an atomic exchange.
 
-    def _define_memory(self, unit: Unit) -> None:
-        super()._define_memory(unit)
-        with self._define(unit, "free_spares", enter=False) as (hook, _), hook.code.repeat(i64(SPARES)) as number:
-            _free_unless_null(hook.code, hook.code.exchange(NULL, hook.code.word(hook.address(Field.OWN), number)))
+    def _define_memory(self, module: api.HostModule) -> None:
+        super()._define_memory(module)
+        with self._define(module, "free_spares", enter=False) as (hook, _), hook.code.repeat(i64(SPARES)) as number:
+            _free_unless_null(
+                hook.code, hook.code.atomic("xchg", NULL, hook.code.word(hook.address(Field.OWN), number))
+            )
 
     def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
         code = hook.code
         code.store(NULL, buffer)
         with code.repeat(i64(SPARES)) as number, code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
-            spare = code.exchange(NULL, place := code.word(hook.address(Field.OWN), number))
+            spare = code.atomic("xchg", NULL, place := code.word(hook.address(Field.OWN), number))
             with code.when(code.compare("ne", spare, NULL)):
                 fits = code.compare("eq", _size_of(code, spare), size)
                 code.store(code.select(fits, spare, NULL), buffer)
-                _free_unless_null(code, code.exchange(code.select(fits, NULL, spare), place))
+                _free_unless_null(code, code.atomic("xchg", code.select(fits, NULL, spare), place))
         with code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
             code.check("cuMemAlloc_v2", buffer, size)
 
@@ -149,7 +150,7 @@ class CudaDevice(GpuDevice):
             code.repeat(i64(SPARES)) as number,
             code.when(code.compare("ne", moving := code.load("ptr", surplus), NULL)),
         ):
-            code.store(code.exchange(moving, code.word(hook.address(Field.OWN), number)), surplus)
+            code.store(code.atomic("xchg", moving, code.word(hook.address(Field.OWN), number)), surplus)
         _free_unless_null(code, code.load("ptr", surplus))
         code.check_status(status)
 

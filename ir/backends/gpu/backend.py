@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ir import api
-from ir.backends.gpu.device import Field, Hook
-from ir.backends.gpu.host_code import Function, Unit, i32, i64
+from ir.backends.gpu.device import Field, Hook, i32, i64
 
 CACHE_LINE = 128
 """Each intermediate starts on one, so that a warp's reads don't straddle two needlessly."""
@@ -47,15 +46,15 @@ class GpuBackend(api.Backend, ABC):
         source = region.listings[self.suffix] = self.render(program.kernels)
         places = _place_buffers(region, program)
         region.keeps_state = True
-        unit, prefix, count = Unit(), region.device.prefix, i64(len(program.kernels))
+        module, prefix, count = api.HostModule(), region.device.prefix, i64(len(program.kernels))
         buffer_types = ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
-        with unit.function(f"{region.symbol}_init", *buffer_types * len(region.constants), "ptr", "ptr") as code:
-            names = unit.pointers([unit.string(name) for name in program.kernels.values()])
-            code.check(f"{prefix}_load", unit.string(source), names, count, *code.parameters[-2:])
-        with unit.function(f"{region.symbol}_deinit", "ptr", "ptr") as code:
+        with module.define(f"{region.symbol}_init", *buffer_types * len(region.constants), "ptr", "ptr") as code:
+            names = module.pointers([module.string(name) for name in program.kernels.values()])
+            code.check(f"{prefix}_load", module.string(source), names, count, *code.parameters[-2:])
+        with module.define(f"{region.symbol}_deinit", "ptr", "ptr") as code:
             code.check(f"{prefix}_unload", code.parameters[0], count, code.parameters[1])
-        _define_run(unit, region, program, places, buffer_types)
-        return api.LLVMSource(str(unit))
+        _define_run(module, region, program, places, buffer_types)
+        return api.LLVMSource(module.text)
 
 
 def _place_buffers(region: api.Region, program: api.gpu.Program) -> dict[object, api.Buffer]:
@@ -77,17 +76,21 @@ def _place_buffers(region: api.Region, program: api.gpu.Program) -> dict[object,
     return places
 
 
-def _next_line(code: Function, base: str, offset: str, is_pointer: bool) -> tuple[str, str]:
+def _next_line(code: api.HostFunction, base: str, offset: str, is_pointer: bool) -> tuple[str, str]:
     """The device asks little alignment of its buffers, so that most views are free. Scratch space gets more here."""
     start = code.convert("ptrtoint", base, "i64") if is_pointer else offset
     return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(CACHE_LINE - 1)))
 
 
 def _define_run(
-    unit: Unit, region: api.Region, program: api.gpu.Program, places: Mapping[object, api.Buffer], types: list[str]
+    module: api.HostModule,
+    region: api.Region,
+    program: api.gpu.Program,
+    places: Mapping[object, api.Buffer],
+    types: list[str],
 ) -> None:
     assert region.device is not None
-    with unit.function(region.symbol, *types * len(region.parameters), "ptr", "ptr") as code:
+    with module.define(region.symbol, *types * len(region.parameters), "ptr", "ptr") as code:
         given = iter(code.parameters)
         parameters = {
             buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters

@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from ir import api
-from ir.backends.gpu.host_code import Function, Unit, i32, i64
+
+NULL = "ptr null"
+SUCCESS = "i32 0"
+
+
+def i32(number: int) -> str:
+    return f"i32 {number}"
+
+
+def i64(number: int) -> str:
+    return f"i64 {number}"
 
 
 class Field(IntEnum):
@@ -30,7 +40,7 @@ class Field(IntEnum):
 class Hook:
     """A function that is being written, whose last parameter is a handle."""
 
-    def __init__(self, code: Function, handle: str) -> None:
+    def __init__(self, code: api.HostFunction, handle: str) -> None:
         self.code, self.handle = code, handle
 
     def address(self, field: Field) -> str:
@@ -120,26 +130,28 @@ class GpuDevice(api.Device, ABC):
         """Runs between `open` and `close`."""
 
     def driver(self) -> api.LLVMSource:
-        unit = Unit()
-        self._define_memory(unit)
-        self._define_life(unit)
-        self._define_wait(unit)
-        self._define_programs(unit)
-        return api.LLVMSource(str(unit), libraries=[self.library])
+        module = api.HostModule()
+        self._define_memory(module)
+        self._define_life(module)
+        self._define_wait(module)
+        self._define_programs(module)
+        return api.LLVMSource(module.text, libraries=[self.library])
 
     @contextmanager
-    def _define(self, unit: Unit, name: str, *types: str, enter: bool = True) -> Iterator[tuple[Hook, list[str]]]:
-        with unit.function(f"{self.prefix}_{name}", *types, "ptr") as code:
+    def _define(
+        self, module: api.HostModule, name: str, *types: str, enter: bool = True
+    ) -> Iterator[tuple[Hook, list[str]]]:
+        with module.define(f"{self.prefix}_{name}", *types, "ptr") as code:
             hook = Hook(code, code.parameters[-1])
             if enter:
                 self.write_enter(hook)
             yield hook, code.parameters[:-1]
 
-    def _define_memory(self, unit: Unit) -> None:
+    def _define_memory(self, module: api.HostModule) -> None:
         # Neither driver takes a size of 0.
-        with self._define(unit, "allocate", "i64", "ptr") as (hook, (size, buffer)):
+        with self._define(module, "allocate", "i64", "ptr") as (hook, (size, buffer)):
             self.write_allocate(hook, hook.code.select(hook.code.compare("eq", size, i64(0)), i64(1), size), buffer)
-        with self._define(unit, "free", "ptr") as (hook, (buffer,)):
+        with self._define(module, "free", "ptr") as (hook, (buffer,)):
             self.write_free(hook, buffer)
         copies: dict[str, tuple[Callable[..., None], list[str]]] = {
             "copy_in": (self.write_copy_in, ["ptr", "i64", "ptr"]),
@@ -148,13 +160,13 @@ class GpuDevice(api.Device, ABC):
         }
         for name, (write, types) in copies.items():
             with (
-                self._define(unit, name, *types, "i64") as (hook, parameters),
+                self._define(module, name, *types, "i64") as (hook, parameters),
                 hook.code.when(hook.code.compare("ne", parameters[-1], i64(0))),
             ):
                 write(hook, *parameters)
 
-    def _define_life(self, unit: Unit) -> None:
-        with unit.function(f"{self.prefix}_create", "i32", "ptr") as code:
+    def _define_life(self, module: api.HostModule) -> None:
+        with module.define(f"{self.prefix}_create", "i32", "ptr") as code:
             index, result = code.parameters
             hook = Hook(code, code.allocate(i64(Field.OWN + self.own_words), self.out_of_host_memory))
             self.write_connect(hook, index)
@@ -162,14 +174,14 @@ class GpuDevice(api.Device, ABC):
             code.on_failure(f"{self.prefix}_free", hook.get(Field.STATUS_BUFFER), hook.handle)
             self._clear_status(hook)
             code.store(hook.handle, result)
-        with self._define(unit, "destroy", enter=False) as (hook, _):
+        with self._define(module, "destroy", enter=False) as (hook, _):
             hook.code.on_exit("free", hook.handle)
             self.write_disconnect(hook)
             hook.code.on_exit(f"{self.prefix}_free", hook.get(Field.STATUS_BUFFER), hook.handle)
             self.write_finish(hook)
-        with self._define(unit, "open", enter=False) as (hook, _):
+        with self._define(module, "open", enter=False) as (hook, _):
             self.write_open(hook)
-        with self._define(unit, "close", enter=False) as (hook, _):
+        with self._define(module, "close", enter=False) as (hook, _):
             self.write_close(hook)
 
     def _clear_status(self, hook: Hook) -> None:
@@ -177,8 +189,8 @@ class GpuDevice(api.Device, ABC):
         self.write_copy_in(hook, hook.get(Field.STATUS_BUFFER), i64(0), hook.address(Field.STATUS), i64(4))
         self.write_finish(hook)
 
-    def _define_wait(self, unit: Unit) -> None:
-        with self._define(unit, "wait") as (hook, _):
+    def _define_wait(self, module: api.HostModule) -> None:
+        with self._define(module, "wait") as (hook, _):
             code = hook.code
             with code.when(code.compare("ne", hook.get(Field.MUST_READ_STATUS, "i32"), i32(0))):
                 self.write_copy_out(hook, hook.address(Field.STATUS), hook.get(Field.STATUS_BUFFER), i64(0), i64(4))
@@ -187,19 +199,19 @@ class GpuDevice(api.Device, ABC):
             status = hook.get(Field.STATUS, "i32")
             with code.when(code.compare("ne", status, i32(0))):
                 self._clear_status(hook)
-                code.leave(status, failed=True)
+            code.check_status(status)
 
-    def _define_programs(self, unit: Unit) -> None:
-        with self._define(unit, "load", "ptr", "ptr", "i64", "ptr") as (hook, (source, names, count, result)):
+    def _define_programs(self, module: api.HostModule) -> None:
+        with self._define(module, "load", "ptr", "ptr", "i64", "ptr") as (hook, (source, names, count, result)):
             state = hook.code.allocate(hook.code.binary("add", count, i64(1)), self.out_of_host_memory)
             hook.code.on_failure(f"{self.prefix}_release", state, count, hook.handle)
             self.write_load(hook, source, names, count, state)
             hook.code.store(state, result)
-        with self._define(unit, "release", "ptr", "i64") as (hook, (state, count)):
+        with self._define(module, "release", "ptr", "i64") as (hook, (state, count)):
             self.write_unload(hook, state, count)
-        with self._define(unit, "unload", "ptr", "i64") as (hook, (state, count)):
+        with self._define(module, "unload", "ptr", "i64") as (hook, (state, count)):
             hook.code.on_exit("free", state)
             hook.code.on_exit(f"{self.prefix}_release", state, count, hook.handle)
             self.write_finish(hook)
-        with self._define(unit, "launch", "ptr", "i64", "i64", "ptr", "i64", enter=False) as (hook, parameters):
+        with self._define(module, "launch", "ptr", "i64", "i64", "ptr", "i64", enter=False) as (hook, parameters):
             self.write_launch(hook, *parameters)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import ctypes
+from enum import IntEnum
 
-from ir.backends.gpu.device import Field, GpuDevice, Hook
-from ir.backends.gpu.host_code import NULL, SUCCESS, Function, i32, i64
+from ir import api
+from ir.backends.gpu.device import NULL, SUCCESS, Field, GpuDevice, Hook, i32, i64
 from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY, STATUSES
 
 LIBRARY = "libOpenCL.so.1"
 
 _CPU, _GPU, _ACCELERATOR = 2, 4, 8
+KINDS_IN_ORDER = (_GPU, _CPU | _ACCELERATOR)
 _READ_WRITE = 1
-_SINGLE_FP_CONFIG, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 0x101B, 1 << 7
-_MOST_LISTED = 64
+ROUNDS_CORRECTLY, ROUNDING_OPTION = 1 << 7, "-cl-fp32-correctly-rounded-divide-sqrt"
+MOST_LISTED = 64
 """Platforms, or devices of one kind on a platform."""
 
 _NOT_BLOCKING = i32(0)
 _NO_EVENTS = (i32(0), NULL, NULL)
+
+
+class Info(IntEnum):
+    """What `clGetDeviceInfo` can be asked."""
+
+    MAX_WORK_GROUP_SIZE = 0x1004
+    MAX_WORK_ITEM_SIZES = 0x1005
+    MAX_MEM_ALLOC_SIZE = 0x1010
+    SINGLE_FP_CONFIG = 0x101B
+    LOCAL_MEM_SIZE = 0x1023
 
 
 def missing_driver() -> str | None:
@@ -31,25 +43,28 @@ def missing_driver() -> str | None:
     return None
 
 
-def _create(code: Function, name: str, *arguments: str) -> str:
+def _create(code: api.HostFunction, name: str, *arguments: str) -> str:
     """Call a function that returns an object, and its status through a last argument."""
     made = code.call(name, *arguments, status := code.slot(), result="ptr")
     code.check_status(code.load("i32", status))
     return made
 
 
-def _listed(code: Function, count: str) -> str:
+def _listed(code: api.HostFunction, count: str) -> str:
     found = code.convert("zext", code.load("i32", count), "i64")
-    return code.select(code.compare("ult", found, i64(_MOST_LISTED)), found, i64(_MOST_LISTED))
+    return code.select(code.compare("ult", found, i64(MOST_LISTED)), found, i64(MOST_LISTED))
+
+
+def _device_info(hook: Hook, question: Info) -> str:
+    hook.code.check("clGetDeviceInfo", hook.get(Field.DEVICE), i32(question), i64(8), answer := hook.code.slot(), NULL)
+    return hook.code.load("i64", answer)
 
 
 def _build_options(hook: Hook) -> str:
     """By default a quotient may be 2.5 units in the last place out, which changes how a quantized value rounds."""
-    code, abilities = hook.code, hook.code.slot()
-    code.check("clGetDeviceInfo", hook.get(Field.DEVICE), i32(_SINGLE_FP_CONFIG), i64(8), abilities, NULL)
-    is_able = code.binary("and", code.load("i64", abilities), i64(_CORRECTLY_ROUNDED_DIVIDE_SQRT))
-    option = code.unit.string("-cl-fp32-correctly-rounded-divide-sqrt")
-    return code.select(code.compare("ne", is_able, i64(0)), option, NULL)
+    code = hook.code
+    is_able = code.binary("and", _device_info(hook, Info.SINGLE_FP_CONFIG), i64(ROUNDS_CORRECTLY))
+    return code.select(code.compare("ne", is_able, i64(0)), code.module.string(ROUNDING_OPTION), NULL)
 
 
 class OpenCLDevice(GpuDevice):
@@ -70,14 +85,14 @@ class OpenCLDevice(GpuDevice):
 
     def _write_find(self, hook: Hook, index: str) -> None:
         code = hook.code
-        platforms, devices, count, to_skip = code.slot(_MOST_LISTED), code.slot(_MOST_LISTED), code.slot(), code.slot()
-        code.check("clGetPlatformIDs", i32(_MOST_LISTED), platforms, count)
+        platforms, devices, count, to_skip = code.slot(MOST_LISTED), code.slot(MOST_LISTED), code.slot(), code.slot()
+        code.check("clGetPlatformIDs", i32(MOST_LISTED), platforms, count)
         platform_count = _listed(code, count)
         code.store(index, to_skip)
-        for kinds in (_GPU, _CPU | _ACCELERATOR):
+        for kinds in KINDS_IN_ORDER:
             with code.repeat(platform_count) as number:
                 platform = code.load("ptr", code.word(platforms, number))
-                status = code.call("clGetDeviceIDs", platform, i64(kinds), i32(_MOST_LISTED), devices, count)
+                status = code.call("clGetDeviceIDs", platform, i64(kinds), i32(MOST_LISTED), devices, count)
                 with code.when(code.compare("eq", status, SUCCESS)), code.repeat(_listed(code, count)) as place:
                     remaining = code.load("i32", to_skip)
                     with code.when(code.compare("eq", remaining, i32(0))):

@@ -82,10 +82,14 @@ class Emitter:
         """`TYPE OPERAND`"""
         return f"{self.type(value.type)} {self.values[value]}"
 
-    def call(self, name: str, result: str, *arguments: tuple[str, str], flags: str = "") -> str:
+    def call(
+        self, name: str, result: str, *arguments: tuple[str, str], flags: str = "", variadic_after: int = 0
+    ) -> str:
         """Call an intrinsic or a C function with (type, operand) pairs. Gives "" for a void one."""
-        symbol = self.module.declare(name, result, ", ".join([type for type, _ in arguments]))
-        text = f"call {flags}{result} {symbol}({', '.join([' '.join(argument) for argument in arguments])})"
+        types = [type for type, _ in arguments]
+        parameters = ", ".join([*types[:variadic_after], "..."] if variadic_after else types)
+        callee = f"({parameters}) " * bool(variadic_after) + self.module.declare(name, result, parameters)
+        text = f"call {flags}{result} {callee}({', '.join([' '.join(argument) for argument in arguments])})"
         if result != "void":
             return self.compute(text)
         self.lines.append(text)

@@ -71,11 +71,18 @@ class LLVMModule:
         """The C functions and variables that the code names, apart from `weights`."""
         self.weights: dict[str, Weight] = {}
         self.functions: dict[func.Func, str] = {}
+        self.jobs: dict[str, str] = {}
+        """The symbols of the functions that the thread pool calls, by their code."""
         self.pending: list[func.Func] = []
         self._globals: dict[memref.Global, str] = {}
         # By identity, since hashing a type costs more than all the rest of an op's translation.
         self._types: dict[int, str] = {}
         self._seen_types: list[Type] = []
+
+    @property
+    def text(self) -> str:
+        """The definitions so far."""
+        return "\n".join([*self.definitions.values(), ""])
 
     def type(self, type: Type) -> str:
         """The LLVM type of a value."""
@@ -154,11 +161,11 @@ class LLVMModule:
 
     def constant_bytes(self, data: bytes, alignment: int = 1) -> str:
         """The symbol of new read-only data."""
-        return self._data(len(data), f"c{quote(data)}", alignment, "constant")
+        return self.data(f"[{len(data)} x i8]", f"c{quote(data)}", alignment)
 
-    def _data(self, size: int, value: str, alignment: int, kind: str) -> str:
+    def data(self, type: str, value: str, alignment: int, kind: str = "constant") -> str:
         name = f"data.{len(self.definitions)}"
-        self.definitions[name] = f"@{name} = private {kind} [{size} x i8] {value}, align {alignment}"
+        self.definitions[name] = f"@{name} = private {kind} {type} {value}, align {alignment}"
         return f"@{name}"
 
     def global_address(self, op: memref.Global) -> str:
@@ -184,4 +191,4 @@ class LLVMModule:
             self.definitions[name] = f"@{quote(name)} = external constant [{type.byte_size} x i8]"
             return f"@{quote(name)}"
         value = "zeroinitializer" if is_zero else f"c{quote(op.contents().tobytes())}"
-        return self._data(type.byte_size, value, alignment, kind)
+        return self.data(f"[{type.byte_size} x i8]", value, alignment, kind)

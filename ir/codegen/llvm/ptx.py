@@ -72,7 +72,7 @@ def to_ptx(module: gpu.Module, architecture: str) -> str:
     for kernel in kernels_of(module):
         _check_limits(kernel)
         _define(output, kernel)
-    return assembly("\n".join([f'target triple = "{_TRIPLE}"', *output.definitions.values()]), machine)
+    return assembly(f'target triple = "{_TRIPLE}"\n{output.text}', machine)
 
 
 def _check_limits(kernel: gpu.Func) -> None:

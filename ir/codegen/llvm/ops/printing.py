@@ -11,7 +11,7 @@ from ir.dialects import vector
 EMITTERS = Emitters()
 
 
-def _arguments(e: Emitter, op: vector.Print) -> list[str]:
+def _arguments(e: Emitter, op: vector.Print) -> list[tuple[str, str]]:
     """Each lane as `printf` takes it."""
     (source,) = op.operands
     lanes = lanes_of(source.type)
@@ -22,7 +22,7 @@ def _arguments(e: Emitter, op: vector.Print) -> list[str]:
     else:
         scalar, wide = "i64", resized(e, source, VectorType((lanes,), I64) if lanes else I64, op.is_unsigned)
     parts = [e.compute(f"extractelement {vector_of(lanes, scalar)} {wide}, i32 {lane}") for lane in range(lanes)]
-    return [f"{scalar} {part}" for part in parts or [wide]]
+    return [(scalar, part) for part in parts or [wide]]
 
 
 @EMITTERS.add(vector.Print)
@@ -30,7 +30,6 @@ def _print(e: Emitter, op: vector.Print) -> None:
     is_float = op.source is not None and isinstance(op.source.element, FloatType)
     template = op.template("%g" if is_float else "%llu" if op.source and op.is_unsigned else "%lld")
     text = e.module.constant_bytes(template.encode(errors="surrogateescape") + b"\0")
-    arguments = ", ".join([f"ptr {text}", *(_arguments(e, op) if op.source else ())])
-    e.compute(f"call i32 (ptr, ...) {e.module.declare('printf', 'i32', 'ptr, ...')}({arguments})")
+    e.call("printf", "i32", ("ptr", text), *(_arguments(e, op) if op.source else ()), variadic_after=1)
     # The caller may write to the same file through buffers of its own.
     e.call("fflush", "i32", ("ptr", "null"))

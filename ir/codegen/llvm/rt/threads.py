@@ -8,6 +8,7 @@ from pathlib import Path
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule
 from ir.codegen.llvm.rt.calls import propagate
+from ir.codegen.llvm.rt.pointers import advance
 from ir.dialects import rt
 from ir.dialects.rt.calls import callee_of
 from ir.support.errors import UnsupportedError
@@ -45,27 +46,20 @@ def _threads(e: Emitter, op: rt.Threads) -> None:
 
 def _job(module: LLVMModule, op: rt.Parallel, grain: int) -> str:
     """The function that the pool calls: it unpacks the arguments, and calls the kernel on a range of units."""
-    kernel, count = module.function(callee_of(op, op.callee)), len(op.arguments)
-    lines = [
-        f"%slot{at} = getelementptr ptr, ptr %arguments, i64 {at}\n%argument{at} = load ptr, ptr %slot{at}"
-        for at in range(count)
-    ]
-    arguments = [f"ptr %argument{at}" for at in range(count)]
+    kernel, e = module.function(callee_of(op, op.callee)), Emitter(module, EMITTERS)
+    slots = (e.compute(f"getelementptr ptr, ptr %arguments, i64 {at}") for at in range(len(op.arguments)))
+    arguments = [e.compute(f"load ptr, ptr {slot}") for slot in slots]
     if op.scratch:
-        lines.append(f"%distance = mul i64 %thread, {op.scratch}")
-        lines.append(f"%scratch = getelementptr i8, {arguments[-1]}, i64 %distance")
-        arguments[-1] = "ptr %scratch"
-    lines.append(f"%begin = mul i64 %first, {grain}\n%past = mul i64 %last, {grain}")
-    lines.append(f"%end = call i64 @llvm.umin.i64(i64 %past, i64 {op.tasks})")
-    lines.append(f"%status = call i32 {kernel}({', '.join([*arguments, 'i64 %begin', 'i64 %end'])})\nret i32 %status")
-    body = "\n".join(lines)
-    key = f"job of {body}"
-    if key not in module.definitions:
-        header = (
-            f"define internal i32 @job.{len(module.definitions)}(ptr %arguments, i64 %first, i64 %last, i64 %thread)"
-        )
-        module.definitions[key] = f"{header} nounwind {{\n{body}\n}}"
-    return module.definitions[key].removeprefix("define internal i32 ").partition("(")[0]
+        arguments[-1] = advance(e, arguments[-1], e.compute(f"mul i64 %thread, {op.scratch}"))
+    begin, past = (e.compute(f"mul i64 {bound}, {grain}") for bound in ("%first", "%last"))
+    end = e.call("llvm.umin.i64", "i64", ("i64", past), ("i64", str(op.tasks)))
+    pointers = "".join(f"ptr {argument}, " for argument in arguments)
+    e.emit(f"ret i32 {e.compute(f'call i32 {kernel}({pointers}i64 {begin}, i64 {end})')}")
+    # Launches with the same code share it.
+    symbol = module.jobs.setdefault(e.body, f"@job.{len(module.jobs)}")
+    parameters = "ptr %arguments, i64 %first, i64 %last, i64 %thread"
+    module.definitions[symbol] = f"define internal i32 {symbol}({parameters}) nounwind {{\n{e.body}\n}}"
+    return symbol
 
 
 @EMITTERS.add(rt.Parallel)
