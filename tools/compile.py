@@ -9,8 +9,7 @@ from pathlib import Path
 
 from ir.support.collector import collection_paused
 from ir.support.diagnostics import warn
-from ir.support.errors import Error
-from ir.support.files import read_bytes, replacing
+from ir.support.files import make_folder, read_bytes, replacing
 from ir.support.progress import doing, showing_progress
 
 from . import cli
@@ -35,10 +34,7 @@ def _parser() -> cli.ArgumentParser:
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     """No file is replaced until all have been written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as failure:
-        raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
+    make_folder(folder)
     with ExitStack() as pending:
         for name, content in files.items():
             pending.enter_context(replacing(folder / name)).write_bytes(content)

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from ir.codegen.built_files import cached, digest, store_folder
 from ir.codegen.llvm.objects import object_code
 from ir.core.module import ModuleOp
 from ir.dialects import dev, func
+from ir.support import cache
 from ir.support.errors import Error
+from ir.support.forking import in_parallel
 from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, NativeArtifact, PythonFunction, from_record
 from ir.target.compiled import backend_of, compiled_of
 from ir.target.host import Cpu
 from ir.target.toolchain import Toolchain, run_tool
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _C_FLAGS = ("-std=gnu11", "-O2", "-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types")
 
@@ -93,95 +92,91 @@ def link_flags(artifacts: Sequence[NativeArtifact]) -> list[str]:
     return list(dict.fromkeys([*paths, *libraries]))
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    if len(items) < 2:
-        return list(map(function, items))
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-        return list(threads.map(function, items))
-
-
 def is_shared(artifact: Artifact) -> bool:
     return isinstance(artifact, Binary) and artifact.suffix == ".so"
 
 
-def _write(content: bytes) -> Callable[[Path, Path], Iterable[str]]:
-    def build(folder: Path, output: Path) -> Iterable[str]:
-        output.write_bytes(content)
-        return ()
+def shared_name(content: bytes) -> str:
+    """The file name by which one shared library asks for another."""
+    return f"lib{cache.digest(content)}.so"
 
-    return build
+
+def _stamp(path: str) -> list[int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
 
 
 class ArtifactBuilder:
+    """Runs compilers and linkers. What they make is cached for as long as all that they read stays the same."""
+
     def __init__(self, machine: Cpu) -> None:
         self.machine = machine
         self.tools = Toolchain(machine)
 
-    def object_file(self, artifact: NativeArtifact, name: str, owner: str) -> Path:
+    def _run(self, command: Sequence[str], inputs: Mapping[str, bytes], doing: str, read: Iterable[str] = ()) -> bytes:
+        """The file `output` that `command` makes in a folder of `inputs`. `read` lists other files that it may use."""
+        key = cache.digest(repr((command, {name: cache.digest(content) for name, content in inputs.items()})))
+        header, _, output = bytes(cache.fetch(key) or b"").partition(b"\n")
+        if header and all(_stamp(path) == stamp for path, stamp in json.loads(header).items()):
+            return output
+        made = run_tool(command, inputs, doing, "output")
+        headers = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(made.get("headers", b"")))
+        paths = [*command, *read, *(word.replace("\\ ", " ") for word in headers)]
+        stamps = {path: _stamp(path) for path in paths if path.startswith("/")}
+        cache.write(key, [json.dumps(stamps).encode(), b"\n", made["output"]])
+        return made["output"]
+
+    def object_code(self, artifact: NativeArtifact, name: str, owner: str) -> bytes:
         """One relocatable object; or, for a shared library, the library itself."""
         if isinstance(artifact, CSource):
             return self._compile(artifact, name, owner)
         if isinstance(artifact, LLVMSource):
-            return cached((self.machine, artifact.text), ".o", lambda *paths: self._emit(artifact, owner, paths[1]))
-        assert isinstance(artifact, Binary)
-        given = cached(digest(artifact.content), artifact.suffix, _write(artifact.content))
-        if artifact.suffix != ".a":
-            return given
-        return self._link(["-r", "-nostdlib", "-Wl,--whole-archive", str(given)], ".o", owner)
+            return self._generate(artifact, owner)
+        if isinstance(artifact, Binary) and artifact.suffix == ".a":
+            return self._link(["-r", "-nostdlib", "-Wl,--whole-archive", "in.a"], {"in.a": artifact.content}, owner)
+        return artifact.content
 
-    def _emit(self, artifact: LLVMSource, owner: str, output: Path) -> Iterable[str]:
+    def _generate(self, source: LLVMSource, owner: str) -> bytes:
+        key = cache.digest(repr((self.machine, source.text)))
+        if code := cache.fetch(key):
+            return bytes(code)
         try:
-            output.write_bytes(object_code(artifact.text, self.machine))
+            generated = object_code(source.text, self.machine)
         except Error as failure:
             raise Error(f"compiling {owner} failed: {failure}") from None
-        return ()
+        cache.write(key, [generated])
+        return generated
 
-    def _compile(self, source: CSource, name: str, owner: str) -> Path:
+    def _compile(self, source: CSource, name: str, owner: str) -> bytes:
         folders = [f"-I{os.path.abspath(folder)}" for folder in source.include_dirs]
-        command = [*self.tools.compiler, *_C_FLAGS, *self.tools.flags, *folders, *source.flags]
         file = f"{Path(name).name}.c"
+        command = [*self.tools.compiler, *_C_FLAGS, *self.tools.flags, *folders, *source.flags]
+        command += ["-MMD", "-MF", "headers", "-c", file, "-o", "output"]
+        return self._run(command, {file: source.full_text.encode()}, f"compiling {owner}")
 
-        def build(folder: Path, output: Path) -> Iterable[str]:
-            (folder / file).write_text(source.full_text, "utf-8")
-            run_tool([*command, "-MMD", "-MF", "headers", "-c", file, "-o", output.name], folder, f"compiling {owner}")
-            words = re.findall(r"(?:\\ |[^\s\\])+", (folder / "headers").read_text())
-            return [command[0], *(word.replace("\\ ", " ") for word in words if word.startswith("/"))]
+    def _link(self, arguments: Sequence[str], inputs: Mapping[str, bytes], owner: str) -> bytes:
+        folders = [flag[2:] for flag in arguments if flag.startswith("-L")]
+        names = [flag[3:] if flag[2] == ":" else f"lib{flag[2:]}.a" for flag in arguments if flag.startswith("-l")]
+        command = [*self.tools.compiler, *self.tools.flags, *arguments, "-o", "output"]
+        libraries = [os.path.join(folder, name) for folder in folders for name in names]
+        return self._run(command, inputs, f"linking {owner}", libraries)
 
-        return cached((command, source.full_text), ".o", build)
+    def shared_library(
+        self, objects: Sequence[bytes], needs: Iterable[bytes], flags: Sequence[str], owner: str
+    ) -> bytes:
+        """It looks for the shared libraries that it `needs` in its own folder."""
+        inputs = {f"{number}.o": code for number, code in enumerate(objects)} | {shared_name(n): n for n in needs}
+        return self._link(["-shared", "-Wl,-z,defs,-Bsymbolic,-rpath,$ORIGIN", *inputs, *flags], inputs, owner)
 
-    def _link(self, arguments: Sequence[str], suffix: str, owner: str) -> Path:
-        command = [*self.tools.compiler, *self.tools.flags, *arguments]
-
-        def build(folder: Path, output: Path) -> Iterable[str]:
-            run_tool([*command, "-o", output.name], folder, f"linking {owner}")
-            folders = [Path(flag[2:]) for flag in arguments if flag.startswith("-L")]
-            names = [flag[3:] if flag[2] == ":" else f"lib{flag[2:]}.a" for flag in arguments if flag.startswith("-l")]
-            paths = [flag for flag in command if flag.startswith("/") and not flag.startswith(str(store_folder()))]
-            return [*paths, *(str(folder / name) for folder in folders for name in names)]
-
-        return cached(command, suffix, build)
-
-    def shared_library(self, artifact: NativeArtifact, name: str, owner: str) -> Path:
-        """A library of its own, so that its global names can't meet another artifact's."""
-        code = self.object_file(artifact, name, owner)
-        if is_shared(artifact):
-            return code
-        needs = needed_by([artifact])
-        libraries = [str(self.shared_library(needed, "support", f"what {owner} needs")) for needed in needs]
-        flags = link_flags([artifact, *reversed(needs)])
-        return self._link(["-shared", "-Wl,-z,defs,-Bsymbolic", str(code), *libraries, *flags], ".so", owner)
-
-    def isolated(self, code: Path, renames: dict[str, str], owner: str) -> Path:
+    def isolated(self, code: bytes, renames: dict[str, str], owner: str) -> bytes:
         """The object with new names for its functions, and its other global names made local."""
-        command = [self.tools.tool("objcopy"), str(code)]
+        command = [self.tools.tool("objcopy"), "in.o"]
         for old, new in renames.items():
             command += [f"--redefine-sym={old}={new}", f"--keep-global-symbol={new}"]
-
-        def build(folder: Path, output: Path) -> Iterable[str]:
-            run_tool([*command, output.name], folder, f"renaming the symbols of {owner}")
-            return ()
-
-        return cached(command, ".o", build)
+        return self._run([*command, "output"], {"in.o": code}, f"renaming the symbols of {owner}")
 
 
 class StaticParts(NamedTuple):
@@ -210,16 +205,18 @@ def static_parts(module: ModuleOp, machine: Cpu, name: str) -> StaticParts:
 
     def build(artifact: NativeArtifact) -> tuple[str, bytes, dict[str, str]]:
         unit = native.get(artifact)
-        stem, owner = (unit.name, unit.owner) if unit else (f"support_{digest(artifact.content)[:8]}", "shared code")
-        code, renames = builder.object_file(artifact, stem, owner), {}
+        stem = unit.name if unit else f"support_{hashlib.sha256(artifact.content).hexdigest()[:8]}"
+        owner = unit.owner if unit else "shared code"
+        code, renames = builder.object_code(artifact, stem, owner), {}
         if is_shared(artifact):
-            return f"lib{name}_{stem}.so", code.read_bytes(), {}
+            return f"lib{name}_{stem}.so", code, {}
         if unit and isinstance(unit.op, func.Func):
             renames = {symbol: f"{name}_{symbol}" for symbol in unit.symbols}
             code = builder.isolated(code, renames, owner)
-        return f"{stem}.o", code.read_bytes(), renames
+        return f"{stem}.o", code, renames
 
     for file, content, renames in in_parallel(build, artifacts):
         (parts.shared if file.endswith(".so") else parts.objects)[file] = content
         parts.renames.update(renames)
+    cache.trim()
     return parts

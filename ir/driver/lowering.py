@@ -19,7 +19,7 @@ from ir.rewrite import manager
 from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES, Pass
 from ir.rewrite.staging import has_passed, stages_done
 from ir.support.errors import Error
-from ir.support.files import PathLike, write_atomically
+from ir.support.files import PathLike, make_folder, write_atomically
 from ir.support.progress import doing
 from ir.target.host import host_of
 from ir.target.parsing import parse_target
@@ -89,10 +89,7 @@ class _Progress(manager.Observer):
 class _StageWriter(manager.Observer):
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as failure:
-            raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
+        make_folder(folder)
 
     def after(self, step: Pass, op: Op) -> None:
         from ir import text

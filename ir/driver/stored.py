@@ -72,9 +72,10 @@ def store(key: str, origin: Origin, program: Program, report: dict[str, Any]) ->
         "report": report,
     }
     # What is there already is kept, since equal keys mean equal weights; `fetch` discards what is damaged.
-    missing = {name: parts for name, parts in entries.items() if not cache.touch(name)}
-    if sum(blob.size for blob in blobs) < cache.capacity():
-        cache.store_all(missing | {key: [json.dumps(header).encode(), b"\n", *program.objects]})
+    fits = sum(blob.size for blob in blobs) < cache.capacity()
+    if fits and all(cache.touch(name) or cache.write(name, parts) for name, parts in entries.items()):
+        cache.write(key, [json.dumps(header).encode(), b"\n", *program.objects])
+    cache.trim()
 
 
 def _fetch_weights(blobs: list[Blob]) -> dict[Blob, Array] | None:

@@ -10,6 +10,10 @@ from functools import cache
 from llvmlite import binding
 
 from ir.support.errors import Error
+from ir.support.forking import HELD_ACROSS_FORKS
+
+# Any thread takes it, as it drops a model.
+HELD_ACROSS_FORKS.append(binding.ffi.lib._lock)
 
 
 @cache
@@ -38,7 +42,7 @@ class Linked:
         """Symbols that are not `given` come from the process."""
         # ORC would name a missing symbol only on stderr.
         process = _process()
-        if missing := [name for name in imports if name not in given and not _has_symbol(process, name)]:
+        if missing := [name for name in imports if name not in given and not address_in(process, name)]:
             raise Error(
                 f"nothing defines the external symbol '{missing[0]}'; load its library with --shared-libs, "
                 "or with ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"
@@ -60,10 +64,12 @@ class Linked:
             raise Error(f"cannot link the compiled model: {failure}") from None
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
 
+    def address(self, symbol: str) -> int | None:
+        return self.addresses.get(symbol)
 
-def _has_symbol(library: ctypes.CDLL, name: str) -> bool:
+
+def address_in(library: ctypes.CDLL, symbol: str) -> int | None:
     try:
-        library[name]
+        return ctypes.cast(library[symbol], ctypes.c_void_p).value
     except AttributeError:
-        return False
-    return True
+        return None

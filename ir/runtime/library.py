@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
-import shutil
-import tempfile
-from pathlib import Path
 
 from ir.runtime.executable import Executable
-from ir.runtime.shared_objects import Lease
+from ir.runtime.shared_objects import SharedObject
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
 from ir.target.host import native_machine
@@ -19,30 +15,26 @@ _ELF = b"\x7fELF"
 
 
 def load_library(content: bytes, label: str) -> Executable:
-    """It is loaded from a private copy: the loader would reuse an older library of the same path."""
     if not content.startswith(_ELF) or INTERFACE_SYMBOL.encode() not in content:
         raise Error(f"{label} is not a library that 'ir-compile --shared' wrote")
     if _section_table_end(content) > len(content):
         raise Error(f"{label} is truncated")
     _check_cpu(content, label)
-    folder = tempfile.mkdtemp()
     try:
-        copy = Path(folder, f"{os.urandom(8).hex()}.so")
-        copy.write_bytes(content)
-        library = ctypes.CDLL(str(copy))
-        lease = Lease(library)
-        text = ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library, INTERFACE_SYMBOL)))
+        library = SharedObject(content, {})
+    except Error as failure:
+        raise Error(f"cannot load {label}: {failure}") from None
+    try:
+        text = ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(library.library, INTERFACE_SYMBOL)))
         interface = Interface.from_json(text, label)
-        hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
-        names = [interface.init, interface.run, interface.deinit, *(name for name in hooks if hasattr(library, name))]
-        addresses = {name: ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names}
-    except OSError as failure:
-        raise Error(f"cannot load {label}: {str(failure).removeprefix(f'{copy}: ')}") from None
+        entries = {name: library.address(name) for name in (interface.init, interface.run, interface.deinit)}
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise Error(f"{label} is not a library that this version of 'ir-compile --shared' wrote") from None
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    return Executable(interface, addresses, lease)
+        entries = {}
+    if not (entries and all(entries.values())):
+        raise Error(f"{label} is not a library that this version of 'ir-compile --shared' wrote")
+    hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
+    addresses = {name: address for name in (*entries, *hooks) if (address := library.address(name))}
+    return Executable(interface, addresses, library)
 
 
 def _check_cpu(content: bytes, label: str) -> None:

@@ -1,13 +1,14 @@
-"""The on-disk cache: checksummed entries under keys made from content, dropped when least recently used.
+"""The on-disk cache: all that Graft keeps between processes, dropped when least recently used.
 
-An entry appears by one rename, so processes may race or be killed. Anything wrong with the cache is a miss.
+Entries have checksums, and keys made from content. One appears by one rename, so processes may race or be killed, and
+is copied as it is read, so nothing depends on it afterwards. Anything wrong with the cache is a miss.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import BinaryIO
 import xxhash
 
 from ir.support.errors import Error
-from ir.support.files import PathLike, cache_directory, replacing
+from ir.support.files import PathLike, remove_abandoned, replacing
 
 Data = bytes | bytearray | memoryview
 
@@ -27,12 +28,10 @@ _CHUNK_BYTES = 2**18
 _CHECKSUM_BYTES = 16
 
 _ENTRIES = "compiled"
-_OWN_FILES = {
-    _ENTRIES: re.compile(r"\.?[0-9a-f]{32}(\.\w+\.tmp)?"),
-    "artifacts": re.compile(r"\.?[0-9a-f]{32}\.(json|o|so|a)(\.\w+\.tmp)?"),
-    "weights": re.compile(r"\.?graft_[0-9a-f]+\.safetensors(\.\w+\.tmp)?"),
-}
-"""What may be deleted, by folder: the cache's directory might hold other people's files too."""
+_FOLDERS = (_ENTRIES, "weights", "grammar", "artifacts")
+"""Only earlier releases fill the last."""
+_OWN_FILE = re.compile(r"(graft_)?[0-9a-f]{8,}(\.\w+)?")
+"""What may be deleted: the cache's directory might hold other people's files too."""
 
 
 def digest(data: Data | str) -> str:
@@ -75,8 +74,22 @@ def capacity() -> int:
     return int(text)
 
 
+def directory() -> Path:
+    """It may not exist yet."""
+    if chosen := os.environ.get("IR_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "graft"
+
+
+def path_for(folder: str, name: str) -> Path:
+    """Where to write a file that has a format of its own, and so is no entry. The folder is made, if it can be."""
+    with suppress(OSError):
+        (directory() / folder).mkdir(parents=True, exist_ok=True, mode=0o700)
+    return directory() / folder / name
+
+
 def _path(key: str) -> Path:
-    return cache_directory() / _ENTRIES / key
+    return directory() / _ENTRIES / key
 
 
 def fetch_into(key: str, parts: Sequence[memoryview]) -> bool:
@@ -123,47 +136,43 @@ def discard(key: str) -> None:
         _path(key).unlink()
 
 
-def store(key: str, parts: Sequence[Data]) -> bool:
-    """Keep the concatenation of `parts`, if the disk and the cache's capacity allow."""
-    return store_all({key: parts})
-
-
-def store_all(entries: Mapping[str, Sequence[Data]]) -> bool:
-    """In order, and no further than the first that fails."""
-    if sum(sum(map(len, parts)) + _CHECKSUM_BYTES for parts in entries.values()) > capacity():
+def write(key: str, parts: Sequence[Data]) -> bool:
+    """Keep the concatenation of `parts`, if the disk and the capacity allow. Call `trim` after the last of a batch."""
+    if sum(map(len, parts)) + _CHECKSUM_BYTES > capacity():
         return False
+    hasher = xxhash.xxh3_128(key.encode())
     try:
-        for key, parts in entries.items():
-            _write(key, parts)
-    except (OSError, Error):
+        with replacing(path_for(_ENTRIES, key), tidy=False) as temporary, temporary.open("wb") as file:
+            for part in parts:
+                hasher.update(part)
+                file.write(part)
+            file.write(hasher.digest())
+    except Error:
         return False
-    finally:
-        trim()
     return True
 
 
-def _write(key: str, parts: Sequence[Data]) -> None:
-    hasher = xxhash.xxh3_128(key.encode())
-    _path(key).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with replacing(_path(key)) as temporary, temporary.open("wb") as file:
-        for part in parts:
-            hasher.update(part)
-            file.write(part)
-        file.write(hasher.digest())
+def store(key: str, parts: Sequence[Data]) -> bool:
+    """`write`, and then `trim`."""
+    is_written = write(key, parts)
+    trim()
+    return is_written
 
 
 def _own_files() -> Iterable[tuple[os.stat_result, str]]:
-    for folder, pattern in _OWN_FILES.items():
-        with suppress(OSError), os.scandir(cache_directory() / folder) as entries:
+    for folder in _FOLDERS:
+        remove_abandoned(directory() / folder)
+        with suppress(OSError), os.scandir(directory() / folder) as entries:
             for entry in entries:
                 with suppress(OSError):
-                    if pattern.fullmatch(entry.name):
+                    if _OWN_FILE.fullmatch(entry.name):
                         yield entry.stat(follow_symlinks=False), entry.path
 
 
 def trim() -> None:
     """Keep the most recently used files that fit. Links to one file count once."""
-    room = capacity()
+    if not (room := capacity()):
+        return
     kept: set[int] = set()
     for status, path in sorted(_own_files(), key=lambda file: -max(file[0].st_mtime_ns, file[0].st_atime_ns)):
         if status.st_ino in kept:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ir.support.errors import Error
 
 PathLike = str | os.PathLike[str]
+
+_TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -19,9 +23,41 @@ def read_bytes(path: PathLike) -> bytes:
         raise Error(f"cannot read '{path}': {failure.strerror}") from None
 
 
+def make_folder(folder: PathLike) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as failure:
+        raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the temporary files of writers that were killed. One that is alive holds a lock on its file."""
+    with suppress(OSError):
+        for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
+            with suppress(OSError), open(folder / name, "r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.unlink(folder / name)
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` only if the block succeeds."""
+def _temporary_for(destination: Path) -> Iterator[Path]:
+    path = destination.with_name(f".{destination.name[:50]}.{os.urandom(6).hex()}.tmp")
+    # Another process may take it for abandoned before it is locked.
+    while True:
+        with path.open("xb") as file:
+            with suppress(OSError):  # Where a file system has no locks, nothing is taken for abandoned.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if path.exists():
+                try:
+                    yield path
+                finally:
+                    path.unlink(missing_ok=True)
+                return
+
+
+@contextmanager
+def replacing(path: PathLike, *, tidy: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only if the block succeeds. `tidy` calls `remove_abandoned`."""
     destination = Path(path)
     try:
         if destination.exists() and not destination.is_file():
@@ -29,12 +65,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield destination
             return
         destination = destination.resolve()
-        temporary = destination.with_name(f".{destination.name[:100]}.{os.urandom(6).hex()}.tmp")
-        try:
+        if tidy:
+            remove_abandoned(destination.parent)
+        with _temporary_for(destination) as temporary:
             yield temporary
             temporary.replace(destination)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as failure:
         raise Error(f"cannot write '{path}': {failure.strerror or failure}") from None
 
@@ -42,10 +77,3 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_atomically(path: PathLike, content: str | bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def cache_directory() -> Path:
-    """Where Graft keeps what it can rebuild. It may not exist yet."""
-    if chosen := os.environ.get("IR_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graft"

@@ -7,7 +7,8 @@ import platform
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -71,15 +72,23 @@ def missing_compiler() -> str | None:
     return None
 
 
-def run_tool(command: Sequence[str], folder: Path, doing: str) -> None:
-    """Run a compiler or a linker in `folder`. A failure shows the start of what it printed."""
+def run_tool(command: Sequence[str], inputs: Mapping[str, bytes], doing: str, output: str) -> dict[str, bytes]:
+    """Run a compiler or a linker in a new folder of `inputs`, and give that folder's files by name.
+
+    A failure, or a missing `output`, shows the start of what it printed.
+    """
     try:
-        finished = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        with tempfile.TemporaryDirectory(prefix="graft-") as folder:
+            for name, content in inputs.items():
+                Path(folder, name).write_bytes(content)
+            finished = subprocess.run(
+                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            )
+            made = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
     except OSError as failure:
         raise Error(f"cannot run '{command[0]}': {failure.strerror}") from None
-    if finished.returncode:
+    if finished.returncode or output not in made:
         lines = (finished.stdout + finished.stderr).strip().splitlines()
         shown = "\n".join(lines[:_SHOWN_LINES] + (["..."] if len(lines) > _SHOWN_LINES else []))
         raise Error(f"{doing} failed:\n{shown or f'{command[0]} exited with status {finished.returncode}'}")
+    return made

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ir
+from ir.support.cache import path_for
 from ir.support.errors import Error
-from ir.support.files import cache_directory, write_atomically
+from ir.support.files import write_atomically
 
 if TYPE_CHECKING:
     import lark
@@ -100,7 +101,7 @@ def _checksum(data: bytes) -> bytes:
 def load() -> Tables:
     grammar = grammar_text()
     key = _checksum(f"{_LAYOUT} {sys.implementation.cache_tag} {grammar}".encode()).hex()
-    path = cache_directory() / "grammar" / f"{key}.tables"
+    path = path_for("grammar", f"{key}.tables")
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if len(stored) > 4 and stored[:4] == _checksum(stored[4:]):
@@ -109,7 +110,6 @@ def load() -> Tables:
     data = marshal.dumps(tuple(tables))
     # Without a cache the parser is only slower to start.
     with contextlib.suppress(OSError, Error):
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, _checksum(data) + data)
     return tables
 

@@ -14,8 +14,9 @@ from typing import Any
 from ir.core.dtypes import to_dtype
 from ir.core.elements import WeightAttr, weight_name
 from ir.core.types import ShapedType
+from ir.support import cache
 from ir.support.errors import Error
-from ir.support.files import cache_directory, replacing
+from ir.support.files import replacing
 from ir.support.formats import FORMAT_VERSION, check_version
 from ir.support.lazy import Array, np
 
@@ -79,7 +80,7 @@ class WeightsFile:
 
 
 def _cached(name: str) -> Path:
-    return cache_directory() / "weights" / f"{name}{SUFFIX}"
+    return cache.directory() / "weights" / f"{name}{SUFFIX}"
 
 
 def _files_in(folder: Path, prefix: str = "") -> list[Path]:

@@ -114,6 +114,92 @@ def test_two_plug_ins_may_define_the_same_helper(plug, tmp_path):
     subprocess.run(["cc", "-shared", *tmp_path.glob("*.o"), "-o", tmp_path / "both.so"], check=True)
 
 
+def c_function(name, body, calls=()):
+    return api.CSource("".join(f"int {each}(int);" for each in calls) + f"int {name}(int n) {{ {body} }}")
+
+
+def llvm_function(name, added, calls=None):
+    declaration, call = (f"declare i32 @{calls}(i32)", f"call i32 @{calls}(i32 %n)") if calls else ("", "add i32 %n, 0")
+    body = f"%called = {call}\n%sum = add i32 %called, {added}\nret i32 %sum"
+    return api.LLVMSource(f"{declaration}\ndefine i32 @{name}(i32 %n) {{\n{body}\n}}")
+
+
+def ready_made(source, folder):
+    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "made.so"]
+    subprocess.run(command, input=source.text, text=True, check=True)
+    return api.Binary(folder / "made.so")
+
+
+def calling_a(needs, in_llvm=False):
+    """A back end whose regions give a(3) as their first element."""
+
+    def codegen(region):
+        if not in_llvm:
+            return api.CSource("int a(int);" + region.c_function(["out0[0] = a(3);"]), needs=needs)
+        body = "%n = call i32 @a(i32 3)\n%f = sitofp i32 %n to float\nstore float %f, ptr %y\nret i32 0"
+        function = f"define i32 @{region.symbol}(ptr %x, ptr %y) {{\n{body}\n}}"
+        return api.LLVMSource(f"declare i32 @a(i32)\n{function}", needs=needs)
+
+    return host_backend("mine", codegen)
+
+
+A_IN_C, B_IN_C = c_function("a", "return b(n) + 10;", ["b"]), c_function("b", "return n + 100;")
+A_IN_LLVM, B_IN_LLVM = llvm_function("a", 10, "b"), llvm_function("b", 100)
+
+
+@pytest.mark.parametrize("in_llvm", [False, True])
+@pytest.mark.parametrize(
+    "needs",
+    [
+        [A_IN_C, B_IN_C],
+        [B_IN_C, A_IN_C],
+        [A_IN_LLVM, B_IN_LLVM],
+        [A_IN_C, B_IN_LLVM],
+        [A_IN_LLVM, B_IN_C],
+        [A_IN_C, api.CSource("int other;", needs=[B_IN_C])],
+        [c_function("a", "return n ? b(n - 1) : 110;", ["b"]), c_function("b", "return a(n) + 1;", ["a"])],
+    ],
+)
+def test_what_an_artifact_needs_may_call_its_other_needs(plug, needs, in_llvm):
+    plug(calling_a(needs, in_llvm))
+    assert ir.compile(graph("a = neg x; return a"), "mine")(X)[0] == 113
+
+
+def test_a_ready_made_library_may_call_a_sibling(plug, tmp_path):
+    caller = ready_made(c_function("a", "return sibling_of_a(n) + 10;", ["sibling_of_a"]), tmp_path)
+    plug(calling_a([caller, c_function("sibling_of_a", "return n + 100;")]))
+    assert ir.compile(graph("a = neg x; return a"), "mine")(X)[0] == 113
+
+
+def test_each_model_calls_its_own_sibling(plug):
+    needs = [A_IN_C, None]
+    plug(calling_a(needs))
+    models = []
+    for added in (100, 200):
+        needs[1] = c_function("b", f"return n + {added};")
+        models.append(ir.compile(graph("a = neg x; return a"), "mine"))
+    assert [model(X)[0] for model in models] == [113, 213]
+
+
+def test_a_function_that_no_need_defines_is_named(plug):
+    plug(calling_a([A_IN_C]))
+    with pytest.raises(ir.Error, match=r"(?s)linking shared code failed.*undefined reference to `b'"):
+        ir.compile(graph("a = neg x; return a"), "mine")
+
+
+def test_shared_code_keeps_one_state(plug):
+    counter = c_function("a", "static int calls; return ++calls;")
+
+    def codegen(region):
+        return api.CSource(
+            "int a(int);" + region.c_function([f"out0[0] = a(0); /* {len(region.ops)} */"]), needs=[counter]
+        )
+
+    plug(host_backend("mine", codegen))
+    models = [ir.compile(graph(body), "mine") for body in ("a = neg x; return a", "a = neg x; b = neg a; return b")]
+    assert [model(X)[0] for model in models * 2] == [1, 2, 3, 4]
+
+
 def test_passes_and_repacked_constants(plug):
     @api.rule
     def subtract_by_adding(op: nn.Sub, build: api.Builder) -> api.Rewrite:

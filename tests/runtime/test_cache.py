@@ -158,6 +158,7 @@ def test_processes_that_race_or_are_killed_leave_a_usable_cache(tmp_path, entrie
     assert [racer.wait() for racer in racers] == [0, 0, 0]
     run(layer)
     assert not builds
+    assert not list(entries.glob("*.tmp"))
 
 
 def test_a_large_weight_is_stored_once_and_mended(tmp_path, entries, builds):
@@ -175,7 +176,7 @@ def test_a_large_weight_is_stored_once_and_mended(tmp_path, entries, builds):
 def test_built_artifacts_count_towards_the_capacity(tmp_path, entries, monkeypatch):
     monkeypatch.setenv("IR_CACHE_BYTES", "10000")
     run(dense(tmp_path / "a.onnx"), target="c")
-    assert 0 < sum(path.stat().st_size for path in (entries.parent / "artifacts").iterdir()) <= 10000
+    assert 0 < sum(path.stat().st_size for path in entries.iterdir()) <= 10000
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, monkeypatch):

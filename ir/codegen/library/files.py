@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ir.codegen.artifacts import static_parts
 from ir.codegen.library.binary import archive, data_object
@@ -77,10 +75,5 @@ def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], m
     tools = Toolchain(machine)
     # The library's calls to its own devices' functions must not reach those of one that was loaded earlier.
     options = f"-Wl,-Bsymbolic,-soname,{file},-rpath,$ORIGIN"
-    with tempfile.TemporaryDirectory(prefix="graft-") as temporary:
-        folder = Path(temporary)
-        for name, content in inputs.items():
-            (folder / name).write_bytes(content)
-        command = [*tools.compiler, *tools.flags, "-shared", options, *inputs, *flags, "-o", file]
-        run_tool(command, folder, f"linking {file}")
-        return (folder / file).read_bytes()
+    command = [*tools.compiler, *tools.flags, "-shared", options, *inputs, *flags, "-o", file]
+    return run_tool(command, inputs, f"linking {file}", file)[file]

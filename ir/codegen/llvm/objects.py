@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -15,9 +12,8 @@ from llvmlite import binding
 from llvmlite.binding import ffi
 
 from ir.support.errors import Error
+from ir.support.forking import LLVM_LOCK, in_parallel
 from ir.target.host import Cpu
-
-_OPTIONS = threading.Lock()
 
 
 @cache
@@ -40,7 +36,7 @@ def _tuned_for(machine: Cpu) -> Iterator[None]:
         binding.set_option("", f"-disable-post-ra={str(not latencies).lower()}")
         binding.set_option("", f"-disable-machine-licm={str(not hoisting).lower()}")
 
-    with _OPTIONS:
+    with LLVM_LOCK:
         _target(machine.triple)
         switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller or machine.triple.startswith("nvptx"))
         try:
@@ -83,10 +79,7 @@ def _emit(generator: Any, module: Any, as_object: bool) -> bytes:
 def object_codes(texts: Sequence[str], machine: Cpu) -> tuple[bytes, ...]:
     """A relocatable object for each text, made on all cores. They are position-independent, except for a Cortex-M."""
     with _tuned_for(machine):
-        if len(texts) == 1:
-            return (_generate(texts[0], machine, as_object=True),)
-        with ThreadPoolExecutor(min(len(texts), os.cpu_count() or 1)) as threads:
-            return tuple(threads.map(lambda text: _generate(text, machine, as_object=True), texts))
+        return tuple(in_parallel(lambda text: _generate(text, machine, as_object=True), texts))
 
 
 def object_code(text: str, machine: Cpu) -> bytes:
