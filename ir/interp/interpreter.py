@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from ir.core.facts import Trait
@@ -30,6 +30,9 @@ class _Plan(NamedTuple):
 
 class Interpreter:
     """Implements `core.facts.Executor`. Don't change the module while an interpreter for it is in use."""
+
+    watched: Container[Op] = ()
+    """The ops that a subclass wants to see in `execute`."""
 
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
@@ -65,13 +68,17 @@ class Interpreter:
                 if evaluate:
                     values[op.results[0]] = evaluate(*operands)
                 else:
-                    values.update(zip(op.results, op.execute(self, operands), strict=True))
+                    values.update(zip(op.results, self.execute(op, operands), strict=True))
             except UnsupportedError as failure:
                 raise _locate(failure, op) from None
             for value in dying:
                 del values[value]
         last = block.last
         return [values[operand] for operand in last.operands] if last and _ends_block(last) else ()
+
+    def execute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+        """Runs the ops that have more than a plain `evaluate`, and the `watched` ones."""
+        return op.execute(self, operands)
 
     def symbol(self, user: Op, name: str) -> Op:
         found = self._symbols.get((user, name)) or lookup(user, name)
@@ -89,7 +96,7 @@ class Interpreter:
                 except UnsupportedError as failure:
                     raise _locate(failure, op) from None
             elif not _ends_block(op):
-                is_simple = len(op.results) == 1 and not op.defines("execute")
+                is_simple = len(op.results) == 1 and not op.defines("execute") and op not in self.watched
                 plan.steps.append(_Step(op, op.evaluate if is_simple else None, []))
         positions = {step.op: position for position, step in enumerate(plan.steps)}
         for position, step in enumerate(plan.steps):

@@ -1,0 +1,43 @@
+"""`ir-run --check` on quantised models: a value may round the other way near a half, and nowhere else."""
+
+import numpy as np
+import onnx
+import pytest
+from support.onnx_graphs import Graph
+
+from ir.dialects import nn
+from ir.tools.run import main
+
+
+@pytest.fixture
+def check(tmp_path, capsys, monkeypatch):
+    """Checks a model whose second layer magnifies a step of its first. `error` is added to the interpreter's tanh."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(error, status):
+        g = Graph()
+        # Half of these lie just below a half step, and the others a quarter step below.
+        x = g.input(np.arctanh((np.arange(64) + np.tile([0.4999, 0.25], 32)) / 128).astype(np.float32))
+        y = g.DequantizeLinear(g.QuantizeLinear(g.Tanh(x), 1 / 128, np.int8(0)), 1 / 128, np.int8(0))
+        onnx.save(g.model(g.Sin(g.Mul(y, 100.0))), "model.onnx")
+        np.savez("in.npz", **g.feeds)
+        monkeypatch.setattr(nn.Tanh, "evaluate", lambda self, x: np.tanh(x) + np.float32(error))
+        assert main(["model.onnx", "--inputs", "in.npz", "--check", "-o", "out.npz"]) == status
+        return capsys.readouterr()[status]
+
+    return run
+
+
+def test_rounding_the_other_way_near_a_half_passes(check):
+    text = check(1e-5, status=0)
+    assert "layer by layer\n  32 of 64 quantised values lie near a half" in text
+
+
+@pytest.mark.parametrize(("steps", "amount"), [(0.2, "1 step in 32 elements"), (3, "3 steps in 64 elements")])
+def test_a_wrong_layer_fails_and_is_named(check, steps, amount):
+    assert f"first layer to depart is 'quantizelinear_1', which differs by up to {amount}" in check(steps / 128, 1)
+
+
+def test_a_wrong_layer_after_the_last_rounding_fails(check, monkeypatch):
+    monkeypatch.setattr(nn.Math, "evaluate", lambda self, x: np.cos(x))
+    assert "'sin_4' differs by" in check(1e-5, status=1)
