@@ -88,6 +88,11 @@ def flag_values(arguments: Sequence[str], flags: Sequence[str]) -> list[str]:
     return values
 
 
+def check_not_overwriting(model: str, output: str) -> None:
+    if os.path.exists(model) and os.path.exists(output) and os.path.samefile(model, output):
+        raise UsageError(f"-o would overwrite the model '{model}'")
+
+
 def show(diagnostic: Diagnostic, tool: str | None = None) -> None:
     """Print a diagnostic to stderr, with its source line and a caret."""
     print(render(diagnostic, tool), file=sys.stderr)

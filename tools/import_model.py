@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 import ir
@@ -24,9 +23,8 @@ def _import(arguments: Sequence[str] | None) -> None:
     module = ir.load(options.model, shapes_of(options))
     if options.output == "-":
         print(module, end="")
-    elif os.path.exists(options.output) and os.path.samefile(options.output, options.model):
-        raise cli.UsageError(f"-o would overwrite the model '{options.model}'")
     else:
+        cli.check_not_overwriting(options.model, options.output)
         module.save(options.output)
 
 

@@ -22,6 +22,7 @@ _BINARY_FORMATS = (
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),
 )
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _SHOWN_COLUMNS = 200
 _QUOTED_FILE_BYTES = 64 << 20
 
@@ -48,12 +49,15 @@ def decode(data: bytes, filename: str) -> str:
         if data.startswith(magic):
             raise Error(f"'{filename}' is {description}")
     encoding = _encoding(data)
+    start = data[:4096].decode(encoding, "replace")
+    binary = Error(f"'{filename}' is a binary file, not text; a model must be a file named *.onnx or *.tflite")
+    if _CONTROL.match(start):
+        raise binary
     try:
         return normalise(data.decode(encoding))
     except UnicodeDecodeError as failure:
-        if encoding == "utf-8" and b"\0" in data[:4096]:
-            hint = "; convert it with ir-import" if filename.lower().endswith((".onnx", ".tflite")) else ""
-            raise Error(f"'{filename}' is a binary file, not text{hint}") from None
+        if _CONTROL.search(start):
+            raise binary from None
         before = normalise(data[: failure.start].decode(encoding, "replace"))
         place = FileLocation(filename, before.count("\n") + 1, len(before) - before.rfind("\n"))
         guess = "; the file may be in Latin-1 or Windows-1252" if encoding == "utf-8" else ""
@@ -101,7 +105,7 @@ def _quote(place: FileLocation) -> list[str]:
         prefix = "..." if start else ""
         line = prefix + line[start:end] + ("..." if end < len(line) else "")
         column += len(prefix) - start
-    line = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "?", line)
+    line = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", line)
     return [line, "".join(map(_blank, line[:column])) + "^"]
 
 

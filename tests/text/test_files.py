@@ -43,6 +43,9 @@ def test_same_module_however_saved(way, tmp_path):
         ("\n// Größe".encode("latin-1"), "a.mlir:2:6: byte 0xF6 is not valid UTF-8; the file may be in Latin-1"),
         (b"ML\xefR\x0d", "is MLIR bytecode"),
         (b"\x08\x07\x12\x00\x00\xff", "is a binary file"),
+        (b"\x1c\0\0\0TFL3\0\0\x12\0", "is a binary file"),
+        (b'x\0\0\0\0\0\0\0{"weights"', "is a binary file"),
+        (b"\x08\x07\x12\x04onnx", "is a binary file"),
     ],
 )
 def test_other_contents_are_named(data, message, tmp_path):

@@ -96,7 +96,8 @@ class Graphs:
         try:
             root = self._instantiate(goal.tree, goal.root, start, {})
         except (Error, ValueError, IndexError) as failure:
-            reason = f"no valid graph was found ({failure})" if not self.refusals[goal.pattern.name] else ""
+            cause = f" ({failure})" if isinstance(failure, Error) else ""
+            reason = f"no valid graph was found{cause}" if not self.refusals[goal.pattern.name] else ""
         else:
             claims = Claims(self._engine.backend, self._engine.device)
             match = claims.match(root, set(case.ops) - before)

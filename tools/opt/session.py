@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from ir.core.elements import HEX_ELEMENTS
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
+from ir.driver.files import TEXT, format_of
 from ir.rewrite import manager
 from ir.rewrite.pipeline import Step, format_pipeline, parse_pipeline
 from ir.support import sources
@@ -21,6 +22,7 @@ from ir.text import PrintOptions, reading, weights, writing
 from ir.text.roundtrip import check_round_trip
 
 from .. import cli
+from ..model_flags import shapes_of
 from . import listings, reproducers
 from .dumps import Dumps
 from .expectations import find_expectations, mismatches
@@ -35,6 +37,7 @@ class Session:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
         self._filename = reading.name_of(options.input)
+        self._is_model = format_of(options.input) != TEXT
         self._is_strict = options.pass_pipeline is not None or options.run_reproducer
         self._steps: Sequence[Step] = options.passes or parse_pipeline(options.pass_pipeline or "")
         hex_limit = options.mlir_print_elementsattrs_with_hex_if_larger
@@ -73,6 +76,10 @@ class Session:
         return int(self._failed)
 
     def _read(self) -> str:
+        """The text. A model has none, and is imported in place of the parsing."""
+        if self._is_model:
+            cli.check_not_overwriting(self._options.input, self._options.output)
+            return ""
         text = reading.read_source(self._options.input)
         sources.remember(self._filename, text)
         return text
@@ -140,23 +147,35 @@ class Session:
         if options.mlir_disable_diagnostic_notes:
             diagnostic.notes.clear()
         if failure is None or isinstance(failure, DiagnosticError):
-            cli.show(diagnostic)
+            cli.show(diagnostic, "ir-opt" if self._is_model else None)
         else:
             print(f"ir-opt: error: {diagnostic}", file=sys.stderr)
 
     # The work.
 
+    def _parse(self, text: str, first_line: int) -> tuple[ModuleOp, Op]:
+        """The module, and the input's top-level op."""
+        options = self._options
+        if self._is_model:
+            from ir.driver.lowering import module_of
+
+            module = module_of(options.input, shapes_of(options))
+            return module, module
+        if options.shape:
+            raise cli.UsageError("--shape is for an .onnx or .tflite model")
+        return reading.parse_top_level(
+            text,
+            filename=self._filename,
+            first_line=first_line,
+            folders=reading.weights_folders(options.input),
+            allow_unregistered=options.allow_unregistered_dialect,
+            implicit_module=not options.no_implicit_module,
+        )
+
     def _process(self, text: str, first_line: int) -> writing.Rendered:
         options = self._options
         with self._timing.phase("Parser"):
-            module, top = reading.parse_top_level(
-                text,
-                filename=self._filename,
-                first_line=first_line,
-                folders=reading.weights_folders(options.input),
-                allow_unregistered=options.allow_unregistered_dialect,
-                implicit_module=not options.no_implicit_module,
-            )
+            module, top = self._parse(text, first_line)
         steps = self._steps
         if options.run_reproducer:
             steps, options.verify_each = reproducers.stored_pipeline(top)

@@ -62,8 +62,8 @@ def _read_array(file: IO[bytes], size: int, label: str) -> Array:
                 raise Error(f"{label} is truncated: shape {shape} needs {needed} bytes, and it has {left}")
             file.seek(0)
             array: Array = npy.read_array(file, allow_pickle=False)
-    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError) as failure:
-        raise Error(f"{label} is a damaged .npy file: {str(failure)[:200]}") from None
+    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError):
+        raise Error(f"{label} is a damaged .npy file: its header does not describe an array") from None
     # NumPy saves bfloat16, which it has no name for, as two raw bytes.
     return array.view(numpy_dtype("bfloat16")) if array.dtype == np.dtype("V2") else array
 
@@ -88,8 +88,10 @@ def read_npz(path: str) -> dict[str, Array]:
                     name = member.filename.removesuffix(".npy")
                     with archive.open(member) as content:
                         arrays[name] = _read_array(content, member.file_size, f"'{name}' in '{path}'")
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as failure:
-            raise Error(f"'{path}' is a truncated or damaged .npz file: {failure}") from None
+        except RuntimeError:
+            raise Error(f"'{path}' is encrypted, or compressed in a way that np.savez does not use") from None
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
+            raise Error(f"'{path}' is a truncated or damaged .npz file") from None
         return arrays
 
 
