@@ -11,6 +11,7 @@ from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Node
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import schedule, subgraphs
+from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 NEWEST_OPSET = 29
@@ -84,6 +85,8 @@ class Functions:
         if schema is None or not is_function(schema):
             raise UnsupportedError(f"op {qualified_name(node.proto)} is not supported")
         _check_call(node, schema)
+        if _keeps_element(node, schema):
+            node.compute_in_f32()
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
         attributes = defaults | dict(node.attributes)
         contextual = schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
@@ -129,6 +132,13 @@ def _hide_by_choice(attention: onnx.FunctionProto) -> None:
 
 def is_function(schema: onnx.defs.OpSchema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
+def _keeps_element(node: Node, schema: onnx.defs.OpSchema) -> bool:
+    """Whether every result has the element type of the first input."""
+    given = [(formal.type_str, node.item(at)) for at, formal in enumerate(schema.inputs) if node.has_input(at)]
+    elements = {name: item.element for name, item in given if isinstance(item, Tensor)}
+    return len({elements.get(formal.type_str) for formal in (*schema.inputs[:1], *schema.outputs)}) == 1
 
 
 def _check_call(node: Node, schema: onnx.defs.OpSchema) -> None:

@@ -187,7 +187,7 @@ class Scope:
         else:
             results = self._call(node, *functions.body(node))
         for position, name in enumerate(proto.output):
-            result = results[position] if position < len(results) else None
+            result = node.rounded(results[position]) if name and position < len(results) else None
             if name and result is None:
                 raise UnsupportedError(f"output {position} is not supported")
             if name and result is not None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import onnx
 
-from ir.core.types import Type
+from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile
 from ir.importers.onnx.tensor import Emitter, Tensor
@@ -79,6 +79,17 @@ class Node:
         self.emit = scope.emit
         self.attributes = attributes
         self.unread = set(attributes)
+        self.half: Type | None = None
+        """The half-precision type that the node's results are rounded to, while it computes in `f32`."""
+
+    def compute_in_f32(self) -> None:
+        """If the first input is of half precision, give inputs as `f32` from here on, for `rounded` to undo."""
+        first = self.item(0) if self.has_input(0) else None
+        if isinstance(first, Tensor) and first.element in (F16, BF16):
+            self.half = first.element
+
+    def rounded(self, result: Item | None) -> Item | None:
+        return result.cast(self.half) if self.half and isinstance(result, Tensor) and result.element == F32 else result
 
     def description(self) -> str:
         """Its inputs and attributes, for a message. Short constants show their values."""
@@ -89,8 +100,7 @@ class Node:
             known = x.value.constant if x.count <= _NUMBERS_SHOWN else None
             return str(x.value.type) + ("" if known is None else f" = {known.tolist()}")
 
-        given = range(len(self.proto.input))
-        inputs = ", ".join(described(self.item(at, widen=True)) if self.has_input(at) else "none" for at in given)
+        inputs = ", ".join(described(self.scope.lookup(name, True)) if name else "none" for name in self.proto.input)
         plain = {name: each for name, each in self.attributes.items() if _FIELDS.get(each.type) in _PLAIN_FIELDS}
         values = {name: self.attribute(name, each.type) for name, each in plain.items()}
         attributes = ", ".join(f"{name} = {reprlib.repr(value).removeprefix('b')}" for name, value in values.items())
@@ -113,7 +123,8 @@ class Node:
     def item(self, position: int, widen: bool = False) -> Item:
         if not self.has_input(position):
             raise InvalidModel(f"input {position} is missing")
-        return self.scope.lookup(self.proto.input[position], widen)
+        found = self.scope.lookup(self.proto.input[position], widen)
+        return found.widened() if self.half and isinstance(found, Tensor) else found
 
     def input(self, position: int = 0, widen: bool = False) -> Tensor:
         """With `widen`, a weight of a type such as int4 or float8 is accepted, in a wider type."""
@@ -220,9 +231,12 @@ class Converters(dict[str, Converter]):
     """Converters by op type."""
 
     def __call__(
-        self, *op_types: str, ranks: Sequence[Rank] = (), positive: Sequence[str] = ()
+        self, *op_types: str, ranks: Sequence[Rank] = (), positive: Sequence[str] = (), rounds_once: bool = False
     ) -> Callable[[ConverterT], ConverterT]:
-        """A decorator that adds a converter, which may count on the inputs' `ranks` and on `positive` attributes."""
+        """A decorator that adds a converter, which may count on the inputs' `ranks` and on `positive` attributes.
+
+        One that takes several steps `rounds_once`: in half precision it gets `f32` inputs, and its results are rounded.
+        """
 
         def add(converter: ConverterT) -> ConverterT:
             def checked(node: Node) -> Item | Sequence[Item | None]:
@@ -230,6 +244,8 @@ class Converters(dict[str, Converter]):
                 for name in positive:
                     if node.int(name, 1) < 1:
                         raise Error(f"attribute '{name}' must be positive, not {node.int(name)}")
+                if rounds_once:
+                    node.compute_in_f32()
                 return converter(node)
 
             self.update(dict.fromkeys(op_types, checked))

@@ -88,8 +88,12 @@ def softmax(node: Node) -> Value:
     if not 0 < beta < math.inf:
         raise UnsupportedError(f"beta {beta}")
     if not is_quantized:
-        scaled = x if beta == 1 else node.build(nn.Mul, x, nn.constant(node.build, beta, F32))
-        return node.build(nn.Softmax, scaled, axis=len(x.shape) - 1)
+        last = len(x.shape) - 1
+        if beta != 1:
+            # The greatest comes off first, so that no product overflows.
+            x = node.build(nn.Sub, x, node.build(nn.Reduce, x, kind="max", axes=[last]))
+            x = node.build(nn.Mul, x, nn.constant(node.build, beta, F32))
+        return node.build(nn.Softmax, x, axis=last)
     _require_output(node, Quantization(1 / 256, -128))
     powers = tables.softmax_powers(beta * quantization_of(node.input(0)).scale)
     return node.build(QuantizedSoftmax, x, nn.constant(node.build, powers))

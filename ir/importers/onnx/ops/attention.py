@@ -64,7 +64,7 @@ def _self_attention(node: Node, projected: Tensor, padding: Tensor | None, mask:
     return _attend(node, [_by_head(node, part) for part in split_by(projected, -1, sizes)], padding, mask)
 
 
-@converts("com.microsoft.Attention", positive=["num_heads"])
+@converts("com.microsoft.Attention", positive=["num_heads"], rounds_once=True)
 def attention(node: Node) -> Tensor:
     _refuse(node, {4: "past"})
     projected = plus_optional(node, matrix_product(node.input(0), node.input(1)), 2)
@@ -80,7 +80,7 @@ def quantized_attention(node: Node) -> Tensor:
     return _self_attention(node, projected + node.input(2), node.optional(5), None)
 
 
-@converts("com.microsoft.MultiHeadAttention", positive=["num_heads"])
+@converts("com.microsoft.MultiHeadAttention", positive=["num_heads"], rounds_once=True)
 def multi_head_attention(node: Node) -> list[Tensor]:
     _refuse(node, {8: "past_sequence_length", 9: "cache_indirection"})
     if not node.has_input(2):

@@ -47,6 +47,8 @@ def binary(node: Node) -> Tensor:
 
 @converts(*_VARIADIC)
 def variadic(node: Node) -> Tensor:
+    if node.proto.op_type in ("Sum", "Mean"):
+        node.compute_in_f32()
     parts, kind = node.inputs, _VARIADIC[node.proto.op_type]
     total = functools.reduce(lambda total, part: total.apply(kind, part), parts)
     return total / len(parts) if node.proto.op_type == "Mean" else total
@@ -170,7 +172,7 @@ def clip(node: Node) -> Tensor:
     return x.minimum(high.reshape()) if high else x
 
 
-@converts("LeakyRelu", "PRelu")
+@converts("LeakyRelu", "PRelu", rounds_once=True)
 def leaky_relu(node: Node) -> Tensor:
     x = node.input()
     if node.proto.op_type == "PRelu" and node.version < 7:
@@ -178,26 +180,26 @@ def leaky_relu(node: Node) -> Tensor:
     return (x * (node.input(1) if node.proto.op_type == "PRelu" else node.float("alpha", 0.01))).where(x < 0, x)
 
 
-@converts("ThresholdedRelu")
+@converts("ThresholdedRelu", rounds_once=True)
 def thresholded_relu(node: Node) -> Tensor:
     x = node.input()
     return x.where(x > node.float("alpha", 1.0), 0)
 
 
-@converts("Elu", "Selu", "Celu")
+@converts("Elu", "Selu", "Celu", rounds_once=True)
 def exponential_linear(node: Node) -> Tensor:
-    x, kind = node.input().widened(), node.proto.op_type
+    x, kind = node.input(), node.proto.op_type
     alpha = node.float("alpha", 1.6732631921768188 if kind == "Selu" else 1.0)
     y = (alpha * (x / alpha if kind == "Celu" else x).math("expm1")).where(x < 0, x)
-    return (y * node.float("gamma", 1.0507010221481323) if kind == "Selu" else y).cast(node.input().element)
+    return y * node.float("gamma", 1.0507010221481323) if kind == "Selu" else y
 
 
-@converts("HardSigmoid")
+@converts("HardSigmoid", rounds_once=True)
 def hard_sigmoid(node: Node) -> Tensor:
     return (node.input() * node.float("alpha", 0.2) + node.float("beta", 0.5)).clip(0, 1)
 
 
-@converts("HardSwish")
+@converts("HardSwish", rounds_once=True)
 def hard_swish(node: Node) -> Tensor:
     return node.input() * (node.input() * (1 / 6) + 0.5).clip(0, 1)
 
@@ -207,17 +209,17 @@ def softplus_of(x: Tensor) -> Tensor:
     return x.maximum(0) + (-abs(x)).apply(nn.Exp).math("log1p")
 
 
-@converts("Softplus")
+@converts("Softplus", rounds_once=True)
 def softplus(node: Node) -> Tensor:
-    return softplus_of(node.input().widened()).cast(node.input().element)
+    return softplus_of(node.input())
 
 
-@converts("Softsign")
+@converts("Softsign", rounds_once=True)
 def softsign(node: Node) -> Tensor:
     return node.input() / (abs(node.input()) + 1)
 
 
-@converts("Shrink")
+@converts("Shrink", rounds_once=True)
 def shrink(node: Node) -> Tensor:
     given, bias, threshold = node.input(), node.float("bias", 0.0), node.float("lambd", 0.5)
     x = given.cast(F64) if isinstance(given.element, IntegerType) else given

@@ -60,6 +60,8 @@ def scatter(rows: Tensor, offsets: Tensor, updates: Tensor, kind: str = "replace
     flat, element = updates.reshape(offsets.count, *rows.shape[1:]), rows.element
     if element == I1 and kind != "replace":
         rows, flat, kind = rows.cast(UI8), flat.cast(UI8), {"add": "max", "mul": "min"}.get(kind, kind)
+    elif kind in ("add", "mul"):
+        rows, flat = rows.widened(), flat.widened()
     return rows.apply(nn.Scatter, offsets.flattened(), flat, kind=kind).cast(element)
 
 

@@ -107,6 +107,8 @@ def on_integers(
         return None
     left = Dequantized(left.x, left.scale.reshape(), left.zero_point.reshape())
     scale = left.scale * right.scale.flattened()
+    if (known := scale.known) is not None and not (np.isfinite(known) & (abs(known) >= 2**-126)).all():
+        return None
     whole_bias = bias and _integer_bias(bias, scale)
     total = product(left, right, whole_bias)
     channels = 1 if axis == 0 else total.rank - 1

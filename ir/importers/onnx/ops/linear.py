@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ir.core.types import row_major_strides
+from ir.core.types import BF16, F16, row_major_strides
+from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_matmul, on_integers
 from ir.importers.onnx.tensor import Tensor, table_size
@@ -41,12 +42,20 @@ def matmul(node: Node) -> Tensor:
 
 @converts("Gemm")
 def gemm(node: Node) -> Tensor:
-    a, b, addend = node.input(0), node.input(1), node.optional(2)
     alpha, beta = node.float("alpha", 1.0), node.float("beta", 1.0)
+    is_layer = alpha == beta == 1 and (not node.has_input(2) or node.input(2).rank == 1)
+    if not is_layer or node.input(0).rank != 2 or not node.input(0).count:
+        node.compute_in_f32()
+    a, b, addend = node.input(0), node.input(1), node.optional(2)
     if b.rank != 2 or (a.rank != 2 and node.version < 29):
         raise Error(f"it takes two matrices, not shapes {list(a.shape)} and {list(b.shape)}")
     a = a.move_axis(-2, -1) if node.flag("transA") and a.rank > 1 else a
     b = b.transpose(1, 0) if node.flag("transB") else b
+    if addend and a.element in (F16, BF16):
+        # A convolution adds its bias before it rounds, and keeps its weights at half the size.
+        bias = addend.broadcast(b.shape[1])
+        y = a.transpose(1, 0).unsqueeze(0).apply(nn.Conv, b.transpose(1, 0).unsqueeze(2), bias)
+        return y.squeeze(0).transpose(1, 0)
     if alpha == beta == 1 and a.is_float and addend and addend.shape == b.shape[1:]:
         return matrix_product(a, b, functools.partial(_product, bias=addend))
     y = _scaled(matrix_product(a, b), alpha)
@@ -63,8 +72,11 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
 
 @converts("Einsum")
 def einsum(node: Node) -> Tensor:
+    terms, output = _parse_equation(node.string("equation"), node.inputs)
+    labels = "".join(map("".join, map(set, terms)))
+    if len(terms) > 2 or any(labels.count(label) == 1 for label in labels if label not in output):
+        node.compute_in_f32()  # It is more than one product.
     operands = node.inputs
-    terms, output = _parse_equation(node.string("equation"), operands)
     pending = [_diagonal(x, term) for x, term in zip(operands, terms, strict=True)]
     x, labels = pending.pop(0)
     while pending:

@@ -41,8 +41,9 @@ def batch_norm(node: Node) -> list[Tensor]:
     factor = scale / (variance + epsilon).apply(nn.Sqrt)
     # Without `spatial`, old opsets have a parameter for every element of a sample.
     shape = (*factor.shape, *[1] * (x.rank - 1 - factor.rank))
-    factor, offset = (each.reshape(*shape).cast(given.element) for each in (factor, bias - mean * factor))
-    return [(given * factor + offset).broadcast(*given.shape), *running]
+    mean, factor, bias = (each.reshape(*shape) for each in (mean, factor, bias))
+    # The mean comes off first: scaled apart, an input that is near a large mean would cancel to noise.
+    return [((x - mean) * factor + bias).cast(given.element).broadcast(*given.shape), *running]
 
 
 @converts("LayerNormalization")
@@ -56,21 +57,22 @@ def layer_norm(node: Node) -> list[Tensor]:
         scale, bias = (each.broadcast(*x.shape[axis:]).reshape(size) for each in (scale, bias))
         y = x.reshape(*x.shape[:axis], size).apply(nn.LayerNorm, scale, bias, epsilon=epsilon).reshape(*x.shape)
     else:
-        y = _standardised(x, axis, epsilon).reshape(*x.shape) * scale + bias
+        y = _standardised(x.widened(), axis, epsilon).reshape(*x.shape)
+        y = (y * scale.widened() + bias.widened()).cast(x.element)
     if not node.wants_output(1) and not node.wants_output(2):
         return [y]
     mean, variance = _moments(x.widened(), list(range(axis, x.rank)))
     return [y, mean.cast(statistics), (1 / (variance + epsilon).apply(nn.Sqrt)).cast(statistics)]
 
 
-@converts("InstanceNormalization")
+@converts("InstanceNormalization", rounds_once=True)
 def instance_norm(node: Node) -> Tensor:
     x = node.input()
     y = _standardised(x, x.axis(2), node.float("epsilon", 1e-5)).reshape(*x.shape)
     return y * node.input(1).along(1, x.rank) + node.input(2).along(1, x.rank)
 
 
-@converts("GroupNormalization", ranks=[AtLeast(2)])
+@converts("GroupNormalization", ranks=[AtLeast(2)], rounds_once=True)
 def group_norm(node: Node) -> Tensor:
     node.ignore("stash_type")
     x, groups = node.input(), node.int("num_groups")
@@ -82,20 +84,20 @@ def group_norm(node: Node) -> Tensor:
     return (y * node.input(1).along(1, y.rank) + node.input(2).along(1, y.rank)).reshape(*x.shape)
 
 
-@converts("LpNormalization")
+@converts("LpNormalization", rounds_once=True)
 def lp_norm(node: Node) -> Tensor:
-    x, axis, order = node.input().widened(), node.int("axis", -1), node.int("p", 2)
+    x, axis, order = node.input(), node.int("axis", -1), node.int("p", 2)
     if order not in (1, 2):
         raise Error(f"p must be 1 or 2, not {order}")
     norm = abs(x).reduce("add", [axis]) if order == 1 else (x * x).reduce("add", [axis]).apply(nn.Sqrt)
-    return (x / norm).where(norm.differs(0), 0).cast(node.input().element)
+    return (x / norm).where(norm.differs(0), 0)
 
 
-@converts("LRN", ranks=[AtLeast(2)], positive=["size"])
+@converts("LRN", ranks=[AtLeast(2)], positive=["size"], rounds_once=True)
 def local_response_norm(node: Node) -> Tensor:
-    x, size = node.input().widened(), node.int("size")
+    x, size = node.input(), node.int("size")
     squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
     window = {"kernel_shape": [size, 1], "strides": [1, 1], "dilations": [1, 1]}
     mean = squares.apply(nn.AveragePool, pads=[(size - 1) // 2, 0, size // 2, 0], count_include_pad=True, **window)
     base = mean.reshape(*x.shape) * node.float("alpha", 1e-4) + node.float("bias", 1.0)
-    return (x / base.apply(nn.Pow, node.float("beta", 0.75))).cast(node.input().element)
+    return x / base.apply(nn.Pow, node.float("beta", 0.75))

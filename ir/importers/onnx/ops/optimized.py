@@ -35,18 +35,18 @@ def _activated(node: Node, x: Tensor, parameters: list[float]) -> Tensor:
     return function(x, *parameters[:count]) if "activation" in node.attributes else x
 
 
-@converts("com.microsoft.FusedConv")
+@converts("com.microsoft.FusedConv", rounds_once=True)
 def fused_conv(node: Node) -> Tensor:
     return _activated(node, plus_optional(node, windows.conv(node), 3), node.floats("activation_params", []))
 
 
-@converts("com.microsoft.FusedGemm")
+@converts("com.microsoft.FusedGemm", rounds_once=True)
 def fused_gemm(node: Node) -> Tensor:
     given = (node.float(f"activation_{name}", None) for name in ("alpha", "beta"))
     return _activated(node, linear.gemm(node), [each for each in given if each is not None])
 
 
-@converts("com.microsoft.FusedMatMul")
+@converts("com.microsoft.FusedMatMul", rounds_once=True)
 def fused_matmul(node: Node) -> Tensor:
     def side(position: int, name: str) -> Tensor:
         x = node.input(position)
@@ -56,12 +56,12 @@ def fused_matmul(node: Node) -> Tensor:
     return linear.matrix_product(side(0, "A"), side(1, "B")) * node.float("alpha", 1.0)
 
 
-@converts("com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
+@converts("com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu", rounds_once=True)
 def gelu(node: Node) -> Tensor:
     return plus_optional(node, node.input(), 1).apply(nn.Gelu, approximate=node.proto.op_type == "FastGelu")
 
 
-@converts("com.microsoft.QuickGelu")
+@converts("com.microsoft.QuickGelu", rounds_once=True)
 def quick_gelu(node: Node) -> Tensor:
     return node.input() * (node.input() * node.float("alpha", 1.702)).apply(nn.Sigmoid)
 
@@ -78,7 +78,7 @@ def simplified_layer_norm(node: Node) -> Tensor:
     return _over_root_mean_square(node.input(0), node.input(1), node.int("axis", -1), node.float("epsilon", 1e-5))
 
 
-@converts("com.microsoft.SkipSimplifiedLayerNormalization")
+@converts("com.microsoft.SkipSimplifiedLayerNormalization", rounds_once=True)
 def skip_simplified_layer_norm(node: Node) -> list[Tensor | None]:
     total = plus_optional(node, node.input(0), 3) + node.input(1)
     return [_over_root_mean_square(total, node.input(2), -1, node.float("epsilon", 1e-12)), None, None, total]
@@ -89,7 +89,7 @@ def _normalised(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None) -> Te
     return x.apply(nn.LayerNorm, scale, bias, epsilon=node.float("epsilon", 1e-12))
 
 
-@converts("com.microsoft.SkipLayerNormalization")
+@converts("com.microsoft.SkipLayerNormalization", rounds_once=True)
 def skip_layer_norm(node: Node) -> list[Tensor | None]:
     total = plus_optional(node, node.input(0), 4) + node.input(1)
     return [_normalised(node, total, node.input(2), node.optional(3)), None, None, total]
@@ -104,11 +104,13 @@ def embed_layer_norm(node: Node) -> list[Tensor]:
         """The quantised form has the five scales, and then the five zero points, after the mask."""
         x = node.input(position).take(rows) if rows else node.input(position)
         if is_quantized:
-            return x.apply(nn.Dequantize, node.input(position + 6).reshape(), node.input(position + 11).reshape())
-        return x
+            x = x.apply(nn.Dequantize, node.input(position + 6).reshape(), node.input(position + 11).reshape())
+        return x.widened()
 
     places = None if is_quantized else node.optional(8)
     total = weights(2, ids) + weights(3, places or node.emit.iota(ids.shape[1]))
     total = total + weights(4, node.input(1)) if node.has_input(1) else total
     lengths = mask.equals(1).cast(I32).reduce("add", [1]).squeeze(1) if mask else node.emit.full(ids.shape[:1], 0, I32)
-    return [_normalised(node, total, weights(5), weights(6) if node.has_input(6) else None), lengths, total]
+    y = _normalised(node, total, weights(5), weights(6) if node.has_input(6) else None)
+    element = node.input(8 if is_quantized else 2).element
+    return [y.cast(element), lengths, total.cast(element)]

@@ -97,14 +97,14 @@ def grid_sample(node: Node) -> Tensor:
     return _interpolated(x, node.emit.iota(x.shape[0], 0, x.rank - 1), taps).move_axis(-1, 1).cast(given.element)
 
 
-@converts("RoiAlign", ranks=[4, 2, 1])
+@converts("RoiAlign", ranks=[4, 2, 1], rounds_once=True)
 def roi_align(node: Node) -> Tensor:
-    x, samples = node.input(0).widened(), node.int("sampling_ratio", 0)
+    x, samples = node.input(0), node.int("sampling_ratio", 0)
     if samples < 1:
         raise UnsupportedError("a sampling ratio that adapts to each region is not supported")
     transform = node.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
     is_centred = node.version >= 16 and transform == "half_pixel"
-    boxes = node.input(1).widened() * node.float("spatial_scale", 1.0) - 0.5 * is_centred
+    boxes = node.input(1) * node.float("spatial_scale", 1.0) - 0.5 * is_centred
     bins, taps, tests = [node.int("output_height", 1), node.int("output_width", 1)], [], []
     for axis, extent in enumerate(x.shape[2:]):
         start, end = (boxes.at(1, column + 1 - axis).along(0, 5) for column in (0, 2))
@@ -118,14 +118,14 @@ def roi_align(node: Node) -> Tensor:
     is_mean = node.choice("mode", "avg", "max") == "avg"
     values = functools.reduce(operator.add if is_mean else Tensor.maximum, terms)
     pooled = values.where((tests[0] & tests[1]).unsqueeze(-1), 0).reduce("mean" if is_mean else "max", [3, 4])
-    return pooled.squeeze(3, 4).move_axis(-1, 1).cast(node.input(0).element)
+    return pooled.squeeze(3, 4).move_axis(-1, 1)
 
 
-@converts("DeformConv", ranks=[AtLeast(3)] * 3, positive=["group", "offset_group"])
+@converts("DeformConv", ranks=[AtLeast(3)] * 3, positive=["group", "offset_group"], rounds_once=True)
 def deformable_conv(node: Node) -> Tensor:
     """Samples each tap of each window, and then applies the weights as a convolution of size 1."""
     node.ignore("kernel_shape")
-    x, weights, offsets = (node.input(position).widened() for position in range(3))
+    x, weights, offsets = (node.input(position) for position in range(3))
     windows, groups = explicit_windows(node, weights.shape[2:]), node.int("offset_group", 1)
     (batch, channels, *extents), steps = x.shape, offsets.shape[2:]
     size, pixels = math.prod(weights.shape[2:]), math.prod(steps)
@@ -137,9 +137,9 @@ def deformable_conv(node: Node) -> Tensor:
     images = x.reshape(batch * groups, channels // groups, *extents)
     columns = _interpolated(images, node.emit.iota(batch * groups, 0, 3), taps)
     if mask := node.optional(4):
-        columns = columns * mask.widened().reshape(batch * groups, size, pixels, 1)
+        columns = columns * mask.reshape(batch * groups, size, pixels, 1)
     columns = columns.move_axis(-1, 1).reshape(batch, channels * size, pixels)
     matrix, bias = weights.reshape(weights.shape[0], weights.shape[1] * size, 1), node.optional(3)
     plain = {"strides": [1], "dilations": [1], "pads": [0, 0], "groups": node.int("group", 1)}
-    y = node.emit.op(nn.Conv, columns, matrix, bias and bias.widened(), **plain)
-    return y.reshape(batch, weights.shape[0], *steps).cast(node.input(0).element)
+    y = node.emit.op(nn.Conv, columns, matrix, bias, **plain)
+    return y.reshape(batch, weights.shape[0], *steps)

@@ -27,11 +27,11 @@ def _transformed(x: Tensor, length: int, inverse: bool, one_sided: bool) -> Tens
         roots *= np.where(np.arange(size) * 2 % length, 2, 1)[:, None]
     factors = np.stack([roots, roots * 1j][:parts], 1)
     matrix = np.stack([factors.real] if inverse else [factors.real, factors.imag], -1)
-    y = x.widened().reshape(1, *leading, size * parts) @ matrix.reshape(size * parts, outputs * matrix.shape[-1])
-    return y.reshape(*leading, outputs, matrix.shape[-1]).cast(x.element)
+    y = x.reshape(1, *leading, size * parts) @ matrix.reshape(size * parts, outputs * matrix.shape[-1])
+    return y.reshape(*leading, outputs, matrix.shape[-1])
 
 
-@converts("DFT", ranks=[AtLeast(2)])
+@converts("DFT", ranks=[AtLeast(2)], rounds_once=True)
 def dft(node: Node) -> Tensor:
     x, inverse, one_sided = node.input(), node.flag("inverse"), node.flag("onesided")
     if inverse and not one_sided:
@@ -42,7 +42,7 @@ def dft(node: Node) -> Tensor:
     return _transformed(x.move_axis(axis, -2), length, inverse, one_sided).move_axis(-2, axis)
 
 
-@converts("STFT", ranks=[3])
+@converts("STFT", ranks=[3], rounds_once=True)
 def stft(node: Node) -> Tensor:
     x, step, window = node.input(), node.static_int(1, "frame_step"), node.optional(2)
     length = node.static_int(3, "frame_length", default=window.count if window else x.shape[1])

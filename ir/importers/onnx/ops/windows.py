@@ -125,7 +125,7 @@ def conv(node: Node) -> Tensor:
     return on_integers(x, weights, bias, 0, exactly) or node.emit.op(nn.Conv, x, weights, bias, **attributes)
 
 
-@converts("ConvTranspose", ranks=[AtLeast(3), AtLeast(3)], positive=["group"])
+@converts("ConvTranspose", ranks=[AtLeast(3), AtLeast(3)], positive=["group"], rounds_once=True)
 def conv_transpose(node: Node) -> Tensor:
     """One plain convolution for each phase of the strides, so that no product is spent on an inserted zero."""
     x, weights, bias, groups = node.input(0), node.input(1), node.optional(2), node.int("group", 1)
@@ -240,12 +240,12 @@ def averaged(node: Node, x: Tensor) -> Tensor:
     return _pool(nn.AveragePool, x, windows, count_include_pad=counts_padding)
 
 
-@converts("LpPool", positive=["p"])
+@converts("LpPool", positive=["p"], rounds_once=True)
 def lp_pool(node: Node) -> Tensor:
-    x, order = node.input().widened(), node.int("p", 2)
+    x, order = node.input(), node.int("p", 2)
     _, windows = _pooling_windows(node, x)
     mean = _pool(nn.AveragePool, abs(x).apply(nn.Pow, order), windows, count_include_pad=True)
-    return (mean * math.prod(window.size for window in windows)).apply(nn.Pow, 1 / order).cast(node.input().element)
+    return (mean * math.prod(window.size for window in windows)).apply(nn.Pow, 1 / order)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
@@ -254,8 +254,8 @@ def global_pool(node: Node) -> Tensor:
     return x.reduce("max" if node.proto.op_type == "GlobalMaxPool" else "mean", range(2, x.rank))
 
 
-@converts("GlobalLpPool", positive=["p"])
+@converts("GlobalLpPool", positive=["p"], rounds_once=True)
 def global_lp_pool(node: Node) -> Tensor:
-    x, order = node.input().widened(), node.int("p", 2)
+    x, order = node.input(), node.int("p", 2)
     total = abs(x).apply(nn.Pow, order).reduce("add", range(2, x.rank))
-    return total.apply(nn.Pow, 1 / order).cast(node.input().element)
+    return total.apply(nn.Pow, 1 / order)
