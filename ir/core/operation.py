@@ -277,10 +277,11 @@ class Op:
         return self
 
     def erase(self) -> None:
+        """Afterwards neither it nor any op inside it has a parent, which is how a worklist knows to skip them."""
         assert not any(result.users for result in self.results), f"{self!r} is still in use"
         for op in list(self.walk()) if self.regions else (self,):
             op.set_operands(())
-        self.detach()
+            op.detach()
 
     def replace_with(self, values: Value | Sequence[Value]) -> None:
         """Redirect the results' users to `values`, and erase the op."""

@@ -34,7 +34,7 @@ class LowerBuiltin(Pass):
 
 def _lower(roots: Iterable[Op], depth: int) -> None:
     for op in [op for root in roots for op in root.walk() if type(op).lower is not Op.lower]:
-        if not any(isinstance(parent, func.Func) for parent in op.ancestors()):  # gone with an op around it
+        if op.parent is None:
             continue
         if depth > _MAX_DEPTH:
             raise op.error("is lowered without end: its late hook keeps making ops that have one")

@@ -51,6 +51,12 @@ def is_dead(op: Op) -> bool:
     return not any(result.users for result in op.results) and Trait.TERMINATOR not in op.traits and op.is_pure
 
 
+def _producers(op: Op) -> list[Op]:
+    """The ops whose results `op` reads, itself or in its regions."""
+    readers = op.walk() if op.regions else (op,)
+    return [operand.producer for reader in readers for operand in reader.operands if operand.producer]
+
+
 def erase_dead(ops: Iterable[Op]) -> list[Op]:
     """Erase those of `ops` that are dead, and then whatever only they used. Gives the erased ops."""
     erased = []
@@ -58,7 +64,7 @@ def erase_dead(ops: Iterable[Op]) -> list[Op]:
     while pending:
         op = pending.pop()
         if op.parent is not None and is_dead(op):
-            pending += [operand.producer for operand in op.operands if operand.producer]
+            pending += _producers(op)
             op.erase()
             erased.append(op)
     return erased
@@ -82,7 +88,7 @@ def try_rewrite(op: Op, name: str, rewrite: Callable[[Builder], Rewrite]) -> lis
     if [value.type for value in values] != [result.type for result in op.results]:
         found = ", ".join(str(value.type) for value in values)
         raise op.error(f"was replaced by {name} with values of other types: {found}")
-    producers = [operand.producer for operand in op.operands if operand.producer]
+    producers = _producers(op)
     op.replace_with(values)
     absorbed = [dead.location for dead in erase_dead(producers) if Trait.CONSTANT not in dead.traits]
     if absorbed:

@@ -49,9 +49,13 @@ class Program:
     def index(self, number):
         return self.emit(f"arith.constant {number} : index")
 
+    def count(self):
+        """An index from 0 to 3, which decides a branch or bounds a loop."""
+        return "%n"
+
     def condition(self):
         limit = self.index(self.random.randrange(4))
-        return self.emit(f"arith.cmpi {self.random.choice(['slt', 'sge'])}, %n, {limit} : index")
+        return self.emit(f"arith.cmpi {self.random.choice(['slt', 'sge'])}, {self.count()}, {limit} : index")
 
     def results(self, likes):
         """The text before an op with results like `likes`, and those results."""
@@ -91,7 +95,7 @@ class Program:
         initial = [self.like(scope, value) for value in self.some(scope)]
         carried = [value._replace(name=self.fresh()) for value in initial]
         bindings = ", ".join(f"{inner.name} = {outer.name}" for inner, outer in zip(carried, initial, strict=True))
-        bounds, (prefix, results) = f"{self.index(0)} to %n step {self.index(1)}", self.results(initial)
+        bounds, (prefix, results) = f"{self.index(0)} to {self.count()} step {self.index(1)}", self.results(initial)
         self.lines.append(f"{prefix}scf.for {self.fresh()} = {bounds} iter_args({bindings}) -> ({types(initial)}) {{")
         self.hand_on("scf.yield", scope + carried, initial, depth)
         self.lines.append("}")
@@ -99,14 +103,14 @@ class Program:
 
     def while_loop(self, scope, depth):
         initial = [self.like(scope, value) for value in self.some(scope)]
-        before, turn, zero = [value._replace(name=self.fresh()) for value in initial], self.fresh(), self.index(0)
+        before, counter, zero = [value._replace(name=self.fresh()) for value in initial], self.fresh(), self.index(0)
         bindings = ", ".join(f"{inner.name} = {outer.name}" for inner, outer in zip(before, initial, strict=True))
         header = len(self.lines)
         self.lines.append("")
         visible = self.fill(scope + before, depth, self.random.randrange(3))
         forwarded = [self.like(visible, value) for value in self.some(visible)]
-        more = self.emit(f"arith.cmpi slt, {turn}, %n : index")
-        self.lines.append(f"scf.condition({more}) {names(forwarded)}, {turn} : {types(forwarded)}, index")
+        more = self.emit(f"arith.cmpi slt, {counter}, {self.count()} : index")
+        self.lines.append(f"scf.condition({more}) {names(forwarded)}, {counter} : {types(forwarded)}, index")
         after, count = [value._replace(name=self.fresh()) for value in forwarded], self.fresh()
         self.lines.append(f"}} do {{ ^bb0({', '.join(f'{v.name}: {v.type}' for v in after)}, {count}: index):")
         visible = self.fill(scope + after, depth, self.random.randrange(4))
@@ -115,7 +119,7 @@ class Program:
         self.lines.append(f"scf.yield {names(chosen)}, {following} : {types(chosen)}, index }}")
         prefix, results = self.results([*forwarded, forwarded[0]])
         signature = f"({types(initial)}, index) -> ({types(forwarded)}, index)"
-        self.lines[header] = f"{prefix}scf.while ({bindings}, {turn} = {zero}) : {signature} {{"
+        self.lines[header] = f"{prefix}scf.while ({bindings}, {counter} = {zero}) : {signature} {{"
         return results[:-1]
 
     def function(self, header, arguments, likes, depth, steps):
@@ -147,19 +151,20 @@ class Program:
 
 class TensorProgram(Program):
     simple_moves = ("arithmetic",) * 5 + ("view", "view", "shifting_view", "rebase", "join", "slice", "constant")
+    depth = 2
 
     def __init__(self, seed, device=None):
         """With a `device`, values also make trips through its memory."""
         super().__init__(seed)
         self.device = device
         self.simple_moves += ("round_trip",) * 2 * bool(device)
-        self.function("@main", [Tensor("%x", 16), Tensor("%y", 8)], None, 2, 14)
+        self.function("@main", [Tensor("%x", 16), Tensor("%y", 8)], None, self.depth, 14)
         self.text = "\n".join(self.functions)
 
     @staticmethod
-    def inputs(turns):
+    def inputs(steps):
         x, y = np.arange(16, dtype=np.int32) * 40503 + 7, np.arange(8, dtype=np.int32) * -977 + 3
-        return {"arg0": x, "arg1": y, "arg2": np.array(turns)}
+        return {"arg0": x, "arg1": y, "arg2": np.array(steps)}
 
     def op(self, name, operands, attributes, result):
         text = f"{name} {names(operands)} {{{attributes}}} : ({types(operands)}) -> {result.type}"
@@ -230,6 +235,33 @@ class TensorProgram(Program):
         return [*others, source._replace(name=ready)]
 
 
+class DecidedProgram(TensorProgram):
+    """Much of its control flow is decided by constants: branches that are never taken, and loops of no steps."""
+
+    simple_moves = ("arithmetic", "arithmetic", "slice", "join", "constant")
+    nested_moves = ("branch", "branch", "for_loop", "for_loop", "while_loop", "switch", "region", "calls")
+    depth = 3
+
+    def count(self):
+        return self.random.choice(["%n", self.index(0), self.index(self.random.randrange(4))])
+
+    def switch(self, scope, depth):
+        selector, (prefix, results) = self.count(), self.results(self.some(scope))
+        self.lines.append(f"{prefix}scf.index_switch {selector} -> {types(results)}")
+        for label in ("case 1", "default"):
+            self.lines.append(f"{label} {{")
+            self.hand_on("scf.yield", scope, results, depth)
+            self.lines.append("}")
+        return results
+
+    def region(self, scope, depth):
+        prefix, results = self.results(self.some(scope))
+        self.lines.append(f"{prefix}scf.execute_region -> ({types(results)}) {{")
+        self.hand_on("scf.yield", scope, results, depth)
+        self.lines.append("}")
+        return results
+
+
 class Buffer(NamedTuple):
     name: str
     count: int
@@ -262,11 +294,11 @@ class BufferProgram(Program):
         )
 
     @staticmethod
-    def inputs(turns):
+    def inputs(steps):
         return {
             "arg0": np.arange(8, dtype=np.int32) + 5,
             "arg1": np.arange(4, dtype=np.int32) * 9,
-            "arg2": np.array(turns),
+            "arg2": np.array(steps),
         }
 
     def like(self, scope, like):
@@ -299,3 +331,9 @@ class BufferProgram(Program):
         view, offset = Buffer("", 4), 4 * self.random.randint(0, source.count - 4)
         text = f"mem.view {source.name} {{shape = [4], byte_offset = {offset}}} : ({source.type}) -> {view.type}"
         return [view._replace(name=self.emit(text))]
+
+
+class DecidedBufferProgram(BufferProgram):
+    """Its loops write to memory, so they cannot be dropped merely for having no users."""
+
+    count = DecidedProgram.count

@@ -85,7 +85,7 @@ class Alloc(Allocation):
 
 @dialect.op("alloca", Form.ALLOC)
 class Alloca(Allocation):
-    """An uninitialised buffer on the stack. One in a loop is the same memory on every turn."""
+    """An uninitialised buffer on the stack. One in a loop is the same memory in every iteration."""
 
 
 @dialect.op("dealloc", Form.OPERANDS)

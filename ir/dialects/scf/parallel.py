@@ -1,4 +1,4 @@
-"""Loops whose turns may run in any order. `legalize` turns them into nests of `scf.for`, on one thread."""
+"""Loops whose iterations may run in any order. `legalize` turns them into nests of `scf.for`, on one thread."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ir.dialects.memref.base import DYNAMIC_INDEX, mixed
 from ir.dialects.scf.base import dialect, flows, inline, require_types, terminator_of, types_of
 from ir.dialects.scf.sequential import For, Yield
 
-_Turn = Callable[[Builder, Sequence[Value], Sequence[Value]], Sequence[Value]]
+_Body = Callable[[Builder, Sequence[Value], Sequence[Value]], Sequence[Value]]
 """Builds a loop's body from its counters and the values that it carries, and gives the next such values."""
 
 
@@ -37,14 +37,14 @@ def _require_positive(op: Op, steps: Sequence[int | None]) -> None:
 
 
 def _nest(
-    build: Builder, bounds: Sequence[Value], carried: Sequence[Value], turn: _Turn, counters: tuple[Value, ...] = ()
+    build: Builder, bounds: Sequence[Value], carried: Sequence[Value], iterate: _Body, counters: tuple[Value, ...] = ()
 ) -> Sequence[Value]:
     rank = len(bounds) // 3
     if len(counters) == rank:
-        return turn(build, counters, carried)
+        return iterate(build, counters, carried)
     body = Builder(Block([INDEX, *types_of(carried)]), None, build.location)
     counter, *passed = body.block.arguments
-    body.op(Yield, _nest(body, bounds, passed, turn, (*counters, counter)))
+    body.op(Yield, _nest(body, bounds, passed, iterate, (*counters, counter)))
     return build.op(For, *bounds[len(counters) :: rank], carried, regions=[Region([body.block])]).results
 
 
@@ -55,7 +55,7 @@ def _require_arguments(op: Op, wanted: list[Type]) -> None:
 
 @dialect.op("parallel", Form.PARALLEL, [Trait.RECURSIVE, Trait.REPEATS])
 class Parallel(Op):
-    """Run `body` at each point of a grid. Its `scf.reduce` folds a value from each turn into each of `initial`."""
+    """Run `body` at each point of a grid. Its `scf.reduce` folds a value from each iteration into each of `initial`."""
 
     lower_bounds = operands(INDEX_TYPE)
     upper_bounds = operands(INDEX_TYPE)
@@ -85,13 +85,13 @@ class Parallel(Op):
         return totals
 
     def legalize(self, build: Builder) -> Sequence[Value]:
-        def turn(build: Builder, counters: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        def iterate(build: Builder, counters: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
             copies: dict[Value, Value] = {}
             terms = inline(build, self.body.block, counters, copies)
             reductions = zip(self.body.block.terminator.regions, totals, terms, strict=True)
             return [inline(build, reduction.block, pair, copies)[0] for reduction, *pair in reductions]
 
-        return _nest(build, self.operands[: 3 * len(self.steps)], self.initial, turn)
+        return _nest(build, self.operands[: 3 * len(self.steps)], self.initial, iterate)
 
     def aliases(self) -> list[tuple[Value, Value]]:
         return flows(self.results, self.initial, self.body.block.terminator.operands)
@@ -99,7 +99,7 @@ class Parallel(Op):
 
 @dialect.op("reduce", Form.REDUCE, [Trait.TERMINATOR, Trait.RECURSIVE])
 class Reduce(Op):
-    """End a turn of `scf.parallel`. Each of `values` has a region that combines two such values."""
+    """End an iteration of `scf.parallel`. Each of `values` has a region that combines two such values."""
 
     values = operands()
     reduction = more_regions()
@@ -174,7 +174,7 @@ class Forall(Op):
 
 @dialect.op("forall.in_parallel", Form.GENERIC, [Trait.TERMINATOR, Trait.NO_TERMINATOR, Trait.RECURSIVE])
 class InParallel(Op):
-    """End a turn of `scf.forall`, whose custom form implies it."""
+    """End an iteration of `scf.forall`, whose custom form implies it."""
 
     body = region()
 

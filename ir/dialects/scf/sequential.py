@@ -78,8 +78,8 @@ class For(Op):
         if step <= 0 and lower < upper:
             raise self.error(f"needs a positive step, but got {step}")
         carried, body = operands[3:], self.regions[0]
-        for turn in range(lower, upper, step or 1):
-            count = turn if is_plain else as_value(np.uint64(turn % 2**64), counter)
+        for iteration in range(lower, upper, step or 1):
+            count = iteration if is_plain else as_value(np.uint64(iteration % 2**64), counter)
             carried = executor.run_region(body, (count, *carried))
         return carried
 
