@@ -16,7 +16,11 @@ from ir.support.collector import collection_paused
 from ir.support.errors import Error
 
 _RULES = (
-    *folding.RULES,
+    folding.simplify,
+    # Before folding, so that constants are not repeated in memory for the sake of an op on them.
+    folding.on_host_only(arithmetic.broadcast_last),
+    folding.fold,
+    folding.fold_regions,
     *(
         folding.on_host_only(rule)
         for module in (arithmetic, activations, attention, linear, quantized, pruning, layout)
@@ -31,6 +35,15 @@ class Canonicalize(Pass):
 
     Scales, biases and padding fold into convolutions; layer norm, GELU and attention become one op each; reshapes
     and transposes merge or cancel; quantised products become integer ones, without the channels that they ignore.
+
+    A rule may skip a rounding, and with it an overflow or an underflow on the way; it may reorder a sum or a product,
+    and change the sign of a zero that a layer gives. So results differ by rounding, and a quantised value that lies
+    within rounding of a half by one step. No rule lets a NaN or an infinity past a `select`, drops one that is
+    multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision.
+
+    An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
+    A large constant that only repeats a smaller one stays a broadcast, which kernels read in place. A loop on constant
+    tensors is run, if it ends within 10,000 steps.
     """
 
     name = "canonicalize"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Value, is_constant
+from ir.core.types import BF16, F16, F32, Type
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import (
     broadcast,
@@ -25,7 +26,7 @@ from ir.rewrite.rules import Miss, Rewrite, rule
 Polynomial = dict[tuple[int, ...], float]
 """The coefficient of each product of powers of some variables."""
 
-_DEEPEST_SPELLING = 6
+_DEEPEST_SPELLING = 8
 _TANH_FACTOR = math.sqrt(2 / math.pi)
 
 
@@ -75,6 +76,10 @@ def affine_into_layer_norm(op: nn.Mul | nn.Add, build: Builder) -> Rewrite:
     return None
 
 
+def _holds(element: Type, other: Type) -> bool:
+    return element == other or (element == F32 and other in (F16, BF16))
+
+
 def _polynomial(value: Value, variables: Sequence[Value], depth: int = _DEEPEST_SPELLING) -> Polynomial | None:
     """`value` in terms of `variables`, if it is made of only them, numbers, sums and products."""
     if value in variables:
@@ -82,6 +87,8 @@ def _polynomial(value: Value, variables: Sequence[Value], depth: int = _DEEPEST_
     if (number := scalar(value)) is not None:
         return {(0,) * len(variables): number}
     op = value.producer
+    if isinstance(op, nn.Cast) and is_float(op.x) and depth and _holds(op.to, variables[0].element):
+        return _polynomial(op.x, variables, depth - 1)
     if not depth or not isinstance(op, nn.Add | nn.Mul | nn.Div):
         return None
     left = _polynomial(op.a, variables, depth - 1)
@@ -123,7 +130,7 @@ def gelu(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
     is_tanh = isinstance(curve, nn.Tanh)
     argument: Polynomial = {(1,): _TANH_FACTOR, (3,): _TANH_FACTOR * 0.044715} if is_tanh else {(1,): math.sqrt(0.5)}
     # Exporters round the constants to the tensor's type.
-    tolerance = {2: 5e-3, 4: 1e-6, 8: 1e-12}[op.y.element.byte_size]
+    tolerance = {BF16: 5e-3, F16: 1e-3, F32: 1e-6}.get(op.y.element, 1e-12)
     for x in terms[1:]:
         if (
             x.type == op.y.type

@@ -10,6 +10,7 @@ from ir.core.kernel import Elementwise
 from ir.core.operation import is_constant
 from ir.core.types import IntegerType
 from ir.dialects import nn
+from ir.dialects.nn.elementwise import rounded_once
 from ir.passes.canonicalize.matching import broadcast, is_float, is_splat, rebuilt, scalar, sole_producer
 from ir.rewrite.rules import Rewrite, rule
 
@@ -67,8 +68,9 @@ def small_power(op: nn.Pow, build: Builder) -> Rewrite:
     exponent = scalar(op.b)
     if exponent not in (2, 3):
         return None
-    square = build(nn.Mul, op.a, op.a)
-    return broadcast(build, square if exponent == 2 else build(nn.Mul, square, op.a), op.y.shape)
+    if exponent == 2:
+        return broadcast(build, build(nn.Mul, op.a, op.a), op.y.shape)
+    return broadcast(build, rounded_once(build, lambda x: build(nn.Mul, build(nn.Mul, x, x), x), op.a), op.y.shape)
 
 
 @rule
@@ -139,7 +141,6 @@ def global_pool(op: nn.AveragePool | nn.MaxPool, build: Builder) -> Rewrite:
 
 RULES = (
     constant_to_the_right,
-    broadcast_last,
     neutral_operand,
     constant_logic,
     subtract_constant,

@@ -9,15 +9,25 @@ from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.kernel import Elementwise, Movement, TensorOp
-from ir.core.operation import Op, Value, is_constant
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Region, Value, is_constant
 from ir.core.types import HOST, MemRefType, ShapedType, TensorType
+from ir.dialects import arith, func, mem, nn
+from ir.interp import Interpreter
 from ir.passes.canonicalize.matching import is_splat
 from ir.rewrite.rules import Miss, Rewrite, Rule, rule
 from ir.support.errors import Error
 from ir.support.lazy import np
 
-_FREE_ELEMENTS = 1 << 16
-"""A folded result may have this many elements, or else no more than its operands store."""
+_SMALL_BYTES = 1 << 18
+"""A constant that repeats another is stored in full up to this size."""
+_DEVICE_BYTES = 1 << 24
+"""And up to this size where a back end may read it, since it would be filled and copied on every run."""
+_MOST_BYTES = 1 << 28
+"""Any other result may take this much, or else `_MOST_GROWTH` times what its operands store."""
+_MOST_GROWTH = 8
+_MOST_MOVES = 8
+_MOST_ITERATIONS = 10_000
 
 
 def _is_plain(value: Value) -> bool:
@@ -43,20 +53,64 @@ def simplify(op: Op, build: Builder) -> Rewrite:
     return op.simplify(build)
 
 
+def _origin(value: Value) -> Value:
+    """The value whose elements `value` moves about or repeats."""
+    for _ in range(_MOST_MOVES):
+        if not isinstance(value.producer, Movement):
+            break
+        value = value.producer.operands[0]
+    return value
+
+
+def _is_known(value: Value) -> bool:
+    return _is_plain(value) and (is_constant(_origin(value)) or _is_empty(value))
+
+
+def _known(value: Value) -> Any:
+    if _is_empty(value):
+        return np.zeros(value.shape, to_dtype(value.element))
+    op = value.producer
+    return op.evaluate(_known(op.operands[0])) if isinstance(op, Movement) else value.constant
+
+
+def _bytes(values: Sequence[Value]) -> int:
+    return sum(value.type.byte_size for value in values if isinstance(value.type, ShapedType))
+
+
+def _stored_bytes(values: Sequence[Value]) -> int:
+    arrays = (_known(_origin(value)) for value in values if not _is_empty(value))
+    return sum(0 if is_splat(array) else array.nbytes for array in arrays if isinstance(array, np.ndarray))
+
+
+def _is_weights(value: Value) -> bool:
+    """A product packs its weights when it is compiled, if they are a constant."""
+    is_matrix = len(value.shape) == 2
+    return any(isinstance(user, nn.Conv) or (isinstance(user, nn.MatMul) and is_matrix) for user in value.users)
+
+
 @rule
 def fold(op: Op, build: Builder) -> Rewrite:
-    if not all(is_constant(operand) or _is_empty(operand) for operand in op.operands) and not (
-        isinstance(op, TensorOp) and all(map(_is_empty, op.results))
-    ):
+    return _folded(op, build, _SMALL_BYTES)
+
+
+@rule
+def fold_for_devices(op: Movement, build: Builder) -> Rewrite:
+    return _folded(op, build, _DEVICE_BYTES)
+
+
+def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
+    is_empty = isinstance(op, TensorOp) and all(map(_is_empty, op.results))
+    if not op.operands or not (is_empty or all(map(_is_known, op.operands))):
         return None
-    make_constant = op.dialect and op.dialect.make_constant
-    if not make_constant or op.regions or not op.operands or Trait.PURE not in op.traits or not op.defines("evaluate"):
+    dialect = nn.dialect if isinstance(op, TensorOp | mem.View) else op.dialect
+    make_constant = dialect and dialect.make_constant
+    if not make_constant or op.regions or Trait.PURE not in op.traits or not op.defines("evaluate"):
         return None
     if not all(_is_plain(value) and not isinstance(value.type, MemRefType) for value in op.operands + op.results):
         return None
     try:
         with np.errstate(all="ignore"):
-            outcome = _evaluated(op)
+            outcome = list(map(_known, op.results)) if is_empty else _evaluated(op, repeated_bytes)
     except Error as failure:
         return Miss(f"it fails, if it ever runs: {failure}")
     if isinstance(outcome, Miss):
@@ -65,24 +119,58 @@ def fold(op: Op, build: Builder) -> Rewrite:
     return None if None in values else [value for value in values if value]
 
 
-def _zeros(value: Value) -> Any:
-    return np.zeros(value.shape, to_dtype(value.element))
-
-
-def _evaluated(op: Op) -> Sequence[Any] | Miss:
-    if all(map(_is_empty, op.results)):
-        return [_zeros(result) for result in op.results]
-    operands: list[Any] = [_zeros(operand) if _is_empty(operand) else operand.constant for operand in op.operands]
-    arrays = [each for each in operands if isinstance(each, np.ndarray)]
-    if isinstance(op, Elementwise | Movement) and all(map(is_splat, arrays)):
-        corners = [np.asarray(array.flat[0]) for array in arrays]
+def _evaluated(op: Op, repeated_bytes: int) -> Sequence[Any] | Miss:
+    stored, size = _stored_bytes(op.operands), _bytes(op.results)
+    if isinstance(op, Elementwise | Movement) and not stored:
+        corners = [np.asarray(_known(_origin(operand)).flat[0]) for operand in op.operands]
         return [np.broadcast_to(op.evaluate(*corners) if isinstance(op, Elementwise) else corners[0], op.result.shape)]
-    size = sum(result.type.count for result in op.results if isinstance(result.type, ShapedType))
-    stored = sum(1 if is_splat(array) else array.size for array in arrays)
-    if max([size, *(array.size for array in arrays)]) > max(stored, _FREE_ELEMENTS):
-        return Miss("its result is much larger than its operands")
-    outcome = op.evaluate(*operands)
-    return [outcome] if len(op.results) == 1 else list(outcome)
+    if isinstance(op, Movement) and size > max(stored, repeated_bytes) and not _is_weights(op.result):
+        return Miss("it repeats a constant, which kernels read in place")
+    if max(size, _bytes(op.operands)) > max(_MOST_GROWTH * stored, _MOST_BYTES):
+        return Miss("it takes much more memory than its operands do")
+    outcome = op.evaluate(*map(_known, op.operands))
+    if len(op.results) > 1:
+        return list(outcome)
+    if isinstance(op, TensorOp) and not stored:
+        # Splats that are padded or joined often make another.
+        bits = np.asarray(outcome).view(f"u{outcome.itemsize}")
+        if bits.min() == bits.max():
+            return [np.broadcast_to(outcome.flat[0], outcome.shape)]
+    return [outcome]
 
 
-RULES = (simplify, fold)
+class _BoundedInterpreter(Interpreter):
+    iterations = 0
+
+    def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
+        self.iterations += 1
+        if self.iterations > _MOST_ITERATIONS:
+            raise Error("it runs for too long")
+        return super().run_region(region, arguments)
+
+
+@rule
+def fold_regions(op: Op, build: Builder) -> Rewrite:
+    """A loop or a branch that reads only constants, such as a recurrent layer on a constant input."""
+    if Trait.RECURSIVE not in op.traits or not any(isinstance(result.type, TensorType) for result in op.results):
+        return None
+    inside = dict.fromkeys(op.walk())
+    read = {value: None for inner in inside for value in inner.operands}
+    outside = [value for value in read if value.block and value.block.parent_op not in inside]
+    made = [value for inner in inside for value in inner.results]
+    if not all(map(_is_known, outside)) or not op.is_pure or not all(map(_is_plain, made)):
+        return None
+    if _bytes([*outside, *made]) > _MOST_BYTES or any(isinstance(value.type, MemRefType) for value in made):
+        return None
+    block = Block(value.type for value in outside)
+    copy = block.append(op.clone(dict(zip(outside, block.arguments, strict=True))))
+    block.append(func.Return(copy.results))
+    try:
+        with np.errstate(all="ignore"):
+            outcome = _BoundedInterpreter(ModuleOp.empty()).run_region(Region([block]), list(map(_known, outside)))
+    except Error as failure:
+        return Miss(f"it cannot be run now: {failure}")
+    return [
+        nn.constant(build, value) if isinstance(result.type, TensorType) else arith.constant(build, value, result.type)
+        for value, result in zip(outcome, op.results, strict=True)
+    ]

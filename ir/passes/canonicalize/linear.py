@@ -4,34 +4,40 @@ from __future__ import annotations
 
 from ir.core.builder import Builder
 from ir.core.operation import Value, is_constant
-from ir.core.types import F16
+from ir.core.types import BF16, F16
 from ir.dialects import nn
-from ir.dialects.nn.base import widened
-from ir.passes.canonicalize.matching import (
-    is_float,
-    per_axis,
-    rebuilt,
-    reshaped,
-    sole_producer,
-    transposed,
-)
+from ir.passes.canonicalize.matching import is_float, per_axis, rebuilt, reshaped, sole_producer, transposed
 from ir.rewrite.rules import Miss, Rewrite, rule
 from ir.support.lazy import Array, np
 
-_OUT_OF_RANGE = Miss("the scaled weights would be out of range")
+_INEXACT = Miss("the merged constants would be out of range, or be rounded to half precision")
 
 
 def _scaled(build: Builder, op: nn.Mul | nn.Div, weights: Value, factors: Array) -> Value | None:
-    """The constant `weights` times, or over, `factors`; unless that makes an infinity or loses them to underflow."""
-    array = weights.constant
-    assert array is not None
+    """The constant `weights` times, or over, `factors`; unless one of them overflows or underflows.
+
+    A product of half-precision values is summed in `f32`, and would lose far more than that to rounded weights.
+    """
+    if weights.element in (F16, BF16):
+        return None
+    array = np.asarray(weights.constant)
     with np.errstate(all="ignore"):
-        exact = widened(array) * widened(factors) if isinstance(op, nn.Mul) else widened(array) / widened(factors)
-        scaled = exact.astype(array.dtype, copy=False)
-        if weights.element == F16 and 0 < abs(exact).max(initial=0) < 2**-10:
+        scaled = op.evaluate(array, factors)
+    sizes = abs(scaled)
+    is_tiny = sizes < np.finfo(array.dtype).smallest_normal
+    if not np.isfinite(sizes.max(initial=0)) or (is_tiny.any() and (is_tiny & (array != 0) & (factors != 0)).any()):
+        return None
+    return nn.constant(build, scaled)
+
+
+def _summed(build: Builder, op: nn.Add, bias: Value, offsets: Array) -> Value | None:
+    """`bias` plus `offsets`, unless that is rounded to half precision or overflows."""
+    if bias.element in (F16, BF16):
+        return None
+    with np.errstate(all="ignore"):
+        if (known := bias.constant) is not None and not np.isfinite(op.evaluate(known, offsets)).all():
             return None
-        is_finite = np.isfinite(widened(scaled).max(initial=0)) and np.isfinite(widened(scaled).min(initial=0))
-    return nn.constant(build, scaled) if is_finite else None
+    return build(nn.Add, bias, nn.constant(build, offsets))
 
 
 @rule
@@ -43,7 +49,7 @@ def scale_into_conv(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
     if factors is None:
         return None
     scaled = [_scaled(build, op, each, factors.reshape(-1, *[1] * (len(each.shape) - 1))) for each in conv.operands[1:]]
-    return _OUT_OF_RANGE if None in scaled else rebuilt(build, conv, conv.x, *scaled)
+    return _INEXACT if None in scaled else rebuilt(build, conv, conv.x, *scaled)
 
 
 @rule
@@ -51,8 +57,8 @@ def bias_into_conv(op: nn.Add, build: Builder) -> Rewrite:
     conv = sole_producer(op.a)
     if not isinstance(conv, nn.Conv) or (offsets := per_axis(op.b, op.a.shape, 1)) is None:
         return None
-    bias = nn.constant(build, offsets)
-    return rebuilt(build, conv, conv.x, conv.weights, build(nn.Add, conv.bias, bias) if conv.bias else bias)
+    bias = _summed(build, op, conv.bias, offsets) if conv.bias else nn.constant(build, offsets)
+    return rebuilt(build, conv, conv.x, conv.weights, bias) if bias else _INEXACT
 
 
 @rule
@@ -84,12 +90,13 @@ def affine_into_matmul(op: nn.Mul | nn.Div | nn.Add, build: Builder) -> Rewrite:
         return None
     product, bias = layer
     if isinstance(op, nn.Add):
-        return build(nn.Add, product.y, build(nn.Add, bias, op.b)) if bias else None
+        total = bias and _summed(build, op, bias, np.asarray(op.b.constant))
+        return build(nn.Add, product.y, total) if total else None
     if not is_float(op.a):
         return None
     scaled = [_scaled(build, op, each, row) for each in (product.b, bias) if each]
     if None in scaled:
-        return _OUT_OF_RANGE
+        return _INEXACT
     y = rebuilt(build, product, product.a, scaled[0])
     return build(nn.Add, y, scaled[1]) if bias else y
 

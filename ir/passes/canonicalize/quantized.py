@@ -12,7 +12,7 @@ from ir.core.types import F32, I32
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
 from ir.passes.canonicalize.matching import rebuilt, scalar, sole_producer
-from ir.rewrite.rules import Rewrite, rule
+from ir.rewrite.rules import Miss, Rewrite, rule
 from ir.support.lazy import np
 
 
@@ -54,10 +54,13 @@ def requantize_sum(op: nn.Quantize, build: Builder) -> Rewrite:
     scale, zero_point = np.asarray(parameters[0], np.float32), np.asarray(parameters[1], to_dtype(op.y.element))
     with np.errstate(all="ignore"):
         bounds = op.evaluate(np.array(limits, np.float32), scale, zero_point).tolist()
+        factor = np.asarray(source.scale.constant) / scale
+    if not np.isfinite(factor).all():
+        return Miss("the ratio of its scales is out of range")
     pairs = zip(bounds, bounds_of(op.y.element), strict=True)
     low, high = (None if bound == extreme else bound for bound, extreme in pairs)
-    factor = build(nn.Div, source.scale, nn.constant(build, scale))
-    return build(nn.Requantize, source.x, factor, to=op.y.element, zero_point=int(zero_point), low=low, high=high)
+    ratio = nn.constant(build, factor)
+    return build(nn.Requantize, source.x, ratio, to=op.y.element, zero_point=int(zero_point), low=low, high=high)
 
 
 RULES = (round_trip, requantize_sum)

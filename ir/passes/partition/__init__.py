@@ -7,17 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ir.analysis.report import Placement, current_placements, record_placements
+from ir.core.kernel import Movement
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.core.symbols import SymbolTable
 from ir.core.types import TensorType
 from ir.dialects import dev, func
+from ir.passes.canonicalize.folding import fold_for_devices
 from ir.passes.inline import inline_calls
 from ir.passes.partition.offering import Group, Offering
 from ir.passes.partition.outlining import declare_devices, outline
 from ir.passes.partition.wishes import Wishes
 from ir.rewrite.passes import PASSES, Pass, count
-from ir.rewrite.rules import erase_dead
+from ir.rewrite.rules import apply_rules, erase_dead
 from ir.support.errors import Error
 from ir.target.instances import engines_of
 from ir.target.parsing import parse_target
@@ -66,6 +68,7 @@ class Partition(Pass):
             _inline_graphs(module)
         functions = func.host_functions(module)
         if engines:
+            apply_rules([op for function in functions for op in function.find_all(Movement)][::-1], [fold_for_devices])
             # A region with no result could not be called.
             erase_dead([op for function in functions for op in function.walk() if op.results])
         placements = current_placements(module)
