@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,6 +80,20 @@ def assign(requests: Sequence[Request], pools: Sequence[PoolSpec], effort: float
         for request in rest:
             reason = f"no room in {pool.name}" if request.reaches(pool) else f"a user cannot reach {pool.name}"
             request.passed_over.append(reason)
+
+
+def assign_in_parts(
+    requests: Sequence[Request], first: PoolSpec, limit: int, fresh_name: Callable[[str], str], effort: float
+) -> list[PoolSpec]:
+    """Like `assign`, for as many pools after `first` as it takes, none larger than `limit` or the largest request."""
+    capacity, pools = max(limit, *(request.item.size for request in requests)), [first]
+    while requests:
+        pools.append(rest := first._replace(name=fresh_name(first.name)))
+        for request in requests:
+            request.pool = ""
+        assign(requests, [pools[-2]._replace(capacity=capacity), rest], effort)
+        requests = [request for request in requests if request.pool == rest.name]
+    return pools[1:-1]
 
 
 def _fill(pool: PoolSpec, requests: list[Request], optional: Ints, later: Sequence[PoolSpec], effort: float) -> Ints:

@@ -42,7 +42,7 @@ class FollowingModel(Model):
 
     def _version_for(self, values: Sequence[Any]) -> FixedModel:
         check_count(self._names, values)
-        places = tuple(self._devices.get(device_of(value)) for value in values)
+        places = tuple(self._devices.get(device_of(value, self._devices)) for value in values)
         if places not in self._versions:
             with self._compiling:
                 if places not in self._versions:

@@ -12,6 +12,8 @@ from ir.runtime.inputs import device_tensor
 from ir.support.errors import Error, RunError
 from ir.support.interface import Device, Interface, Tensor
 
+_EXPLANATION_BYTES = 4096
+
 
 class Drivers(Protocol):
     """What only the back ends know about their devices."""
@@ -53,9 +55,15 @@ class Devices:
         names = [device.instance] if device else list(self._by_name)
         subject = f"device {' or '.join(names)}" if names else "an offloaded region"
         meaning = self._drivers.describe(status) if self._drivers else None
-        return RunError(
-            f"{subject} failed{doing} with status {status}" + (f": {meaning}" if meaning else ""), status=status
-        )
+        parts = [f"{subject} failed{doing} with status {status}", meaning, *map(self._explanation, names)]
+        return RunError(": ".join(filter(None, parts)), status=status)
+
+    def _explanation(self, instance: str) -> str:
+        position, device = self._by_name[instance]
+        text = ctypes.create_string_buffer(_EXPLANATION_BYTES)
+        if "explain" in device.hooks and (handle := self.handles[position]):
+            self._hook(device, "explain")(text, ctypes.c_size_t(len(text) - 1), ctypes.c_void_p(handle))
+        return text.value.decode(errors="replace").strip()
 
     def _hook(self, device: Device, hook: str) -> Any:
         name = f"{device.prefix}_{hook}"

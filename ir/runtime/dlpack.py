@@ -13,6 +13,7 @@ from ir.support.lazy import Array
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
+_MAJOR_VERSION = 1
 _VERSIONED_HEADER_BYTES = 32
 _VERSIONED_FLAGS, _READ_ONLY = 24, 1
 _NEVER_READ = 64
@@ -93,12 +94,15 @@ def borrow(source: Any, stream: int | None = None) -> Borrowed:
     """Raises whatever the tensor's library does where it cannot export it."""
     options = {} if stream is None else {"stream": stream}
     try:
-        capsule = source.__dlpack__(max_version=(1, 0), **options)
+        capsule = source.__dlpack__(max_version=(_MAJOR_VERSION, 0), **options)
     except TypeError:
         capsule = source.__dlpack__(**options)
     read_only = False
     if _is_named(capsule, _VERSIONED):
         header = _content(capsule, _VERSIONED)
+        if (major := ctypes.c_uint32.from_address(header).value) != _MAJOR_VERSION:
+            # Another major version has another layout. The capsule stays unused, so it releases the tensor itself.
+            raise BufferError(f"it has DLPack version {major}, and only version {_MAJOR_VERSION} is known")
         read_only = bool(ctypes.c_uint64.from_address(header + _VERSIONED_FLAGS).value & _READ_ONLY)
         tensor = DLTensor.from_address(header + _VERSIONED_HEADER_BYTES)
     elif _is_named(capsule, _PLAIN):

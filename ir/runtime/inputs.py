@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from ir.support.lazy import Array
 
 _HOST_MEMORY = (DLPACK_CPU, 3, 11)
 """DLPack's codes for memory that the host can read: its own, and what CUDA and ROCm have pinned."""
-_DEVICE_NAMES = {DLPACK_CPU: "cpu", 2: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm"}
+_CUDA, _CUDA_MANAGED = 2, 13
+_DEVICE_NAMES = {DLPACK_CPU: "cpu", _CUDA: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm"}
 
 
 def _listing(names: Sequence[str]) -> str:
@@ -58,9 +59,13 @@ def _check_dtype(port: Tensor, dtype: str, conversion: str) -> None:
         raise Error(f"input '{port.name}' must have dtype {port.dtype}, but has dtype {dtype}; convert it {conversion}")
 
 
-def device_of(value: Any) -> tuple[int, int]:
+def device_of(value: Any, wanted: Collection[tuple[int, int]] = ()) -> tuple[int, int]:
+    """DLPack's code and index. Every CUDA device can use managed memory, so that counts as on a `wanted` one."""
     kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (DLPACK_CPU, 0)
-    return int(kind), int(index or 0)
+    found = (_CUDA if kind == _CUDA_MANAGED else int(kind)), int(index or 0)
+    if kind == _CUDA_MANAGED and found not in wanted:
+        return next((device for device in wanted if device[0] == _CUDA), found)
+    return found
 
 
 def _misplaced(port: Tensor, device: tuple[int, int]) -> Error:
@@ -116,7 +121,7 @@ def host_array(port: Tensor, value: Any) -> Array:
 
 def device_tensor(port: Tensor, value: Any, device: tuple[int, int], stream: int | None) -> Borrowed:
     """An input that the model takes on a device. The host cannot mend its layout, so it must be right."""
-    if (found := device_of(value)) != device:
+    if (found := device_of(value, [device])) != device:
         raise _misplaced(port, found)
     tensor = _borrow(port, value, stream)
     if not tensor.is_dense:

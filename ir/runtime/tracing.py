@@ -13,7 +13,7 @@ from ir.core.module import enclosing_module
 from ir.dialects import dev
 from ir.target.compiled import compiled_of
 
-_HOOK_ARGUMENTS = {"create": 2, "allocate": 3, "free": 2, "copy_in": 5, "copy_out": 5, "copy": 6}
+_HOOK_ARGUMENTS = {"create": 2, "allocate": 3, "free": 2, "copy_in": 5, "copy_out": 5, "copy": 6, "explain": 3}
 """The other hooks take only the handle."""
 
 

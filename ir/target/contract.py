@@ -46,6 +46,7 @@ _DEVICE_IN_USE: _Members = {
     "prefix": (_is_name, "a C identifier"),
     "hooks": (_tuple_of(str), "a tuple of names"),
     "statuses": (_are_statuses, "a dictionary from integers to strings"),
+    "allocation_limit": (lambda given: given is None or (type(given) is int and given > 0), "positive or None"),
     "dlpack_type": (lambda given: given is None or type(given) is int, "an integer or None"),
 }
 """These may ask a driver, so they are read only for a device that gets work."""

@@ -12,7 +12,7 @@ from ir.target.artifacts import NativeArtifact
 
 MEMORY_HOOKS = ("allocate", "free", "copy_in", "copy_out", "copy")
 """A device with memory of its own needs all of these."""
-HOOKS = ("create", "destroy", *MEMORY_HOOKS, "wait", "activate", "deactivate", "open", "close")
+HOOKS = ("create", "destroy", *MEMORY_HOOKS, "wait", "activate", "deactivate", "open", "close", "explain")
 
 
 class DeviceError(RunError):
@@ -68,6 +68,11 @@ class Device:
         return False
 
     @property
+    def allocation_limit(self) -> int | None:
+        """The most bytes that `allocate` is sure to give at once. Pools and constants beyond it are split."""
+        return None
+
+    @property
     def prefix(self) -> str:
         """Starts the C names of its hooks: `PREFIX_allocate`."""
         return f"graft_{self.name}"
@@ -75,7 +80,7 @@ class Device:
     @property
     def hooks(self) -> Sequence[str]:
         """The hooks that `driver` defines. A simulator's are found from its methods."""
-        own = [hook for hook in HOOKS[2:] if getattr(type(self), hook) is not getattr(Device, hook)]
+        own = [hook for hook in HOOKS[2:-1] if getattr(type(self), hook) is not getattr(Device, hook)]
         return ("create", "destroy", *own)
 
     def driver(self) -> NativeArtifact | None:

@@ -325,3 +325,35 @@ def test_the_stand_in_notices_breaches():
     complaints = ["cuInit comes first", "no context is current", "beyond an allocation", "another context"]
     assert all(complaint in fault for complaint, fault in zip(complaints, driver.faults, strict=True))
     assert driver.leaks() == ["stream", "allocation", "allocation", "context", "push"]
+
+
+def test_a_shared_library_is_linked_without_the_driver_and_knows_it_when_loaded(driver, library, monkeypatch, tmp_path):
+    graph = Graph(layer)
+    graph.save(source := tmp_path / "layer.mlir")
+    target = json.dumps({**ONLY_CUDA, "inputs": {"*": "cuda:0"}})
+    monkeypatch.setattr(cuda, "LIBRARY", "libcuda_absent.so.1")
+    assert not compile_tool.main([str(source), "--name=layer", f"--target={target}", "--shared", f"-o{tmp_path}"])
+    with pytest.raises(ir.Error, match=r"libcuda_absent\.so\.1: cannot open"):
+        ir.compile(tmp_path / "liblayer.so")
+    monkeypatch.setattr(cuda, "LIBRARY", cuda_driver.SONAME)
+    assert not compile_tool.main([str(source), "--name=layer", f"--target={target}", "--shared", f"-o{tmp_path}"])
+    model, x = ir.compile(tmp_path / "liblayer.so"), ForeignTensor(driver, graph.arrays[0])
+    graph.check([model(x)])
+    assert driver._objects[x.streams[-1]][0] == "stream"
+    driver.failures = {"cuLaunchKernel": 700}
+    with pytest.raises(ir.Error, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
+        model(x)
+    driver.free(x.address)
+
+
+@pytest.mark.parametrize(
+    "target", ["cuda", "cuda:1", {"kind": "composite", "devices": ["cuda:1"], "inputs": {"*": "cuda:1"}}]
+)
+def test_managed_memory_is_on_every_gpu(driver, target):
+    graph = Graph(layer)
+    x = ForeignTensor(driver, graph.arrays[0], device=int(target != "cuda"))
+    x.__dlpack_device__ = lambda: (13, 0)
+    y = ir.compile(graph.module(), target=target)(x)
+    graph.check([y if isinstance(y, np.ndarray) else read_back(driver, y)])
+    assert len(x.streams) == 1 and x.streams[0] is not None
+    driver.free(x.address)

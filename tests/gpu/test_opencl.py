@@ -14,6 +14,7 @@ from ir import api
 from ir.backends.opencl import device as opencl
 from ir.backends.opencl.limits import device_limits, kernel_work_group_sizes
 from ir.dialects import nn
+from ir.runtime.tracing import tracing
 
 pytestmark = pytest.mark.skipif(opencl.missing_driver() is not None, reason=str(opencl.missing_driver()))
 
@@ -99,3 +100,37 @@ def test_the_limits_of_a_device_and_of_its_kernels():
     assert set(sizes) == {"first", "second"} and 1 <= sizes["first"] <= limits.work_group_size
     assert limits.local_bytes >= 1024
     assert device_limits(99) is None
+
+
+def run_alone(tmp_path, graph, **environment):
+    """PoCL reads its settings once for each process."""
+    graph.save(tmp_path / "model.mlir")
+    command = [Path(sys.executable).with_name("ir-run"), "model.mlir", "--target=opencl", "--random-inputs", "--check"]
+    return subprocess.run(command, cwd=tmp_path, env={**os.environ, **environment}, capture_output=True, text=True)
+
+
+def test_a_failed_build_shows_its_log(tmp_path):
+    done = run_alone(
+        tmp_path, Graph(lambda g: g(nn.Exp, g.input(3, 11))), POCL_EXTRA_BUILD_FLAGS="-D__kernel=no_such_type"
+    )
+    assert done.returncode == 1
+    assert "no_such_type" in done.stderr.partition("CL_BUILD_PROGRAM_FAILURE: the compiler's log is:")[2]
+
+
+def test_no_allocation_exceeds_the_limit(monkeypatch):
+    def build(g):
+        x = g.input(16, 64)
+        kept = [x := g(nn.MatMul, x, g.weight(64, 64)) for _ in range(5)]
+        return [*kept, *(g(nn.MatMul, each, g.input(64, 64)) for each in kept)]
+
+    monkeypatch.setattr(opencl.OpenCLDevice, "allocation_limit", 20_000)
+    with tracing() as events:
+        check(Graph(build))
+    assert max(event.arguments[0] for event in events if event.name == "allocate") <= 20_000
+
+
+def test_a_tensor_that_is_too_large_for_one_buffer(tmp_path):
+    graph = Graph(lambda g: g(nn.Add, g.input(9000, 1), g.input(9000)))
+    done = run_alone(tmp_path, graph, POCL_MEMORY_LIMIT="1")
+    assert done.returncode == 1
+    assert "a tensor needs a buffer of 324000000 bytes, and this device allows at most 268435456" in done.stderr

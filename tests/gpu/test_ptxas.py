@@ -53,6 +53,11 @@ def test_each_architecture_assembles(architecture):
     assert cuda_toolkit.assemble(ptx, f"sm_{max(75, int(architecture.removeprefix('sm_')))}")
 
 
+def test_the_default_ptx_suits_the_driver_of_cuda_11():
+    version = re.search(r"\.version (\d+)\.(\d+)", gpu.to_ptx(kernels_of(CASES["half_precision"]), "sm_75"))
+    assert (int(version[1]), int(version[2])) <= (7, 0)
+
+
 def test_driver_calls_match_the_header():
     """Each function that we or the stand-in name is one that `cuda.h` declares, with arguments of the same widths."""
     header = subprocess.check_output(["cc", "-E", "-P", cuda_toolkit.find("include/cuda.h")], text=True)

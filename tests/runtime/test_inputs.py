@@ -1,5 +1,7 @@
 """What a model accepts as an input, and what it says of the rest. Compiled and interpreted models agree."""
 
+import ctypes
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -48,6 +50,21 @@ class OldForeign(Foreign):
 class Unwilling(Foreign):
     def __dlpack__(self, **options):
         raise BufferError("it requires a gradient")
+
+
+class FromTheFuture(Foreign):
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        ctypes.c_uint32.from_address(content(capsule, b"dltensor_versioned")).value = 2
+        return capsule
+
+
+def test_another_major_version_of_dlpack_is_refused(run):
+    with pytest.raises(ir.Error, match=r"'arg0' cannot be read through DLPack: it has DLPack version 2"):
+        run({"arg0": FromTheFuture(X)})
 
 
 def misaligned():

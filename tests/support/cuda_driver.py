@@ -56,6 +56,7 @@ ERRORS = {
 }
 _NAMES = {status: ctypes.create_string_buffer(name) for status, name in ERRORS.items()}
 
+SONAME = "libcuda_stand_in.so.1"
 DEVICES, ARCHITECTURE = 2, 90
 _FIRST_CONTEXT = 0xC0
 _FIRST_ADDRESS = 1 << 60
@@ -72,7 +73,7 @@ class Library:
             arguments = ", ".join(f"a{n}" for n in range(len(letters)))
             source.append(f"int (*to_{name})({parameters});")
             source.append(f"int {name}({parameters}) {{ return to_{name}({arguments}); }}")
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", self.path]
+        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{SONAME}", "-xc", "-", "-o", self.path]
         subprocess.run(command, input="\n".join(source), text=True, check=True)
         self._loaded, self._callbacks = ctypes.CDLL(self.path), []
         for name, letters in SIGNATURES.items():

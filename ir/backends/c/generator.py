@@ -156,7 +156,7 @@ class Generator:
         if math.prod(op.b.shape[:-2]) == 1:
             batch, rows = [], rows * math.prod(batch)
         depth, tensors = op.a.shape[-1], (op.a, op.b, op.y)
-        pointers, loops = [self._array(value) for value in tensors], []
+        pointers, loops = [self._array(value) for value in tensors], list[str]()
         for axis, size in enumerate(batch, -len(batch) - 2):
             if size != 1:
                 counter = f"i{len(loops)}"

@@ -25,7 +25,7 @@ _ADVICE = {
     "CUDA_ERROR_INVALID_DEVICE": "no GPU has that index",
     "CUDA_ERROR_NO_BINARY_FOR_GPU": _UNLOADABLE,
     "CUDA_ERROR_INVALID_PTX": _UNLOADABLE,
-    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": _UNLOADABLE,
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the option 'architecture' needs a newer driver",
     "CUDA_ERROR_JIT_COMPILER_NOT_FOUND": "install the driver's libnvidia-ptxjitcompiler",
 }
 

@@ -12,6 +12,8 @@ from ir import api
 NULL = "ptr null"
 SUCCESS = "i32 0"
 
+EXPLANATION_BYTES = 4096
+
 
 def i32(number: int) -> str:
     return f"i32 {number}"
@@ -33,7 +35,9 @@ class Field(IntEnum):
     """Whether a kernel with checks has been launched since the last wait."""
     STATUS = 5
     """The host's end of copies from and to the status buffer."""
-    OWN = 6
+    EXPLANATION = 6
+    """Text about the latest failure, which takes `EXPLANATION_BYTES`."""
+    OWN = EXPLANATION + EXPLANATION_BYTES // 8
     """The first of the words that a kind of device adds."""
 
 
@@ -48,6 +52,10 @@ class Hook:
 
     def get(self, field: Field, type: str = "ptr") -> str:
         return self.code.load(type, self.address(field))
+
+    def explain(self, template: str, *arguments: str) -> None:
+        """Say more about the status that is about to be returned, as `printf` would."""
+        self.code.format(self.address(Field.EXPLANATION), i64(EXPLANATION_BYTES), template, *arguments)
 
 
 class GpuDevice(api.Device, ABC):
@@ -73,7 +81,8 @@ class GpuDevice(api.Device, ABC):
 
     @property
     def hooks(self) -> Sequence[str]:
-        return ("create", "destroy", "allocate", "free", "copy_in", "copy_out", "copy", "wait", "open", "close")
+        memory = ("allocate", "free", "copy_in", "copy_out", "copy")
+        return ("create", "destroy", *memory, "wait", "open", "close", "explain")
 
     @property
     @abstractmethod
@@ -183,6 +192,9 @@ class GpuDevice(api.Device, ABC):
             self.write_open(hook)
         with self._define(module, "close", enter=False) as (hook, _):
             self.write_close(hook)
+        with self._define(module, "explain", "ptr", "i64", enter=False) as (hook, (text, size)):
+            hook.code.format(text, size, "%s", hook.address(Field.EXPLANATION))
+            hook.explain("")
 
     def _clear_status(self, hook: Hook) -> None:
         hook.code.store(i32(0), hook.address(Field.STATUS))

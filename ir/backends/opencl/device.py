@@ -7,16 +7,19 @@ from enum import IntEnum
 
 from ir import api
 from ir.backends.gpu.device import NULL, SUCCESS, Field, GpuDevice, Hook, i32, i64
-from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, OUT_OF_HOST_MEMORY, STATUSES
+from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, INVALID_BUFFER_SIZE, OUT_OF_HOST_MEMORY, STATUSES
 
 LIBRARY = "libOpenCL.so.1"
 
 _CPU, _GPU, _ACCELERATOR = 2, 4, 8
 KINDS_IN_ORDER = (_GPU, _CPU | _ACCELERATOR)
 _READ_WRITE = 1
+_BUILD_LOG = 0x1183
 ROUNDS_CORRECTLY, ROUNDING_OPTION = 1 << 7, "-cl-fp32-correctly-rounded-divide-sqrt"
 MOST_LISTED = 64
 """Platforms, or devices of one kind on a platform."""
+
+_TOO_LARGE = "if it was compiled for a larger device, lower the options 'work_group_size' and 'local_memory'"
 
 _NOT_BLOCKING = i32(0)
 _NO_EVENTS = (i32(0), NULL, NULL)
@@ -67,6 +70,21 @@ def _build_options(hook: Hook) -> str:
     return code.select(code.compare("ne", is_able, i64(0)), code.module.string(ROUNDING_OPTION), NULL)
 
 
+def _build(hook: Hook, program: str) -> None:
+    code = hook.code
+    status = code.call("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), _build_options(hook), NULL, NULL)
+    with code.when(code.compare("ne", status, SUCCESS)):
+        # The driver gives the log only to a buffer that takes all of it.
+        question = program, hook.get(Field.DEVICE), i32(_BUILD_LOG)
+        code.call("clGetProgramBuildInfo", *question, i64(0), NULL, size := code.holding(i64(0)))
+        log = code.call("calloc", size := code.binary("add", code.load("i64", size), i64(1)), i64(1), result="ptr")
+        code.fail_if(code.compare("eq", log, NULL), status)
+        code.call("clGetProgramBuildInfo", *question, size, log, NULL)
+        hook.explain("the compiler's log is:\n%s", log)
+        code.call("free", log, result="void")
+    code.check_status(status)
+
+
 class OpenCLDevice(GpuDevice):
     """One device, with a context and an in-order queue of its own. GPUs are numbered first, over all platforms.
 
@@ -80,8 +98,14 @@ class OpenCLDevice(GpuDevice):
     def library(self) -> str:
         return LIBRARY
 
+    @property
+    def allocation_limit(self) -> int:
+        """The least that OpenCL 1.2 allows. The actual device is not asked, since the code may run on another."""
+        return 128 << 20
+
     def describe(self, status: int) -> str | None:
-        return STATUSES.get(status)
+        name = STATUSES.get(status)
+        return f"{name} ({_TOO_LARGE})" if name in ("CL_INVALID_WORK_GROUP_SIZE", "CL_OUT_OF_RESOURCES") else name
 
     def _write_find(self, hook: Hook, index: str) -> None:
         code = hook.code
@@ -125,8 +149,13 @@ class OpenCLDevice(GpuDevice):
         hook.code.check("clFlush", hook.get(Field.QUEUE))
 
     def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
-        made = _create(hook.code, "clCreateBuffer", hook.get(Field.CONTEXT), i64(_READ_WRITE), size, NULL)
-        hook.code.store(made, buffer)
+        code, context = hook.code, hook.get(Field.CONTEXT)
+        made = code.call("clCreateBuffer", context, i64(_READ_WRITE), size, NULL, status := code.slot(), result="ptr")
+        with code.when(code.compare("eq", status := code.load("i32", status), i32(INVALID_BUFFER_SIZE))):
+            most = _device_info(hook, Info.MAX_MEM_ALLOC_SIZE)
+            hook.explain("a tensor needs a buffer of %llu bytes, and this device allows at most %llu", size, most)
+        code.check_status(status)
+        code.store(made, buffer)
 
     def write_free(self, hook: Hook, buffer: str) -> None:
         hook.code.check("clReleaseMemObject", buffer)
@@ -150,7 +179,7 @@ class OpenCLDevice(GpuDevice):
         code, context = hook.code, hook.get(Field.CONTEXT)
         program = _create(code, "clCreateProgramWithSource", context, i32(1), code.holding(source), NULL)
         code.store(program, state)
-        code.check("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), _build_options(hook), NULL, NULL)
+        _build(hook, program)
         with code.repeat(count) as number:
             kernel = _create(code, "clCreateKernel", program, code.load("ptr", code.word(names, number)))
             code.store(kernel, code.word(code.word(state, 1), number))

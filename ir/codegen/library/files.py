@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -75,5 +76,11 @@ def _link_shared(file: str, inputs: Mapping[str, bytes], flags: Sequence[str], m
     tools = Toolchain(machine)
     # The library's calls to its own devices' functions must not reach those of one that was loaded earlier.
     options = f"-Wl,-Bsymbolic,-soname,{file},-rpath,$ORIGIN"
-    command = [*tools.compiler, *tools.flags, "-shared", options, *inputs, *flags, "-o", file]
-    return run_tool(command, inputs, f"linking {file}", file)[file]
+    link = [*tools.compiler, *tools.flags, "-shared"]
+    # The loader needs only the name of a library such as `libcuda.so.1`, so an empty one stands in for it here.
+    stubs = {
+        name: run_tool([*link, f"-Wl,-soname,{name}", "-xc", "-", "-o", name], {}, f"linking {file}", name)[name]
+        for name in re.findall(r"^-l:(.+\.so[.\d]+)$", "\n".join(flags), re.MULTILINE)
+    }
+    command = [*link, options, *inputs, *(["-Wl,--no-as-needed"] if stubs else []), *flags, "-L.", "-o", file]
+    return run_tool(command, {**inputs, **stubs}, f"linking {file}", file)[file]

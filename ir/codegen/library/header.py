@@ -28,6 +28,7 @@ _HOOKS = {
     "copy_in": "void *to, size_t to_offset, const void *from, size_t bytes, void *handle",
     "copy_out": "void *to, void *from, size_t from_offset, size_t bytes, void *handle",
     "wait": "void *handle",
+    "explain": "char *text, size_t size, void *handle",
 }
 
 

@@ -43,6 +43,8 @@ class Device(Op):
     alignment = attribute(int, default=1)
     pointer_arithmetic = attribute(bool, default=False)
     """Whether the host may add to its pointers."""
+    allocation_limit = optional_attribute(int)
+    """The bytes beyond which its pool and its constants are split into several allocations."""
     dlpack_type = optional_attribute(int)
     artifact = optional_attribute(RECORD)
     """The code that defines the hooks."""

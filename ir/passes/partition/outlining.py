@@ -84,6 +84,7 @@ def _declare(build: Builder, device: Device) -> dev.Device:
         own_memory=device.own_memory,
         alignment=device.alignment,
         pointer_arithmetic=device.pointer_arithmetic,
+        allocation_limit=device.allocation_limit,
         dlpack_type=device.dlpack_type,
         artifact=to_record(with_neighbours(driver, device) if driver else PythonFunction(None)),
         statuses={str(status): meaning for status, meaning in device.statuses.items()} or None,

@@ -10,7 +10,7 @@ from ir.analysis import plan
 from ir.analysis.aliases import Aliases
 from ir.analysis.lifetimes import Lifetime, Timeline
 from ir.analysis.packing import Item, Problem
-from ir.analysis.pools import PoolSpec, Request, assign
+from ir.analysis.pools import PoolSpec, Request, assign, assign_in_parts
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
@@ -91,7 +91,8 @@ class Planner:
 
     def finish(self, given: Sequence[PoolSpec], effort: float, poison: bool) -> None:
         """Pack the pools, and rewrite the module."""
-        specs = self._pool_specs(given)
+        symbols, devices = SymbolTable(self._module), dev.declared_devices(self._module)
+        specs = self._pool_specs(given, symbols)
         if sum(chain.request.item.size for chain in self._chains) > _LARGEST_PLAN:
             raise Error(f"the buffers are too large to plan: over {_LARGEST_PLAN} bytes in all")
         for chain in self._chains:
@@ -100,16 +101,20 @@ class Planner:
                 chain.request.item = chain.request.item._replace(first=0, last=len(self._moments) - 1)
         for device in dict.fromkeys(chain.device for chain in self._chains):
             requests = [chain.request for chain in self._chains if chain.device == device]
-            assign(requests, [spec for spec in specs if spec.device == device], effort)
+            pools, declared = [spec for spec in specs if spec.device == device], devices.get(device)
+            if declared and declared.allocation_limit and pools[0].capacity is None:
+                specs += assign_in_parts(requests, pools[0], declared.allocation_limit, symbols.fresh_name, effort)
+            else:
+                assign(requests, pools, effort)
         self._declare(specs)
         self._record(specs)
         if poison:
             self._poison()
         self._place()
 
-    def _pool_specs(self, given: Sequence[PoolSpec]) -> list[PoolSpec]:
+    def _pool_specs(self, given: Sequence[PoolSpec], symbols: SymbolTable) -> list[PoolSpec]:
         """The given pools, then one without a limit for each device that has none."""
-        taken, symbols = symbols_of(self._module), SymbolTable(self._module)
+        taken = symbols_of(self._module)
         used = dict.fromkeys(sorted((chain.device for chain in self._chains), key=lambda device: device != HOST))
         declared = [op.instance for op in self._module.block if isinstance(op, dev.Device) and op.own_memory]
         devices = list(dict.fromkeys([HOST, *declared, *used]))

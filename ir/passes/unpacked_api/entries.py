@@ -133,7 +133,8 @@ class Entries:
             absent.op(
                 rt.Store, allocate(absent, pool.device, pool.size, slot + self.pointer_bytes), state, byte_offset=slot
             )
-        for instance, uploads in resources.uploads.items():
+        for uploads in resources.uploads:
+            instance = uploads.device
             buffer = allocate(build, instance, uploads.size, uploads.slot)
             for constant, offset in uploads.offsets.items():
                 if size := constant.memref_type.byte_size:
@@ -176,7 +177,7 @@ class Entries:
                 handle = [given[HANDLE, instance]] if region.device else []
                 own = load_pointer(release, state, region.slot)
                 resources.call_c(release, f"{region.code.symbol}_deinit", [own, *handle])
-        buffers = [(instance, uploads.slot) for instance, uploads in resources.uploads.items()]
+        buffers = [(uploads.device, uploads.slot) for uploads in resources.uploads]
         buffers += [
             (resources.pools[name].device, at + self.pointer_bytes) for name, at in resources.pool_slots.items()
         ]

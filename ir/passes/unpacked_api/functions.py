@@ -30,7 +30,7 @@ def _split(types: Sequence[Type]) -> list[Type]:
 def convert_functions(functions: dict[func.Func, Function], resources: Resources) -> None:
     for function in functions.values():
         _Conversion(function, functions, resources).convert()
-    for uploads in resources.uploads.values():
+    for uploads in resources.uploads:
         for constant in uploads.offsets:
             constant.type = constant.memref_type.on(HOST)
 

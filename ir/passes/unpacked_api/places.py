@@ -51,7 +51,7 @@ def address_of(build: Builder, constant: memref.Global) -> Value:
 
 
 def uploaded(build: Builder, resources: Resources, state: Value, constant: memref.Global, device: str) -> Place:
-    uploads = resources.uploads[device]
+    uploads = next(each for each in resources.uploads if each.device == device and constant in each.offsets)
     return Place(load_pointer(build, state, uploads.slot), uploads.offsets[constant])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -27,8 +28,9 @@ STATE_NEED: Need = (STATE, "")
 
 @dataclass
 class Uploads:
-    """The constants of one device, which share a buffer."""
+    """Constants that share a buffer on a device."""
 
+    device: str
     slot: int
     offsets: dict[memref.Global, int] = field(default_factory=dict)
     size: int = 0
@@ -70,7 +72,7 @@ class Resources:
         self.first_slot = self.state_bytes = thread_pool_bytes(self.threads) if self.threads > 1 else 0
         self.pool_slots = {name: self._slots(2) for name, pool in self.pools.items() if pool.device != HOST}
         """Holds the pool; the slot after that holds it too if `init` allocated it."""
-        self.uploads: dict[str, Uploads] = {}
+        self.uploads: list[Uploads] = []
         self.regions: dict[tuple[str, str], Region] = {}
         self._constants: dict[Attribute | None, memref.Global] = {
             op.initial_value: op
@@ -144,13 +146,18 @@ class Resources:
     def _upload(self, constant: memref.Global, device: dev.Device, alignment: int) -> None:
         if not constant.constant or not isinstance(constant.initial_value, ElementsAttr):
             raise constant.error(f"must be a constant to be stored on {device.instance}")
-        if device.instance not in self.uploads:
-            self.uploads[device.instance] = Uploads(self._slots(1))
-        uploads = self.uploads[device.instance]
         alignment = max(alignment, device.alignment, constant.memref_type.element.byte_size)
-        if constant not in uploads.offsets or uploads.offsets[constant] % alignment:
-            uploads.offsets[constant] = round_up(uploads.size, alignment)
-            uploads.size = uploads.offsets[constant] + constant.memref_type.byte_size
+        size, own = constant.memref_type.byte_size, [each for each in self.uploads if each.device == device.instance]
+        if any(constant in each.offsets and each.offsets[constant] % alignment == 0 for each in own):
+            return
+        for each in own:
+            each.offsets.pop(constant, None)
+        limit = device.allocation_limit or math.inf
+        uploads = next((each for each in own if round_up(each.size, alignment) + size <= limit), None)
+        if uploads is None:
+            self.uploads.append(uploads := Uploads(device.instance, self._slots(1)))
+        uploads.offsets[constant] = round_up(uploads.size, alignment)
+        uploads.size = uploads.offsets[constant] + size
 
     def _region(self, call: rt.Offload) -> Region:
         key = call.callee, call.device
