@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from support.onnx_graphs import Graph
 
 from ir.dialects import nn
@@ -41,3 +42,16 @@ def test_a_wrong_layer_fails_and_is_named(check, steps, amount):
 def test_a_wrong_layer_after_the_last_rounding_fails(check, monkeypatch):
     monkeypatch.setattr(nn.Math, "evaluate", lambda self, x: np.cos(x))
     assert "'sin_4' differs by" in check(1e-5, status=1)
+
+
+@pytest.mark.parametrize(("error", "status"), [(3e-4, 0), (0.1, 1)])
+def test_a_loop_that_quantises_is_one_layer(tmp_path, capsys, monkeypatch, error, status):
+    g = Graph(17)
+    weights = g.normal(1, 32, 4) / 2, g.normal(1, 32, 8) / 3
+    model = g.model(g.LSTM(g.input(g.normal(12, 1, 4)), *weights, hidden_size=8, outputs=3)[0])
+    quantize_dynamic(model, tmp_path / "model.onnx")
+    monkeypatch.setattr(nn.Tanh, "evaluate", lambda self, x: np.tanh(x) + np.float32(error))
+    assert main([str(tmp_path / "model.onnx"), "--random-inputs", "--check"]) == status
+    assert ("which quantises inside, is within", "first layer to depart is 'lstm")[status] in capsys.readouterr()[
+        status
+    ]

@@ -113,17 +113,20 @@ class _Rounding:
     def __init__(self, tolerance: float | None) -> None:
         self._tolerance = tolerance
         self._values = self._moved = 0
+        self._loops = ""
         self.fault: str | None = None
 
     def judge(self, op: Op, operands: Sequence[Array], found: Array, expected: Array) -> None:
+        name = short_name(node_name(op))
         if isinstance(op, nn.Quantize):
             fault = self._misrounded(op, operands, found, expected)
         else:
             # The compiled code can't show what it rounds inside a loop.
             is_close, text = compare(found, expected, max(self._tolerance or 0, _BYTE_STEP))
             fault = None if is_close else text
+            self._loops += f"\n  a result of '{name}', which quantises inside, {text}"
         if fault and not self.fault:
-            self.fault = f"the first layer to depart is '{short_name(node_name(op))}', which {fault}"
+            self.fault = f"the first layer to depart is '{name}', which {fault}"
 
     def _misrounded(self, op: Op, operands: Sequence[Array], found: Array, expected: Array) -> str | None:
         x, *parameters = operands
@@ -141,10 +144,8 @@ class _Rounding:
         return f"differs by {amount}: at {list(map(int, at))} it is {found[at]}, not {expected[at]}"
 
     def summary(self) -> str:
-        return (
-            self.fault
-            or f"{self._moved:,} of {self._values:,} quantised values lie near a half and round the other way"
-        )
+        moved = f"{self._moved:,} of {self._values:,} quantised values lie near a half and round the other way"
+        return self.fault or moved + self._loops
 
 
 def _departure(module: ModuleOp, options: Options, inputs: Mapping[str, Any], tolerance: float | None) -> str:
