@@ -89,7 +89,7 @@ def _from_python(port: Tensor, value: Any) -> Array:
     try:
         given = np.asarray(value)
     except (ValueError, TypeError) as failure:
-        raise Error(f"input '{port.name}' is not an array: {failure}") from None
+        raise _not_an_array(port.name, value, failure) from None
     if given.dtype.kind not in "biuf" or not given.size:
         return given if given.size else given.astype(dtype)
     with np.errstate(all="ignore"):
@@ -136,4 +136,10 @@ def shape_of(name: str, value: Any) -> tuple[int, ...]:
             return tuple(value.shape)
         return borrow(value).shape if hasattr(value, "__dlpack__") else np.shape(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as failure:
-        raise Error(f"input '{name}' is not an array: {failure}") from None
+        raise _not_an_array(name, value, failure) from None
+
+
+def _not_an_array(name: str, value: Any, failure: Exception) -> Error:
+    """Another library's tensor gives its own reason, such as that it needs gradients."""
+    cause = "its rows differ in length" if isinstance(value, list | tuple) else failure
+    return Error(f"input '{name}' is not an array: {cause}")

@@ -183,7 +183,7 @@ class ComparingInterpreter(Interpreter):
         return expected
 
     def _departure(self, function: func.Func, arguments: Sequence[Any], expected: Sequence[Any]) -> str | None:
-        names = list(map(short_name, function.location.names))
+        names = tuple(map(short_name, function.location.names))
         nodes = f" (nodes {', '.join(names[:6])}{', ...' if len(names) > 6 else ''})" if names else ""
         subject = f"region @{function.sym_name} of back end '{backend_of(function)}'{nodes}"
         try:

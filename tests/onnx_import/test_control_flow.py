@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from onnx import helper, parser
-from support.onnx_graphs import Edge, Graph, canonical_ops, run_peer
+from support.onnx_graphs import Edge, Graph, canonical_ops, check, run_peer
 
 import ir
 from ir.importers.onnx import import_model
@@ -226,3 +226,10 @@ def test_a_scan_of_no_steps():
     for run in runners(parsed("(float[4] x, float[0, 4] items) => (y, rows)", scan), {}):
         y, rows = run({"x": np.ones(4, np.float32), "items": np.ones((0, 4), np.float32)}).values()
         assert (y.tolist(), rows.shape) == ([1] * 4, (2, 0))
+
+
+def test_a_recurrent_layer_of_no_steps():
+    g = Graph(14)
+    x, weights = g.input(g.normal(0, 2, 5)), (g.normal(1, 32, 5), g.normal(1, 32, 8))
+    outputs = g.LSTM(x, *weights, None, None, g.normal(1, 2, 8), hidden_size=8, outputs=3)
+    check(g, *outputs, expected=[np.zeros((0, 1, 2, 8)), np.zeros((1, 2, 8)), np.zeros((1, 2, 8))])

@@ -344,3 +344,8 @@ def test_a_long_interpretation_is_announced(layer, capsys, monkeypatch, passes):
         monkeypatch.setattr("ir.tools.run.job._PATIENCE_SECONDS", patience)
         assert main(["late.mlir", "--input", "x=x.npy", "--check"]) == 0
         assert ("a stage before 'legalize' is far quicker" in capsys.readouterr().err) == is_announced
+
+
+def test_a_ragged_list_is_called_so(layer, tool):
+    for shape in ("", "--shape x=2x16"):
+        assert "'x' is not an array: its rows differ in length" in tool(f"model.onnx --input x=[[1,2],[3]] {shape}", 1)

@@ -136,7 +136,7 @@ class _Rounding:
         is_wrong = (found < np.minimum(*ends)) | (found > np.maximum(*ends))
         steps = np.abs(found.astype(np.int64) - expected)
         self._values += found.size
-        self._moved += np.count_nonzero(steps)
+        self._moved += int(np.count_nonzero(steps))
         if not is_wrong.any():
             return None
         at = np.unravel_index((steps * is_wrong).argmax(), steps.shape)

@@ -49,7 +49,7 @@ class TensorList(tuple[Tensor, ...]):
 Item = Tensor | TensorList
 
 
-class Surroundings(Protocol):
+class EnclosingGraph(Protocol):
     """The graph around a node."""
 
     emit: Emitter
@@ -70,7 +70,7 @@ class Node:
     """Attributes are ticked off as they are read, so that one that no converter knows can't change a result unseen."""
 
     def __init__(
-        self, proto: onnx.NodeProto, version: int, attributes: Mapping[str, onnx.AttributeProto], scope: Surroundings
+        self, proto: onnx.NodeProto, version: int, attributes: Mapping[str, onnx.AttributeProto], scope: EnclosingGraph
     ) -> None:
         self.proto = proto
         self.version = version

@@ -16,7 +16,15 @@ from ir.core.verifier import verify
 from ir.dialects import func, nn
 from ir.importers.tflite import elementwise, layers, shapes
 from ir.importers.tflite.node import Node, quantization_of
-from ir.importers.tflite.reader import DTYPES, MAX_ELEMENTS, Damaged, Model, Operator, Tensor, read_model
+from ir.importers.tflite.reader import (
+    DTYPES,
+    MAX_ELEMENTS,
+    Damaged,
+    StoredModel,
+    StoredOperator,
+    StoredTensor,
+    read_model,
+)
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError, counted, did_you_mean
 from ir.support.files import PathLike, read_bytes
@@ -73,7 +81,7 @@ def import_model(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = No
         raise UnsupportedError(f"'{path}' is not supported: {failure}") from None
 
 
-def _port_names(tensors: Sequence[Tensor]) -> list[str]:
+def _port_names(tensors: Sequence[StoredTensor]) -> list[str]:
     """The format lets tensors share a name, but callers go by it."""
     names: dict[str, None] = {}
     for position, tensor in enumerate(tensors):
@@ -84,8 +92,8 @@ def _port_names(tensors: Sequence[Tensor]) -> list[str]:
     return list(names)
 
 
-def _ports(tensors: Sequence[Tensor], values: Sequence[Value]) -> tuple[metadata.Port, ...]:
-    def port(name: str, tensor: Tensor, value: Value) -> metadata.Port:
+def _ports(tensors: Sequence[StoredTensor], values: Sequence[Value]) -> tuple[metadata.Port, ...]:
+    def port(name: str, tensor: StoredTensor, value: Value) -> metadata.Port:
         type = TensorType(value.shape, value.element)
         is_quantized = tensor.dtype.kind in "iu" and tensor.scales.size == 1
         return metadata.Port(name, type, *quantization_of(tensor)) if is_quantized else metadata.Port(name, type)
@@ -94,10 +102,10 @@ def _ports(tensors: Sequence[Tensor], values: Sequence[Value]) -> tuple[metadata
 
 
 class _Importer:
-    def __init__(self, model: Model, chosen: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, model: StoredModel, chosen: Mapping[str, Sequence[int]]) -> None:
         self.model = model
         self.function = func.Func.create("main", ())
-        self.values: dict[Tensor, Value] = {}
+        self.values: dict[StoredTensor, Value] = {}
         self.refusals: dict[str, list[str]] = {}
         """The names of the nodes that can't be imported, by cause."""
         self.add_inputs(chosen)
@@ -149,14 +157,14 @@ class _Importer:
             raise Damaged(str(failure)) from None
         return module
 
-    def result(self, build: Builder, tensor: Tensor) -> Value:
+    def result(self, build: Builder, tensor: StoredTensor) -> Value:
         if tensor in self.values:
             return self.values[tensor]
         if tensor.data is None:
             raise Damaged(f"nothing writes the {tensor.dtype} output '{short_name(tensor.name)}'")
         return nn.constant(build, tensor.data)
 
-    def translate(self, operator: Operator) -> None:
+    def translate(self, operator: StoredOperator) -> None:
         if operator.kind not in OPERATORS:
             return self.refuse(operator, operator.kind)
         build = Builder(self.function.block, location=NameLocation(operator.name))
@@ -181,7 +189,7 @@ class _Importer:
         shapes = {tensor.name: self.values[tensor].shape for tensor in self.model.inputs if -1 in tensor.signature}
         return ", ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in shapes.items())
 
-    def define(self, tensor: Tensor, value: Value) -> None:
+    def define(self, tensor: StoredTensor, value: Value) -> None:
         if tensor in self.values or (tensor.data is not None and tensor.data.size):
             raise Damaged("it writes a tensor that already has a value")
         if value.shaped.count > MAX_ELEMENTS:
@@ -194,11 +202,11 @@ class _Importer:
         self.is_resized |= fits and value.shape != tensor.shape
         self.values[tensor] = value
 
-    def refuse(self, operator: Operator, cause: str) -> None:
+    def refuse(self, operator: StoredOperator, cause: str) -> None:
         self.refusals.setdefault(cause, []).append(operator.name)
         self.skip(operator)
 
-    def skip(self, operator: Operator) -> None:
+    def skip(self, operator: StoredOperator) -> None:
         """Go on from the declared outputs, so that one error can list all that is missing."""
         for tensor in operator.outputs:
             if tensor.type_name in DTYPES:

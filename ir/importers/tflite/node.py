@@ -15,7 +15,7 @@ from ir.core.types import I32, I64
 from ir.dialects import nn
 from ir.dialects.nn.fixed_point import MAX_SHIFT, split_scale
 from ir.dialects.nn.quantized import Requantize
-from ir.importers.tflite.reader import Damaged, Operator, Tensor
+from ir.importers.tflite.reader import Damaged, StoredOperator, StoredTensor
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
 from ir.support.location import short_name
@@ -34,7 +34,7 @@ class Quantization(NamedTuple):
     zero_point: int
 
 
-def checked_scales(tensor: Tensor) -> Array:
+def checked_scales(tensor: StoredTensor) -> Array:
     """One scale, or one for each channel. A channel whose weights are all zero may have a scale of zero."""
     if not tensor.scales.size:
         raise UnsupportedError(f"{tensor} holds integers that have no scale")
@@ -43,7 +43,7 @@ def checked_scales(tensor: Tensor) -> Array:
     return tensor.scales
 
 
-def quantization_of(tensor: Tensor) -> Quantization:
+def quantization_of(tensor: StoredTensor) -> Quantization:
     if checked_scales(tensor).size > 1:
         raise UnsupportedError(f"{tensor} has a scale for each channel")
     zero_point = int(tensor.zero_points[0]) if tensor.zero_points.size else 0
@@ -55,7 +55,7 @@ def quantization_of(tensor: Tensor) -> Quantization:
 class Node:
     """An operator while it is being translated."""
 
-    def __init__(self, operator: Operator, build: Builder, values: dict[Tensor, Value]) -> None:
+    def __init__(self, operator: StoredOperator, build: Builder, values: dict[StoredTensor, Value]) -> None:
         if len(operator.outputs) != 1:
             raise Damaged(f"it has {len(operator.outputs)} outputs instead of one")
         self.operator = operator
@@ -72,7 +72,7 @@ class Node:
     def has_input(self, position: int) -> bool:
         return position < len(self.operator.inputs) and self.operator.inputs[position] is not None
 
-    def input(self, position: int) -> Tensor:
+    def input(self, position: int) -> StoredTensor:
         tensor = self.operator.inputs[position] if self.has_input(position) else None
         if tensor is None:
             raise Damaged(f"it lacks input {position}")

@@ -41,7 +41,7 @@ class Damaged(Error):
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class StoredTensor:
     name: str
     type_name: str
     shape: tuple[int, ...]
@@ -64,10 +64,10 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Operator:
+class StoredOperator:
     kind: str
-    inputs: tuple[Tensor | None, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[StoredTensor | None, ...]
+    outputs: tuple[StoredTensor, ...]
     options: Mapping[str, Any]
     """By the schema's field names. An enumeration's value is its name."""
 
@@ -78,11 +78,11 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Model:
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    operators: tuple[Operator, ...]
-    called: tuple[Operator, ...]
+class StoredModel:
+    inputs: tuple[StoredTensor, ...]
+    outputs: tuple[StoredTensor, ...]
+    operators: tuple[StoredOperator, ...]
+    called: tuple[StoredOperator, ...]
     """Those of the other subgraphs, if this one runs any."""
 
 
@@ -95,7 +95,7 @@ class _CheckedBytes(bytes):
         return super().__getitem__(key)
 
 
-def read_model(content: bytes) -> Model:
+def read_model(content: bytes) -> StoredModel:
     """The first subgraph, which is the model's entry."""
     if content[4:8] != b"TFL3":
         raise Damaged(_what_it_is(content))
@@ -126,11 +126,11 @@ class _Reader:
         self.schema = schema
         self.content = content
         self.place = "the header"
-        self.tensors: dict[int, Tensor] = {}
+        self.tensors: dict[int, StoredTensor] = {}
         self.root: Any = None
         self.graph: Any = None
 
-    def model(self) -> Model:
+    def model(self) -> StoredModel:
         self.root = self.schema.Model.GetRootAs(self.content, 0)
         if self.root.Version() != SCHEMA_VERSION:
             raise Damaged(f"it has schema version {self.root.Version()}, not {SCHEMA_VERSION}")
@@ -140,9 +140,9 @@ class _Reader:
         self.place = "the subgraph"
         inputs, outputs = (tuple(map(self.tensor, _vector(self.graph, side))) for side in ("Inputs", "Outputs"))
         others = range(1, self.root.SubgraphsLength()) if any(each.kind in CALLERS for each in operators) else ()
-        return Model(inputs, outputs, operators, tuple(each for index in others for each in self.subgraph(index)))
+        return StoredModel(inputs, outputs, operators, tuple(each for index in others for each in self.subgraph(index)))
 
-    def subgraph(self, index: int) -> tuple[Operator, ...]:
+    def subgraph(self, index: int) -> tuple[StoredOperator, ...]:
         self.place = f"subgraph {index}"
         self.graph, self.tensors = self.root.Subgraphs(index), {}
         return tuple(map(self.operator, range(self.graph.OperatorsLength())))
@@ -156,7 +156,7 @@ class _Reader:
             raise Damaged(f"{self.place} refers to {noun} {index}, but there are {count}")
         return int(index)
 
-    def operator(self, position: int) -> Operator:
+    def operator(self, position: int) -> StoredOperator:
         self.place = f"operator {position}"
         stored = self.graph.Operators(position)
         index = self.check_index("operator code", stored.OpcodeIndex(), self.root.OperatorCodesLength())
@@ -169,7 +169,7 @@ class _Reader:
             kind = f"custom op '{_text(code.CustomCode())}'"
         inputs, outputs, options = _vector(stored, "Inputs"), _vector(stored, "Outputs"), self.options(stored)
         present = tuple(None if index == -1 else self.tensor(index) for index in inputs)
-        return Operator(kind, present, tuple(self.tensor(index) for index in outputs if index != -1), options)
+        return StoredOperator(kind, present, tuple(self.tensor(index) for index in outputs if index != -1), options)
 
     def options(self, stored: Any) -> dict[str, Any]:
         kind = getattr(self.schema, self.name_in("BuiltinOptions", stored.BuiltinOptionsType()), None)
@@ -188,7 +188,7 @@ class _Reader:
             raise UnsupportedError(f"{self.place} has {len(sizes)} dimensions, and the limit is {MAX_RANK}")
         return tuple(sizes.tolist())
 
-    def tensor(self, index: int) -> Tensor:
+    def tensor(self, index: int) -> StoredTensor:
         index = self.check_index("tensor", index, self.graph.TensorsLength())
         if index not in self.tensors:
             outer, self.place = self.place, f"tensor {index}"
@@ -196,7 +196,7 @@ class _Reader:
             self.place = outer
         return self.tensors[index]
 
-    def new_tensor(self, stored: Any, index: int) -> Tensor:
+    def new_tensor(self, stored: Any, index: int) -> StoredTensor:
         name = _text(stored.Name()) or f"tensor{index}"
         self.place = f"tensor '{short_name(name)}'"
         declared, signature = self.sizes(stored, "Shape"), self.sizes(stored, "ShapeSignature")
@@ -209,7 +209,7 @@ class _Reader:
             type_name = f"sparse {type_name}"
         quantization = stored.Quantization()
         scales = _vector(quantization, "Scale")
-        return Tensor(
+        return StoredTensor(
             name,
             type_name,
             shape,

@@ -134,11 +134,9 @@ def _layer(node: Node, kind: str, weights: Sequence[_Matrix], recurrence: Sequen
     x = x.move_axis(0, 1) if batch_first else x
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    (steps, batch, _), directions, (size, width) = x.shape, len(backwards), recurrence[0].weights.shape
+    batch, directions, (size, width) = x.shape[1], len(backwards), recurrence[0].weights.shape
     if not directions == len(weights) == len(recurrence) or node.int("hidden_size", size) != size:
         raise Error(f"weights of shape {list(node.input(2).shape)} do not fit its direction and hidden size")
-    if not steps:
-        raise UnsupportedError("a sequence of no steps is not supported")
     biases = (node.optional(3) or node.emit.full([directions, 2 * width], 0, x.element)).widened()
     zeros, peepholes = node.emit.full([directions, batch, size], 0, x.element), node.optional(7)
     given = [node.optional(position) for position in ((5, 6) if kind == "LSTM" else (5,))]
@@ -165,6 +163,9 @@ def _run(
     Past a sequence's length, its outputs are zero and its states rest.
     """
     count, lengths = inputs.shape[0], node.optional(4)
+    if not count:
+        zeros = node.emit.full(states[0].shape, 0, inputs.element)
+        return [zeros.broadcast(0, *zeros.shape)] * node.wants_output(0) + [zeros] * len(states)
 
     def step(number: Tensor, states: list[Tensor]) -> Stepped:
         time = count - 1 - number if backwards else number

@@ -85,7 +85,7 @@ def resize(node: Node) -> Tensor:
     mode = node.choice("mode", "nearest", "linear", "cubic", "bilinear").removeprefix("bi")
     transform = "asymmetric" if is_old else node.choice("coordinate_transformation_mode", *_TRANSFORMS)
     rounding = node.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-    kernel = _Kernel(mode, node.float("cubic_coeff_a", -0.75), node.flag("antialias"), node.flag("exclude_outside"))
+    weighting = _Filter(mode, node.float("cubic_coeff_a", -0.75), node.flag("antialias"), node.flag("exclude_outside"))
     crops, beyond = transform == "tf_crop_and_resize", node.float("extrapolation_value", 0.0)
     x = given if mode == "nearest" else given.widened() if given.is_float else given.cast(F32)
     masks = []
@@ -97,12 +97,12 @@ def resize(node: Node) -> Tensor:
         if mode == "nearest":
             x = _nearest(x, plan, sources, ("ceil" if plan.scale < 1 else "floor") if is_old else rounding)
         else:
-            x = kernel.resample(x, plan, sources)
+            x = weighting.resample(x, plan, sources)
         if crops:
             is_inside = (sources >= 0) & (sources <= plan.old - 1)
             masks.append(node.emit.constant(is_inside, I1).along(plan.axis, x.rank))
     if isinstance(given.element, IntegerType) and x.is_float:
-        x = (x if mode == "linear" and not kernel.antialias else x.math("round")).clip(*given.element.bounds)
+        x = (x if mode == "linear" and not weighting.antialias else x.math("round")).clip(*given.element.bounds)
     for mask in masks:
         x = x.where(mask, beyond)
     return x.cast(given.element)
@@ -121,7 +121,7 @@ def _nearest(x: Tensor, plan: _Axis, sources: Array, rounding: str) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _Kernel:
+class _Filter:
     mode: str
     cubic_coefficient: float
     antialias: bool

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ir.core.operation import Block, Region, Value
 from ir.core.types import I64, Type
 from ir.dialects import arith, mem, nn, scf
-from ir.importers.onnx.node import Surroundings
+from ir.importers.onnx.node import EnclosingGraph
 from ir.importers.onnx.tensor import Emitter, Tensor, concat, stack
 from ir.support.errors import UnsupportedError
 
@@ -42,7 +42,7 @@ def check_unrollable(count: int) -> None:
         raise UnsupportedError(f"a loop that must be unrolled to more than {_MOST_COPIES} steps is not supported")
 
 
-def repeated(scope: Surroundings, count: int, states: list[Tensor], step: Step) -> Stepped:
+def repeated(scope: EnclosingGraph, count: int, states: list[Tensor], step: Step) -> Stepped:
     """The last states, and each output with the steps as a new first axis."""
     if count > MOST_UNROLLED:
         try:
