@@ -10,7 +10,7 @@ from support.c_programs import STRICT, Library, Program, run_command
 from support.small_models import two_lookups
 from support.tflite_models import Model
 
-from ir.codegen.library.header import Layout, header
+from ir.codegen.library.header import Declarations, header
 from ir.codegen.library.names import identifiers, macro_stem
 from ir.support.interface import Device, Interface, Pool, Site, Tensor
 
@@ -43,7 +43,7 @@ def interface_with(names):
 
 @pytest.mark.parametrize("names", [AWKWARD, []], ids=["awkward", "none"])
 def test_any_names_compile_beside_the_system_headers(tmp_path, names):
-    (tmp_path / "net.h").write_text(header(Layout("net", interface_with(names)), "cortex-m4"), "ascii")
+    (tmp_path / "net.h").write_text(header(Declarations("net", interface_with(names)), "cortex-m4"), "ascii")
     system = "".join(f"#include <{name}.h>\n" for name in ("errno", "inttypes", "math", "stdio", "stdlib"))
     check_compiles(tmp_path, f'{system}#include "net.h"\n#include "net.h"\n')
     check_compiles(tmp_path, '#include "net.h"\n')
@@ -51,7 +51,7 @@ def test_any_names_compile_beside_the_system_headers(tmp_path, names):
 
 def test_messages_keep_their_text(tmp_path):
     names = [name for name in AWKWARD if 0 < len(name) < 100]
-    (tmp_path / "net.h").write_text(header(Layout("net", interface_with(names)), "native"))
+    (tmp_path / "net.h").write_text(header(Declarations("net", interface_with(names)), "native"))
     body = 'for (int i = 0; net_error(-1000 - i); i++) printf("%s|", net_error(-1000 - i));'
     (tmp_path / "use.c").write_text(f'#include <stdio.h>\n#include "net.h"\nint main(void) {{ {body} }}\n')
     printed = Program(tmp_path / "use", ["-std=c99", *STRICT, tmp_path / "use.c"]).run().printed

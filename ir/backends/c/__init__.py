@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ir import api
-from ir.backends.c.generator import Generator
+from ir.backends.c.generator import RegionWriter
 
 
 def _has_c_types(match: api.Match) -> api.Miss | None:
@@ -30,7 +30,7 @@ class C(api.Backend):
     )
 
     def codegen(self, region: api.Region) -> api.Artifact:
-        return Generator(region).source()
+        return RegionWriter(region).source()
 
     def missing(self) -> str | None:
         return api.missing_compiler()

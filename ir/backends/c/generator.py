@@ -53,7 +53,7 @@ def _coalesced(shape: Sequence[int], operands: Sequence[Sequence[int]]) -> list[
     return joined
 
 
-class Generator:
+class RegionWriter:
     def __init__(self, region: api.Region) -> None:
         self._region = region
         self._runs = _runs(region.ops)

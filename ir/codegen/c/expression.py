@@ -7,7 +7,6 @@ from typing import NamedTuple
 UNARY, PRODUCT, SUM, LOOSE = range(4)
 """How tightly an expression binds. Few readers know C's order among the loose operators, so none is relied on."""
 
-ORDERS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _PRECEDENCES = {"*": PRODUCT, "/": PRODUCT, "%": PRODUCT, "+": SUM, "-": SUM}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.codegen.c import floats, statements
+from ir.codegen.c import arithmetic, statements
 from ir.codegen.c.expression import Expression, call
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
@@ -63,7 +63,7 @@ def _barrier(w: CWriter, op: gpu.Barrier) -> None:
 def _convert(w: CWriter, op: arith.Cast) -> Expression:
     source, target = op.input.type, op.output.type
     if {source, target} not in ({F32, F16}, {F32, BF16}):
-        return floats.convert(w, op)
+        return arithmetic.convert_float(w, op)
     return call(f"to_{target}" if source == F32 else f"from_{source}", w.c_type(target), w.values[op.input])
 
 

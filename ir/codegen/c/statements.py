@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ir.codegen.c import floats, integers
+from ir.codegen.c import arithmetic
 from ir.codegen.c.expression import SUM, Expression, prefix
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
@@ -14,7 +14,7 @@ from ir.dialects import memref, rt, scf
 from ir.dialects.memref.base import memref_type
 from ir.support.errors import UnsupportedError
 
-EMITTERS = Emitters[CWriter, Expression]({**floats.EMITTERS, **integers.EMITTERS})
+EMITTERS = Emitters[CWriter, Expression](arithmetic.EMITTERS)
 
 _COUNTERS = "ijklmn"
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
-from ir.codegen.library.header import Layout, Member, element_type, holder_type
+from ir.codegen.library.header import Declarations, Member, element_type, holder_type
 from ir.codegen.library.names import c_string
 from ir.core.types import HOST
 from ir.support.interface import Tensor
@@ -42,11 +42,11 @@ static void save(const char *path, const void *data, size_t bytes)
 class _Program:
     """The parts of `main.c` that depend on the model."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, declarations: Declarations) -> None:
         self.buffers: list[str] = []
         self.before: list[str] = []
         self.after: list[str] = []
-        self.devices = {device.part.instance: device for device in layout.devices}
+        self.devices = {device.part.instance: device for device in declarations.devices}
 
     def hook(self, instance: str, hook: str, *arguments: str) -> list[str]:
         """The call of a device's function, if it has it."""
@@ -108,14 +108,14 @@ class _Program:
         return variable if tensor.is_static else f"&{variable}"
 
 
-def main_program(layout: Layout) -> str:
-    program = _Program(layout)
-    for device in layout.interface.devices:
+def main_program(declarations: Declarations) -> str:
+    program = _Program(declarations)
+    for device in declarations.interface.devices:
         program.before += program.hook(device.instance, "create", str(device.index))
-    inputs = [program.add_input(member, position) for position, member in enumerate(layout.inputs)]
-    outputs = [program.add_output(member, position) for position, member in enumerate(layout.outputs)]
+    inputs = [program.add_input(member, position) for position, member in enumerate(declarations.inputs)]
+    outputs = [program.add_output(member, position) for position, member in enumerate(declarations.outputs)]
     pools = []
-    for position, (pool, _, macro) in enumerate(layout.pools):
+    for position, (pool, _, macro) in enumerate(declarations.pools):
         is_ours = pool.device == HOST and pool.bytes > 0
         pools.append(f"pool_{position}" if is_ours else "NULL")
         if is_ours:
@@ -123,7 +123,7 @@ def main_program(layout: Layout) -> str:
     for instance in reversed(program.devices):
         program.after += program.hook(instance, "destroy")
     return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
-        name=layout.name,
+        name=declarations.name,
         signature=SIGNATURE,
         input_count=len(inputs),
         output_count=len(outputs),
@@ -132,7 +132,7 @@ def main_program(layout: Layout) -> str:
         input_fields=", ".join(inputs) or "NULL",
         output_fields=", ".join(outputs) or "NULL",
         pool_fields=", ".join(pools) or "NULL",
-        device_fields=", ".join(["NULL"] * len(layout.devices)) or "NULL",
+        device_fields=", ".join(["NULL"] * len(declarations.devices)) or "NULL",
         before="".join(f"    {line}\n" for line in program.before),
         after="\n".join(f"    {line}" for line in program.after),
     )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ir.codegen.artifacts import static_parts
 from ir.codegen.library.binary import archive, data_object
 from ir.codegen.library.example import cmake_file, main_program
-from ir.codegen.library.header import Layout, header
+from ir.codegen.library.header import Declarations, header
 from ir.codegen.library.names import check_library_name
 from ir.codegen.llvm.module import Weight
 from ir.codegen.llvm.objects import object_codes
@@ -51,11 +51,11 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     uses_threads = any(symbol.startswith("pthread_") for symbol in translation.imports)
     flags = list(dict.fromkeys([*parts.flags, *(["-pthread"] if uses_threads else []), "-lm"]))
 
-    layout = Layout(name, interface)
+    declarations = Declarations(name, interface)
     files = {
-        f"{name}.h": header(layout, machine.cpu).encode(),
+        f"{name}.h": header(declarations, machine.cpu).encode(),
         f"lib{name}.a": archive(objects),
-        "main.c": main_program(layout).encode(),
+        "main.c": main_program(declarations).encode(),
         "CMakeLists.txt": cmake_file(name, list(parts.shared), flags).encode(),
         **parts.shared,
     }

@@ -41,7 +41,7 @@ class Member(NamedTuple, Generic[Part]):
     """Starts the names of its macros."""
 
 
-class Layout:
+class Declarations:
     """The C names for an interface."""
 
     def __init__(self, name: str, interface: Interface) -> None:
@@ -122,8 +122,8 @@ def _struct(name: str, comment: str, fields: Sequence[str]) -> Iterator[str]:
     yield ""
 
 
-def _functions(layout: Layout) -> Iterator[str]:
-    name, interface = layout.name, layout.interface
+def _functions(declarations: Declarations) -> Iterator[str]:
+    name, interface = declarations.name, declarations.interface
     context = f"const {name}_pools *pools, const {name}_devices *devices"
     sharing = "Runs on different pools and handles may overlap." if interface.reentrant else "Runs must not overlap."
     yield "/* Each gives 0 on success. Call init once, run any number of times, then deinit, all with the same"
@@ -149,37 +149,37 @@ def _functions(layout: Layout) -> Iterator[str]:
     yield from ("    default: return NULL;", "    }", "}", "")
 
 
-def header(layout: Layout, cpu: str) -> str:
-    name = layout.name
+def header(declarations: Declarations, cpu: str) -> str:
+    name = declarations.name
     lines = [
         f"/* The model {name}, compiled by Graft for {cpu}. Tensors are dense and row-major. */",
         f"#ifndef GRAFT_{name}_H\n#define GRAFT_{name}_H\n",
         "#include <stddef.h>\n#include <stdint.h>\n",
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        *(line for member in layout.inputs for line in _tensor_facts(member, "const ")),
-        *(line for member in layout.outputs for line in _tensor_facts(member, "")),
-        *(line for pool in layout.pools for line in _pool_facts(pool)),
+        *(line for member in declarations.inputs for line in _tensor_facts(member, "const ")),
+        *(line for member in declarations.outputs for line in _tensor_facts(member, "")),
+        *(line for pool in declarations.pools for line in _pool_facts(pool)),
         *_struct(
             f"{name}_inputs",
             "Where the inputs are, each with its alignment.",
-            [_tensor_field(member, "const ") for member in layout.inputs],
+            [_tensor_field(member, "const ") for member in declarations.inputs],
         ),
         *_struct(
             f"{name}_outputs",
             "Where the outputs go. None may overlap an input, a pool or another output.",
-            [_tensor_field(member, "") for member in layout.outputs],
+            [_tensor_field(member, "") for member in declarations.outputs],
         ),
         *_struct(
             f"{name}_pools",
             "Memory that the caller owns. It need not be cleared.",
-            [f"void *{pool.field};" for pool in layout.pools],
+            [f"void *{pool.field};" for pool in declarations.pools],
         ),
         *_struct(
             f"{name}_devices",
             "A handle for each device, which is passed as it is to every call on that device.",
-            [f"void *{device.field};" for device in layout.devices],
+            [f"void *{device.field};" for device in declarations.devices],
         ),
-        *_functions(layout),
+        *_functions(declarations),
         "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]
     return "\n".join(lines)

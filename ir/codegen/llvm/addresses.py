@@ -55,7 +55,7 @@ class _Stream(NamedTuple):
 
 
 @dataclass
-class Loop:
+class InnerLoop:
     """An innermost loop, and the lines that its pointers add to it."""
 
     counter: str
@@ -89,7 +89,7 @@ class Addresses:
 
     def __init__(self, lines: list[str], fresh_name: Callable[[], str]) -> None:
         self._sums: dict[str, Sum] = {}
-        self.loop: Loop | None = None
+        self.loop: InnerLoop | None = None
         self._lines = lines
         self._name = fresh_name
         self._bases: dict[tuple[str, str, Terms, int], str] = {}
@@ -136,7 +136,7 @@ class Addresses:
             irregular += ((loop.shared[pace], 1),)
         return self._offset(self._lines, pointer, (irregular, 0))
 
-    def _stream(self, loop: Loop, type: str, first: str, pace: int) -> str:
+    def _stream(self, loop: InnerLoop, type: str, first: str, pace: int) -> str:
         loop.streams.append(_Stream(self._name(), type, first, _wrapped(pace * loop.step)))
         return loop.streams[-1].name
 

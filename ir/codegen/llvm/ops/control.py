@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ir.codegen.llvm.addresses import Loop
+from ir.codegen.llvm.addresses import InnerLoop
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.facts import Trait
 from ir.core.operation import Block, Value
@@ -98,7 +98,7 @@ def _for(e: Emitter, op: scf.For) -> None:
     phis = e.reserve()
     counter, *carried = (e.name() for _ in op.block.arguments)
     now = f"{counter}.now" if e.addresses else counter
-    loop = Loop(counter, lower, stride) if type == "i64" and stride and _is_innermost(op) else None
+    loop = InnerLoop(counter, lower, stride) if type == "i64" and stride and _is_innermost(op) else None
     if e.addresses:
         e.addresses.loop = loop
         e.emit(f"{counter} = freeze {type} {now}")

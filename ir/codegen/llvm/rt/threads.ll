@@ -55,7 +55,7 @@ define internal i1 @pool.spin(ptr %word, i32 %value, i1 %wanted, i64 %limit) nou
 entry:
   br label %look
 look:
-  %turn = phi i64 [0, %entry], [%next, %pause], [%next, %patient], [%next, %yield]
+  %attempt = phi i64 [0, %entry], [%next, %pause], [%next, %patient], [%next, %yield]
   %since = phi i64 [0, %entry], [%since, %pause], [%start, %patient], [%start, %yield]
   %found = load atomic i32, ptr %word acquire, align 4
   %equal = icmp eq i32 %found, %value
@@ -63,7 +63,7 @@ look:
   br i1 %arrived, label %yes, label %pause
 pause:
   PAUSE
-  %next = add i64 %turn, 1
+  %next = add i64 %attempt, 1
   %phase = and i64 %next, 31
   %timed = icmp eq i64 %phase, 0
   br i1 %timed, label %clock, label %look

@@ -1,22 +1,33 @@
-"""Constants, selection, and arithmetic on integers. No signed integer overflows, and no operand is out of range."""
+"""The C expression for each op of `arith` and `math`. No signed integer overflows, and no division traps."""
 
 from __future__ import annotations
 
-from ir.codegen.c.expression import ORDERS, Expression, conditional, infix, prefix
-from ir.codegen.c.floats import float_literal
+from ir.codegen.c.expression import Expression, call, conditional, infix, prefix
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
 from ir.core.attributes import FloatAttr, IntegerAttr
 from ir.core.operation import Op, Value
-from ir.core.types import I1, I32, I64, INDEX, FloatType
+from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, INDEX, FloatType
 from ir.dialects import arith, math
 from ir.support.errors import UnsupportedError
+from ir.support.lazy import np
 
 EMITTERS = Emitters[CWriter, Expression]()
 
 _WRAPPING: dict[type[Op], str] = {arith.AddI: "+", arith.SubI: "-", arith.MulI: "*"}
 _BITWISE: dict[type[Op], str] = {arith.AndI: "&", arith.OrI: "|", arith.XOrI: "^"}
+_ORDERS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _EXTREMES: dict[type[Op], str] = {arith.MaxSI: ">", arith.MaxUI: ">", arith.MinSI: "<", arith.MinUI: "<"}
+_FLOAT_OPERATORS: dict[type[Op], str] = {arith.AddF: "+", arith.SubF: "-", arith.MulF: "*", arith.DivF: "/"}
+_SAME_NAME = (
+    math.Ceil, math.Floor, math.Trunc, math.Round, math.Sqrt, math.Cbrt, math.Fma, math.CopySign, math.Erf, math.Erfc,
+    math.Exp, math.Exp2, math.ExpM1, math.Log, math.Log2, math.Log10, math.Log1p, math.Sin, math.Cos, math.Tan,
+    math.Asin, math.Acos, math.Atan, math.Atan2, math.Sinh, math.Cosh, math.Tanh, math.Asinh, math.Acosh, math.Atanh,
+)  # fmt: skip
+_FUNCTIONS: dict[type[Op], str] = {
+    math.AbsF: "fabs", math.RoundEven: "rint", math.PowF: "pow", arith.RemF: "fmod", arith.MaxNumF: "fmax",
+    arith.MinNumF: "fmin", **{kind: kind.name.removeprefix("math.") for kind in _SAME_NAME},
+}  # fmt: skip
 
 
 @EMITTERS.add(arith.Constant)
@@ -25,7 +36,7 @@ def _constant(w: CWriter, op: arith.Constant) -> Expression:
     if isinstance(stored, IntegerAttr):
         return w.literal(stored.value, op.result.type)
     if isinstance(stored, FloatAttr):
-        return float_literal(w, stored)
+        return _float_literal(w, stored)
     raise UnsupportedError("its value has no form in C")
 
 
@@ -112,10 +123,61 @@ def _resize(w: CWriter, op: arith.Cast) -> Expression:
 def _compare(w: CWriter, op: arith.CmpI) -> Expression:
     sign, order = op.predicate[:-2], op.predicate[-2:]
     lhs, rhs = (w.integer(value, sign == "u") for value in op.operands) if sign else _alike(w, *op.operands)
-    return infix(lhs, ORDERS[order], rhs, w.c_type(I1))
+    return infix(lhs, _ORDERS[order], rhs, w.c_type(I1))
 
 
 @EMITTERS.add(arith.Select)
 def _select(w: CWriter, op: arith.Select) -> Expression:
     condition, *choices = op.operands
     return conditional(w.values[condition], *_alike(w, *choices))
+
+
+def _float_literal(w: CWriter, stored: FloatAttr) -> Expression:
+    c_type, number = w.c_type(stored.type), stored.value
+    if stored.type not in (F32, F64):
+        return Expression(hex(stored.bits), c_type)
+    if not np.isfinite(number):
+        macro = "NAN" if np.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
+        return Expression(macro, "float").cast(c_type)
+    return Expression(f"{np.float32(number)!s}f" if stored.type == F32 else repr(number), c_type)
+
+
+def _floats(w: CWriter, op: Op) -> list[Expression]:
+    """The operands of an op that computes on floats."""
+    if any(value.type in (F16, BF16) for value in (*op.operands, op.result)):
+        raise UnsupportedError("C has no arithmetic on half-width floats")
+    return [w.values[value] for value in op.operands]
+
+
+@EMITTERS.add(*_FLOAT_OPERATORS)
+def _float_operator(w: CWriter, op: Op) -> Expression:
+    lhs, rhs = _floats(w, op)
+    return infix(lhs, _FLOAT_OPERATORS[type(op)], rhs)
+
+
+@EMITTERS.add(*_FUNCTIONS)
+def _function(w: CWriter, op: Op) -> Expression:
+    return call(w.math_function(_FUNCTIONS[type(op)], op.result.type), w.c_type(op.result.type), *_floats(w, op))
+
+
+@EMITTERS.add(arith.CmpF)
+def _compare_floats(w: CWriter, op: arith.CmpF) -> Expression:
+    if op.predicate not in ("oeq", "une", "olt", "ole", "ogt", "oge"):
+        raise UnsupportedError(f"C has no operator for '{op.predicate}'")
+    lhs, rhs = _floats(w, op)
+    return infix(lhs, _ORDERS[op.predicate[1:]], rhs, w.c_type(I1))
+
+
+@EMITTERS.add(arith.ExtF, arith.TruncF, arith.FPToSI, arith.FPToUI, arith.SIToFP, arith.UIToFP)
+def convert_float(w: CWriter, op: arith.Cast) -> Expression:
+    if isinstance(op, arith.TruncF):
+        op.require_default_rounding()
+    (x,) = _floats(w, op)
+    source = x if isinstance(op.input.type, FloatType) else w.integer(op.input, op.unsigned)
+    return source.cast(w.c_type(op.output.type, op.unsigned))
+
+
+@EMITTERS.add(arith.Bitcast)
+def _bitcast(w: CWriter, op: arith.Bitcast) -> Expression:
+    x, c_type = w.values[op.input], w.c_type(op.output.type)
+    return w.bitcast(x, c_type) if {x.c_type, c_type} & {"float", "double"} else x.cast(c_type)
