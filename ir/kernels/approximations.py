@@ -32,16 +32,17 @@ def _polynomial(k: KernelBuilder, x: Lanes, coefficients: Sequence[float]) -> La
     return total
 
 
-def exp(k: KernelBuilder, x: Lanes, may_overflow: bool = True) -> Lanes:
-    """Without `may_overflow`, `x` must be at most 88."""
-    bounded = k.maximum(k.minimum(x, 89.0) if may_overflow else x, _UNDERFLOW)
+def exp(k: KernelBuilder, x: Lanes, may_overflow: bool = True, halvings: int = 0) -> Lanes:
+    """`exp(x) / 2**halvings`. Without `may_overflow`, `x` must be at most 88."""
+    least = _UNDERFLOW + halvings * math.log(2)
+    bounded = k.maximum(k.minimum(x, 89.0) if may_overflow else x, least)
     # 2**128 has no f32, so the scale is made one step too small and the polynomial twice as large.
-    bias = _ROUNDER + 126
+    bias = _ROUNDER + 126 - halvings
     rounded = k.multiply_add(bounded, 1 / math.log(2), bias)
     power = rounded - bias
     rest = k.multiply_add(power, _LN2_HIGH - math.log(2), k.multiply_add(power, -_LN2_HIGH, bounded))
     scale = k.bitcast(k.bitcast(rounded, I32) << 23, F32)
-    return k.select(x < _UNDERFLOW, 0.0, _polynomial(k, rest, [2 * term for term in _EXP]) * scale)
+    return k.select(x < least, 0.0, _polynomial(k, rest, [2 * term for term in _EXP]) * scale)
 
 
 def _odd_rational(k: KernelBuilder, x: Lanes, limit: float, above: Sequence[float], below: Sequence[float]) -> Lanes:

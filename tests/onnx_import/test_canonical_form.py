@@ -133,6 +133,24 @@ def test_attention_op_ignores_hidden_keys(opset, dtype, is_causal):
     check(g, y, expected=[np.full((1, 1, 1, 1), 5)])
 
 
+@pytest.mark.parametrize(("query", "key", "scale"), [(1, 1, 1), (3e38, 2e-38, 4), (1e20, 1e20, 1e-5)])
+def test_attention_overflows_only_if_its_result_does(query, key, scale):
+    g = Graph()
+    query, keys = g.input(np.float32([[query]])), g.input(np.float32([[key] * 3]))
+    scores = g.Mul(g.MatMul(query, keys), float(scale)) if scale > 1 else g.MatMul(g.Mul(query, float(scale)), keys)
+    y = g.MatMul(g.Softmax(scores), g.input(np.float32([[3e38]] * 3)))
+    assert "attention" in names(g, y)
+    check(g, y, expected=[[[3e38]]])
+
+
+def test_batch_norm_folds_into_a_convolution():
+    g = Graph()
+    conv = g.Conv(g.input(g.normal(1, 2, 4)), g.normal(80, 2, 3))
+    y = g.BatchNormalization(conv, g.normal(80), g.normal(80), g.normal(80), abs(g.normal(80)) + 1)
+    assert names(g, y) == ["conv"]
+    check(g, y)
+
+
 def test_attention_weights_that_are_returned_stay():
     g = Graph()
     x = g.input(g.normal(4, 4))

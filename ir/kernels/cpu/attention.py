@@ -27,6 +27,9 @@ from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up, round_up
 
+_MOST_RUNS = 64
+"""Of keys, whose sums are gathered in `f32`. More are gathered in `f64`."""
+
 _Take = Callable[[Index, Index, Lanes], None]
 
 
@@ -79,7 +82,9 @@ class _Emission:
         self.queries = k.scratch(self.depth * self.block)
         self.scores = k.scratch(self.keys * self.block)
         self.peaks = k.scratch(self.block)
-        self.sum_type = F32 if self.keys <= LONGEST_SUM else F64
+        self.subtotals = k.scratch(self.block)
+        """Of the run of keys that is being exponentiated."""
+        self.sum_type = F32 if self.keys <= _MOST_RUNS * schedule["keys"] else F64
         self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None
@@ -246,11 +251,18 @@ class _Emission:
                 self.peaks.store(lane + start, peak)
 
     def _exponentiate(self, first_key: Index, keys: int, count: int, meanwhile: Callable[[Index], None]) -> None:
-        """Turn some keys' scores into the numerators of the softmax, and add them to the denominators."""
-        k = self.k
-        with k.loop(keys) as key, k.lanes(count) as lane:
-            meanwhile(first_key + key)
-            address = (first_key + key) * self.block + lane
-            power = approximations.exp(k, self.scores.load(address) - self.peaks.load(lane), may_overflow=False)
-            self.scores.store(address, power)
-            self.totals.store(lane, self.totals.load(lane) + k.cast(power, self.sum_type))
+        """Turn some keys' scores into the numerators of the softmax, and add them to the denominators.
+
+        Both are scaled so that a denominator is at most 1, or a weighted sum could overflow where the mean does not.
+        """
+        k, halvings = self.k, (self.keys - 1).bit_length()
+        with k.lanes(count) as lane:
+            self.subtotals.store(lane, k.constant(0, F32))
+            with k.loop(keys) as key:
+                meanwhile(first_key + key)
+                address = (first_key + key) * self.block + lane
+                shifted = self.scores.load(address) - self.peaks.load(lane)
+                power = approximations.exp(k, shifted, may_overflow=False, halvings=halvings)
+                self.scores.store(address, power)
+                self.subtotals.store(lane, self.subtotals.load(lane) + power)
+            self.totals.store(lane, self.totals.load(lane) + k.cast(self.subtotals.load(lane), self.sum_type))
