@@ -39,9 +39,9 @@ from ir.target.region import Buffer, Region, Step, c_type
 from ir.target.toolchain import missing_compiler
 
 if TYPE_CHECKING:
+    from ir.codegen import gpu_program as gpu
     from ir.codegen.c.builder import CKernelBuilder
     from ir.codegen.llvm.host_code import HostFunction, HostModule
-    from ir.kernels import gpu
 
 __all__ = [
     "Access",
@@ -115,7 +115,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "gpu":
-            return importlib.import_module("ir.kernels.gpu")
+            return importlib.import_module("ir.codegen.gpu_program")
         if name == "CKernelBuilder":
             return importlib.import_module("ir.codegen.c.builder").CKernelBuilder
         if name in ("HostFunction", "HostModule"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.dialects import func
+from ir.dialects import dev, func
 from ir.driver.files import ModelFile, Shapes, checked_shapes
 from ir.driver.module import Source, copy_of, open_source
 from ir.driver.options import Options
@@ -16,7 +16,7 @@ from ir.driver.threads import set_threads
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
 from ir.rewrite import manager
-from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES, Pass
+from ir.rewrite.passes import DEFAULT_PIPELINE, FIRST_STEPS, PASSES, Pass
 from ir.rewrite.staging import has_passed, stages_done
 from ir.support.errors import Error
 from ir.support.files import PathLike, make_folder, write_atomically
@@ -47,9 +47,11 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
         metadata.write(module, metadata.SHARES_WEIGHTS, True)
     if options.pool_list and has_passed(module, PlanMemory.name):
         raise Error("pools cannot be chosen now: the module's memory is planned already")
+    stages = DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(until) + 1]
     steps = [
         PlanMemory(pools=options.pool_list) if name == PlanMemory.name else PASSES.get(name)()
-        for name in DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(until) + 1]
+        for stage in stages
+        for name in (*(first for first, whole in FIRST_STEPS.items() if whole == stage), stage)
     ]
     observers = [_Progress(), *([_StageWriter(options.save_stages)] if options.save_stages is not None else [])]
     manager.run(module, steps, observers=observers)
@@ -81,9 +83,13 @@ def _choose_threads(module: ModuleOp, options: Options) -> None:
         set_threads(module, 1 if host_of(module).machine.is_microcontroller else options.default_threads)
 
 
+def _number(step: Pass) -> int:
+    return DEFAULT_PIPELINE.index(FIRST_STEPS.get(step.name, step.name)) + 1
+
+
 class _Progress(manager.Observer):
     def before(self, step: Pass, op: Op) -> None:
-        doing(f"compiling: {step.name} ({DEFAULT_PIPELINE.index(step.name) + 1} of {len(DEFAULT_PIPELINE)})")
+        doing(f"compiling: {step.name} ({_number(step)} of {len(DEFAULT_PIPELINE)})")
 
 
 class _StageWriter(manager.Observer):
@@ -95,7 +101,9 @@ class _StageWriter(manager.Observer):
         from ir import text
         from ir.codegen.artifacts import listings
 
-        path = self.folder / f"{DEFAULT_PIPELINE.index(step.name) + 1:02}-{step.name}.mlir"
+        if step.name == "build-kernels" and not any(dev.KERNELS in each.attributes for each in op.regions[0].block):
+            return
+        path = self.folder / f"{_number(step):02}-{step.name}.mlir"
         text.save(op, path, share_weights=True)
         if step.name == "compile-regions" and isinstance(op, ModuleOp):
             for name, content in listings(op).items():

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from ir.core.builder import Builder
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
-from ir.core.operation import Op, is_constant
-from ir.core.verifier import verify
-from ir.dialects import dev, func, nn
+from ir.core.operation import Op
+from ir.dialects import dev, func
+from ir.passes.build_kernels import BuildKernels
+from ir.passes.regions import prepared, uncompiled_regions
 from ir.rewrite.passes import Pass, count
-from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
 from ir.target.artifacts import (
@@ -25,7 +24,7 @@ from ir.target.artifacts import (
     to_record,
     with_neighbours,
 )
-from ir.target.backend import Backend, blaming, missing_for
+from ir.target.backend import blaming, missing_for
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Cpu
 from ir.target.instances import Engine, engine_for
@@ -47,32 +46,28 @@ class CompileRegions(Pass):
     def run(self, module: ModuleOp) -> None:
         if not any(map(backend_of, module.block)):
             return
-        calls: dict[func.Func, list[dev.Call]] = {}
-        for function in func.host_functions(module):
-            for call in function.find_all(dev.Call):
-                calls.setdefault(call.region, []).append(call)
+        BuildKernels().run(module)
         compiler = _Compiler(module)
-        for function, users in calls.items():
-            if compiled_of(function) is None:
-                compiler.compile(function, users)
+        for function, calls in uncompiled_regions(module).items():
+            compiler.compile(function, calls)
         for op in module.block:
             if backend_of(op) and compiled_of(op) is None:
                 op.erase()
 
 
 def generate(
-    function: func.Func, engine: Engine, machine: Cpu, symbol: str, first_status: int
+    function: func.Func, engine: Engine, machine: Cpu, symbol: str, first_status: int, kernels: ModuleOp | None = None
 ) -> tuple[Region, Artifact]:
     """Run a back end on a copy of a region."""
     kind, module = engine.entry.kind, function.parent_op
     assert isinstance(module, ModuleOp)
     try:
-        with blaming(kind, f"running its passes on @{function.sym_name}"):
-            body = _prepared(function, engine.backend).block
+        body = prepared(function, engine.backend)
         for value in (*body.arguments, *(result for op in body for result in op.results)):
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
             region = Region(body, symbol, engine, machine, thread_count(module), first_status)
+            region.kernels = kernels
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
             raise Error(f"codegen of back end '{kind}' returned {type(artifact).__name__}, not an api.Artifact")
@@ -98,31 +93,6 @@ def _is_simulated(device: dev.Device | None) -> bool:
     return device is not None and (device.artifact or {}).get("kind") == PythonFunction.kind
 
 
-def _prepared(function: func.Func, backend: Backend) -> func.Func:
-    module = ModuleOp.empty()
-    copy = module.block.append(function.clone())
-    steps = backend.passes
-    copy.sym_visibility = None
-    for step in steps:
-        if isinstance(step, Rule):
-            apply_rules(copy.block, [step])
-        else:
-            step.run(module)
-    if steps:
-        verify(module)
-    if copy.parent is None or copy.function_type != function.function_type:
-        raise Error(f"the passes of back end '{backend.name}' changed the type of @{function.sym_name}")
-    # Each output has a buffer of its own, which some op must write.
-    end = copy.block.terminator
-    end.set_operands(
-        Builder.before(end)(nn.Reshape, value, shape=value.shape)
-        if value.producer is None or is_constant(value) or value in end.operands[:position]
-        else value
-        for position, value in enumerate(end.operands)
-    )
-    return copy
-
-
 class _Compiler:
     def __init__(self, module: ModuleOp) -> None:
         self._target = target_of(module)
@@ -145,7 +115,11 @@ class _Compiler:
         if key not in self._engines:
             self._engines[key] = engine_for(self._target, *key)
         engine, symbol = self._engines[key], self._fresh_symbol(key[0])
-        region, artifact = generate(function, engine, self._target.host.machine, symbol, self._status)
+        kernels = calls[0].kernels
+        region, artifact = generate(function, engine, self._target.host.machine, symbol, self._status, kernels)
+        if kernels:
+            kernels.erase()
+            del function.attributes[dev.KERNELS]
         self._status += len(region.failures)
         compiled = Compiled(
             symbol,

@@ -64,7 +64,7 @@ def _only_reads(op: Op) -> bool:
     return {effect.access for effect in op.effects()} == {Access.READ} and Trait.ALLOCATES not in op.traits
 
 
-def _key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
+def equality_key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
     """Equal for ops that compute the same. `inner` numbers the values defined inside the outermost one."""
     operands: Hashable = tuple([inner.get(value, value) for value in op.operands]) if inner else op.operands
     if Trait.COMMUTATIVE in op.traits and len(op.operands) == 2 and not inner:
@@ -79,7 +79,7 @@ def _key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
                 inner[argument] = len(inner)
                 bodies.append(argument.type)
             for nested in block:
-                bodies.append(_key(nested, inner))
+                bodies.append(equality_key(nested, inner))
                 inner.update({result: len(inner) + result.index for result in nested.results})
     return op.name, operands, frozenset(op.attributes.items()), types, tuple(bodies)
 
@@ -115,7 +115,7 @@ class _Merger:
             if not is_pure and not _only_reads(op):
                 loads.clear()
             elif op.results:
-                key = _key(op)
+                key = equality_key(op)
                 first = (known if is_pure else loads).setdefault(key, op)
                 if first is not op:
                     self._merge(op, first)

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ir.core.attributes import UNIT, SymbolRefAttr
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.symbols import SymbolTable
-from ir.dialects import func, nn, rt
-from ir.passes.fuse import Fuse, host_blocks
+from ir.dialects import dev, func, gpu, nn, rt
+from ir.passes.cse import equality_key
+from ir.passes.fuse import Fuse, generators_of, host_blocks
 from ir.passes.tensor_loops import launch_loop, maps_over_tensors
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.diagnostics import remark
+from ir.target.gpu import gpu_of
 
 if TYPE_CHECKING:
     from ir.kernels.cpu.kernel import Launch
+    from ir.kernels.gpu.kernel import Launch as GpuLaunch
 
 
 def _host_ops(module: ModuleOp) -> Iterator[Op]:
@@ -47,7 +51,7 @@ class Legalize(Pass):
             Fuse().run(module)
         groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
         if groups:
-            _make_kernels(module, groups)
+            (_make_gpu_kernels if gpu_of(module) else _make_kernels)(module, groups)
         symbols = SymbolTable(module)
         for op in list(filter(maps_over_tensors, _host_ops(module))):
             launch_loop(op, symbols)
@@ -64,10 +68,9 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
     groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
     if not groups:
         return False
-    from ir.kernels.cpu.catalogue import host_generators
     from ir.passes.fuse.seals import dissolve, seal_of
 
-    generators = host_generators(module)
+    generators = generators_of(module)
     stale = [group for group in groups if group.seal != seal_of(group, generators)]
     if not stale:
         return False
@@ -80,9 +83,7 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
 
 
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    from ir.kernels.cpu.catalogue import host_generators
-
-    generators, symbols = host_generators(module), SymbolTable(module)
+    generators, symbols = generators_of(module), SymbolTable(module)
     made: dict[str, Launch] = {}
     for group in groups:
         key = group.seal
@@ -106,6 +107,34 @@ def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
             work=launch.work,
         )
         group.replace_with(call.results)
+
+
+def _make_gpu_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
+    """A group may have two kernels, the first of which other groups share whatever their epilogues."""
+    generators, module.attributes[gpu.CONTAINER] = generators_of(module), UNIT
+    holder = SymbolTable(module).add(gpu.Module.create(""), "kernels", module.block.first)
+    made: dict[str, list[tuple[GpuLaunch, str]]] = {}
+    names: dict[Hashable, str] = {}
+
+    def add(launch: GpuLaunch, group: nn.Fused) -> str:
+        key = (equality_key(launch.function), launch.names_a_node and group)
+        if key not in names:
+            names[key] = launch.function.sym_name = f"{launch.function.sym_name}_{len(names)}"
+            holder.block.append(launch.function).location = group.location
+            count("kernels", 1)
+        return names[key]
+
+    for group in groups:
+        if group.seal not in made or any(launch.names_a_node for launch, _ in made[group.seal]):
+            generator = generators.named(group.kernel)
+            assert generator is not None
+            made[group.seal] = [(launch, add(launch, group)) for launch in generator.generate(group)]
+        values = list(group.operands)
+        for launch, name in made[group.seal]:
+            inputs, kernel = [values[position] for position in launch.reads], SymbolRefAttr(holder.sym_name, (name,))
+            build = Builder.before(group)
+            values.append(build(dev.Launch, inputs, result_types=[launch.result], kernel=kernel, groups=launch.groups))
+        group.replace_with(values[-1])
 
 
 def _stem(group: nn.Fused) -> str:

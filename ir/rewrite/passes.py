@@ -25,6 +25,9 @@ DEFAULT_PIPELINE = (
     "packed-api",
 )
 
+FIRST_STEPS = {"build-kernels": "compile-regions"}
+"""Passes that are the first step of one of those, which runs them itself. They have its place in the order."""
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -65,6 +68,9 @@ def _location(name: str) -> str:
 
 PASSES: Catalogue[type[Pass]] = Catalogue(
     "pass",
-    {name: _location(name) for name in (*DEFAULT_PIPELINE, "cse", "inline", "symbol-dce", "view-op-graph")},
+    {
+        name: _location(name)
+        for name in (*DEFAULT_PIPELINE, *FIRST_STEPS, "cse", "inline", "symbol-dce", "view-op-graph")
+    },
     lambda member: member.name or None if isinstance(member, type) and issubclass(member, Pass) else None,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES, Pass
+from ir.rewrite.passes import DEFAULT_PIPELINE, FIRST_STEPS, PASSES, Pass
 from ir.support.diagnostics import DiagnosticError, remark
 
 IMPORTED = "import"
@@ -32,13 +32,14 @@ def has_passed(module: ModuleOp, name: str) -> bool:
 
 def prerequisites(module: ModuleOp, name: str, strict: bool) -> Iterator[Pass]:
     """The earlier passes that must run before the pass `name`. Run each before asking for the next."""
-    if name not in DEFAULT_PIPELINE or name == _CLEANUP:
+    place = FIRST_STEPS.get(name, name)
+    if place not in DEFAULT_PIPELINE or name == _CLEANUP:
         return
-    if has_passed(module, name):
+    if has_passed(module, place):
         stage = metadata.read(module, metadata.STAGE, str)
         reason = "it has already run" if stage == name else f"it must run before '{stage}', which has run"
         raise DiagnosticError(f"pass '{name}' comes too late: {reason}", module.location)
-    for earlier in DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(name)]:
+    for earlier in DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(place)]:
         if earlier == _CLEANUP:
             fresh = not strict and metadata.read(module, metadata.STAGE, str) == IMPORTED
             need = "the model is as it was imported" if fresh else None

@@ -10,6 +10,7 @@ from typing import Literal
 
 from ir.core.elements import ElementsAttr, elements
 from ir.core.facts import Trait
+from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import F32, F64, HOST, UI8, IntegerType, ShapedType, TensorType, Type
 from ir.support.errors import Error
@@ -112,6 +113,8 @@ class Region:
         self.threads = threads
         """How many of the host's threads the model may use."""
         self.inputs = tuple(body.arguments)
+        self.kernels: ModuleOp | None = None
+        """For a `KernelBackend`, what `build-kernels` made of the region."""
         self.failures: list[Failure] = []
         self.listings: dict[str, str] = {}
         """Text for people to read, by file suffix, such as ".ptx". `--save-stages` writes it out."""

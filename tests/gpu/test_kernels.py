@@ -6,10 +6,10 @@ from support import ptx_machine
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 from support.ptx_machine import SPACING
 
+from ir.api import gpu
 from ir.core.dtypes import to_dtype
 from ir.core.types import F32, F64
 from ir.dialects import nn
-from ir.kernels import gpu
 from ir.kernels.gpu import tiling
 
 
@@ -142,7 +142,7 @@ def test_epilogues_and_producers_share_a_kernel():
         return g(nn.Add, g(nn.Mul, x, g(nn.Sigmoid, x)), g(nn.Exp, g.input(1, 8, 9, 9)))
 
     assert schedules(gated) == ["gemm"]
-    assert schedules(CASES["movement"]) == ["map", "map"]
+    assert schedules(CASES["movement"]) == ["map"]
     assert schedules(CASES["split_sum"]) == ["map", "gemm", "sum_splits"]
     assert schedules(CASES["depthwise"]) == ["depthwise"] * 2
     whole = [schedule for schedule in schedules(residual_network) if schedule != "sum_splits"]

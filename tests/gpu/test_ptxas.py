@@ -8,9 +8,9 @@ import pytest
 from support import cuda_driver, cuda_toolkit
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 
+from ir.api import gpu
 from ir.backends.cuda.device import CudaDevice
 from ir.dialects import nn
-from ir.kernels import gpu
 from ir.kernels.gpu import tiling
 
 pytestmark = pytest.mark.skipif(not cuda_toolkit.find("bin/ptxas"), reason="needs ptxas: pip install nvidia-cuda-nvcc")

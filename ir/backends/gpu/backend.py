@@ -10,9 +10,6 @@ from typing import ClassVar
 from ir import api
 from ir.backends.gpu.device import Field, Hook, i32, i64
 
-CACHE_LINE = 128
-"""Each intermediate starts on one, so that a warp's reads don't straddle two needlessly."""
-
 
 def _generates(match: api.Match) -> api.Miss | None:
     reason = api.gpu.refusal(match.root)
@@ -20,7 +17,7 @@ def _generates(match: api.Match) -> api.Miss | None:
 
 
 @dataclass(frozen=True)
-class GpuBackend(api.Backend, ABC):
+class GpuBackend(api.gpu.KernelBackend, ABC):
     multiprocessors: int = 128
     """Tiles and splits are chosen to keep this many busy. It changes the speed, and the order of sums."""
 
@@ -28,8 +25,10 @@ class GpuBackend(api.Backend, ABC):
     """Of the file in which `--save-stages` leaves a region's kernels."""
 
     def __post_init__(self) -> None:
-        if self.multiprocessors < 1:
-            raise api.Error(f"option 'multiprocessors' of back end '{self.name}' must be at least 1")
+        self.gpu(None).check(f"back end '{self.name}'")
+
+    def gpu(self, device: api.Device | None) -> api.gpu.Gpu:
+        return api.gpu.Gpu(self.multiprocessors)
 
     @property
     def patterns(self) -> Sequence[api.Pattern]:
@@ -38,13 +37,21 @@ class GpuBackend(api.Backend, ABC):
     @abstractmethod
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str: ...
 
+    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str]:
+        """The region's launches, and the source of their kernels."""
+        assert region.kernels is not None
+        program = api.gpu.program_of(region.kernels, region.block, region.failure)
+        return program, self.render(program.kernels)
+
     def codegen(self, region: api.Region) -> api.Artifact:
         if region.machine.pointer_bytes != 8:
             raise api.Error(f"back end '{self.name}' needs a 64-bit host")
         assert region.device is not None
-        program = api.gpu.generate(region.block, region.failure, self.multiprocessors)
-        source = region.listings[self.suffix] = self.render(program.kernels)
-        places = _place_buffers(region, program)
+        program, source = self.translate(region)
+        region.listings[self.suffix] = source
+        places = {each: region.buffer(each) for each in program.lifetimes() if isinstance(each, api.Value)}
+        if program.scratch_bytes:
+            region.scratch(program.scratch_bytes + max(0, program.scratch_alignment - region.alignment))
         region.keeps_state = True
         module, prefix, count = api.HostModule(), region.device.prefix, i64(len(program.kernels))
         buffer_types = ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
@@ -57,36 +64,17 @@ class GpuBackend(api.Backend, ABC):
         return api.LLVMSource(module.text)
 
 
-def _place_buffers(region: api.Region, program: api.gpu.Program) -> dict[object, api.Buffer]:
-    places: dict[object, api.Buffer] = {}
-    intermediates: list[tuple[int, tuple[int, int], object]] = []
-    for buffer, live in program.lifetimes().items():
-        if isinstance(buffer, api.gpu.Temporary):
-            if buffer is not api.gpu.STATUS:
-                intermediates.append((buffer.byte_size, live, buffer))
-        elif buffer in region.inputs or buffer in region.outputs or buffer.constant is not None:
-            places[buffer] = region.buffer(buffer)
-        else:
-            intermediates.append((buffer.shaped.byte_size, live, buffer))
-    # The largest go first, and the others fill the gaps.
-    for size, live, intermediate in sorted(intermediates, key=lambda item: -item[0]):
-        places[intermediate] = region.scratch(size + -size % CACHE_LINE, live)
-    if intermediates:
-        region.scratch(CACHE_LINE - region.alignment)  # Room for `_next_line`.
-    return places
-
-
-def _next_line(code: api.HostFunction, base: str, offset: str, is_pointer: bool) -> tuple[str, str]:
+def _aligned(code: api.HostFunction, base: str, offset: str, is_pointer: bool, alignment: int) -> tuple[str, str]:
     """The device asks little alignment of its buffers, so that most views are free. Scratch space gets more here."""
     start = code.convert("ptrtoint", base, "i64") if is_pointer else offset
-    return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(CACHE_LINE - 1)))
+    return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(alignment - 1)))
 
 
 def _define_run(
     module: api.HostModule,
     region: api.Region,
     program: api.gpu.Program,
-    places: Mapping[object, api.Buffer],
+    places: Mapping[api.Value, api.Buffer],
     types: list[str],
 ) -> None:
     assert region.device is not None
@@ -96,7 +84,9 @@ def _define_run(
             buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
         }
         if "scratch" in parameters:
-            parameters["scratch"] = _next_line(code, *parameters["scratch"], region.device.pointer_arithmetic)
+            parameters["scratch"] = _aligned(
+                code, *parameters["scratch"], region.device.pointer_arithmetic, program.scratch_alignment
+            )
         state, hook = next(given), Hook(code, next(given))
         numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
         arguments = code.slot(2 * max(len(launch.buffers) for launch in program.launches))
@@ -105,9 +95,11 @@ def _define_run(
                 if buffer is api.gpu.STATUS:
                     base, offset = hook.get(Field.STATUS_BUFFER), i64(0)
                     code.store(i32(1), hook.address(Field.MUST_READ_STATUS))
+                elif isinstance(buffer, api.gpu.Temporary):
+                    base, offset = parameters["scratch"]
+                    offset = code.binary("add", offset, i64(buffer.offset))
                 else:
                     base, offset = parameters[places[buffer].name]
-                    offset = code.binary("add", offset, i64(places[buffer].offset))
                 code.store(base, code.word(arguments, 2 * position))
                 code.store(offset, code.word(arguments, 2 * position + 1))
             loaded = code.load("ptr", code.word(state, numbers[kernel]))

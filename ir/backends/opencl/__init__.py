@@ -8,15 +8,41 @@ from dataclasses import dataclass
 from ir import api
 from ir.backends.gpu.backend import GpuBackend
 from ir.backends.opencl.device import OpenCLDevice, missing_driver
+from ir.backends.opencl.limits import device_limits, kernel_work_group_sizes
 
 
 @dataclass(frozen=True)
 class OpenCL(GpuBackend):
     """Any OpenCL 1.2 device. The driver compiles the kernels when the model is loaded."""
 
+    work_group_size: int = api.gpu.Gpu.work_group_size
+    """The most threads of a work-group. A device that is there while compiling may lower it."""
+    local_memory: int = api.gpu.Gpu.local_memory
+    """Likewise, the most bytes that a work-group shares."""
+
     name = "opencl"
     device = OpenCLDevice
     suffix = ".cl"
+
+    def gpu(self, device: api.Device | None) -> api.gpu.Gpu:
+        wanted = super().gpu(device).within(self.work_group_size, self.local_memory)
+        limits = device and device_limits(device.index)
+        return wanted.within(*limits) if limits else wanted
+
+    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str]:
+        """Only once a kernel is built does the driver say how many threads its registers allow."""
+        assert region.device is not None
+        program, source = super().translate(region)
+        while True:
+            allowed = kernel_work_group_sizes(region.device.index, source) or {}
+            too_few = [
+                most for kernel, name in program.kernels.items() if 0 < (most := allowed.get(name, 0)) < kernel.threads
+            ]
+            if not too_few:
+                return program, source
+            smaller = self.gpu(region.device).within(min(too_few), self.local_memory)
+            program = api.gpu.generate(region.block, region.failure, smaller)
+            source = self.render(program.kernels)
 
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str:
         return api.gpu.to_opencl(kernels)

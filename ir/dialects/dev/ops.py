@@ -10,14 +10,20 @@ from ir.core.codecs import STRINGS, SYMBOL
 from ir.core.constraints import BUFFER
 from ir.core.facts import Access, Executor
 from ir.core.fields import attribute, operands, results
+from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
-from ir.core.types import HOST, ShapedType, TensorType, Type, join_types
-from ir.dialects import func, rt
+from ir.core.symbols import lookup
+from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType, Type, join_types
+from ir.dialects import func, memref, rt
 from ir.dialects.dev.devices import check_alignment, check_instance, dialect
 from ir.dialects.producer import Producer
 from ir.dialects.rt.calls import callee_of
 from ir.dialects.rt.simulator import device_named, issue_copy, issue_region
+from ir.support.lazy import np
 from ir.target.compiled import BACKEND, backend_of, compiled_of
+
+KERNELS = "dev.kernels"
+"""On a region: the module whose `@main` does its work, from `build-kernels` until `compile-regions`."""
 
 
 def _as_tensors(types: Sequence[Type]) -> list[Type]:
@@ -39,6 +45,14 @@ class Call(Producer):
     @property
     def region(self) -> func.Func:
         return callee_of(self, self.callee)
+
+    @property
+    def kernels(self) -> ModuleOp | None:
+        name = self.region.attributes.get(KERNELS)
+        found = lookup(self, SYMBOL.decode(name)) if name and SYMBOL.accepts(name) else None
+        if name and not isinstance(found, ModuleOp):
+            raise self.region.error(f"attribute '{KERNELS}' must reference a module, but got {name}")
+        return found if isinstance(found, ModuleOp) else None
 
     def queue(self) -> str | None:
         return None if self.device == HOST else self.device
@@ -62,9 +76,19 @@ class Call(Producer):
             found = [value.type for value in values]
             if _as_tensors(found) != _as_tensors(wanted):
                 raise self.error(f"{noun} ({join_types(found)}), but @{self.callee} {noun} ({join_types(wanted)})")
+        if self.kernels:
+            ports = tuple(MemRefType(value.shape, value.element) for value in (*self.inputs, *self.outputs))
+            main = lookup(self.kernels, "main")
+            if not isinstance(main, func.Func) or main.is_declaration or main.function_type != FunctionType(ports, ()):
+                raise self.kernels.error(f"needs a @main that takes ({join_types(ports)}), and returns nothing")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         region = executor.symbol(self, self.callee)
+        if self.results and self.kernels:
+            outputs = [memref.poisoned(result.shape, result.element) for result in self.results]
+            inputs = [np.require(operand, requirements="C") for operand in operands]
+            executor.call(executor.symbol(self.kernels, "main"), [*inputs, *outputs])
+            return outputs
         if self.results:
             return executor.call(region, operands)
         device, reads = device_named(executor, self, self.device), len(self.inputs)

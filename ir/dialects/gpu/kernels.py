@@ -86,6 +86,10 @@ class Func(Op):
         """Upstream keeps it outside this op's properties, so it is no field."""
         return symbol_name(self) or ""
 
+    @sym_name.setter
+    def sym_name(self, name: str) -> None:
+        self.attributes["sym_name"] = StringAttr(name)
+
     @property
     def is_kernel(self) -> bool:
         return KERNEL in self.attributes

@@ -7,11 +7,12 @@ from typing import Any
 
 from ir.core import codecs
 from ir.core.attributes import SymbolRefAttr
+from ir.core.builder import Builder
 from ir.core.facts import Access, Executor
 from ir.core.fields import attribute, operand, operands, optional_operand, results
 from ir.core.forms import Form
 from ir.core.module import enclosing_module
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import join_types
 from ir.dialects.gpu.kernels import CONTAINER, Func, Module, dialect
@@ -77,3 +78,9 @@ class LaunchFunc(Op):
             raise self.error(f"has work-groups of {list(sizes[3:])}, for which {self.kernel} was not made")
         run_kernel(executor, kernel, sizes[:3], sizes[3:], operands[6:])
         return ()
+
+
+def launch_func(build: Builder, kernel: SymbolRefAttr, sizes: Sequence[Value], arguments: Sequence[Value]) -> None:
+    """`sizes` are the grid's three, and then a work-group's."""
+    absent = [None] * 4
+    build.op(LaunchFunc, [], *sizes, *absent, arguments, kernel=kernel, result_types=[])

@@ -204,6 +204,7 @@ class Arithmetic(Code, KernelBuilder):
         family = _family(a.type)
         if operator in ("max", "min") and family == 0 and not self._instructions.has_extremes:
             return self._extreme_by_comparison(operator, a, b)
+        operator = "or" if operator == "add" and a.type == I1 else operator
         outcome = self.apply(_OPERATORS[operator][family], (a, b), a.type)
         if operator in ("shl", "shr") and isinstance(a.type, IntegerType):
             bits = a.type.width

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ir.core.attributes import Attribute
 from ir.core.index import Index, Position
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
@@ -46,9 +47,13 @@ class Memory:
             index = Index(index.constant, tuple([term for term in index.terms if term[0] is not lane]))
         return index, stride
 
+    def hints(self, index: Index) -> dict[str, Attribute] | None:
+        """The attributes of a load or a store at `index`."""
+        return None
+
     def _load(self, index: Index, width: int) -> Value:
         kind = memref.Load if width == 1 else vector.Load
-        return self.k.emit(kind, (self.value, self.k.index_value(index)), self._type(width))
+        return self.k.emit(kind, (self.value, self.k.index_value(index)), self._type(width), self.hints(index))
 
     def load(self, index: Index) -> Lanes:
         k = self.k
@@ -73,7 +78,8 @@ class Memory:
             kind = arith.TruncF if isinstance(self.element, FloatType) else arith.ExtUI
             value = k.emit(kind, (value,), self._type(width))
         if stride in (0, 1):
-            k.append((memref.Store if width == 1 else vector.Store)((value, self.value, k.index_value(first))))
+            store = memref.Store if width == 1 else vector.Store
+            k.append(store((value, self.value, k.index_value(first)), (), self.hints(first)))
             return
         for lane, at in enumerate(k.each_lane(index)):
             one = k.emit(vector.Extract, (value,), self._stored, attributes_of(vector.Extract, static_position=[lane]))

@@ -100,6 +100,8 @@ class Generators(Generic[G]):
     """What the schedules are right for. Its `repr` is part of each seal."""
     alignment: int
     """Of packed weights, in bytes."""
+    prefers_earlier_anchor: bool = False
+    """Which of the two products that feed a residual sum takes it."""
 
     def for_anchor(self, op: Op) -> list[G]:
         """The rivals that accept `op`, from the first tier that has any."""

@@ -62,8 +62,7 @@ def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
     ops = [op for op in block if isinstance(op, TensorOp) and Trait.CONSTANT not in op.traits]
     order = {op: number for number, op in enumerate(ops)}
     groups_of: dict[Op, list[Group]] = {}
-    # Going backwards, a residual sum joins the later of the two products that feed it.
-    for op in reversed(ops):
+    for op in ops if generators.prefers_earlier_anchor else reversed(ops):
         if not is_cheap(op):
             group = _anchored_group(op, generators.for_anchor(op), order, groups_of)
             groups_of.update((member, [group]) for member in group.frames)

@@ -9,61 +9,82 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from ir.core.index import ZERO, Index, flatten, unflatten
 from ir.core.kernel import Lanes
-from ir.core.types import Type
+from ir.core.operation import Op
+from ir.core.types import FloatType, Type
+from ir.dialects import nn
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Schedule
+from ir.kernels.fusion.layout import Layout
 from ir.kernels.gpu import tiling
-from ir.kernels.gpu.access import Temporary, map_kernel
-from ir.kernels.gpu.arithmetic import register_type
-from ir.kernels.gpu.builder import GpuBuilder
-from ir.kernels.gpu.products import Product
+from ir.kernels.gpu.generator import GpuGenerator
+from ir.kernels.gpu.kernel import GpuKernel
+from ir.kernels.gpu.products import Product, product_of
 from ir.kernels.gpu.tiling import PADDING, Tile
 from ir.support.rounding import divide_up
 
 VECTOR = 4
 """Elements that one instruction reads from shared memory."""
 
-Store = Callable[[GpuBuilder, Index, Index, Index, Index, Lanes], None]
-"""Takes a split, a batch, a row and a column, and their sum."""
+LONGEST_SUM = 512
+"""A running total of this many equal terms is within 8e-6. A thread makes longer sums from blocks."""
+BLOCK = 256
 
 
-def gemm(product: Product, processors: int) -> list[GpuBuilder]:
-    """One kernel; or, where few tiles would leave the device idle, one for partial sums and one that adds them."""
-    sizes, element = product.sizes, register_type(product.element)
-    tile, splits = tiling.choose(sizes, element.byte_size, processors)
-    if splits == 1:
-        return [_multiply(product, tile, 1, lambda k, _, *result: product.store(k, *result))]
+@dataclass(frozen=True)
+class GemmSchedule(Schedule):
+    tile: tuple[int, ...]
+    """The fields of a `Tile`."""
+    splits: int
+    """Where few tiles would leave the device idle, this many work-groups share each sum, and a kernel adds up."""
 
-    shape = (splits, sizes.batch, sizes.rows, sizes.columns)
-    count = math.prod(shape)
-    partials = Temporary(count * element.byte_size)
 
-    def keep(k: GpuBuilder, split: Index, batch: Index, row: Index, column: Index, total: Lanes) -> None:
-        memory = k.parameter(partials, element, count, written=True)
-        k.store(memory, flatten((split, batch, row, column), shape), total)
+class Gemm(GpuGenerator[GemmSchedule]):
+    name = "gemm"
+    anchors = (nn.MatMul, nn.Conv)
+    schedule = GemmSchedule
 
-    def add_up(k: GpuBuilder, index: Index) -> None:
-        memory = k.parameter(partials, element, count, written=False)
-        terms = [k.load(memory, index + split * (count // splits), product.element) for split in range(splits)]
-        batch, row, column = unflatten(index, shape[1:])
-        product.store(k, batch, row, column, sum(terms[1:], terms[0]))
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> GemmSchedule:
+        (op,) = anchors
+        if isinstance(op, nn.Conv) and not op.weights.producer and (filters := draft.constant(op.weights)) is not None:
+            # As `[window..., channels, outputs]`, a tile's lines are contiguous.
+            layout = Layout((*range(2, filters.ndim), 1, 0))
+            draft.replace_operand(op, 1, filters.transpose(layout.axes), layout.from_stored)
+        product = product_of(op)
+        tile, splits = tiling.choose(product.sizes, product.element.byte_size, self.gpu)
+        return GemmSchedule(tuple(tile), splits)
 
-    return [_multiply(product, tile, splits, keep), map_kernel("sum_splits", count // splits, add_up)]
+    def emit(self, group: nn.Fused, anchor: Op, schedule: GemmSchedule) -> list[GpuKernel]:
+        product, tile, splits = product_of(anchor), Tile(*schedule.tile), schedule.splits
+        shape = product.sizes[:3]
+        count = math.prod(shape)
+
+        def add_up(k: GpuKernel, index: Index) -> None:
+            partials = k.partials_in(splits * count, product.element)
+            terms = [partials.load(index + split * count) for split in range(splits)]
+            batch, row, column = unflatten(index, shape)
+            product.store(k, batch, row, column, sum(terms[1:], terms[0]))
+
+        first = _multiply(group, product, tile, splits)
+        return [first] if splits == 1 else [first, self.map_kernel(group, "sum_splits", add_up)]
 
 
 class _Slab:
     """One matrix's part of a step: `depth` lines of `width` rows or columns."""
 
     def __init__(
-        self, k: GpuBuilder, element: Type, depth: int, width: int, share: int, along_depth: bool, interleaved: bool
+        self, k: GpuKernel, element: Type, depth: int, width: int, share: int, along_depth: bool, interleaved: bool
     ) -> None:
         """A thread multiplies `share` of the `width`. Interleaved, neighbouring threads own neighbouring ones."""
-        self.k, self.element, self.share, self._interleaved = k, element, share, interleaved
+        self.k, self.share, self._interleaved = k, share, interleaved
         self._owners, self._run = width // share, min(share, VECTOR)
+        self._offsets = [self._slot(ZERO, Index(number)) for number in range(share)]
         self._shape = (2, depth, width + PADDING)
-        self._memory = k.shared(element, math.prod(self._shape))
+        self._memory = k.shared(math.prod(self._shape), element)
         self._size = depth * width
         self._numbers = [k.thread + start for start in range(0, self._size, k.threads)]
         places = [
@@ -87,20 +108,20 @@ class _Slab:
         k = self.k
         for number, (line, across), value in zip(self._numbers, self._places, fetched, strict=True):
             slot = self._slot(across % self._owners, across // self._owners) if self._interleaved else across
-            write = partial(k.store, self._memory, flatten((half, line, slot), self._shape), value)
+            write = partial(self._memory.store, flatten((half, line, slot), self._shape), value)
             k.when_inside((number,), (self._size,), write)
 
     def get(self, half: Index, line: int, owner: Index) -> list[Lanes]:
         first = flatten((half, line, self._slot(owner, ZERO)), self._shape)
-        return [self.k.load(self._memory, first + self._slot(ZERO, Index(n)), self.element) for n in range(self.share)]
+        return [self._memory.load(first + offset) for offset in self._offsets]
 
 
-def _multiply(product: Product, tile: Tile, splits: int, store: Store) -> GpuBuilder:
+def _multiply(group: nn.Fused, product: Product, tile: Tile, splits: int) -> GpuKernel:
     sizes, element = product.sizes, product.element
     grid = (splits, sizes.batch, divide_up(sizes.rows, tile.rows), divide_up(sizes.columns, tile.columns))
     steps = divide_up(sizes.depth, tile.depth * splits)
-    k = GpuBuilder("gemm", math.prod(grid), tile.threads)
-    split, batch, tile_row, tile_column = k.split(k.group, grid)
+    k = GpuKernel(group, Gemm.name, math.prod(grid), tile.threads)
+    split, batch, tile_row, tile_column = k.split(k.work_group, grid)
     row_owner, column_owner = k.split(k.thread, (tile.rows // tile.thread_rows, tile.columns // tile.thread_columns))
     first_row, first_column = tile_row * tile.rows, tile_column * tile.columns
     left_along_depth, right_along_depth = product.runs_along_depth()
@@ -140,14 +161,55 @@ def _multiply(product: Product, tile: Tile, splits: int, store: Store) -> GpuBui
         return totals
 
     put(ZERO, fetch(ZERO))
-    totals = k.loop(steps, [zero] * (left.share * right.share), advance)
+    zeros = [zero] * (left.share * right.share)
+    if isinstance(element, FloatType) and steps * tile.depth > LONGEST_SUM:
+        totals = _sum_in_blocks(k, steps, BLOCK // tile.depth, zeros, advance)
+    else:
+        totals = k.iterate(steps, zeros, advance)
+    shape = (splits, *sizes[:3])
+    partials = k.partials_out(math.prod(shape), element) if splits > 1 else None
+
+    def store(row: Index, column: Index, total: Lanes) -> None:
+        if partials:
+            partials.store(flatten((split, batch, row, column), shape), total)
+        else:
+            product.store(k, batch, row, column, total)
 
     def store_column(number: int, column: Index) -> None:
         for row_number, total in enumerate(totals[number :: right.share]):
             row = first_row + left.owned(row_owner, row_number)
-            k.when_inside((row,), (sizes.rows,), partial(store, k, split, batch, row, column, total))
+            k.when_inside((row,), (sizes.rows,), partial(store, row, column, total))
 
     for number in range(right.share):
         column = first_column + right.owned(column_owner, number)
         k.when_inside((column,), (sizes.columns,), partial(store_column, number, column))
     return k
+
+
+def _sum_in_blocks(
+    k: GpuKernel,
+    steps: int,
+    block: int,
+    zeros: Sequence[Lanes],
+    advance: Callable[[Index, Sequence[Lanes]], Sequence[Lanes]],
+) -> Sequence[Lanes]:
+    """Like `k.iterate`, where the running totals move into outer ones after each `block` of steps.
+
+    What that addition rounds away starts the next block, so the error is that of one block, however many there are.
+    """
+    count = len(zeros)
+
+    def add(outer: Lanes, inner: Lanes) -> tuple[Lanes, Lanes]:
+        total = outer + inner
+        lost = (outer - total) + inner
+        # Beside an infinite sum, what was lost is NaN or infinite too.
+        return total, k.select(k.function("abs", lost) < math.inf, lost, 0)
+
+    def run_block(number: Index, carried: Sequence[Lanes]) -> Sequence[Lanes]:
+        first = k.named(number * block)
+        length = k.clamp(steps - first, 1, block) if steps % block else block
+        inner = k.iterate(length, carried[count:], lambda step, totals: advance(k.named(first + step, steps), totals))
+        totals, lost = zip(*map(add, carried[:count], inner), strict=True)
+        return (*totals, *lost)
+
+    return k.iterate(divide_up(steps, block), [*zeros, *zeros], run_block)[:count]

@@ -1,109 +1,228 @@
-"""A GPU kernel, as the schedules build it and the renderers print it.
-
-Values are `i1`, integers and `f32`, each assigned once. Everything compares by content, so equal kernels are equal.
-"""
+"""A kernel function for a GPU: its work-groups, their threads and the memory that those share."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
-from ir.core.types import Type
+from ir.core.attributes import Attribute, IntegerAttr
+from ir.core.facts import Trait
+from ir.core.index import Atom, Division, Index, Position, Variable, unflatten
+from ir.core.kernel import Function, Lanes, Number, Operator
+from ir.core.operation import Op, Value
+from ir.core.types import BF16, F16, F32, I32, INDEX, UI32, UI64, FloatType, MemRefType, TensorType, Type
+from ir.dialects import gpu, nn
+from ir.kernels import approximations
+from ir.kernels.builder.arithmetic import InstructionSet
+from ir.kernels.builder.code import attributes_of
+from ir.kernels.builder.memory import Memory, storage_type
+from ir.kernels.fusion.kernel import GroupKernel
+from ir.support.errors import UnsupportedError
 
+INDEX_LIMIT = 1 << 31
+"""An `index` has 32 bits on a GPU."""
 
-class Register(NamedTuple):
-    number: int
-    type: Type
+_UNROLLED_TRIPS = 9
+"""The longest loop that is written out: a 3 x 3 window."""
+_WIDEST_ACCESS = 16
+"""In bytes: four floats of a shared array are read at once."""
 
-
-class Immediate(NamedTuple):
-    bits: str
-    """In hexadecimal, so that NaN equals itself and the two zeros differ."""
-    type: Type
-
-
-Scalar = Register | Immediate
-
-Primitive = Literal[
-    "thread", "group", "add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr",
-    "eq", "ne", "lt", "le", "gt", "ge", "select", "convert", "bitcast", "from_half", "to_half",
-    "fma", "abs", "ceil", "floor", "round", "trunc", "sqrt",
-]  # fmt: skip
-"""None can trap: an integer divisor is never 0 or -1, and a shift is less than the width. Halves travel as `ui16`."""
-
-
-class Memory(NamedTuple):
-    """A parameter of the kernel, or an array that its work-group shares."""
-
-    name: str
-    element: Type
-    size: int
-    space: Literal["input", "output", "shared"]
-
-
-class Address(NamedTuple):
-    """The element `base + offset` of `memory`. `base` is 32 bits wide and counts as signed."""
-
-    memory: Memory
-    base: Scalar
-    offset: int
-    alignment: int
+_INSTRUCTIONS = InstructionSet(vector_bytes=0, has_fma=True, has_extremes=False)
+# PTX has no math library, and every device should agree.
+_BUILT_IN = ("abs", "ceil", "floor", "round", "trunc", "sqrt", "exp", "erf", "tanh")
+_APPROXIMATED = {"log": approximations.log, "log1p": approximations.log1p, "expm1": approximations.expm1}
 
 
-class Assign(NamedTuple):
-    result: Register
-    primitive: Primitive
-    operands: tuple[Scalar, ...]
+class Launch(NamedTuple):
+    """A finished kernel. It takes the buffers `reads`, and then the one that it writes."""
 
-
-class Load(NamedTuple):
-    result: Register
-    address: Address
-
-
-class Store(NamedTuple):
-    address: Address
-    value: Scalar
-
-
-class Barrier(NamedTuple):
-    """Every thread of the work-group arrives, and sees what the others wrote to shared memory."""
-
-
-class Body(NamedTuple):
-    statements: tuple[Statement, ...]
-    yields: tuple[Scalar, ...]
-
-
-class Loop(NamedTuple):
-    """Runs `body` `trips` times, at least once. `carried` starts as `initial`, then takes what the body yields."""
-
-    results: tuple[Register, ...]
-    counter: Register
-    trips: int
-    carried: tuple[Register, ...]
-    initial: tuple[Scalar, ...]
-    body: Body
-
-
-class Branch(NamedTuple):
-    results: tuple[Register, ...]
-    condition: Scalar
-    then: Body
-    otherwise: Body
-
-
-Statement = Assign | Load | Store | Barrier | Loop | Branch
-
-SHARED_ALIGNMENT = 16
-"""Of each shared array, in bytes: enough to read four floats at once."""
-
-
-class Kernel(NamedTuple):
-    """Runs as `groups` work-groups of `threads` threads, in one dimension."""
-
-    schedule: str
+    function: gpu.Func
     groups: int
-    threads: int
-    parameters: tuple[Memory, ...]
-    shared: tuple[Memory, ...]
-    statements: tuple[Statement, ...]
+    reads: tuple[int, ...]
+    """Positions among the group's operands; the one after the last is the result of the launch before."""
+    result: TensorType
+    names_a_node: bool
+    """Whether it can fail, in which case no other node may share it."""
+
+
+def unrounded(element: Type) -> Type:
+    """What holds a partial result of type `element`."""
+    return F32 if element in (F16, BF16) else element
+
+
+class _SharedMemory(Memory):
+    def hints(self, index: Index) -> dict[str, Attribute]:
+        steps = (index.constant, *(factor for _, factor in index.terms))
+        return {"alignment": IntegerAttr(math.gcd(_WIDEST_ACCESS, *(step * self.element.byte_size for step in steps)))}
+
+
+class GpuKernel(GroupKernel):
+    """Runs as `groups` work-groups of `threads` threads, in one dimension. Each thread works on scalars."""
+
+    def __init__(self, group: nn.Fused, name: str, groups: int, threads: int) -> None:
+        super().__init__(group, _INSTRUCTIONS)
+        self.groups, self.threads = groups, threads
+        self._name = name
+        self._readable = list(self.inputs.values())
+        self._written = TensorType(self.result.shape, self.result.element)
+        self._shared: list[Memory] = []
+        self._variables: dict[tuple[Value, int, int], Index] = {}
+        self.thread = self._coordinate(gpu.ThreadId, threads)
+        self.work_group = self._coordinate(gpu.BlockId, groups)
+
+    def _coordinate(self, kind: type[gpu.Coordinate], count: int) -> Index:
+        return self.variable(self.emit(kind, (), INDEX, attributes_of(kind, dimension="x")), 0, count - 1)
+
+    def close(self) -> Launch:
+        reads = [number for number, memory in enumerate(self._readable) if memory.value.users]
+        memories = [*(self._readable[number] for number in reads), *self.outputs, *self._shared]
+        self.entry.arguments = [memory.value for memory in memories]
+        for number, argument in enumerate(self.entry.arguments):
+            argument.index = number
+        self.append(gpu.Return())
+        function = gpu.Func.create(self._name, self.entry, len(self._shared), self.threads)
+        function.known_grid_size = (self.groups, 1, 1)
+        return Launch(function, self.groups, tuple(reads), self._written, self.has_checks)
+
+    # Values. Schedules write out their tiles, so each pure value is made once, in the outermost block that can.
+
+    def _depth(self, value: Value) -> int:
+        assert value.block is not None
+        return self._blocks.index(value.block)
+
+    def emit(
+        self,
+        kind: type[Op],
+        operands: Sequence[Value],
+        type: Type,
+        attributes: dict[str, Attribute] | None = None,
+        depth: int = -1,
+    ) -> Value:
+        if Trait.PURE not in kind.traits:
+            return super().emit(kind, operands, type, attributes, depth)
+        depth = max(map(self._depth, operands), default=0)
+        known, key = self._memos[depth], (kind, type, *operands, *(attributes or {}).values())
+        found: Value | None = known.get(key)
+        if found is None:
+            found = known[key] = super().emit(kind, operands, type, attributes, depth)
+        return found
+
+    def function(self, name: Function, x: Lanes) -> Lanes:
+        if name in _APPROXIMATED:
+            return Lanes(self, _APPROXIMATED[name](self, self.cast(x, F32)).value, x.type)
+        if name not in _BUILT_IN:
+            raise UnsupportedError(f"the GPU kernels have no '{name}' function")
+        return super().function(name, x)
+
+    def binary(self, operator: Operator, a: Number, b: Number) -> Lanes:
+        a, b = self._pair(a, b)
+        if operator == "pow":
+            if self._known.get(b.value) == 2:
+                return a * a
+            return Lanes(self, approximations.power(self, self.cast(a, F32), self.cast(b, F32)).value, a.type)
+        if operator == "rem" and isinstance(a.type, FloatType):
+            raise UnsupportedError("the GPU kernels have no remainder of floats")
+        return super().binary(operator, a, b)
+
+    # Indices.
+
+    def variable(self, value: Value, low: int, high: int) -> Index:
+        if (value, low, high) not in self._variables:
+            self._variables[value, low, high] = Index.of(Variable(low, high, (value, self._depth(value))))
+        return self._variables[value, low, high]
+
+    def index_value(self, index: Index | int) -> Value:
+        _require_31_bits(Index.of(index))
+        return super().index_value(index)
+
+    def _term(self, atom: Atom, factor: int) -> tuple[Value, int]:
+        if isinstance(atom, Division):
+            _require_31_bits(atom.dividend)
+        return super()._term(atom, factor)
+
+    def from_index(self, index: Index, type: Type) -> Lanes:
+        return self.cast(super().from_index(index, I32), type)
+
+    def to_index(self, x: Lanes, extent: int) -> Index:
+        # A failed check doesn't stop the other threads, or this one: stay inside the buffer regardless.
+        unsigned = self.cast(x, UI64 if x.type.byte_size == 8 else UI32)
+        return super().to_index(self.minimum(unsigned, extent - 1), extent)
+
+    def clamped(self, index: Index, extent: int) -> Index:
+        """`index`, or the last of `extent` where it lies beyond. For threads whose result is not stored."""
+        return index if index.high < extent else self.to_index(self.from_index(index, UI32), extent)
+
+    def named(self, index: Index, extent: int = INDEX_LIMIT) -> Index:
+        """`index` as a plain variable. A test around this code may have shown that it is below `extent`."""
+        return self.variable(self.index_value(index), index.low, min(index.high, extent - 1))
+
+    def split(self, index: Index, shape: Sequence[int]) -> Position:
+        """Like `unflatten`, giving plain variables, which keep later arithmetic short."""
+        return tuple(self.named(part) for part in unflatten(index, shape))
+
+    # Memory.
+
+    def _buffer(self, count: int, element: Type, space: Attribute | None = None) -> Value:
+        return self.entry.add_argument(MemRefType((count,), storage_type(unrounded(element)), memory_space=space))
+
+    def shared(self, count: int, element: Type) -> Memory:
+        """An array for the work-group."""
+        self._shared.append(_SharedMemory(self, self._buffer(count, element, gpu.WORKGROUP), unrounded(element)))
+        return self._shared[-1]
+
+    def partials_out(self, count: int, element: Type) -> Memory:
+        """The buffer that this kernel leaves for the group's next, in place of the group's result."""
+        self._written = TensorType((count,), unrounded(element))
+        self.outputs = [Memory(self, self._buffer(count, element), unrounded(element))]
+        return self.outputs[0]
+
+    def partials_in(self, count: int, element: Type) -> Memory:
+        self._readable.append(Memory(self, self._buffer(count, element), unrounded(element)))
+        return self._readable[-1]
+
+    def barrier(self) -> None:
+        """Every thread must reach it, so keep it out of branches."""
+        self.append(gpu.Barrier())
+
+    # Control flow.
+
+    def iterate(
+        self, count: Index | int, initial: Sequence[Lanes], step: Callable[[Index, Sequence[Lanes]], Sequence[Lanes]]
+    ) -> Sequence[Lanes]:
+        """Like `fold` over one extent, and never written out."""
+        return super().fold([count], initial, lambda at, carried: step(at[0], carried))
+
+    def fold(
+        self,
+        extents: Sequence[int],  # type: ignore[override]
+        initial: Sequence[Lanes],
+        step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
+    ) -> Sequence[Lanes]:
+        if math.prod(extents) <= _UNROLLED_TRIPS:
+            for position in itertools.product(*map(range, extents)):
+                initial = step(tuple(map(Index, position)), initial)
+            return initial
+
+        def inner(index: Index, carried: Sequence[Lanes]) -> Sequence[Lanes]:
+            return self.fold(extents[1:], carried, lambda rest, values: step((index, *rest), values))
+
+        return self.iterate(extents[0], initial, inner)
+
+    def when_inside(self, position: Position, shape: Sequence[int], body: Callable[[], None]) -> None:
+        """Run `body` where `position`, which is never negative, lies inside `shape`."""
+        axes = list(zip(position, shape, strict=True))
+        if any(index.low >= size for index, size in axes):
+            return
+        tests = [self.from_index(index, UI32) < size for index, size in axes if index.high >= size]
+        if tests:
+            self.choose(reduce(Lanes.__and__, tests).value, body)
+        else:
+            body()
+
+
+def _require_31_bits(index: Index) -> None:
+    if max(-index.low, index.high) >= INDEX_LIMIT:
+        raise UnsupportedError("the GPU kernels count elements in 31 bits")

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ir.core.index import Index, Position, flatten, unflatten, with_axis
 from ir.core.kernel import Lanes, Reader, Reduction, identity_of
+from ir.core.operation import Op
 from ir.core.types import F32, Type
 from ir.dialects import nn
-from ir.kernels.gpu.access import Access, Temporary, power_of_two
-from ir.kernels.gpu.arithmetic import register_type
-from ir.kernels.gpu.builder import GpuBuilder
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import S, Schedule
+from ir.kernels.gpu.generator import WARP, GpuGenerator, power_of_two
+from ir.kernels.gpu.kernel import GpuKernel
 from ir.support.rounding import divide_up
+from ir.target.gpu import Gpu
 
-THREADS = 256
+LONG_WINDOW = 32
+"""From this size, a team shares each window of a pool."""
+
+SHARED_BYTES_PER_THREAD = 16
+"""Two rounds for each of two reductions of floats, or for one of 64-bit integers."""
 ELEMENTS_PER_THREAD = 4
 
 # A second kernel pays where it spares each thread many loads in a row.
@@ -30,25 +38,31 @@ class Rows(NamedTuple):
     contiguous: bool
     """Whether a row's elements are neighbours in memory; otherwise, the rows are."""
 
+    def teams(self, gpu: Gpu) -> tuple[int, int]:
+        """The teams of a work-group, and the threads of a team. Both are powers of two."""
+        most = min(gpu.work_group_size, gpu.local_memory // SHARED_BYTES_PER_THREAD)
+        threads, rows = 1 << most.bit_length() - 1, power_of_two(math.prod(self.shape))
+        wanted = power_of_two(divide_up(self.length, ELEMENTS_PER_THREAD))
+        size = min(wanted, threads if self.contiguous else threads // min(WARP, threads, rows))
+        return min(max(1, threads // 2 // size) if self.contiguous else threads // size, rows), size
 
-class RowBuilder(GpuBuilder):
+
+class RowKernel(GpuKernel):
     """A kernel in which `reduce` is the work of the row's whole team. Call it outside any branch."""
 
-    def __init__(self, schedule: str, work: Rows) -> None:
-        row_shape, length, contiguous = work
+    def __init__(self, group: nn.Fused, name: str, work: Rows, gpu: Gpu) -> None:
+        row_shape, _, contiguous = work
         self._rows = rows = math.prod(row_shape)
-        self.lanes = power_of_two(divide_up(length, ELEMENTS_PER_THREAD))
-        self.lanes = min(self.lanes, THREADS if contiguous else THREADS // min(32, power_of_two(rows)))
-        teams = min(max(1, THREADS // 2 // self.lanes) if contiguous else THREADS // self.lanes, power_of_two(rows))
-        super().__init__(schedule, divide_up(rows, teams), teams * self.lanes)
+        teams, self._team_size = work.teams(gpu)
+        super().__init__(group, name, divide_up(rows, teams), teams * self._team_size)
         if contiguous:
-            team, self._lane = self.split(self.thread, (teams, self.lanes))
+            team, self._member = self.split(self.thread, (teams, self._team_size))
         else:
-            self._lane, team = self.split(self.thread, (self.lanes, teams))
-        self._slot: Callable[[Index], Index] = lambda lane: (
-            team * self.lanes + lane if contiguous else lane * teams + team
+            self._member, team = self.split(self.thread, (self._team_size, teams))
+        self._slot: Callable[[Index], Index] = lambda member: (
+            team * self._team_size + member if contiguous else member * teams + team
         )
-        self._row = self.group * teams + team
+        self._row = self.work_group * teams + team
         self.at = unflatten(self.clamped(self._row, rows), row_shape)
         """The row's position. Spare teams repeat the last row, since they must reach the barriers."""
 
@@ -56,67 +70,65 @@ class RowBuilder(GpuBuilder):
         length, identity = math.prod(extents), self.constant(identity_of(kind, type), type)
 
         def own(step: Position) -> Lanes:
-            index = step[0] * self.lanes + self._lane
+            index = step[0] * self._team_size + self._member
             return self.inside((index,), (length,), lambda: term(unflatten(index, extents)), identity)
 
-        total = super().reduce(kind, type, [divide_up(length, self.lanes)], own)
+        total = super().reduce(kind, type, [divide_up(length, self._team_size)], own)
         # Each round, a thread combines up to 16 partial results. All end with the same bits, and none branches.
         stride = 1
-        while stride < self.lanes:
-            fan = min(16, self.lanes // stride) if self.lanes != 64 else 8
-            partials = self.shared(type, self.threads)
-            self.store(partials, self._slot(self._lane), total)
+        while stride < self._team_size:
+            fan = min(16, self._team_size // stride) if self._team_size != 64 else 8
+            partials = self.shared(self.threads, type)
+            partials.store(self._slot(self._member), total)
             self.barrier()
-            first = self._lane // (stride * fan) * (stride * fan)
-            total = self.load(partials, self._slot(first), type)
+            first = self._member // (stride * fan) * (stride * fan)
+            total = partials.load(self._slot(first))
             for other in range(1, fan):
-                total = self.binary(kind, total, self.load(partials, self._slot(first + other * stride), type))
+                total = self.binary(kind, total, partials.load(self._slot(first + other * stride)))
             stride *= fan
         return total
 
-    def spread(self, length: int, body: Callable[[Index], None]) -> None:
+    def share(self, length: int, body: Callable[[Index], None]) -> None:
         """Share the indices below `length` among the team."""
 
         def visit(step: Position) -> None:
-            index = step[0] * self.lanes + self._lane
+            index = step[0] * self._team_size + self._member
             self.when_inside((self._row, index), (self._rows, length), lambda: body(index))
 
-        self.each([divide_up(length, self.lanes)], visit)
+        self.each([divide_up(length, self._team_size)], visit)
 
 
-class _PartBuilder(RowBuilder):
-    """Its `reduce` covers one of the `parts` of a long row, and leaves the result in `partials`."""
+class _PartKernel(RowKernel):
+    """Its `reduce` covers one of the `parts` of a long row, and leaves the result for a `_WholeKernel`."""
 
-    def __init__(self, rows: Rows, parts: int) -> None:
-        self._shape, self._share = (parts, *rows.shape), divide_up(rows.length, parts)
-        super().__init__("reduce_parts", Rows(self._shape, self._share, rows.contiguous))
-        self.partials = Temporary(0)
+    def __init__(self, group: nn.Fused, rows: Rows, parts: int, gpu: Gpu) -> None:
+        self._shape, self._length = (parts, *rows.shape), divide_up(rows.length, parts)
+        super().__init__(group, "reduce_parts", Rows(self._shape, self._length, rows.contiguous), gpu)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
-        identity, count = self.constant(identity_of(kind, type), type), math.prod(self._shape)
+        identity = self.constant(identity_of(kind, type), type)
 
         def own(at: Position) -> Lanes:
-            index = self.at[0] * self._share + at[0]
+            index = self.at[0] * self._length + at[0]
             return self.inside((index,), (math.prod(extents),), lambda: term(unflatten(index, extents)), identity)
 
-        total = super().reduce(kind, type, [self._share], own)
-        memory = self.parameter(self.partials, register_type(type), count, written=True)
-        self.partials.byte_size = count * memory.element.byte_size
-        self.spread(1, lambda _: self.store(memory, flatten(self.at, self._shape), total))
+        total = super().reduce(kind, type, [self._length], own)
+        partials = self.partials_out(math.prod(self._shape), type)
+        self.share(1, lambda _: partials.store(flatten(self.at, self._shape), total))
         return total
 
 
-class _WholeBuilder(RowBuilder):
-    """Its `reduce` combines what a `_PartBuilder` has left."""
+class _WholeKernel(RowKernel):
+    """Its `reduce` combines what a `_PartKernel` has left."""
 
-    def __init__(self, rows: Rows, parts: int, partials: Temporary) -> None:
-        super().__init__("reduce", Rows(rows.shape, parts, contiguous=math.prod(rows.shape) == 1))
-        self._shape, self._partials = (parts, *rows.shape), partials
+    def __init__(self, group: nn.Fused, rows: Rows, parts: int, gpu: Gpu) -> None:
+        super().__init__(group, Reduce.name, Rows(rows.shape, parts, contiguous=math.prod(rows.shape) == 1), gpu)
+        self._shape = (parts, *rows.shape)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
-        memory = self.parameter(self._partials, register_type(type), math.prod(self._shape), written=False)
+        partials = self.partials_in(math.prod(self._shape), type)
         return super().reduce(
-            kind, type, self._shape[:1], lambda at: self.load(memory, flatten((*at, *self.at), self._shape), type)
+            kind, type, self._shape[:1], lambda at: partials.load(flatten((*at, *self.at), self._shape))
         )
 
 
@@ -126,49 +138,92 @@ def _rows_of(shape: Sequence[int], axes: Sequence[int]) -> Rows:
     return Rows(row_shape, math.prod(shape[axis] for axis in axes), contiguous)
 
 
-def reduction(op: nn.Reduce | nn.Pool, access: Access, processors: int) -> list[GpuBuilder]:
-    """For ops whose own `compute` is one long `reduce`. Rows too few to fill the device are reduced in parts first."""
-    rows = _rows_of(op.x.shape, op.axes) if isinstance(op, nn.Reduce) else Rows(op.y.shape, math.prod(op.window), True)
-    k, earlier = RowBuilder("reduce", rows), list[GpuBuilder]()
-    parts = min(GROUPS_PER_PROCESSOR * processors // k.groups, rows.length // (k.lanes * STEPS_PER_PART))
-    if isinstance(op, nn.Reduce) and parts >= FEWEST_PARTS:
-        first = _PartBuilder(rows, parts)
-        access.compute(first, op, first.at[1:])
-        k, earlier = _WholeBuilder(rows, parts, first.partials), [first]
-    total = access.compute(k, op, k.at)
-    k.spread(1, lambda _: access.store(k, k.at, total))
-    return [*earlier, k]
+class _RowGenerator(GpuGenerator[S]):
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return not isinstance(op, nn.Pool) and op.operands[operand].shape == op.operands[0].shape
 
 
-def softmax(op: nn.Softmax, access: Access) -> GpuBuilder:
-    k, length = RowBuilder("softmax", _rows_of(op.x.shape, [op.axis])), op.x.shape[op.axis]
-
-    def x(index: Index) -> Lanes:
-        return k.cast(access.reader(k, op.x)(with_axis(k.at, op.axis, index)), F32)
-
-    greatest = k.reduce("max", F32, [length], lambda at: x(at[0]))
-
-    def power(index: Index) -> Lanes:
-        return k.function("exp", x(index) - greatest)
-
-    scale = 1 / k.reduce("add", F32, [length], lambda at: power(at[0]))
-    k.spread(length, lambda index: access.store(k, with_axis(k.at, op.axis, index), power(index) * scale))
-    return k
+@dataclass(frozen=True)
+class ReduceSchedule(Schedule):
+    parts: int
+    """Rows too few to fill the device are reduced in this many parts first."""
 
 
-def layer_norm(op: nn.LayerNorm, access: Access) -> GpuBuilder:
-    k, length = RowBuilder("layer_norm", _rows_of(op.x.shape, [len(op.x.shape) - 1])), op.x.shape[-1]
+class Reduce(_RowGenerator[ReduceSchedule]):
+    """For ops whose own `compute` is one long `reduce`."""
 
-    def x(index: Index) -> Lanes:
-        return k.cast(access.reader(k, op.x)((*k.at[:-1], index)), F32)
+    name = "reduce"
+    anchors = (nn.Reduce, nn.MaxPool, nn.AveragePool)
+    schedule = ReduceSchedule
 
-    mean = k.reduce("add", F32, [length], lambda at: x(at[0])) / length
-    variance = k.reduce("add", F32, [length], lambda at: (x(at[0]) - mean) * (x(at[0]) - mean)) / length
-    inverse = 1 / k.function("sqrt", variance + op.epsilon)
+    def accepts(self, op: Op) -> bool:
+        return not isinstance(op, nn.Pool) or math.prod(op.window) >= LONG_WINDOW
 
-    def write(index: Index) -> None:
-        scale, bias = (k.cast(access.reader(k, given)((index,)), F32) for given in (op.scale, op.bias))
-        access.store(k, (*k.at[:-1], index), k.multiply_add((x(index) - mean) * inverse, scale, bias))
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> ReduceSchedule:
+        rows = self._rows(anchors[0])
+        teams, size = rows.teams(self.gpu)
+        wanted = GROUPS_PER_PROCESSOR * self.gpu.multiprocessors // divide_up(math.prod(rows.shape), teams)
+        parts = min(wanted, rows.length // (size * STEPS_PER_PART))
+        return ReduceSchedule(parts if isinstance(anchors[0], nn.Reduce) and parts >= FEWEST_PARTS else 1)
 
-    k.spread(length, write)
-    return k
+    def _rows(self, op: Op) -> Rows:
+        assert isinstance(op, nn.Reduce | nn.Pool)
+        return (
+            Rows(op.y.shape, math.prod(op.window), True) if isinstance(op, nn.Pool) else _rows_of(op.x.shape, op.axes)
+        )
+
+    def emit(self, group: nn.Fused, anchor: Op, schedule: ReduceSchedule) -> list[GpuKernel]:
+        rows, earlier = self._rows(anchor), list[GpuKernel]()
+        if schedule.parts == 1:
+            k = RowKernel(group, self.name, rows, self.gpu)
+        else:
+            first = _PartKernel(group, rows, schedule.parts, self.gpu)
+            first.read(anchor.result, first.at[1:])
+            k, earlier = _WholeKernel(group, rows, schedule.parts, self.gpu), [first]
+        total = k.read(anchor.result, k.at)
+        k.share(1, lambda _: k.finish(anchor.result, k.at, total))
+        return [*earlier, k]
+
+
+class Softmax(_RowGenerator[Schedule]):
+    name = "softmax"
+    anchors = (nn.Softmax,)
+
+    def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
+        assert isinstance(op, nn.Softmax)
+        k, length = RowKernel(group, self.name, _rows_of(op.x.shape, [op.axis]), self.gpu), op.x.shape[op.axis]
+
+        def x(index: Index) -> Lanes:
+            return k.cast(k.read(op.x, with_axis(k.at, op.axis, index)), F32)
+
+        greatest = k.reduce("max", F32, [length], lambda at: x(at[0]))
+
+        def power(index: Index) -> Lanes:
+            return k.function("exp", x(index) - greatest)
+
+        scale = 1 / k.reduce("add", F32, [length], lambda at: power(at[0]))
+        k.share(length, lambda index: k.finish(op.y, with_axis(k.at, op.axis, index), power(index) * scale))
+        return [k]
+
+
+class LayerNorm(_RowGenerator[Schedule]):
+    name = "layer_norm"
+    anchors = (nn.LayerNorm,)
+
+    def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
+        assert isinstance(op, nn.LayerNorm)
+        k, length = RowKernel(group, self.name, _rows_of(op.x.shape, [len(op.x.shape) - 1]), self.gpu), op.x.shape[-1]
+
+        def x(index: Index) -> Lanes:
+            return k.cast(k.read(op.x, (*k.at[:-1], index)), F32)
+
+        mean = k.reduce("add", F32, [length], lambda at: x(at[0])) / length
+        variance = k.reduce("add", F32, [length], lambda at: (x(at[0]) - mean) * (x(at[0]) - mean)) / length
+        inverse = 1 / k.function("sqrt", variance + op.epsilon)
+
+        def write(index: Index) -> None:
+            scale, bias = (k.cast(k.read(given, (index,)), F32) for given in (op.scale, op.bias))
+            k.finish(op.y, (*k.at[:-1], index), k.multiply_add((x(index) - mean) * inverse, scale, bias))
+
+        k.share(length, write)
+        return [k]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.support.rounding import divide_up
+from ir.target.gpu import Gpu
 
 PADDING = 4
 """Elements after each line of a shared tile, which spread a column over the banks and keep the lines aligned."""
 
-SHARED_BYTES = 32 * 1024
-"""What every OpenCL device has."""
+_LEAST_DEPTH = 4
 
 
 class Sizes(NamedTuple):
@@ -39,6 +39,18 @@ class Tile(NamedTuple):
     def shared_elements(self) -> int:
         return 2 * self.depth * (self.rows + self.columns + 2 * PADDING)
 
+    def within(self, threads: int, shared_elements: int) -> Tile | None:
+        """This tile, or the largest part of it that keeps to a device's limits."""
+        if self.threads <= threads and self.shared_elements <= shared_elements:
+            return self
+        if self.threads <= threads and self.depth > _LEAST_DEPTH:
+            smaller = self._replace(depth=self.depth // 2)
+        elif self.rows // self.thread_rows > self.columns // self.thread_columns:
+            smaller = self._replace(rows=self.rows // 2)
+        else:
+            smaller = self._replace(columns=self.columns // 2)
+        return smaller.within(threads, shared_elements) if smaller.threads else None
+
 
 TILES = (
     Tile(128, 128, 8, 8, 8),
@@ -62,15 +74,15 @@ _BYTES_PER_CYCLE = 16
 _LAUNCH = 5000
 
 
-def choose(sizes: Sizes, element_bytes: int, processors: int) -> tuple[Tile, int]:
-    """The tile and the number of splits of the depth that keep `processors` multiprocessors busiest."""
+def choose(sizes: Sizes, element_bytes: int, gpu: Gpu) -> tuple[Tile, int]:
+    """The tile and the number of splits of the depth that keep the multiprocessors busiest."""
     choices: list[tuple[Tile, int]] = []
-    for tile in TILES:
-        if tile.shared_elements * element_bytes <= SHARED_BYTES:
+    for whole in TILES:
+        if tile := whole.within(gpu.work_group_size, gpu.local_memory // element_bytes):
             steps = divide_up(sizes.depth, tile.depth)
             splits = {divide_up(steps, divide_up(steps, wanted)) for wanted in range(1, 33)}
             choices += [(tile, count) for count in sorted(splits)]
-    return min(choices, key=lambda choice: _cycles(sizes, choice[0], choice[1], element_bytes, processors))
+    return min(choices, key=lambda choice: _cycles(sizes, choice[0], choice[1], element_bytes, gpu.multiprocessors))
 
 
 def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processors: int) -> float:

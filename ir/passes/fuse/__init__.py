@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
@@ -11,6 +12,21 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.dialects import func, nn
 from ir.rewrite.passes import Pass
+from ir.target.gpu import gpu_of
+
+if TYPE_CHECKING:
+    from ir.kernels.fusion.generator import Generators
+
+
+def generators_of(module: ModuleOp) -> Generators[Any]:
+    # They are slow to import, and `pending` is asked of modules that need none.
+    if gpu := gpu_of(module):
+        from ir.kernels.gpu.catalogue import gpu_generators
+
+        return gpu_generators(gpu)
+    from ir.kernels.cpu.catalogue import host_generators
+
+    return host_generators(module)
 
 
 def host_blocks(op: Op) -> Iterator[Block]:
@@ -32,12 +48,10 @@ class Fuse(Pass):
     def run(self, module: ModuleOp) -> None:
         if self.pending(module) is None:
             return
-        # The kernel generators are slow to import, and `pending` is asked of modules that need none.
-        from ir.kernels.cpu.catalogue import host_generators
         from ir.passes.fuse.outline import outline_groups
         from ir.passes.fuse.prepare import prepare
 
-        generators = host_generators(module)
+        generators = generators_of(module)
         for function in func.host_functions(module):
             for block in host_blocks(function):
                 prepare(block, generators)

@@ -110,3 +110,48 @@ func.func @f() {
   dev.wait {device = ""} : () -> ()
   return
 }
+
+// -----
+
+// expected-error @below {{attribute 'dev.kernels' must reference a module, but got @absent}}
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "cuda", dev.kernels = @absent} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<4xf32>) {
+  %y = dev.call %x {callee = @region} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "cuda", dev.kernels = @built} {
+  return %x : tensor<4xf32>
+}
+// expected-error @below {{needs a @main that takes (memref<4xf32>, memref<4xf32>), and returns nothing}}
+module @built {}
+func.func @f(%x: tensor<4xf32>) {
+  %y = dev.call %x {callee = @region} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+"gpu.module"() <{sym_name = "kernels"}> ({
+  "gpu.func"() <{function_type = (memref<4xf32>) -> (), known_block_size = array<i32: 4, 1, 1>}> ({
+  ^bb0(%y: memref<4xf32>):
+    gpu.return
+  }) {gpu.kernel, sym_name = "fill"} : () -> ()
+}) : () -> ()
+// expected-error @below {{needs at least one work-group, and a kernel with a `known_block_size`}}
+%y = dev.launch {kernel = @kernels::@fill, groups = 0} : () -> tensor<4xf32>
+
+// -----
+
+"gpu.module"() <{sym_name = "kernels"}> ({
+  "gpu.func"() <{function_type = (memref<4xf32>) -> (), known_block_size = array<i32: 4, 1, 1>}> ({
+  ^bb0(%y: memref<4xf32>):
+    gpu.return
+  }) {gpu.kernel, sym_name = "fill"} : () -> ()
+}) : () -> ()
+// expected-error @below {{passes buffers of [20] bytes, but @kernels::@fill takes (memref<4xf32>)}}
+%y = dev.launch {kernel = @kernels::@fill, groups = 1} : () -> tensor<5xf32>

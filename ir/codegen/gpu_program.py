@@ -1,0 +1,213 @@
+"""`api.gpu`: a module of GPU kernels as a back end needs it, a list of launches and the source of their kernels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal, NamedTuple
+
+from ir.codegen.c import opencl
+from ir.codegen.gpu_kernels import is_read_only
+from ir.codegen.llvm import ptx
+from ir.codegen.llvm.ptx import ARCHITECTURES
+from ir.core.builder import Builder
+from ir.core.module import ModuleOp
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type
+from ir.dialects import arith, func, gpu, mem, memref, nn, rt, scf
+from ir.kernels.gpu.catalogue import refusal
+from ir.kernels.gpu.generator import MOST_INPUTS
+from ir.passes.build_kernels import build_kernels
+from ir.passes.regions import separate_outputs
+from ir.target.gpu import Gpu, KernelBackend
+
+__all__ = [
+    "ARCHITECTURES",
+    "MOST_PARAMETERS",
+    "STATUS",
+    "Gpu",
+    "Kernel",
+    "KernelBackend",
+    "Program",
+    "Temporary",
+    "generate",
+    "program_of",
+    "refusal",
+    "to_opencl",
+    "to_ptx",
+]
+
+MOST_PARAMETERS = MOST_INPUTS + 3
+"""A kernel's inputs, partial sums, its result and the status."""
+
+Failure = Callable[[Op, str], int]
+"""Gives the status that stands for a message about an op."""
+
+
+@dataclass(eq=False)
+class Temporary:
+    """A buffer that only launches use."""
+
+    byte_size: int
+    offset: int = 0
+    """Where `plan-memory` put it, in the program's scratch space."""
+
+
+STATUS = Temporary(I32.byte_size)
+"""The device's status word. It holds 0 until a check fails, and then the status of the first that did."""
+
+
+class Parameter(NamedTuple):
+    """A buffer that a kernel is given, or an array that its work-group shares."""
+
+    name: str
+    element: Type
+    size: int
+    space: Literal["input", "output", "shared"]
+
+
+class Kernel(NamedTuple):
+    """Runs as `groups` work-groups of `threads` threads, in one dimension."""
+
+    schedule: str
+    groups: int
+    threads: int
+    parameters: tuple[Parameter, ...]
+    shared: tuple[Parameter, ...]
+    function: gpu.Func
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    buffers: tuple[Value | Temporary, ...]
+    """One for each of the kernel's parameters. A value is an input, an output or a constant of the region."""
+
+
+@dataclass
+class Program:
+    launches: list[Launch] = field(default_factory=list)
+    kernels: dict[Kernel, str] = field(default_factory=dict)
+    """Each distinct kernel, with its name."""
+    scratch_bytes: int = 0
+    scratch_alignment: int = 1
+
+    def lifetimes(self) -> dict[Value | Temporary, tuple[int, int]]:
+        """The first and the last launch that use each buffer."""
+        spans: dict[Value | Temporary, tuple[int, int]] = {}
+        for time, launch in enumerate(self.launches):
+            for buffer in launch.buffers:
+                spans[buffer] = (spans[buffer][0] if buffer in spans else time, time)
+        return spans
+
+
+def generate(block: Block, failure: Failure, processors: int | Gpu) -> Program:
+    """The kernels that compute what `block` returns, for a GPU or for one with that many multiprocessors.
+
+    It rewrites `block`: each returned value is made by an op of its own, and repacked constants are added.
+    """
+    separate_outputs(block)
+    hardware = processors if isinstance(processors, Gpu) else Gpu(processors)
+    return program_of(build_kernels(block, hardware), block, failure)
+
+
+def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
+    """Take apart what `build-kernels` made of the region `block`, which gains the constants that the kernels read."""
+    main, program = next(op for op in func.host_functions(module) if op.sym_name == "main"), Program()
+    ports = (*block.arguments, *block.terminator.operands)
+    buffers: dict[Value, Value | Temporary] = dict(zip(main.block.arguments, ports, strict=True))
+    pools = [op for op in module.block if isinstance(op, mem.Pool)]
+    for pool in pools[:1]:
+        program.scratch_bytes, program.scratch_alignment = pool.size, pool.alignment
+
+    @cache
+    def kernel_for(function: gpu.Func, groups: int, threads: int) -> Kernel:
+        is_taken = any(kernel.function is function for kernel in program.kernels)
+        kernel = _kernel(function.clone() if is_taken else function, groups, threads, failure)
+        program.kernels[kernel] = f"{kernel.schedule}_{len(program.kernels)}"
+        return kernel
+
+    for op in main.block:
+        match op:
+            case mem.Place() if op.definition is pools[0]:
+                buffers[op.buffer] = Temporary(op.byte_size, op.offset)
+            case memref.GetGlobal() if op.definition.constant:
+                buffers[op.output] = nn.constant(Builder(block, block.first), op.definition.contents())
+            case mem.View() if op.is_whole:
+                buffers[op.view] = buffers[op.source]
+            case gpu.LaunchFunc():
+                kernel = kernel_for(op.function, *_sizes(op))
+                reports = [STATUS] * (len(kernel.parameters) - len(op.arguments))
+                program.launches.append(Launch(kernel, (*(buffers[value] for value in op.arguments), *reports)))
+            case _ if not isinstance(op, arith.Constant | func.Return):
+                raise op.error("cannot be compiled in a region: it has launches on whole buffers, and one pool")
+    return program
+
+
+def _sizes(launch: gpu.LaunchFunc) -> tuple[int, int]:
+    groups, *grid, threads, block_y, block_z = (arith.known_integer(size) or 0 for size in launch.operands[:6])
+    if not launch.is_plain or min(groups, threads) < 1 or {*grid, block_y, block_z} != {1}:
+        raise launch.error("cannot be compiled: it needs constant sizes, along x only")
+    if launch.function.threads not in (None, threads):
+        raise launch.error(f"has work-groups of {threads}, for which {launch.kernel} was not made")
+    if len(launch.arguments) >= MOST_PARAMETERS or not all(isinstance(v.type, MemRefType) for v in launch.arguments):
+        raise launch.error(f"cannot be compiled: it may pass only memrefs, and fewer than {MOST_PARAMETERS}")
+    return groups, threads
+
+
+def _kernel(function: gpu.Func, groups: int, threads: int, failure: Failure) -> Kernel:
+    if checks := function.find_all(rt.Check):
+        _report_through_status(function, checks, failure)
+    parameters = tuple(
+        Parameter(f"p{value.index}", value.element, value.shaped.count, "input" if is_read_only(value) else "output")
+        for value in function.parameters
+    )
+    shared = tuple(
+        Parameter(f"s{number}", array.element, array.shaped.count, "shared")
+        for number, array in enumerate(function.shared)
+    )
+    schedule = re.sub(r"\W", "_", re.sub(r"_\d+$", "", function.sym_name), flags=re.ASCII)
+    return Kernel(schedule, groups, threads, parameters, shared, function)
+
+
+def _report_through_status(function: gpu.Func, checks: list[rt.Check], failure: Failure) -> None:
+    """A thread can't stop the run. It leaves a status in a last parameter, which the host reads when it waits."""
+    arguments, count = function.block.arguments, len(function.parameters)
+    word = function.block.add_argument(MemRefType((1,), I32))
+    arguments.insert(count, arguments.pop())
+    for index, argument in enumerate(arguments):
+        argument.index = index
+    function.function_type = FunctionType((*function.function_type.inputs, word.type), ())
+    statuses: dict[object, int] = {}
+    for check in checks:
+        if (check.location, check.message) not in statuses:
+            statuses[check.location, check.message] = failure(check, check.message)
+        passed, failed = Builder(Block()), Builder(Block())
+        first = arith.constant(failed, 0, INDEX)
+        earlier = failed(memref.Load, word, [first])
+        is_clear = failed(arith.CmpI, earlier, arith.constant(failed, 0, I32), predicate="eq")
+        status = arith.constant(failed, statuses[check.location, check.message], I32)
+        failed.op(memref.Store, failed(arith.Select, is_clear, status, earlier), word, [first])
+        for side in (passed, failed):
+            side.op(scf.Yield, [])
+        sides = [Region([passed.block]), Region([failed.block])]
+        Builder.before(check).op(scf.If, check.condition, result_types=[], regions=sides)
+        check.erase()
+
+
+def _module_of(kernels: Mapping[Kernel, str]) -> gpu.Module:
+    module = gpu.Module.create("kernels")
+    for kernel, name in kernels.items():
+        module.block.append(kernel.function.detach()).sym_name = name
+    return module
+
+
+def to_opencl(kernels: Mapping[Kernel, str]) -> str:
+    """One program, from kernels and their names."""
+    return opencl.to_opencl(_module_of(kernels))
+
+
+def to_ptx(kernels: Mapping[Kernel, str], architecture: str) -> str:
+    """One module, from kernels and their names. The driver compiles it for `architecture` or any later one."""
+    return ptx.to_ptx(_module_of(kernels), architecture)

@@ -1,0 +1,79 @@
+"""A GPU's kernel generators, and the ops that they can't take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ir.core.builder import Builder
+from ir.core.facts import Trait
+from ir.core.kernel import TensorOp
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.types import BF16, F16, F32, IntegerType, TensorType
+from ir.dialects import nn
+from ir.kernels.fusion.generator import Generators
+from ir.kernels.gpu.depthwise import Depthwise
+from ir.kernels.gpu.gemm import Gemm
+from ir.kernels.gpu.generator import MOST_INPUTS, GpuGenerator, Map
+from ir.kernels.gpu.kernel import INDEX_LIMIT
+from ir.kernels.gpu.rows import LayerNorm, Reduce, Softmax
+from ir.support.errors import UnsupportedError
+from ir.target.gpu import Gpu
+
+MOST_ELEMENTS = INDEX_LIMIT // 2
+"""Of a tensor. A last tile may reach beyond its end, and must still be counted."""
+
+_KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Softmax, LayerNorm, Reduce, Map)
+"""In order of preference."""
+
+
+def gpu_generators(gpu: Gpu) -> Generators[GpuGenerator[Any]]:
+    # Packed weights are only copied to the device. A residual block's main branch comes first, and with the sum in it
+    # the kernel is that of the next blocks too.
+    return Generators([[kind(gpu)] for kind in _KINDS], gpu, alignment=1, prefers_earlier_anchor=True)
+
+
+def refusal(op: Op) -> str | None:
+    """Why there is no GPU kernel for `op`, found by building an element of it; None where there is one."""
+    try:
+        _try_to_build(op, gpu_generators(Gpu()))
+    except UnsupportedError as error:
+        return str(error)
+    return None
+
+
+def _try_to_build(op: Op, generators: Generators[GpuGenerator[Any]]) -> None:
+    if not isinstance(op, TensorOp) or op.regions:
+        raise UnsupportedError(f"there is no GPU kernel for {op.name}")
+    _check_types(op)
+    body, copies = Block(), dict[Value, Value]()
+    for operand in dict.fromkeys(op.operands):
+        # A hook may ask for an operand's contents. A kernel reads them from a buffer.
+        if not op.defines("compute") and operand.producer and Trait.CONSTANT in operand.producer.traits:
+            body.append(operand.producer.clone(copies))
+        else:
+            copies[operand] = body.add_argument(operand.type)
+    copy = body.append(op.clone(copies))
+    if op.defines("compute"):
+        body.append(nn.Yield(copy.results))
+        Map(Gpu()).generate(nn.Fused((), [op.result.type], regions=[Region([body])]))
+    elif not generators.for_anchor(op):
+        if copy.legalize(Builder.before(copy)) is None:
+            raise UnsupportedError(f"{op.name} does not compute each element by itself, as a GPU kernel must")
+        for part in body:
+            if part is not copy and Trait.CONSTANT not in part.traits:
+                _try_to_build(part, generators)
+
+
+def _check_types(op: Op) -> None:
+    if len(set(op.operands)) > MOST_INPUTS:
+        raise UnsupportedError(f"a GPU kernel reads at most {MOST_INPUTS} tensors")
+    for value in (*op.operands, *op.results):
+        if not isinstance(value.type, TensorType) or not value.type.is_static:
+            raise UnsupportedError(f"the GPU kernels need tensors of known shape, not {value.type}")
+        if not 0 < value.type.count <= MOST_ELEMENTS:
+            raise UnsupportedError(f"the GPU kernels take from 1 to {MOST_ELEMENTS} elements, not {value.type.count}")
+        element = value.element
+        if element not in (F16, BF16, F32) and not (
+            isinstance(element, IntegerType) and element.width in (1, 8, 16, 32, 64)
+        ):
+            raise UnsupportedError(f"the GPU kernels have no {element} arithmetic")

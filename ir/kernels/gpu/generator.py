@@ -1,0 +1,87 @@
+"""What a generator for a GPU adds to those of any device, and the one for any op that defines `compute`."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from ir.core.facts import Trait
+from ir.core.index import Index, flatten, unflatten
+from ir.core.kernel import Movement, TensorOp
+from ir.core.operation import Op
+from ir.dialects import nn
+from ir.kernels.fusion.body import symbolic_position
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.generator import Generator, S, Schedule
+from ir.kernels.gpu.kernel import GpuKernel, Launch
+from ir.support.rounding import divide_up
+from ir.target.gpu import Gpu
+
+MOST_INPUTS = 48
+"""With a result, partial sums and the status, they fit the 1,024 bytes of arguments that all OpenCL devices take."""
+
+WARP = 32
+
+
+def power_of_two(count: int) -> int:
+    """The least that is not below `count`."""
+    return 1 << (count - 1).bit_length()
+
+
+class GpuGenerator(Generator[S]):
+    computes_epilogue_operands = True  # A launch costs more than a longer epilogue.
+    has_plain_buffers = True
+    most_inputs = MOST_INPUTS
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+
+    def lane_axis(self, op: Op) -> None:
+        return None
+
+    def takes_movement(self, op: Op, axis: int | None) -> bool:
+        """Where each element has one place to go, and neighbours stay neighbours or a kernel is saved."""
+        variables, position = symbolic_position(op.operands[0].shape)
+        place = op.destination(position) if isinstance(op, Movement) else None
+        if place is None:
+            return False
+        moving = [variable for variable in variables if variable.high]
+        is_returned = any(Trait.TERMINATOR in user.traits for user in op.result.users)
+        return is_returned or not moving or flatten(place, op.result.shape).stride(moving[-1]) == 1
+
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> S:
+        return cast(S, self.schedule())
+
+    @abstractmethod
+    def emit(self, group: nn.Fused, anchor: Op, schedule: S, /) -> list[GpuKernel]:
+        """The group's kernel; or one that leaves partial results, and one that combines them."""
+
+    def generate(self, group: nn.Fused) -> list[Launch]:
+        schedule = cast(S, self.schedule.from_record(group.schedule))
+        return [k.close() for k in self.emit(group, self.anchors_of(group)[0], schedule)]
+
+    def map_kernel(self, group: nn.Fused, name: str, body: Callable[[GpuKernel, Index], None]) -> GpuKernel:
+        """A kernel with a thread for each element of the group's result."""
+        count = group.result.shaped.count
+        threads = min(self.gpu.work_group_size, max(WARP, power_of_two(count)))
+        k = GpuKernel(group, name, divide_up(count, threads), threads)
+        index = k.work_group * threads + k.thread
+        k.when_inside((index,), (count,), lambda: body(k, k.named(index, count)))
+        return k
+
+
+class Map(GpuGenerator[Schedule]):
+    """A thread computes each element, by the ops' own definitions."""
+
+    name = "map"
+    anchors = (TensorOp,)
+
+    def accepts(self, op: Op) -> bool:
+        return op.defines("compute")
+
+    def emit(self, group: nn.Fused, anchor: Op, schedule: Schedule) -> list[GpuKernel]:
+        def make(k: GpuKernel, index: Index) -> None:
+            k.outputs[0].store(index, k.read(k.result, unflatten(index, k.result.shape)))
+
+        return [self.map_kernel(group, self.name, make)]

@@ -1,0 +1,59 @@
+"""What a GPU's schedules depend on, and the back ends whose regions become kernels."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from ir.core import metadata
+from ir.core.module import ModuleOp
+from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
+from ir.target.backend import Backend
+from ir.target.device import Device
+
+GPU = "graft.gpu"
+"""On a module whose tensor ops become GPU kernels, not the host's."""
+
+_LEAST = {"multiprocessors": 1, "work_group_size": 1, "local_memory": 1024}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The default limits are also the most that the schedules are tuned for."""
+
+    multiprocessors: int = 128
+    work_group_size: int = 256
+    local_memory: int = 32 * 1024
+    """Bytes that a work-group can share."""
+
+    def check(self, owner: str) -> None:
+        for name, value in asdict(self).items():
+            if not isinstance(value, int) or value < _LEAST[name]:
+                raise Error(f"option '{name}' of {owner} must be at least {_LEAST[name]}")
+
+    def within(self, work_group_size: int, local_memory: int) -> Gpu:
+        return Gpu(
+            self.multiprocessors, min(self.work_group_size, work_group_size), min(self.local_memory, local_memory)
+        )
+
+    def record(self, module: ModuleOp) -> None:
+        metadata.write(module, GPU, asdict(self))
+
+
+def gpu_of(module: ModuleOp) -> Gpu | None:
+    record = metadata.read(module, GPU, dict)
+    if record is None:
+        return None
+    if not record.keys() <= _LEAST.keys():
+        raise DiagnosticError(f"module attribute '{GPU}' takes only {', '.join(_LEAST)}", module.location)
+    gpu = Gpu(**record)
+    gpu.check(f"module attribute '{GPU}'")
+    return gpu
+
+
+class KernelBackend(Backend):
+    """`build-kernels` turns each of its regions into GPU kernels, which `codegen` finds in `region.kernels`."""
+
+    def gpu(self, device: Device | None) -> Gpu:
+        """What to schedule them for."""
+        return Gpu()
