@@ -147,6 +147,11 @@ def temporary_plugin(*members: object) -> Iterator[None]:
         _Loaded.plugins, _Loaded.installed_were_searched, _Loaded.failures = saved
 
 
+def name_of_subclass(base: type) -> Callable[[Any], str | None]:
+    """For a `Catalogue` of the classes that derive from `base` and set a `name` of their own."""
+    return lambda member: vars(member).get("name") if isinstance(member, type) and issubclass(member, base) else None
+
+
 class Catalogue(Generic[T]):
     """Things of one kind by name: built-in ones, imported when first asked for, and plug-ins' own."""
 
@@ -198,6 +203,10 @@ class Catalogue(Generic[T]):
         if found is None:
             raise Error(f"unknown {self.kind} '{name}'{did_you_mean(name, self.names())}{note_on_broken_plugins()}")
         return found
+
+    def all(self) -> list[T]:
+        """Those of the plug-ins that are loaded, and then the built-in ones."""
+        return [*(found for found, _ in self.from_plugins().values()), *map(self._load_built_in, self.built_in)]
 
     def names(self) -> list[str]:
         load_installed_plugins()

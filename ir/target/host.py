@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
+from ir.core.types import Type
 from ir.support.errors import Error, did_you_mean
 
 NATIVE = "native"
@@ -31,6 +32,10 @@ class Cpu:
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features
+
+    def lanes(self, element: Type) -> int:
+        """How many fill a vector register."""
+        return max(1, self.vector_bytes // element.byte_size)
 
     @property
     def is_x86(self) -> bool:

@@ -1,4 +1,4 @@
-"""The integer kernels against the interpreter, on random layers and with every kind of multiplier.
+"""The integer kernels against the interpreter, on random layers and with every microkernel.
 
 For a long run: IR_FUZZ_ROUNDS=20 pytest tests/tflite/test_kernels.py
 """
@@ -19,7 +19,7 @@ from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.module import ModuleOp
 from ir.core.types import I8, I16, I32, UI8, FunctionType, TensorType
 from ir.dialects import func, nn, rt
-from ir.kernels.cpu.int8.layer import Layer
+from ir.kernels.contraction import geometry
 from ir.rewrite import manager
 from ir.target import host
 from ir.target.parsing import parse_target
@@ -73,8 +73,8 @@ class Layers:
         shape = (self.pick(1, 1, 2), groups * depth, *(low + self.size(self.largest // 2) for low in least))
         x, weights, zero_point = self.operands(shape, (groups * columns, depth, *window))
         bias = self.pick(None, nn.constant(self.build, self.integers(groups * columns, np.int16).astype(np.int32)))
-        geometry = {"strides": strides, "dilations": dilations, "pads": pads, "groups": groups}
-        return self.build(nn.Conv, x, weights, bias, zero_point=zero_point, **geometry), (-1,) + (1,) * rank
+        options = {"strides": strides, "dilations": dilations, "pads": pads, "groups": groups}
+        return self.build(nn.Conv, x, weights, bias, zero_point=zero_point, **options), (-1,) + (1,) * rank
 
     def matmul(self):
         depth, columns = self.size(4 * self.largest), self.size(4 * self.largest)
@@ -143,7 +143,7 @@ def test_compiled_here(cpu, threads, seed):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Small layers are quick to check, but would avoid Winograd's method to spare memory."""
-    monkeypatch.setattr(Layer, "is_small", False)
+    monkeypatch.setattr(geometry, "_SMALL_LAYER", 0)
 
 
 class Squares(Layers):
@@ -180,7 +180,7 @@ def test_winograd_is_exact(cpu, threads, largest, worst, seed):
     if not host.native_machine().has("avx2"):
         pytest.skip("needs an x86-64 CPU with AVX2")
     layers = Squares([seed, threads], 4, largest, worst)
-    assert layers.schedules(cpu, "integer_winograd")
+    assert layers.schedules(cpu, "winograd")
     layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
 
 
@@ -220,7 +220,7 @@ class Matrices(Layers):
 def test_two_matrices(threads, largest, seed):
     layers = Matrices([seed, threads], 6, largest)
     layers.check(ir.compile(layers.module, threads=threads).run(layers.inputs).values())
-    assert len(layers.schedules("native", "integer_matrices")) == 6
+    assert len(layers.schedules("native", "product")) == 6
 
 
 def check_emulated(layers, folder, cpu):
@@ -236,7 +236,7 @@ def test_emulated(tmp_path, cpu, seed):
     check_emulated(Layers([seed, len(cpu)], 10, largest=24), tmp_path, cpu)
 
 
-@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "winograd"), (Matrices, "product")])
 @pytest.mark.usefixtures("as_if_large")
 def test_emulated_methods(tmp_path, kind, kernel):
     layers = kind(0, 2, largest=20)
@@ -244,7 +244,7 @@ def test_emulated_methods(tmp_path, kind, kernel):
     check_emulated(layers, tmp_path, "aarch64")
 
 
-@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "integer_winograd"), (Matrices, "integer_matrices")])
+@pytest.mark.parametrize(("kind", "kernel"), [(Squares, "winograd"), (Matrices, "product")])
 @pytest.mark.usefixtures("as_if_large")
 def test_methods_with_the_widest_vectors(kind, kernel):
     layers = kind(2, 1, largest=24)

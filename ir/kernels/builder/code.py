@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.index import Atom, Division, Index, Variable
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.types import I1, INDEX, Type
 from ir.dialects import arith, scf
+
+T = TypeVar("T")
 
 
 def attributes_of(kind: type[Op], /, **values: Any) -> dict[str, Attribute]:
@@ -62,6 +64,14 @@ class Code:
 
     def remember(self, key: Hashable, value: Any) -> None:
         self._memos[-1][key] = value
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for `key` before, if that code is sure to have run by now."""
+        found: T | None = self.recall(key)
+        if found is None:
+            found = make()
+            self.remember(key, found)
+        return found
 
     # Indices.
 

@@ -34,6 +34,11 @@ class Memory:
         self._stored = storage_type(element)
         self._converts = self._stored != register_type(element)
 
+    @property
+    def line(self) -> int:
+        """The elements in a cache line."""
+        return CACHE_LINE // self._stored.byte_size
+
     def _type(self, width: int) -> Type:
         return self._stored if width == 1 else VectorType((width,), self._stored)
 
@@ -68,6 +73,10 @@ class Memory:
         if self.element == I1:
             return k.cast(Lanes(k, value, I8), I1)
         return Lanes(k, k.emit(arith.ExtF, (value,), register_type(self.element, width)), self.element)
+
+    def load_run(self, start: Index, count: int) -> Lanes:
+        with self.k.lanes(count) as lane:
+            return self.load(start + lane)
 
     def store(self, index: Index, lanes: Lanes) -> None:
         k = self.k

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
@@ -16,16 +17,20 @@ from ir.core.operation import Op, Value
 from ir.core.types import F32, F64
 from ir.dialects import nn
 from ir.kernels import approximations
-from ir.kernels.builder.memory import CACHE_LINE, Strided
+from ir.kernels.builder.memory import Strided
+from ir.kernels.contraction.geometry import Pair
+from ir.kernels.contraction.layer import choose_microkernel, is_plain
+from ir.kernels.contraction.patch import spread_pitch
+from ir.kernels.contraction.tile import Left, Right, Sink, Step, TiledProduct
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.band import spread_pitch
-from ir.kernels.cpu.gemm import Left, Right, Sink, Step, multiply
-from ir.kernels.cpu.generator import Choices, HostGenerator
+from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import linear_layout
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
-from ir.support.rounding import divide_up, round_up
+from ir.kernels.microkernels import Microkernel
+from ir.support.rounding import balanced_piece, divide_up, round_up
+from ir.target.host import Cpu
 
 _MOST_RUNS = 64
 """Of keys, whose sums are gathered in `f32`. More are gathered in `f64`."""
@@ -44,9 +49,24 @@ def transposed(k: HostKernel, vectors: Sequence[Lanes]) -> list[Lanes]:
     return rows
 
 
-class Attention(HostGenerator[Schedule]):
+@dataclass(frozen=True)
+class AttentionSchedule(Schedule):
+    scores: Pair
+    output: Pair
+    """The register tiles of the two products."""
+    keys: int
+    """How many are weighed at a time."""
+
+
+def _microkernel(machine: Cpu, columns: int) -> Microkernel:
+    found = choose_microkernel(machine, F32, F32, columns, is_plain)
+    assert found is not None
+    return found
+
+
+class Attention(HostGenerator[AttentionSchedule]):
     name = "attention"
-    schedule = Choices
+    schedule = AttentionSchedule
     anchors = (nn.Attention,)
 
     def accepts(self, op: Op) -> bool:
@@ -55,29 +75,28 @@ class Attention(HostGenerator[Schedule]):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
 
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> AttentionSchedule:
         (op,) = anchors
         (queries, depth), (keys, columns) = op.operands[0].shape[-2:], op.operands[2].shape[-2:]
-        lanes = costs.lanes_of(self.machine)
-        scores = costs.choose_tile(self.machine, keys, queries, depth, 4 * spread_pitch(depth, lanes))
-        output = costs.choose_tile(self.machine, min(queries, scores.vectors * lanes), columns, keys, 4)
+        machine, pitch = self.machine, F32.byte_size * spread_pitch(depth, self.machine, F32)
+        scores = costs.choose_tile(_microkernel(machine, queries), keys, depth, pitch)
+        block = scores.vectors * machine.lanes(F32)
+        output = costs.choose_tile(_microkernel(machine, columns), min(queries, block), keys, F32.byte_size)
         # The values and scores of this many keys fit in the first cache.
-        fitting = max(32, 3 * self.machine.l1_bytes // 4 // (4 * (columns + scores.vectors * lanes)))
-        together = divide_up(keys, divide_up(keys, min(fitting, LONGEST_SUM)))
-        return Choices(
-            {"scores": [scores.rows, scores.vectors], "output": [output.rows, output.vectors], "keys": together}
-        )
+        fitting = max(32, 3 * machine.l1_bytes // 4 // (F32.byte_size * (columns + block)))
+        together = balanced_piece(keys, min(fitting, LONGEST_SUM))
+        return AttentionSchedule((scores.rows, scores.vectors), (output.rows, output.vectors), together)
 
-    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: AttentionSchedule) -> None:
         (op,) = anchors
         assert isinstance(op, nn.Attention)
         _Emission(k, op, schedule).run()
 
 
 class _Emission:
-    def __init__(self, k: HostKernel, op: nn.Attention, schedule: Schedule) -> None:
+    def __init__(self, k: HostKernel, op: nn.Attention, schedule: AttentionSchedule) -> None:
         self.k, self.op, self.schedule = k, op, schedule
-        self.block = schedule["scores"][1] * k.native_width()
+        self.block = schedule.scores[1] * k.native_width()
         self.keys, self.depth = op.key.shape[-2:]
         self.queries = k.scratch(self.depth * self.block)
         self.scores = k.scratch(self.keys * self.block)
@@ -88,7 +107,7 @@ class _Emission:
         self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None
-        if schedule["keys"] < self.keys:
+        if schedule.keys < self.keys:
             self.sums = Strided(k.scratch(self.block * op.y.shape[-1], self.sum_type), ZERO, (op.y.shape[-1], 1))
 
     def run(self) -> None:
@@ -113,7 +132,7 @@ class _Emission:
 
     def _copy(self, tensor: Value, head: Position) -> Strided:
         k, (rows, columns) = self.k, tensor.shape[-2:]
-        pitch = spread_pitch(columns, k.native_width())
+        pitch = spread_pitch(columns, k.machine, F32)
         copy = Strided(k.scratch(rows * pitch), ZERO, (pitch, 1))
 
         def store(row: Index, start: Index, width: int) -> None:
@@ -129,15 +148,16 @@ class _Emission:
         padded = round_up(count, lanes)
         self._transpose_queries(head, first, count, padded)
         if k.threads > 1:
-            with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], CACHE_LINE // 4)) as line:
-                k.prefetch_result(self.op.y, (*head, first + query, line * (CACHE_LINE // 4)))
+            with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], k.outputs[0].line)) as line:
+                k.prefetch_result(self.op.y, (*head, first + query, line * k.outputs[0].line))
 
         def keep_score(key: Index, query: Index, score: Lanes) -> None:
             self.scores.store(key * self.block + query, score)
 
         left = Left(keys.memory, lambda key: keys.address((key, ZERO)), self.keys)
         steps = [Step(self.depth, 1, self.block)]
-        multiply(k, left, Right(self.queries, ZERO, padded), steps, self.schedule["scores"][0], Sink(keep_score))
+        right, microkernel = Right(self.queries, ZERO, padded), _microkernel(k.machine, self.op.query.shape[-2])
+        TiledProduct(k, microkernel, left, right, steps, self.schedule.scores[0], Sink(keep_score)).emit()
         self._find_peaks(head, first, count)
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
@@ -161,20 +181,21 @@ class _Emission:
             sums.store((query, column), sums.load((query, column)) + k.cast(part, self.sum_type))
 
         self._each_result(count, lambda query, column: sums.store((query, column), zero))
-        k.in_pieces(self.keys, self.schedule["keys"], partial(weigh, keep))
+        k.in_pieces(self.keys, self.schedule.keys, partial(weigh, keep))
         self._invert_totals(padded)
         self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
 
     def _weigh_values(self, values: Strided, first_key: Index, keys: int, queries: int, take: _Take) -> None:
-        k, (rows, vectors) = self.k, self.schedule["output"]
+        k, (rows, vectors) = self.k, self.schedule.output
         left = Left(self.scores, lambda query: first_key * self.block + query, queries)
+        microkernel = _microkernel(k.machine, self.op.y.shape[-1])
 
         def panel(start: Index, width: int) -> None:
             right = Right(values.memory, values.address((first_key, start)), width, padded=False)
             sink = Sink(lambda query, column, sums: take(query, start + column, sums))
-            multiply(k, left, right, [Step(keys, self.block, values.strides[0])], rows, sink)
+            TiledProduct(k, microkernel, left, right, [Step(keys, self.block, values.strides[0])], rows, sink).emit()
 
-        k.in_pieces(self.op.y.shape[-1], vectors * k.native_width(), panel)
+        k.in_pieces(self.op.y.shape[-1], vectors * microkernel.lanes, panel)
 
     def _each_result(self, queries: int, body: Callable[[Index, Index], None]) -> None:
         """Call `body` with each query and each vector of columns."""
@@ -191,7 +212,7 @@ class _Emission:
         """Rows lie too far apart for the CPU to foresee. Each block of queries asks for another line of each."""
         for tensor in self.op.operands[:3] if head and self.k.machine.l2_bytes else ():
             if view := self.k.strided(tensor):
-                line = CACHE_LINE // tensor.element.byte_size
+                line = view.memory.line
                 column = block % divide_up(tensor.shape[-1], line) * line
                 view.memory.prefetch(view.address((*head[:-1], head[-1] + 1, row, column)))
 

@@ -6,32 +6,34 @@ from typing import Any
 
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
-from ir.kernels.cpu.attention import Attention
-from ir.kernels.cpu.chain import Chain
-from ir.kernels.cpu.direct import Direct
 from ir.kernels.cpu.generator import HostGenerator
-from ir.kernels.cpu.int8 import IntegerDepthwise, IntegerMatrices, IntegerProduct, IntegerWinograd
-from ir.kernels.cpu.loops import Loops, Sequential
-from ir.kernels.cpu.rows import Rows
-from ir.kernels.cpu.sparse import Sparse
-from ir.kernels.cpu.winograd import Winograd
 from ir.kernels.fusion.generator import Generators
+from ir.kernels.microkernels import MICROKERNELS
+from ir.support.plugins import Catalogue, name_of_subclass
 from ir.target.host import host_of
 
-_TIERS: tuple[tuple[type[HostGenerator[Any]], ...], ...] = (
-    (Chain,),
-    (Direct, Winograd, Sparse),
-    (Attention,),
-    (Rows,),
-    (IntegerDepthwise,),
-    (IntegerProduct, IntegerWinograd),
-    (IntegerMatrices,),
-    (Loops,),
-    (Sequential,),
+GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
+    "kernel generator",
+    {
+        "chain": "ir.kernels.cpu.chain:Chain",
+        "integer_depthwise": "ir.kernels.cpu.integer_depthwise:IntegerDepthwise",
+        "product": "ir.kernels.contraction.direct:Direct",
+        "winograd": "ir.kernels.contraction.winograd:Winograd",
+        "sparse": "ir.kernels.contraction.sparse:Sparse",
+        "attention": "ir.kernels.cpu.attention:Attention",
+        "rows": "ir.kernels.cpu.rows:Rows",
+        "loops": "ir.kernels.cpu.loops:Loops",
+        "sequential": "ir.kernels.cpu.loops:Sequential",
+    },
+    name_of_subclass(HostGenerator),
 )
+"""In order of preference, after those of plug-ins."""
 
 
 def host_generators(module: ModuleOp) -> Generators[HostGenerator[Any]]:
     host, threads = host_of(module), thread_count(module)
-    tiers = [[kind(host, threads) for kind in tier] for tier in _TIERS]
-    return Generators(tiers, host.machine, host.machine.alignment)
+    tiers: dict[str, list[HostGenerator[Any]]] = {}
+    for kind in GENERATORS.all():
+        tiers.setdefault(kind.rivalry or kind.name, []).append(kind(host, threads))
+    hardware = host.machine, [(kind.name, kind.version) for kind in MICROKERNELS.all()]
+    return Generators(list(tiers.values()), repr(hardware), host.machine.alignment)

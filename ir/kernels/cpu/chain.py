@@ -11,23 +11,26 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ir.core.index import ZERO, Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
-from ir.core.types import row_major_strides
+from ir.core.types import F32, row_major_strides
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
+from ir.kernels.contraction.direct import tile_for
+from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of
+from ir.kernels.contraction.layer import Layer, has_geometry
+from ir.kernels.contraction.nest import Block, Panel, Panels, overlapping_start
+from ir.kernels.contraction.product import Product, Windows
+from ir.kernels.contraction.tile import Sink
 from ir.kernels.cpu import costs
-from ir.kernels.cpu.band import Band, band_start, spread_pitch
-from ir.kernels.cpu.gemm import Sink
-from ir.kernels.cpu.generator import Choices, HostGenerator
-from ir.kernels.cpu.geometry import Geometry, geometry_of
+from ir.kernels.cpu.band import Band
+from ir.kernels.cpu.generator import HostGenerator, is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
-from ir.kernels.cpu.product import Product, Source, is_single_precision, pack_weights, tile_for
-from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, padding_of, slide, window_cycles
+from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, slide, window_cycles
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.grouping import Group
@@ -36,18 +39,32 @@ from ir.target.host import Cpu
 
 
 @dataclass(frozen=True)
+class ChainSchedule(Schedule):
+    band: int
+    """Rows of the window's result."""
+    slice: int
+    """Channels."""
+    before: Pair | None = None
+    after: Pair | None = None
+    """The register tiles of the two convolutions."""
+    keeps_rows: bool = False
+
+
+@dataclass(frozen=True)
 class Links:
-    before: Geometry | None
+    before: Layer | None
     window: Geometry
-    after: Geometry | None
+    after: Layer | None
 
     @staticmethod
-    def of(anchors: Sequence[Op]) -> Links:
+    def of(machine: Cpu, anchors: Sequence[Op]) -> Links:
         geometries = [geometry_of(op, may_flatten=False) for op in anchors]
-        middle = next(
-            at for at, geometry in enumerate(geometries) if geometry.groups > 1 or isinstance(geometry.op, nn.Pool)
+        middle = next(at for at, each in enumerate(geometries) if each.groups > 1 or isinstance(each.op, nn.Pool))
+        before, after = (
+            Layer.of(machine, side[0], plain=True) if side else None
+            for side in (geometries[:middle], geometries[middle + 1 :])
         )
-        return Links(geometries[0] if middle else None, geometries[middle], next(iter(geometries[middle + 1 :]), None))
+        return Links(before, geometries[middle], after)
 
     @property
     def channels(self) -> int:
@@ -56,8 +73,8 @@ class Links:
 
 def _dense_conv(group: Group | None) -> Geometry | None:
     op = group.anchors[0] if group else None
-    is_dense = isinstance(op, nn.Conv) and op.groups == 1 and len(op.window) <= 2 and op.weights.constant is not None
-    return geometry_of(op) if op and is_dense and is_single_precision(op) else None
+    is_dense = isinstance(op, nn.Conv) and op.groups == 1 and has_geometry(op) and is_single_precision(op)
+    return geometry_of(op) if op and is_dense else None
 
 
 def _shared_rows(window: Geometry, band: int) -> int:
@@ -65,41 +82,39 @@ def _shared_rows(window: Geometry, band: int) -> int:
     return max(0, min(window.in_size[0], window.span(0, band)) - band * window.strides[0])
 
 
-def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, Schedule]:
+def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSchedule]:
     """The fastest schedule, and its cycles."""
-    cache, lanes = costs.private_cache(machine), costs.lanes_of(machine)
+    cache, lanes, size = costs.private_cache(machine), machine.lanes(F32), F32.byte_size
     before, window, after = links.before, links.window, links.after
 
-    def estimate(band: int, keeps_rows: bool) -> tuple[float, Schedule]:
+    def estimate(band: int, keeps_rows: bool) -> tuple[float, ChainSchedule]:
         bands, rows = window.images * divide_up(window.height, band), min(window.in_size[0], window.span(0, band))
         shares_slices = after is None and not keeps_rows and bands % threads != 0
-        schedule: Schedule = {"band": band}
-        cycles, weights = band * window_cycles(machine, window) + 200, 0
+        cycles, row_bytes = band * window_cycles(machine, window) + 200, size * window.in_size[1] * links.channels
         if before:
-            tile = tile_for(machine, before, rows, threads if shares_slices else 1)
-            schedule["before"], width = [tile.rows, tile.vectors], tile.vectors * lanes
-            cycles, weights = cycles + tile.cycles, 4 * before.depth * before.columns
-            resident = 4 * before.span(0, rows) * before.in_size[1] * before.channels
+            g, tile = before.geometry, tile_for(before, (rows, window.in_size[1]), threads if shares_slices else 1)
+            width = tile.vectors * before.microkernel.lanes
+            schedule = ChainSchedule(band, width, (tile.rows, tile.vectors), keeps_rows=keeps_rows)
+            cycles, resident = cycles + tile.cycles, size * g.span(0, rows) * g.in_size[1] * g.channels
             if keeps_rows:
-                schedule["keeps_rows"] = True
-                kept = 4 * _shared_rows(window, band) * window.in_size[1] * links.channels
+                kept = _shared_rows(window, band) * row_bytes
                 continuing = 1 - max(window.images, min(bands, 2 * threads - 1)) / bands
                 cycles += 3 * kept / machine.vector_bytes - continuing * tile.cycles * _shared_rows(window, band) / rows
                 resident += kept
         else:
-            schedule["slice"] = width = min(max(4 * lanes, window.channels), round_up(links.channels, lanes))
-            resident = 4 * rows * window.in_size[1] * links.channels
+            schedule = ChainSchedule(band, min(max(4 * lanes, window.channels), round_up(links.channels, lanes)))
+            resident = rows * row_bytes
             cycles += resident / costs.L2_BANDWIDTH
-        resident += 4 * rows * window.in_size[1] * width + 4 * band * window.width * links.channels
+        resident += size * (rows * window.in_size[1] * schedule.slice + band * window.width * links.channels)
         if after:
-            tile = tile_for(machine, after, band, staged=True)
-            schedule["after"] = [tile.rows, tile.vectors]
-            cycles, weights = cycles + tile.cycles, weights + 4 * after.depth * after.columns
-            resident += 4 * band * after.width * after.columns
+            tile = tile_for(after, (band, window.width), staged=True)
+            schedule, cycles = replace(schedule, after=(tile.rows, tile.vectors)), cycles + tile.cycles
+            resident += size * band * window.width * after.geometry.columns
+        weights = sum(x.stored.byte_size * x.geometry.depth * x.geometry.columns for x in (before, after) if x)
         if resident + weights > 0.7 * cache or bands <= threads:
             cycles = costs.overlapped(cycles, weights)
         cycles *= costs.crowding(machine, resident)
-        tasks = bands * divide_up(links.channels, width) if shares_slices else bands
+        tasks = bands * divide_up(links.channels, schedule.slice) if shares_slices else bands
         return cycles * bands * costs.imbalance(tasks, threads), schedule
 
     return costs.cheapest(
@@ -109,9 +124,9 @@ def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, Schedul
     )
 
 
-class Chain(HostGenerator[Schedule]):
+class Chain(HostGenerator[ChainSchedule]):
     name = "chain"
-    schedule = Choices
+    schedule = ChainSchedule
     anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
 
     def accepts(self, op: Op) -> bool:
@@ -134,43 +149,44 @@ class Chain(HostGenerator[Schedule]):
                     is_close = self.threads == 1 and size < costs.private_cache(self.machine) / 2
                     total += min(rival.cycles(group.anchors[0]) for rival in group.rivals)
                     total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
-            return total + plan_chain(self.machine, Links.of(linked), self.threads)[0]
+            return total + plan_chain(self.machine, Links.of(self.machine, linked), self.threads)[0]
 
         before = before if _dense_conv(before) else None
         after = after if (geometry := _dense_conv(after)) and geometry.flat else None
         return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
 
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Schedule:
-        links = Links.of(anchors)
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> ChainSchedule:
+        links = Links.of(self.machine, anchors)
         _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group))
         pack_window_weights(self.machine, draft, links.window)
-        for key, geometry in (("before", links.before), ("after", links.after)):
-            if geometry:
-                pack_weights(self.machine, draft, geometry, schedule[key][1])
-        return Choices(schedule)
+        for layer, tile in ((links.before, schedule.before), (links.after, schedule.after)):
+            if layer and tile:
+                layer.pack(draft, tile[1])
+        return schedule
 
-    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
-        _Emission(k, Links.of(anchors), schedule).run()
+    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: ChainSchedule) -> None:
+        _Emission(k, Links.of(k.machine, anchors), schedule).run()
 
 
 class _Emission:
-    def __init__(self, k: HostKernel, links: Links, schedule: Schedule) -> None:
-        self.k, self.links, self.band = k, links, schedule["band"]
+    def __init__(self, k: HostKernel, links: Links, schedule: ChainSchedule) -> None:
+        self.k, self.links, self.band, self.slice_width = k, links, schedule.band, schedule.slice
         window = links.window
-        self.slice_width = schedule["before"][1] * k.native_width() if links.before else schedule["slice"]
-        self.input = Band(k, window, self.band, min(self.slice_width, links.channels), padding_of(window.op))
-        self.before = links.before and Product(k, links.before, self.input.rows, schedule["before"])
-        self.after = links.after and Product(k, links.after, self.band, schedule["after"])
-        if self.before:
-            self.before.reserve_input()
-        self.shared_rows = _shared_rows(window, self.band) if schedule.get("keeps_rows") else 0
+        self.input = Band(k, window, self.band, min(self.slice_width, links.channels))
+        self.before: Product | None = None
+        if links.before and schedule.before:
+            self.before = Product(k, links.before, (self.input.rows, window.in_size[1]), schedule.before)
+        self.shared_rows = _shared_rows(window, self.band) if schedule.keeps_rows else 0
         self.kept: Strided | None = None
         if self.shared_rows:
             shape = (divide_up(links.channels, self.slice_width), self.shared_rows, window.in_size[1], self.slice_width)
             self.kept = Strided(k.scratch(math.prod(shape)), ZERO, row_major_strides(shape))
-        if self.after:
-            pitch = spread_pitch(links.channels, k.native_width())
+        self.after: Product | None = None
+        if links.after and schedule.after:
+            pitch = links.after.pixel_pitch
             self.output = Strided(k.scratch(self.band * window.width * pitch), ZERO, (window.width * pitch, pitch, 1))
+            given = Windows(self.output.memory, lambda y, x: self.output.address((y, x, ZERO)), self.output.strides)
+            self.after = Product(k, links.after, (self.band, window.width), schedule.after, given=given)
 
     def run(self) -> None:
         k, window = self.k, self.links.window
@@ -184,22 +200,22 @@ class _Emission:
     def _band(self, image: Index, number: Index, continues: Index, slices: AbstractContextManager[Index]) -> None:
         """`continues` is 1 where this thread has just done the band above, and otherwise 0."""
         k, window = self.k, self.links.window
-        first_row = band_start(k, number, self.band, window.height)
-        first_input_row = self.input.first_row(first_row)
-        source = self.before.load(image, first_input_row) if self.before else None
-        if source:
-            source = source.starting_at(continues * (self.shared_rows * window.in_size[1]))
+        result = Block(image, overlapping_start(k, number, self.band, window.height), ZERO, (self.band, window.width))
+        source = Block(image, self.input.first_row(result.top), ZERO, (self.input.rows, window.in_size[1]))
+        if self.before and self.before.patch:
+            with k.staging():
+                self.before.patch.fill(source)
         with slices as part:
             if self.kept:
                 k.if_below(continues, 1, lambda: None, partial(self._move_shared_rows, part, ZERO, restores=True))
-            run = partial(self._slice, source, image, first_row, first_input_row, part)
-            k.piece(part, self.links.channels, self.slice_width, run)
+            run = partial(self._slice, source, result, continues * (self.shared_rows * window.in_size[1]))
+            Panels(1, self.links.channels, self.slice_width).visit(k, part, run)
             if self.kept:
-                following = self.input.first_row(band_start(k, number + 1, self.band, window.height))
-                self._move_shared_rows(part, k.clamp(following - first_input_row, 0, self.input.rows), restores=False)
+                following = self.input.first_row(overlapping_start(k, number + 1, self.band, window.height))
+                self._move_shared_rows(part, k.clamp(following - source.top, 0, self.input.rows), restores=False)
         if self.after:
-            with k.loop(self.after.panels) as panel:
-                self.after.finish_panel(Source.of(self.output, self.after.geometry, self.band), image, first_row, panel)
+            with k.loop(self.after.panels.count) as panel:
+                self.after.panels.visit(k, panel, partial(self.after.multiply, result))
 
     def _move_shared_rows(self, part: Index, first_row: Index, restores: bool) -> None:
         """Put aside the rows of a slice that the next band begins with, or bring them back."""
@@ -213,36 +229,27 @@ class _Emission:
             else:
                 kept.store((part, y, x, channel), band.load((first_row + y, x, channel)))
 
-    def _slice(
-        self,
-        source: Source | None,
-        image: Index,
-        first_row: Index,
-        first_input_row: Index,
-        part: Index,
-        first: Index,
-        channels: int,
-    ) -> None:
-        k, window = self.k, self.links.window
+    def _slice(self, source: Block, result: Block, first_pixel: Index, channels: Panel) -> None:
+        """The convolution before fills the band from `first_pixel` on."""
+        k, window, before, first = self.k, self.links.window, self.before, channels.first
 
-        def keep_input(pixel: Index, channel: Index, sums: Lanes) -> None:
-            assert self.before
+        def keep_input(g: Geometry, pixel: Index, channel: Index, sums: Lanes) -> None:
             y, x = divmod(pixel, window.in_size[1])
-            position = self.before.geometry.result_position(image, first_input_row + y, x, first + channel)
-            values = k.follow(self.before.geometry.op.result, sums, window.op.operands[0], position)
-            self.input.interior.store((y, x, channel), values)
+            position = g.result_position(source.image, source.top + y, x, first + channel)
+            self.input.interior.store((y, x, channel), k.follow(g.op.result, sums, window.x, position))
 
         def keep_output(y: Index, x: Index, channel: Index, values: Lanes) -> None:
-            position = window.result_position(image, first_row + y, x, first + channel)
+            position = window.result_position(result.image, result.top + y, x, first + channel)
             if self.after:
-                values = k.follow(window.op.result, values, self.after.geometry.op.operands[0], position)
+                values = k.follow(window.op.result, values, self.after.layer.geometry.x, position)
                 self.output.store((y, x, first + channel), values)
             else:
                 k.finish(window.op.result, position, values)
 
-        if self.before and source:
-            self.before.multiply(source, image, part, first, channels, Sink(keep_input))
+        if before:
+            sink = Sink(partial(keep_input, before.layer.geometry), lambda column: before.epilogue.bias(first + column))
+            before.multiply(source, channels, sink, first_pixel)
         else:
-            self.input.copy_in(image, first_input_row, first, channels)
-        view = self.input.windows(first_row, first_input_row)
-        slide(k, window, view, first_row, self.band, first, channels, keep_output)
+            self.input.copy_in(source.image, source.top, first, channels.columns)
+        view = self.input.windows(result.top, source.top)
+        slide(k, window, view, result.top, self.band, first, channels.columns, keep_output)

@@ -1,22 +1,21 @@
-"""A model of a core's registers, ports and caches, which every choice of schedule comes from. Times are in cycles."""
+"""A model of a core's registers, ports and caches, which tiles and blocks are chosen by. Times are in cycles."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TypeVar
 
+from ir.kernels.microkernels import Microkernel
 from ir.support.rounding import divide_up, round_up
 from ir.target.host import Cpu
 
 T = TypeVar("T")
 
-_FMA_PORTS = 2
 _LOAD_PORTS = 2
 _ISSUE_WIDTH = 4
-_FMA_LATENCY = 4.5
 _STREAMING = 0.04
 _LOADING = 0.2
 _CROWDING = 0.4
@@ -31,73 +30,57 @@ MEMORY_BANDWIDTH = 4.5
 """Bytes a cycle that one core can pull from beyond its own caches."""
 
 
-def lanes_of(machine: Cpu) -> int:
-    return max(1, machine.vector_bytes // 4)
-
-
 def private_cache(machine: Cpu) -> int:
     """Bytes that a core can keep close. A microcontroller has no such cache, and little memory for scratch."""
     return machine.l2_bytes or 8192
 
 
 @dataclass(frozen=True)
-class Tile:
+class RegisterTile:
     rows: int
     vectors: int
     cycles: float
     """For the whole product."""
 
 
-def issue_cycles(machine: Cpu, products: int, loads: float, others: int = 2) -> float:
-    """One turn of a loop of independent multiply-adds, loads from the first cache, and `others` instructions."""
-    multiplying = products / _FMA_PORTS * (1 if machine.has_fma else 2)
+def issue_cycles(microkernel: Microkernel, products: int, loads: float, others: int = 2) -> float:
+    """One iteration of a loop of independent steps, loads from the first cache, and `others` instructions."""
     issuing = (products + loads + others) / _ISSUE_WIDTH
-    return max(multiplying, loads / _LOAD_PORTS, issuing, _FMA_LATENCY)
+    return max(products * microkernel.cycles, loads / _LOAD_PORTS, issuing, microkernel.latency)
 
 
-def _turn_cycles(machine: Cpu, rows: int, vectors: int, row_pitch: int | None) -> float:
+def _step_cycles(microkernel: Microkernel, rows: int, vectors: int, row_pitch: int | None) -> float:
     """One step of the sum, for one tile. `row_pitch` is in bytes, or None if each row has an address of its own."""
     products, loads = rows * vectors, rows + vectors
     if row_pitch is None:
         loads += max(0, rows - _ADDRESS_REGISTERS)
     # Traffic from L2 never hides completely behind arithmetic.
-    streamed = (vectors * machine.vector_bytes + rows * 4) / L2_BANDWIDTH
-    cycles = max(issue_cycles(machine, products, loads), streamed) + _STREAMING * streamed + _LOADING * loads
-    if row_pitch and machine.l1_bytes:
-        way = machine.l1_bytes // _L1_WAYS
+    streamed = (vectors * microkernel.lanes + rows) * microkernel.depth * microkernel.staged.byte_size / L2_BANDWIDTH
+    cycles = max(issue_cycles(microkernel, products, loads), streamed) + _STREAMING * streamed + _LOADING * loads
+    if row_pitch and (way := microkernel.cpu.l1_bytes // _L1_WAYS):
         sets_used = way // math.gcd(way, row_pitch)
         if rows > sets_used * (_L1_WAYS - 1):
             cycles *= 1.5
     return cycles
 
 
-def _shapes(machine: Cpu, rows: int, only: int) -> Iterator[tuple[int, int]]:
-    for vectors in [only] if only else range(1, 9 if rows < 4 else 7):
-        # With a single vector, x86 broadcasts straight from memory and needs no register for it.
-        spare = machine.registers - vectors - (1 if machine.has_fma else 2)
-        tallest = min(16, rows, spare // vectors)
-        yield from ((height, vectors) for height in range(tallest // 2 + 1, tallest + 1))
-
-
 @lru_cache(maxsize=4096)
 def choose_tile(
-    machine: Cpu,
+    microkernel: Microkernel,
     rows: int,
-    columns: int,
-    depth: int,
+    steps: int,
     row_pitch: int = 0,
     run: int = 0,
     panel_multiple: int = 1,
     vectors: int = 0,
-) -> Tile:
-    """The fastest register tile for a product of `rows` x `depth` by `depth` x `columns`.
+) -> RegisterTile:
+    """The fastest register tile for `rows` rows and the microkernel's columns, with `steps` steps in each sum.
 
     Rows lie `row_pitch` bytes apart, in runs of `run` if that isn't 0. Threads that share the panels want their
     number to be a multiple of `panel_multiple`. The tile is `vectors` wide, if that isn't 0.
     """
-    all_vectors = divide_up(columns, lanes_of(machine))
-
-    turn_cycles = lru_cache(maxsize=None)(partial(_turn_cycles, machine))
+    all_vectors = divide_up(microkernel.columns, microkernel.lanes)
+    step_cycles = lru_cache(maxsize=None)(partial(_step_cycles, microkernel))
 
     def cycles(tile_rows: int, tile_vectors: int) -> float:
         regular = run == 0 or run % tile_rows == 0 or tile_rows % run == 0
@@ -105,20 +88,16 @@ def choose_tile(
         for height, tiles in ((tile_rows, rows // tile_rows), (rows % tile_rows, 1)):
             for width, panels in ((tile_vectors, all_vectors // tile_vectors), (all_vectors % tile_vectors, 1)):
                 if height and width:
-                    turn = turn_cycles(height, width, row_pitch if regular else None)
-                    total += tiles * panels * (depth * turn + 1.5 * height * width + 20)
+                    step = step_cycles(height, width, row_pitch if regular else None)
+                    total += tiles * panels * (steps * step + 1.5 * height * width + 20)
         panels = divide_up(all_vectors, tile_vectors)
         uneven = round_up(panels, panel_multiple) * tile_vectors / all_vectors
         # Each remainder is a further copy of the code, which takes time to compile.
         variants = (rows % tile_rows > 0) + (all_vectors % tile_vectors > 0)
         return total * (uneven if panel_multiple > 1 else 1) * (1 + 0.005 * variants)
 
-    candidates = (
-        Tile(height, width, cycles(height, width))
-        for height, width in _shapes(machine, rows, vectors)
-        if width <= all_vectors
-    )
-    return min(candidates, key=lambda tile: tile.cycles)
+    shapes = [shape for shape in microkernel.tiles(rows) if vectors in (0, shape[1])] or [(1, vectors)]
+    return min((RegisterTile(*shape, cycles(*shape)) for shape in shapes), key=lambda tile: tile.cycles)
 
 
 def band_sizes(height: int) -> list[int]:
@@ -133,13 +112,18 @@ def imbalance(tasks: int, threads: int) -> float:
     return round_up(tasks, threads) / tasks
 
 
+def overlap_penalty(has_residual: bool, total: int, size: int) -> float:
+    """A factor on the cost of blocks that repeat pixels, and so keep the result from overwriting a residual."""
+    return 1.15 if has_residual and total % size else 1
+
+
 def shares_inner_loop(outer: int, threads: int) -> bool:
-    """Whether an outer loop of that many turns is too short to share, so that threads must divide the inner one."""
+    """Whether an outer loop of that length is too short to share, so that threads must divide the inner one."""
     return outer % threads != 0 and outer < 16 * threads
 
 
 def repeated_staging(outer: int, threads: int) -> float:
-    """How often an outer turn's input is staged on average, when each thread that takes part in it does so."""
+    """How often an outer iteration's input is staged on average, when each thread that takes part in it does so."""
     return 1 + (threads - math.gcd(outer, threads)) / outer
 
 

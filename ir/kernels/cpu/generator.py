@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
+from typing import ClassVar, cast
 
 from ir.core.operation import Op
+from ir.core.types import F32
 from ir.dialects import nn
+from ir.kernels.builder.arithmetic import register_type
 from ir.kernels.cpu.kernel import HostKernel, Launch, useful_threads
 from ir.kernels.fusion.draft import Draft
-from ir.kernels.fusion.generator import Generator, S, Schedule
+from ir.kernels.fusion.generator import Generator, S
 from ir.target.host import Host
 
 
+def is_single_precision(op: Op) -> bool:
+    """Whether the op computes in `f32`, on tensors that aren't empty."""
+    return register_type(op.result.element) == F32 and all(value.shaped.count for value in (*op.operands, op.result))
+
+
 class HostGenerator(Generator[S]):
+    rivalry: ClassVar[str | None] = None
+    """Generators with the same one are rivals, and share a tier."""
+
     def __init__(self, host: Host, threads: int) -> None:
         self.host = host
         self.machine = host.machine
@@ -33,12 +43,3 @@ class HostGenerator(Generator[S]):
         k = HostKernel(group, self.machine, self.threads)
         self.emit(k, self.anchors_of(group), cast(S, self.schedule.from_record(group.schedule)))
         return k.close()
-
-
-class Choices(dict, Schedule):
-    """An untyped schedule."""
-
-    __init__ = dict.__init__
-
-    def to_record(self):
-        return dict(self)

@@ -11,9 +11,8 @@ from ir.core.operation import Op
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
-from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.cpu.generator import HostGenerator, is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
-from ir.kernels.cpu.product import is_single_precision
 from ir.kernels.fusion.generator import Schedule
 
 _LONGEST_ROW = 1 << 18

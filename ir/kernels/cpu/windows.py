@@ -13,12 +13,12 @@ from ir.core.operation import Op
 from ir.core.types import F32, I32
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
-from ir.kernels.cpu import costs
-from ir.kernels.cpu.geometry import Geometry
+from ir.kernels.contraction.geometry import Geometry
+from ir.kernels.cpu.generator import is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
-from ir.kernels.cpu.product import is_single_precision
+from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
-from ir.support.rounding import divide_up
+from ir.support.rounding import balanced_piece, divide_up
 from ir.target.host import Cpu
 
 PixelSink = Callable[[Index, Index, Index, Lanes], None]
@@ -32,28 +32,24 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
     if not isinstance(op, nn.Windowed) or len(op.window) > 2 or not is_single_precision(op):
         return False
     if not isinstance(op, nn.Conv):
-        return isinstance(op, nn.MaxPool) or (isinstance(op, nn.AveragePool) and math.prod(op.window) <= LONGEST_SUM)
+        return isinstance(op, nn.MaxPool | nn.AveragePool)
     outputs, depth = op.weights.shape[:2]
-    fits_a_vector = depth == 1 or (depth < costs.lanes_of(machine) and costs.lanes_of(machine) % depth == 0)
+    fits_a_vector = depth == 1 or (depth < machine.lanes(F32) and machine.lanes(F32) % depth == 0)
     return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
-
-
-def padding_of(op: Op) -> float:
-    return -math.inf if isinstance(op, nn.MaxPool) else 0.0
 
 
 def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> None:
     """By vector of channels, tap, and channel within the group."""
     if isinstance(geometry.op, nn.Conv):
-        weights = draft.constant(geometry.op.weights)
+        weights = constant_of(geometry.op.weights)
         assert weights is not None
         view = (weights.shape[0], geometry.channels, math.prod(geometry.window))
-        draft.pack(geometry.op, 1, weights, view, (costs.lanes_of(machine), 1, 1), (0, 4, 5, 2, 3, 1))
+        draft.pack(geometry.op, 1, weights, view, (machine.lanes(F32), 1, 1), (0, 4, 5, 2, 3, 1))
 
 
 def window_cycles(machine: Cpu, geometry: Geometry) -> float:
     """For one row of the result."""
-    vectors = geometry.width * divide_up(geometry.groups * geometry.columns, costs.lanes_of(machine))
+    vectors = geometry.width * divide_up(geometry.groups * geometry.columns, machine.lanes(F32))
     return vectors * (geometry.depth * 0.6 + 2)
 
 
@@ -72,7 +68,7 @@ def slide(
     `view` is the padded input by row, column and channel, from the first window and the first channel.
     """
     most = k.machine.registers // 2 if k.machine.registers > 16 else max(1, k.machine.registers // 2 - 1)
-    pixels = divide_up(geometry.width, divide_up(geometry.width, most))
+    pixels = balanced_piece(geometry.width, most)
 
     def tile(channel: Index, y: Index, x: Index, count: int) -> None:
         corner = (y * geometry.strides[0], x * geometry.strides[1], channel)
@@ -95,7 +91,7 @@ def _windows(
 ) -> Sequence[Lanes]:
     """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps."""
     op, (down, across), depth, lanes = geometry.op, geometry.window, geometry.channels, k.native_width()
-    start = k.constant(padding_of(op), F32)
+    start = k.constant(geometry.padding, F32)
     if isinstance(op, nn.Conv) and op.bias:
         start = k.cast(k.read(op.bias, (channel,)), F32)
 
@@ -129,9 +125,14 @@ def _windows(
         for row in range(down):
             totals = taps(Index(row), all_columns, totals)
         return totals
-    if across * depth <= 3 * _UNROLLED_TAPS:
-        return k.fold([down], totals, lambda at, carried: taps(at[0], all_columns, carried))
-    return k.fold([down, across], totals, lambda at, carried: taps(at[0], at[1:], carried))
+    extents = [down] if across * depth <= 3 * _UNROLLED_TAPS else [down, across]
+
+    def step(at: Position, carried: Sequence[Lanes]) -> list[Lanes]:
+        return taps(at[0], at[1:] or all_columns, carried)
+
+    if isinstance(op, nn.MaxPool):
+        return k.fold(extents, totals, step)
+    return k.fold_sums(extents, totals, step, LONGEST_SUM * math.prod(extents) // geometry.depth)
 
 
 def _divisor(k: HostKernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
@@ -140,17 +141,13 @@ def _divisor(k: HostKernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
         return k.constant(math.prod(geometry.window), F32)
 
     def inside(axis: int, output: Index) -> Lanes:
-        key = ("taps inside", axis, output)
-        if k.recall(key) is None:
-            corner, one = output * geometry.strides[axis] - geometry.pads[axis], k.constant(1, I32)
+        corner, one = output * geometry.strides[axis] - geometry.pads[axis], k.constant(1, I32)
 
-            def counts(tap: Position) -> Lanes:
-                place = corner + tap[0] * geometry.dilations[axis]
-                return k.inside((place,), [geometry.in_size[axis]], lambda: one, k.constant(0, I32))
+        def counts(tap: Position) -> Lanes:
+            place = corner + tap[0] * geometry.dilations[axis]
+            return k.inside((place,), [geometry.in_size[axis]], lambda: one, k.constant(0, I32))
 
-            with k.lanes(1):
-                k.remember(key, k.reduce("add", I32, [geometry.window[axis]], counts))
-        count: Lanes = k.recall(key)
-        return count
+        with k.lanes(1):
+            return k.once(("taps inside", axis, output), lambda: k.reduce("add", I32, [geometry.window[axis]], counts))
 
     return k.cast(inside(0, y) * inside(1, x), F32)

@@ -8,11 +8,18 @@ from ir.core.index import Index, Position, Variable, flatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
+from ir.support.lazy import Array
 
 
 def is_cheap(op: Op) -> bool:
     """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
     return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather) and op.defines("compute")
+
+
+def constant_of(value: Value) -> Array | None:
+    """The contents of a constant, or of a group's argument that is one."""
+    group = value.owner.parent_op if isinstance(value.owner, Block) else None
+    return (group.operands[value.index] if isinstance(group, nn.Fused) else value).constant
 
 
 def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:

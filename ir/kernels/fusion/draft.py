@@ -23,10 +23,6 @@ class Draft:
         self.body = group.body.block
         self._alignment = alignment
 
-    def constant(self, value: Value) -> Array | None:
-        """The contents of a value of the body, if it is a constant or an argument that is one."""
-        return (self.group.operands[value.index] if value.producer is None else value).constant
-
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         """An array that is aligned for vector loads."""
         return weight_room(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

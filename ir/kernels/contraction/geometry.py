@@ -10,9 +10,11 @@ from typing import ParamSpec, TypeVar
 
 from ir.core.index import Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Elementwise
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
+from ir.core.types import IntegerType
 from ir.dialects import nn
 from ir.kernels.fusion.body import linear_layout
+from ir.target.host import Cpu
 
 _Arguments = ParamSpec("_Arguments")
 _Plan = TypeVar("_Plan")
@@ -20,12 +22,20 @@ _Plan = TypeVar("_Plan")
 Pair = tuple[int, int]
 """Vertical, then horizontal."""
 
+_SMALL_LAYER = 64 * 1024
+_SMALL_SCRATCH = (512, 8192)
+"""For a pointwise layer, and for one that stages the pixels at a block's edge twice."""
+_SCARCE_SCRATCH = (512, 2048)
+"""The same on a microcontroller, for each byte of an element."""
+
 
 @dataclass(frozen=True)
 class Geometry:
     """A matrix is one image, one pixel wide. So is a pointwise convolution, when it is `flat`."""
 
     op: Op
+    x: Value
+    """The image, without any padding."""
     images: int
     height: int
     width: int
@@ -43,6 +53,17 @@ class Geometry:
     flat: bool = False
     input_strides: tuple[int, ...] | None = None
     """Where the input is a plain view of memory."""
+    padding: float = 0
+    is_turned: bool = False
+    """Whether rows and columns are exchanged, against the op's."""
+
+    @property
+    def out_size(self) -> Pair:
+        return self.height, self.width
+
+    @property
+    def channel_axis(self) -> int:
+        return -1 if isinstance(self.op, nn.MatMul) else 1
 
     @property
     def depth(self) -> int:
@@ -53,9 +74,13 @@ class Geometry:
         """How many input rows (axis 0) or columns (axis 1) that many neighbouring outputs cover."""
         return (outputs - 1) * self.strides[axis] + (self.window[axis] - 1) * self.dilations[axis] + 1
 
+    def staged(self, axis: int, outputs: int) -> int:
+        """How many of those are staged. A window of one tap leaves out what its stride skips."""
+        return outputs if self.window[axis] == 1 else self.span(axis, outputs)
+
     def overhang(self, axis: int) -> int:
         """The padding at the bottom or on the right that is really read."""
-        covered = self.span(axis, (self.height, self.width)[axis])
+        covered = self.span(axis, self.out_size[axis])
         return max(0, covered - self.pads[axis] - self.in_size[axis])
 
     @property
@@ -72,11 +97,32 @@ class Geometry:
     @property
     def signature(self) -> Hashable:
         """All that a plan depends on, without the op itself."""
-        sizes = (getattr(self, field.name) for field in fields(self) if field.name != "op")
-        return (type(self.op), self.op.result.element, self.has_residual, *sizes)
+        sizes = (getattr(self, field.name) for field in fields(self) if field.name not in ("op", "x", "padding"))
+        return (type(self.op), *(value.element for value in self.op.operands), self.has_residual, *sizes)
+
+    @property
+    def footprint(self) -> int:
+        """The bytes of the input, the weights and a result of the input's type."""
+        pixels = math.prod(self.in_size) * self.channels + self.height * self.width * self.columns
+        return self.x.element.byte_size * self.groups * (self.images * pixels + self.depth * self.columns)
+
+    def scratch_budget(self, machine: Cpu) -> int | None:
+        """The bytes of input worth staging, where staging what suits the caches would be much of the model's memory."""
+        overlaps = self.window != (1, 1)
+        if machine.is_microcontroller:
+            return _SCARCE_SCRATCH[overlaps] * self.x.element.byte_size
+        is_tiny_model = isinstance(self.x.element, IntegerType) and self.footprint < _SMALL_LAYER
+        return _SMALL_SCRATCH[overlaps] if is_tiny_model else None
+
+    def turned(self) -> Geometry:
+        """An image of one column as one row, along which windows are contiguous. Any other stays as it is."""
+        if not self.width == self.in_size[1] == self.window[1] == 1 or self.pads[1] or self.is_turned:
+            return self
+        pairs = {name: getattr(self, name)[::-1] for name in ("in_size", "window", "strides", "dilations", "pads")}
+        return replace(self, height=1, width=self.height, is_turned=True, **pairs)
 
     def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
-        shape = self.op.operands[0].shape
+        shape = self.x.shape
         if isinstance(self.op, nn.MatMul):
             return broadcast_position(self.result_position(image, y, x, channel), (*shape[:-1], 0))
         return self._position(shape, image, y, x, channel)
@@ -84,11 +130,13 @@ class Geometry:
     def result_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         shape = self.op.result.shape
         if isinstance(self.op, nn.MatMul):
+            y = x if self.is_turned else y
             rows = unflatten(y, shape[:-1]) if self.flat else (*unflatten(image, shape[:-2]), y)
             return (*rows, channel)
         return self._position(shape, image, y, x, channel)
 
     def _position(self, shape: tuple[int, ...], image: Index, y: Index, x: Index, channel: Index) -> Position:
+        y, x = (x, y) if self.is_turned else (y, x)
         if self.flat:
             image, *pixel = unflatten(y, (shape[0], *shape[2:]))
             return (image, channel, *pixel)
@@ -104,9 +152,7 @@ def planned_once(plan: Callable[_Arguments, _Plan]) -> Callable[_Arguments, _Pla
 
     @wraps(plan)
     def remembered(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Plan:
-        found = slot(
-            (*(each.signature if isinstance(each, Geometry) else each for each in arguments), *options.items())
-        )
+        found = slot((*(getattr(each, "signature", each) for each in arguments), *options.items()))
         if not found:
             found.append(plan(*arguments, **options))
         return found[0]
@@ -115,8 +161,20 @@ def planned_once(plan: Callable[_Arguments, _Plan]) -> Callable[_Arguments, _Pla
 
 
 def geometry_of(op: Op, may_flatten: bool = True) -> Geometry:
-    layout = linear_layout(op.operands[0])
-    return replace(_dimensions(op, may_flatten), input_strides=layout[2] if layout else None)
+    x = op.operands[0]
+    if isinstance(op, nn.Conv) and isinstance(pad := x.producer, nn.Pad) and _pads_image(pad, op):
+        sizes, pads = (*pad.x.shape[2:], 1), (*pad.low[2:], 0)
+        geometry = _dimensions(op, may_flatten=False)
+        geometry = replace(geometry, x=pad.x, padding=pad.value, in_size=(sizes[0], sizes[1]), pads=(pads[0], pads[1]))
+    else:
+        geometry = replace(_dimensions(op, may_flatten), padding=-math.inf if isinstance(op, nn.MaxPool) else 0)
+    layout = linear_layout(geometry.x)
+    return replace(geometry, input_strides=layout[2] if layout else None)
+
+
+def _pads_image(pad: nn.Pad, op: nn.Conv) -> bool:
+    """Whether it is the padding of an integer convolution, as `fold_zero_point` spells that out."""
+    return isinstance(pad.x.element, IntegerType) and not any((*op.pads, *pad.low[:2], *pad.high[:2]))
 
 
 def _dimensions(op: Op, may_flatten: bool) -> Geometry:
@@ -124,7 +182,7 @@ def _dimensions(op: Op, may_flatten: bool) -> Geometry:
         *batch, rows, columns = op.y.shape
         flat = math.prod(op.b.shape[:-2]) == 1
         images, height = (1, math.prod(batch) * rows) if flat else (math.prod(batch), rows)
-        return Geometry(op, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
+        return Geometry(op, op.a, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
     assert isinstance(op, nn.Windowed)
 
     def pair(values: tuple[int, ...], missing: int = 1) -> Pair:
@@ -134,6 +192,7 @@ def _dimensions(op: Op, may_flatten: bool) -> Geometry:
     groups = op.groups if isinstance(op, nn.Conv) else outputs
     geometry = Geometry(
         op,
+        op.x,
         images,
         *pair(op.y.shape[2:]),
         op.x.shape[1] // groups,

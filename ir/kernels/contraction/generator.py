@@ -1,0 +1,59 @@
+"""What the methods for a matmul or a convolution share. They are rivals, so they must form the same groups."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import ClassVar
+
+from ir.core.operation import Op
+from ir.core.types import FloatType
+from ir.dialects import nn
+from ir.kernels.contraction.geometry import geometry_of
+from ir.kernels.contraction.layer import Layer, can_pack, has_geometry
+from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.fusion.generator import S
+
+_ONE_BLOCK = (32, 1 << 16)
+"""The rows, or the elements, of a left operand that is unlikely to be cut into blocks."""
+
+
+class Contraction(HostGenerator[S]):
+    anchors: ClassVar[tuple[type[Op], ...]] = (nn.MatMul, nn.Conv)
+    rivalry = "contraction"
+
+    def layer_of(self, op: Op) -> Layer | None:
+        """For an op that is not planned yet; None where this method doesn't apply."""
+        geometry = geometry_of(op)
+        return Layer.find(self.machine, geometry, can_pack(geometry))
+
+    @abstractmethod
+    def fastest(self, layer: Layer, threads: int) -> tuple[float, S | None]:
+        """The fastest schedule and its cycles; None and infinity where there is none."""
+
+    def accepts(self, op: Op) -> bool:
+        return has_geometry(op) and self.layer_of(op) is not None
+
+    def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
+        layer = self.layer_of(op)
+        return self.fastest(layer, self.threads_for(group))[0] if layer else math.inf
+
+    def choose(self, op: Op, group: nn.Fused) -> tuple[Layer, S]:
+        layer = self.layer_of(op)
+        assert layer is not None
+        _, schedule = self.fastest(layer, self.threads_for(group))
+        assert schedule is not None
+        return layer, schedule
+
+    def lane_axis(self, op: Op) -> int:
+        return geometry_of(op).channel_axis % len(op.result.shape)
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        x, batch = op.operands[0], op.result.shape[:-2]
+        if isinstance(x.element, FloatType):
+            return operand == 0 and (isinstance(op, nn.Conv) or x.shape[:-2] == batch)
+        # What computes an integer input is wider than it, and would stay in memory for longer.
+        if operand == 0 or isinstance(op, nn.Conv) or op.operands[1].shape[:-2] != batch:
+            return False
+        rows = geometry_of(op).height
+        return rows <= _ONE_BLOCK[0] or rows * x.shape[-1] <= _ONE_BLOCK[1]

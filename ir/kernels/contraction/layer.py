@@ -1,0 +1,149 @@
+"""A matmul or a convolution with the microkernel that runs it: how its two operands are read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ir.core.dtypes import to_dtype
+from ir.core.operation import Op
+from ir.core.types import FloatType, Type
+from ir.dialects import nn
+from ir.kernels.builder.arithmetic import register_type
+from ir.kernels.contraction import weights
+from ir.kernels.contraction.geometry import Geometry, Pair
+from ir.kernels.contraction.patch import spread_pitch
+from ir.kernels.fusion.body import constant_of
+from ir.kernels.fusion.draft import Draft
+from ir.kernels.microkernels import MICROKERNELS, Microkernel
+from ir.support.rounding import divide_up
+from ir.target.host import Cpu
+
+
+def choose_microkernel(
+    cpu: Cpu, x: Type, weights: Type, columns: int, suits: Callable[[Microkernel], bool] = lambda _: True
+) -> Microkernel | None:
+    offered = (kind(cpu, columns) for kind in MICROKERNELS.all() if x in kind.inputs and weights in kind.weights)
+    return next((each for each in offered if each.fits() and suits(each)), None)
+
+
+def is_plain(microkernel: Microkernel) -> bool:
+    """Whether it reads both operands as they would be computed, one element to a lane."""
+    return microkernel.depth == 1 and microkernel.staged == microkernel.accumulator
+
+
+def can_pack(geometry: Geometry) -> bool:
+    """Whether one constant matrix of weights serves every image."""
+    op = geometry.op
+    return (geometry.flat or isinstance(op, nn.Conv)) and constant_of(op.operands[1]) is not None
+
+
+def has_geometry(op: Op) -> bool:
+    """Whether `op`, a matmul or a convolution, is of a form that these kernels take."""
+    if not all(value.shaped.count for value in (*op.operands, op.result)):
+        return False
+    if not isinstance(op, nn.Conv):
+        return True
+    constants = op.operands[1:2] if isinstance(op.y.element, FloatType) else op.operands[1:]
+    return len(op.window) <= 2 and all(constant_of(value) is not None for value in constants)
+
+
+@dataclass(frozen=True)
+class Layer:
+    geometry: Geometry
+    microkernel: Microkernel
+    is_packed: bool
+    """Whether the weights are packed at compile time. Otherwise each panel is as it is needed."""
+
+    @staticmethod
+    def find(cpu: Cpu, geometry: Geometry, is_packed: bool = True, plain: bool = False) -> Layer | None:
+        """With the first microkernel that suits, if any does. With `plain`, it must be one that `is_plain`."""
+        op = geometry.op
+
+        def suits(microkernel: Microkernel) -> bool:
+            if microkernel.accumulator != register_type(op.result.element) or (plain and not is_plain(microkernel)):
+                return False
+            if isinstance(microkernel.accumulator, FloatType):
+                # A run's last step would read on into whatever follows, and a weight of zero doesn't cancel a NaN.
+                return geometry.channels % microkernel.depth == 0
+            # Without constant weights, the zero point is subtracted as the input is staged.
+            return is_packed or (microkernel.lanes > 1 and weights.holds_differences(op, microkernel.staged))
+
+        found = choose_microkernel(cpu, geometry.x.element, op.operands[1].element, geometry.columns, suits)
+        return Layer(geometry, found, is_packed) if found else None
+
+    @staticmethod
+    def of(cpu: Cpu, geometry: Geometry, is_packed: bool = True, plain: bool = False) -> Layer:
+        """For an op that a generator has accepted."""
+        layer = Layer.find(cpu, geometry, is_packed, plain)
+        assert layer is not None
+        return layer
+
+    @property
+    def signature(self) -> Hashable:
+        return self.geometry.signature, self.microkernel, self.is_packed, self.offset
+
+    @cached_property
+    def offset(self) -> int:
+        """What staging adds to each element of the input."""
+        if self.is_packed:
+            return weights.sign_flip(self.geometry.x.element, self.microkernel.staged)
+        return -weights.zero_point_of(self.geometry.op)
+
+    @cached_property
+    def stored(self) -> Type:
+        """The elements of a panel of weights."""
+        g, (cpu, staged) = self.geometry, (self.microkernel.cpu, self.microkernel.staged)
+        if not self.is_packed:
+            return staged
+        fits_cache = 2 * staged.byte_size * g.depth * g.columns * g.groups <= cpu.l2_bytes
+        return self.microkernel.stored(g.op.operands[1].element, g.images * g.height * g.width >= 8 and fits_cache)
+
+    @property
+    def joins_taps(self) -> bool:
+        """Whether a row of the window is one run, so that steps are padded once for all its taps."""
+        g = self.geometry
+        return g.channels % self.microkernel.depth != 0 and g.groups == g.dilations[1] == 1
+
+    @property
+    def runs(self) -> tuple[Pair, int]:
+        """A window as rows and columns of runs that are contiguous in the input, and the length of each."""
+        (rows, columns), channels = self.geometry.window, self.geometry.channels
+        return ((rows, 1), columns * channels) if self.joins_taps else ((rows, columns), channels)
+
+    @property
+    def steps(self) -> int:
+        """Of the microkernel, in the whole sum."""
+        taps, length = self.runs
+        return math.prod(taps) * divide_up(length, self.microkernel.depth)
+
+    @cached_property
+    def strides_in_place(self) -> tuple[int, ...] | None:
+        """The input's strides, if the product can read it where it lies instead of from a patch."""
+        g, microkernel = self.geometry, self.microkernel
+        strides = g.input_strides
+        if strides is None or g.is_padded or g.x.element != microkernel.staged or self.offset:
+            return None
+        if microkernel.depth > 1:
+            return strides if strides[g.channel_axis] == 1 and g.channels % microkernel.depth == 0 else None
+        return None if isinstance(g.op, nn.Conv) and strides[1] != 1 and g.channels >= microkernel.lanes else strides
+
+    @property
+    def pixel_pitch(self) -> int:
+        """The distance between neighbouring pixels in a patch."""
+        g, microkernel = self.geometry, self.microkernel
+        if self.joins_taps or g.scratch_budget(microkernel.cpu):
+            return g.channels * g.groups
+        return spread_pitch(g.channels * g.groups, microkernel.cpu, microkernel.staged)
+
+    def pack(self, draft: Draft, vectors: int, parts: int = 1) -> None:
+        """Store the weights in the order in which they are read: by part, panel, run, step and column."""
+        g, microkernel, (taps, length) = self.geometry, self.microkernel, self.runs
+        view = (g.groups, g.columns, math.prod(taps), parts, length // parts)
+        tiles = (1, vectors * microkernel.lanes, 1, 1, microkernel.depth)
+        order = (6, 0, 2, 4, 8, *((9, 3) if microkernel.interleaves_columns else (3, 9)), 1, 5, 7)
+        plain = weights.by_column(g.op)
+        weights.pack(draft, g.op, plain.astype(to_dtype(self.stored), copy=False), view, tiles, order)
+        weights.fold_zero_point(draft, g.op, plain, self.offset)

@@ -1,0 +1,113 @@
+"""The one loop nest: blocks of the result's pixels, then parts of the sum, then panels of its columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ir.core.index import ZERO, Index, unflatten
+from ir.kernels.contraction.geometry import Geometry, Pair
+from ir.kernels.cpu.kernel import HostKernel
+from ir.support.rounding import divide_up
+
+
+class Block(NamedTuple):
+    """The pixels of one image that are computed from one staging of the input."""
+
+    image: Index
+    top: Index
+    left: Index
+    size: Pair
+
+
+class Panel(NamedTuple):
+    """The `columns` channels from `first`, whose weights lie together."""
+
+    number: Index
+    first: Index
+    columns: int
+    part: Index = ZERO
+
+
+def overlapping_start(k: HostKernel, number: Index, size: int, total: int) -> Index:
+    """The start of a piece. A last one that would overhang is moved back, and repeats some work."""
+    if total % size:
+        k.repeats_work = True
+    return k.clamp(number * size, 0, total - size)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    geometry: Geometry
+    size: Pair
+    overlap: bool = True
+    """Whether a last block repeats some pixels. Otherwise it is smaller, and has a copy of the code to itself."""
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        g = self.geometry
+        return g.images, divide_up(g.height, self.size[0]), divide_up(g.width, self.size[1])
+
+    def visit(self, k: HostKernel, number: Index, body: Callable[[Block], None]) -> None:
+        image, *place = unflatten(number, self.grid)
+
+        def along(axis: int, then: Callable[[Index, int], None]) -> None:
+            total, size = self.geometry.out_size[axis], self.size[axis]
+            if self.overlap:
+                return then(overlapping_start(k, place[axis], size, total), size)
+            whole, rest = divmod(total, size)
+            last = partial(then, Index(whole * size), rest) if rest else None
+            return k.if_below(place[axis], whole, lambda: then(k.clamp(place[axis], 0, whole - 1) * size, size), last)
+
+        along(0, lambda top, rows: along(1, lambda left, columns: body(Block(image, top, left, (rows, columns)))))
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Each group's `columns`, cut to `width`."""
+
+    groups: int
+    columns: int
+    width: int
+    parts: int = 1
+    """Of the sum. Each goes through all the panels before the next begins, so that its input stays in the cache."""
+
+    @property
+    def in_group(self) -> int:
+        return divide_up(self.columns, self.width)
+
+    @property
+    def count(self) -> int:
+        return self.groups * self.in_group
+
+    def visit(self, k: HostKernel, number: Index, body: Callable[[Panel], None], part: Index = ZERO) -> None:
+        """Call `body` in the branch for a whole panel, and in that for a group's last."""
+        group, within = divmod(number, self.in_group)
+
+        def run(start: Index, count: int) -> None:
+            body(Panel(number, group * self.columns + start, count, part))
+
+        k.piece(within, self.columns, self.width, run)
+
+
+def contract(
+    k: HostKernel,
+    blocks: Blocks,
+    panels: Panels,
+    stage: Callable[[Block], None] | None,
+    multiply: Callable[[Block, Panel], None],
+) -> None:
+    """Threads share the blocks, or else the panels. Each stages a block once, before its first panel of it."""
+    with k.tasks(math.prod(blocks.grid), panels.count) as (task, shared_panels):
+
+        def run(block: Block) -> None:
+            if stage:
+                with k.staging():
+                    stage(block)
+            with k.loop(panels.parts) as part, shared_panels() as panel:
+                panels.visit(k, panel, partial(multiply, block), part)
+
+        blocks.visit(k, task, run)

@@ -1,0 +1,24 @@
+"""For each kind of CPU and set of element types: the innermost step of a contraction, its packing and its cost."""
+
+from __future__ import annotations
+
+from ir.kernels.microkernels.base import Microkernel
+from ir.support.plugins import Catalogue, name_of_subclass
+
+__all__ = ["MICROKERNELS", "Microkernel"]
+
+MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
+    "microkernel",
+    {
+        "multiply_add": "ir.kernels.microkernels.floats:MultiplyAdd",
+        "vpdpbusd": "ir.kernels.microkernels.x86:BytesByVnni",
+        "pmaddwd": "ir.kernels.microkernels.x86:Pairs",
+        "sdot": "ir.kernels.microkernels.neon:BytesByDot",
+        "smlal": "ir.kernels.microkernels.neon:Widening",
+        "vmlava": "ir.kernels.microkernels.cortex_m:BytesAcross",
+        "smlad_bytes": "ir.kernels.microkernels.cortex_m:ScalarBytes",
+        "smlad": "ir.kernels.microkernels.cortex_m:ScalarPairs",
+    },
+    name_of_subclass(Microkernel),
+)
+"""In order of preference, after those of plug-ins."""
