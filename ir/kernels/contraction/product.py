@@ -122,7 +122,9 @@ class Product:
         k, g, panels, size = self.k, self.layer.geometry, self.panels, self._panel_size
         memory = k.memory_of(g.op.operands[1])
         is_small = 2 * memory.element.byte_size * size * panels.count * panels.parts < costs.private_cache(k.machine)
-        stays_close = is_small and g.height * g.width > 4 * block.size[0] * block.size[1]
+        # Small weights stay in the cache from block to block. For one row, the CPU's own prefetch keeps up.
+        pixels = g.height * g.width
+        stays_close = is_small and (pixels == 1 or pixels > 4 * block.size[0] * block.size[1])
         address = (panel.part * panels.count + panel.number) * size
         right = Right(memory, address, panel.columns, ahead=0 if stays_close or self._in_rectangles else size)
         return right, panels.width * self.layer.microkernel.depth
