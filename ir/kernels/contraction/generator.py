@@ -46,7 +46,7 @@ class Contraction(HostGenerator[S]):
         return layer, schedule
 
     def lane_axis(self, op: Op) -> int:
-        return geometry_of(op).channel_axis % len(op.result.shape)
+        return 1 if isinstance(op, nn.Conv) else len(op.result.shape) - 1
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         x, batch = op.operands[0], op.result.shape[:-2]

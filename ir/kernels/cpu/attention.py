@@ -103,7 +103,7 @@ class _Emission:
         self.peaks = k.scratch(self.block)
         self.subtotals = k.scratch(self.block)
         """Of the run of keys that is being exponentiated."""
-        self.sum_type = F32 if self.keys <= _MOST_RUNS * schedule["keys"] else F64
+        self.sum_type = F32 if self.keys <= _MOST_RUNS * schedule.keys else F64
         self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None

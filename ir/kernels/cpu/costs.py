@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TypeVar
 
 from ir.kernels.microkernels import Microkernel
@@ -64,6 +64,11 @@ def _step_cycles(microkernel: Microkernel, rows: int, vectors: int, row_pitch: i
     return cycles
 
 
+@lru_cache(maxsize=256)
+def _step_costs(microkernel: Microkernel) -> Callable[[int, int, int | None], float]:
+    return cache(partial(_step_cycles, microkernel))
+
+
 @lru_cache(maxsize=4096)
 def choose_tile(
     microkernel: Microkernel,
@@ -80,7 +85,7 @@ def choose_tile(
     number to be a multiple of `panel_multiple`. The tile is `vectors` wide, if that isn't 0.
     """
     all_vectors = divide_up(microkernel.columns, microkernel.lanes)
-    step_cycles = lru_cache(maxsize=None)(partial(_step_cycles, microkernel))
+    step_cycles = _step_costs(microkernel)
 
     def cycles(tile_rows: int, tile_vectors: int) -> float:
         regular = run == 0 or run % tile_rows == 0 or tile_rows % run == 0

@@ -2,7 +2,8 @@
 
 // CHECK-LABEL: @epilogue
 // CHECK:      nn.fused {{.*}}kernel = "product"
-// CHECK:        %[[W:.*]] = nn.unpack
+// CHECK:        nn.unpack
+// CHECK-NEXT:   %[[W:.*]] = nn.transpose
 // CHECK-NEXT:   nn.matmul %{{.*}}, %[[W]]
 // CHECK-NEXT:   nn.add
 // CHECK-NEXT:   nn.relu
