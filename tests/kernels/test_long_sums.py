@@ -71,6 +71,30 @@ def test_error(name, count):
     check_error(g, *CASES[name](g, count))
 
 
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+PRODUCTS = {
+    "row": lambda g, n: (g.MatMul(tenths(g, 1, n), ones(n, 1)), n),
+    "matrix": lambda g, n: (g.MatMul(tenths(g, 13, n), ones(n, 40)), n),
+    "two inputs": lambda g, n: (g.MatMul(tenths(g, 14, n), g.input(ones(n, 19))), n),
+    "rectified": lambda g, n: (g.MatMul(g.Relu(tenths(g, 30, n // 10)), ones(n // 10, 96)), n // 10),
+    "strided": lambda g, n: (g.Conv(tenths(g, 1, n // 49, 9, 9), ones(9, n // 49, 7, 7), strides=[2, 2]), n // 49 * 49),
+    "3 x 3": lambda g, n: (g.Conv(tenths(g, 1, n // 9, 10, 10), ones(16, n // 9, 3, 3)), n // 9 * 9),
+    "filter": lambda g, n: (g.Conv(tenths(g, 1, 1, n + 20), ones(3, 1, n)), n),
+    "depthwise": lambda g, n: (g.Conv(tenths(g, 1, 2, n + 3), ones(2, 1, n), group=2), n),
+}
+
+
+@pytest.mark.parametrize("count", [1021, 150_528])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_products(name, count):
+    g = Graph()
+    y, terms = PRODUCTS[name](g, count)
+    check_error(g, y, terms * TENTH)
+
+
 def test_a_long_running_sum_keeps_an_infinity():
     g = Graph()
     y = g.CumSum(g.input(np.float32([1, np.inf, *[1] * 500])), 0)

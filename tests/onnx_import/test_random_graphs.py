@@ -21,4 +21,4 @@ def test_guards_notice_a_stray_write(offset):
 
 def test_the_networks_reach_the_tuned_kernels():
     kernels = {kernel for seed in range(1, 60, 2) for kernel in host_kernels(case(seed)[0])}
-    assert kernels >= {"attention", "chain", "product", "rows", "winograd", "integer_depthwise", "integer_product"}
+    assert kernels >= {"attention", "chain", "product", "rows", "winograd", "integer_depthwise"}

@@ -146,6 +146,29 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(geometry, "_SMALL_LAYER", 0)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.usefixtures("as_if_large")
+def test_blocks_that_suit_the_caches(threads, seed):
+    layers = Layers([seed, threads, 7], 10)
+    assert not any(schedule["is_frugal"] for schedule in layers.schedules("native", "product"))
+    layers.check(ir.compile(layers.module, threads=threads).run(layers.inputs).values())
+
+
+class Deep(Layers):
+    def matmul(self):
+        x, weights, zero_point = self.operands((200, 8192), (8192, 70))
+        return self.build(nn.MatMul, x, weights, zero_point=zero_point), (-1,)
+
+    conv = matmul
+
+
+def test_a_deep_sum_in_parts():
+    layers = Deep(0, 1)
+    assert layers.schedules("x86-64-v3", "product")[0]["parts"] > 1
+    layers.check(ir.compile(layers.module, threads=2).run(layers.inputs).values())
+
+
 class Squares(Layers):
     """Layers that Winograd's method suits. With `worst`, the weights and inputs make the sums as large as can be."""
 
@@ -165,7 +188,8 @@ class Squares(Layers):
         shape = (self.pick(1, 1, 2), depth, 5 + self.size(14), 7 + self.size(12))
         x, weights, zero_point = self.operands(shape, (columns, depth, 3, 3))
         pads = [self.pick(0, 1, 1, 2) for _ in range(4)]
-        return self.build(nn.Conv, x, weights, None, zero_point=zero_point, pads=pads, **DENSE), (-1, 1, 1)
+        window = DENSE | {"dilations": (self.pick(1, 1, 2), self.pick(1, 1, 3)), "pads": pads}
+        return self.build(nn.Conv, x, weights, None, zero_point=zero_point, **window), (-1, 1, 1)
 
     matmul = conv
 
