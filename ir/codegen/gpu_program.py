@@ -52,7 +52,8 @@ class Temporary:
 
     byte_size: int
     offset: int = 0
-    """Where `plan-memory` put it, in the program's scratch space."""
+    pool: int = 0
+    """Where `plan-memory` put it: in which of the program's pools, and at what offset."""
 
 
 STATUS = Temporary(I32.byte_size)
@@ -90,8 +91,8 @@ class Program:
     launches: list[Launch] = field(default_factory=list)
     kernels: dict[Kernel, str] = field(default_factory=dict)
     """Each distinct kernel, with its name."""
-    scratch_bytes: int = 0
-    scratch_alignment: int = 1
+    pool_bytes: list[int] = field(default_factory=list)
+    pool_alignment: int = 1
 
     def lifetimes(self) -> dict[Value | Temporary, tuple[int, int]]:
         """The first and the last launch that use each buffer."""
@@ -118,8 +119,8 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
     ports = (*block.arguments, *block.terminator.operands)
     buffers: dict[Value, Value | Temporary] = dict(zip(main.block.arguments, ports, strict=True))
     pools = [op for op in module.block if isinstance(op, mem.Pool)]
-    for pool in pools[:1]:
-        program.scratch_bytes, program.scratch_alignment = pool.size, pool.alignment
+    program.pool_bytes = [pool.size for pool in pools]
+    program.pool_alignment = max((pool.alignment for pool in pools), default=1)
 
     @cache
     def kernel_for(function: gpu.Func, groups: int, threads: int) -> Kernel:
@@ -130,8 +131,8 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
 
     for op in main.block:
         match op:
-            case mem.Place() if op.definition is pools[0]:
-                buffers[op.buffer] = Temporary(op.byte_size, op.offset)
+            case mem.Place():
+                buffers[op.buffer] = Temporary(op.byte_size, op.offset, pools.index(op.definition))
             case memref.GetGlobal() if op.definition.constant:
                 buffers[op.output] = nn.constant(Builder(block, block.first), op.definition.contents())
             case mem.View() if op.is_whole:
@@ -141,7 +142,7 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
                 reports = [STATUS] * (len(kernel.parameters) - len(op.arguments))
                 program.launches.append(Launch(kernel, (*(buffers[value] for value in op.arguments), *reports)))
             case _ if not isinstance(op, arith.Constant | func.Return):
-                raise op.error("cannot be compiled in a region: it has launches on whole buffers, and one pool")
+                raise op.error("cannot be compiled in a region: it has only launches on whole buffers")
     return program
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
@@ -14,7 +14,7 @@ from ir.target.device import Device
 GPU = "graft.gpu"
 """On a module whose tensor ops become GPU kernels, not the host's."""
 
-_LEAST = {"multiprocessors": 1, "work_group_size": 1, "local_memory": 1024}
+_LEAST = {"multiprocessors": 1, "work_group_size": 1, "local_memory": 1024, "allocation_limit": 0}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Gpu:
     work_group_size: int = 256
     local_memory: int = 32 * 1024
     """Bytes that a work-group can share."""
+    allocation_limit: int = 0
+    """Unless it is 0, the bytes beyond which intermediates are planned in several pools."""
 
     def check(self, owner: str) -> None:
         for name, value in asdict(self).items():
@@ -32,9 +34,8 @@ class Gpu:
                 raise Error(f"option '{name}' of {owner} must be at least {_LEAST[name]}")
 
     def within(self, work_group_size: int, local_memory: int) -> Gpu:
-        return Gpu(
-            self.multiprocessors, min(self.work_group_size, work_group_size), min(self.local_memory, local_memory)
-        )
+        threads, shared = min(self.work_group_size, work_group_size), min(self.local_memory, local_memory)
+        return replace(self, work_group_size=threads, local_memory=shared)
 
     def record(self, module: ModuleOp) -> None:
         metadata.write(module, GPU, asdict(self))

@@ -357,3 +357,18 @@ def test_managed_memory_is_on_every_gpu(driver, target):
     graph.check([y if isinstance(y, np.ndarray) else read_back(driver, y)])
     assert len(x.streams) == 1 and x.streams[0] is not None
     driver.free(x.address)
+
+
+def test_a_region_with_several_pools_leaks_none(driver, monkeypatch):
+    def build(g):
+        x = g.input(32, 32)
+        return g(nn.MatMul, g(nn.MatMul, g(nn.MatMul, x, x), x), g(nn.Softmax, x, axis=1))
+
+    monkeypatch.setattr(cuda.CudaDevice, "allocation_limit", 4096)
+    graph = Graph(build)
+    run(model := ir.compile(graph.module(), target=ONLY_CUDA), graph)
+    assert max(len(content) for kind, _, content in driver._objects.values() if kind == "allocation") == 4096
+    del model
+    driver.failures = {"cuModuleLoadData": 218}
+    with pytest.raises(ir.Error, match="CUDA_ERROR_INVALID_PTX"):
+        ir.compile(graph.module(), target=ONLY_CUDA)

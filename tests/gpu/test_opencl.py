@@ -119,14 +119,14 @@ def test_a_failed_build_shows_its_log(tmp_path):
 
 def test_no_allocation_exceeds_the_limit(monkeypatch):
     def build(g):
-        x = g.input(16, 64)
-        kept = [x := g(nn.MatMul, x, g.weight(64, 64)) for _ in range(5)]
-        return [*kept, *(g(nn.MatMul, each, g.input(64, 64)) for each in kept)]
+        x = g.input(32, 32)
+        kept = [x := g(nn.MatMul, x, g.weight(32, 32)) for _ in range(5)]
+        return [g(nn.MatMul, each, g.input(32, 32)) for each in reversed(kept)]
 
-    monkeypatch.setattr(opencl.OpenCLDevice, "allocation_limit", 20_000)
+    monkeypatch.setattr(opencl.OpenCLDevice, "allocation_limit", 4096)
     with tracing() as events:
         check(Graph(build))
-    assert max(event.arguments[0] for event in events if event.name == "allocate") <= 20_000
+    assert max(event.arguments[0] for event in events if event.name == "allocate") == 4096
 
 
 def test_a_tensor_that_is_too_large_for_one_buffer(tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ir import api
-from ir.backends.gpu.device import NULL, SUCCESS, Field, GpuDevice, Hook, i32, i64
+from ir.backends.gpu.device import NULL, SUCCESS, GpuDevice, Handle, Word, i32, i64
 
 LIBRARY = "libcuda.so.1"
 
@@ -89,49 +89,49 @@ class CudaDevice(GpuDevice):
         return _describe(status)
 
     def stream(self, handle: int) -> int | None:
-        return ctypes.c_void_p.from_address(handle + 8 * Field.QUEUE).value
+        return ctypes.c_void_p.from_address(handle + 8 * Word.QUEUE).value
 
-    def write_connect(self, hook: Hook, index: str) -> None:
-        code = hook.code
+    def write_connect(self, handle: Handle, index: str) -> None:
+        code = handle.code
         code.check("cuInit", i32(0))
-        code.check("cuDeviceGet", hook.address(Field.DEVICE), index)
-        code.check("cuDevicePrimaryCtxRetain", hook.address(Field.CONTEXT), hook.get(Field.DEVICE, "i32"))
-        code.on_failure("cuDevicePrimaryCtxRelease_v2", hook.get(Field.DEVICE, "i32"))
-        self.write_enter(hook)
-        code.check("cuStreamCreate", hook.address(Field.QUEUE), i32(_STREAM_DEFAULT))
-        code.on_failure("cuStreamDestroy_v2", hook.get(Field.QUEUE))
-        code.on_failure(f"{self.prefix}_free_spares", hook.handle)
+        code.check("cuDeviceGet", handle.address(Word.DEVICE), index)
+        code.check("cuDevicePrimaryCtxRetain", handle.address(Word.CONTEXT), handle.get(Word.DEVICE, "i32"))
+        code.on_failure("cuDevicePrimaryCtxRelease_v2", handle.get(Word.DEVICE, "i32"))
+        self.write_enter(handle)
+        code.check("cuStreamCreate", handle.address(Word.QUEUE), i32(_STREAM_DEFAULT))
+        code.on_failure("cuStreamDestroy_v2", handle.get(Word.QUEUE))
+        code.on_failure(f"{self.prefix}_free_spares", handle.pointer)
 
-    def write_disconnect(self, hook: Hook) -> None:
-        hook.code.on_exit("cuDevicePrimaryCtxRelease_v2", hook.get(Field.DEVICE, "i32"))
-        self.write_enter(hook)
-        hook.code.on_exit("cuStreamDestroy_v2", hook.get(Field.QUEUE))
-        hook.code.on_exit(f"{self.prefix}_free_spares", hook.handle)
+    def write_disconnect(self, handle: Handle) -> None:
+        handle.code.on_exit("cuDevicePrimaryCtxRelease_v2", handle.get(Word.DEVICE, "i32"))
+        self.write_enter(handle)
+        handle.code.on_exit("cuStreamDestroy_v2", handle.get(Word.QUEUE))
+        handle.code.on_exit(f"{self.prefix}_free_spares", handle.pointer)
 
-    def write_enter(self, hook: Hook) -> None:
-        self.write_open(hook)
-        hook.code.on_exit("cuCtxPopCurrent_v2", hook.code.slot())
+    def write_enter(self, handle: Handle) -> None:
+        self.write_open(handle)
+        handle.code.on_exit("cuCtxPopCurrent_v2", handle.code.slot())
 
-    def write_open(self, hook: Hook) -> None:
-        hook.code.check("cuCtxPushCurrent_v2", hook.get(Field.CONTEXT))
+    def write_open(self, handle: Handle) -> None:
+        handle.code.check("cuCtxPushCurrent_v2", handle.get(Word.CONTEXT))
 
-    def write_close(self, hook: Hook) -> None:
-        hook.code.check("cuCtxPopCurrent_v2", hook.code.slot())
+    def write_close(self, handle: Handle) -> None:
+        handle.code.check("cuCtxPopCurrent_v2", handle.code.slot())
 
     # An output may be freed on any thread, even during a run, so a spare changes hands only by an atomic exchange.
 
     def _define_memory(self, module: api.HostModule) -> None:
         super()._define_memory(module)
-        with self._define(module, "free_spares", enter=False) as (hook, _), hook.code.repeat(i64(SPARES)) as number:
+        with self._define(module, "free_spares", enter=False) as (handle, _), handle.code.repeat(i64(SPARES)) as number:
             _free_unless_null(
-                hook.code, hook.code.atomic("xchg", NULL, hook.code.word(hook.address(Field.OWN), number))
+                handle.code, handle.code.atomic("xchg", NULL, handle.code.word(handle.address(Word.OWN), number))
             )
 
-    def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
-        code = hook.code
+    def write_allocate(self, handle: Handle, size: str, buffer: str) -> None:
+        code = handle.code
         code.store(NULL, buffer)
         with code.repeat(i64(SPARES)) as number, code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
-            spare = code.atomic("xchg", NULL, place := code.word(hook.address(Field.OWN), number))
+            spare = code.atomic("xchg", NULL, place := code.word(handle.address(Word.OWN), number))
             with code.when(code.compare("ne", spare, NULL)):
                 fits = code.compare("eq", _size_of(code, spare), size)
                 code.store(code.select(fits, spare, NULL), buffer)
@@ -139,8 +139,8 @@ class CudaDevice(GpuDevice):
         with code.when(code.compare("eq", code.load("ptr", buffer), NULL)):
             code.check("cuMemAlloc_v2", buffer, size)
 
-    def write_free(self, hook: Hook, buffer: str) -> None:
-        code = hook.code
+    def write_free(self, handle: Handle, buffer: str) -> None:
+        code = handle.code
         # Another library may still be reading an output, on a stream of its own.
         status, surplus = code.call("cuCtxSynchronize"), code.holding(buffer)
         is_small = code.compare("ule", _size_of(code, buffer), i64(LARGEST_SPARE))
@@ -150,38 +150,38 @@ class CudaDevice(GpuDevice):
             code.repeat(i64(SPARES)) as number,
             code.when(code.compare("ne", moving := code.load("ptr", surplus), NULL)),
         ):
-            code.store(code.atomic("xchg", moving, code.word(hook.address(Field.OWN), number)), surplus)
+            code.store(code.atomic("xchg", moving, code.word(handle.address(Word.OWN), number)), surplus)
         _free_unless_null(code, code.load("ptr", surplus))
         code.check_status(status)
 
-    def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None:
-        hook.code.check("cuMemcpyHtoDAsync_v2", hook.code.advance(to, offset), source, size, hook.get(Field.QUEUE))
+    def write_copy_in(self, handle: Handle, to: str, offset: str, source: str, size: str) -> None:
+        handle.code.check("cuMemcpyHtoDAsync_v2", handle.code.advance(to, offset), source, size, handle.get(Word.QUEUE))
 
-    def write_copy_out(self, hook: Hook, to: str, source: str, offset: str, size: str) -> None:
-        hook.code.check("cuMemcpyDtoHAsync_v2", to, hook.code.advance(source, offset), size, hook.get(Field.QUEUE))
+    def write_copy_out(self, handle: Handle, to: str, source: str, offset: str, size: str) -> None:
+        handle.code.check("cuMemcpyDtoHAsync_v2", to, handle.code.advance(source, offset), size, handle.get(Word.QUEUE))
 
-    def write_copy(self, hook: Hook, to: str, offset: str, source: str, source_offset: str, size: str) -> None:
-        ends = hook.code.advance(to, offset), hook.code.advance(source, source_offset)
-        hook.code.check("cuMemcpyDtoDAsync_v2", *ends, size, hook.get(Field.QUEUE))
+    def write_copy(self, handle: Handle, to: str, offset: str, source: str, source_offset: str, size: str) -> None:
+        ends = handle.code.advance(to, offset), handle.code.advance(source, source_offset)
+        handle.code.check("cuMemcpyDtoDAsync_v2", *ends, size, handle.get(Word.QUEUE))
 
-    def write_finish(self, hook: Hook) -> None:
-        hook.code.check("cuStreamSynchronize", hook.get(Field.QUEUE))
+    def write_finish(self, handle: Handle) -> None:
+        handle.code.check("cuStreamSynchronize", handle.get(Word.QUEUE))
 
-    def write_load(self, hook: Hook, source: str, names: str, count: str, state: str) -> None:
-        code = hook.code
+    def write_load(self, handle: Handle, source: str, names: str, count: str, state: str) -> None:
+        code = handle.code
         code.check("cuModuleLoadData", module := code.slot(), source)
         code.store(module := code.load("ptr", module), state)
         with code.repeat(count) as number:
             name = code.load("ptr", code.word(names, number))
             code.check("cuModuleGetFunction", code.word(code.word(state, 1), number), module, name)
 
-    def write_unload(self, hook: Hook, state: str, count: str) -> None:
-        module = hook.code.load("ptr", state)
-        with hook.code.when(hook.code.compare("ne", module, NULL)):
-            hook.code.check("cuModuleUnload", module)
+    def write_unload(self, handle: Handle, state: str, count: str) -> None:
+        module = handle.code.load("ptr", state)
+        with handle.code.when(handle.code.compare("ne", module, NULL)):
+            handle.code.check("cuModuleUnload", module)
 
-    def write_launch(self, hook: Hook, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
-        code = hook.code
+    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+        code = handle.code
         # The driver takes the address of each argument.
         addresses = code.slot(api.gpu.MOST_PARAMETERS)
         with code.repeat(count) as number:
@@ -189,4 +189,4 @@ class CudaDevice(GpuDevice):
             code.store(code.advance(code.load("ptr", pair), code.load("i64", code.word(pair, 1))), pair)
             code.store(pair, code.word(addresses, number))
         grid, block = ((code.convert("trunc", size, "i32"), i32(1), i32(1)) for size in (groups, threads))
-        code.check("cuLaunchKernel", kernel, *grid, *block, i32(0), hook.get(Field.QUEUE), addresses, NULL)
+        code.check("cuLaunchKernel", kernel, *grid, *block, i32(0), handle.get(Word.QUEUE), addresses, NULL)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ir import api
-from ir.backends.gpu.device import Field, Hook, i32, i64
+from ir.backends.gpu.device import GpuDevice, Handle, Word, i32, i64
 
 
 def _generates(match: api.Match) -> api.Miss | None:
@@ -28,7 +29,7 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
         self.gpu(None).check(f"back end '{self.name}'")
 
     def gpu(self, device: api.Device | None) -> api.gpu.Gpu:
-        return api.gpu.Gpu(self.multiprocessors)
+        return api.gpu.Gpu(self.multiprocessors, allocation_limit=(device and device.allocation_limit) or 0)
 
     @property
     def patterns(self) -> Sequence[api.Pattern]:
@@ -50,18 +51,46 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
         program, source = self.translate(region)
         region.listings[self.suffix] = source
         places = {each: region.buffer(each) for each in program.lifetimes() if isinstance(each, api.Value)}
-        if program.scratch_bytes:
-            region.scratch(program.scratch_bytes + max(0, program.scratch_alignment - region.alignment))
+        alignment = _take_scratch(region, program)
         region.keeps_state = True
-        module, prefix, count = api.HostModule(), region.device.prefix, i64(len(program.kernels))
-        buffer_types = ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
-        with module.define(f"{region.symbol}_init", *buffer_types * len(region.constants), "ptr", "ptr") as code:
-            names = module.pointers([module.string(name) for name in program.kernels.values()])
-            code.check(f"{prefix}_load", module.string(source), names, count, *code.parameters[-2:])
-        with module.define(f"{region.symbol}_deinit", "ptr", "ptr") as code:
-            code.check(f"{prefix}_unload", code.parameters[0], count, code.parameters[1])
-        _define_run(module, region, program, places, buffer_types)
+        module, buffer_types = api.HostModule(), ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
+        _define_life(module, region, program, source, buffer_types)
+        _define_run(module, region, program, places, buffer_types, alignment)
         return api.LLVMSource(module.text)
+
+
+def _take_scratch(region: api.Region, program: api.gpu.Program) -> int:
+    """The first pool is the region's scratch space. Gives the alignment for which there is room in it."""
+    assert region.device is not None
+    if not any(program.pool_bytes):
+        return 1
+    size, slack = program.pool_bytes[0], max(0, program.pool_alignment - region.alignment)
+    has_room = size + slack <= (region.device.allocation_limit or math.inf)
+    region.scratch(size + slack * has_room)
+    return program.pool_alignment if has_room else 1
+
+
+def _define_life(
+    module: api.HostModule, region: api.Region, program: api.gpu.Program, source: str, types: list[str]
+) -> None:
+    """The region's state holds its loaded kernels, and then each pool after the first."""
+    assert isinstance(region.device, GpuDevice)
+    prefix, count, pools = region.device.prefix, i64(len(program.kernels)), program.pool_bytes[1:]
+    with module.define(f"{region.symbol}_init", *types * len(region.constants), "ptr", "ptr") as code:
+        result, handle = code.parameters[-2:]
+        state = code.allocate(i64(1 + len(pools)), region.device.out_of_host_memory)
+        for number, size in enumerate(pools, 1):
+            code.check(f"{prefix}_allocate", i64(size), code.word(state, number), handle)
+            code.on_failure(f"{prefix}_free", code.load("ptr", code.word(state, number)), handle)
+        names = module.pointers([module.string(name) for name in program.kernels.values()])
+        code.check(f"{prefix}_load", module.string(source), names, count, state, handle)
+        code.store(state, result)
+    with module.define(f"{region.symbol}_deinit", "ptr", "ptr") as code:
+        state, handle = code.parameters
+        code.on_exit("free", state)
+        for number, _ in enumerate(pools, 1):
+            code.on_exit(f"{prefix}_free", code.load("ptr", code.word(state, number)), handle)
+        code.check(f"{prefix}_unload", code.load("ptr", state), count, handle)
 
 
 def _aligned(code: api.HostFunction, base: str, offset: str, is_pointer: bool, alignment: int) -> tuple[str, str]:
@@ -76,6 +105,7 @@ def _define_run(
     program: api.gpu.Program,
     places: Mapping[api.Value, api.Buffer],
     types: list[str],
+    alignment: int,
 ) -> None:
     assert region.device is not None
     with module.define(region.symbol, *types * len(region.parameters), "ptr", "ptr") as code:
@@ -84,17 +114,17 @@ def _define_run(
             buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
         }
         if "scratch" in parameters:
-            parameters["scratch"] = _aligned(
-                code, *parameters["scratch"], region.device.pointer_arithmetic, program.scratch_alignment
-            )
-        state, hook = next(given), Hook(code, next(given))
+            parameters["scratch"] = _aligned(code, *parameters["scratch"], region.device.pointer_arithmetic, alignment)
+        state, handle = next(given), Handle(code, next(given))
         numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
         arguments = code.slot(2 * max(len(launch.buffers) for launch in program.launches))
         for kernel, buffers in program.launches:
             for position, buffer in enumerate(buffers):
                 if buffer is api.gpu.STATUS:
-                    base, offset = hook.get(Field.STATUS_BUFFER), i64(0)
-                    code.store(i32(1), hook.address(Field.MUST_READ_STATUS))
+                    base, offset = handle.get(Word.STATUS_BUFFER), i64(0)
+                    code.store(i32(1), handle.address(Word.MUST_READ_STATUS))
+                elif isinstance(buffer, api.gpu.Temporary) and buffer.pool:
+                    base, offset = code.load("ptr", code.word(state, buffer.pool)), i64(buffer.offset)
                 elif isinstance(buffer, api.gpu.Temporary):
                     base, offset = parameters["scratch"]
                     offset = code.binary("add", offset, i64(buffer.offset))
@@ -102,6 +132,6 @@ def _define_run(
                     base, offset = parameters[places[buffer].name]
                 code.store(base, code.word(arguments, 2 * position))
                 code.store(offset, code.word(arguments, 2 * position + 1))
-            loaded = code.load("ptr", code.word(state, numbers[kernel]))
+            loaded = code.load("ptr", code.word(code.load("ptr", state), numbers[kernel]))
             sizes = i64(kernel.groups), i64(kernel.threads)
-            code.check(f"{region.device.prefix}_launch", loaded, *sizes, arguments, i64(len(buffers)), hook.handle)
+            code.check(f"{region.device.prefix}_launch", loaded, *sizes, arguments, i64(len(buffers)), handle.pointer)

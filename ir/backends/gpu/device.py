@@ -23,7 +23,7 @@ def i64(number: int) -> str:
     return f"i64 {number}"
 
 
-class Field(IntEnum):
+class Word(IntEnum):
     """The 8-byte words of a handle. Other back ends on the device may read the first three."""
 
     CONTEXT = 0
@@ -41,21 +41,21 @@ class Field(IntEnum):
     """The first of the words that a kind of device adds."""
 
 
-class Hook:
-    """A function that is being written, whose last parameter is a handle."""
+class Handle:
+    """A device's handle, inside a function that is being written."""
 
-    def __init__(self, code: api.HostFunction, handle: str) -> None:
-        self.code, self.handle = code, handle
+    def __init__(self, code: api.HostFunction, pointer: str) -> None:
+        self.code, self.pointer = code, pointer
 
-    def address(self, field: Field) -> str:
-        return self.code.word(self.handle, int(field))
+    def address(self, word: Word) -> str:
+        return self.code.word(self.pointer, int(word))
 
-    def get(self, field: Field, type: str = "ptr") -> str:
-        return self.code.load(type, self.address(field))
+    def get(self, word: Word, type: str = "ptr") -> str:
+        return self.code.load(type, self.address(word))
 
     def explain(self, template: str, *arguments: str) -> None:
         """Say more about the status that is about to be returned, as `printf` would."""
-        self.code.format(self.address(Field.EXPLANATION), i64(EXPLANATION_BYTES), template, *arguments)
+        self.code.format(self.address(Word.EXPLANATION), i64(EXPLANATION_BYTES), template, *arguments)
 
 
 class GpuDevice(api.Device, ABC):
@@ -91,51 +91,51 @@ class GpuDevice(api.Device, ABC):
     # Each writes the driver calls for one step. Those that acquire something say how a later failure releases it.
 
     @abstractmethod
-    def write_connect(self, hook: Hook, index: str) -> None:
-        """Fill in the handle's first three fields, and do what `write_enter` does."""
+    def write_connect(self, handle: Handle, index: str) -> None:
+        """Fill in the handle's first three words, and do what `write_enter` does."""
 
     @abstractmethod
-    def write_disconnect(self, hook: Hook) -> None:
+    def write_disconnect(self, handle: Handle) -> None:
         """Release them on the way out."""
 
     @abstractmethod
-    def write_enter(self, hook: Hook) -> None:
+    def write_enter(self, handle: Handle) -> None:
         """Make the device current until the function returns."""
 
     @abstractmethod
-    def write_open(self, hook: Hook) -> None: ...
+    def write_open(self, handle: Handle) -> None: ...
 
     @abstractmethod
-    def write_close(self, hook: Hook) -> None: ...
+    def write_close(self, handle: Handle) -> None: ...
 
     @abstractmethod
-    def write_allocate(self, hook: Hook, size: str, buffer: str) -> None: ...
+    def write_allocate(self, handle: Handle, size: str, buffer: str) -> None: ...
 
     @abstractmethod
-    def write_free(self, hook: Hook, buffer: str) -> None: ...
+    def write_free(self, handle: Handle, buffer: str) -> None: ...
 
     @abstractmethod
-    def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None: ...
+    def write_copy_in(self, handle: Handle, to: str, offset: str, source: str, size: str) -> None: ...
 
     @abstractmethod
-    def write_copy_out(self, hook: Hook, to: str, source: str, offset: str, size: str) -> None: ...
+    def write_copy_out(self, handle: Handle, to: str, source: str, offset: str, size: str) -> None: ...
 
     @abstractmethod
-    def write_copy(self, hook: Hook, to: str, offset: str, source: str, source_offset: str, size: str) -> None: ...
+    def write_copy(self, handle: Handle, to: str, offset: str, source: str, source_offset: str, size: str) -> None: ...
 
     @abstractmethod
-    def write_finish(self, hook: Hook) -> None:
+    def write_finish(self, handle: Handle) -> None:
         """Wait until the queue is empty."""
 
     @abstractmethod
-    def write_load(self, hook: Hook, source: str, names: str, count: str, state: str) -> None:
+    def write_load(self, handle: Handle, source: str, names: str, count: str, state: str) -> None:
         """Fill `state`. After a failure, `write_unload` sees it with null where it was not filled."""
 
     @abstractmethod
-    def write_unload(self, hook: Hook, state: str, count: str) -> None: ...
+    def write_unload(self, handle: Handle, state: str, count: str) -> None: ...
 
     @abstractmethod
-    def write_launch(self, hook: Hook, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
         """Runs between `open` and `close`."""
 
     def driver(self) -> api.LLVMSource:
@@ -149,19 +149,21 @@ class GpuDevice(api.Device, ABC):
     @contextmanager
     def _define(
         self, module: api.HostModule, name: str, *types: str, enter: bool = True
-    ) -> Iterator[tuple[Hook, list[str]]]:
+    ) -> Iterator[tuple[Handle, list[str]]]:
         with module.define(f"{self.prefix}_{name}", *types, "ptr") as code:
-            hook = Hook(code, code.parameters[-1])
+            handle = Handle(code, code.parameters[-1])
             if enter:
-                self.write_enter(hook)
-            yield hook, code.parameters[:-1]
+                self.write_enter(handle)
+            yield handle, code.parameters[:-1]
 
     def _define_memory(self, module: api.HostModule) -> None:
         # Neither driver takes a size of 0.
-        with self._define(module, "allocate", "i64", "ptr") as (hook, (size, buffer)):
-            self.write_allocate(hook, hook.code.select(hook.code.compare("eq", size, i64(0)), i64(1), size), buffer)
-        with self._define(module, "free", "ptr") as (hook, (buffer,)):
-            self.write_free(hook, buffer)
+        with self._define(module, "allocate", "i64", "ptr") as (handle, (size, buffer)):
+            self.write_allocate(
+                handle, handle.code.select(handle.code.compare("eq", size, i64(0)), i64(1), size), buffer
+            )
+        with self._define(module, "free", "ptr") as (handle, (buffer,)):
+            self.write_free(handle, buffer)
         copies: dict[str, tuple[Callable[..., None], list[str]]] = {
             "copy_in": (self.write_copy_in, ["ptr", "i64", "ptr"]),
             "copy_out": (self.write_copy_out, ["ptr", "ptr", "i64"]),
@@ -169,61 +171,61 @@ class GpuDevice(api.Device, ABC):
         }
         for name, (write, types) in copies.items():
             with (
-                self._define(module, name, *types, "i64") as (hook, parameters),
-                hook.code.when(hook.code.compare("ne", parameters[-1], i64(0))),
+                self._define(module, name, *types, "i64") as (handle, parameters),
+                handle.code.when(handle.code.compare("ne", parameters[-1], i64(0))),
             ):
-                write(hook, *parameters)
+                write(handle, *parameters)
 
     def _define_life(self, module: api.HostModule) -> None:
         with module.define(f"{self.prefix}_create", "i32", "ptr") as code:
             index, result = code.parameters
-            hook = Hook(code, code.allocate(i64(Field.OWN + self.own_words), self.out_of_host_memory))
-            self.write_connect(hook, index)
-            self.write_allocate(hook, i64(4), hook.address(Field.STATUS_BUFFER))
-            code.on_failure(f"{self.prefix}_free", hook.get(Field.STATUS_BUFFER), hook.handle)
-            self._clear_status(hook)
-            code.store(hook.handle, result)
-        with self._define(module, "destroy", enter=False) as (hook, _):
-            hook.code.on_exit("free", hook.handle)
-            self.write_disconnect(hook)
-            hook.code.on_exit(f"{self.prefix}_free", hook.get(Field.STATUS_BUFFER), hook.handle)
-            self.write_finish(hook)
-        with self._define(module, "open", enter=False) as (hook, _):
-            self.write_open(hook)
-        with self._define(module, "close", enter=False) as (hook, _):
-            self.write_close(hook)
-        with self._define(module, "explain", "ptr", "i64", enter=False) as (hook, (text, size)):
-            hook.code.format(text, size, "%s", hook.address(Field.EXPLANATION))
-            hook.explain("")
+            handle = Handle(code, code.allocate(i64(Word.OWN + self.own_words), self.out_of_host_memory))
+            self.write_connect(handle, index)
+            self.write_allocate(handle, i64(4), handle.address(Word.STATUS_BUFFER))
+            code.on_failure(f"{self.prefix}_free", handle.get(Word.STATUS_BUFFER), handle.pointer)
+            self._clear_status(handle)
+            code.store(handle.pointer, result)
+        with self._define(module, "destroy", enter=False) as (handle, _):
+            handle.code.on_exit("free", handle.pointer)
+            self.write_disconnect(handle)
+            handle.code.on_exit(f"{self.prefix}_free", handle.get(Word.STATUS_BUFFER), handle.pointer)
+            self.write_finish(handle)
+        with self._define(module, "open", enter=False) as (handle, _):
+            self.write_open(handle)
+        with self._define(module, "close", enter=False) as (handle, _):
+            self.write_close(handle)
+        with self._define(module, "explain", "ptr", "i64", enter=False) as (handle, (text, size)):
+            handle.code.format(text, size, "%s", handle.address(Word.EXPLANATION))
+            handle.explain("")
 
-    def _clear_status(self, hook: Hook) -> None:
-        hook.code.store(i32(0), hook.address(Field.STATUS))
-        self.write_copy_in(hook, hook.get(Field.STATUS_BUFFER), i64(0), hook.address(Field.STATUS), i64(4))
-        self.write_finish(hook)
+    def _clear_status(self, handle: Handle) -> None:
+        handle.code.store(i32(0), handle.address(Word.STATUS))
+        self.write_copy_in(handle, handle.get(Word.STATUS_BUFFER), i64(0), handle.address(Word.STATUS), i64(4))
+        self.write_finish(handle)
 
     def _define_wait(self, module: api.HostModule) -> None:
-        with self._define(module, "wait") as (hook, _):
-            code = hook.code
-            with code.when(code.compare("ne", hook.get(Field.MUST_READ_STATUS, "i32"), i32(0))):
-                self.write_copy_out(hook, hook.address(Field.STATUS), hook.get(Field.STATUS_BUFFER), i64(0), i64(4))
-                code.store(i32(0), hook.address(Field.MUST_READ_STATUS))
-            self.write_finish(hook)
-            status = hook.get(Field.STATUS, "i32")
+        with self._define(module, "wait") as (handle, _):
+            code = handle.code
+            with code.when(code.compare("ne", handle.get(Word.MUST_READ_STATUS, "i32"), i32(0))):
+                self.write_copy_out(handle, handle.address(Word.STATUS), handle.get(Word.STATUS_BUFFER), i64(0), i64(4))
+                code.store(i32(0), handle.address(Word.MUST_READ_STATUS))
+            self.write_finish(handle)
+            status = handle.get(Word.STATUS, "i32")
             with code.when(code.compare("ne", status, i32(0))):
-                self._clear_status(hook)
+                self._clear_status(handle)
             code.check_status(status)
 
     def _define_programs(self, module: api.HostModule) -> None:
-        with self._define(module, "load", "ptr", "ptr", "i64", "ptr") as (hook, (source, names, count, result)):
-            state = hook.code.allocate(hook.code.binary("add", count, i64(1)), self.out_of_host_memory)
-            hook.code.on_failure(f"{self.prefix}_release", state, count, hook.handle)
-            self.write_load(hook, source, names, count, state)
-            hook.code.store(state, result)
-        with self._define(module, "release", "ptr", "i64") as (hook, (state, count)):
-            self.write_unload(hook, state, count)
-        with self._define(module, "unload", "ptr", "i64") as (hook, (state, count)):
-            hook.code.on_exit("free", state)
-            hook.code.on_exit(f"{self.prefix}_release", state, count, hook.handle)
-            self.write_finish(hook)
-        with self._define(module, "launch", "ptr", "i64", "i64", "ptr", "i64", enter=False) as (hook, parameters):
-            self.write_launch(hook, *parameters)
+        with self._define(module, "load", "ptr", "ptr", "i64", "ptr") as (handle, (source, names, count, result)):
+            state = handle.code.allocate(handle.code.binary("add", count, i64(1)), self.out_of_host_memory)
+            handle.code.on_failure(f"{self.prefix}_release", state, count, handle.pointer)
+            self.write_load(handle, source, names, count, state)
+            handle.code.store(state, result)
+        with self._define(module, "release", "ptr", "i64") as (handle, (state, count)):
+            self.write_unload(handle, state, count)
+        with self._define(module, "unload", "ptr", "i64") as (handle, (state, count)):
+            handle.code.on_exit("free", state)
+            handle.code.on_exit(f"{self.prefix}_release", state, count, handle.pointer)
+            self.write_finish(handle)
+        with self._define(module, "launch", "ptr", "i64", "i64", "ptr", "i64", enter=False) as (handle, parameters):
+            self.write_launch(handle, *parameters)

@@ -6,7 +6,7 @@ import ctypes
 from enum import IntEnum
 
 from ir import api
-from ir.backends.gpu.device import NULL, SUCCESS, Field, GpuDevice, Hook, i32, i64
+from ir.backends.gpu.device import NULL, SUCCESS, GpuDevice, Handle, Word, i32, i64
 from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, INVALID_BUFFER_SIZE, OUT_OF_HOST_MEMORY, STATUSES
 
 LIBRARY = "libOpenCL.so.1"
@@ -58,29 +58,33 @@ def _listed(code: api.HostFunction, count: str) -> str:
     return code.select(code.compare("ult", found, i64(MOST_LISTED)), found, i64(MOST_LISTED))
 
 
-def _device_info(hook: Hook, question: Info) -> str:
-    hook.code.check("clGetDeviceInfo", hook.get(Field.DEVICE), i32(question), i64(8), answer := hook.code.slot(), NULL)
-    return hook.code.load("i64", answer)
+def _device_info(handle: Handle, question: Info) -> str:
+    handle.code.check(
+        "clGetDeviceInfo", handle.get(Word.DEVICE), i32(question), i64(8), answer := handle.code.slot(), NULL
+    )
+    return handle.code.load("i64", answer)
 
 
-def _build_options(hook: Hook) -> str:
+def _build_options(handle: Handle) -> str:
     """By default a quotient may be 2.5 units in the last place out, which changes how a quantized value rounds."""
-    code = hook.code
-    is_able = code.binary("and", _device_info(hook, Info.SINGLE_FP_CONFIG), i64(ROUNDS_CORRECTLY))
+    code = handle.code
+    is_able = code.binary("and", _device_info(handle, Info.SINGLE_FP_CONFIG), i64(ROUNDS_CORRECTLY))
     return code.select(code.compare("ne", is_able, i64(0)), code.module.string(ROUNDING_OPTION), NULL)
 
 
-def _build(hook: Hook, program: str) -> None:
-    code = hook.code
-    status = code.call("clBuildProgram", program, i32(1), hook.address(Field.DEVICE), _build_options(hook), NULL, NULL)
+def _build(handle: Handle, program: str) -> None:
+    code = handle.code
+    status = code.call(
+        "clBuildProgram", program, i32(1), handle.address(Word.DEVICE), _build_options(handle), NULL, NULL
+    )
     with code.when(code.compare("ne", status, SUCCESS)):
         # The driver gives the log only to a buffer that takes all of it.
-        question = program, hook.get(Field.DEVICE), i32(_BUILD_LOG)
+        question = program, handle.get(Word.DEVICE), i32(_BUILD_LOG)
         code.call("clGetProgramBuildInfo", *question, i64(0), NULL, size := code.holding(i64(0)))
         log = code.call("calloc", size := code.binary("add", code.load("i64", size), i64(1)), i64(1), result="ptr")
         code.fail_if(code.compare("eq", log, NULL), status)
         code.call("clGetProgramBuildInfo", *question, size, log, NULL)
-        hook.explain("the compiler's log is:\n%s", log)
+        handle.explain("the compiler's log is:\n%s", log)
         code.call("free", log, result="void")
     code.check_status(status)
 
@@ -107,8 +111,8 @@ class OpenCLDevice(GpuDevice):
         name = STATUSES.get(status)
         return f"{name} ({_TOO_LARGE})" if name in ("CL_INVALID_WORK_GROUP_SIZE", "CL_OUT_OF_RESOURCES") else name
 
-    def _write_find(self, hook: Hook, index: str) -> None:
-        code = hook.code
+    def _write_find(self, handle: Handle, index: str) -> None:
+        code = handle.code
         platforms, devices, count, to_skip = code.slot(MOST_LISTED), code.slot(MOST_LISTED), code.slot(), code.slot()
         code.check("clGetPlatformIDs", i32(MOST_LISTED), platforms, count)
         platform_count = _listed(code, count)
@@ -120,72 +124,72 @@ class OpenCLDevice(GpuDevice):
                 with code.when(code.compare("eq", status, SUCCESS)), code.repeat(_listed(code, count)) as place:
                     remaining = code.load("i32", to_skip)
                     with code.when(code.compare("eq", remaining, i32(0))):
-                        code.store(code.load("ptr", code.word(devices, place)), hook.address(Field.DEVICE))
+                        code.store(code.load("ptr", code.word(devices, place)), handle.address(Word.DEVICE))
                     code.store(code.binary("sub", remaining, i32(1)), to_skip)
-        code.fail_if(code.compare("eq", hook.get(Field.DEVICE), NULL), i32(DEVICE_NOT_FOUND))
+        code.fail_if(code.compare("eq", handle.get(Word.DEVICE), NULL), i32(DEVICE_NOT_FOUND))
 
-    def write_connect(self, hook: Hook, index: str) -> None:
-        code = hook.code
-        self._write_find(hook, index)
-        context = _create(code, "clCreateContext", NULL, i32(1), hook.address(Field.DEVICE), NULL, NULL)
+    def write_connect(self, handle: Handle, index: str) -> None:
+        code = handle.code
+        self._write_find(handle, index)
+        context = _create(code, "clCreateContext", NULL, i32(1), handle.address(Word.DEVICE), NULL, NULL)
         code.on_failure("clReleaseContext", context)
-        queue = _create(code, "clCreateCommandQueue", context, hook.get(Field.DEVICE), i64(0))
+        queue = _create(code, "clCreateCommandQueue", context, handle.get(Word.DEVICE), i64(0))
         code.on_failure("clReleaseCommandQueue", queue)
-        code.store(context, hook.address(Field.CONTEXT))
-        code.store(queue, hook.address(Field.QUEUE))
+        code.store(context, handle.address(Word.CONTEXT))
+        code.store(queue, handle.address(Word.QUEUE))
 
-    def write_disconnect(self, hook: Hook) -> None:
-        hook.code.on_exit("clReleaseContext", hook.get(Field.CONTEXT))
-        hook.code.on_exit("clReleaseCommandQueue", hook.get(Field.QUEUE))
+    def write_disconnect(self, handle: Handle) -> None:
+        handle.code.on_exit("clReleaseContext", handle.get(Word.CONTEXT))
+        handle.code.on_exit("clReleaseCommandQueue", handle.get(Word.QUEUE))
 
-    def write_enter(self, hook: Hook) -> None:
+    def write_enter(self, handle: Handle) -> None:
         """OpenCL has no current device."""
 
-    def write_open(self, hook: Hook) -> None:
+    def write_open(self, handle: Handle) -> None:
         """A call needs nothing but the queue."""
 
-    def write_close(self, hook: Hook) -> None:
+    def write_close(self, handle: Handle) -> None:
         # Until it is flushed, a queue may hold its work back.
-        hook.code.check("clFlush", hook.get(Field.QUEUE))
+        handle.code.check("clFlush", handle.get(Word.QUEUE))
 
-    def write_allocate(self, hook: Hook, size: str, buffer: str) -> None:
-        code, context = hook.code, hook.get(Field.CONTEXT)
+    def write_allocate(self, handle: Handle, size: str, buffer: str) -> None:
+        code, context = handle.code, handle.get(Word.CONTEXT)
         made = code.call("clCreateBuffer", context, i64(_READ_WRITE), size, NULL, status := code.slot(), result="ptr")
         with code.when(code.compare("eq", status := code.load("i32", status), i32(INVALID_BUFFER_SIZE))):
-            most = _device_info(hook, Info.MAX_MEM_ALLOC_SIZE)
-            hook.explain("a tensor needs a buffer of %llu bytes, and this device allows at most %llu", size, most)
+            most = _device_info(handle, Info.MAX_MEM_ALLOC_SIZE)
+            handle.explain("a tensor needs a buffer of %llu bytes, and this device allows at most %llu", size, most)
         code.check_status(status)
         code.store(made, buffer)
 
-    def write_free(self, hook: Hook, buffer: str) -> None:
-        hook.code.check("clReleaseMemObject", buffer)
+    def write_free(self, handle: Handle, buffer: str) -> None:
+        handle.code.check("clReleaseMemObject", buffer)
 
-    def write_copy_in(self, hook: Hook, to: str, offset: str, source: str, size: str) -> None:
-        queue = hook.get(Field.QUEUE)
-        hook.code.check("clEnqueueWriteBuffer", queue, to, _NOT_BLOCKING, offset, size, source, *_NO_EVENTS)
+    def write_copy_in(self, handle: Handle, to: str, offset: str, source: str, size: str) -> None:
+        queue = handle.get(Word.QUEUE)
+        handle.code.check("clEnqueueWriteBuffer", queue, to, _NOT_BLOCKING, offset, size, source, *_NO_EVENTS)
 
-    def write_copy_out(self, hook: Hook, to: str, source: str, offset: str, size: str) -> None:
-        queue = hook.get(Field.QUEUE)
-        hook.code.check("clEnqueueReadBuffer", queue, source, _NOT_BLOCKING, offset, size, to, *_NO_EVENTS)
+    def write_copy_out(self, handle: Handle, to: str, source: str, offset: str, size: str) -> None:
+        queue = handle.get(Word.QUEUE)
+        handle.code.check("clEnqueueReadBuffer", queue, source, _NOT_BLOCKING, offset, size, to, *_NO_EVENTS)
 
-    def write_copy(self, hook: Hook, to: str, offset: str, source: str, source_offset: str, size: str) -> None:
-        queue = hook.get(Field.QUEUE)
-        hook.code.check("clEnqueueCopyBuffer", queue, source, to, source_offset, offset, size, *_NO_EVENTS)
+    def write_copy(self, handle: Handle, to: str, offset: str, source: str, source_offset: str, size: str) -> None:
+        queue = handle.get(Word.QUEUE)
+        handle.code.check("clEnqueueCopyBuffer", queue, source, to, source_offset, offset, size, *_NO_EVENTS)
 
-    def write_finish(self, hook: Hook) -> None:
-        hook.code.check("clFinish", hook.get(Field.QUEUE))
+    def write_finish(self, handle: Handle) -> None:
+        handle.code.check("clFinish", handle.get(Word.QUEUE))
 
-    def write_load(self, hook: Hook, source: str, names: str, count: str, state: str) -> None:
-        code, context = hook.code, hook.get(Field.CONTEXT)
+    def write_load(self, handle: Handle, source: str, names: str, count: str, state: str) -> None:
+        code, context = handle.code, handle.get(Word.CONTEXT)
         program = _create(code, "clCreateProgramWithSource", context, i32(1), code.holding(source), NULL)
         code.store(program, state)
-        _build(hook, program)
+        _build(handle, program)
         with code.repeat(count) as number:
             kernel = _create(code, "clCreateKernel", program, code.load("ptr", code.word(names, number)))
             code.store(kernel, code.word(code.word(state, 1), number))
 
-    def write_unload(self, hook: Hook, state: str, count: str) -> None:
-        code = hook.code
+    def write_unload(self, handle: Handle, state: str, count: str) -> None:
+        code = handle.code
         with code.repeat(count) as number:
             kernel = code.load("ptr", code.word(code.word(state, 1), number))
             with code.when(code.compare("ne", kernel, NULL)):
@@ -193,10 +197,10 @@ class OpenCLDevice(GpuDevice):
         with code.when(code.compare("ne", program := code.load("ptr", state), NULL)):
             code.check("clReleaseProgram", program)
 
-    def write_launch(self, hook: Hook, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
-        code = hook.code
+    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+        code = handle.code
         with code.repeat(code.binary("mul", count, i64(2))) as number:
             position = code.convert("trunc", number, "i32")
             code.check("clSetKernelArg", kernel, position, i64(8), code.word(buffers, number))
         sizes = code.holding(code.binary("mul", groups, threads)), code.holding(threads)
-        code.check("clEnqueueNDRangeKernel", hook.get(Field.QUEUE), kernel, i32(1), NULL, *sizes, *_NO_EVENTS)
+        code.check("clEnqueueNDRangeKernel", handle.get(Word.QUEUE), kernel, i32(1), NULL, *sizes, *_NO_EVENTS)

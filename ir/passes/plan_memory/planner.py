@@ -21,6 +21,7 @@ from ir.passes.plan_memory.poison import Death, poison_after
 from ir.rewrite.passes import count
 from ir.support.errors import Error
 from ir.support.location import short_name
+from ir.target.gpu import gpu_of
 
 DEFAULT_POOL = "workspace"
 _LARGEST_PLAN = 1 << 56
@@ -91,7 +92,10 @@ class Planner:
 
     def finish(self, given: Sequence[PoolSpec], effort: float, poison: bool) -> None:
         """Pack the pools, and rewrite the module."""
-        symbols, devices = SymbolTable(self._module), dev.declared_devices(self._module)
+        symbols = SymbolTable(self._module)
+        limits = {name: device.allocation_limit for name, device in dev.declared_devices(self._module).items()}
+        if gpu := gpu_of(self._module):
+            limits[HOST] = gpu.allocation_limit  # The one memory of a region's kernels has no name.
         specs = self._pool_specs(given, symbols)
         if sum(chain.request.item.size for chain in self._chains) > _LARGEST_PLAN:
             raise Error(f"the buffers are too large to plan: over {_LARGEST_PLAN} bytes in all")
@@ -101,9 +105,9 @@ class Planner:
                 chain.request.item = chain.request.item._replace(first=0, last=len(self._moments) - 1)
         for device in dict.fromkeys(chain.device for chain in self._chains):
             requests = [chain.request for chain in self._chains if chain.device == device]
-            pools, declared = [spec for spec in specs if spec.device == device], devices.get(device)
-            if declared and declared.allocation_limit and pools[0].capacity is None:
-                specs += assign_in_parts(requests, pools[0], declared.allocation_limit, symbols.fresh_name, effort)
+            pools = [spec for spec in specs if spec.device == device]
+            if (limit := limits.get(device)) and pools[0].capacity is None:
+                specs += assign_in_parts(requests, pools[0], limit, symbols.fresh_name, effort)
             else:
                 assign(requests, pools, effort)
         self._declare(specs)
