@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Value, is_constant
-from ir.core.types import BF16, F16, F32, Type
+from ir.core.types import BF16, F16, F32, F64, Type
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import (
     broadcast,
@@ -28,6 +28,8 @@ Polynomial = dict[tuple[int, ...], float]
 
 _DEEPEST_SPELLING = 8
 _TANH_FACTOR = math.sqrt(2 / math.pi)
+_ROUNDING: dict[Type, float] = {BF16: 5e-3, F16: 1e-3, F32: 1e-6, F64: 1e-12}
+"""How far off a constant may be, since exporters round them to the tensor's type."""
 
 
 def _mean_of(value: Value) -> Value | None:
@@ -129,8 +131,7 @@ def gelu(op: nn.Mul | nn.Div, build: Builder) -> Rewrite:
         return None
     is_tanh = isinstance(curve, nn.Tanh)
     argument: Polynomial = {(1,): _TANH_FACTOR, (3,): _TANH_FACTOR * 0.044715} if is_tanh else {(1,): math.sqrt(0.5)}
-    # Exporters round the constants to the tensor's type.
-    tolerance = {BF16: 5e-3, F16: 1e-3, F32: 1e-6}.get(op.y.element, 1e-12)
+    tolerance = _ROUNDING.get(op.y.element, 0)
     for x in terms[1:]:
         if (
             x.type == op.y.type
