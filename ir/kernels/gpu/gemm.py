@@ -17,6 +17,7 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Op
 from ir.core.types import FloatType, Type
 from ir.dialects import nn
+from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.layout import Layout
@@ -50,7 +51,7 @@ class Gemm(GpuGenerator[GemmSchedule]):
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> GemmSchedule:
         (op,) = anchors
-        if isinstance(op, nn.Conv) and not op.weights.producer and (filters := draft.constant(op.weights)) is not None:
+        if isinstance(op, nn.Conv) and not op.weights.producer and (filters := constant_of(op.weights)) is not None:
             # As `[window..., channels, outputs]`, a tile's lines are contiguous.
             layout = Layout((*range(2, filters.ndim), 1, 0))
             draft.replace_operand(op, 1, filters.transpose(layout.axes), layout.from_stored)
