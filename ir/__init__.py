@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ir.support.errors import Error, RunError, UnsupportedError
+from ir.support.forking import postponing_forks
 
 if TYPE_CHECKING:
     from ir import api as api
@@ -32,7 +33,8 @@ _checkout = Path(__file__).parent.parent
 if not (Path(__file__).parent / "grammar").is_dir():
     __path__.append(str(_checkout))
 
-_HOMES = {
+_SUBMODULES = ("api", "onnx_backend")
+_DEFINED_IN = {
     "Model": "model",
     "Module": "module",
     "compile": "compiling",
@@ -46,12 +48,13 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Everything loads when it is first used: the text tools need neither NumPy nor LLVM."""
-        if name in ("api", "onnx_backend"):
-            return importlib.import_module(f"ir.{name}")
-        if name not in _HOMES:
+        if name not in (*_DEFINED_IN, *_SUBMODULES):
             raise AttributeError(f"module 'ir' has no attribute '{name}'")
-        globals()[name] = getattr(importlib.import_module(f"ir.driver.{_HOMES[name]}"), name)
+        with postponing_forks():
+            if name in _SUBMODULES:
+                return importlib.import_module(f"ir.{name}")
+            globals()[name] = getattr(importlib.import_module(f"ir.driver.{_DEFINED_IN[name]}"), name)
         return globals()[name]
 
     def __dir__():
-        return sorted([*__all__, "api", "onnx_backend"])
+        return sorted([*__all__, *_SUBMODULES])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -14,11 +13,13 @@ from onnx.backend import base
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.driver.compiling import compile
-from ir.driver.model import MAX_VERSIONS, Model
+from ir.driver.model import Model
+from ir.driver.specializing import MAX_VERSIONS
 from ir.importers.onnx import UnsupportedModelError, declared_inputs, import_model
 from ir.importers.onnx.functions import NEWEST_OPSET
 from ir.runtime.inputs import check_count, in_order
 from ir.support.errors import Error, UnsupportedError
+from ir.support.forking import postponing_forks, process_lock
 from ir.support.lazy import Array
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -34,14 +35,14 @@ class BackendRep(base.BackendRep):
         self._declared = {each.name: each for each in declared_inputs(model)}
         self._shape_inputs: tuple[str, ...] = ()
         self._versions: OrderedDict[Hashable, Model] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = process_lock()
         self._output_names = [output.name for output in model.graph.output]
         self._outputs = base.namedtupledict("Outputs", self._output_names)
 
     def run(self, inputs: Any, **unused: Any) -> tuple[Any, ...]:
         """`inputs` is a dictionary, a list in declared order, or one array. Index the result by position or name."""
         arrays = self._by_name(inputs)
-        with self._lock:
+        with postponing_forks(), self._lock():
             version = self._versions.pop(self._key(arrays), None) or compile(self._import(arrays), **self._options)
             self._versions[self._key(arrays)] = version
             if len(self._versions) > MAX_VERSIONS:
@@ -98,6 +99,7 @@ class Backend(base.Backend):
         return True
 
     @classmethod
+    @postponing_forks()
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise UnsupportedError(f"device '{device}' is not supported; name an accelerator with target=")

@@ -115,17 +115,22 @@ class ArtifactBuilder:
     def __init__(self, machine: Cpu) -> None:
         self.machine = machine
         self.tools = Toolchain(machine)
+        self.stamps: dict[str, list[int] | None] = {}
+        """Of all the files that its results depend on."""
 
     def _run(self, command: Sequence[str], inputs: Mapping[str, bytes], doing: str, read: Iterable[str] = ()) -> bytes:
         """The file `output` that `command` makes in a folder of `inputs`. `read` lists other files that it may use."""
         key = cache.digest(repr((command, {name: cache.digest(content) for name, content in inputs.items()})))
         header, _, output = bytes(cache.fetch(key) or b"").partition(b"\n")
-        if header and all(_stamp(path) == stamp for path, stamp in json.loads(header).items()):
+        stamps = json.loads(header or b"{}")
+        if header and all(_stamp(path) == stamp for path, stamp in stamps.items()):
+            self.stamps |= stamps
             return output
         made = run_tool(command, inputs, doing, "output")
         headers = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(made.get("headers", b"")))
         paths = [*command, *read, *(word.replace("\\ ", " ") for word in headers)]
         stamps = {path: _stamp(path) for path in paths if path.startswith("/")}
+        self.stamps |= stamps
         cache.write(key, [json.dumps(stamps).encode(), b"\n", made["output"]])
         return made["output"]
 

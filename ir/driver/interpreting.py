@@ -14,37 +14,37 @@ from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
-from ir.driver.files import ModelFile
-from ir.driver.lowering import module_of
-from ir.driver.module import Source, load_plugins, op_of, open_source
-from ir.driver.shapes import entry_of, open_inputs, signature_for
+from ir.driver.module import Module, open_source
+from ir.driver.shapes import entry_of, signature_for
+from ir.driver.source import ModuleSource, load_plugins
 from ir.interp import Interpreter
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import host_array, in_order, shape_of
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import RunError, within_memory
 from ir.support.files import PathLike
+from ir.support.forking import postponing_forks
 from ir.support.interface import Interface, Tensor, size_offset
 from ir.support.lazy import Array
 from ir.support.plugins import blaming_plugins
 from ir.target.host import host_of
 
 
+@postponing_forks()
 def interpret(
-    module: Source, inputs: Mapping[str, Any], *, entry: str | None = None, plugins: Iterable[PathLike] = ()
+    module: Module | ModuleOp | PathLike,
+    inputs: Mapping[str, Any],
+    *,
+    entry: str | None = None,
+    plugins: Iterable[PathLike] = (),
 ) -> dict[str, Array]:
     """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`."""
     load_plugins(plugins)
-    given = open_source(module)
-    op = given.read(_shapes(given.open_inputs(), inputs))[0] if isinstance(given, ModelFile) else op_of(given)
-    if names := open_inputs(op, entry):
-        op = module_of(op, _shapes(names, inputs), entry)
+    source = open_source(module)
+    names = source.open_inputs(entry) or ()
+    shapes = {name: shape_of(name, value) for name, value in zip(names, names and in_order(names, inputs), strict=True)}
+    op = source.op if isinstance(source, ModuleSource) and not shapes else source.module(shapes, entry)
     return run_entry(Interpreter(op), inputs, entry)
-
-
-def _shapes(names: Sequence[str] | None, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    values = in_order(names, inputs) if names else ()
-    return {name: shape_of(name, value) for name, value in zip(names or (), values, strict=True)}
 
 
 def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:

@@ -8,10 +8,10 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.dialects import dev, func
-from ir.driver.files import ModelFile, Shapes, checked_shapes
-from ir.driver.module import Source, copy_of, open_source
+from ir.driver.module import Module, open_source
 from ir.driver.options import Options
-from ir.driver.shapes import fix_shapes, open_inputs, signature_for
+from ir.driver.shapes import open_inputs, signature_for
+from ir.driver.source import Shapes, checked_shapes
 from ir.driver.threads import set_threads
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
@@ -26,14 +26,9 @@ from ir.target.parsing import parse_target
 from ir.target.target import set_target
 
 
-def module_of(source: Source, shapes: Shapes | None = None, entry: str | None = None) -> ModuleOp:
+def module_of(model: Module | ModuleOp | PathLike, shapes: Shapes | None = None, entry: str | None = None) -> ModuleOp:
     """A module of the caller's own, with `shapes` fixed."""
-    given, shapes = open_source(source), checked_shapes(shapes)
-    if isinstance(given, ModelFile) and not given.is_text:
-        return given.read(shapes)[0]
-    module = given.read({})[0] if isinstance(given, ModelFile) else copy_of(given)
-    fix_shapes(module, shapes, entry)
-    return module
+    return open_source(model).module(checked_shapes(shapes), entry)
 
 
 def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1]) -> ModuleOp:

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ir.driver.files import Shapes
-from ir.driver.module import Frozen, freeze, thaw
+from ir.driver.source import Frozen, freeze, thaw
 from ir.runtime.executable import Executable
-from ir.runtime.inputs import check_count, in_order, shape_of
+from ir.runtime.inputs import check_count, in_order
 from ir.runtime.program import Program
 from ir.runtime.weights import settle
 from ir.support.errors import Error
-from ir.support.interface import Interface
+from ir.support.forking import postponing_forks
+from ir.support.interface import DLPACK_CPU, DLPACK_OTHER, Interface
 
 Report = dict[str, Any]
-
-MAX_VERSIONS = 16
-"""Of a model with open dimensions. The one that has gone unused for longest makes way."""
 
 
 class Model:
@@ -54,7 +49,14 @@ class FixedModel(Model):
     def __init__(self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]]) -> None:
         """`recipe` gives what `__reduce__` does."""
         self._executable, self._report, self._recipe = executable, report, recipe
-        self._names, self._output_names = executable.input_names, executable.output_names
+        self.input_names, self._output_names = executable.input_names, executable.output_names
+        self.built_from = executable.built_from
+        self.dlpack_devices = {
+            (device.dlpack_type, device.index): device.instance
+            for device in executable.interface.devices
+            if device.dlpack_type not in (DLPACK_CPU, DLPACK_OTHER)
+        }
+        """Those of its devices on which a caller's tensor can lie, by DLPack's type code and index."""
 
     @property
     def interface(self) -> Interface:
@@ -62,15 +64,15 @@ class FixedModel(Model):
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            values = [inputs[name] for name in self._names] if type(inputs) is dict else None
+            values = [inputs[name] for name in self.input_names] if type(inputs) is dict else None
         except KeyError:
             values = None
         if values is None or len(values) != len(inputs):
-            values = in_order(self._names, inputs)
+            values = in_order(self.input_names, inputs)
         return dict(zip(self._output_names, self._executable.run(values)))  # noqa: B905  # the keyword is slow
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        outputs = self._executable.run(by_position(self._names, inputs, named) if named else inputs)
+        outputs = self._executable.run(by_position(self.input_names, inputs, named) if named else inputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     @property
@@ -98,72 +100,14 @@ def from_program(program: Program, report: Report) -> FixedModel:
     return FixedModel(program.load(), report, recipe)
 
 
+@postponing_forks()
 def _unpickled(program: Program, offloaded: Frozen | None, report: Report) -> FixedModel:
     data = settle(dict(program.data))
     return from_program(replace(program, data=data, offloaded=thaw(offloaded) if offloaded else None), report)
 
 
+@postponing_forks()
 def from_library(content: bytes, label: str) -> FixedModel:
     from ir.runtime.library import load_library
 
     return FixedModel(load_library(content, label), None, lambda: (from_library, (content, label)))
-
-
-class OpenModel(Model):
-    """Compiles a version for each new set of shapes. The versions share equal weights.
-
-    A call with the same shapes as the last one takes a short cut, since a tiny model runs in microseconds.
-    """
-
-    def __init__(self, names: Sequence[str], specialise: Callable[[Shapes], Model]) -> None:
-        self._names, self._specialise = tuple(names), specialise
-        self._versions: OrderedDict[tuple[tuple[int, ...], ...], Model] = OrderedDict()
-        self._latest: Model | None = None
-        self._compiling = threading.Lock()
-
-    def _version_for(self, values: Sequence[Any]) -> Model:
-        check_count(self._names, values)
-        shapes = tuple(map(shape_of, self._names, values))
-        try:
-            self._versions.move_to_end(shapes)
-            version = self._versions[shapes]
-        except KeyError:
-            with self._compiling:
-                version = self._versions.get(shapes) or self._specialise(dict(zip(self._names, shapes, strict=True)))
-                self._versions[shapes] = version
-                if len(self._versions) > MAX_VERSIONS:
-                    self._versions.popitem(last=False)
-        self._latest = version
-        return version
-
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        try:
-            version = self._versions.get(tuple([inputs[name].shape for name in self._names]))
-        except (LookupError, AttributeError, TypeError):
-            version = None
-        if version is None or version is not self._latest:
-            version = self._version_for(in_order(self._names, inputs))
-        return version.run(inputs)
-
-    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        values = by_position(self._names, inputs, named) if named else inputs
-        try:
-            version = self._versions.get(tuple([value.shape for value in values]))
-        except (AttributeError, TypeError):
-            version = None
-        if version is None or version is not self._latest:
-            version = self._version_for(values)
-        return version(*values)
-
-    @property
-    def report(self) -> Report:
-        """That of the version that was called last."""
-        if self._latest is None:
-            raise Error("the model has open dimensions, so it has no report until it is called or given shapes=")
-        return self._latest.report
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OpenModel, (self._names, self._specialise)
-
-    def __repr__(self) -> str:
-        return f"<ir.Model ({', '.join(self._names)}), compiled for {len(self._versions)} shapes>"

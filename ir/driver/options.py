@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from ir.support.errors import Error
 from ir.support.files import PathLike
+
+if TYPE_CHECKING:
+    from ir.target.target import Target
 
 MAX_THREADS = 4096
 
@@ -44,14 +43,29 @@ class Options:
     def pool_list(self) -> tuple[str, ...]:
         return tuple(self.pools.split(",") if isinstance(self.pools, str) and self.pools else self.pools or ())
 
+    def _parsed_target(self) -> Target | None:
+        if self.target is None:
+            return None
+        from ir.target.parsing import parse_target
 
-def usable_cores() -> int:
-    """The physical cores that this process may run on, within its container's quota."""
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-    cores = len(allowed)
-    with suppress(OSError):
-        cores = len({Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings").read_text() for cpu in allowed})
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return max(1, min(cores, MAX_THREADS))
+        return parse_target(self.target)
+
+    def target_json(self) -> Mapping[str, Any] | None:
+        target = self._parsed_target()
+        return target and target.to_json()
+
+    def offloads(self) -> bool:
+        return self.target != "llvm" and bool((target := self._parsed_target()) and target.entries)
+
+    def lets_inputs_move(self) -> bool:
+        """Whether the target has back ends, and does not say where the inputs are."""
+        target = self._parsed_target()
+        return bool(target and target.entries and not target.rules.inputs)
+
+    def with_inputs_on(self, devices: Mapping[str, str]) -> Options:
+        """`devices` is by input name. Outputs go to the first of them, unless the target says where."""
+        target = self._parsed_target()
+        assert target is not None
+        outputs = target.rules.outputs or {"*": next(iter(devices.values()))}
+        rules = replace(target.rules, inputs=devices, outputs=outputs)
+        return replace(self, target=replace(target, rules=rules).to_json())

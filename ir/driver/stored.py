@@ -7,13 +7,15 @@ other shapes share it. Offloaded models are left out: their code depends on driv
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 
-from ir.driver.files import ONNX, ModelFile, Origin
+from ir.driver.files import ImportedFile
 from ir.driver.options import Options
+from ir.driver.source import Shapes, Source
 from ir.runtime.jit import cpu_description
 from ir.runtime.program import Program
 from ir.runtime.weights import Blob, make_room, resident, settle
@@ -24,27 +26,25 @@ from ir.support.lazy import Array
 _LARGE_BYTES = 2**18
 
 
-def key_for(origin: Origin | None, options: Options) -> str | None:
-    """None where the cache must not be used."""
-    if origin is None or options.save_stages is not None:
-        return None
-    target = options.target
-    if target not in (None, "llvm"):
-        from ir.target.parsing import parse_target
+class Compiled(NamedTuple):
+    program: Program
+    report: dict[str, Any]
 
-        parsed = parse_target(target)
-        if parsed.entries:
-            return None
-        target = parsed.to_json()
-    choices = (
-        target,
-        options.threads,
-        options.default_threads,
-        options.pool_list,
-        options.entry,
-        options.shares_weights,
-    )
-    return cache.digest(repr((origin.key, choices, cpu_description(), llvmlite.__version__, cache.compiler_digest())))
+
+class OpenInputs(NamedTuple):
+    """What a model with open dimensions comes to, where it is given no shapes."""
+
+    input_names: list[str]
+
+
+def _key(source: Source, shapes: Shapes | None, options: Options) -> str | None:
+    """None where the cache must not be used."""
+    content = source.key()
+    if content is None or not cache.capacity() or options.save_stages is not None or options.offloads():
+        return None
+    target = "llvm" if options.target == "llvm" else options.target_json()
+    choices = replace(options, target=target, pools=options.pool_list), shapes and sorted(shapes.items(), key=str)
+    return cache.digest(repr((content, choices, cpu_description(), llvmlite.__version__, cache.compiler_digest())))
 
 
 def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:
@@ -54,28 +54,36 @@ def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:
     return {cache.digest(repr(group)): group for group in groups if group}
 
 
-def store(key: str, origin: Origin, program: Program, report: dict[str, Any]) -> None:
-    if program.offloaded is not None:
+def store(source: Source, shapes: Shapes | None, options: Options, found: Compiled | OpenInputs) -> None:
+    # Asked again: reading a text may have loaded the plug-ins that its meaning depends on.
+    if (key := _key(source, shapes, options)) is None:
         return
-    blobs = list(program.data)
-    entries: dict[str, list[cache.Data]] = {
-        name: [program.data[blob].data for blob in group] for name, group in _by_entry(blobs).items()
-    }
-    header = {
-        "side_files": origin.side_files,
-        "interface": program.interface.to_record(),
-        "object_sizes": list(map(len, program.objects)),
-        "features": program.features,
-        "imports": program.imports,
-        "weights": program.weights,
-        "blobs": blobs,
-        "report": report,
-    }
-    # What is there already is kept, since equal keys mean equal weights; `fetch` discards what is damaged.
-    fits = sum(blob.size for blob in blobs) < cache.capacity()
-    if fits and all(cache.touch(name) or cache.write(name, parts) for name, parts in entries.items()):
+    header: dict[str, Any] = {"side_files": source.side_files()}
+    if isinstance(found, OpenInputs):
+        # An open text must be parsed in any case, to get hold of its weights.
+        if isinstance(source, ImportedFile):
+            cache.write(key, [json.dumps(header | found._asdict()).encode()])
+    elif found.program.offloaded is None and _store_weights(found.program.data):
+        program = found.program
+        header |= {
+            "interface": program.interface.to_record(),
+            "object_sizes": list(map(len, program.objects)),
+            "features": program.features,
+            "imports": program.imports,
+            "weights": program.weights,
+            "blobs": list(program.data),
+            "report": found.report,
+        }
         cache.write(key, [json.dumps(header).encode(), b"\n", *program.objects])
     cache.trim()
+
+
+def _store_weights(data: dict[Blob, Array]) -> bool:
+    """What is there already is kept, since equal keys mean equal weights; `fetch` discards what is damaged."""
+    return sum(blob.size for blob in data) < cache.capacity() and all(
+        cache.touch(key) or cache.write(key, [data[blob].data for blob in group])
+        for key, group in _by_entry(list(data)).items()
+    )
 
 
 def _fetch_weights(blobs: list[Blob]) -> dict[Blob, Array] | None:
@@ -91,15 +99,16 @@ def _fetch_weights(blobs: list[Blob]) -> dict[Blob, Array] | None:
     return settle({blob: (rooms if blob in needed else loaded)[blob] for blob in blobs}) if is_whole else None
 
 
-def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
-    entry = cache.fetch(key)
-    if entry is None:
+def fetch(source: Source, shapes: Shapes | None, options: Options) -> Compiled | OpenInputs | None:
+    key = _key(source, shapes, options)
+    if key is None or (entry := cache.fetch(key)) is None:
         return None
     text, _, code = entry.partition(b"\n")
     header = json.loads(text)
-    known = origin.side_files or {name: cache.file_digest(origin.folder / name) for name in header["side_files"]}
-    if known != header["side_files"]:
+    if not source.has_side_files(header["side_files"]):
         return None
+    if "input_names" in header:
+        return OpenInputs(header["input_names"])
     data = _fetch_weights([Blob(*blob) for blob in header["blobs"]])
     if data is None:
         return None
@@ -107,17 +116,4 @@ def fetch(key: str, origin: Origin) -> tuple[Program, dict[str, Any]] | None:
     interface = Interface.from_record(header["interface"])
     objects = tuple(bytes(code[start:end]) for start, end in pairwise(accumulate(header["object_sizes"], initial=0)))
     program = Program(interface, objects, tuple(header["features"]), tuple(header["imports"]), weights, data)
-    return program, header["report"]
-
-
-def open_inputs(file: ModelFile) -> list[str] | None:
-    """`ModelFile.open_inputs`, remembered."""
-    origin = file.origin({}) if file.format == ONNX else None
-    if origin is None:
-        return file.open_inputs()
-    key = cache.digest(f"open inputs of {origin.key} {cache.compiler_digest()}")
-    if (entry := cache.fetch(key)) is None:
-        entry = bytearray(json.dumps(file.open_inputs()).encode())
-        cache.store(key, [entry])
-    names: list[str] | None = json.loads(entry)
-    return names
+    return Compiled(program, header["report"])

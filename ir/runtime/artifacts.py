@@ -23,8 +23,6 @@ class Artifacts:
     """The functions that a module's regions and devices supply. Keep it alive while they may be called."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.addresses: dict[str, int] = {}
-        """By C symbol."""
         self._target = target_of(module)
         self._simulators = Simulators(module)
         self._meanings: dict[int, list[str]] = {}
@@ -32,9 +30,9 @@ class Artifacts:
         self._note_statuses(module)
         self._check_available({backend_of(op) for op in module.block})
         native = {unit.artifact: unit for unit in units if isinstance(unit.artifact, NativeArtifact)}
-        if native:
-            self._native = NativeCode(native, self._target.host.machine)
-            self.addresses |= self._native.addresses
+        self.native = NativeCode(native, self._target.host.machine)
+        self.addresses = dict(self.native.addresses)
+        """By C symbol."""
         for unit in units:
             if unit.artifact not in native:
                 self.addresses |= self._simulators.addresses(unit)

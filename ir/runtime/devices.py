@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from ir.runtime.dlpack import DeviceArray
@@ -26,6 +27,30 @@ class Drivers(Protocol):
     def stream(self, instance: str, handle: int) -> int | None: ...
 
 
+_first_users: dict[str, int] = {}
+"""By kind of device, the process that started its driver."""
+
+
+def lost_by_fork(devices: Iterable[Device]) -> Device | None:
+    """One whose driver was started before this process was forked, and would hang or fail if it were called."""
+    for device in devices:
+        if _first_users.setdefault(device.kind, os.getpid()) != os.getpid():
+            from ir.target.backend import survives_fork
+
+            if not survives_fork(device.kind):
+                return device
+    return None
+
+
+def check_process(devices: Iterable[Device]) -> None:
+    """Call this before their drivers."""
+    if lost := lost_by_fork(devices):
+        raise RunError(
+            f"device {lost.instance} cannot be used in a process that was forked after its driver had started; "
+            "start the process with multiprocessing's 'spawn' method"
+        )
+
+
 class Devices:
     """The handles last as long as this object, which every output on a device refers to."""
 
@@ -33,11 +58,13 @@ class Devices:
         self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None
     ) -> None:
         """`owner` keeps the code at `addresses` loaded."""
+        check_process(interface.devices)
+        self.declared = interface.devices
         self._interface, self._addresses, self._drivers = interface, addresses, drivers
         self._by_name = {device.instance: (at, device) for at, device in enumerate(interface.devices)}
         self.handles = (ctypes.c_void_p * len(interface.devices))()
         created: list[tuple[Any, ctypes.c_void_p]] = []
-        self._finalizer = weakref.finalize(self, _destroy, created, (owner, drivers))
+        self._finalizer = weakref.finalize(self, _destroy, interface.devices, created, (owner, drivers))
         self._finalizer.atexit = bool(interface.devices)
         for position, device in enumerate(interface.devices):
             if "create" in device.hooks:
@@ -99,9 +126,10 @@ class Devices:
         return buffer.value or 0, array
 
     def _free(self, device: Device, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:
-        self._hook(device, "free")(buffer, handle)
+        if not lost_by_fork([device]):
+            self._hook(device, "free")(buffer, handle)
 
 
-def _destroy(created: list[tuple[Any, ctypes.c_void_p]], keep_loaded: object) -> None:
-    for destroy, handle in reversed(created):
+def _destroy(devices: Iterable[Device], created: list[tuple[Any, ctypes.c_void_p]], keep_loaded: object) -> None:
+    for destroy, handle in () if lost_by_fork(devices) else reversed(created):
         destroy(handle)

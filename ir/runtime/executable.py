@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import math
-import os
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ir.runtime.devices import Devices, Drivers
+from ir.runtime.devices import Devices, Drivers, check_process, lost_by_fork
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import check_count, host_array
 from ir.support.errors import Error
+from ir.support.forking import postponing_forks, process_lock
 from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.pages import ARRAY_DATA, CACHE_LINE, address_of, aligned, lasting, pointer_at
@@ -26,17 +25,6 @@ _SMALL_BYTES = 2**15
 _NUMPY_ALIGNMENT = 16
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32)
-
-_exclusive: weakref.WeakSet[Executable] = weakref.WeakSet()
-
-
-def _unlock_after_fork() -> None:
-    """The thread that held a lock does not exist in the child."""
-    for executable in _exclusive:
-        executable.lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_unlock_after_fork)
 
 
 class _Context:
@@ -53,8 +41,8 @@ class _Context:
         self.arguments = (self.fields, outputs, *self.state)
 
 
-def _release(idle: list[_Context], deinit: Any, keep_open: Devices) -> None:
-    while idle:
+def _release(idle: list[_Context], deinit: Any, devices: Devices) -> None:
+    while idle and not lost_by_fork(devices.declared):
         # Named, so that its pools are not freed before the call.
         context = idle.pop()
         deinit(*context.state)
@@ -68,6 +56,8 @@ class Executable:
     ) -> None:
         """`owner` keeps the code at `addresses` loaded."""
         self.interface = interface
+        self.built_from: Mapping[str, object] = {}
+        """The state of each header and library that went into its back ends' code, by path."""
         self.input_names = tuple(port.name for port in interface.inputs)
         self.output_names = tuple(port.name for port in interface.outputs)
         self._init, self._run = _Entry(addresses[interface.init]), _Entry(addresses[interface.run])
@@ -78,11 +68,10 @@ class Executable:
         finalizer = weakref.finalize(self, _release, self._idle, _Entry(addresses[interface.deinit]), self._devices)
         # A daemon thread may still be running the model at exit, and only devices need to be told.
         finalizer.atexit = bool(interface.devices)
-        self.lock = None if interface.reentrant else threading.RLock()
-        if self.lock:
-            _exclusive.add(self)
+        self._lock = None if interface.reentrant else process_lock()
         self._idle.append(self._new_context())
 
+    @postponing_forks()
     def _new_context(self) -> _Context:
         context = _Context(self.interface, self._devices.handles)
         if status := self._init(*context.state):
@@ -93,8 +82,9 @@ class Executable:
         """The outputs for `values`, both in declared order. Written for speed: a tiny model takes microseconds."""
         if len(values) != len(self._expected):
             check_count(self.input_names, values)
-        lock, idle = self.lock, self._idle
+        lock, idle = self._lock and self._lock(), self._idle
         if lock:
+            check_process(self.interface.devices)
             lock.acquire()
         context = None
         try:

@@ -46,6 +46,7 @@ class NativeCode:
             self._load_needs(artifact)
         in_parallel(self._load, list(units))
         cache.trim()
+        self.built_from = self._builder.stamps
         self.addresses = {symbol: self._address(each, symbol) for each in units for symbol in units[each].symbols}
 
     def _owner(self, artifact: NativeArtifact) -> str:

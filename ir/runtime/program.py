@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ir.runtime.devices import check_process
 from ir.runtime.executable import Executable
 from ir.runtime.jit import Linked, cpu_features
 from ir.runtime.weights import Blob
@@ -35,6 +36,7 @@ class Program:
         """`extra` gives the addresses of further symbols."""
         if missing := sorted(set(self.features) - cpu_features()):
             raise Error(f"the model was compiled for a CPU with {', '.join(missing[:4])}; compile it on this one")
+        check_process(self.interface.devices)
         given = {name: address_of(self.data[blob]) for name, blob in self.weights.items()} | (extra or {})
         artifacts = None
         if self.offloaded is not None:
@@ -45,4 +47,6 @@ class Program:
             given |= artifacts.addresses
         interface = self.interface
         linked = Linked(self.objects, given, self.imports, (interface.init, interface.run, interface.deinit))
-        return Executable(interface, given | linked.addresses, (linked, self.data), artifacts)
+        executable = Executable(interface, given | linked.addresses, (linked, self.data), artifacts)
+        executable.built_from = artifacts.native.built_from if artifacts else {}
+        return executable

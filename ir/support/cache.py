@@ -12,18 +12,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
 
 import xxhash
 
 from ir.support.errors import Error
-from ir.support.files import PathLike, remove_abandoned, replacing
+from ir.support.files import remove_abandoned, replacing
 
 Data = bytes | bytearray | memoryview
 
 DEFAULT_BYTES = 4 * 2**30
 _MAX_FILES = 5000
-_CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**18
 """Small enough to be hashed while it is still in the CPU's cache."""
 _CHECKSUM_BYTES = 16
 
@@ -36,21 +35,6 @@ _OWN_FILE = re.compile(r"(graft_)?[0-9a-f]{8,}(\.\w+)?")
 
 def digest(data: Data | str) -> str:
     return xxhash.xxh3_128_hexdigest(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
-
-
-def stream_digest(file: BinaryIO) -> str:
-    hasher = xxhash.xxh3_128()
-    while chunk := file.read(_CHUNK_BYTES):
-        hasher.update(chunk)
-    return hasher.hexdigest()
-
-
-def file_digest(path: PathLike) -> str | None:
-    """None for what is not a readable, regular file."""
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return stream_digest(file)
-    return None
 
 
 @cache
@@ -98,8 +82,8 @@ def fetch_into(key: str, parts: Sequence[memoryview]) -> bool:
     try:
         with _path(key).open("rb", buffering=0) as file:
             for part in parts:
-                for start in range(0, len(part), _CHUNK_BYTES):
-                    chunk = part[start : start + _CHUNK_BYTES]
+                for start in range(0, len(part), CHUNK_BYTES):
+                    chunk = part[start : start + CHUNK_BYTES]
                     if file.readinto(chunk) != len(chunk):
                         return False
                     hasher.update(chunk)

@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
+from ir.support.errors import Error
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -63,6 +65,8 @@ def _in_child() -> None:
     _fork.held.close()
 
 
+if os.name != "posix":
+    raise Error("Graft needs Linux; on Windows, use WSL")
 os.register_at_fork(before=_before_fork, after_in_parent=lambda: _fork.held.close(), after_in_child=_in_child)
 
 

@@ -89,6 +89,10 @@ class Device:
     dlpack_type: int = DLPACK_OTHER
 
     @property
+    def kind(self) -> str:
+        return self.instance.partition(":")[0]
+
+    @property
     def index(self) -> int:
         return int(self.instance.partition(":")[2] or 0)
 

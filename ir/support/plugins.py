@@ -9,7 +9,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from typing import Any, Generic, TypeVar
 
 from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike
+from ir.support.forking import postponing_forks, process_lock
 
 ENTRY_POINT_GROUP = "ir.plugins"
 
@@ -37,7 +37,9 @@ class _Loaded:
     plugins: tuple[Plugin, ...] = ()
     installed_were_searched = False
     failures: Mapping[str, str] = {}
-    lock = threading.RLock()
+
+
+_loading = process_lock()
 
 
 def loaded_plugins() -> tuple[Plugin, ...]:
@@ -86,7 +88,7 @@ def blaming_plugins() -> Iterator[None]:
 def load_plugin(path: PathLike) -> None:
     """Make the back ends, tags, dialects and passes of a Python file available by name."""
     file = Path(path).resolve()
-    with _Loaded.lock:
+    with postponing_forks(), _loading():
         if any(plugin.origin == str(file) for plugin in _Loaded.plugins):
             return
         if not file.is_file():
@@ -107,7 +109,7 @@ def load_plugin(path: PathLike) -> None:
 
 def load_installed_plugins() -> None:
     """Load the entry points of the group `ir.plugins`, once. One that fails doesn't stop the others."""
-    with _Loaded.lock:
+    with postponing_forks(), _loading():
         if _Loaded.installed_were_searched:
             return
         from importlib.metadata import entry_points

@@ -115,6 +115,13 @@ def missing_for(backend: Backend) -> str | None:
     return reason
 
 
+def survives_fork(device: str) -> bool:
+    """What the back ends at hand say of the kind of device with this name."""
+    kinds = [kind for kind, _ in BACKENDS.from_plugins().values()]
+    kinds += [BACKENDS.get(device)] if device in BACKENDS.built_in else []
+    return all(kind.device.survives_fork for kind in kinds if kind.device and kind.device.name == device)
+
+
 def _name_of(member: object) -> str | None:
     # A subclass that sets no name of its own is a base for others.
     if not (isinstance(member, type) and issubclass(member, Backend) and vars(member).get("name")):

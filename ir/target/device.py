@@ -49,6 +49,9 @@ class Device:
     dlpack_type: ClassVar[int | None] = None
     """DLPack's code for its memory, such as 2 for CUDA, for callers whose tensors are already there."""
 
+    survives_fork: ClassVar[bool] = True
+    """False for a driver with threads or a context that a forked child lacks. The child then gets an error."""
+
     def __init__(self, index: int = 0) -> None:
         self.index = index
 

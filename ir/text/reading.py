@@ -109,6 +109,6 @@ def weights_folders(path: PathLike) -> list[Path]:
 
 
 def read(path: PathLike, *, allow_unregistered: bool = False) -> ModuleOp:
-    """Parse a file. Its weights are memory-mapped, and checked when they are first used."""
+    """Parse a file. Its weights are read, and checked, when they are first used."""
     text, folders = read_source(path), weights_folders(path)
     return parse_top_level(text, filename=name_of(path), folders=folders, allow_unregistered=allow_unregistered)[0]

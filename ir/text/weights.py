@@ -18,7 +18,8 @@ from ir.support import cache
 from ir.support.errors import Error
 from ir.support.files import replacing
 from ir.support.formats import FORMAT_VERSION, check_version
-from ir.support.lazy import Array, np
+from ir.support.held_files import HeldFile
+from ir.support.lazy import Array
 
 SUFFIX = ".safetensors"
 
@@ -30,16 +31,13 @@ _SHARED_PREFIX = "weights-"
 
 
 class WeightsFile:
-    """Mapped as it is opened, so that replacing the file later can't change a module that was read."""
+    """A constant is copied out when it is first used. Its name is its hash, so a later change to the file shows."""
 
     def __init__(self, path: Path) -> None:
         import json
-        import mmap
 
-        self.path = path
+        self.path, self._data = path, HeldFile(path)
         try:
-            with path.open("rb") as file:
-                self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             length = int.from_bytes(self._data[:_LENGTH_BYTES], "little")
             start = _LENGTH_BYTES + length
             if length > _MAX_HEADER_BYTES or start > len(self._data):
@@ -54,29 +52,28 @@ class WeightsFile:
                 if not start <= first <= last <= len(self._data):
                     raise Error(f"weights file '{path}' is cut short")
                 self.spans[name] = first, last
-        except OSError as failure:
-            raise Error(f"cannot read '{path}': {failure.strerror}") from None
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             raise Error(f"weights file '{path}' is not a valid safetensors file") from None
-        self._checked: set[str] = set()
+        self._copies: dict[str, Array] = {}
 
     def read(self, name: str, type: ShapedType) -> Array:
+        if (raw := self._copies.get(name)) is None:
+            raw = self._copies[name] = self._copy(name)
+        return raw.view(to_dtype(type.element)).reshape(type.shape)
+
+    def _copy(self, name: str) -> Array:
+        from ir.support.pages import weight_room
+
         first, last = self.spans[name]
-        data = memoryview(self._data)[first:last]
-        if name not in self._checked and weight_name(data) != name:
+        raw = weight_room(last - first)
+        self._data.read_into(raw.data, first)
+        if weight_name(raw.data) != name:
             if self.path == _cached(name):
                 with contextlib.suppress(OSError):
                     self.path.unlink()
             raise Error(f"weights file '{self.path}' is damaged: the data of '{name}' has changed")
-        self._checked.add(name)
-        raw = np.frombuffer(data, np.uint8)
-        if first % _ALIGNMENT:
-            # Another tool has rewritten the file without its padding.
-            room = np.empty(len(raw) + _ALIGNMENT, np.uint8)
-            raw, original = room[-room.ctypes.data % _ALIGNMENT :][: len(raw)], raw
-            raw[:] = original
-            raw.flags.writeable = False
-        return raw.view(to_dtype(type.element)).reshape(type.shape)
+        raw.flags.writeable = False
+        return raw
 
 
 def _cached(name: str) -> Path:
@@ -96,7 +93,7 @@ class WeightFinder:
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
         self._unopened: list[Path] | None = None
-        self._homes: dict[str, WeightsFile] = {}
+        self._files: dict[str, WeightsFile] = {}
         self._faults: list[str] = []
 
     def _candidates(self, name: str) -> Iterator[Path]:
@@ -107,9 +104,9 @@ class WeightFinder:
         if name.isidentifier() and os.path.exists(_cached(name)):
             yield _cached(name)
 
-    def _home(self, name: str) -> WeightsFile:
+    def _file_with(self, name: str) -> WeightsFile:
         candidates = self._candidates(name)
-        while name not in self._homes:
+        while name not in self._files:
             path = next(candidates, None)
             if path is None:
                 beside = f"in a {SUFFIX} file in '{self._folders[0]}' or " if self._folders else ""
@@ -118,13 +115,13 @@ class WeightFinder:
             try:
                 if path.is_file():
                     file = WeightsFile(path)
-                    self._homes = dict.fromkeys(file.spans, file) | self._homes
+                    self._files = dict.fromkeys(file.spans, file) | self._files
             except Error as fault:
                 self._faults.append(str(fault))
-        return self._homes[name]
+        return self._files[name]
 
     def find(self, name: str, type: ShapedType) -> WeightAttr:
-        file = self._home(name)
+        file = self._file_with(name)
         first, last = file.spans[name]
         if last - first != type.byte_size:
             raise Error(f"'{name}' has {last - first} bytes in '{file.path}', but type '{type}' needs {type.byte_size}")

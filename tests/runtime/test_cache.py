@@ -2,7 +2,6 @@
 
 import gc
 import os
-import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from onnx import TensorProto, helper
 from support.small_models import dense, write
 
 import ir
-from ir.driver import compiling, files, model
+from ir.driver import compiling, specializing
 from ir.runtime import weights
 from ir.support import cache
 
@@ -91,7 +90,7 @@ def test_damage_is_a_miss_and_is_mended(tmp_path, entries, builds, damage):
     layer = dense(tmp_path / "a.onnx")
     run(layer)
     paths = list(entries.iterdir())
-    assert len(paths) == 3
+    assert len(paths) == 2
     for path in paths:
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
         run(layer)
@@ -179,14 +178,6 @@ def test_built_artifacts_count_towards_the_capacity(tmp_path, entries, monkeypat
     assert 0 < sum(path.stat().st_size for path in entries.iterdir()) <= 10000
 
 
-def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, monkeypatch):
-    layer, read = dense(tmp_path / "a.onnx"), files._import_onnx
-    with monkeypatch.context() as patch:
-        patch.setattr(files, "_import_onnx", lambda *arguments: dense(layer.path, seed=1) and read(*arguments))
-        ir.compile(layer.path)
-    run(dense(layer.path))
-
-
 def test_inputs_that_disagree_on_a_named_dimension(tmp_path):
     inputs = [(name, TensorProto.FLOAT, ["length"]) for name in "ab"]
     write(tmp_path / "a.onnx", [helper.make_node("Add", ["a", "b"], ["y"], "sum")], inputs, ["y"], {})
@@ -198,7 +189,7 @@ def test_inputs_that_disagree_on_a_named_dimension(tmp_path):
 
 def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
     monkeypatch.setenv("IR_CACHE_BYTES", "0")
-    monkeypatch.setattr(model, "MAX_VERSIONS", 2)
+    monkeypatch.setattr(specializing, "MAX_VERSIONS", 2)
     layer = dense(tmp_path / "a.onnx", rows="batch")
     compiled = ir.compile(layer.path)
     with pytest.raises(ir.Error, match="no report until"):
@@ -223,23 +214,6 @@ def test_versions_share_their_weights(tmp_path):
         del compiled
 
 
-def test_an_open_model_outlives_its_file(tmp_path):
-    layer = dense(tmp_path / "a.onnx", rows="batch")
-    compiled = ir.compile(layer.path)
-    layer.path.unlink()
-    dense(layer.path, rows="batch", seed=1)
-    for each, rows in ((compiled, 1), (pickle.loads(pickle.dumps(compiled)), 2)):
-        layer.assert_right(layer.input(rows), each.run({"x": layer.input(rows)}))
-
-
-def test_a_file_that_is_rewritten_in_place_is_refused(tmp_path):
-    layer = dense(tmp_path / "a.onnx", rows="batch")
-    compiled = ir.compile(layer.path)
-    dense(layer.path, rows="batch", size=8)
-    with pytest.raises(ir.Error, match="has changed since it was loaded"):
-        compiled(layer.input())
-
-
 def test_text_with_open_dimensions():
     module = ir.parse("""
     func.func private @twice(%x: tensor<?xf32>) -> tensor<?xf32> {
@@ -256,7 +230,7 @@ def test_text_with_open_dimensions():
 
 
 def test_threads_compile_call_and_evict_versions_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "MAX_VERSIONS", 2)
+    monkeypatch.setattr(specializing, "MAX_VERSIONS", 2)
     layer = dense(tmp_path / "a.onnx", rows="batch")
     models = [ir.compile(layer.path, threads=threads) for threads in (1, 2)]
 

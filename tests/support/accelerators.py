@@ -69,11 +69,10 @@ def assert_same(found, expected):
 
 
 def lowered(module, target, until="unpacked-api"):
-    from ir.driver.lowering import lower
-    from ir.driver.module import copy_of
+    from ir.driver.lowering import lower, module_of
     from ir.driver.options import Options
 
-    return lower(copy_of(module), Options(target, threads=1), until=until)
+    return lower(module_of(module), Options(target, threads=1), until=until)
 
 
 def report_after_placing(module, target):

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ir.driver.compiling import compile_fixed, open_inputs
-from ir.driver.files import LIBRARY, ModelFile
-from ir.driver.module import Module
-from ir.driver.options import usable_cores
+from ir.driver.compiling import compile_fixed, compile_source
+from ir.driver.files import LibraryFile, open_file
+from ir.driver.model import FixedModel
+from ir.runtime.cores import usable_cores
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
 from ir.support.diagnostics import warn
 from ir.support.errors import Error
@@ -41,24 +41,30 @@ class Job:
     def __init__(self, flags: argparse.Namespace) -> None:
         self.flags, self.shapes, self.options = flags, shapes_of(flags), options_of(flags, usable_cores())
         self.given = read_inputs(flags.inputs, flags.input)
-        file = ModelFile(flags.model)
-        if file.format == LIBRARY and (flags.interpret or flags.check or flags.profile):
-            raise Error(f"'{file.given}' is machine code, so it cannot be interpreted, checked or profiled")
-        with showing_progress():
-            # What may be a pipe is read once.
-            is_read_now = file.is_text or (file.digest is None and file.format != LIBRARY)
-            self.source = Module(*file.read({} if file.is_text else self.shapes)) if is_read_now else file
-        if names := open_inputs(self.source, self.options.entry):
-            check_names(names, self.given)
-            for name, value in self.given.items():
-                if self.shapes.setdefault(name, found := shape_of(name, value)) != found:
-                    raise Error(f"input '{name}' has shape {found}, but --shape says {self.shapes[name]}")
+        self.source = open_file(flags.model)
+        if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile):
+            raise Error(f"{self.source.label} is machine code, so it cannot be interpreted, checked or profiled")
+
+    def _take_shapes_from_inputs(self) -> None:
+        for name, value in self.given.items():
+            if self.shapes.setdefault(name, found := shape_of(name, value)) != found:
+                raise Error(f"input '{name}' has shape {found}, but --shape says {self.shapes[name]}")
+
+    def _compiled(self) -> FixedModel:
+        if not self.shapes:
+            found = compile_source(self.source, None, self.options)
+            if isinstance(found, FixedModel):
+                return found
+            check_names(found.input_names, self.given)
+        self._take_shapes_from_inputs()
+        return compile_fixed(self.source, self.shapes, self.options)
 
     def _module(self) -> ModuleOp:
-        from ir.driver.lowering import module_of
-
         with showing_progress():
-            return module_of(self.source, self.shapes, self.options.entry)
+            if names := self.source.open_inputs(self.options.entry):
+                check_names(names, self.given)
+                self._take_shapes_from_inputs()
+            return self.source.module(self.shapes, self.options.entry)
 
     def _module_to_interpret(self) -> ModuleOp:
         from ir.dialects import rt
@@ -93,7 +99,7 @@ class Job:
             report = self._lowered_report() if asks_decisions else {}
             run, ports = self._interpreted()
         else:
-            model = compile_fixed(self.source, self.shapes, self.options)
+            model = self._compiled()
             report = model.report if asks_decisions else {}
             run, ports = model.run, model.interface.inputs
         inputs = self._inputs(ports)

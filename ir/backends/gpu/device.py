@@ -66,6 +66,7 @@ class GpuDevice(api.Device, ABC):
     - `PREFIX_launch(kernel, groups, threads, buffers, count, handle)`; each buffer is a base and an offset
     """
 
+    survives_fork = False
     out_of_host_memory: int
     """The driver's status for it."""
     own_words = 0

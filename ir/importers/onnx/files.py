@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-import mmap
 import os
 import re
-import stat
-from contextlib import ExitStack
-from io import BufferedReader
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from ir.core.dtypes import to_dtype
 from ir.importers.onnx.dtypes import ELEMENTS, check_shape, element_type
-from ir.importers.onnx.wire import Bytes, Span, split_weights
+from ir.importers.onnx.wire import Span, split_weights
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError
 from ir.support.files import PathLike
+from ir.support.held_files import Snapshot
 from ir.support.lazy import Array
 from ir.support.pages import weight_room
 from ir.support.rounding import divide_up
@@ -39,44 +37,23 @@ class InvalidModel(DiagnosticError):
     """The model is at fault whatever its shapes are, and whichever of its branches run."""
 
 
+OnnxSource = PathLike | Snapshot | onnx.ModelProto
+
+
 class ModelFile:
-    """A model's graph, and access to its weights. Use it in a `with`: the file stays open to read them from."""
+    """A model's graph, and access to its weights."""
 
-    def __init__(self, source: PathLike | onnx.ModelProto, opened: set[Path] | None = None) -> None:
-        self._opened = set() if opened is None else opened
-        self._resources = ExitStack()
-        self._file: BufferedReader | None = None
+    def __init__(self, source: OnnxSource) -> None:
+        self._file = None if isinstance(source, onnx.ModelProto) else Snapshot.of(source)
         self._spans: dict[str, Span] = {}
-        self.path = None if isinstance(source, onnx.ModelProto) else Path(source)
-        self.label = f"'{self.path}'" if self.path else "the model"
-        try:
-            self.proto = source if isinstance(source, onnx.ModelProto) else self._parse(Path(source))
-            if not self.proto.graph.output:
-                lack = "its graph has no outputs" if self.proto.HasField("graph") else "it has no graph"
-                raise Error(f"{self.label} is not a complete ONNX model: {lack}")
-        except BaseException:
-            self._resources.close()
-            raise
+        self.label = "the model" if self._file is None else f"'{self._file.path}'"
+        self.proto = source if isinstance(source, onnx.ModelProto) else self._parse()
+        if not self.proto.graph.output:
+            lack = "its graph has no outputs" if self.proto.HasField("graph") else "it has no graph"
+            raise Error(f"{self.label} is not a complete ONNX model: {lack}")
 
-    def __enter__(self) -> ModelFile:
-        return self
-
-    def __exit__(self, *unused: object) -> None:
-        self._resources.close()
-
-    def _parse(self, path: Path) -> onnx.ModelProto:
-        data: Bytes
-        try:
-            file = self._resources.enter_context(path.open("rb"))
-            status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and status.st_size:
-                data = self._resources.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-                self._file = file
-            else:
-                data = file.read() if stat.S_ISFIFO(status.st_mode) else b""
-        except OSError as failure:
-            raise Error(f"cannot read {self.label}: {failure.strerror}") from None
-        if not len(data):
+    def _parse(self) -> onnx.ModelProto:
+        if not (data := self._file):
             raise Error(f"{self.label} is empty")
         start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
         for mark, complaint in _IMPOSTORS.items():
@@ -86,13 +63,12 @@ class ModelFile:
             raise Error(f"{self.label} is a TFLite model; give it the extension .tflite")
         try:
             stripped, spans = split_weights(data)
-            proto: onnx.ModelProto = onnx.ModelProto.FromString(stripped if self._file else bytes(data))
+            proto: onnx.ModelProto = onnx.ModelProto.FromString(stripped)
         except EOFError:
             raise Error(f"{self.label} is truncated or not an ONNX model: a field runs past its end") from None
         except DecodeError:
             raise Error(f"{self.label} is damaged or not an ONNX model: its fields are not ONNX's") from None
-        if self._file:
-            self._spans = {proto.graph.initializer[position].name: span for position, span in spans.items()}
+        self._spans = {proto.graph.initializer[position].name: span for position, span in spans.items()}
         return proto
 
     def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
@@ -145,35 +121,58 @@ class ModelFile:
             return None
         start, end = self._spans[tensor.name]
         _check_size(what, end - start, size)
-        return _read(self._file, start, end - start, self.label)
+        return _read(self._file, start, end - start)
 
-    def _external_bytes(self, tensor: onnx.TensorProto, what: str, size: int) -> Array:
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
-        if self.path is None:
+    def weights_file(self, tensor: onnx.TensorProto) -> Snapshot:
+        """The file of a tensor that is stored outside the model. The model's own snapshot holds on to it."""
+        what = f"tensor '{tensor.name}'"
+        location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+        if self._file is None:
             raise InvalidModel(
                 f"{what} is stored in the file '{location}'; pass the model's path, so that it can be found"
             )
-        path = _weights_path(self.path, location, what)
-        self._opened.add(path)
+        if location not in self._file.side_files:
+            path = _weights_path(self._file.path, location, what)
+            try:
+                self._file.side_files[location] = Snapshot(path)
+            except Error as failure:
+                raise InvalidModel(f"{failure}; {what} is stored there") from None
+        return self._file.side_files[location]
+
+    def _external_bytes(self, tensor: onnx.TensorProto, what: str, size: int) -> Array:
+        file, entries = self.weights_file(tensor), {entry.key: entry.value for entry in tensor.external_data}
         try:
             offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0) or size
         except ValueError:
-            raise InvalidModel(f"{what} has an offset or a length in '{path}' that is not a number") from None
-        try:
-            with path.open("rb") as file:
-                total = os.fstat(file.fileno()).st_size
-                if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                    raise InvalidModel(f"the weights file '{path}' is a Git LFS pointer; fetch it with 'git lfs pull'")
-                if offset < 0 or length < 0 or offset + length > total:
-                    raise InvalidModel(
-                        f"the weights file '{path}' does not match the model: it has {total} bytes, "
-                        f"and {what} needs bytes {offset} to {offset + length}"
-                    )
-                _check_size(f"the weights file '{path}' does not match the model: {what}", length, size)
-                return _read(file, offset, length, f"'{path}'")
-        except OSError as failure:
-            raise InvalidModel(f"cannot read the weights file '{path}': {failure.strerror}") from None
+            raise InvalidModel(f"{what} has an offset or a length in '{file.path}' that is not a number") from None
+        if file[: len(_LFS_POINTER)] == _LFS_POINTER:
+            raise InvalidModel(f"the weights file '{file.path}' is a Git LFS pointer; fetch it with 'git lfs pull'")
+        if offset < 0 or length < 0 or offset + length > len(file):
+            raise InvalidModel(
+                f"the weights file '{file.path}' does not match the model: it has {len(file)} bytes, "
+                f"and {what} needs bytes {offset} to {offset + length}"
+            )
+        _check_size(f"the weights file '{file.path}' does not match the model: {what}", length, size)
+        return _read(file, offset, length)
+
+
+def hold_weights_files(model: Snapshot) -> None:
+    """Open every file that the model's weights are in, so that it can be imported later whatever becomes of them."""
+    file = ModelFile(model)
+    for tensor in _tensors(file.proto):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            file.weights_file(tensor)
+
+
+def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """Initializers and attributes, in subgraphs and functions too."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    elif not isinstance(message, onnx.ValueInfoProto):
+        for field, value in message.ListFields():
+            if field.message_type:
+                for part in [value] if isinstance(value, Message) else value:
+                    yield from _tensors(part)
 
 
 def _weights_path(model: Path, location: str, what: str) -> Path:
@@ -206,12 +205,9 @@ def _check_size(what: str, found: int, wanted: int) -> None:
         raise InvalidModel(f"{what} holds {found} bytes, but its shape and type need {wanted}")
 
 
-def _read(file: BufferedReader, offset: int, length: int, label: str) -> Array:
-    """A copy, not a mapping: the model must not change, or fault, when someone rewrites the file."""
-    file.seek(offset)
+def _read(file: Snapshot, offset: int, length: int) -> Array:
     raw = weight_room(length)
-    if file.readinto(raw.data) != length:
-        raise InvalidModel(f"{label} changed while it was read")
+    file.read_into(raw.data, offset)
     return raw
 
 

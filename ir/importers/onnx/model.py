@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Value
 from ir.core.types import FunctionType, TensorType
 from ir.dialects import func
-from ir.importers.onnx.files import ModelFile
+from ir.importers.onnx.files import ModelFile, OnnxSource
 from ir.importers.onnx.functions import opsets_of, qualified_name
 from ir.importers.onnx.graph import Conversion, Scope
 from ir.importers.onnx.inputs import DeclaredInput, Shapes, given_inputs, input_types, inputs_of, tensor_element
@@ -25,28 +24,23 @@ from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
 from ir.support.errors import Error, UnsupportedError, within_memory
-from ir.support.files import PathLike
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
 
 
-def declared_inputs(source: PathLike | onnx.ModelProto) -> list[DeclaredInput]:
+def declared_inputs(source: OnnxSource) -> list[DeclaredInput]:
     """The inputs that the model's caller gives, with their named dimensions. No weights are read."""
-    with ModelFile(source) as file:
-        return inputs_of(file.proto.graph)
+    return inputs_of(ModelFile(source).proto.graph)
 
 
 def import_model(
-    source: PathLike | onnx.ModelProto,
+    source: OnnxSource,
     shapes: Shapes | None = None,
     values: Mapping[str, Array] | None = None,
-    opened: set[Path] | None = None,
 ) -> ModuleOp:
-    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
-
-    `opened` gains the path of each weights file that is read.
-    """
-    with ModelFile(source, opened) as file, collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
+    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants."""
+    file = ModelFile(source)
+    with collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
         return _convert(file, shapes or {}, values or {})
 
 

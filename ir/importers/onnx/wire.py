@@ -5,18 +5,18 @@ Protobuf would copy them twice more, and can't parse a message over 2 GB.
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from ir.support.held_files import HeldFile
+
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_RAW_DATA = 7, 5, 9
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _LARGE_BYTES = 4096
-
-Bytes = bytes | mmap.mmap
+_VARINT_BYTES = 10
 
 
 class Span(NamedTuple):
@@ -24,17 +24,13 @@ class Span(NamedTuple):
     end: int
 
 
-def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def _read_varint(data: HeldFile, start: int, end: int) -> tuple[int, int]:
     value = 0
-    for shift in range(0, 70, 7):
-        if at >= end:
-            raise EOFError
-        byte = data[at]
-        at += 1
-        value |= (byte & 0x7F) << shift
+    for position, byte in enumerate(data[start : min(start + _VARINT_BYTES, end)]):
+        value |= (byte & 0x7F) << 7 * position
         if byte < 0x80:
-            return value, at
-    raise DecodeError
+            return value, start + position + 1
+    raise EOFError if end - start < _VARINT_BYTES else DecodeError
 
 
 def _delimited(number: int, payload: bytes) -> bytes:
@@ -45,7 +41,7 @@ def _delimited(number: int, payload: bytes) -> bytes:
     return bytes([*header, length]) + payload
 
 
-def _fields(data: Bytes, span: Span, wanted: int) -> Iterator[tuple[Span, Span | None]]:
+def _fields(data: HeldFile, span: Span, wanted: int) -> Iterator[tuple[Span, Span | None]]:
     """Each field of a message, with its payload if it is the length-delimited field `wanted`."""
     at, end = span
     while at < end:
@@ -66,7 +62,7 @@ def _fields(data: Bytes, span: Span, wanted: int) -> Iterator[tuple[Span, Span |
         yield Span(start, at), payload
 
 
-def split_weights(data: Bytes) -> tuple[bytes, dict[int, Span]]:
+def split_weights(data: HeldFile) -> tuple[bytes, dict[int, Span]]:
     """The model without its large initializers' bytes, and where those lie, by the initializer's position.
 
     Raises `EOFError` if the data stops short, and `DecodeError` if it is not protobuf.

@@ -27,7 +27,8 @@ from ir.importers.tflite.reader import (
 )
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError, counted, did_you_mean
-from ir.support.files import PathLike, read_bytes
+from ir.support.files import PathLike
+from ir.support.held_files import Snapshot
 from ir.support.location import NameLocation, short_name
 
 OPERATORS: dict[str, Callable[[Node], Value]] = {
@@ -69,16 +70,17 @@ class _Misfit(Error):
     """An operator fails on the sizes that were chosen for the inputs, so the file itself may be sound."""
 
 
-def import_model(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
+def import_model(source: PathLike | Snapshot, shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
     """Read a `.tflite` file. `shapes` sets the sizes that the model leaves open in its inputs, such as the batch."""
+    file = Snapshot.of(source)
     try:
-        return _Importer(read_model(read_bytes(path)), shapes or {}).module()
+        return _Importer(read_model(file[:]), shapes or {}).module()
     except Damaged as failure:
-        raise Error(f"'{path}' is not a valid TFLite model: {failure}") from None
+        raise Error(f"'{file.path}' is not a valid TFLite model: {failure}") from None
     except _Misfit as failure:
-        raise Error(f"'{path}' {failure}") from None
+        raise Error(f"'{file.path}' {failure}") from None
     except UnsupportedError as failure:
-        raise UnsupportedError(f"'{path}' is not supported: {failure}") from None
+        raise UnsupportedError(f"'{file.path}' is not supported: {failure}") from None
 
 
 def _port_names(tensors: Sequence[StoredTensor]) -> list[str]:

@@ -1,0 +1,128 @@
+"""What a model is compiled from. A source gives the same module however often it is asked, or else an error."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ir.support.collector import collection_paused
+from ir.support.errors import Error
+from ir.support.files import PathLike
+from ir.support.forking import postponing_forks
+from ir.support.plugins import load_plugin, loaded_plugins
+
+if TYPE_CHECKING:
+    from ir.core.module import ModuleOp
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+class Source:
+    def key(self) -> str | None:
+        """Stands for its content in the cache. None where the module depends on more than the cache can tell."""
+        return None
+
+    def side_files(self) -> Mapping[str, str]:
+        """The digest of each weights file that has been read, by name."""
+        return {}
+
+    def has_side_files(self, digests: Mapping[str, str]) -> bool:
+        return digests == self.side_files()
+
+    def open_inputs(self, entry: str | None) -> list[str] | None:
+        """The names of all its inputs, if it needs shapes before it can be compiled."""
+        return None
+
+    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
+        """A module of the caller's own, with `shapes` fixed."""
+        raise NotImplementedError
+
+
+class ModuleSource(Source):
+    """A module in memory, with what the cache knows its file by."""
+
+    def __init__(self, op: ModuleOp, key: str | None = None, side_files: Mapping[str, str] | None = None) -> None:
+        self._op, self._key, self._side_files = op, key, side_files or {}
+
+    @property
+    def op(self) -> ModuleOp:
+        """Not to be changed."""
+        return self._op
+
+    def key(self) -> str | None:
+        return self._key
+
+    def side_files(self) -> Mapping[str, str]:
+        return self._side_files
+
+    def open_inputs(self, entry: str | None) -> list[str] | None:
+        from ir.driver.shapes import open_inputs
+
+        return open_inputs(self.op, entry)
+
+    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
+        from ir.driver.shapes import fix_shapes
+
+        with collection_paused():
+            copy = self.op.clone()
+        fix_shapes(copy, shapes, entry)
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _thawed_source, (freeze(self.op),)
+
+
+class Frozen(NamedTuple):
+    """A module as the files that `save` writes, with the plug-ins that its ops and devices may need."""
+
+    files: dict[str, bytes]
+    plugins: list[str]
+
+
+@postponing_forks()
+def freeze(module: ModuleOp) -> Frozen:
+    from ir import text
+
+    with tempfile.TemporaryDirectory() as folder:
+        text.save(module, Path(folder, "module.mlir"))
+        files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return Frozen(files, [plugin.origin for plugin in loaded_plugins() if os.path.isfile(plugin.origin)])
+
+
+@postponing_forks()
+def thaw(frozen: Frozen) -> ModuleOp:
+    from ir import text
+
+    load_plugins(filter(os.path.isfile, frozen.plugins))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in frozen.files.items():
+            Path(folder, name).write_bytes(content)
+        return text.read(Path(folder, "module.mlir"))
+
+
+def _thawed_source(frozen: Frozen) -> ModuleSource:
+    return ModuleSource(thaw(frozen))
+
+
+def load_plugins(plugins: Iterable[PathLike] | PathLike) -> None:
+    for path in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
+        load_plugin(path)
+
+
+def checked_shapes(shapes: Shapes | None) -> dict[str, tuple[int, ...]]:
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping):
+        raise Error(f"shapes must be a dictionary of shapes by input name, not a {type(shapes).__name__}")
+    checked = {}
+    for name, shape in shapes.items():
+        try:
+            checked[name] = tuple(size.__index__() for size in shape)
+        except (TypeError, AttributeError):
+            raise Error(f"the shape of input '{name}' must be a sequence of integers, not {shape!r}") from None
+        if any(size < 0 for size in checked[name]):
+            raise Error(f"the shape of input '{name}' has a negative size: {checked[name]}")
+    return checked
