@@ -20,6 +20,7 @@ from ir.support.collector import collection_paused
 from ir.support.errors import Error, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
+from ir.support.processor import check_host
 from ir.support.progress import doing, showing_progress
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def compile(
     dimensions and no `shapes` is compiled for each new set of shapes that it is called with. A library from
     `ir-compile --shared` is loaded as it is.
     """
+    check_host()
     load_plugins(plugins)
     options = Options(target, threads, pools, entry, default_threads=min(usable_cores(), MAX_THREADS))
     source, shapes = open_source(module), checked_shapes(shapes)

@@ -58,7 +58,7 @@ class SpecializingModel(Model):
         shapes = () if self._on_host else tuple(map(shape_of, self._names, values))
         version = self._on_host or self._version(shapes, {})
         if self._inputs_may_move and (known := version.dlpack_devices):
-            places = zip(self._names, map(device_of, values), strict=True)
+            places = zip(self._names, (device_of(value, known) for value in values), strict=True)
             if devices := {name: known[place] for name, place in places if place in known}:
                 version = self._version(shapes, devices)
             self._short_cut = None

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ir.support.processor import allowed_cpus
 from ir.support.rounding import divide_up
 
 
 def usable_cores(root: Path = Path("/")) -> int:
     """The physical cores that it may run on, within the quotas of its control groups. `root` holds `proc` and `sys`."""
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    allowed = allowed_cpus()
     cores = len(allowed)
     with suppress(OSError):
         cpus = root / "sys/devices/system/cpu"
@@ -32,7 +33,8 @@ def _control_groups(root: Path) -> Iterator[Path]:
             groups["cgroup" if controllers else "cgroup2"] = Path(path)
     for line in os.fsdecode((root / "proc/self/mountinfo").read_bytes()).splitlines():
         mount, _, file_system = (part.split(" ") for part in line.partition(" - "))
-        if group := groups.get(file_system[0]):
+        kind, options = file_system[0], file_system[-1].split(",")
+        if (group := groups.get(kind)) and (kind == "cgroup2" or "cpu" in options):
             # A container may see only a part of the hierarchy, whose top is then a group further down.
             top, mount_point = mount[3:5]
             below = group.relative_to(top) if group.is_relative_to(top) and ".." not in group.parts else Path()

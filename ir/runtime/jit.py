@@ -9,6 +9,7 @@ from functools import cache
 
 from llvmlite import binding
 
+from ir.support import processor
 from ir.support.errors import Error
 from ir.support.forking import HELD_ACROSS_FORKS
 
@@ -16,14 +17,13 @@ from ir.support.forking import HELD_ACROSS_FORKS
 HELD_ACROSS_FORKS.append(binding.ffi.lib._lock)
 
 
-@cache
 def cpu_features() -> frozenset[str]:
-    return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
+    return frozenset(name for name, is_present in processor.detect().features.items() if is_present)
 
 
 def cpu_description() -> str:
     """Differs between any two CPUs that Graft would compile for differently."""
-    return " ".join([binding.get_process_triple(), binding.get_host_cpu_name(), *sorted(cpu_features())])
+    return repr(processor.detect())
 
 
 @cache

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -37,17 +37,19 @@ def digest(data: Data | str) -> str:
     return xxhash.xxh3_128_hexdigest(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
 
 
+def _stamps(folder: str) -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_file():
+                yield f"{entry.path} {entry.stat().st_size} {entry.stat().st_mtime_ns}"
+            elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                yield from _stamps(entry.path)
+
+
 @cache
 def compiler_digest() -> str:
     """Changes with any of Graft's own files, whether by an upgrade or by an edit."""
-    stamps = []
-    for folder, children, names in os.walk(Path(__file__).parent.parent):
-        children[:] = sorted(child for child in children if child != "__pycache__")
-        for name in sorted(names):
-            with suppress(OSError):
-                status = os.stat(os.path.join(folder, name))
-                stamps.append(f"{folder}/{name} {status.st_size} {status.st_mtime_ns}")
-    return digest("\n".join(stamps))
+    return digest("\n".join(sorted(_stamps(str(Path(__file__).parent.parent)))))
 
 
 def capacity() -> int:

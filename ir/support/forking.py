@@ -16,6 +16,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from ir.support.errors import Error
+from ir.support.processor import allowed_cpus
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -80,5 +81,5 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """On all cores. The threads end with the call, so a child inherits no pool that has lost its workers."""
     if len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(len(allowed_cpus())) as threads:
         return list(threads.map(function, items))

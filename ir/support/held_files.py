@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import stat
 import weakref
@@ -80,7 +81,8 @@ class Snapshot(HeldFile):
         return source if isinstance(source, Snapshot) else Snapshot(source)
 
     def _current_digest(self) -> str:
-        chunk = memoryview(bytearray(min(cache.CHUNK_BYTES, len(self))))
+        # On a page boundary: some CPUs copy several times more slowly to an address just past one.
+        chunk = memoryview(mmap.mmap(-1, cache.CHUNK_BYTES, mmap.MAP_PRIVATE))
         hasher = xxhash.xxh3_128()
         for start in range(0, len(self), cache.CHUNK_BYTES):
             self.read_into(part := chunk[: len(self) - start], start)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import unicodedata
 from pathlib import Path
@@ -11,12 +11,6 @@ from ir.support.diagnostics import Diagnostic, DiagnosticError
 from ir.support.errors import Error
 from ir.support.location import FileLocation, short_name
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _BINARY_FORMATS = (
     (b"ML\xefR", "MLIR bytecode; convert it to text with 'mlir-opt --mlir-print-op-generic'"),
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
@@ -35,12 +29,7 @@ def normalise(text: str) -> str:
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, the wide encodings show by the zero bytes around the first characters, which are ASCII.
-    zeros = "".join("x" if byte else "0" for byte in data[:4])
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be", "x000": "utf-32-le", "000x": "utf-32-be"}.get(zeros, "utf-8")
+    return json.detect_encoding(data).removesuffix("-sig")  # `normalise` drops the mark.
 
 
 def decode(data: bytes, filename: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.types import Type
+from ir.support import processor
 from ir.support.errors import Error, did_you_mean
 
 NATIVE = "native"
@@ -101,14 +102,11 @@ def _cache_bytes(level: int) -> int | None:
 
 @cache
 def native_machine() -> Cpu:
-    from llvmlite import binding
-
-    triple, cpu = binding.get_process_triple(), binding.get_host_cpu_name()
-    # Absent features are spelled out too: a hypervisor may hide some that the CPU's name implies.
-    features = tuple(("+" if on else "-") + name for name, on in sorted(binding.get_host_cpu_features().items()))
-    like = _x86(cpu, features, 512 * KIB) if triple.startswith("x86_64") else MACHINES["aarch64"]
+    native = processor.detect()
+    features = tuple(("+" if is_present else "-") + name for name, is_present in sorted(native.features.items()))
+    like = _x86(native.name, features, 512 * KIB) if native.triple.startswith("x86_64") else MACHINES["aarch64"]
     caches = {"l1_bytes": _cache_bytes(1) or like.l1_bytes, "l2_bytes": _cache_bytes(2) or like.l2_bytes}
-    return Cpu(triple, cpu, features, like.vector_bytes, like.registers, **caches)
+    return Cpu(native.triple, native.name, features, like.vector_bytes, like.registers, **caches)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ import platform
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ir.support.errors import Error
+from ir.support.errors import Error, UnsupportedError
+from ir.support.processor import SUPPORTED_HOSTS
 from ir.target.host import Cpu, native_machine
 
 _X86_FEATURES = ("sse4.2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
@@ -29,8 +31,10 @@ class Toolchain:
 
     def __init__(self, machine: Cpu) -> None:
         self.machine = machine
-        family = next(family for family in _CROSS if machine.triple.startswith(family))
-        self.is_cross = family != platform.machine()
+        family = next((family for family in _CROSS if machine.triple.startswith(family)), None)
+        if family is None:
+            raise UnsupportedError(f"Graft has no C tools for {machine.triple}: it runs on {SUPPORTED_HOSTS}")
+        self.is_cross = (family, "linux") != (platform.machine(), sys.platform)
         prefix, packages = _CROSS[family]
         self._prefix = os.environ.get("CROSS_COMPILE", prefix) if self.is_cross else ""
         self._advice = (
