@@ -51,7 +51,7 @@ static void apply_panel(ptrdiff_t rows, struct block block, const float *a, ptrd
 }
 
 /* After `done` terms: at the end of a run, add the sums to their totals. They start again from 0, or are final. */
-static inline void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t depth, ptrdiff_t count, float *y) {
+static void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t depth, ptrdiff_t count, float *y) {
     if (!space.totals || (done % space.run && done < depth)) return;
     for (ptrdiff_t i = 0; i < count; i++) {
         space.totals[i] = (done > space.run ? space.totals[i] : 0.0) + y[i];
@@ -103,12 +103,11 @@ static void gather_panel(const struct graft_c_conv *s, const float *x, ptrdiff_t
     }
 }
 
-/* One output plane from one input plane, where a panel would be used only once. */
-static void depthwise(const struct graft_c_conv *s, const float *x, const float *weights, float bias, float *y,
-                      struct graft_c_workspace space) {
-    const ptrdiff_t width = s->out[1], stride = s->stride[1], taps = s->window[0] * s->window[1];
-    for (ptrdiff_t i = 0; i < s->out[0] * width; i++) y[i] = bias;
-    for (ptrdiff_t tap = 0; tap < taps; tap++) {
+/* Adds some taps of one input plane to one output plane, where a panel would be used only once. */
+static __attribute__((noinline)) void depthwise(const struct graft_c_conv *s, const float *x, const float *weights,
+                                                ptrdiff_t first, ptrdiff_t last, float *restrict y) {
+    const ptrdiff_t width = s->out[1], stride = s->stride[1];
+    for (ptrdiff_t tap = first; tap < last; tap++) {
         const ptrdiff_t down = tap / s->window[1] * s->dilation[0] - s->pad[0];
         const ptrdiff_t across = tap % s->window[1] * s->dilation[1] - s->pad[1];
         const ptrdiff_t begin = across < 0 ? (stride - 1 - across) / stride : 0;
@@ -119,7 +118,6 @@ static void depthwise(const struct graft_c_conv *s, const float *x, const float 
             if (row < 0 || row >= s->in[0]) continue;
             for (ptrdiff_t j = begin; j < end; j++) y[i * width + j] += weight * x[row * s->in[1] + j * stride + across];
         }
-        if (space.totals) end_run(space, tap + 1, taps, s->out[0] * width, y);
     }
 }
 
@@ -132,7 +130,12 @@ void graft_c_conv(const struct graft_c_conv *s, const float *x, const float *wei
         const float *in = x + part * channels * s->in[0] * s->in[1], *own = weights + first_row * depth;
         float *out = y + part * rows * pixels;
         if (channels == 1 && rows == 1) {
-            depthwise(s, in, own, bias ? bias[first_row] : 0.0f, out, space);
+            const float start = bias ? bias[first_row] : 0.0f;
+            for (ptrdiff_t i = 0; i < pixels; i++) out[i] = start;
+            for (ptrdiff_t tap = 0; tap < depth; tap += space.run) {
+                depthwise(s, in, own, tap, least(tap + space.run, depth), out);
+                end_run(space, tap + space.run, depth, pixels, out);
+            }
             continue;
         }
         for (ptrdiff_t k0 = 0; k0 < depth; k0 += DEPTH) {
