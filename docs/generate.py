@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ir.core.descriptors import REQUIRED, AttributeField, ValueField
 from ir.core.dialect import DIALECTS, Dialect
-from ir.core.fields import REQUIRED, AttributeField, ValueField
 from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.rewrite.options import describe_options

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ir.analysis.externs import Conduct, declared_conduct, worst_conduct
-from ir.core.facts import Access, Effect
+from ir.core.facts import Access
 from ir.core.module import ModuleOp
-from ir.core.operation import Op, Value
+from ir.core.operation import Effect, Op, Value
 from ir.core.types import FloatType, IndexType, IntegerType, MemRefType, VectorType
 from ir.dialects import func, mem
 

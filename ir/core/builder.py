@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.attributes import Attribute, DenseArrayAttr
-from ir.core.fields import REQUIRED, SEGMENT_SIZES, has_segments
+from ir.core.descriptors import REQUIRED, SEGMENT_SIZES, has_segments
 from ir.core.operation import Block, Op, OpT, Region, Value
 from ir.core.types import I32, Type
 from ir.core.verifier import verify_operands_and_attributes

@@ -23,6 +23,11 @@ from ir.core.attributes import (
 from ir.core.elements import ElementsAttr
 from ir.core.types import I1, I64, Type
 
+__all__ = [
+    "ANY_ATTRIBUTE", "BOOLEAN", "ELEMENTS", "FLAG", "FOR_PYTHON_TYPE", "INT", "INTS", "REAL", "REALS", "RECORD",
+    "STRING", "STRINGS", "SYMBOL", "TYPE", "Codec", "choice", "dense_array", "list_of", "raw",
+]  # fmt: skip
+
 T = TypeVar("T")
 A = TypeVar("A", bound=Attribute)
 

@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 from ir.core.types import I1, FloatType, IndexType, IntegerType, MemRefType, TensorType, Type, VectorType
 
+__all__ = [
+    "ANY", "BOOL", "BUFFER", "FLOAT", "INDEX_TYPE", "INTEGER", "INTEGER_OR_BOOL", "MEMREF", "NUMBER", "SCALAR",
+    "VECTOR", "Constraint", "exactly", "one_of", "tensor",
+]  # fmt: skip
+
 
 class Constraint(NamedTuple):
     description: str

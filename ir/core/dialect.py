@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from ir.core.builder import Builder
+from ir.core.descriptors import AttributeField, Field, OperandField, RegionField, ResultField
 from ir.core.facts import Trait
-from ir.core.fields import AttributeField, Field, OperandField, RegionField, ResultField
 from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import Type
 from ir.support.errors import Error
 from ir.support.plugins import Catalogue
-
-if TYPE_CHECKING:
-    from ir.core.builder import Builder
 
 OpClass = TypeVar("OpClass", bound=type[Op])
 

@@ -1,13 +1,10 @@
-"""What an op can tell a pass about itself, and what it can ask of the interpreter."""
+"""What an op can tell a pass about itself."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from enum import Enum, Flag, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
-
-if TYPE_CHECKING:
-    from ir.core.operation import Op, Region, Value
+from typing import Any, Protocol
 
 
 class Trait(Enum):
@@ -47,24 +44,8 @@ class Access(Flag):
     ANY = READ | WRITE | KEEP
 
 
-class Effect(NamedTuple):
-    value: Value
-    access: Access
+class DialectFacts(Protocol):
+    """A `Dialect`, as its ops know it."""
 
-
-class Executor(Protocol):
-    """The interpreter, as `Op.execute` sees it.
-
-    Tensors and vectors are NumPy arrays, scalars are NumPy scalars (an `index` is a Python int), and a
-    memref is a writable NumPy view of its memory.
-    """
-
-    state: dict[Any, Any]
-    """What lasts for the whole run, under keys of the op's choice."""
-
-    def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
-        """Run a region, and give the operands of its terminator."""
-
-    def call(self, function: Op, arguments: Sequence[Any]) -> Sequence[Any]: ...
-
-    def symbol(self, user: Op, name: str) -> Op: ...
+    upstream: bool
+    make_constant: Callable[..., Any] | None

@@ -13,6 +13,11 @@ from typing import Any
 
 from ir.core.types import row_major_strides
 
+__all__ = [
+    "ZERO", "Atom", "Division", "Index", "Position", "Variable", "broadcast_position", "flatten", "unflatten",
+    "with_axis",
+]  # fmt: skip
+
 _serials = itertools.count()
 
 

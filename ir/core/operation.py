@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from ir.core.attribute_base import Attribute
-from ir.core.facts import Access, Effect, Trait
+from ir.core.descriptors import AttributeField, OperandField, RegionField, ResultField
+from ir.core.facts import Access, DialectFacts, Trait
 from ir.core.forms import Form
 from ir.core.types import ShapedType, Type, element_of
 from ir.support.diagnostics import DiagnosticError
+from ir.support.lazy import Array
 from ir.support.location import UNKNOWN, Location
-
-if TYPE_CHECKING:
-    from ir.core.builder import Builder
-    from ir.core.dialect import Dialect
-    from ir.core.facts import Executor
-    from ir.core.fields import AttributeField, OperandField, RegionField, ResultField
-    from ir.support.lazy import Array
 
 OpT = TypeVar("OpT", bound="Op")
 
@@ -82,6 +77,29 @@ class Value:
         return f"<value {self.index} of {self.owner!r}: {self.type}>"
 
 
+class Effect(NamedTuple):
+    value: Value
+    access: Access
+
+
+class Executor(Protocol):
+    """The interpreter, as `Op.execute` sees it.
+
+    Tensors and vectors are NumPy arrays, scalars are NumPy scalars (an `index` is a Python int), and a
+    memref is a writable NumPy view of its memory.
+    """
+
+    state: dict[Any, Any]
+    """What lasts for the whole run, under keys of the op's choice."""
+
+    def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Run a region, and give the operands of its terminator."""
+
+    def call(self, function: Op, arguments: Sequence[Any]) -> Sequence[Any]: ...
+
+    def symbol(self, user: Op, name: str) -> Op: ...
+
+
 class Op:
     """An operation. A subclass defines one kind of op: its fields, its meaning and its lowering."""
 
@@ -99,13 +117,13 @@ class Op:
     )
 
     name: str = ""
-    dialect: ClassVar[Dialect | None] = None
+    dialect: ClassVar[DialectFacts | None] = None
     syntax: ClassVar[Form] = Form.GENERIC
     traits: ClassVar[frozenset[Trait]] = frozenset()
     operand_fields: ClassVar[tuple[OperandField[Any], ...]] = ()
     result_fields: ClassVar[tuple[ResultField[Any], ...]] = ()
     attribute_fields: ClassVar[dict[str, AttributeField[Any]]] = {}
-    region_fields: ClassVar[tuple[RegionField, ...]] = ()
+    region_fields: ClassVar[tuple[RegionField[Region], ...]] = ()
 
     successors: tuple[Block, ...] = ()
 
@@ -132,7 +150,7 @@ class Op:
         self.previous: Op | None = None
         self.next: Op | None = None
 
-    # What an op's definition may say.
+    # What an op's definition may say. `build` is a `Builder`, which is defined in terms of this class.
 
     def infer(self) -> Type | Sequence[Type] | None:
         """The result types, or None where they can't be derived. Raises `self.error` on bad operands."""
@@ -150,15 +168,15 @@ class Op:
         outcome = self.evaluate(*operands)
         return (outcome,) if len(self.results) == 1 else outcome or ()
 
-    def simplify(self, build: Builder) -> Value | Sequence[Value] | None:
+    def simplify(self, build: Any) -> Value | Sequence[Value] | None:
         """For `canonicalize`: simpler values that equal the results, or None."""
         return None
 
-    def legalize(self, build: Builder) -> Value | Sequence[Value] | None:
+    def legalize(self, build: Any) -> Value | Sequence[Value] | None:
         """The early lowering hook: the results in terms of other pure ops, or None to stay."""
         return None
 
-    def lower(self, build: Builder) -> Value | Sequence[Value] | None:
+    def lower(self, build: Any) -> Value | Sequence[Value] | None:
         """The late lowering hook, after memory is planned: the replacement results, or None to stay."""
         return None
 

@@ -9,6 +9,13 @@ from typing import Literal, Self
 
 from ir.core.attribute_base import Attribute, StringAttr
 
+__all__ = [
+    "BF16", "DYNAMIC", "F16", "F32", "F64", "FLOAT_WIDTHS", "HOST", "I1", "I8", "I16", "I32", "I64", "INDEX", "UI8",
+    "UI16", "UI32", "UI64", "ComplexType", "FloatType", "FunctionType", "IndexType", "IntegerType", "MemRefType",
+    "OpaqueType", "ShapedType", "TensorType", "Type", "VectorType", "buffer_type", "element_of", "format_results",
+    "join_types", "row_major_strides",
+]  # fmt: skip
+
 DYNAMIC = -1
 """A dimension written `?`."""
 

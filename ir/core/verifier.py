@@ -17,9 +17,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.attributes import DenseArrayAttr
+from ir.core.descriptors import REQUIRED, SEGMENT_SIZES, ValueField, has_segments
 from ir.core.dominance import walk_dominator_tree
 from ir.core.facts import Trait
-from ir.core.fields import REQUIRED, SEGMENT_SIZES, ValueField, has_segments
 from ir.core.operation import Block, Op, UnregisteredOp, Value
 from ir.core.symbols import symbol_name
 from ir.core.types import DYNAMIC, I32, ShapedType, TensorType, Type, join_types

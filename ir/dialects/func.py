@@ -8,11 +8,11 @@ from typing import Any, cast
 from ir.core import codecs
 from ir.core.attributes import ArrayAttr, Attribute, DictAttr, StringAttr, TypeAttr
 from ir.core.dialect import Dialect
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, results
 from ir.core.forms import Form
 from ir.core.module import ModuleOp
-from ir.core.operation import Block, Op, Region
+from ir.core.operation import Block, Executor, Op, Region
 from ir.core.symbols import lookup
 from ir.core.types import FunctionType, Type, join_types
 from ir.support.location import UNKNOWN, Location

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ir.core.codecs import INTS
 from ir.core.constraints import BUFFER
-from ir.core.facts import Access, Effect
+from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
-from ir.core.operation import Op, Value
+from ir.core.operation import Effect, Op, Value
 from ir.core.types import MemRefType, TensorType
 
 

@@ -50,9 +50,9 @@ class Options:
 
         return parse_target(self.target)
 
-    def target_json(self) -> Mapping[str, Any] | None:
+    def target_json(self) -> str | None:
         target = self._parsed_target()
-        return target and target.to_json()
+        return target.to_json() if target else None
 
     def offloads(self) -> bool:
         return self.target != "llvm" and bool((target := self._parsed_target()) and target.entries)
@@ -67,5 +67,5 @@ class Options:
         target = self._parsed_target()
         assert target is not None
         outputs = target.rules.outputs or {"*": next(iter(devices.values()))}
-        rules = replace(target.rules, inputs=devices, outputs=outputs)
+        rules = replace(target.rules, inputs=dict(devices), outputs=outputs)
         return replace(self, target=replace(target, rules=rules).to_json())

@@ -29,7 +29,7 @@ class _Plan(NamedTuple):
 
 
 class Interpreter:
-    """Implements `core.facts.Executor`. Don't change the module while an interpreter for it is in use."""
+    """Implements `core.operation.Executor`. Don't change the module while an interpreter for it is in use."""
 
     watched: Container[Op] = ()
     """The ops that a subclass wants to see in `execute`."""

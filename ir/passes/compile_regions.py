@@ -24,7 +24,8 @@ from ir.target.artifacts import (
     to_record,
     with_neighbours,
 )
-from ir.target.backend import blaming, missing_for
+from ir.target.backend import missing_for
+from ir.target.blame import blaming
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Cpu
 from ir.target.instances import Engine, engine_for
@@ -66,7 +67,7 @@ def generate(
         for value in (*body.arguments, *(result for op in body for result in op.results)):
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
-            region = Region(body, symbol, engine, machine, thread_count(module), first_status)
+            region = Region(body, symbol, engine.backend, engine.device, machine, thread_count(module), first_status)
             region.kernels = kernels
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):

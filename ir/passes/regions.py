@@ -9,7 +9,8 @@ from ir.core.verifier import verify
 from ir.dialects import dev, func, nn
 from ir.rewrite.rules import Rule, apply_rules
 from ir.support.errors import Error
-from ir.target.backend import Backend, blaming
+from ir.target.backend import Backend
+from ir.target.blame import blaming
 from ir.target.compiled import backend_of, compiled_of
 
 

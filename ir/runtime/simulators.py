@@ -19,7 +19,7 @@ from ir.runtime.tracing import function_of_words, word_count
 from ir.support.errors import Error
 from ir.support.lazy import Array
 from ir.target.artifacts import PythonFunction
-from ir.target.backend import blaming
+from ir.target.blame import blaming
 from ir.target.compiled import FIRST_STATUS, backend_of, compiled_of
 from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.instances import Engine, engine_for, engines_of

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from ir.core.operation import Op
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
 from ir.support.location import short_name
-from ir.target.backend import Backend, blaming
+from ir.target.blame import blaming
 from ir.target.device import Device
 from ir.target.patterns import Match, Pattern
 
@@ -16,7 +17,7 @@ from ir.target.patterns import Match, Pattern
 class Claims:
     """Asks one back end, on one device, what it takes."""
 
-    def __init__(self, backend: Backend, device: Device | None) -> None:
+    def __init__(self, backend: Any, device: Device | None) -> None:
         self.backend, self.device = backend, device
         with blaming(backend.name, "listing its patterns"):
             self.patterns = backend.patterns

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from ir.core.types import TensorType
+from ir.core.types import HOST, TensorType
 from ir.support.errors import RunError
 from ir.support.lazy import Array
 from ir.target.artifacts import NativeArtifact
@@ -145,3 +145,8 @@ class Device:
 
     def close(self) -> None:
         """After each call, even one that failed."""
+
+
+def memory_name(device: Device | None) -> str:
+    """The name of the memory that a back end on `device` works in."""
+    return str(device) if device and device.own_memory else HOST

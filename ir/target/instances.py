@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from ir.core.types import HOST
 from ir.support.errors import Error
-from ir.target.backend import Backend, blaming
+from ir.target.backend import Backend
+from ir.target.blame import blaming
 from ir.target.contract import checked_device
-from ir.target.device import Device
+from ir.target.device import Device, memory_name
 from ir.target.target import Entry, Target
 
 
@@ -33,7 +34,7 @@ class Engine:
     @property
     def memory(self) -> str:
         """The device that stands in the types of its values."""
-        return self.instance if self.device and self.device.own_memory else HOST
+        return memory_name(self.device)
 
 
 def engines_of(target: Target) -> list[Engine]:

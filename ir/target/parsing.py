@@ -14,7 +14,8 @@ from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike, read_bytes
 from ir.support.formats import check_version
 from ir.support.plugins import Catalogue, note_on_broken_plugins
-from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown, blaming
+from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown
+from ir.target.blame import blaming
 from ir.target.host import MACHINES, NATIVE, Host
 from ir.target.options import changed_options, configure
 from ir.target.target import Entry, Rules, Target

@@ -7,16 +7,13 @@ import itertools
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ir.core.facts import Trait
 from ir.core.operation import Op, OpT, Value
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
-
-if TYPE_CHECKING:
-    from ir.target.backend import Backend
-    from ir.target.device import Device
+from ir.target.device import Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +24,8 @@ class Match:
     """The pattern's."""
     ops: tuple[Op, ...]
     """Producers first, and the root last."""
-    backend: Backend
+    backend: Any
+    """The author's own `Backend`, with its options."""
     device: Device | None
 
     @property

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from ir.core.elements import ElementsAttr, elements
 from ir.core.facts import Trait
@@ -17,8 +17,8 @@ from ir.support.errors import Error
 from ir.support.lazy import Array, np
 from ir.target.claims import Claims
 from ir.target.compiled import Failure
+from ir.target.device import Device, memory_name
 from ir.target.host import Cpu
-from ir.target.instances import Engine
 from ir.target.patterns import Match
 from ir.target.scratch import ScratchSpace
 
@@ -100,8 +100,16 @@ class Region:
     No output shares memory with an input or with another output, and inputs must not be written.
     """
 
-    def __init__(self, body: Block, symbol: str, engine: Engine, machine: Cpu, threads: int, first_status: int) -> None:
-        backend, device = engine.backend, engine.device
+    def __init__(
+        self,
+        body: Block,
+        symbol: str,
+        backend: Any,
+        device: Device | None,
+        machine: Cpu,
+        threads: int,
+        first_status: int,
+    ) -> None:
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
         self.symbol = symbol
@@ -125,7 +133,7 @@ class Region:
         self.keeps_state = False
         """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
         self.alignment = max(backend.alignment, device.alignment if device else 1)
-        self._memory = engine.memory
+        self._memory = memory_name(device)
         self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
         self._scratch = ScratchSpace(max(self.alignment, machine.alignment))
         self._declared: list[Buffer] | None = None

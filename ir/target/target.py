@@ -11,7 +11,8 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.rewrite.staging import has_passed
 from ir.support.errors import Error
-from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, Backend, blaming
+from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, Backend
+from ir.target.blame import blaming
 from ir.target.host import Host
 from ir.target.options import changed_options, configure, option_fields
 

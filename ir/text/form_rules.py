@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ir.core.attributes import FALSE, AffineMapAttr, ArrayAttr, Attribute, OpaqueAttr
-from ir.core.fields import AttributeField
+from ir.core.descriptors import AttributeField
 from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.core.types import ShapedType, Type, VectorType

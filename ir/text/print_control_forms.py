@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ir.core.fields import SEGMENT_SIZES
+from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.forms import Form
 from ir.core.operation import Op, Region, Value
 from ir.core.types import INDEX

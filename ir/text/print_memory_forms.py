@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ir.core import attributes as builtin
 from ir.core.attribute_base import quote
+from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.elements import ElementsAttr
-from ir.core.fields import SEGMENT_SIZES
 from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.core.types import TensorType

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ir.core import attributes as builtin
-from ir.core.fields import SEGMENT_SIZES
+from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.text import form_rules

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ir.core import attributes as builtin
 from ir.core.attribute_base import quote, quote_if_needed
 from ir.core.attributes import Attribute
+from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.elements import ELIDED, HEX_ELEMENTS, DenseAttr, ElementsAttr, ResourceAttr, WeightAttr
 from ir.core.facts import Trait
-from ir.core.fields import SEGMENT_SIZES
 from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import I1, FunctionType, IntegerType, Type

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ir.core import attributes as builtin
 from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr, StringAttr
+from ir.core.descriptors import SEGMENT_SIZES, has_segments
 from ir.core.facts import Trait
-from ir.core.fields import SEGMENT_SIZES, has_segments
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.types import I1, I32, I64, INDEX, FunctionType, OpaqueType, ShapedType, Type
 from ir.core.verifier import verify_operands_and_attributes

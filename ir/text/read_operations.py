@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr
+from ir.core.descriptors import SEGMENT_SIZES, has_segments
 from ir.core.dialect import DIALECTS, find_op
-from ir.core.fields import SEGMENT_SIZES, has_segments
 from ir.core.forms import Form
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value

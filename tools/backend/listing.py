@@ -9,7 +9,8 @@ import textwrap
 from ir.analysis.report_text import table
 from ir.support.errors import Error
 from ir.support.plugins import broken_plugins
-from ir.target.backend import BACKENDS, HOST_KIND, blaming, missing_for
+from ir.target.backend import BACKENDS, HOST_KIND, missing_for
+from ir.target.blame import blaming
 from ir.target.host import MACHINES, Host
 from ir.target.instances import Engine
 from ir.target.options import annotation_of, default_of, describe, option_fields

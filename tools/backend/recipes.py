@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ir.core import codecs, types
+from ir.core.descriptors import REQUIRED, AttributeField, OperandField
 from ir.core.dtypes import to_dtype
-from ir.core.fields import REQUIRED, AttributeField, OperandField
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
 from ir.dialects import nn

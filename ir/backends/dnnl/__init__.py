@@ -12,7 +12,6 @@ from ir.backends.dnnl.layers import ACTIVATIONS, layer_of
 
 
 def _is_layer(match: api.Match) -> api.Miss | None:
-    assert isinstance(match.backend, Dnnl)
     if match.backend.keep_nan and any(isinstance(op, nn.Relu | nn.Clamp | nn.MaxPool) for op in match.ops):
         return api.Miss("oneDNN's maximum drops NaN, and keep_nan is set")
     layer = layer_of(match)

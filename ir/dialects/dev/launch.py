@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ir.core.facts import Executor
 from ir.core.fields import attribute
+from ir.core.operation import Executor
 from ir.core.types import join_types
 from ir.dialects import gpu, memref
 from ir.dialects.dev.devices import dialect

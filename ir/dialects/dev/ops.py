@@ -8,10 +8,10 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.codecs import STRINGS, SYMBOL
 from ir.core.constraints import BUFFER
-from ir.core.facts import Access, Executor
+from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
 from ir.core.module import ModuleOp
-from ir.core.operation import Op, Value
+from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType, Type, join_types
 from ir.dialects import func, memref, rt

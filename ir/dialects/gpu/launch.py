@@ -8,11 +8,11 @@ from typing import Any
 from ir.core import codecs
 from ir.core.attributes import SymbolRefAttr
 from ir.core.builder import Builder
-from ir.core.facts import Access, Executor
+from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_operand, results
 from ir.core.forms import Form
 from ir.core.module import enclosing_module
-from ir.core.operation import Op, Value
+from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import join_types
 from ir.dialects.gpu.kernels import CONTAINER, Func, Module, dialect

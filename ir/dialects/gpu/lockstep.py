@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.constraints import SCALAR
-from ir.core.facts import Executor, Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.facts import Trait
+from ir.core.operation import Block, Executor, Op, Value
 from ir.core.types import INDEX, VectorType
 from ir.dialects import memref, rt, scf
 from ir.dialects.arith.base import as_value, integers

@@ -7,9 +7,9 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_attribute, result
-from ir.core.operation import Op, Value
+from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType
 from ir.dialects import memref, rt

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from ir.core.builder import Builder
 from ir.core.constraints import BUFFER, MEMREF
-from ir.core.facts import Access, Executor
+from ir.core.facts import Access
 from ir.core.fields import operand, optional_attribute, optional_operand, result
 from ir.core.module import enclosing_module
-from ir.core.operation import Block, Op, Region, Value
+from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.types import INDEX, TensorType, Type
 from ir.dialects import arith, rt, scf
 from ir.dialects.mem.base import dialect, memory_of, starts_buffer

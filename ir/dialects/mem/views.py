@@ -10,9 +10,9 @@ from ir.core.builder import Builder
 from ir.core.codecs import INTS, TYPE
 from ir.core.constraints import BUFFER, INDEX_TYPE, SCALAR, tensor
 from ir.core.dtypes import to_dtype
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
-from ir.core.operation import Op, Value
+from ir.core.operation import Executor, Op, Value
 from ir.core.types import HOST, INDEX, MemRefType, Type
 from ir.dialects import arith, dev, memref, rt
 from ir.dialects.mem.base import dialect, starts_buffer

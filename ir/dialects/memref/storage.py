@@ -10,10 +10,10 @@ from ir.core.attributes import OpaqueAttr, StridedLayoutAttr, UnitAttr
 from ir.core.constraints import INDEX_TYPE, MEMREF
 from ir.core.dtypes import to_dtype
 from ir.core.elements import ElementsAttr
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, result
 from ir.core.forms import Form
-from ir.core.operation import Op
+from ir.core.operation import Executor, Op
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, I1, MemRefType, Type, VectorType
 from ir.dialects.func import VISIBILITY

@@ -8,10 +8,10 @@ from typing import Any
 
 from ir.core.codecs import INTS, RECORD
 from ir.core.constraints import tensor
-from ir.core.facts import Executor, Trait
+from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, region, result, results
 from ir.core.kernel import TensorOp
-from ir.core.operation import Op
+from ir.core.operation import Executor, Op
 from ir.core.types import Type, join_types
 from ir.dialects.nn.base import dialect
 from ir.support.lazy import Array, np

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from ir.core.codecs import INTS
 from ir.core.constraints import FLOAT, NUMBER, tensor
-from ir.core.fields import AttributeField, attribute, operand, optional_operand, result
+from ir.core.descriptors import AttributeField
+from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Op

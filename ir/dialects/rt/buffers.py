@@ -12,9 +12,9 @@ from ir.core.attributes import IntegerAttr
 from ir.core.builder import Builder
 from ir.core.codecs import SYMBOL, choice
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_operand, result
-from ir.core.operation import Op, Value
+from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType, ShapedType
 from ir.dialects import memref

@@ -8,9 +8,9 @@ from typing import Any
 
 from ir.core.attributes import DictAttr, from_attribute
 from ir.core.codecs import SYMBOL, choice
-from ir.core.facts import Access, Executor
+from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_attribute, results
-from ir.core.operation import Op
+from ir.core.operation import Executor, Op
 from ir.core.symbols import lookup
 from ir.core.types import I32, INDEX, FunctionType
 from ir.dialects import func

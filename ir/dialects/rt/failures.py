@@ -7,9 +7,9 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.constraints import BOOL
-from ir.core.facts import Executor, Trait
+from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, optional_attribute, region
-from ir.core.operation import Block, Op, Region
+from ir.core.operation import Block, Executor, Op, Region
 from ir.dialects.rt.base import dialect
 from ir.support.diagnostics import DiagnosticError
 

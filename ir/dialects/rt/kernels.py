@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.codecs import SYMBOL
-from ir.core.facts import Executor
 from ir.core.fields import attribute
+from ir.core.operation import Executor
 from ir.core.types import I8, INDEX
 from ir.dialects import func, memref
 from ir.dialects.producer import Producer

@@ -11,9 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ir.core.attributes import from_attribute
-from ir.core.facts import Executor
 from ir.core.module import enclosing_module
-from ir.core.operation import Op
+from ir.core.operation import Executor, Op
 from ir.core.types import HOST, I8, ShapedType
 from ir.dialects import memref
 from ir.support.lazy import Array, np

@@ -8,10 +8,10 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Executor, Trait
+from ir.core.facts import Trait
 from ir.core.fields import attribute, more_regions, operand, region, results
 from ir.core.forms import Form
-from ir.core.operation import Block, Op, Region, Value
+from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.types import INDEX
 from ir.dialects import arith
 from ir.dialects.scf.base import dialect, flows, inline, require_types, terminator_of, types_of

@@ -9,10 +9,10 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
-from ir.core.facts import Access, Executor, Trait
+from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, more_regions, operand, operands, optional_attribute, region, results
 from ir.core.forms import Form
-from ir.core.operation import Block, Op, Region, Value
+from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.types import INDEX, Type, join_types
 from ir.dialects import arith
 from ir.dialects.memref.base import DYNAMIC_INDEX, mixed

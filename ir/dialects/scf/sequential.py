@@ -8,10 +8,10 @@ from typing import Any
 from ir.core import codecs
 from ir.core.builder import Builder
 from ir.core.constraints import BOOL, Constraint
-from ir.core.facts import Executor, Trait
+from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, region, results
 from ir.core.forms import Form
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Executor, Op, Value
 from ir.core.types import INDEX, Type
 from ir.dialects.arith import known_integer
 from ir.dialects.arith.base import as_value, integers, is_signless, same_type

@@ -5,14 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
-
-if TYPE_CHECKING:
-    from ir.kernels.fusion.grouping import Group
 
 
 @dataclass(frozen=True)
@@ -71,8 +68,8 @@ class Generator(ABC, Generic[S]):
             return axis == len(op.x.shape) - 1 and bool(op.y.shape) and op.y.shape[-1] % op.x.shape[-1] == 0
         return isinstance(op, nn.Transpose) and axis is not None
 
-    def takes_neighbours(self, anchor: Op, before: Group | None, after: Group | None) -> tuple[bool, bool]:
-        """Whether to take in the group that only `anchor` reads, and the one that alone reads this group."""
+    def takes_neighbours(self, anchor: Op, before: Any, after: Any) -> tuple[bool, bool]:
+        """Whether to take in the `Group` that only `anchor` reads, and the one that alone reads this group, if any."""
         return False, False
 
     def cycles(self, op: Op, group: nn.Fused | None = None) -> float:

@@ -9,7 +9,7 @@ from ir.core.kernel import TensorOp
 from ir.core.operation import Op, Value
 from ir.passes.partition.graph import boundary
 from ir.support.errors import Error
-from ir.target.backend import blaming
+from ir.target.blame import blaming
 from ir.target.host import Cpu
 from ir.target.instances import Engine
 from ir.target.patterns import Match

@@ -14,7 +14,7 @@ from ir.passes.partition.merging import merge
 from ir.passes.partition.wishes import Wishes
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
-from ir.target.backend import blaming
+from ir.target.blame import blaming
 from ir.target.claims import Claims
 from ir.target.host import Cpu
 from ir.target.instances import Engine

@@ -17,7 +17,7 @@ from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error
 from ir.support.location import fuse_locations
 from ir.target.artifacts import NativeArtifact, PythonFunction, to_record, with_neighbours
-from ir.target.backend import blaming
+from ir.target.blame import blaming
 from ir.target.compiled import BACKEND
 from ir.target.contract import check_hooks
 from ir.target.device import HOOKS, Device
