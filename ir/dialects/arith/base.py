@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from ir.core.attributes import IntegerAttr, OpaqueAttr
 from ir.core.codecs import Codec
@@ -12,6 +12,7 @@ from ir.core.constraints import Constraint
 from ir.core.dialect import Dialect
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
+from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import (
     DYNAMIC,
@@ -21,6 +22,7 @@ from ir.core.types import (
     IndexType,
     IntegerType,
     OpaqueType,
+    ShapedType,
     TensorType,
     Type,
     VectorType,
@@ -98,12 +100,33 @@ class Elementwise(Op):
         return same_type(self, *self.operands)
 
 
-def _may_be_equal(a: TensorType, b: Type) -> bool:
-    if not isinstance(b, TensorType) or a.rank != b.rank:
-        return False
-    return a.with_shape(b.shape) == b and all(
-        x == y or DYNAMIC in (x, y) for x, y in zip(a.shape, b.shape, strict=True)
+class Family(Elementwise):
+    """The base of ops that have the same fields, and differ only in the function that they apply."""
+
+    owner: ClassVar[Dialect] = dialect
+    compute: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def define(
+        cls, name: str, compute: Callable[..., Any] | str, summary: str, *traits: Trait, **members: object
+    ) -> type[Self]:
+        """Add an op to the family. `compute` is a function, or the name of one in NumPy, which is imported late."""
+        function = (lambda *inputs: getattr(np, compute)(*inputs)) if isinstance(compute, str) else compute
+        members |= {"__doc__": summary, "__module__": cls.__module__, "compute": staticmethod(function)}
+        return cls.owner.op(name, Form.SAME_TYPE, traits)(type(name, (cls,), members))
+
+    def evaluate(self, *inputs: Any) -> Any:
+        return self.compute(*inputs)
+
+
+def shapes_agree(first: ShapedType, second: ShapedType) -> bool:
+    return first.rank == second.rank and all(
+        a == b or DYNAMIC in (a, b) for a, b in zip(first.shape, second.shape, strict=True)
     )
+
+
+def _may_be_equal(a: TensorType, b: Type) -> bool:
+    return isinstance(b, TensorType) and shapes_agree(a, b) and a.with_shape(b.shape) == b
 
 
 def same_type(op: Op, first: Value, *others: Value) -> Type:

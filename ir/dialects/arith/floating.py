@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from ir.core.builder import Builder
@@ -9,7 +10,7 @@ from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.forms import Form
 from ir.core.operation import Value
-from ir.dialects.arith.base import FASTMATH, FLOAT_LIKE, Elementwise, dialect
+from ir.dialects.arith.base import FASTMATH, FLOAT_LIKE, Elementwise, Family, dialect
 from ir.support.lazy import np
 
 
@@ -19,7 +20,7 @@ class FloatUnary(Elementwise):
     fastmath = attribute(FASTMATH, default=())
 
 
-class FloatBinary(Elementwise):
+class FloatBinary(Family):
     lhs = operand(FLOAT_LIKE)
     rhs = operand(FLOAT_LIKE)
     output = result(FLOAT_LIKE)
@@ -48,73 +49,17 @@ class NegF(FloatUnary):
         return inner.input if isinstance(inner, NegF) and inner.input.type == self.output.type else None
 
 
-@dialect.op("addf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class AddF(FloatBinary):
-    """Add."""
+AddF = FloatBinary.define("addf", operator.add, "Add.", Trait.COMMUTATIVE)
+SubF = FloatBinary.define("subf", operator.sub, "Subtract.")
+MulF = FloatBinary.define("mulf", operator.mul, "Multiply.", Trait.COMMUTATIVE)
+DivF = FloatBinary.define("divf", operator.truediv, "Divide.")
+RemF = FloatBinary.define("remf", "fmod", "The remainder, with the sign of `lhs`.")
 
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return lhs + rhs
-
-
-@dialect.op("subf", Form.SAME_TYPE)
-class SubF(FloatBinary):
-    """Subtract."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return lhs - rhs
-
-
-@dialect.op("mulf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MulF(FloatBinary):
-    """Multiply."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return lhs * rhs
-
-
-@dialect.op("divf", Form.SAME_TYPE)
-class DivF(FloatBinary):
-    """Divide."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return lhs / rhs
-
-
-@dialect.op("remf", Form.SAME_TYPE)
-class RemF(FloatBinary):
-    """The remainder, with the sign of `lhs`."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return np.fmod(lhs, rhs)
-
-
-@dialect.op("maximumf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MaximumF(FloatBinary):
-    """The greater value. NaN propagates, and -0 is less than +0."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return maximum(lhs, rhs)
-
-
-@dialect.op("minimumf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MinimumF(FloatBinary):
-    """The lesser value. NaN propagates, and -0 is less than +0."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return minimum(lhs, rhs)
-
-
-@dialect.op("maxnumf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MaxNumF(FloatBinary):
-    """The greater value; where one is NaN, the other."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return np.fmax(lhs, rhs)
-
-
-@dialect.op("minnumf", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MinNumF(FloatBinary):
-    """The lesser value; where one is NaN, the other."""
-
-    def evaluate(self, lhs: Any, rhs: Any) -> Any:
-        return np.fmin(lhs, rhs)
+MaximumF = FloatBinary.define(
+    "maximumf", maximum, "The greater value. NaN propagates, and -0 is less than +0.", Trait.COMMUTATIVE
+)
+MinimumF = FloatBinary.define(
+    "minimumf", minimum, "The lesser value. NaN propagates, and -0 is less than +0.", Trait.COMMUTATIVE
+)
+MaxNumF = FloatBinary.define("maxnumf", "fmax", "The greater value; where one is NaN, the other.", Trait.COMMUTATIVE)
+MinNumF = FloatBinary.define("minnumf", "fmin", "The lesser value; where one is NaN, the other.", Trait.COMMUTATIVE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, ClassVar
 
 from ir.core import codecs
@@ -10,16 +11,8 @@ from ir.core.builder import Builder
 from ir.core.elements import DenseAttr
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
-from ir.core.forms import Form
 from ir.core.operation import Value
-from ir.dialects.arith.base import (
-    INTEGER_LIKE,
-    OVERFLOW,
-    Elementwise,
-    as_value,
-    dialect,
-    integers,
-)
+from ir.dialects.arith.base import INTEGER_LIKE, OVERFLOW, Family, as_value, integers
 from ir.dialects.arith.constant import Constant
 from ir.support.lazy import Array, np
 
@@ -35,7 +28,7 @@ def known_integer(value: Value) -> int | None:
     return None
 
 
-class IntegerBinary(Elementwise):
+class IntegerBinary(Family):
     lhs = operand(INTEGER_LIKE)
     rhs = operand(INTEGER_LIKE)
     output = result(INTEGER_LIKE)
@@ -45,9 +38,6 @@ class IntegerBinary(Elementwise):
     """The right operand that leaves the left one as it is."""
     absorbing: ClassVar[int | None] = None
     """The operand that is the result, whatever the other is."""
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        raise NotImplementedError
 
     def evaluate(self, lhs: Any, rhs: Any) -> Any:
         outcome = self.compute(integers(lhs, self.unsigned), integers(rhs, self.unsigned))
@@ -73,7 +63,7 @@ class Ring(Wrapping):
 
     def evaluate(self, lhs: Any, rhs: Any) -> Any:
         if type(lhs) is int:
-            return (self.compute(lhs, rhs) + 2**63) % 2**64 - 2**63  # type: ignore[arg-type]
+            return (self.compute(lhs, rhs) + 2**63) % 2**64 - 2**63
         return super().evaluate(lhs, rhs)
 
 
@@ -81,195 +71,47 @@ class Exact(IntegerBinary):
     exact = attribute(codecs.FLAG, default=False, key="isExact")
 
 
-@dialect.op("addi", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class AddI(Ring):
-    """Add."""
-
-    neutral = 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs + rhs
-
-
-@dialect.op("subi", Form.SAME_TYPE)
-class SubI(Ring):
-    """Subtract."""
-
-    neutral = 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs - rhs
-
-
-@dialect.op("muli", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MulI(Ring):
-    """Multiply."""
-
-    neutral, absorbing = 1, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs * rhs
-
-
-@dialect.op("divsi", Form.SAME_TYPE)
-class DivSI(Exact):
-    """Divide signed integers, rounding towards zero."""
-
-    neutral = 1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return (lhs - np.fmod(lhs, rhs)) // rhs
-
-
-@dialect.op("divui", Form.SAME_TYPE)
-class DivUI(Exact):
-    """Divide unsigned integers."""
-
-    unsigned, neutral = True, 1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs // rhs
-
-
-@dialect.op("floordivsi", Form.SAME_TYPE)
-class FloorDivSI(IntegerBinary):
-    """Divide signed integers, rounding down."""
-
-    neutral = 1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs // rhs
-
-
-@dialect.op("ceildivsi", Form.SAME_TYPE)
-class CeilDivSI(IntegerBinary):
-    """Divide signed integers, rounding up."""
-
-    neutral = 1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs // rhs + (lhs % rhs != 0)
-
-
-@dialect.op("ceildivui", Form.SAME_TYPE)
-class CeilDivUI(IntegerBinary):
-    """Divide unsigned integers, rounding up."""
-
-    unsigned, neutral = True, 1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs // rhs + (lhs % rhs != 0)
-
-
-@dialect.op("remsi", Form.SAME_TYPE)
-class RemSI(IntegerBinary):
-    """The signed remainder, with the sign of `lhs`."""
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return np.fmod(lhs, rhs)
-
-
-@dialect.op("remui", Form.SAME_TYPE)
-class RemUI(IntegerBinary):
-    """The unsigned remainder."""
-
-    unsigned = True
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs % rhs
-
-
-@dialect.op("andi", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class AndI(IntegerBinary):
-    """Bitwise and."""
-
-    neutral, absorbing = -1, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs & rhs
-
-
-@dialect.op("ori", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class OrI(IntegerBinary):
-    """Bitwise or."""
-
-    neutral, absorbing = 0, -1
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs | rhs
-
-
-@dialect.op("xori", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class XOrI(IntegerBinary):
-    """Bitwise exclusive or."""
-
-    neutral = 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs ^ rhs
-
-
-@dialect.op("shli", Form.SAME_TYPE)
-class ShLI(Wrapping):
-    """Shift left. The result of a shift by the width or more is undefined."""
-
-    unsigned, neutral = True, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs << rhs
-
-
-@dialect.op("shrsi", Form.SAME_TYPE)
-class ShRSI(Exact):
-    """Shift right, filling with the sign bit."""
-
-    neutral = 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs >> rhs
-
-
-@dialect.op("shrui", Form.SAME_TYPE)
-class ShRUI(Exact):
-    """Shift right, filling with zeros."""
-
-    unsigned, neutral = True, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return lhs >> rhs
-
-
-@dialect.op("maxsi", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MaxSI(IntegerBinary):
-    """The greater signed integer."""
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return np.maximum(lhs, rhs)
-
-
-@dialect.op("maxui", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MaxUI(IntegerBinary):
-    """The greater unsigned integer."""
-
-    unsigned, neutral = True, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return np.maximum(lhs, rhs)
-
-
-@dialect.op("minsi", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MinSI(IntegerBinary):
-    """The lesser signed integer."""
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return np.minimum(lhs, rhs)
-
-
-@dialect.op("minui", Form.SAME_TYPE, [Trait.COMMUTATIVE])
-class MinUI(IntegerBinary):
-    """The lesser unsigned integer."""
-
-    unsigned, absorbing = True, 0
-
-    def compute(self, lhs: Array, rhs: Array) -> Any:
-        return np.minimum(lhs, rhs)
+def _divide_towards_zero(lhs: Array, rhs: Array) -> Any:
+    return (lhs - np.fmod(lhs, rhs)) // rhs
+
+
+def _divide_up(lhs: Array, rhs: Array) -> Any:
+    return lhs // rhs + (lhs % rhs != 0)
+
+
+AddI = Ring.define("addi", operator.add, "Add.", Trait.COMMUTATIVE, neutral=0)
+SubI = Ring.define("subi", operator.sub, "Subtract.", neutral=0)
+MulI = Ring.define("muli", operator.mul, "Multiply.", Trait.COMMUTATIVE, neutral=1, absorbing=0)
+
+DivSI = Exact.define("divsi", _divide_towards_zero, "Divide signed integers, rounding towards zero.", neutral=1)
+DivUI = Exact.define("divui", operator.floordiv, "Divide unsigned integers.", unsigned=True, neutral=1)
+FloorDivSI = IntegerBinary.define("floordivsi", operator.floordiv, "Divide signed integers, rounding down.", neutral=1)
+CeilDivSI = IntegerBinary.define("ceildivsi", _divide_up, "Divide signed integers, rounding up.", neutral=1)
+CeilDivUI = IntegerBinary.define(
+    "ceildivui", _divide_up, "Divide unsigned integers, rounding up.", unsigned=True, neutral=1
+)
+RemSI = IntegerBinary.define("remsi", "fmod", "The signed remainder, with the sign of `lhs`.")
+RemUI = IntegerBinary.define("remui", operator.mod, "The unsigned remainder.", unsigned=True)
+
+AndI = IntegerBinary.define("andi", operator.and_, "Bitwise and.", Trait.COMMUTATIVE, neutral=-1, absorbing=0)
+OrI = IntegerBinary.define("ori", operator.or_, "Bitwise or.", Trait.COMMUTATIVE, neutral=0, absorbing=-1)
+XOrI = IntegerBinary.define("xori", operator.xor, "Bitwise exclusive or.", Trait.COMMUTATIVE, neutral=0)
+
+ShLI = Wrapping.define(
+    "shli",
+    operator.lshift,
+    "Shift left. The result of a shift by the width or more is undefined.",
+    unsigned=True,
+    neutral=0,
+)
+ShRSI = Exact.define("shrsi", operator.rshift, "Shift right, filling with the sign bit.", neutral=0)
+ShRUI = Exact.define("shrui", operator.rshift, "Shift right, filling with zeros.", unsigned=True, neutral=0)
+
+MaxSI = IntegerBinary.define("maxsi", "maximum", "The greater signed integer.", Trait.COMMUTATIVE)
+MinSI = IntegerBinary.define("minsi", "minimum", "The lesser signed integer.", Trait.COMMUTATIVE)
+MaxUI = IntegerBinary.define(
+    "maxui", "maximum", "The greater unsigned integer.", Trait.COMMUTATIVE, unsigned=True, neutral=0
+)
+MinUI = IntegerBinary.define(
+    "minui", "minimum", "The lesser unsigned integer.", Trait.COMMUTATIVE, unsigned=True, absorbing=0
+)

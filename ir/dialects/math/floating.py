@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.dialect import Dialect
@@ -19,6 +20,7 @@ from ir.dialects.arith.base import (
     FLOAT_LIKE,
     INTEGER_LIKE,
     Elementwise,
+    Family,
     as_value,
     integers,
     with_element,
@@ -29,14 +31,10 @@ dialect = Dialect("math", "Elementary functions and bit counts.", upstream=True)
 dialect.make_constant = constant
 
 
-class Function(Elementwise):
+class Function(Family):
     """Interpreted in double precision, and rounded once."""
 
-    ufunc: ClassVar[str]
-    """NumPy's name for the function, where `compute` is not overridden."""
-
-    def compute(self, *inputs: Array) -> Any:
-        return getattr(np, self.ufunc)(*inputs)
+    owner = dialect
 
     def evaluate(self, *inputs: Any) -> Any:
         return as_value(self.compute(*(np.asarray(input, np.float64) for input in inputs)), self.result.type)
@@ -50,240 +48,63 @@ class Binary(Function, FloatBinary):
     pass
 
 
-@dialect.op("absf", Form.SAME_TYPE)
-class AbsF(Unary):
-    """The absolute value."""
-
-    ufunc = "abs"
-
-
-@dialect.op("ceil", Form.SAME_TYPE)
-class Ceil(Unary):
-    """Round up."""
-
-    ufunc = "ceil"
-
-
-@dialect.op("floor", Form.SAME_TYPE)
-class Floor(Unary):
-    """Round down."""
-
-    ufunc = "floor"
-
-
-@dialect.op("trunc", Form.SAME_TYPE)
-class Trunc(Unary):
-    """Round towards zero."""
-
-    ufunc = "trunc"
-
-
-@dialect.op("roundeven", Form.SAME_TYPE)
-class RoundEven(Unary):
-    """Round to the nearest integer, ties to even."""
-
-    ufunc = "rint"
-
-
-@dialect.op("sqrt", Form.SAME_TYPE)
-class Sqrt(Unary):
-    """The square root."""
-
-    ufunc = "sqrt"
-
-
-@dialect.op("cbrt", Form.SAME_TYPE)
-class Cbrt(Unary):
-    """The cube root."""
-
-    ufunc = "cbrt"
-
-
-@dialect.op("exp", Form.SAME_TYPE)
-class Exp(Unary):
-    """e to the power of the input."""
-
-    ufunc = "exp"
-
-
-@dialect.op("exp2", Form.SAME_TYPE)
-class Exp2(Unary):
-    """2 to the power of the input."""
-
-    ufunc = "exp2"
-
-
-@dialect.op("expm1", Form.SAME_TYPE)
-class ExpM1(Unary):
-    """`exp(x) - 1`, accurate near zero."""
-
-    ufunc = "expm1"
-
-
-@dialect.op("log", Form.SAME_TYPE)
-class Log(Unary):
-    """The natural logarithm."""
-
-    ufunc = "log"
-
-
-@dialect.op("log2", Form.SAME_TYPE)
-class Log2(Unary):
-    """The logarithm to base 2."""
-
-    ufunc = "log2"
-
-
-@dialect.op("log10", Form.SAME_TYPE)
-class Log10(Unary):
-    """The logarithm to base 10."""
-
-    ufunc = "log10"
-
-
-@dialect.op("log1p", Form.SAME_TYPE)
-class Log1p(Unary):
-    """`log(1 + x)`, accurate near zero."""
-
-    ufunc = "log1p"
-
-
-@dialect.op("sin", Form.SAME_TYPE)
-class Sin(Unary):
-    """The sine."""
-
-    ufunc = "sin"
-
-
-@dialect.op("asin", Form.SAME_TYPE)
-class Asin(Unary):
-    """The inverse sine."""
-
-    ufunc = "arcsin"
-
-
-@dialect.op("sinh", Form.SAME_TYPE)
-class Sinh(Unary):
-    """The hyperbolic sine."""
-
-    ufunc = "sinh"
-
-
-@dialect.op("asinh", Form.SAME_TYPE)
-class Asinh(Unary):
-    """The inverse hyperbolic sine."""
-
-    ufunc = "arcsinh"
-
-
-@dialect.op("cos", Form.SAME_TYPE)
-class Cos(Unary):
-    """The cosine."""
-
-    ufunc = "cos"
-
-
-@dialect.op("acos", Form.SAME_TYPE)
-class Acos(Unary):
-    """The inverse cosine."""
-
-    ufunc = "arccos"
-
-
-@dialect.op("cosh", Form.SAME_TYPE)
-class Cosh(Unary):
-    """The hyperbolic cosine."""
-
-    ufunc = "cosh"
-
-
-@dialect.op("acosh", Form.SAME_TYPE)
-class Acosh(Unary):
-    """The inverse hyperbolic cosine."""
-
-    ufunc = "arccosh"
-
-
-@dialect.op("tan", Form.SAME_TYPE)
-class Tan(Unary):
-    """The tangent."""
-
-    ufunc = "tan"
-
-
-@dialect.op("atan", Form.SAME_TYPE)
-class Atan(Unary):
-    """The inverse tangent."""
-
-    ufunc = "arctan"
-
-
-@dialect.op("tanh", Form.SAME_TYPE)
-class Tanh(Unary):
-    """The hyperbolic tangent."""
-
-    ufunc = "tanh"
-
-
-@dialect.op("atanh", Form.SAME_TYPE)
-class Atanh(Unary):
-    """The inverse hyperbolic tangent."""
-
-    ufunc = "arctanh"
-
-
-@dialect.op("powf", Form.SAME_TYPE)
-class PowF(Binary):
-    """`lhs` to the power of `rhs`."""
-
-    ufunc = "float_power"
-
-
-@dialect.op("atan2", Form.SAME_TYPE)
-class Atan2(Binary):
-    """The angle of the point (`rhs`, `lhs`)."""
-
-    ufunc = "arctan2"
-
-
-@dialect.op("copysign", Form.SAME_TYPE)
-class CopySign(Binary):
-    """The magnitude of `lhs` with the sign of `rhs`."""
-
-    ufunc = "copysign"
-
-
-@dialect.op("rsqrt", Form.SAME_TYPE)
-class Rsqrt(Unary):
-    """`1 / sqrt(x)`."""
-
-    def compute(self, *inputs: Array) -> Any:
-        return 1 / np.sqrt(*inputs)
-
-
-@dialect.op("erf", Form.SAME_TYPE)
-class Erf(Unary):
-    """The error function."""
-
-    def compute(self, *inputs: Array) -> Any:
-        return np.vectorize(math.erf, otypes=[float])(*inputs)
-
-
-@dialect.op("erfc", Form.SAME_TYPE)
-class Erfc(Unary):
-    """`1 - erf(x)`, accurate for large inputs."""
-
-    def compute(self, *inputs: Array) -> Any:
-        return np.vectorize(math.erfc, otypes=[float])(*inputs)
-
-
-@dialect.op("round", Form.SAME_TYPE)
-class Round(Unary):
-    """Round to the nearest integer, ties away from zero."""
-
-    def compute(self, *inputs: Array) -> Any:
-        fraction, whole = np.modf(*inputs)
-        return whole + np.trunc(2 * fraction)
+class Classification(Function):
+    input = operand(FLOAT_LIKE)
+    output = result(BOOL_LIKE)
+    fastmath = attribute(FASTMATH, default=())
+
+    def infer(self) -> Type | None:
+        return with_element(self.input.type, I1)
+
+
+def _on_arrays(function: Callable[[float], float]) -> Callable[[Array], Any]:
+    return lambda x: np.vectorize(function, otypes=[float])(x)
+
+
+def _round_half_away(x: Array) -> Any:
+    fraction, whole = np.modf(x)
+    return whole + np.trunc(2 * fraction)
+
+
+AbsF = Unary.define("absf", "abs", "The absolute value.")
+CopySign = Binary.define("copysign", "copysign", "The magnitude of `lhs` with the sign of `rhs`.")
+Ceil = Unary.define("ceil", "ceil", "Round up.")
+Floor = Unary.define("floor", "floor", "Round down.")
+Trunc = Unary.define("trunc", "trunc", "Round towards zero.")
+RoundEven = Unary.define("roundeven", "rint", "Round to the nearest integer, ties to even.")
+Round = Unary.define("round", _round_half_away, "Round to the nearest integer, ties away from zero.")
+
+Sqrt = Unary.define("sqrt", "sqrt", "The square root.")
+Rsqrt = Unary.define("rsqrt", lambda x: 1 / np.sqrt(x), "`1 / sqrt(x)`.")
+Cbrt = Unary.define("cbrt", "cbrt", "The cube root.")
+PowF = Binary.define("powf", "float_power", "`lhs` to the power of `rhs`.")
+Exp = Unary.define("exp", "exp", "e to the power of the input.")
+Exp2 = Unary.define("exp2", "exp2", "2 to the power of the input.")
+ExpM1 = Unary.define("expm1", "expm1", "`exp(x) - 1`, accurate near zero.")
+Log = Unary.define("log", "log", "The natural logarithm.")
+Log2 = Unary.define("log2", "log2", "The logarithm to base 2.")
+Log10 = Unary.define("log10", "log10", "The logarithm to base 10.")
+Log1p = Unary.define("log1p", "log1p", "`log(1 + x)`, accurate near zero.")
+Erf = Unary.define("erf", _on_arrays(math.erf), "The error function.")
+Erfc = Unary.define("erfc", _on_arrays(math.erfc), "`1 - erf(x)`, accurate for large inputs.")
+
+Sin = Unary.define("sin", "sin", "The sine.")
+Cos = Unary.define("cos", "cos", "The cosine.")
+Tan = Unary.define("tan", "tan", "The tangent.")
+Asin = Unary.define("asin", "arcsin", "The inverse sine.")
+Acos = Unary.define("acos", "arccos", "The inverse cosine.")
+Atan = Unary.define("atan", "arctan", "The inverse tangent.")
+Atan2 = Binary.define("atan2", "arctan2", "The angle of the point (`rhs`, `lhs`).")
+Sinh = Unary.define("sinh", "sinh", "The hyperbolic sine.")
+Cosh = Unary.define("cosh", "cosh", "The hyperbolic cosine.")
+Tanh = Unary.define("tanh", "tanh", "The hyperbolic tangent.")
+Asinh = Unary.define("asinh", "arcsinh", "The inverse hyperbolic sine.")
+Acosh = Unary.define("acosh", "arccosh", "The inverse hyperbolic cosine.")
+Atanh = Unary.define("atanh", "arctanh", "The inverse hyperbolic tangent.")
+
+IsNaN = Classification.define("isnan", "isnan", "Whether the input is NaN.")
+IsInf = Classification.define("isinf", "isinf", "Whether the input is infinite.")
+IsFinite = Classification.define("isfinite", "isfinite", "Whether the input is neither NaN nor infinite.")
 
 
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
@@ -367,33 +188,3 @@ class SinCos(Elementwise):
 
     def lower(self, build: Builder) -> list[Value]:
         return [build(kind, self.input, fastmath=self.fastmath) for kind in (Sin, Cos)]
-
-
-class Classification(Function):
-    input = operand(FLOAT_LIKE)
-    output = result(BOOL_LIKE)
-    fastmath = attribute(FASTMATH, default=())
-
-    def infer(self) -> Type | None:
-        return with_element(self.input.type, I1)
-
-
-@dialect.op("isnan", Form.SAME_TYPE)
-class IsNaN(Classification):
-    """Whether the input is NaN."""
-
-    ufunc = "isnan"
-
-
-@dialect.op("isinf", Form.SAME_TYPE)
-class IsInf(Classification):
-    """Whether the input is infinite."""
-
-    ufunc = "isinf"
-
-
-@dialect.op("isfinite", Form.SAME_TYPE)
-class IsFinite(Classification):
-    """Whether the input is neither NaN nor infinite."""
-
-    ufunc = "isfinite"

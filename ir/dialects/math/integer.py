@@ -10,7 +10,7 @@ from ir.core.forms import Form
 from ir.core.operation import Value
 from ir.core.types import IntegerType
 from ir.dialects import arith
-from ir.dialects.arith.base import INTEGER_LIKE, Elementwise, as_value, integers
+from ir.dialects.arith.base import INTEGER_LIKE, Elementwise, Family, as_value, integers
 from ir.dialects.math.floating import dialect
 from ir.support.lazy import np
 
@@ -46,48 +46,30 @@ class IPowI(Elementwise):
         return build(arith.Select, build(arith.AndI, is_negative, is_not_unit), zero, power)
 
 
-class IntegerUnary(Elementwise):
+class IntegerUnary(Family):
     input = operand(INTEGER_LIKE)
     output = result(INTEGER_LIKE)
 
-
-@dialect.op("absi", Form.SAME_TYPE)
-class AbsI(IntegerUnary):
-    """The absolute value of a signed integer. That of the least one is itself."""
+    owner = dialect
 
     def evaluate(self, input: Any) -> Any:
-        return as_value(np.abs(integers(input, unsigned=False)), self.output.type)
+        return as_value(self.compute(integers(input, unsigned=False)), self.output.type)
 
 
 class BitCount(IntegerUnary):
-    def count(self, bits: int, width: int) -> int:
-        raise NotImplementedError
+    """`compute` takes the bits of one lane, and their number."""
 
     def evaluate(self, input: Any) -> Any:
         width = _width(self.input)
-        count = np.vectorize(lambda bits: self.count(int(bits), width), otypes=[int])
+        count = np.vectorize(lambda bits: self.compute(int(bits), width), otypes=[int])
         return as_value(count(integers(input, unsigned=True)), self.output.type)
 
 
-@dialect.op("ctlz", Form.SAME_TYPE)
-class Ctlz(BitCount):
-    """Count the leading zero bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return width - bits.bit_length()
+def _trailing_zeros(bits: int, width: int) -> int:
+    return (bits & -bits).bit_length() - 1 if bits else width
 
 
-@dialect.op("cttz", Form.SAME_TYPE)
-class Cttz(BitCount):
-    """Count the trailing zero bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return (bits & -bits).bit_length() - 1 if bits else width
-
-
-@dialect.op("ctpop", Form.SAME_TYPE)
-class CtPop(BitCount):
-    """Count the one bits."""
-
-    def count(self, bits: int, width: int) -> int:
-        return bits.bit_count()
+AbsI = IntegerUnary.define("absi", "abs", "The absolute value of a signed integer. That of the least one is itself.")
+Ctlz = BitCount.define("ctlz", lambda bits, width: width - bits.bit_length(), "Count the leading zero bits.")
+Cttz = BitCount.define("cttz", _trailing_zeros, "Count the trailing zero bits.")
+CtPop = BitCount.define("ctpop", lambda bits, width: bits.bit_count(), "Count the one bits.")

@@ -14,15 +14,8 @@ from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, I32, INDEX, IndexType, MemRefType, Type
 from ir.dialects.arith import constant, known_integer
-from ir.dialects.memref.base import (
-    ALIGNMENT,
-    ANY_MEMREF,
-    check_bounds,
-    check_writable,
-    dialect,
-    require_indices,
-    shapes_agree,
-)
+from ir.dialects.arith.base import shapes_agree
+from ir.dialects.memref.base import ALIGNMENT, ANY_MEMREF, check_bounds, check_writable, dialect, require_indices
 from ir.support.lazy import Array
 
 _LOCALITY: Codec[int] = Codec(

@@ -10,7 +10,7 @@ from ir.core.codecs import INT, Codec
 from ir.core.constraints import Constraint
 from ir.core.dialect import Dialect
 from ir.core.operation import Op, Value
-from ir.core.types import DYNAMIC, MemRefType, ShapedType
+from ir.core.types import DYNAMIC, MemRefType
 from ir.dialects.arith.base import is_unranked
 from ir.support.lazy import Array
 
@@ -60,12 +60,6 @@ def layout_of(type: MemRefType) -> StridedLayoutAttr | None:
         strides.append(stride)
         stride = None if stride is None or size == DYNAMIC else stride * size
     return StridedLayoutAttr(tuple(reversed(strides)))
-
-
-def shapes_agree(first: ShapedType, second: ShapedType) -> bool:
-    return first.rank == second.rank and all(
-        a == b or DYNAMIC in (a, b) for a, b in zip(first.shape, second.shape, strict=True)
-    )
 
 
 def require_indices(op: Op, buffer: Value, count: int) -> None:

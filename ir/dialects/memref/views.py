@@ -14,6 +14,7 @@ from ir.core.fields import attribute, operand, operands, result
 from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, I8, MemRefType
+from ir.dialects.arith.base import shapes_agree
 from ir.dialects.memref.base import (
     ANY_MEMREF,
     DYNAMIC_INDEX,
@@ -23,7 +24,6 @@ from ir.dialects.memref.base import (
     memref_type,
     mixed,
     out_of_bounds,
-    shapes_agree,
     times,
 )
 from ir.dialects.memref.storage import as_elements, require_sizes, resolve_shape

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core import codecs
-from ir.core.attributes import AffineMapAttr, OpaqueAttr
+from ir.core.attributes import AffineMapAttr
 from ir.core.builder import Builder
 from ir.core.constraints import VECTOR
 from ir.core.dtypes import to_dtype
@@ -18,61 +18,39 @@ from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import FloatType, Type, VectorType, element_of
 from ir.dialects import arith
-from ir.dialects.arith.base import FASTMATH, as_value, integers
+from ir.dialects.arith.base import FASTMATH, Family, as_value, integers
 from ir.dialects.math import multiply_add
-from ir.dialects.vector.lanes import Broadcast, Extract, Fma, ShapeCast, Shuffle, dialect, shape_of
+from ir.dialects.vector.lanes import Broadcast, Extract, Fma, ShapeCast, Shuffle, dialect, keyword, shape_of
 from ir.support.lazy import Array, np
 
-_INTEGER_KINDS = {
+_INTEGER_UFUNCS = {
     "add": "add", "mul": "multiply", "minui": "minimum", "minsi": "minimum", "maxui": "maximum",
     "maxsi": "maximum", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
 }  # fmt: skip
-_FLOAT_KINDS: dict[str, Any] = {
-    "add": lambda a, b: a + b,
-    "mul": lambda a, b: a * b,
-    "minnumf": lambda a, b: np.fmin(a, b),
-    "maxnumf": lambda a, b: np.fmax(a, b),
-    "minimumf": arith.minimum,
-    "maximumf": arith.maximum,
-}
-_KINDS = {f"#vector.kind<{kind}>": kind for kind in (*_INTEGER_KINDS, *_FLOAT_KINDS)}
-_KIND: codecs.Codec[str] = codecs.Codec(
-    f"#vector.kind<...> with one of {', '.join(_KINDS.values())}",
-    lambda stored: isinstance(stored, OpaqueAttr) and stored.text in _KINDS,
-    lambda stored: _KINDS[stored.text],
-    lambda kind: OpaqueAttr(f"#vector.kind<{kind}>"),
-)
-
-
-_INTEGER_OPS: dict[str, type[Op]] = {
+_INTEGER_OPS: dict[str, type[Family]] = {
     "add": arith.AddI, "mul": arith.MulI, "minui": arith.MinUI, "minsi": arith.MinSI, "maxui": arith.MaxUI,
     "maxsi": arith.MaxSI, "and": arith.AndI, "or": arith.OrI, "xor": arith.XOrI,
 }  # fmt: skip
-_FLOAT_OPS: dict[str, type[Op]] = {
+_FLOAT_OPS: dict[str, type[Family]] = {
     "add": arith.AddF, "mul": arith.MulF, "minnumf": arith.MinNumF, "maxnumf": arith.MaxNumF,
     "minimumf": arith.MinimumF, "maximumf": arith.MaximumF,
 }  # fmt: skip
-_ITERATORS = {f"#vector.iterator_type<{name}>": name for name in ("parallel", "reduction")}
-_ITERATOR: codecs.Codec[str] = codecs.Codec(
-    "an iterator type",
-    lambda stored: isinstance(stored, OpaqueAttr) and stored.text in _ITERATORS,
-    lambda stored: _ITERATORS[stored.text],
-    lambda name: OpaqueAttr(f"#vector.iterator_type<{name}>"),
-)
+_KIND = keyword("kind", _INTEGER_OPS | _FLOAT_OPS)
+_ITERATOR = keyword("iterator_type", ("parallel", "reduction"))
 _MAX_TERMS = 1 << 20
 """Of one op, each of which takes memory or code."""
 
 
 def _require_kind(op: Op, kind: str, element: Type) -> None:
-    if kind not in (_FLOAT_KINDS if isinstance(element, FloatType) else _INTEGER_KINDS):
+    if kind not in (_FLOAT_OPS if isinstance(element, FloatType) else _INTEGER_OPS):
         raise op.error(f"unsupported reduction type '{element}' for kind '{kind}'")
 
 
 def _reduced(kind: str, terms: Array, type: Type) -> Any:
     """Along the first axis, in order."""
     if isinstance(element_of(type), FloatType):
-        return as_value(functools.reduce(_FLOAT_KINDS[kind], terms), type)
-    return as_value(getattr(np, _INTEGER_KINDS[kind]).reduce(integers(terms, kind.endswith("ui"))), type)
+        return as_value(functools.reduce(_FLOAT_OPS[kind].compute, terms), type)
+    return as_value(getattr(np, _INTEGER_UFUNCS[kind]).reduce(integers(terms, kind.endswith("ui"))), type)
 
 
 @dialect.op("reduction", Form.REDUCTION, [Trait.PURE])

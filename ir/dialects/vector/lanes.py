@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ir.core import codecs
+from ir.core.attributes import OpaqueAttr
 from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE, VECTOR
 from ir.core.dialect import Dialect
@@ -28,6 +29,17 @@ POISON = -1
 """A position or a shuffle index that gives an undefined value."""
 
 _MAX_RESULTS = 1 << 16
+
+
+def keyword(mnemonic: str, names: Collection[str]) -> codecs.Codec[str]:
+    """One of `names`, stored as `#vector.MNEMONIC<name>`."""
+    texts = {f"#vector.{mnemonic}<{name}>": name for name in names}
+    return codecs.Codec(
+        f"#vector.{mnemonic}<...> with one of {', '.join(names)}",
+        lambda stored: isinstance(stored, OpaqueAttr) and stored.text in texts,
+        lambda stored: texts[stored.text],
+        lambda name: OpaqueAttr(f"#vector.{mnemonic}<{name}>"),
+    )
 
 
 def shape_of(type: Type) -> tuple[int, ...]:

@@ -6,25 +6,16 @@ import math
 import sys
 from typing import Any
 
-from ir.core import codecs
-from ir.core.attributes import OpaqueAttr
 from ir.core.facts import Access
 from ir.core.fields import attribute, optional_attribute, optional_operand
 from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.core.types import FloatType, IndexType, IntegerType, VectorType
 from ir.dialects.arith.base import integers
-from ir.dialects.vector.lanes import dialect, shape_of
+from ir.dialects.vector.lanes import dialect, keyword, shape_of
 from ir.support.lazy import np
 
 _MARKS = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )", "no_punctuation": ""}
-_NAMES = {f"#vector.punctuation<{name}>": name for name in _MARKS}
-_PUNCTUATION: codecs.Codec[str] = codecs.Codec(
-    f"#vector.punctuation<...> with one of {', '.join(_MARKS)}",
-    lambda stored: isinstance(stored, OpaqueAttr) and stored.text in _NAMES,
-    lambda stored: _NAMES[stored.text],
-    lambda name: OpaqueAttr(f"#vector.punctuation<{name}>"),
-)
 
 
 @dialect.op("print", Form.PRINT)
@@ -32,7 +23,7 @@ class Print(Op):
     """Write a scalar or a vector and then `punctuation`, or else `text`, to the standard output."""
 
     source = optional_operand(access=Access.NONE)
-    punctuation = attribute(_PUNCTUATION, default="newline")
+    punctuation = attribute(keyword("punctuation", _MARKS), default="newline")
     text = optional_attribute(str, key="stringLiteral")
 
     @property
