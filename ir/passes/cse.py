@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ir.core.dominance import walk_dominator_tree
@@ -27,7 +27,7 @@ class CSE(Pass):
         self.run_nested(module)
 
     def run_nested(self, op: Op) -> None:
-        count("num-cse'd", eliminate_common(op, is_sealed))
+        count("num-cse'd", eliminate_common(op))
         count("num-dce'd", _erase_dead_inside(op))
 
 
@@ -36,9 +36,9 @@ def is_sealed(op: Op) -> bool:
     return isinstance(op, nn.Fused) or backend_of(op) is not None
 
 
-def eliminate_common(root: Op, is_sealed: Callable[[Op], bool]) -> int:
+def eliminate_common(root: Op) -> int:
     """Merge the equal ops inside `root`, but not inside a sealed op. Gives the number of ops removed."""
-    merger = _Merger(is_sealed)
+    merger = _Merger()
     merger.regions(root, {})
     for kept, locations in merger.absorbed.items():
         kept.location = fuse_locations([kept.location, *locations])
@@ -85,14 +85,13 @@ def equality_key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
 
 
 class _Merger:
-    def __init__(self, is_sealed: Callable[[Op], bool]) -> None:
-        self._is_sealed = is_sealed
+    def __init__(self) -> None:
         self.removed = 0
         self.absorbed: dict[Op, list[Location]] = defaultdict(list)
         """The source model's names for removed ops, by the op that now stands for them."""
 
     def regions(self, op: Op, known: dict[Hashable, Op]) -> None:
-        if self._is_sealed(op):
+        if is_sealed(op):
             return
         if Trait.ISOLATED in op.traits or isinstance(op, UnregisteredOp):
             known = {}

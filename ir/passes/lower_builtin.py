@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ir.core.builder import Builder
 from ir.core.module import ModuleOp
-from ir.core.operation import Block, Op
+from ir.core.operation import Op
 from ir.dialects import func
 from ir.rewrite.passes import Pass, count
+from ir.rewrite.rules import built_before
 from ir.support.errors import UnsupportedError
 
 _MAX_DEPTH = 50
@@ -38,22 +38,12 @@ def _lower(roots: Iterable[Op], depth: int) -> None:
             continue
         if depth > _MAX_DEPTH:
             raise op.error("is lowered without end: its late hook keeps making ops that have one")
-        build, previous = Builder.before(op), op.previous
         try:
-            replacement = op.lower(build)
+            replacement, made = built_before(op, op.lower)
         except UnsupportedError as failure:
             raise op.error(f"cannot be lowered: {failure}") from None
         if replacement is None:
             continue
-        made = _between(build.block, previous, op)
         op.replace_with(replacement)
         count("ops lowered")
         _lower(made, depth + 1)
-
-
-def _between(block: Block, previous: Op | None, end: Op) -> list[Op]:
-    ops, op = [], previous.next if previous else block.first
-    while op is not None and op is not end:
-        ops.append(op)
-        op = op.next
-    return ops

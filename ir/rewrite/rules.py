@@ -6,13 +6,15 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.operation import Op, Value
 from ir.support.diagnostics import DiagnosticError
 from ir.support.location import fuse_locations
+
+T = TypeVar("T")
 
 _REWRITES_PER_OP = 100
 """Past this many rewrites for each op of the input, the rules are taken to undo each other."""
@@ -70,16 +72,19 @@ def erase_dead(ops: Iterable[Op]) -> list[Op]:
     return erased
 
 
-def try_rewrite(op: Op, name: str, rewrite: Callable[[Builder], Rewrite]) -> list[Op] | Miss | None:
-    """Commit what `rewrite` builds in place of `op`, and give the new ops; or leave no trace."""
-    assert op.parent is not None
-    block, mark = op.parent, op.previous
-    outcome = rewrite(Builder.before(op))
-    created: list[Op] = []
-    new = mark.next if mark else block.first
-    while new is not None and new is not op:
+def built_before(op: Op, make: Callable[[Builder], T]) -> tuple[T, list[Op]]:
+    """What `make` gives when it builds in front of `op`, and the ops that it has put there."""
+    mark, created = op.previous, []
+    outcome, new = make(Builder.before(op)), op.previous
+    while new is not None and new is not mark:
         created.append(new)
-        new = new.next
+        new = new.previous
+    return outcome, created[::-1]
+
+
+def _try_rule(rule: Rule, op: Op) -> list[Op] | Miss | None:
+    """Commit what `rule` builds in place of `op`, and give the new ops; or leave no trace."""
+    outcome, created = built_before(op, partial(rule.apply, op))
     if outcome is None or isinstance(outcome, Miss):
         for new in reversed(created):
             new.erase()
@@ -87,7 +92,7 @@ def try_rewrite(op: Op, name: str, rewrite: Callable[[Builder], Rewrite]) -> lis
     values = (outcome,) if isinstance(outcome, Value) else outcome
     if [value.type for value in values] != [result.type for result in op.results]:
         found = ", ".join(str(value.type) for value in values)
-        raise op.error(f"was replaced by {name} with values of other types: {found}")
+        raise op.error(f"was replaced by rule '{rule.name}' with values of other types: {found}")
     producers = _producers(op)
     op.replace_with(values)
     absorbed = [dead.location for dead in erase_dead(producers) if Trait.CONSTANT not in dead.traits]
@@ -115,7 +120,7 @@ def apply_rules(
             applicable[type(op)] = [rule for rule in rules if isinstance(op, rule.root)]
         for candidate in applicable[type(op)]:
             users = [user for result in op.results for user in result.users]
-            outcome = try_rewrite(op, f"rule '{candidate.name}'", partial(candidate.apply, op))
+            outcome = _try_rule(candidate, op)
             if isinstance(outcome, Miss) and on_miss:
                 on_miss(op, candidate, outcome)
             if not isinstance(outcome, list):

@@ -11,7 +11,7 @@ from ir.core.operation import Op
 from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, pruning, quantized
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
-from ir.rewrite.rules import apply_rules, erase_dead
+from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 
@@ -24,9 +24,11 @@ _RULES = (
     *(
         folding.on_host_only(rule)
         for module in (arithmetic, activations, attention, linear, quantized, pruning, layout)
-        for rule in module.RULES
+        for rule in vars(module).values()
+        if isinstance(rule, Rule) and rule is not arithmetic.broadcast_last
     ),
 )
+"""They are tried in this order, and those of one module in the order of their definitions."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Canonicalize(Pass):
         sweeps = 0
         with collection_paused():
             count("dead ops", len(erase_dead(_open_ops(op))))
-            eliminate_common(op, is_sealed)
+            eliminate_common(op)
             while sweeps != self.max_iterations:
                 sweeps += 1
                 ops = [inner for inner in _open_ops(op) if Trait.CONSTANT not in inner.traits]
@@ -73,7 +75,7 @@ class Canonicalize(Pass):
                 if not rewrites:
                     break
                 erase_dead(_open_ops(op))
-                eliminate_common(op, is_sealed)
+                eliminate_common(op)
 
 
 def _open_ops(root: Op) -> Iterator[Op]:

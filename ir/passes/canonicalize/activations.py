@@ -160,6 +160,3 @@ def log_of_softmax_sum(op: nn.Log, build: Builder) -> Rewrite:
     rest = rebuilt(build, total, build(nn.Select, is_peak, zero, powers.y))
     excess = build(nn.Add, build(nn.Add, peaks, minus_one), rest)
     return reshaped(build, build(nn.Math, excess, function="log1p"), op.y.shape)
-
-
-RULES = (layer_norm, affine_into_layer_norm, gelu, log_of_softmax_sum)

@@ -137,19 +137,3 @@ def global_pool(op: nn.AveragePool | nn.MaxPool, build: Builder) -> Rewrite:
         return None
     kind = "mean" if isinstance(op, nn.AveragePool) else "max"
     return build(nn.Reduce, op.x, kind=kind, axes=range(2, len(op.x.shape)))
-
-
-RULES = (
-    constant_to_the_right,
-    neutral_operand,
-    constant_logic,
-    subtract_constant,
-    small_power,
-    bounds_into_clamp,
-    clamp_into_relu,
-    repeated_relu,
-    needless_cast,
-    known_choice,
-    reduce_over_nothing,
-    global_pool,
-)

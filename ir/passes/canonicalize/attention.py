@@ -162,6 +162,3 @@ def _unscaled(build: Builder, value: Value) -> tuple[Value, float]:
     for move in reversed(moves):
         plain = rebuilt(build, move, plain)
     return plain, factor
-
-
-RULES = (attention,)

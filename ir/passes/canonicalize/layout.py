@@ -188,6 +188,3 @@ def gather_into_slice(op: nn.Gather, build: Builder) -> Rewrite:
     starts, sizes, steps = [0] * len(shape), list(shape), [1] * len(shape)
     starts[op.axis], sizes[op.axis], steps[op.axis] = int(picks[0]), math.prod(indices.shape), step
     return reshaped(build, build(nn.Slice, op.x, starts=starts, sizes=sizes, steps=steps), op.y.shape)
-
-
-RULES = (no_movement, merge_repeats, shorten_chain, sink_transpose, tidy_concat, gather_into_slice)

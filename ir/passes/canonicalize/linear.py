@@ -107,6 +107,3 @@ def plain_weight_matrix(op: nn.MatMul, build: Builder) -> Rewrite:
     if set(leading) != {1} or not is_constant(op.b):
         return None
     return reshaped(build, rebuilt(build, op, op.a, reshaped(build, op.b, op.b.shape[-2:])), op.y.shape)
-
-
-RULES = (scale_into_conv, bias_into_conv, pad_into_conv, affine_into_matmul, plain_weight_matrix)

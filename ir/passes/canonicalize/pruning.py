@@ -77,6 +77,3 @@ def unused_channels(op: nn.Conv | nn.MatMul, build: Builder) -> Rewrite:
     # Built at a location of its own, so that it doesn't take on the names of the ops that it leaves dead.
     own = Builder(build.block, build.anchor, copy(op.location))
     return rebuilt(own, op, x, _picked(build, weights, kept, axis), *bias)
-
-
-RULES = (unused_channels,)

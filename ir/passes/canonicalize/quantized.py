@@ -61,6 +61,3 @@ def requantize_sum(op: nn.Quantize, build: Builder) -> Rewrite:
     low, high = (None if bound == extreme else bound for bound, extreme in pairs)
     ratio = nn.constant(build, factor)
     return build(nn.Requantize, source.x, ratio, to=op.y.element, zero_point=int(zero_point), low=low, high=high)
-
-
-RULES = (round_trip, requantize_sum)
