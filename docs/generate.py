@@ -9,7 +9,6 @@ from typing import Any
 
 from ir.core.descriptors import REQUIRED, AttributeField, ValueField
 from ir.core.dialect import DIALECTS, Dialect
-from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.rewrite.options import describe_options
 from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES
@@ -65,7 +64,7 @@ def _dialect(dialect: Dialect) -> Iterator[str]:
         return
     yield from _table("Op", "Attributes", "Meaning")
     for kind in kinds:
-        name = f"`{kind.name}`" + " (generic form only)" * (kind.syntax is Form.GENERIC)
+        name = f"`{kind.name}`" + " (generic form only)" * (kind.syntax is None)
         yield _row(name, ", ".join(f"`{field.key}`" for field in kind.attribute_fields.values()), _doc(kind))
     yield ""
 

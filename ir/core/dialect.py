@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from ir.core.builder import Builder
 from ir.core.descriptors import AttributeField, Field, OperandField, RegionField, ResultField
 from ir.core.facts import Trait
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import Type
 from ir.support.errors import Error
@@ -28,9 +27,12 @@ class Dialect:
         """Builds a constant from an interpreter value, so that this dialect's ops can be folded."""
 
     def op(
-        self, name: str, syntax: Form = Form.FUNCTIONAL, traits: Iterable[Trait] = ()
+        self, name: str, syntax: str | None = "functional", traits: Iterable[Trait] = ()
     ) -> Callable[[OpClass], OpClass]:
-        """A class decorator that defines the op `DIALECT.name`. `traits` add to the base class's."""
+        """A class decorator that defines the op `DIALECT.name`. `traits` add to the base class's.
+
+        `syntax` names one of the custom forms in `ir.text.forms`. With None, the op has only the generic form.
+        """
 
         def define(kind: OpClass) -> OpClass:
             kind.name = f"{self.name}.{name}"

@@ -5,13 +5,12 @@ from __future__ import annotations
 from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.fields import optional_attribute, region
-from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region
 
 dialect = Dialect("builtin", "The module.", upstream=True)
 
 
-@dialect.op("module", Form.MODULE, [Trait.ISOLATED, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR])
+@dialect.op("module", syntax="module", traits=[Trait.ISOLATED, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR])
 class ModuleOp(Op):
     """Holds functions, globals, pools and devices. Its `graft.*` attributes describe the model."""
 

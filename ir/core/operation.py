@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 from ir.core.attribute_base import Attribute
 from ir.core.descriptors import AttributeField, OperandField, RegionField, ResultField
 from ir.core.facts import Access, DialectFacts, Trait
-from ir.core.forms import Form
 from ir.core.types import ShapedType, Type, element_of
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array
@@ -118,7 +117,7 @@ class Op:
 
     name: str = ""
     dialect: ClassVar[DialectFacts | None] = None
-    syntax: ClassVar[Form] = Form.GENERIC
+    syntax: ClassVar[str | None] = None
     traits: ClassVar[frozenset[Trait]] = frozenset()
     operand_fields: ClassVar[tuple[OperandField[Any], ...]] = ()
     result_fields: ClassVar[tuple[ResultField[Any], ...]] = ()

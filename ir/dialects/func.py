@@ -10,7 +10,6 @@ from ir.core.attributes import ArrayAttr, Attribute, DictAttr, StringAttr, TypeA
 from ir.core.dialect import Dialect
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, results
-from ir.core.forms import Form
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Executor, Op, Region
 from ir.core.symbols import lookup
@@ -27,7 +26,7 @@ _ARRAY = codecs.raw(ArrayAttr, "a list")
 VISIBILITY = codecs.choice("public", "private", "nested")
 
 
-@dialect.op("func", Form.FUNCTION, [Trait.ISOLATED, Trait.SYMBOL])
+@dialect.op("func", syntax="function", traits=[Trait.ISOLATED, Trait.SYMBOL])
 class Func(Op):
     """A function. One with no body declares a function that is defined elsewhere."""
 
@@ -85,7 +84,7 @@ class Func(Op):
             )
 
 
-@dialect.op("call", Form.CALL)
+@dialect.op("call", syntax="call")
 class Call(Op):
     """Call the function named `callee`."""
 
@@ -113,7 +112,7 @@ class Call(Op):
         return executor.call(cast(Func, executor.symbol(self, self.callee)), operands)
 
 
-@dialect.op("return", Form.RETURN, [Trait.TERMINATOR])
+@dialect.op("return", syntax="return", traits=[Trait.TERMINATOR])
 class Return(Op):
     """End a function, and give its results."""
 

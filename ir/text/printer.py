@@ -12,7 +12,6 @@ from ir.core.attributes import Attribute
 from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.elements import ELIDED, HEX_ELEMENTS, DenseAttr, ElementsAttr, ResourceAttr, WeightAttr
 from ir.core.facts import Trait
-from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import I1, FunctionType, IntegerType, Type
 from ir.support.location import (
@@ -56,9 +55,9 @@ def _property_keys(op: Op) -> list[str]:
 
 def _name_hint(op: Op) -> str | None:
     """What MLIR calls the result."""
-    if op.syntax is Form.ALLOC:
+    if op.syntax == "alloc":
         return op.name.partition(".")[2]
-    if op.syntax is not Form.CONSTANT:
+    if op.syntax != "constant":
         return None
     value = op.attributes.get("value")
     if not isinstance(value, builtin.IntegerAttr) or value.value.bit_length() > 64:
@@ -69,7 +68,7 @@ def _name_hint(op: Op) -> str | None:
 
 
 class Printer:
-    def __init__(self, options: PrintOptions, forms: Mapping[Form, Callable[[Printer, Op], str | None]]) -> None:
+    def __init__(self, options: PrintOptions, forms: Mapping[str, Callable[[Printer, Op], str | None]]) -> None:
         """`forms` give the text that follows an op's name, or None if only the generic form will do."""
         self.options = options
         self.weights: dict[str, WeightAttr] = {}
@@ -217,7 +216,7 @@ class Printer:
         if is_scope:
             outer = self._numbered, self._arguments, self._hints
             self._hints = dict(self._hints)
-        form = self._forms.get(op.syntax)
+        form = self._forms.get(op.syntax or "")
         body = (form and form(self, op)) or self._generic(op)
         if is_scope:
             self._numbered, self._arguments, self._hints = outer

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
+
+from lark import Token
 
 from ir.core import attributes as builtin
 from ir.core.attribute_base import quote
@@ -14,22 +15,22 @@ from ir.core.types import F64, I64, ComplexType, FloatType, IntegerType, ShapedT
 from ir.support.errors import Error
 from ir.support.location import UNKNOWN, CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
 from ir.text import literals
-from ir.text.driver import Token
 from ir.text.limits import MAX_CONSTANT_BYTES, MAX_ELEMENT_BYTES
+from ir.text.read_text import Source
 from ir.text.read_types import SCALARS, TypeReader, is_dialect_type
 from ir.text.weights import WeightFinder
 
 T = TypeVar("T")
 
 
-class Elements(NamedTuple):
-    """An elements literal that waits for its type."""
+class ElementsLiteral(NamedTuple):
+    """`dense<body>` or the like, which waits for its type."""
 
-    keyword: str
+    keyword: Token
     body: Token
 
 
-class LaterLocation(Location):
+class DeferredLocation(Location):
     """`loc(#alias)` after an op, where MLIR defines the alias at the end of the file."""
 
     def __init__(self, alias: Token) -> None:
@@ -37,12 +38,10 @@ class LaterLocation(Location):
 
 
 class AttributeReader(TypeReader):
-    def __init__(
-        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folders: Sequence[Path]
-    ) -> None:
-        super().__init__(text, filename, first_line, allow_unregistered)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
         self.blobs: dict[str, bytes] = {}
-        self._weights = WeightFinder(folders)
+        self._weights = WeightFinder(source.folders)
         self._affine_names: dict[str, str] = {}
 
     def literal(self, at: Token, meaning: Callable[..., T], *arguments: Any) -> T:
@@ -53,29 +52,29 @@ class AttributeReader(TypeReader):
 
     def name(self, token: Token) -> str:
         """The text of a word, a string or a symbol."""
-        text = token.text.removeprefix("@")
+        text: str = token.value.removeprefix("@")
         if not text.startswith('"'):
             return text
         return self.literal(token, literals.unquote, text) if "\\" in text else text[1:-1]
 
     def int64(self, token: Token) -> int:
-        value = self.literal(token, literals.scalar, token.text, IntegerType(64, "s"))
+        value = self.literal(token, literals.scalar, token.value, IntegerType(64, "s"))
         if value == -(1 << 63):
-            raise self.error(f"integer {token.text} is out of range here", token)
+            raise self.error(f"integer {token} is out of range here", token)
         return value
 
     # Simple attributes.
 
     def on_signed(self, minus: Token | None, number: Token) -> Token:
-        return Token("-" + number.text, minus.start) if minus else number
+        return minus.update(value="-" + number) if minus else number
 
     def on_typed_number(self, number: Token, type: Type | None) -> Attribute:
-        type = type or (F64 if "." in number.text else I64)
-        value = self.literal(number, literals.scalar, number.text, type)
+        type = type or (F64 if "." in number.value else I64)
+        value = self.literal(number, literals.scalar, number.value, type)
         return builtin.FloatAttr(value, type) if isinstance(type, FloatType) else builtin.IntegerAttr(value, type)
 
     def on_boolean(self, token: Token) -> Attribute:
-        return builtin.TRUE if token.text == "true" else builtin.FALSE
+        return builtin.TRUE if token.value == "true" else builtin.FALSE
 
     def on_unit(self) -> Attribute:
         return builtin.UNIT
@@ -93,9 +92,9 @@ class AttributeReader(TypeReader):
     def on_array(self, items: list[Attribute]) -> Attribute:
         return builtin.ArrayAttr(tuple(items))
 
-    def on_dictionary(self, entries: list[tuple[Token, Attribute | None]]) -> DictAttr:
+    def on_dictionary(self, entries: list[tuple[Token, Attribute | None]] | None) -> DictAttr:
         found: dict[str, Attribute] = {}
-        for token, value in entries:
+        for token, value in entries or ():
             key = self.name(token)
             if not key:
                 raise self.error("an attribute's name cannot be empty", token)
@@ -104,10 +103,10 @@ class AttributeReader(TypeReader):
             found[key] = builtin.UNIT if value is None else value
         return DictAttr.of(found)
 
-    def on_dense_array(self, element: Type, items: list[Token] | None) -> Attribute:
+    def on_dense_array(self, keyword: Token, element: Type, items: list[Token] | None) -> Attribute:
         if not isinstance(element, IntegerType | FloatType) or (element.width % 8 and element.width != 1):
-            raise self.error(f"an array holds i1, or integers or floats of whole bytes, not '{element}'")
-        values = [self.literal(item, literals.scalar, item.text, element) for item in items or ()]
+            raise self.error(f"an array holds i1, or integers or floats of whole bytes, not '{element}'", keyword)
+        values = [self.literal(item, literals.scalar, item.value, element) for item in items or ()]
         return builtin.DenseArrayAttr(element, tuple(values))
 
     def on_strided(self, strides: list[Token | None], offset: tuple[Token | None] | None) -> Attribute:
@@ -116,46 +115,38 @@ class AttributeReader(TypeReader):
 
         return builtin.StridedLayoutAttr(tuple(map(size, strides)), size(offset[0]) if offset else 0)
 
-    def on_offset(self, size: Token | None) -> tuple[Token | None]:
-        return (size,)
-
     def on_distinct(self, number: Token, value: Attribute | None) -> Attribute:
         return OpaqueAttr(f"distinct[{self.integer(number)}]<{'' if value in (None, builtin.UNIT) else value}>")
 
-    def on_dialect_attribute(self, name: Token, body: Token | None, type: Type | None) -> Any:
-        if body is not None or "." in name.text:
+    def on_dialect_attribute(self, name: Token, body: str | None, type: Type | None = None) -> Any:
+        if body is not None or "." in name.value:
             return OpaqueAttr(self.dialect_text(name, body, "attribute"), type)
         if type is not None:
-            raise self.error(f"the alias '{name.text}' cannot take a type")
+            raise self.error(f"the alias '{name}' cannot take a type", name)
         return self.aliased(name)
 
     # Arrays of elements.
 
-    def on_dense_literal(self, body: Token | None) -> Elements:
-        return Elements("dense", body or Token("", self.start))
+    def on_elements(self, keyword: Token, body: Token | None) -> ElementsLiteral:
+        return ElementsLiteral(keyword, body or keyword.update(value=""))
 
-    def on_sparse_literal(self, body: Token | None) -> Elements:
-        return Elements("sparse", body or Token("", self.start))
-
-    def on_resource_literal(self, name: Token) -> Elements:
-        return Elements("dense_resource", name)
-
-    def on_typed_elements(self, elements: Elements, type: Type) -> Attribute:
+    def on_typed_elements(self, elements: ElementsLiteral, type: Type) -> Attribute:
         keyword, body = elements
         if is_dialect_type(type):
-            return OpaqueAttr(f"{keyword}<{body.text}>", type)
+            return OpaqueAttr(f"{keyword}<{body}>", type)
         if not isinstance(type, ShapedType) or not type.is_static:
-            raise self.error(f"a {keyword} literal needs a type with a static shape, not '{type}'")
+            raise self.error(f"a {keyword} literal needs a type with a static shape, not '{type}'", keyword)
         if keyword == "sparse" or not isinstance(type.element, (*SCALARS, ComplexType)):
             if keyword == "dense":
-                self.literal(body, literals.split_elements, body.text, type)
-            return OpaqueAttr(f"{keyword}<{body.text}>", type)
+                self.literal(body, literals.split_elements, body.value, type)
+            return OpaqueAttr(f"{keyword}<{body}>", type)
         if type.byte_size > MAX_CONSTANT_BYTES:
-            raise self.error(f"a constant of type '{type}' is too large: the limit is {MAX_CONSTANT_BYTES >> 30} GiB")
+            limit = f"the limit is {MAX_CONSTANT_BYTES >> 30} GiB"
+            raise self.error(f"a constant of type '{type}' is too large: {limit}", keyword)
         if type.element.byte_size > MAX_ELEMENT_BYTES:
-            raise self.error(f"a constant's elements may have at most {8 * MAX_ELEMENT_BYTES} bits")
+            raise self.error(f"a constant's elements may have at most {8 * MAX_ELEMENT_BYTES} bits", keyword)
         if keyword == "dense":
-            return self.literal(body, literals.dense, body.text, type)
+            return self.literal(body, literals.dense, body.value, type)
         name = self.name(body)
         if not name.startswith(WEIGHT_PREFIX):
             return ResourceAttr(type, name, self.blobs)
@@ -170,15 +161,15 @@ class AttributeReader(TypeReader):
         self._affine_names = {}
         for prefix, tokens in (("d", dimensions), ("s", symbols or [])):
             for index, token in enumerate(tokens):
-                if token.text in self._affine_names:
-                    raise self.error(f"redefinition of identifier '{token.text}'", token)
-                self._affine_names[token.text] = f"{prefix}{index}"
+                if token.value in self._affine_names:
+                    raise self.error(f"redefinition of identifier '{token}'", token)
+                self._affine_names[token.value] = f"{prefix}{index}"
         return len(dimensions), len(symbols or ())
 
     def on_affine_name(self, token: Token) -> str:
-        if token.text not in self._affine_names:
-            raise self.error(f"use of undeclared identifier '{token.text}'")
-        return self._affine_names[token.text]
+        if token.value not in self._affine_names:
+            raise self.error(f"use of undeclared identifier '{token}'", token)
+        return self._affine_names[token.value]
 
     def on_affine_constant(self, token: Token) -> str:
         return str(self.int64(token))
@@ -190,47 +181,40 @@ class AttributeReader(TypeReader):
         return f"({' '.join(terms)})"
 
     def on_affine_operation(self, terms: list[str], operator: Token, term: str) -> list[str]:
-        terms += operator.text, term
+        terms += operator.value, term
         return terms
 
-    def on_at_least(self, left: list[str], right: list[str]) -> list[str]:
-        return [*left, ">=", *right]
-
-    def on_at_most(self, left: list[str], right: list[str]) -> list[str]:
-        return [*left, "<=", *right]
-
-    def on_equal_to(self, left: list[str], right: list[str]) -> list[str]:
-        return [*left, "==", *right]
+    def on_affine_constraint(self, left: list[str], relation: Token, right: list[str]) -> str:
+        return " ".join([*left, f"{relation}=", *right])
 
     def on_affine_map(self, counts: tuple[int, int], results: list[list[str]]) -> Attribute:
         return builtin.AffineMapAttr(*counts, tuple(map(" ".join, results)))
 
-    def on_affine_set(self, counts: tuple[int, int], constraints: list[list[str]]) -> Attribute:
-        listed = ", ".join(map(" ".join, constraints))
-        return OpaqueAttr(f"affine_set<{builtin.format_affine_names(*counts)} : ({listed})>")
+    def on_affine_set(self, counts: tuple[int, int], constraints: list[str]) -> Attribute:
+        return OpaqueAttr(f"affine_set<{builtin.format_affine_names(*counts)} : ({', '.join(constraints)})>")
 
     # Locations.
 
-    def known(self, location: Location) -> Location:
+    def resolved(self, location: Location) -> Location:
         """`location`, which may be an alias only if that is defined by now."""
-        if not isinstance(location, LaterLocation):
+        if not isinstance(location, DeferredLocation):
             return location
         value = self.aliased(location.alias)
         if not isinstance(value, builtin.LocationAttr):
-            raise self.error(f"expected a location, but '{location.alias.text}' is {value}", location.alias)
+            raise self.error(f"expected a location, but '{location.alias}' is {value}", location.alias)
         return value.location
 
     def on_location_attribute(self, location: Location) -> Attribute:
-        return builtin.LocationAttr(self.known(location))
+        return builtin.LocationAttr(self.resolved(location))
 
     def on_unknown_location(self) -> Location:
         return UNKNOWN
 
     def on_aliased_location(self, alias: Token) -> Location:
-        return LaterLocation(alias)
+        return DeferredLocation(alias)
 
     def on_name_location(self, name: Token, child: Location | None) -> Location:
-        return NameLocation(self.name(name), self.known(child or UNKNOWN))
+        return NameLocation(self.name(name), self.resolved(child or UNKNOWN))
 
     def on_file_location(self, file: Token, *numbers: Token | None) -> Location:
         line, column, end_line, end_column = (None if token is None else self.integer(token) for token in numbers)
@@ -239,7 +223,7 @@ class AttributeReader(TypeReader):
         return FileLocation(self.name(file), *start, end)
 
     def on_callsite_location(self, callee: Location, caller: Location) -> Location:
-        return CallSiteLocation(self.known(callee), self.known(caller))
+        return CallSiteLocation(self.resolved(callee), self.resolved(caller))
 
     def on_fused_location(self, metadata: Attribute | None, parts: list[Location]) -> Location:
-        return FusedLocation(tuple(map(self.known, parts)), metadata)
+        return FusedLocation(tuple(map(self.resolved, parts)), metadata)

@@ -4,40 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from lark import Token
 
 from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr
 from ir.core.descriptors import SEGMENT_SIZES, has_segments
-from ir.core.dialect import DIALECTS, find_op
-from ir.core.forms import Form
+from ir.core.dialect import find_op
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import I32, FunctionType, OpaqueType, Type
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import closest, counted
+from ir.support.errors import counted
 from ir.support.location import FusedLocation, Location, NameLocation
-from ir.support.plugins import note_on_broken_plugins
-from ir.text import extras, literals
-from ir.text.driver import Token
-from ir.text.form_rules import SHORT_NAMES, normalise_flags
+from ir.text import extras, literals, op_names
+from ir.text.flags import normalise_flags
 from ir.text.limits import MAX_NESTING
-from ir.text.read_attributes import AttributeReader, LaterLocation
-from ir.text.read_types import ALLOW_FLAG
+from ir.text.read_attributes import AttributeReader, DeferredLocation
+from ir.text.read_text import Source, part_of
 
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]+))?")
-_NAME, _DICTIONARY = r"%(?:[0-9]++|[A-Za-z_][A-Za-z0-9_]*+)", r"\{[^{}\n]{1,400}+\}"
-_OPERAND = re.compile(_NAME)
-_ONE_LINE_OP = re.compile(
-    rf'[ \n]*+(?P<results>{_NAME} =) (?P<name>"[\w.]++")\((?P<operands>{_NAME}(?:, {_NAME})*+)?\)'
-    rf"(?: <(?P<properties>{_DICTIONARY})>)?(?: (?P<dictionary>{_DICTIONARY}))? : (?P<signature>\([^\n]{{1,1000}}+)"
-    r'(?=\n *+[%"}])'
-)
+_OPERAND = re.compile(r"//.*|(%[\w$.#-]+)")
 _UNTYPED = OpaqueType("<<unknown>>")
 """The type of a value that is used before its definition, by a form that doesn't state the type."""
 
 
-class Argument(NamedTuple):
+class BlockArgument(NamedTuple):
     name: Token
     type: Type
     location: Location | None = None
@@ -67,39 +59,36 @@ def _noting_position(location: Location, written_at: Location) -> Location:
 
 
 class OperationReader(AttributeReader):
-    def __init__(
-        self, text: str, filename: str, first_line: int, allow_unregistered: bool, folders: Sequence[Path]
-    ) -> None:
-        super().__init__(text, filename, first_line, allow_unregistered, folders)
-        self.entry_arguments: list[Argument] | None = None
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.entry_arguments: list[BlockArgument] | None = None
         """Set by a custom form for the region that comes next."""
         self.next_is_isolated = False
         self._explicit_locations: list[tuple[Op, Location]] = []
         self._scopes = [_Scope(0, None)]
         self._block: Block | None = None
         self._values: dict[str, Sequence[Value]] = {}
-        self._awaited: dict[str, dict[int, tuple[Value, Token]]] = {}
-        self._later_arguments: list[tuple[Block, int]] = []
+        self._forward_references: dict[str, dict[int, tuple[Value, Token]]] = {}
+        self._deferred_arguments: list[tuple[Block, int]] = []
         self._kinds: dict[str, type[Op] | None] = {}
         self._resources: extras.Resources = {}
 
-    def read_module(self, implicit_module: bool) -> tuple[ModuleOp, Op]:
+    def finish(self, implicit_module: bool) -> tuple[ModuleOp, Op]:
         """The module, and the file's top-level op: the module too, unless that isn't to be implied."""
-        self.parse("file")
         region = self._close(self._scopes.pop())
-        for uses in self._awaited.values():
-            token = min((token for _, token in uses.values()), key=lambda token: token.start)
-            raise self.error(f"use of undeclared SSA value name '{token.text}'", token)
+        for uses in self._forward_references.values():
+            token = min((token for _, token in uses.values()), key=lambda token: token.start_pos or 0)
+            raise self.error(f"use of undeclared SSA value name '{token}'", token)
         for op, location in self._explicit_locations:
-            op.location = _noting_position(self.known(location), op.location)
-        for block, index in self._later_arguments:
-            block.argument_locations[index] = self.known(block.argument_locations[index])
+            op.location = _noting_position(self.resolved(location), op.location)
+        for block, index in self._deferred_arguments:
+            block.argument_locations[index] = self.resolved(block.argument_locations[index])
         block = region.block if region.blocks else region.append(Block())
         only = block.first if block.first is block.last else None
         if only is None and not implicit_module:
             count = len(list(block))
-            raise DiagnosticError(f"source must contain a single top-level operation, found: {count}", self.place(0))
-        module = only.detach() if isinstance(only, ModuleOp) else ModuleOp(regions=[region], location=self.place(0))
+            raise DiagnosticError(f"source must contain a single top-level operation, found: {count}", self.place_at(0))
+        module = only.detach() if isinstance(only, ModuleOp) else ModuleOp(regions=[region], location=self.place_at(0))
         aliases = {name: alias.value for name, alias in self.aliases.items()}
         top = module if implicit_module or only is None else only
         if aliases or self._resources:
@@ -108,105 +97,63 @@ class OperationReader(AttributeReader):
 
     def on_section(self, section: Token, groups: list[tuple[Token, list[tuple[Token, Token]]]]) -> None:
         if self.name(section) not in (extras.BLOBS[0], extras.REPRODUCER[0]):
-            raise self.error(f"expected '{extras.BLOBS[0]}' or '{extras.REPRODUCER[0]}', but found '{section.text}'")
+            raise self.error(
+                f"expected '{extras.BLOBS[0]}' or '{extras.REPRODUCER[0]}', but found '{section}'", section
+            )
         for group, entries in groups:
             place = self.name(section), self.name(group)
             for key, value in entries:
                 if place != extras.BLOBS:
                     self.name(value)
-                    self._resources.setdefault(place, {})[self.name(key)] = value.text
-                elif len(blob := self.literal(value, literals.hex_bytes, value.text)) >= 4:
+                    self._resources.setdefault(place, {})[self.name(key)] = value.value
+                elif len(blob := self.literal(value, literals.hex_bytes, value.value)) >= 4:
                     self.blobs[self.name(key)] = blob
                 else:
                     raise self.error("a resource starts with four bytes that give its alignment", value)
-
-    # Kinds of op.
-
-    def kind(self, name: str) -> type[Op] | None:
-        """The op that `name` means at the start of a custom form."""
-        if name not in self._kinds:
-            self._kinds[name] = find_op(name if "." in name else SHORT_NAMES.get(name, "builtin."))
-        return self._kinds[name]
-
-    def op_terminal(self, name: str) -> str | None:
-        kind = self.kind(name)
-        return f"{kind.syntax.name}_OP" if kind else None
-
-    def _op_suggestion(self, name: str) -> str:
-        """Goes by the part after the dot, since a shared dialect makes any two names look alike."""
-        prefix, dot, stem = name.partition(".")
-        dialects = closest(prefix, DIALECTS.names()) if dot else DIALECTS.names()
-        known = {op.partition(".")[2]: op for each in reversed(list(dialects)) for op in DIALECTS.get(each).ops}
-        known |= {} if dot else {short: short for short in SHORT_NAMES}
-        is_other_dialect = dot and DIALECTS.find(prefix) is None
-        stems = [stem] * (stem in known) if is_other_dialect else closest(stem if dot else name, known)
-        return f"; did you mean '{known[stems[0]]}'?" if stems else ""
-
-    def unknown_op(self, name: str) -> str:
-        if (kind := self.kind(name)) and kind.syntax is Form.GENERIC:
-            return f"op '{name}' has no custom syntax: write it in the generic form, \"{name}\"(...)"
-        suggestion, dialect = self._op_suggestion(name[:100]), DIALECTS.find(name.partition(".")[0])
-        message = f"custom op '{name[:100]}' is unknown{suggestion}"
-        if ("." not in name and suggestion) or (dialect and not dialect.upstream):
-            return message
-        lead, note = " An" if suggestion else "; an", "" if dialect else note_on_broken_plugins()
-        return f"{message}{lead} op that Graft doesn't define needs the generic form and {ALLOW_FLAG}{note}"
-
-    def _check_unregistered(self, name: str, token: Token) -> None:
-        if not name or "\0" in name:
-            raise self.error("an op's name cannot be empty or hold a null character", token)
-        dialect = DIALECTS.find(name.partition(".")[0])
-        if dialect is not None and not dialect.upstream:
-            raise self.error(f"dialect '{dialect.name}' has no op '{name}'{self._op_suggestion(name)}", token)
-        if not self.allow_unregistered:
-            suggestion = self._op_suggestion(name[:100])
-            hint = f"{suggestion} Or pass" if suggestion else "; pass"
-            what = f"op '{name}' is unknown" if dialect else f"op '{name}' belongs to an unregistered dialect"
-            raise self.error(f"{what}{hint} {ALLOW_FLAG} to keep it as it is{note_on_broken_plugins()}", token)
 
     # Values.
 
     def use(self, token: Token, type: Type | None = None) -> Value:
         """The value that `token` names, which must have `type` if that is given."""
-        group, index = self._values.get(token.text), 0
+        group, index = self._values.get(token.value), 0
         if group is None:
-            name, _, number = token.text.partition("#")
+            name, _, number = token.value.partition("#")
             group, index = self._values.get(name), self.integer(token, number or "0")
             if group is None:
                 placeholder = Value(type or _UNTYPED, Block(), 0), token
-                group, index = [self._awaited.setdefault(name, {}).setdefault(index, placeholder)[0]], 0
+                group, index = [self._forward_references.setdefault(name, {}).setdefault(index, placeholder)[0]], 0
                 if group[0].type is _UNTYPED:
                     group[0].type = type or _UNTYPED
             elif index >= len(group):
-                raise self.error(f"'{name}' has {len(group)} values, so there is no '{token.text}'", token)
+                raise self.error(f"'{name}' has {len(group)} values, so there is no '{token}'", token)
         value = group[index]
         if type is not value.type and type is not None and type != value.type:
             raise self._mismatch(token, type, value)
         return value
 
     def _mismatch(self, token: Token, wanted: Type, value: Value) -> DiagnosticError:
-        uses = f"use of value '{token.text}' expects different type than prior uses"
+        uses = f"use of value '{token}' expects different type than prior uses"
         return self.error(f"{uses}: '{wanted}' vs '{value.type}'", token)
 
-    def uses(self, tokens: Sequence[Token], types: Sequence[Type]) -> list[Value]:
+    def uses(self, op: Token, tokens: Sequence[Token], types: Sequence[Type]) -> list[Value]:
         if len(tokens) != len(types):
-            raise self.error(f"expected {counted(len(tokens), 'operand type')}, but found {len(types)}")
+            raise self.error(f"expected {counted(len(tokens), 'operand type')}, but found {len(types)}", op)
         return list(map(self.use, tokens, types))
 
-    def _define(self, name: str, offset: int, group: Sequence[Value]) -> None:
+    def _define(self, name: str, at: Token, group: Sequence[Value]) -> None:
         if name in self._values:
-            raise self.error(f"redefinition of SSA value '{name}'", Token(name, offset))
+            raise self.error(f"redefinition of SSA value '{name}'", at)
         self._values[name] = group
         self._scopes[-1].names.append(name)
-        if name in self._awaited:
-            for index, (placeholder, token) in self._awaited.pop(name).items():
+        if name in self._forward_references:
+            for index, (placeholder, token) in self._forward_references.pop(name).items():
                 if index >= len(group):
-                    raise self.error(f"'{name}' has {len(group)} values, so there is no '{token.text}'", token)
+                    raise self.error(f"'{name}' has {len(group)} values, so there is no '{token}'", token)
                 if placeholder.type is not _UNTYPED and placeholder.type != group[index].type:
                     raise self._mismatch(token, placeholder.type, group[index])
                 placeholder.replace_with(group[index])
 
-    def on_statement(self, results: Token | None, op: Op, location: Location | None) -> None:
+    def on_statement(self, earlier: None, results: Token | None, op: Op, location: Location | None) -> None:
         if self._block is None:
             self._block = self._scopes[-1].region.append(Block())
         self._block.insert(op, None)
@@ -214,24 +161,24 @@ class OperationReader(AttributeReader):
             self._explicit_locations.append((op, location))
         if results is None:
             return
-        name = results.text[:-1].rstrip()
+        name = results.partition("=")[0].rstrip()
         if len(op.results) == 1 and "," not in name and ":" not in name:
-            self._define(name, results.start, op.results)
+            self._define(name, results, op.results)
             return
         groups = [(match, self.integer(results, match[2] or "1")) for match in _RESULT.finditer(name)]
         total = sum(count for _, count in groups)
         if total != len(op.results) or not all(count for _, count in groups):
-            raise self.error(f"operation defines {len(op.results)} results but was provided {total} to bind")
+            raise self.error(f"operation defines {len(op.results)} results but was provided {total} to bind", results)
         first = 0
         for match, count in groups:
-            self._define(match[1], results.start + match.start(), op.results[first : first + count])
+            self._define(match[1], part_of(results, match, 1), op.results[first : first + count])
             first += count
 
     # Regions and blocks.
 
-    def on_region_start(self) -> None:
+    def on_region_start(self, brace: Token) -> None:
         if len(self._scopes) > MAX_NESTING:
-            raise self.error(f"regions are nested more than {MAX_NESTING} deep")
+            raise self.error(f"regions are nested more than {MAX_NESTING} deep", brace)
         scope = _Scope(self.depth - 1, self._values if self.next_is_isolated else None)
         self._scopes.append(scope)
         if self.next_is_isolated:
@@ -259,78 +206,57 @@ class OperationReader(AttributeReader):
                 del self._values[name]
         return scope.region
 
-    def _start_block(self, block: Block, arguments: Sequence[Argument]) -> None:
+    def _start_block(self, block: Block, arguments: Sequence[BlockArgument]) -> None:
         self._block = self._scopes[-1].region.append(block)
         for index, (name, type, location) in enumerate(arguments):
-            if "#" in name.text:
+            if "#" in name.value:
                 raise self.error("an argument's name cannot have a result number", name)
-            self._define(name.text, name.start, [block.add_argument(type)])
-            block.argument_locations[index] = location or self.place(name.start)
-            if isinstance(location, LaterLocation):
-                self._later_arguments.append((block, index))
+            self._define(name.value, name, [block.add_argument(type)])
+            block.argument_locations[index] = location or self.place(name)
+            if isinstance(location, DeferredLocation):
+                self._deferred_arguments.append((block, index))
 
-    def on_label(self, label: Token, arguments: list[Argument] | None) -> None:
+    def on_label(self, label: Token, arguments: list[BlockArgument] | None) -> None:
         scope = self._scopes[-1]
         if scope.has_named_arguments and len(scope.region.blocks) == 1 and scope.region.block.first is None:
-            raise self.error("this region's arguments are already named, so its entry block takes no label")
-        if label.text in scope.blocks and scope.undefined_blocks.pop(label.text, None) is None:
-            raise self.error(f"redefinition of block '{label.text}'")
-        self._start_block(scope.blocks.setdefault(label.text, Block()), arguments or ())
+            raise self.error("this region's arguments are already named, so its entry block takes no label", label)
+        if label.value in scope.blocks and scope.undefined_blocks.pop(label.value, None) is None:
+            raise self.error(f"redefinition of block '{label}'", label)
+        self._start_block(scope.blocks.setdefault(label.value, Block()), arguments or ())
 
     def _successor(self, token: Token) -> Block:
         scope = self._scopes[-1]
-        if token.text not in scope.blocks:
-            scope.blocks[token.text], scope.undefined_blocks[token.text] = Block(), token
-        return scope.blocks[token.text]
+        if token.value not in scope.blocks:
+            scope.blocks[token.value], scope.undefined_blocks[token.value] = Block(), token
+        return scope.blocks[token.value]
 
     # The generic form.
 
-    def here(self) -> Location:
-        """The location of the op that is being reduced."""
-        return self.place(self.start)
-
-    def read_familiar_statements(self, start: int) -> int:
-        """Most lines of a generic file differ from an earlier one only in their values, so their parts are known."""
-        text, remembered = self.text, self.remembered
-        while match := _ONE_LINE_OP.match(text, start):
-            parts = match.group("properties", "dictionary", "signature")
-            if not all(map(remembered.__contains__, filter(None, parts))):
-                break
-            properties, dictionary, signature = remembered.get(parts[0]), remembered.get(parts[1]), remembered[parts[2]]
-            operands = [Token(name[0], name.start()) for name in _OPERAND.finditer(text, *match.span("operands"))]
-            self.start = match.start("name")
-            op = self.on_generic(
-                Token(match["name"], self.start), operands, None, properties, None, dictionary, signature
-            )
-            self.start = match.start("results")
-            self.on_statement(Token(match["results"], self.start), op, None)
-            start = match.end()
-        return start
-
-    def on_aliased_signature(self, alias: Token) -> Any:
+    def on_aliased_signature(self, alias: Token) -> FunctionType:
         type = self.on_dialect_type(alias, None)
         if not isinstance(type, FunctionType):
-            raise self.error(f"expected a function type, but found '{type}'")
+            raise self.error(f"expected a function type, but found '{type}'", alias)
         return type
 
     def on_generic(
         self,
         name: Token,
-        operands: list[Token],
+        operands: Token,
         successors: list[Token] | None,
         properties: Attribute | None,
         regions: list[Region] | None,
         dictionary: DictAttr | None,
         signature: FunctionType,
     ) -> Op:
-        if name.text not in self._kinds:
-            self._kinds[name.text] = find_op(self.name(name))
-            if self._kinds[name.text] is None:
-                self._check_unregistered(self.name(name), name)
-        kind = self._kinds[name.text]
+        if name.value not in self._kinds:
+            self._kinds[name.value] = find_op(self.name(name))
+            if self._kinds[name.value] is None and (fault := op_names.unregistered_fault(self.name(name), self.source)):
+                raise self.error(fault, name)
+        kind = self._kinds[name.value]
         attributes = dict(dictionary.entries) if dictionary else {}
-        values = self.uses(operands, signature.inputs)
-        op = (kind or UnregisteredOp)(values, signature.results, attributes, regions or (), self.here())
+        names = [part_of(operands, match, 1) for match in _OPERAND.finditer(operands) if match[1]]
+        values = self.uses(name, names, signature.inputs)
+        op = (kind or UnregisteredOp)(values, signature.results, attributes, regions or (), self.place(name))
         if isinstance(op, UnregisteredOp):
             op.name, op.properties = self.name(name), properties
             op.successors = tuple(map(self._successor, successors or ()))
@@ -340,7 +266,7 @@ class OperationReader(AttributeReader):
         if isinstance(properties, DictAttr):
             attributes.update(properties.entries)
         elif properties is not None:
-            raise self.error(f"the properties of '{op.name}' must be a dictionary, but got {properties}")
+            raise self.error(f"the properties of '{op.name}' must be a dictionary, but got {properties}", name)
         if not values and has_segments(type(op)):
             attributes.setdefault(SEGMENT_SIZES, DenseArrayAttr(I32, (0,) * len(op.operand_fields)))
         if attributes:

@@ -19,8 +19,10 @@ from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.support.plugins import blaming_plugins
+from ir.text import parser
 from ir.text.limits import MAX_FILE_BYTES
-from ir.text.read_vector_forms import Reader
+from ir.text.read_operations import OperationReader
+from ir.text.read_text import Source
 
 STDIN = "-"
 
@@ -48,8 +50,9 @@ def parse_top_level(
     if not text.isascii() and re.search("[\ud800-\udc7f\udd00-\udfff]", text):
         raise Error(f"'{filename}' is not valid Unicode: it has half of a surrogate pair")
     with collection_paused(), blaming_plugins():
-        reader = Reader(sources.normalise(text), filename, first_line, allow_unregistered, folders)
-        module, top = reader.read_module(implicit_module)
+        reader = OperationReader(Source(sources.normalise(text), filename, first_line, allow_unregistered, folders))
+        parser.run(reader, "file")
+        module, top = reader.finish(implicit_module)
         metadata.check_version(module)
         verify(module)
     return module, top
@@ -61,12 +64,12 @@ def parse(text: str, *, filename: str = "<string>", allow_unregistered: bool = F
 
 
 def parse_type(text: str, *, allow_unregistered: bool = False) -> Type:
-    type: Type = Reader(text, "<string>", 1, allow_unregistered, ()).parse("type")
+    type: Type = parser.run(OperationReader(Source(text, allow_unregistered=allow_unregistered)), "type")
     return type
 
 
 def parse_attribute(text: str, *, allow_unregistered: bool = False) -> Attribute:
-    attribute: Attribute = Reader(text, "<string>", 1, allow_unregistered, ()).parse("attribute")
+    attribute: Attribute = parser.run(OperationReader(Source(text, allow_unregistered=allow_unregistered)), "attribute")
     return attribute
 
 

@@ -12,7 +12,7 @@ from ir.core.verifier import verify
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike, replacing
-from ir.text import print_control_forms, print_forms, print_memory_forms, print_vector_forms, weights
+from ir.text import forms, weights
 from ir.text.extras import Resources
 from ir.text.printer import Printer, PrintOptions
 
@@ -28,9 +28,6 @@ class Rendered(NamedTuple):
         return self.text.encode("utf-8", "surrogateescape")
 
 
-FORMS = print_forms.FORMS | print_control_forms.FORMS | print_memory_forms.FORMS | print_vector_forms.FORMS
-
-
 def render(
     op: Op, options: PrintOptions = DEFAULTS, *, verified: bool = False, resources: Resources | None = None
 ) -> Rendered:
@@ -41,7 +38,7 @@ def render(
                 verify(op)
             except Error:
                 options = options._replace(generic=True)
-        printer = Printer(options, FORMS)
+        printer = Printer(options, forms.PRINTERS)
         return Rendered(printer.file(op, resources or {}), printer.weights)
 
 

@@ -73,6 +73,14 @@ def test_both_tools_read_the_same_module(name):
             assert mlir_opt(through_graft(start, generic=generic), GENERIC) == mlir_opt(start, GENERIC)
 
 
+@pytest.mark.parametrize(
+    "module", ["gpu.module @a [#nvvm.target] {}", "gpu.module @b <#gpu.select_object<1>> attributes {toy.note} {}"]
+)
+def test_gpu_forms_go_both_ways(module):
+    source = (LIT / "dialects" / "gpu" / "ops.mlir").read_text("utf-8") + module
+    assert mlir_opt(through_graft(mlir_opt(source)), GENERIC) == mlir_opt(source, GENERIC)
+
+
 @pytest.mark.parametrize("lowering", LOWERINGS)
 def test_unmodelled_dialects_come_back_with_their_locations(lowering):
     flags = GENERIC, "--mlir-print-debuginfo"

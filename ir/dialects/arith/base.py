@@ -12,7 +12,6 @@ from ir.core.constraints import Constraint
 from ir.core.dialect import Dialect
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import (
     DYNAMIC,
@@ -113,7 +112,7 @@ class Family(Elementwise):
         """Add an op to the family. `compute` is a function, or the name of one in NumPy, which is imported late."""
         function = (lambda *inputs: getattr(np, compute)(*inputs)) if isinstance(compute, str) else compute
         members |= {"__doc__": summary, "__module__": cls.__module__, "compute": staticmethod(function)}
-        return cls.owner.op(name, Form.SAME_TYPE, traits)(type(name, (cls,), members))
+        return cls.owner.op(name, "same_type", traits)(type(name, (cls,), members))
 
     def evaluate(self, *inputs: Any) -> Any:
         return self.compute(*inputs)

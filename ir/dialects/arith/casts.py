@@ -8,7 +8,6 @@ from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, optional_attribute, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I32, INDEX, FloatType, IntegerType, OpaqueType, ShapedType, Type
 from ir.dialects.arith.base import (
@@ -73,7 +72,7 @@ class Narrowing(Cast):
         return inner.input if isinstance(inner, Widening) and inner.input.type == self.output.type else None
 
 
-@dialect.op("extsi", Form.CAST)
+@dialect.op("extsi", syntax="cast")
 class ExtSI(Widening):
     """Widen an integer, keeping its sign."""
 
@@ -81,7 +80,7 @@ class ExtSI(Widening):
     output = result(FIXED_WIDTH_LIKE)
 
 
-@dialect.op("extui", Form.CAST)
+@dialect.op("extui", syntax="cast")
 class ExtUI(Widening):
     """Widen an integer with zeros."""
 
@@ -90,7 +89,7 @@ class ExtUI(Widening):
     unsigned = True
 
 
-@dialect.op("trunci", Form.CAST)
+@dialect.op("trunci", syntax="cast")
 class TruncI(Narrowing):
     """Keep an integer's low bits."""
 
@@ -99,7 +98,7 @@ class TruncI(Narrowing):
     overflow = attribute(OVERFLOW, default=(), key="overflowFlags")
 
 
-@dialect.op("extf", Form.CAST)
+@dialect.op("extf", syntax="cast")
 class ExtF(Widening):
     """Widen a float."""
 
@@ -108,7 +107,7 @@ class ExtF(Widening):
     fastmath = attribute(FASTMATH, default=())
 
 
-@dialect.op("truncf", Form.CAST)
+@dialect.op("truncf", syntax="cast")
 class TruncF(Narrowing):
     """Narrow a float. Only rounding to the nearest, ties to even, can be run."""
 
@@ -126,7 +125,7 @@ class TruncF(Narrowing):
         return super().evaluate(input)
 
 
-@dialect.op("sitofp", Form.CAST)
+@dialect.op("sitofp", syntax="cast")
 class SIToFP(Cast):
     """The float nearest to a signed integer."""
 
@@ -134,7 +133,7 @@ class SIToFP(Cast):
     output = result(FLOAT_LIKE)
 
 
-@dialect.op("uitofp", Form.CAST)
+@dialect.op("uitofp", syntax="cast")
 class UIToFP(Cast):
     """The float nearest to an unsigned integer."""
 
@@ -152,12 +151,12 @@ class FloatToInteger(Cast):
         return as_value(whole, self.output.type)
 
 
-@dialect.op("fptosi", Form.CAST)
+@dialect.op("fptosi", syntax="cast")
 class FPToSI(FloatToInteger):
     """Round a float towards zero, to a signed integer. The result is undefined where it doesn't fit."""
 
 
-@dialect.op("fptoui", Form.CAST)
+@dialect.op("fptoui", syntax="cast")
 class FPToUI(FloatToInteger):
     """Round a float towards zero, to an unsigned integer. The result is undefined where it doesn't fit."""
 
@@ -169,19 +168,19 @@ class IndexConversion(Cast):
         return (source == INDEX and is_signless(target)) or (target == INDEX and is_signless(source))
 
 
-@dialect.op("index_cast", Form.CAST)
+@dialect.op("index_cast", syntax="cast")
 class IndexCast(IndexConversion):
     """Convert between `index` and an integer, keeping the sign."""
 
 
-@dialect.op("index_castui", Form.CAST)
+@dialect.op("index_castui", syntax="cast")
 class IndexCastUI(IndexConversion):
     """Convert between `index` and an integer, widening with zeros."""
 
     unsigned = True
 
 
-@dialect.op("bitcast", Form.CAST)
+@dialect.op("bitcast", syntax="cast")
 class Bitcast(Cast):
     """The same bits, as another type of the same width."""
 

@@ -11,14 +11,13 @@ from ir.core.dtypes import to_dtype
 from ir.core.elements import DenseAttr, ElementsAttr, elements
 from ir.core.facts import Trait
 from ir.core.fields import attribute, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import FloatType, IndexType, IntegerType, TensorType, Type, VectorType
 from ir.dialects.arith.base import as_value, dialect
 from ir.support.lazy import np
 
 
-@dialect.op("constant", Form.CONSTANT, [Trait.PURE, Trait.CONSTANT])
+@dialect.op("constant", syntax="constant", traits=[Trait.PURE, Trait.CONSTANT])
 class Constant(Op):
     """An integer, a float, or a vector or tensor of them."""
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.fields import operand, result
-from ir.core.forms import Form
 from ir.core.operation import Value
 from ir.core.types import I1, IntegerType, Type
 from ir.dialects.arith.base import (
@@ -25,7 +24,7 @@ from ir.dialects.arith.selection import CmpI
 from ir.support.lazy import np
 
 
-@dialect.op("addui_extended", Form.SAME_TYPE, [Trait.COMMUTATIVE])
+@dialect.op("addui_extended", syntax="same_type", traits=[Trait.COMMUTATIVE])
 class AddUIExtended(Elementwise):
     """The unsigned sum, and whether it wrapped."""
 
@@ -67,12 +66,12 @@ class ExtendedProduct(Elementwise):
         return [as_value(np.array(half % 2**width, np.uint64), self.lhs.type) for half in halves]
 
 
-@dialect.op("mulsi_extended", Form.SAME_TYPE, [Trait.COMMUTATIVE])
+@dialect.op("mulsi_extended", syntax="same_type", traits=[Trait.COMMUTATIVE])
 class MulSIExtended(ExtendedProduct):
     """The low and the high half of the signed product."""
 
 
-@dialect.op("mului_extended", Form.SAME_TYPE, [Trait.COMMUTATIVE])
+@dialect.op("mului_extended", syntax="same_type", traits=[Trait.COMMUTATIVE])
 class MulUIExtended(ExtendedProduct):
     """The low and the high half of the unsigned product."""
 

@@ -8,7 +8,6 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
-from ir.core.forms import Form
 from ir.core.operation import Value
 from ir.dialects.arith.base import FASTMATH, FLOAT_LIKE, Elementwise, Family, dialect
 from ir.support.lazy import np
@@ -37,7 +36,7 @@ def minimum(lhs: Any, rhs: Any) -> Any:
     return np.where((lhs < rhs) | (lhs != lhs) | (lhs == rhs) & np.signbit(lhs), lhs, rhs)[()]
 
 
-@dialect.op("negf", Form.SAME_TYPE)
+@dialect.op("negf", syntax="same_type")
 class NegF(FloatUnary):
     """Flip the sign."""
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, MemRefType, TensorType, Type
 from ir.dialects.arith.base import (
@@ -26,7 +25,7 @@ from ir.dialects.arith.integer import known_integer
 from ir.support.lazy import np
 
 
-@dialect.op("cmpi", Form.COMPARE, [Trait.PURE])
+@dialect.op("cmpi", syntax="compare", traits=[Trait.PURE])
 class CmpI(Op):
     """Compare integers. A predicate that starts with `s` is signed, and one with `u` unsigned."""
 
@@ -46,7 +45,7 @@ class CmpI(Op):
         return getattr(operator, predicate[-2:])(integers(lhs, unsigned), integers(rhs, unsigned))
 
 
-@dialect.op("cmpf", Form.COMPARE, [Trait.PURE])
+@dialect.op("cmpf", syntax="compare", traits=[Trait.PURE])
 class CmpF(Op):
     """Compare floats. With a NaN, a predicate that starts with `o` is false, and one with `u` true."""
 
@@ -75,7 +74,7 @@ class CmpF(Op):
         return holds | unordered if predicate[0] == "u" else holds & ~unordered
 
 
-@dialect.op("select", Form.SELECT, [Trait.PURE])
+@dialect.op("select", syntax="select", traits=[Trait.PURE])
 class Select(Op):
     """`if_true` where `condition` holds, else `if_false`. One `i1` chooses between whole values."""
 

@@ -11,7 +11,6 @@ from ir.core.constraints import INDEX_TYPE
 from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, result
-from ir.core.forms import Form
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.symbols import symbol_name
 from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type, join_types
@@ -37,7 +36,9 @@ _AXIS: codecs.Codec[str] = codecs.Codec(
 _SIZES = codecs.dense_array(I32)
 
 
-@dialect.op("module", Form.GENERIC, [Trait.ISOLATED, Trait.SYMBOL, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR])
+@dialect.op(
+    "module", syntax="gpu_module", traits=[Trait.ISOLATED, Trait.SYMBOL, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR]
+)
 class Module(Op):
     """Kernels that are translated and loaded together."""
 
@@ -59,7 +60,7 @@ class Module(Op):
         return [op for op in self.block if isinstance(op, Func) and op.is_kernel]
 
 
-@dialect.op("func", Form.GENERIC, [Trait.ISOLATED, Trait.SYMBOL])
+@dialect.op("func", syntax="gpu_function", traits=[Trait.ISOLATED, Trait.SYMBOL])
 class Func(Op):
     """A function that every thread of a launch runs, if it has the attribute `gpu.kernel`.
 
@@ -129,7 +130,7 @@ class Func(Op):
             raise self.error("expects a known size to have three entries")
 
 
-@dialect.op("return", Form.RETURN, [Trait.TERMINATOR])
+@dialect.op("return", syntax="return", traits=[Trait.TERMINATOR])
 class Return(Op):
     """End a `gpu.func`."""
 
@@ -157,26 +158,26 @@ class Coordinate(Op):
         return INDEX
 
 
-@dialect.op("thread_id", Form.GENERIC)
+@dialect.op("thread_id", syntax="gpu_index")
 class ThreadId(Coordinate):
     """The thread's place in its work-group."""
 
 
-@dialect.op("block_id", Form.GENERIC)
+@dialect.op("block_id", syntax="gpu_index")
 class BlockId(Coordinate):
     """The work-group's place in the launch."""
 
 
-@dialect.op("block_dim", Form.GENERIC)
+@dialect.op("block_dim", syntax="gpu_index")
 class BlockDim(Coordinate):
     """The size of a work-group."""
 
 
-@dialect.op("grid_dim", Form.GENERIC)
+@dialect.op("grid_dim", syntax="gpu_index")
 class GridDim(Coordinate):
     """The number of work-groups."""
 
 
-@dialect.op("barrier", Form.GENERIC)
+@dialect.op("barrier", syntax="return")
 class Barrier(Op):
     """Wait for every thread of the work-group, and see what they wrote to the arrays that they share."""

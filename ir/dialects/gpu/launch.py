@@ -10,7 +10,6 @@ from ir.core.attributes import SymbolRefAttr
 from ir.core.builder import Builder
 from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_operand, results
-from ir.core.forms import Form
 from ir.core.module import enclosing_module
 from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
@@ -33,7 +32,7 @@ def kernel_named(user: Op, name: SymbolRefAttr) -> Func:
     return found
 
 
-@dialect.op("launch_func", Form.GENERIC)
+@dialect.op("launch_func", syntax="gpu_launch")
 class LaunchFunc(Op):
     """Run `kernel` on a grid of work-groups. Tokens, clusters and dynamic shared memory parse, but cannot be run."""
 

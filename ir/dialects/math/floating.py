@@ -9,7 +9,6 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.dialect import Dialect
 from ir.core.fields import attribute, operand, result
-from ir.core.forms import Form
 from ir.core.operation import Value
 from ir.core.types import F64, I1, I64, INDEX, Type
 from ir.dialects import arith
@@ -113,7 +112,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
     return (a.astype(wide) * b.astype(wide) + c.astype(wide)).astype(a.dtype)
 
 
-@dialect.op("fma", Form.SAME_TYPE)
+@dialect.op("fma", syntax="same_type")
 class Fma(Elementwise):
     """`a * b + c`, rounded once."""
 
@@ -127,7 +126,7 @@ class Fma(Elementwise):
         return multiply_add(a, b, c)
 
 
-@dialect.op("fpowi", Form.OPERANDS)
+@dialect.op("fpowi", syntax="operands")
 class FPowI(Elementwise):
     """`lhs` to the power of the signed integer `rhs`, computed in double precision."""
 
@@ -154,7 +153,7 @@ class FPowI(Elementwise):
         return power if type == wide else build(arith.TruncF, power, result_types=[type])
 
 
-@dialect.op("clampf", Form.CLAMP)
+@dialect.op("clampf", syntax="clamp")
 class ClampF(Elementwise):
     """`value`, kept between `low` and `high`. NaN propagates."""
 
@@ -171,7 +170,7 @@ class ClampF(Elementwise):
         return build(arith.MaximumF, build(arith.MinimumF, self.value, self.high), self.low)
 
 
-@dialect.op("sincos", Form.SAME_TYPE)
+@dialect.op("sincos", syntax="same_type")
 class SinCos(Elementwise):
     """The sine and the cosine."""
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.fields import operand, result
-from ir.core.forms import Form
 from ir.core.operation import Value
 from ir.core.types import IntegerType
 from ir.dialects import arith
@@ -19,7 +18,7 @@ def _width(value: Value) -> int:
     return value.element.width if isinstance(value.element, IntegerType) else 64
 
 
-@dialect.op("ipowi", Form.SAME_TYPE)
+@dialect.op("ipowi", syntax="same_type")
 class IPowI(Elementwise):
     """`lhs` to the power of `rhs`, both signed. It wraps, and a negative power rounds towards zero."""
 

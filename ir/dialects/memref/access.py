@@ -10,7 +10,6 @@ from ir.core.codecs import INT, Codec
 from ir.core.constraints import INDEX_TYPE, MEMREF
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, I32, INDEX, IndexType, MemRefType, Type
 from ir.dialects.arith import constant, known_integer
@@ -26,7 +25,7 @@ _LOCALITY: Codec[int] = Codec(
 )
 
 
-@dialect.op("load", Form.LOAD)
+@dialect.op("load", syntax="load")
 class Load(Op):
     """Read one element."""
 
@@ -48,7 +47,7 @@ class Load(Op):
         return element.copy() if element.ndim else element
 
 
-@dialect.op("store", Form.STORE)
+@dialect.op("store", syntax="store")
 class Store(Op):
     """Write one element."""
 
@@ -70,7 +69,7 @@ class Store(Op):
         memory[indices] = value
 
 
-@dialect.op("copy", Form.COPY)
+@dialect.op("copy", syntax="copy")
 class Copy(Op):
     """Copy every element. The buffers have one shape, and may differ in layout."""
 
@@ -96,7 +95,7 @@ class Copy(Op):
         return () if self.source is self.target else None
 
 
-@dialect.op("dim", Form.DIM, [Trait.PURE])
+@dialect.op("dim", syntax="dim", traits=[Trait.PURE])
 class Dim(Op):
     """The size of the axis `index`."""
 
@@ -119,7 +118,7 @@ class Dim(Op):
         return None
 
 
-@dialect.op("prefetch", Form.PREFETCH)
+@dialect.op("prefetch", syntax="prefetch")
 class Prefetch(Op):
     """Hint that an element will be used soon. The indices may be out of bounds."""
 

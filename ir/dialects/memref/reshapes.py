@@ -12,7 +12,6 @@ from ir.core.constraints import INDEX_TYPE, MEMREF
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, I32, INDEX, MemRefType, Type
 from ir.dialects.memref.base import (
@@ -73,7 +72,7 @@ def _reshaped(op: Op, source: Array, shape: Sequence[int]) -> Array:
     return view
 
 
-@dialect.op("collapse_shape", Form.REGROUP, [Trait.PURE])
+@dialect.op("collapse_shape", syntax="reassociate", traits=[Trait.PURE])
 class CollapseShape(Op):
     """Merge each group of neighbouring axes into one."""
 
@@ -107,7 +106,7 @@ class CollapseShape(Op):
         )
 
 
-@dialect.op("expand_shape", Form.REGROUP, [Trait.PURE])
+@dialect.op("expand_shape", syntax="reassociate", traits=[Trait.PURE])
 class ExpandShape(Op):
     """Split each axis into a group of axes, whose sizes are `static_output_shape`."""
 
@@ -138,7 +137,7 @@ class ExpandShape(Op):
         return _reshaped(self, source, mixed(self.static_output_shape, sizes))
 
 
-@dialect.op("transpose", Form.PERMUTE, [Trait.PURE])
+@dialect.op("transpose", syntax="memref_transpose", traits=[Trait.PURE])
 class Transpose(Op):
     """The same elements, with the axes in another order."""
 
@@ -166,7 +165,7 @@ class Transpose(Op):
         return source.transpose(self.axes)
 
 
-@dialect.op("reinterpret_cast", Form.REINTERPRET, [Trait.PURE])
+@dialect.op("reinterpret_cast", syntax="reinterpret", traits=[Trait.PURE])
 class ReinterpretCast(Op):
     """The memory of `source`, with a new offset, sizes and strides. It runs only on a source with no layout."""
 
@@ -215,7 +214,7 @@ class ReinterpretCast(Op):
         return np.lib.stride_tricks.as_strided(source.reshape(-1)[offset:], sizes, steps)
 
 
-@dialect.op("assume_alignment", Form.ASSUME, [Trait.PURE])
+@dialect.op("assume_alignment", syntax="assume_alignment", traits=[Trait.PURE])
 class AssumeAlignment(Op):
     """The same buffer, with a promise about its address. Graft doesn't rely on it."""
 
@@ -230,7 +229,7 @@ class AssumeAlignment(Op):
         return source
 
 
-@dialect.op("rank", Form.OPERANDS, [Trait.PURE])
+@dialect.op("rank", syntax="operands", traits=[Trait.PURE])
 class Rank(Op):
     """The number of axes."""
 

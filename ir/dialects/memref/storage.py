@@ -12,7 +12,6 @@ from ir.core.dtypes import to_dtype
 from ir.core.elements import ElementsAttr
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, result
-from ir.core.forms import Form
 from ir.core.operation import Executor, Op
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, I1, MemRefType, Type, VectorType
@@ -78,17 +77,17 @@ class Allocation(Op):
             raise self.error(f"cannot allocate shape {shape}") from None
 
 
-@dialect.op("alloc", Form.ALLOC)
+@dialect.op("alloc", syntax="alloc")
 class Alloc(Allocation):
     """An uninitialised buffer, with an operand for the size of each `?`."""
 
 
-@dialect.op("alloca", Form.ALLOC)
+@dialect.op("alloca", syntax="alloc")
 class Alloca(Allocation):
     """An uninitialised buffer on the stack. One in a loop is the same memory in every iteration."""
 
 
-@dialect.op("dealloc", Form.OPERANDS)
+@dialect.op("dealloc", syntax="operands")
 class Dealloc(Op):
     """Free what `memref.alloc` gave."""
 
@@ -98,7 +97,7 @@ class Dealloc(Op):
         return None
 
 
-@dialect.op("global", Form.GLOBAL, [Trait.SYMBOL])
+@dialect.op("global", syntax="global", traits=[Trait.SYMBOL])
 class Global(Op):
     """A buffer that lasts as long as the program. `initial_value` is elements, or `unit` for none."""
 
@@ -136,7 +135,7 @@ class Global(Op):
         return memory
 
 
-@dialect.op("get_global", Form.GET_GLOBAL, [Trait.PURE])
+@dialect.op("get_global", syntax="get_global", traits=[Trait.PURE])
 class GetGlobal(Op):
     """The buffer of a `memref.global`."""
 

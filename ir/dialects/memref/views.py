@@ -11,7 +11,6 @@ from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE, MEMREF
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, I8, MemRefType
 from ir.dialects.arith.base import shapes_agree
@@ -30,7 +29,7 @@ from ir.dialects.memref.storage import as_elements, require_sizes, resolve_shape
 from ir.support.lazy import Array
 
 
-@dialect.op("view", Form.VIEW, [Trait.PURE])
+@dialect.op("view", syntax="view", traits=[Trait.PURE])
 class View(Op):
     """Bytes of `source` from `byte_shift` on, as a buffer of another shape and element type."""
 
@@ -58,7 +57,7 @@ class View(Op):
         return as_elements(source[shift:end], shape, type.element)
 
 
-@dialect.op("subview", Form.SUBVIEW, [Trait.PURE])
+@dialect.op("subview", syntax="subview", traits=[Trait.PURE])
 class SubView(Op):
     """A strided window on `source`. The result may leave out axes of size 1."""
 
@@ -133,7 +132,7 @@ def _inside(offset: int, size: int, stride: int, extent: int) -> bool:
     return size == 0 or (size > 0 and 0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent)
 
 
-@dialect.op("cast", Form.CAST, [Trait.PURE])
+@dialect.op("cast", syntax="cast", traits=[Trait.PURE])
 class Cast(Op):
     """The same buffer, with more or less of its shape and layout stated in the type."""
 

@@ -10,7 +10,6 @@ from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Trait
 from ir.core.fields import attribute, more_regions, operand, region, results
-from ir.core.forms import Form
 from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.types import INDEX
 from ir.dialects import arith
@@ -18,7 +17,7 @@ from ir.dialects.scf.base import dialect, flows, inline, require_types, terminat
 from ir.dialects.scf.sequential import If, Yield
 
 
-@dialect.op("execute_region", Form.EXECUTE, [Trait.RECURSIVE])
+@dialect.op("execute_region", syntax="execute_region", traits=[Trait.RECURSIVE])
 class ExecuteRegion(Op):
     """Run `body` once."""
 
@@ -49,7 +48,7 @@ class ExecuteRegion(Op):
         return flows(self.results, *(last.operands for last in self._yields()))
 
 
-@dialect.op("index_switch", Form.SWITCH, [Trait.RECURSIVE])
+@dialect.op("index_switch", syntax="index_switch", traits=[Trait.RECURSIVE])
 class IndexSwitch(Op):
     """Run the region of the entry of `cases` that equals `selector`, or else `default`."""
 

@@ -11,7 +11,6 @@ from ir.core.builder import Builder
 from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, more_regions, operand, operands, optional_attribute, region, results
-from ir.core.forms import Form
 from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.types import INDEX, Type, join_types
 from ir.dialects import arith
@@ -53,7 +52,7 @@ def _require_arguments(op: Op, wanted: list[Type]) -> None:
         raise op.error(f"expects its body to take ({join_types(wanted)}), but got ({join_types(found)})")
 
 
-@dialect.op("parallel", Form.PARALLEL, [Trait.RECURSIVE, Trait.REPEATS])
+@dialect.op("parallel", syntax="parallel", traits=[Trait.RECURSIVE, Trait.REPEATS])
 class Parallel(Op):
     """Run `body` at each point of a grid. Its `scf.reduce` folds a value from each iteration into each of `initial`."""
 
@@ -97,7 +96,7 @@ class Parallel(Op):
         return flows(self.results, self.initial, self.body.block.terminator.operands)
 
 
-@dialect.op("reduce", Form.REDUCE, [Trait.TERMINATOR, Trait.RECURSIVE])
+@dialect.op("reduce", syntax="reduce", traits=[Trait.TERMINATOR, Trait.RECURSIVE])
 class Reduce(Op):
     """End an iteration of `scf.parallel`. Each of `values` has a region that combines two such values."""
 
@@ -115,7 +114,7 @@ class Reduce(Op):
             require_types(self, "its region to return", returned, (value,))
 
 
-@dialect.op("reduce.return", Form.OPERANDS, [Trait.TERMINATOR])
+@dialect.op("reduce.return", syntax="operands", traits=[Trait.TERMINATOR])
 class ReduceReturn(Op):
     """End a region of `scf.reduce`, and give the combined value."""
 
@@ -126,7 +125,7 @@ class ReduceReturn(Op):
             raise self.error("expects parent op 'scf.reduce'")
 
 
-@dialect.op("forall", Form.FORALL, [Trait.RECURSIVE, Trait.REPEATS])
+@dialect.op("forall", syntax="forall", traits=[Trait.RECURSIVE, Trait.REPEATS])
 class Forall(Op):
     """Run `body` at each point of a grid whose bounds may be written in place. One with `shared` tensors can't run."""
 
@@ -172,7 +171,7 @@ class Forall(Op):
         return _nest(build, bounds, (), lambda build, counters, _: inline(build, self.body.block, counters))
 
 
-@dialect.op("forall.in_parallel", Form.GENERIC, [Trait.TERMINATOR, Trait.NO_TERMINATOR, Trait.RECURSIVE])
+@dialect.op("forall.in_parallel", syntax=None, traits=[Trait.TERMINATOR, Trait.NO_TERMINATOR, Trait.RECURSIVE])
 class InParallel(Op):
     """End an iteration of `scf.forall`, whose custom form implies it."""
 

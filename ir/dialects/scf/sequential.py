@@ -10,7 +10,6 @@ from ir.core.builder import Builder
 from ir.core.constraints import BOOL, Constraint
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, region, results
-from ir.core.forms import Form
 from ir.core.operation import Block, Executor, Op, Value
 from ir.core.types import INDEX, Type
 from ir.dialects.arith import known_integer
@@ -21,7 +20,7 @@ from ir.support.lazy import np
 _COUNTER = Constraint("a signless integer or index", lambda type: type == INDEX or is_signless(type))
 
 
-@dialect.op("yield", Form.RETURN, [Trait.TERMINATOR])
+@dialect.op("yield", syntax="return", traits=[Trait.TERMINATOR])
 class Yield(Op):
     """End a region, and hand values to the op around it."""
 
@@ -33,7 +32,7 @@ class Yield(Op):
             raise self.error("expects an 'scf' op as its parent")
 
 
-@dialect.op("condition", Form.CONDITION, [Trait.TERMINATOR])
+@dialect.op("condition", syntax="condition", traits=[Trait.TERMINATOR])
 class Condition(Op):
     """Go on with an `scf.while` if `condition` holds. `values` go to its body, or become its results."""
 
@@ -45,7 +44,7 @@ class Condition(Op):
             raise self.error("expects parent op 'scf.while'")
 
 
-@dialect.op("for", Form.FOR, [Trait.RECURSIVE, Trait.REPEATS])
+@dialect.op("for", syntax="for", traits=[Trait.RECURSIVE, Trait.REPEATS])
 class For(Op):
     """Run `body` for each `step` from `lower_bound` to below `upper_bound`, carrying what it yields."""
 
@@ -94,7 +93,7 @@ class For(Op):
         return flows(self.block.arguments[1:], *sources) + flows(self.results, *sources)
 
 
-@dialect.op("if", Form.IF, [Trait.RECURSIVE])
+@dialect.op("if", syntax="if", traits=[Trait.RECURSIVE])
 class If(Op):
     """Run one of two regions. With no results, `else_region` may be empty."""
 
@@ -128,7 +127,7 @@ class If(Op):
         return flows(self.results, *(block.terminator.operands for block in blocks))
 
 
-@dialect.op("while", Form.WHILE, [Trait.RECURSIVE, Trait.REPEATS])
+@dialect.op("while", syntax="while", traits=[Trait.RECURSIVE, Trait.REPEATS])
 class While(Op):
     """Run `before`; while its `scf.condition` holds, run `after` and start again with what that yields."""
 

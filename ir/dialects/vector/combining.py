@@ -14,7 +14,6 @@ from ir.core.constraints import VECTOR
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, optional_operand, result
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import FloatType, Type, VectorType, element_of
 from ir.dialects import arith
@@ -53,7 +52,7 @@ def _reduced(kind: str, terms: Array, type: Type) -> Any:
     return as_value(getattr(np, _INTEGER_UFUNCS[kind]).reduce(integers(terms, kind.endswith("ui"))), type)
 
 
-@dialect.op("reduction", Form.REDUCTION, [Trait.PURE])
+@dialect.op("reduction", syntax="reduction", traits=[Trait.PURE])
 class Reduction(Op):
     """Combine `acc` and the lanes into one value. Floats go in order, unless `fastmath` has `reassoc`."""
 
@@ -145,7 +144,7 @@ def _flat(build: Builder, value: Value, element: Type) -> Value:
     return build(widen, flat, result_types=[type.with_element(element)])
 
 
-@dialect.op("multi_reduction", Form.MULTI_REDUCTION)
+@dialect.op("multi_reduction", syntax="multi_reduction")
 class MultiReduction(Accumulation):
     """Combine `acc` and the lanes along the axes `reduction_dims`, in order."""
 
@@ -172,7 +171,7 @@ class MultiReduction(Accumulation):
         return super()._lanes()
 
 
-@dialect.op("outerproduct", Form.OUTER_PRODUCT)
+@dialect.op("outerproduct", syntax="outer_product")
 class OuterProduct(Accumulation):
     """Each lane of `lhs` times `rhs`, which is a vector or a scalar, combined with `acc` if there is one."""
 
@@ -198,7 +197,7 @@ class OuterProduct(Accumulation):
         return type
 
 
-@dialect.op("contract", Form.CONTRACT)
+@dialect.op("contract", syntax="contract")
 class Contract(Accumulation):
     """Combine `acc` and the products of lanes along the `reduction` loops. Narrower factors are widened first."""
 

@@ -13,7 +13,6 @@ from ir.core.dialect import Dialect
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, result, results
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, INDEX, FloatType, IntegerType, ShapedType, Type, VectorType
 from ir.dialects import arith
@@ -46,7 +45,7 @@ def shape_of(type: Type) -> tuple[int, ...]:
     return type.shape if isinstance(type, VectorType) else ()
 
 
-@dialect.op("broadcast", Form.CAST, [Trait.PURE])
+@dialect.op("broadcast", syntax="cast", traits=[Trait.PURE])
 class Broadcast(Op):
     """Repeat a scalar, or a vector along new leading axes and its axes of size 1."""
 
@@ -70,7 +69,7 @@ class Broadcast(Op):
         return self.source if self.source.type == self.output.type else None
 
 
-@dialect.op("fma", Form.SAME_TYPE)
+@dialect.op("fma", syntax="same_type")
 class Fma(Elementwise):
     """`lhs * rhs + acc`, rounded once where the machine has the instruction."""
 
@@ -107,7 +106,7 @@ def _position(op: Op, vector: Array, static: Sequence[int], dynamic: Sequence[in
     return position
 
 
-@dialect.op("extract", Form.EXTRACT, [Trait.PURE])
+@dialect.op("extract", syntax="extract", traits=[Trait.PURE])
 class Extract(Op):
     """The lane, or the smaller vector, at a position."""
 
@@ -127,7 +126,7 @@ class Extract(Op):
         return inner.source if isinstance(inner, Broadcast) and inner.source.type == self.output.type else None
 
 
-@dialect.op("insert", Form.INSERT, [Trait.PURE])
+@dialect.op("insert", syntax="insert", traits=[Trait.PURE])
 class Insert(Op):
     """`dest`, with `value` at a position."""
 
@@ -150,7 +149,7 @@ class Insert(Op):
         return changed
 
 
-@dialect.op("shuffle", Form.SHUFFLE, [Trait.PURE])
+@dialect.op("shuffle", syntax="shuffle", traits=[Trait.PURE])
 class Shuffle(Op):
     """The entries of `v1` followed by `v2` that `mask` lists, along the first axis. -1 is undefined."""
 
@@ -177,7 +176,7 @@ def _row_bits(type: ShapedType) -> int:
     return width * (type.shape[-1] if type.shape else 1)
 
 
-@dialect.op("bitcast", Form.CAST, [Trait.PURE])
+@dialect.op("bitcast", syntax="cast", traits=[Trait.PURE])
 class Bitcast(Op):
     """The same bits, divided into other lanes along the last axis. The first lane is the lowest."""
 
@@ -198,7 +197,7 @@ class Bitcast(Op):
         return raw.view(to_dtype(type.element)).reshape(type.shape)
 
 
-@dialect.op("shape_cast", Form.CAST, [Trait.PURE])
+@dialect.op("shape_cast", syntax="cast", traits=[Trait.PURE])
 class ShapeCast(Op):
     """The same lanes in the same order, in another shape."""
 
@@ -220,7 +219,7 @@ def _mask(shape: tuple[int, ...], bounds: Sequence[int]) -> Array:
     return mask.reshape(shape)
 
 
-@dialect.op("create_mask", Form.RESULT_TYPE, [Trait.PURE])
+@dialect.op("create_mask", syntax="result_type", traits=[Trait.PURE])
 class CreateMask(Op):
     """True in the lanes whose position is below `bounds` on every axis."""
 
@@ -235,7 +234,7 @@ class CreateMask(Op):
         return _mask(self.results[0].shape, bounds)
 
 
-@dialect.op("constant_mask", Form.CONSTANT_MASK, [Trait.PURE])
+@dialect.op("constant_mask", syntax="constant_mask", traits=[Trait.PURE])
 class ConstantMask(Op):
     """Like `vector.create_mask`, with constant bounds."""
 
@@ -255,7 +254,7 @@ class ConstantMask(Op):
         return arith.constant(build, self.evaluate(), self.output.type)
 
 
-@dialect.op("step", Form.RESULT_TYPE, [Trait.PURE])
+@dialect.op("step", syntax="result_type", traits=[Trait.PURE])
 class Step(Op):
     """The indices 0, 1, 2..."""
 
@@ -269,7 +268,7 @@ class Step(Op):
         return np.arange(self.output.shape[0], dtype=np.int64)
 
 
-@dialect.op("from_elements", Form.RESULT_TYPE, [Trait.PURE])
+@dialect.op("from_elements", syntax="result_type", traits=[Trait.PURE])
 class FromElements(Op):
     """A vector with an operand for each lane."""
 
@@ -285,7 +284,7 @@ class FromElements(Op):
         return np.array(elements, to_dtype(self.output.element)).reshape(self.output.shape)
 
 
-@dialect.op("to_elements", Form.OPERANDS, [Trait.PURE])
+@dialect.op("to_elements", syntax="operands", traits=[Trait.PURE])
 class ToElements(Op):
     """A result for each lane."""
 

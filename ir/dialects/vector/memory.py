@@ -8,7 +8,6 @@ from typing import Any
 from ir.core.constraints import BUFFER, INDEX_TYPE, MEMREF, VECTOR
 from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_attribute, result, results
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, IndexType, IntegerType, TensorType, Type, row_major_strides
 from ir.dialects.arith.base import integers
@@ -85,7 +84,7 @@ def _contiguous(indices: Sequence[int], shape: tuple[int, ...]) -> list[Any]:
     return [index + step for index, step in zip(indices, steps, strict=False)]
 
 
-@dialect.op("load", Form.VECTOR_LOAD)
+@dialect.op("load", syntax="vector_load")
 class Load(Op):
     """Read consecutive elements. They need only an element's alignment."""
 
@@ -102,7 +101,7 @@ class Load(Op):
         return _window(self, memory, indices, self.results[0].shape).copy()
 
 
-@dialect.op("store", Form.VECTOR_STORE)
+@dialect.op("store", syntax="vector_store")
 class Store(Op):
     """Write consecutive elements. They need only an element's alignment."""
 
@@ -120,7 +119,7 @@ class Store(Op):
         _window(self, memory, indices, value.shape)[...] = value
 
 
-@dialect.op("maskedload", Form.MASKED_LOAD)
+@dialect.op("maskedload", syntax="masked_load")
 class MaskedLoad(Op):
     """Read the lanes where `mask` holds, and take the rest from `pass_thru`. The rest may be out of bounds."""
 
@@ -144,7 +143,7 @@ class MaskedLoad(Op):
         return loaded
 
 
-@dialect.op("maskedstore", Form.MASKED_STORE)
+@dialect.op("maskedstore", syntax="masked_store")
 class MaskedStore(Op):
     """Write the lanes where `mask` holds. The rest may be out of bounds."""
 
@@ -195,7 +194,7 @@ class Indexed(Op):
         return flat, active_lanes(self, flat, [start + steps], mask)
 
 
-@dialect.op("gather", Form.GATHER)
+@dialect.op("gather", syntax="gather")
 class Gather(Indexed):
     """Read the element `steps` past `indices` for each lane where `mask` holds, and take the rest from `value`."""
 
@@ -212,7 +211,7 @@ class Gather(Indexed):
         return loaded
 
 
-@dialect.op("scatter", Form.GATHER)
+@dialect.op("scatter", syntax="gather")
 class Scatter(Indexed):
     """Write each lane where `mask` holds to the element `steps` past `indices`. The last of equal lanes wins."""
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from ir.core.facts import Access
 from ir.core.fields import attribute, optional_attribute, optional_operand
-from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.core.types import FloatType, IndexType, IntegerType, VectorType
 from ir.dialects.arith.base import integers
@@ -18,7 +17,7 @@ from ir.support.lazy import np
 _MARKS = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )", "no_punctuation": ""}
 
 
-@dialect.op("print", Form.PRINT)
+@dialect.op("print", syntax="print")
 class Print(Op):
     """Write a scalar or a vector and then `punctuation`, or else `text`, to the standard output."""
 

@@ -8,7 +8,6 @@ from ir.core import codecs
 from ir.core.constraints import VECTOR
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
-from ir.core.forms import Form
 from ir.core.operation import Op
 from ir.core.types import VectorType
 from ir.dialects.arith.base import same_type
@@ -36,7 +35,7 @@ def _window(offsets: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(at, at + size) for at, size in zip(offsets, sizes, strict=True))
 
 
-@dialect.op("transpose", Form.TRANSPOSE)
+@dialect.op("transpose", syntax="transpose")
 class Transpose(Rearrangement):
     """Axis `i` of the result is axis `permutation[i]` of `source`."""
 
@@ -54,7 +53,7 @@ class Transpose(Rearrangement):
         return source.transpose(self.permutation)
 
 
-@dialect.op("extract_strided_slice", Form.CAST)
+@dialect.op("extract_strided_slice", syntax="cast")
 class ExtractStridedSlice(Rearrangement):
     """A window on the leading axes of `source`. Every stride is 1."""
 
@@ -75,7 +74,7 @@ class ExtractStridedSlice(Rearrangement):
         return source[_window(self.offsets, self.sizes)]
 
 
-@dialect.op("insert_strided_slice", Form.INSERT_SLICE)
+@dialect.op("insert_strided_slice", syntax="insert_slice")
 class InsertStridedSlice(Rearrangement):
     """`dest`, with `value` along its last axes from `offsets` on. Every stride is 1."""
 
@@ -103,7 +102,7 @@ class InsertStridedSlice(Rearrangement):
         return changed
 
 
-@dialect.op("interleave", Form.INTERLEAVE)
+@dialect.op("interleave", syntax="interleave")
 class Interleave(Rearrangement):
     """The lanes of `lhs` and `rhs` in turn, along the last axis."""
 
@@ -120,7 +119,7 @@ class Interleave(Rearrangement):
         return np.stack([lhs, rhs], axis=-1).reshape(self.output.shape)
 
 
-@dialect.op("deinterleave", Form.INTERLEAVE)
+@dialect.op("deinterleave", syntax="interleave")
 class Deinterleave(Rearrangement):
     """The even lanes and the odd lanes, along the last axis."""
 

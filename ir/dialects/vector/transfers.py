@@ -10,7 +10,6 @@ from ir.core import codecs
 from ir.core.constraints import BUFFER, INDEX_TYPE, VECTOR
 from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_operand, result, results
-from ir.core.forms import Form
 from ir.core.operation import Op, Value
 from ir.core.types import I1, TensorType, Type, VectorType
 from ir.dialects.memref.base import check_writable, require_indices
@@ -78,7 +77,7 @@ class Transfer(Op):
         return active, active_lanes(self, memory, coordinates, active)
 
 
-@dialect.op("transfer_read", Form.TRANSFER_READ)
+@dialect.op("transfer_read", syntax="transfer_read")
 class TransferRead(Transfer):
     """Read a vector along the axes that `permutation_map` picks. Lanes past the end, or masked off, get `padding`."""
 
@@ -102,7 +101,7 @@ class TransferRead(Transfer):
         return loaded
 
 
-@dialect.op("transfer_write", Form.TRANSFER_WRITE)
+@dialect.op("transfer_write", syntax="transfer_write")
 class TransferWrite(Transfer):
     """Write a vector along the axes that `permutation_map` picks, but for lanes past the end or masked off."""
 

@@ -118,3 +118,38 @@ module attributes {gpu.container_module} {
     return
   }
 }
+
+// -----
+
+gpu.module @m {
+  // expected-error @below {{'gpu.func' needs a name for each of its arguments}}
+  gpu.func @k(f32) kernel { gpu.return }
+}
+
+// -----
+
+gpu.module @m {
+  // expected-error @below {{either all of a function's arguments have names, or none has}}
+  gpu.func @k(%x: f32) workgroup(memref<4xf32, 3>) kernel { gpu.return }
+}
+
+// -----
+
+// expected-error @below {{expected x or y or z, but found 'w'}}
+%0 = gpu.thread_id w
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{expected sizes for x, y and z, but found 2}}
+  gpu.launch_func @m::@k blocks in (%n, %n) threads in (%n, %n, %n)
+  return
+}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @below {{expected 'threads', but found 'thread'; did you mean 'threads'?}}
+  gpu.launch_func @m::@k blocks in (%n, %n, %n) thread in (%n, %n, %n)
+  return
+}

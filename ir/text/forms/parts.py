@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ir.core import attributes as builtin
-from ir.core.forms import Form
+from ir.core.descriptors import AttributeField
 from ir.core.operation import Op, Value
-from ir.text import form_rules
+from ir.text import flags
 from ir.text.printer import Printer
 
-Format = Callable[[Printer, Op], str | None]
-"""Gives the text of a verified op, or None if only the generic form will do."""
+DYNAMIC_INDEX = -(1 << 63)
+"""In a static list of positions, stands for the next operand."""
 
 
-class Formats(dict[Form, Format]):
-    def add(self, *forms: Form) -> Callable[[Format], Format]:
-        def register(function: Format) -> Format:
-            self.update(dict.fromkeys(forms, function))
-            return function
-
-        return register
+def field_by_key(kind: type[Op], key: str) -> AttributeField[Any] | None:
+    return next((field for field in kind.attribute_fields.values() if field.key == key), None)
 
 
 def plain(op: Op, key: str, default: Any = None) -> Any:
@@ -45,7 +40,7 @@ def typed_values(p: Printer, values: Sequence[Value]) -> str:
 
 
 def decoded(op: Op, key: str) -> Any:
-    field = form_rules.field_by_key(type(op), key)
+    field = field_by_key(type(op), key)
     return field.read(op) if field and key in op.attributes else None
 
 
@@ -54,12 +49,12 @@ def flags_and_attributes(p: Printer, op: Op, *left_out: str) -> str:
     if not op.attributes:
         return ""
     words = {
-        form_rules.EXACT: "exact" if decoded(op, form_rules.EXACT) else None,
-        form_rules.ROUNDING: decoded(op, form_rules.ROUNDING),
+        flags.EXACT: "exact" if decoded(op, flags.EXACT) else None,
+        flags.ROUNDING: decoded(op, flags.ROUNDING),
     }
-    for key in form_rules.FLAG_SETS:
-        if (flags := decoded(op, key)) is not None:
-            words[key] = form_rules.format_flags(key, flags)
+    for key in flags.FLAG_SETS:
+        if (members := decoded(op, key)) is not None:
+            words[key] = flags.format_flags(key, members)
     shown = {key: word for key, word in words.items() if word}
     return spaced(" ".join(shown.values())) + p.dictionary(op, *shown, *left_out)
 
@@ -70,5 +65,5 @@ def access(p: Printer, base: Value, indices: Sequence[Value]) -> str:
 
 def mixed(p: Printer, op: Op, key: str, dynamic: Iterator[Value], brackets: str = "[]") -> str:
     static = plain(op, key).values
-    entries = [p.value(next(dynamic)) if at == form_rules.DYNAMIC_INDEX else str(at) for at in static]
+    entries = [p.value(next(dynamic)) if at == DYNAMIC_INDEX else str(at) for at in static]
     return ", ".join(entries).join(brackets)
