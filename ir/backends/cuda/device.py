@@ -75,15 +75,12 @@ class CudaDevice(GpuDevice):
     name = "cuda"
     dlpack_type = _DLPACK_CUDA
     out_of_host_memory = 2
+    pointer_arithmetic = True
     own_words = SPARES
 
     @property
     def library(self) -> str:
         return LIBRARY
-
-    @property
-    def pointer_arithmetic(self) -> bool:
-        return True
 
     def describe(self, status: int) -> str | None:
         return _describe(status)
@@ -123,9 +120,8 @@ class CudaDevice(GpuDevice):
     def _define_memory(self, module: api.HostModule) -> None:
         super()._define_memory(module)
         with self._define(module, "free_spares", enter=False) as (handle, _), handle.code.repeat(i64(SPARES)) as number:
-            _free_unless_null(
-                handle.code, handle.code.atomic("xchg", NULL, handle.code.word(handle.address(Word.OWN), number))
-            )
+            place = handle.code.word(handle.address(Word.OWN), number)
+            _free_unless_null(handle.code, handle.code.atomic("xchg", NULL, place))
 
     def write_allocate(self, handle: Handle, size: str, buffer: str) -> None:
         code = handle.code

@@ -14,6 +14,9 @@ SUCCESS = "i32 0"
 
 EXPLANATION_BYTES = 4096
 
+_COPIES = {"copy_in": ("ptr", "i64", "ptr"), "copy_out": ("ptr", "ptr", "i64"), "copy": ("ptr", "i64", "ptr", "i64")}
+"""The parameters that come before the size."""
+
 
 def i32(number: int) -> str:
     return f"i32 {number}"
@@ -66,24 +69,14 @@ class GpuDevice(api.Device, ABC):
     - `PREFIX_launch(kernel, groups, threads, buffers, count, handle)`; each buffer is a base and an offset
     """
 
+    own_memory = True
+    alignment = 16
+    hooks: Sequence[str] = ("create", "destroy", "allocate", "free", *_COPIES, "wait", "open", "close", "explain")
     survives_fork = False
     out_of_host_memory: int
     """The driver's status for it."""
     own_words = 0
     """In a handle. They start as 0."""
-
-    @property
-    def own_memory(self) -> bool:
-        return True
-
-    @property
-    def alignment(self) -> int:
-        return 16
-
-    @property
-    def hooks(self) -> Sequence[str]:
-        memory = ("allocate", "free", "copy_in", "copy_out", "copy")
-        return ("create", "destroy", *memory, "wait", "open", "close", "explain")
 
     @property
     @abstractmethod
@@ -99,12 +92,11 @@ class GpuDevice(api.Device, ABC):
     def write_disconnect(self, handle: Handle) -> None:
         """Release them on the way out."""
 
-    @abstractmethod
     def write_enter(self, handle: Handle) -> None:
-        """Make the device current until the function returns."""
+        """Make the device current until the function returns, if the driver has a current device."""
 
-    @abstractmethod
-    def write_open(self, handle: Handle) -> None: ...
+    def write_open(self, handle: Handle) -> None:
+        """Likewise, until `write_close`."""
 
     @abstractmethod
     def write_close(self, handle: Handle) -> None: ...
@@ -160,19 +152,14 @@ class GpuDevice(api.Device, ABC):
     def _define_memory(self, module: api.HostModule) -> None:
         # Neither driver takes a size of 0.
         with self._define(module, "allocate", "i64", "ptr") as (handle, (size, buffer)):
-            self.write_allocate(
-                handle, handle.code.select(handle.code.compare("eq", size, i64(0)), i64(1), size), buffer
-            )
+            is_empty = handle.code.compare("eq", size, i64(0))
+            self.write_allocate(handle, handle.code.select(is_empty, i64(1), size), buffer)
         with self._define(module, "free", "ptr") as (handle, (buffer,)):
             self.write_free(handle, buffer)
-        copies: dict[str, tuple[Callable[..., None], list[str]]] = {
-            "copy_in": (self.write_copy_in, ["ptr", "i64", "ptr"]),
-            "copy_out": (self.write_copy_out, ["ptr", "ptr", "i64"]),
-            "copy": (self.write_copy, ["ptr", "i64", "ptr", "i64"]),
-        }
-        for name, (write, types) in copies.items():
+        writers: list[Callable[..., None]] = [self.write_copy_in, self.write_copy_out, self.write_copy]
+        for name, write in zip(_COPIES, writers, strict=True):
             with (
-                self._define(module, name, *types, "i64") as (handle, parameters),
+                self._define(module, name, *_COPIES[name], "i64") as (handle, parameters),
                 handle.code.when(handle.code.compare("ne", parameters[-1], i64(0))),
             ):
                 write(handle, *parameters)

@@ -73,10 +73,8 @@ def _build_options(handle: Handle) -> str:
 
 
 def _build(handle: Handle, program: str) -> None:
-    code = handle.code
-    status = code.call(
-        "clBuildProgram", program, i32(1), handle.address(Word.DEVICE), _build_options(handle), NULL, NULL
-    )
+    code, options = handle.code, _build_options(handle)
+    status = code.call("clBuildProgram", program, i32(1), handle.address(Word.DEVICE), options, NULL, NULL)
     with code.when(code.compare("ne", status, SUCCESS)):
         # The driver gives the log only to a buffer that takes all of it.
         question = program, handle.get(Word.DEVICE), i32(_BUILD_LOG)
@@ -97,15 +95,12 @@ class OpenCLDevice(GpuDevice):
 
     name = "opencl"
     out_of_host_memory = OUT_OF_HOST_MEMORY
+    allocation_limit = 128 << 20
+    """The least that OpenCL 1.2 allows. The actual device is not asked, since the code may run on another."""
 
     @property
     def library(self) -> str:
         return LIBRARY
-
-    @property
-    def allocation_limit(self) -> int:
-        """The least that OpenCL 1.2 allows. The actual device is not asked, since the code may run on another."""
-        return 128 << 20
 
     def describe(self, status: int) -> str | None:
         name = STATUSES.get(status)
@@ -141,12 +136,6 @@ class OpenCLDevice(GpuDevice):
     def write_disconnect(self, handle: Handle) -> None:
         handle.code.on_exit("clReleaseContext", handle.get(Word.CONTEXT))
         handle.code.on_exit("clReleaseCommandQueue", handle.get(Word.QUEUE))
-
-    def write_enter(self, handle: Handle) -> None:
-        """OpenCL has no current device."""
-
-    def write_open(self, handle: Handle) -> None:
-        """A call needs nothing but the queue."""
 
     def write_close(self, handle: Handle) -> None:
         # Until it is flushed, a queue may hold its work back.

@@ -12,13 +12,7 @@ from ir.support.interface import Device, Interface, Pool, Tensor
 
 Part = TypeVar("Part", Tensor, Pool, Device)
 
-_C_TYPES = {
-    "bool": ("uint8_t", 1),
-    "float16": ("uint16_t", 2),
-    "bfloat16": ("uint16_t", 2),
-    "float32": ("float", 4),
-    "float64": ("double", 8),
-} | {f"{sign}int{bits}": (f"{sign}int{bits}_t", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_C_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 
 _HOOKS = {
     "create": "int32_t index, void **handle",
@@ -60,7 +54,7 @@ class Declarations:
 
 
 def element_type(tensor: Tensor) -> str:
-    return _C_TYPES[tensor.dtype][0]
+    return _C_TYPES.get(tensor.dtype, f"{tensor.dtype}_t")
 
 
 def holder_type(member: Member[Tensor]) -> str:
@@ -87,8 +81,8 @@ def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
         yield f"#define {macro}_SHAPE {{{', '.join(map(str, tensor.shape))}}}"
     if tensor.is_static:
         yield f"#define {macro}_COUNT {math.prod(tensor.shape)}"
-        yield f"#define {macro}_BYTES {math.prod(tensor.shape) * _C_TYPES[tensor.dtype][1]}"
-    yield f"#define {macro}_ALIGNMENT {max(tensor.alignment, _C_TYPES[tensor.dtype][1])}"
+        yield f"#define {macro}_BYTES {tensor.byte_size}"
+    yield f"#define {macro}_ALIGNMENT {max(tensor.alignment, tensor.dlpack_dtype[1] // 8)}"
     if tensor.scale is not None and math.isfinite(tensor.scale):
         yield f"#define {macro}_SCALE {tensor.scale:.8e}f"
         yield f"#define {macro}_ZERO_POINT ({tensor.zero_point or 0})"

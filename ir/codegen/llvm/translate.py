@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ir.codegen.llvm import rt
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule, Weight
 from ir.codegen.llvm.ops import buffers, control, dsp, floats, integers, printing, transfers, vectors
+from ir.codegen.llvm.rt import calls, pointers, threads
 from ir.core.module import ModuleOp
 from ir.dialects import func, scf
 from ir.support.collector import collection_paused
@@ -20,7 +20,7 @@ from ir.target.host import Cpu, host_of
 EMITTERS = Emitters(
     {
         kind: emit
-        for part in (buffers, control, dsp, floats, integers, printing, transfers, vectors, rt)
+        for part in (buffers, control, dsp, floats, integers, printing, transfers, vectors, calls, pointers, threads)
         for kind, emit in part.EMITTERS.items()
     }
 )
