@@ -21,6 +21,12 @@ from ir.core.attributes import (
     to_attribute,
 )
 from ir.core.elements import ElementsAttr
+from ir.core.sizes import (
+    Condition,
+    Size,
+    parse_condition,
+    parse_size,
+)
 from ir.core.types import I1, I64, Type
 
 __all__ = [
@@ -104,6 +110,27 @@ SYMBOL: Codec[str] = Codec(
 )
 RECORD: Codec[dict[str, Any]] = Codec("a dictionary", _is(DictAttr))
 INTS = list_of(INT, "a list of integers")
+
+
+def _read_size(attribute: Attribute) -> Any:
+    if isinstance(attribute, StringAttr):
+        return parse_size(attribute.value)
+    return INT.decode(attribute) if INT.accepts(attribute) else None
+
+
+SIZE: Codec[int] = Codec(
+    "an integer, or an expression of named sizes in a string",
+    lambda attribute: _read_size(attribute) is not None,
+    _read_size,
+    lambda value: StringAttr(str(value)) if isinstance(value, Size) else IntegerAttr(int(value)),
+)
+SIZES = list_of(SIZE, "a list of integers, or of expressions of named sizes in strings")
+CONDITION: Codec[Any] = Codec(
+    "a string with two sizes, and `==` or `>=` between them",
+    lambda attribute: isinstance(attribute, StringAttr) and parse_condition(attribute.value) is not None,
+    lambda attribute: parse_condition(attribute.value),
+    lambda value: StringAttr(str(value) if isinstance(value, Condition) else f"0 == {int(not value)}"),
+)
 REALS = list_of(REAL, "a list of floats")
 STRINGS = list_of(STRING, "a list of strings")
 ELEMENTS = raw(ElementsAttr, "a dense array of elements")

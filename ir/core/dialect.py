@@ -64,7 +64,7 @@ DIALECTS: Catalogue[Dialect] = Catalogue(
     {"builtin": "ir.core.module:dialect"}
     | {
         name: f"ir.dialects.{name}:dialect"
-        for name in ("func", "arith", "math", "scf", "memref", "vector", "gpu", "dsp", "nn", "mem", "dev", "rt")
+        for name in ("func", "arith", "math", "scf", "memref", "vector", "gpu", "dsp", "size", "nn", "mem", "dev", "rt")
     },
     lambda member: member.name if isinstance(member, Dialect) else None,
 )

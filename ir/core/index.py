@@ -1,7 +1,7 @@
 """Symbolic element positions: sums of bounded variables, their quotients and their remainders.
 
 Knowing each variable's range lets reshapes and transposes cancel, so that a kernel can see when
-neighbouring lanes read neighbouring elements.
+neighbouring lanes read neighbouring elements. A bound, a constant, a scale or a divisor may be a named size.
 """
 
 from __future__ import annotations
@@ -11,6 +11,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ir.core.sizes import (
+    Size,
+    certainly,
+    exact_quotient,
+)
 from ir.core.types import row_major_strides
 
 __all__ = [
@@ -34,6 +39,13 @@ class Atom:
     def mentions(self, variable: Variable) -> bool:
         return self is variable
 
+    def substitute(self, variable: Variable, value: Index | int) -> Index:
+        """For an atom that mentions `variable`."""
+        return Index.of(value)
+
+    def divisions(self) -> int:
+        return 0
+
 
 class Variable(Atom):
     __slots__ = ("value",)
@@ -54,17 +66,25 @@ class Division(Atom):
 
     def __init__(self, dividend: Index, divisor: int, is_remainder: bool) -> None:
         self.dividend, self.divisor, self.is_remainder = dividend, divisor, is_remainder
-        self.low = 0 if is_remainder else dividend.low // divisor
+        self.low = 0 if is_remainder or isinstance(divisor, Size) else dividend.low // divisor
         self.high = divisor - 1 if is_remainder else dividend.high // divisor
         parts = (number for atom, factor in reversed(dividend.terms) for number in (*atom.order, factor))
-        self.order = (*parts, dividend.constant, divisor, is_remainder)
+        self.order = (*parts, _rank(dividend.constant), _rank(divisor), is_remainder)
         self._hash = hash(self.order)
 
     def mentions(self, variable: Variable) -> bool:
         return self.dividend.mentions(variable)
 
+    def substitute(self, variable: Variable, value: Index | int) -> Index:
+        return divmod(self.dividend.substitute(variable, value), self.divisor)[self.is_remainder]
+
+    def divisions(self) -> int:
+        return 1 + self.dividend.divisions()
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Division) and self.order == other.order and self.dividend == other.dividend
+        if not isinstance(other, Division) or self.order != other.order:
+            return False
+        return self.dividend == other.dividend and self.divisor == other.divisor
 
     def __hash__(self) -> int:
         return self._hash
@@ -73,8 +93,51 @@ class Division(Atom):
         return f"({self.dividend} {'%' if self.is_remainder else '//'} {self.divisor})"
 
 
+class Scaled(Atom):
+    """A variable or a division, times a named size. That is an extent, so it is never negative."""
+
+    __slots__ = ("atom", "extent")
+
+    def __init__(self, atom: Atom, extent: int) -> None:
+        self.atom, self.extent = atom, extent
+        self.low, self.high = atom.low * extent, atom.high * extent
+        self.order = (*atom.order, _rank(extent))
+
+    def mentions(self, variable: Variable) -> bool:
+        return self.atom.mentions(variable)
+
+    def substitute(self, variable: Variable, value: Index | int) -> Index:
+        return self.atom.substitute(variable, value) * self.extent
+
+    def divisions(self) -> int:
+        return self.atom.divisions()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scaled) and self.atom == other.atom and self.extent == other.extent
+
+    def __hash__(self) -> int:
+        return hash(self.order)
+
+    def __repr__(self) -> str:
+        return f"{self.atom}*({self.extent})"
+
+
+def _rank(size: int) -> int:
+    return size.digest if isinstance(size, Size) else size
+
+
+def _unscaled(atom: Atom) -> tuple[Atom, int]:
+    return (atom.atom, atom.extent) if isinstance(atom, Scaled) else (atom, 1)
+
+
+def _times_extent(atom: Atom, extent: int) -> Index:
+    if not isinstance(extent, Size):
+        return Index(0, ((atom, 1),)) * extent
+    return Index(0, ((Scaled(atom, extent // extent.content), extent.content),))
+
+
 class Index:
-    """`constant` plus the sum of `terms`. Supports `+`, `-`, and `*`, `//` and `%` by an integer."""
+    """`constant` plus the sum of `terms`. Supports `+`, `-`, and `*`, `//` and `%` by an integer or an extent."""
 
     __slots__ = ("constant", "terms")
 
@@ -106,7 +169,9 @@ class Index:
         stride = 0
         for atom, factor in self.terms:
             if atom is variable:
-                stride = factor
+                stride += factor
+            elif isinstance(atom, Scaled) and atom.atom is variable:
+                stride += factor * atom.extent
             elif atom.mentions(variable):
                 return None
         return stride
@@ -114,13 +179,7 @@ class Index:
     def substitute(self, variable: Variable, value: Index | int) -> Index:
         total = Index(self.constant)
         for atom, factor in self.terms:
-            if atom is variable:
-                total += value * factor
-            elif isinstance(atom, Division) and atom.mentions(variable):
-                dividend = atom.dividend.substitute(variable, value)
-                total += (dividend % atom.divisor if atom.is_remainder else dividend // atom.divisor) * factor
-            else:
-                total += Index(0, ((atom, factor),))
+            total += (atom.substitute(variable, value) if atom.mentions(variable) else Index(0, ((atom, 1),))) * factor
         return total
 
     def __add__(self, other: Index | int) -> Index:
@@ -144,6 +203,10 @@ class Index:
     def __mul__(self, scale: int) -> Index:
         if scale == 1:
             return self
+        if isinstance(scale, Size):
+            parts = ((*_unscaled(atom), factor) for atom, factor in self.terms)
+            scaled = (_times_extent(atom, extent * scale) * factor for atom, extent, factor in parts)
+            return sum(scaled, Index(self.constant * scale))
         terms = tuple([(atom, factor * scale) for atom, factor in self.terms]) if scale else ()
         return Index(self.constant * scale, terms)
 
@@ -165,18 +228,20 @@ class Index:
         return divmod(self, divisor)[1]
 
     def __divmod__(self, divisor: int) -> tuple[Index, Index]:
+        if isinstance(divisor, Size):
+            return self._divide_by_extent(divisor)
         whole = Index(0, tuple((atom, factor // divisor) for atom, factor in self.terms if factor % divisor == 0))
         rest = Index(self.constant, tuple(term for term in self.terms if term[1] % divisor))
         shift = rest.low // divisor
         whole, rest = whole + shift, rest - shift * divisor
-        if rest.high < divisor:
+        if certainly(rest.high < divisor):
             return whole, rest
         # Terms too small to carry into a common factor of the others take no part in the division.
         by_size = sorted(rest.terms, key=lambda term: abs(term[1]))
         for count in reversed(range(len(by_size))):
             common = math.gcd(divisor, *(factor for _, factor in by_size[count:]))
             small = Index(rest.constant % common, tuple(term for term in rest.terms if term in by_size[:count]))
-            if common > 1 and small.low >= 0 and small.high < common:
+            if common > 1 and small.lies_in(common):
                 quotient, remainder = divmod((rest - small) // common, divisor // common)
                 return whole + quotient, remainder * common + small
         quotient = Index.of(Division(rest, divisor, is_remainder=False))
@@ -187,18 +252,52 @@ class Index:
                     quotient = inner.dividend // (inner.divisor * divisor)
         return whole + quotient, remainder
 
+    def _multiples_of(self, divisor: int) -> Index:
+        """The terms that are multiples of an extent, divided by it."""
+        quotient = Index(0 if (exact := exact_quotient(self.constant, divisor)) is None else exact)
+        for scaled, factor in self.terms:
+            atom, extent = _unscaled(scaled)
+            if (exact := exact_quotient(extent * abs(factor), divisor)) is not None:
+                quotient += _times_extent(atom, exact) * (1 if factor > 0 else -1)
+        return quotient
+
+    def _divide_by_extent(self, divisor: int) -> tuple[Index, Index]:
+        whole = self._multiples_of(divisor)
+        rest = self - whole * divisor
+        if rest.lies_in(divisor):
+            return whole, rest
+        if not certainly(rest.low >= 0):
+            whole, rest = ZERO, self
+        for atom, factor in rest.terms:
+            common = _unscaled(atom)[1] * abs(factor)
+            if common != 1 and common != divisor and (others := exact_quotient(divisor, common)) is not None:
+                large = rest._multiples_of(common)
+                if (small := rest - large * common).lies_in(common):
+                    quotient, remainder = divmod(large, others)
+                    return whole + quotient, remainder * common + small
+        return whole + Index.of(Division(rest, divisor, False)), Index.of(Division(rest, divisor, True))
+
+    def lies_in(self, extent: int) -> bool:
+        return certainly(self.low >= 0) and certainly(self.high < extent)
+
+    @property
+    def number(self) -> int | None:
+        """Its value, if that is known at compile time."""
+        return None if self.terms or isinstance(self.constant, Size) else self.constant
+
     def recombined(self) -> Index:
         """The same value, with `d * (x // d) + x % d` written as `x` wherever that is simpler."""
-        for atom, factor in self.terms:
+        for scaled, factor in self.terms:
+            atom, extent = _unscaled(scaled)
             if isinstance(atom, Division) and atom.is_remainder:
                 spelled_out = atom.dividend - atom.dividend // atom.divisor * atom.divisor
-                candidate = self + (spelled_out - Index.of(atom)) * factor
+                candidate = self + (spelled_out - Index.of(atom)) * extent * factor
                 if candidate.divisions() < self.divisions():
                     return candidate.recombined()
         return self
 
     def divisions(self) -> int:
-        return sum(1 + atom.dividend.divisions() for atom, _ in self.terms if isinstance(atom, Division))
+        return sum(atom.divisions() for atom, _ in self.terms)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
@@ -228,7 +327,7 @@ def unflatten(offset: Index, shape: Sequence[int]) -> Position:
     """The position at a row-major offset, which must lie inside `shape`."""
     position: list[Index] = []
     for axis in reversed(range(len(shape))):
-        if shape[axis] <= 1:
+        if shape[axis] in (0, 1):
             position.append(ZERO)
         elif math.prod(shape[:axis]) == 1:
             position.append(offset)

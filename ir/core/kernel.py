@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 from ir.core.facts import Trait
 from ir.core.index import Index, Position, broadcast_position
 from ir.core.operation import Op
+from ir.core.sizes import (
+    Condition,
+    certainly,
+    possibly,
+)
 from ir.core.types import I32, I64, FloatType, IntegerType, TensorType, Type
 from ir.support.rounding import even_piece
 
@@ -221,11 +226,11 @@ class KernelBuilder(ABC):
         """`then()` where `position` lies inside `shape`, else `otherwise`."""
         condition: Lanes | None = None
         for index, size in zip(position, shape, strict=True):
-            if index.high < 0 or index.low >= size:
+            if certainly(index.high < 0) or certainly(index.low >= size):
                 return otherwise
-            if index.low < 0 or index.high >= size:
+            if possibly(index.low < 0) or possibly(index.high >= size):
                 # A negative index is a huge unsigned one, so one comparison checks both ends.
-                width = 32 if max(-index.low, index.high, size) < 1 << 31 else 64
+                width = 32 if all(certainly(end < 1 << 31) for end in (-index.low, index.high, size)) else 64
                 fits = self.from_index(index, IntegerType(width, "u")) < size
                 condition = fits if condition is None else condition & fits
         if condition is None:
@@ -262,6 +267,12 @@ class TensorOp(Op):
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
         """For what `compute` can't say (a scan, a scatter, several results): fill the results, in order."""
         raise NotImplementedError
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        """What `infer` could not check of named sizes, each with what it means if it fails."""
+        for result in self.results:
+            for axis, size in enumerate(result.shape):
+                yield size >= 0, f"axis {axis} of the result would have a negative size"
 
     def view_offset(self) -> int | None:
         """Where the result is a contiguous run of the first operand's elements: the index of its first."""

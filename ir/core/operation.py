@@ -90,6 +90,14 @@ class Executor(Protocol):
 
     state: dict[Any, Any]
     """What lasts for the whole run, under keys of the op's choice."""
+    sizes: dict[str, int]
+    """The value of each named size that has one."""
+
+    def size(self, size: int) -> int:
+        """The number that a size comes to."""
+
+    def raise_capacity(self, most: int, count: int) -> None:
+        """If `most` is a capacity that may grow, start the run again with room for `count`."""
 
     def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
         """Run a region, and give the operands of its terminator."""

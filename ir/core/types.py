@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ir.core.attribute_base import Attribute, StringAttr
+from ir.core.sizes import (
+    Size,
+)
 
 __all__ = [
     "BF16", "DYNAMIC", "F16", "F32", "F64", "FLOAT_WIDTHS", "HOST", "I1", "I8", "I16", "I32", "I64", "INDEX", "UI8",
@@ -17,7 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 DYNAMIC = -1
-"""A dimension written `?`."""
+"""A dimension written `?` that has no name. Any other is a number, or a `Size`."""
 
 HOST = "cpu:0"
 """The device of a type that names none."""
@@ -134,11 +137,17 @@ class ShapedType(Type):
 
     @property
     def is_static(self) -> bool:
+        """Whether every dimension is a number."""
+        return DYNAMIC not in self.shape and Size not in map(type, self.shape)
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether every dimension is a number or an expression of names."""
         return DYNAMIC not in self.shape
 
     @property
     def count(self) -> int:
-        """The number of elements of a static shape."""
+        """The number of elements of a type that `is_sized`."""
         return math.prod(self.shape)
 
     @property
@@ -154,15 +163,20 @@ class ShapedType(Type):
         raise TypeError(f"type {self} cannot be placed")
 
     def with_shape(self, shape: Iterable[int]) -> Self:
-        return replace(self, shape=tuple(int(size) for size in shape))
+        return replace(self, shape=tuple(size if isinstance(size, Size) else int(size) for size in shape))
 
     def with_element(self, element: Type) -> Self:
         return replace(self, element=element)
 
     def _text(self, keyword: str, *extras: Attribute | None) -> str:
-        dimensions = "".join("?x" if size == DYNAMIC else f"{size}x" for size in self.shape)
-        suffix = "".join(f", {extra.brief()}" for extra in extras if extra is not None)
-        return f"{keyword}<{dimensions}{self.element}{suffix}>"
+        """Named sizes go in the last extra, as a dictionary, which is a form that MLIR's tools pass through."""
+        dimensions = "".join("?x" if size == DYNAMIC or isinstance(size, Size) else f"{size}x" for size in self.shape)
+        texts = [extra and extra.brief() for extra in extras]
+        if Size in map(type, self.shape):
+            open_sizes = (size for size in self.shape if size == DYNAMIC or isinstance(size, Size))
+            sizes = ", ".join(StringAttr("?" if size == DYNAMIC else str(size)).brief() for size in open_sizes)
+            texts[-1] = "{" + (f"device = {texts[-1]}, " if texts[-1] else "") + f"sizes = [{sizes}]}}"
+        return f"{keyword}<{dimensions}{self.element}{''.join(f', {text}' for text in texts if text)}>"
 
 
 def _placement(device: str) -> Attribute | None:

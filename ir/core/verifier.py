@@ -212,7 +212,7 @@ def _verify_symbols(table: Op) -> None:
 
 def _verify_inferred_types(op: Op) -> None:
     if Trait.STATIC_SHAPES in op.traits and any(
-        isinstance(operand.type, ShapedType) and not operand.type.is_static for operand in op.operands
+        isinstance(operand.type, ShapedType) and not operand.type.is_sized for operand in op.operands
     ):
         return
     inferred = op.infer()

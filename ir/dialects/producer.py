@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ir.core.codecs import INTS
+from ir.core.codecs import INTS, SIZE
 from ir.core.constraints import BUFFER
 from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
 from ir.core.operation import Effect, Op, Value
+from ir.core.sizes import certainly
 from ir.core.types import MemRefType, TensorType
 
 
@@ -19,14 +20,14 @@ class Producer(Op):
     buffers = operands(BUFFER)
     values = results(BUFFER)
     outs = attribute(int, default=0)
-    scratch = attribute(int, default=0)
+    scratch = attribute(SIZE, default=0)
     """Bytes of working space, for each thread."""
     overwrites = attribute(INTS, default=())
     """For each output, the input of the same size whose memory it may take, or -1."""
 
     @property
     def inputs(self) -> tuple[Value, ...]:
-        written = self.outs + (self.scratch > 0) if self.outs else 0
+        written = self.outs + (self.scratch != 0) if self.outs else 0
         return self.operands[: len(self.operands) - written]
 
     @property
@@ -36,17 +37,17 @@ class Producer(Op):
 
     @property
     def scratch_buffer(self) -> Value | None:
-        return self.operands[-1] if self.outs and self.scratch else None
+        return self.operands[-1] if self.outs and self.scratch != 0 else None
 
     @property
     def is_pure(self) -> bool:
         return bool(self.results)
 
     def verify(self) -> None:
-        if min(self.outs, self.scratch) < 0:
+        if self.outs < 0 or certainly(self.scratch < 0):
             raise self.error("needs `outs` and `scratch` that are not negative")
         kind = MemRefType if self.outs else TensorType
-        if self.outs and (self.results or len(self.operands) < self.outs + (self.scratch > 0)):
+        if self.outs and (self.results or len(self.operands) < self.outs + (self.scratch != 0)):
             raise self.error(f"needs no results, and operands for {self.outs} destinations and any scratch space")
         if (self.outs or self.results) and not all(isinstance(v.type, kind) for v in (*self.operands, *self.results)):
             raise self.error("needs tensors and results, or memrefs and destinations")

@@ -10,14 +10,20 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
-from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
+from ir.core.sizes import (
+    Size,
+    bind_names,
+)
+from ir.core.sizing import dimensions_of
+from ir.core.types import DYNAMIC, HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
+from ir.dialects.size import BadSize
 from ir.driver.module import Module, open_source
 from ir.driver.shapes import entry_of, signature_for
 from ir.driver.source import ModuleSource, load_plugins
-from ir.interp import Interpreter
+from ir.interp import CapacityExceeded, Interpreter
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import host_array, in_order, shape_of
 from ir.support.diagnostics import DiagnosticError
@@ -47,10 +53,14 @@ def interpret(
     return run_entry(Interpreter(op), inputs, entry)
 
 
+def _anonymous(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(DYNAMIC if isinstance(size, Size) else size for size in shape)
+
+
 def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
     """As the interpreter takes them: on the host."""
     ports = signature_for(module, entry).inputs
-    return [Tensor(port.name, port.type.shape, to_dtype(port.type.element).name) for port in ports]
+    return [Tensor(port.name, _anonymous(port.type.shape), to_dtype(port.type.element).name) for port in ports]
 
 
 @within_memory("interpreting the model")
@@ -61,12 +71,13 @@ def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None
     given = list(map(host_array, ports, in_order([port.name for port in ports], inputs)))
     arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
     try:
-        if INTERFACE in module.attributes:
-            outputs = _call_entry_points(machine, rt.interface_of(module), arrays)
-        else:
-            outputs = _call_function(machine, module, signature, arrays)
+        outputs = _call_with_room(machine, signature, arrays)
     except DiagnosticError as failure:
-        if isinstance(failure.diagnostic.op, rt.Check) or failure.diagnostic.location.names:
+        if (
+            isinstance(failure, BadSize)
+            or isinstance(failure.diagnostic.op, rt.Check)
+            or failure.diagnostic.location.names
+        ):
             raise RunError(str(failure)) from None
         raise
     finally:
@@ -78,6 +89,22 @@ def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None
         port.name: np.array(output, order="C").view(to_dtype(port.type.element))
         for port, output in zip(signature.outputs, outputs, strict=True)
     }
+
+
+def _call_with_room(machine: Interpreter, signature: Signature, arrays: list[Array]) -> list[Any]:
+    """Gives the names their values, and starts again whenever a capacity proves too small."""
+    module, dimensions = machine.module, dimensions_of(machine.module, signature)
+    declared = {port.name: port.type.shape for port in signature.inputs}
+    sizes = bind_names(declared, {name: array.shape for name, array in zip(declared, arrays, strict=True)}, dimensions)
+    capacities = machine.capacities = {each.name: each.likely for each in dimensions if each.capacity_of}
+    while True:
+        machine.sizes = sizes | capacities
+        try:
+            if INTERFACE in module.attributes:
+                return _call_entry_points(machine, rt.interface_of(module), arrays)
+            return _call_function(machine, module, signature, arrays)
+        except CapacityExceeded as need:
+            capacities[need.name] = max(need.count, 2 * capacities[need.name])
 
 
 def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:

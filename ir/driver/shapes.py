@@ -18,8 +18,8 @@ from ir.support.errors import Error, did_you_mean
 
 
 def _is_open(type: Type) -> bool:
-    """A memref's sizes can be left to the run; a tensor's cannot."""
-    return isinstance(type, TensorType) and not type.is_static
+    """A memref's sizes can be left to the run; a tensor's only if they have names."""
+    return isinstance(type, TensorType) and not type.is_sized
 
 
 def signature_for(module: ModuleOp, entry: str | None) -> metadata.Signature:

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import (
+    Size,
+    named,
+    substitute,
+)
+from ir.core.sizing import names_used_by, substitute_names, substituted_type
 from ir.core.symbols import lookup, symbol_name
 from ir.core.types import TensorType
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import np
+
+
+class CapacityExceeded(Exception):
+    """The run must start again, with the capacity `name` at `count` or more."""
+
+    def __init__(self, name: str, count: int) -> None:
+        self.name, self.count = name, count
 
 
 class _Step(NamedTuple):
@@ -37,6 +51,9 @@ class Interpreter:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.state: dict[Any, Any] = {}
+        self.sizes: dict[str, int] = {}
+        self.capacities: Container[str] = ()
+        """The names among `sizes` that a run may raise."""
         self._values: dict[Value, Any] = {}
         self._plans: dict[Block, _Plan] = {}
         self._symbols: dict[tuple[Op, str], Op] = {}
@@ -78,7 +95,29 @@ class Interpreter:
 
     def execute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         """Runs the ops that have more than a plain `evaluate`, and the `watched` ones."""
-        return op.execute(self, operands)
+        if op.defines("execute") or not names_used_by(op):
+            return op.execute(self, operands)
+        outcome = self._evaluate_sized(op, *operands)
+        return (outcome,) if len(op.results) == 1 else outcome or ()
+
+    def size(self, size: int) -> int:
+        number = substitute(size, self.sizes)
+        if isinstance(number, Size):
+            raise UnsupportedError(f"nothing gives the size '{min(number.names)}' a value")
+        return number
+
+    def raise_capacity(self, most: int, count: int) -> None:
+        if isinstance(most, Size) and most.name is not None and most.name in self.capacities:
+            raise CapacityExceeded(most.name, count)
+
+    def _evaluate_sized(self, op: Op, *operands: Any) -> Any:
+        """An op's `evaluate` knows no names, so it runs on a copy of the op that has this run's numbers."""
+        values = {name: self.size(named(name)) for name in names_used_by(op)}
+        arguments = Block(substituted_type(operand.type, values) for operand in op.operands).arguments
+        copy = op.clone(dict(zip(op.operands, arguments, strict=True)))
+        substitute_names(copy, values)
+        copy.infer()
+        return copy.evaluate(*operands)
 
     def symbol(self, user: Op, name: str) -> Op:
         found = self._symbols.get((user, name)) or lookup(user, name)
@@ -97,7 +136,10 @@ class Interpreter:
                     raise _locate(failure, op) from None
             elif not _ends_block(op):
                 is_simple = len(op.results) == 1 and not op.defines("execute") and op not in self.watched
-                plan.steps.append(_Step(op, op.evaluate if is_simple else None, []))
+                evaluate = op.evaluate if is_simple else None
+                if is_simple and names_used_by(op):
+                    evaluate = partial(self._evaluate_sized, op)
+                plan.steps.append(_Step(op, evaluate, []))
         positions = {step.op: position for position, step in enumerate(plan.steps)}
         for position, step in enumerate(plan.steps):
             for result in step.op.results:

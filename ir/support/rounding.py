@@ -3,11 +3,11 @@
 
 def divide_up(count: int, size: int) -> int:
     """How many pieces of `size` cover `count`."""
-    return -(-count // size)
+    return (count + size - 1) // size
 
 
 def round_up(count: int, multiple: int) -> int:
-    return count + -count % multiple
+    return divide_up(count, multiple) * multiple
 
 
 def balanced_piece(count: int, most: int) -> int:

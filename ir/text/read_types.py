@@ -9,6 +9,7 @@ from typing import Any
 from lark import Token
 
 from ir.core.attributes import AffineMapAttr, Attribute, IntegerAttr, StridedLayoutAttr
+from ir.core.sizing import with_named_sizes
 from ir.core.types import (
     DYNAMIC,
     FLOAT_WIDTHS,
@@ -95,7 +96,10 @@ class TypeReader(TextReader):
             type = (self._tensor if keyword == "tensor" else self._memref)(keyword, dimensions, element, suffix)
         if isinstance(type, ShapedType) and _byte_size(type) > MAX_TYPE_BYTES:
             raise self.error(f"this type is too large: the limit is {MAX_TYPE_BYTES >> 40} TiB", keyword)
-        return type
+        sized = with_named_sizes(type) if isinstance(type, TensorType | MemRefType) else type
+        if sized is None:
+            raise self.error("`sizes` needs a string for each '?', with an expression of names in it", keyword)
+        return sized
 
     def _tensor(self, keyword: Token, dimensions: Token | None, element: Type, encoding: Attribute | None) -> Type:
         if not isinstance(element, (*SCALARS, ComplexType, VectorType)) and not is_dialect_type(element):

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ir.core.builder import Builder
-from ir.core.codecs import INTS, TYPE
+from ir.core.codecs import SIZE, SIZES, TYPE
 from ir.core.constraints import BUFFER, INDEX_TYPE, SCALAR, tensor
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
 from ir.core.operation import Executor, Op, Value
+from ir.core.sizes import (
+    certainly,
+)
 from ir.core.types import HOST, INDEX, MemRefType, Type
 from ir.dialects import arith, dev, memref, rt
 from ir.dialects.mem.base import dialect, starts_buffer
@@ -34,29 +37,34 @@ class View(Op):
 
     source = operand(BUFFER, Access.NONE)
     offset = optional_operand(INDEX_TYPE)
-    shape = optional_attribute(INTS)
+    shape = optional_attribute(SIZES)
     dtype = optional_attribute(TYPE)
-    byte_offset = optional_attribute(int)
+    byte_offset = optional_attribute(SIZE)
     view = result(BUFFER, view_of=source)
 
     def infer(self) -> Type:
         source, shape, dtype = self.source.shaped, self.shape, self.dtype
-        if shape is not None and any(size < 0 for size in shape):
+        if shape is not None and any(certainly(size < 0) for size in shape):
             raise self.error(f"shape {list(shape)} has a negative size")
         if dtype is not None and not (SCALAR.accepts(dtype) or dtype == INDEX):
             raise self.error(f"dtype must be an integer or a float type, but got '{dtype}'")
         return source.with_shape(source.shape if shape is None else shape).with_element(dtype or source.element)
 
     @property
+    def start(self) -> int:
+        """`byte_offset`, or 0."""
+        return 0 if self.byte_offset is None else self.byte_offset
+
+    @property
     def is_whole(self) -> bool:
         """Whether the view is known to have all the bytes of its source."""
-        return self.offset is None and not self.byte_offset and self._slack == 0
+        return self.offset is None and self.byte_offset in (None, 0) and self._slack == 0
 
     @property
     def _slack(self) -> int | None:
         """The greatest offset that keeps the view inside its source."""
         source, view = self.source.shaped, self.view.shaped
-        return source.byte_size - view.byte_size if source.is_static and view.is_static else None
+        return source.byte_size - view.byte_size if source.is_sized and view.is_sized else None
 
     def verify(self) -> None:
         source, view = self.source.shaped, self.view.shaped
@@ -67,15 +75,15 @@ class View(Op):
         if source.device != view.device:
             raise self.error(f"cannot move data from '{source.device}' to '{view.device}'")
         slack, start = self._slack, self._own_offset()
-        if start is not None and start < 0:
+        if start is not None and certainly(start < 0):
             raise self.error(f"has a negative offset, {start}")
-        if slack is not None and (start or 0) > slack:
+        if slack is not None and certainly((0 if start is None else start) > slack):
             raise self.error(
                 f"does not lie inside its operand: {view.byte_size} bytes"
                 f"{'' if start is None else f' at offset {start}'}, in {source.byte_size} bytes"
             )
         origin = origin_of(self.view)
-        if not origin.shifts and origin.offset % view.element.byte_size:
+        if not origin.shifts and origin.offset % view.element.byte_size != 0:
             raise self.error(
                 f"is not aligned to its element: offset {origin.offset} is not a multiple of "
                 f"{view.element.byte_size}, the size of {view.element}"
@@ -83,22 +91,25 @@ class View(Op):
 
     def _own_offset(self) -> int | None:
         shift = 0 if self.offset is None else arith.known_integer(self.offset)
-        return None if shift is None else shift + (self.byte_offset or 0)
+        return None if shift is None else shift + self.start
 
     def evaluate(self, source: Array, offset: int = 0) -> Array:
-        start, dtype = offset + (self.byte_offset or 0), to_dtype(self.view.element)
-        shape = source.shape if self.shape is None else self.shape
+        return self._window(source, offset + self.start, self.shape)
+
+    def _window(self, source: Array, start: int, shape: Sequence[int] | None) -> Array:
+        shape, dtype = source.shape if shape is None else shape, to_dtype(self.view.element)
         end = start + math.prod(shape) * dtype.itemsize
         if start < 0 or end > source.nbytes:
             raise DiagnosticError(f"{_OUTSIDE}: bytes {start} to {end} of {source.nbytes}", self.location)
         return bytes_of(np.ascontiguousarray(source))[start:end].view(dtype).reshape(shape)
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        window = self.evaluate(*operands)
+        shape = None if self.shape is None else list(map(executor.size, self.shape))
+        window = self._window(operands[0], sum(operands[1:]) + executor.size(self.start), shape)
         if self.offset is not None:
             executor.state[View, self.offset] = operands[1]
         origin = origin_of(self.view)
-        start = origin.offset + sum(executor.state[View, shift] for shift in origin.shifts)
+        start = executor.size(origin.offset) + sum(executor.state[View, shift] for shift in origin.shifts)
         if start % window.itemsize:
             raise DiagnosticError(f"{_MISALIGNED}: offset {start}", self.location)
         if self._may_start_anywhere(origin) and window.size and window.ctypes.data % window.itemsize:
@@ -114,9 +125,7 @@ class View(Op):
         origin, width = origin_of(self.view), self.view.element.byte_size
         if origin.shifts and width > 1:
             build.op(rt.Check, is_multiple(build, origin.total(build), width), message=_MISALIGNED)
-        view = build(
-            rt.View, self.source, self.offset, byte_offset=self.byte_offset or 0, result_types=[self.view.type]
-        )
+        view = build(rt.View, self.source, self.offset, byte_offset=self.start, result_types=[self.view.type])
         if self._may_start_anywhere(origin) and self.view.shaped.count:
             build.op(rt.Check, build(rt.IsAligned, build(rt.PointerTo, view), alignment=width), message=_MISALIGNED)
         return view
@@ -137,7 +146,7 @@ class View(Op):
             count = _index(build, known) if known >= 0 else build(memref.Dim, self.source, _index(build, axis))
             size = build(arith.MulI, size, count)
         slack = build(arith.SubI, size, _index(build, self.view.shaped.byte_size))
-        start = Origin(self.source, self.byte_offset or 0, self.operands[1:]).total(build)
+        start = Origin(self.source, self.start, self.operands[1:]).total(build)
         above = build(arith.CmpI, start, _index(build, 0), predicate="sge")
         below = build(arith.CmpI, start, slack, predicate="sle")
         build.op(rt.Check, build(arith.AndI, above, below), message=_OUTSIDE)
@@ -148,7 +157,7 @@ class Join(Op):
     """The elements of `parts`, one after another, as `shape`. `bufferize` has their producers write in place."""
 
     parts = operands(tensor())
-    shape = attribute(INTS)
+    shape = attribute(SIZES)
     whole = result(tensor())
 
     def infer(self) -> Type:
@@ -156,10 +165,10 @@ class Join(Op):
             raise self.error("needs at least one part")
         first = self.parts[0].shaped
         for part in self.parts:
-            if (part.element, part.device) != (first.element, first.device) or not part.shaped.is_static:
+            if (part.element, part.device) != (first.element, first.device) or not part.shaped.is_sized:
                 raise self.error(f"needs static parts of one element type and device, but got '{part.type}'")
         whole, count = first.with_shape(self.shape), sum(part.shaped.count for part in self.parts)
-        if min(self.shape, default=0) < 0 or whole.count != count:
+        if any(certainly(size < 0) for size in self.shape) or whole.count != count:
             raise self.error(f"cannot give {count} elements the shape {list(self.shape)}")
         return whole
 
@@ -189,7 +198,7 @@ def origin_of(value: Value) -> Origin:
     while True:
         match op := value.producer:
             case View() | rt.View() if not isinstance(op.operands[0].producer, rt.PoolBytes):
-                offset += op.byte_offset or 0
+                offset += 0 if op.byte_offset is None else op.byte_offset
                 for shift in op.operands[1:]:
                     if (known := arith.known_integer(shift)) is None:
                         shifts.append(shift)

@@ -32,7 +32,7 @@ from ir.dialects.nn.elementwise import (
     Xor,
 )
 from ir.dialects.nn.fused import Fused, Unpack, Yield
-from ir.dialects.nn.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from ir.dialects.nn.movement import Broadcast, Concat, EnsureShape, Gather, Pad, Reshape, Slice, Transpose
 from ir.dialects.nn.products import Attention, MatMul
 from ir.dialects.nn.quantized import (
     Dequantize,
@@ -44,6 +44,7 @@ from ir.dialects.nn.quantized import (
 )
 from ir.dialects.nn.reductions import LayerNorm, Reduce, Softmax
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
+from ir.dialects.nn.sizes import Iota, Sizes
 from ir.dialects.nn.windows import AveragePool, Conv, MaxPool, Pool, Windowed
 
 __all__ = [
@@ -62,11 +63,13 @@ __all__ = [
     "Cumulative",
     "Dequantize",
     "Div",
+    "EnsureShape",
     "Erf",
     "Exp",
     "Fused",
     "Gather",
     "Gelu",
+    "Iota",
     "LayerNorm",
     "Log",
     "MatMul",
@@ -94,6 +97,7 @@ __all__ = [
     "ShiftLeft",
     "ShiftRight",
     "Sigmoid",
+    "Sizes",
     "Slice",
     "Softmax",
     "Sqrt",

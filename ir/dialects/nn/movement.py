@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ir.core.codecs import INTS
+from ir.core.codecs import INTS, SIZES
 from ir.core.constraints import INTEGER, tensor
 from ir.core.fields import attribute, operand, operands, result
 from ir.core.index import Index, Position, broadcast_position, flatten, unflatten, with_axis
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op
+from ir.core.sizes import (
+    Condition,
+    certainly,
+    equal,
+    maximum,
+    possibly,
+)
 from ir.core.types import I64, UI64, Type, row_major_strides
 from ir.dialects.nn.base import as_result, check_axis, check_fits, dialect
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
+
+
+def _has_negative(sizes: Sequence[int]) -> bool:
+    return any(certainly(size < 0) for size in sizes)
 
 
 @dialect.op("reshape")
@@ -22,22 +33,56 @@ class Reshape(Movement):
     """The same elements, in row-major order, with another `shape`."""
 
     x = operand(tensor())
-    shape = attribute(INTS)
+    shape = attribute(SIZES)
     y = result(tensor())
 
     def infer(self) -> Type:
-        if min(self.shape, default=0) < 0 or math.prod(self.shape) != self.x.shaped.count:
+        if _has_negative(self.shape) or not possibly(equal(math.prod(self.shape), self.x.shaped.count)):
             raise self.error(f"cannot reshape {list(self.x.shape)} to {list(self.shape)}")
         return self.x.shaped.with_shape(self.shape)
 
     def evaluate(self, x: Array) -> Array:
         return x.reshape(self.shape)
 
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        yield from super().requirements()
+        fault = f"cannot reshape {list(self.x.shape)} to {list(self.shape)}"
+        yield equal(self.x.shaped.count, self.y.shaped.count), fault
+
     def source(self, at: Position) -> Position:
         return unflatten(flatten(at, self.y.shape), self.x.shape)
 
     def destination(self, at: Position) -> Position:
         return unflatten(flatten(at, self.x.shape), self.y.shape)
+
+    def view_offset(self) -> int:
+        return 0
+
+
+@dialect.op("ensure_shape")
+class EnsureShape(Movement):
+    """`x` itself, with other expressions for its sizes. They must come to the same numbers."""
+
+    x = operand(tensor())
+    shape = attribute(SIZES)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if len(self.shape) != len(self.x.shape) or not all(map(possibly, map(equal, self.shape, self.x.shape))):
+            raise self.error(f"expects shape {list(self.shape)}, but got {list(self.x.shape)}")
+        return self.x.shaped.with_shape(self.shape)
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        for axis, sizes in enumerate(zip(self.x.shape, self.shape, strict=True)):
+            yield equal(*sizes), f"the operands differ on axis {axis}"
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+    def source(self, at: Position) -> Position:
+        return at
+
+    destination = source
 
     def view_offset(self) -> int:
         return 0
@@ -75,11 +120,11 @@ class Broadcast(Movement):
     """Repeat `x` to fill `shape`, as NumPy does."""
 
     x = operand(tensor())
-    shape = attribute(INTS)
+    shape = attribute(SIZES)
     y = result(tensor())
 
     def infer(self) -> Type:
-        if min(self.shape, default=0) < 0 or broadcast_shapes(self, [self.x.shape, self.shape]) != self.shape:
+        if _has_negative(self.shape) or broadcast_shapes(self, [self.x.shape, self.shape]) != self.shape:
             raise self.error(f"cannot broadcast {list(self.x.shape)} to {list(self.shape)}")
         return self.x.shaped.with_shape(self.shape)
 
@@ -98,8 +143,8 @@ class Slice(Movement):
     """On each axis, `sizes[i]` elements from `starts[i]`, `steps[i]` apart. A step may be negative."""
 
     x = operand(tensor())
-    starts = attribute(INTS)
-    sizes = attribute(INTS)
+    starts = attribute(SIZES)
+    sizes = attribute(SIZES)
     steps = attribute(INTS)
     y = result(tensor())
 
@@ -107,11 +152,19 @@ class Slice(Movement):
         shape = self.x.shape
         if not len(self.starts) == len(self.sizes) == len(self.steps) == len(shape):
             raise self.error(f"expects a start, a size and a step for each of {len(shape)} axes")
-        for axis, (start, size, step) in enumerate(zip(self.starts, self.sizes, self.steps, strict=True)):
-            ends = (start, start + (size - 1) * step) if size else ()
-            if size < 0 or step == 0 or not all(0 <= end < shape[axis] for end in ends):
-                raise self.error(f"reaches outside axis {axis}, which has size {shape[axis]}")
+        for holds, fault in self.requirements():
+            if not possibly(holds):
+                raise self.error(fault)
         return self.x.shaped.with_shape(self.sizes)
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        for axis, (start, size, step) in enumerate(zip(self.starts, self.sizes, self.steps, strict=True)):
+            fault = f"reaches outside axis {axis}, which has size {self.x.shape[axis]}"
+            yield step != 0 and size >= 0, fault
+            first, last = (start, start + (size - 1) * step)[:: 1 if step > 0 else -1]
+            for margin in (first, self.x.shape[axis] - 1 - last):
+                # A slice of nothing may start anywhere.
+                yield maximum(margin, -size) >= 0, fault
 
     def evaluate(self, x: Array) -> Array:
         starts = tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True))
@@ -123,7 +176,7 @@ class Slice(Movement):
     def view_offset(self) -> int | None:
         strides = row_major_strides(self.x.shape)
         axes = zip(self.sizes, self.steps, strides, row_major_strides(self.sizes), strict=True)
-        if 0 in self.sizes or any(size > 1 and step * stride != packed for size, step, stride, packed in axes):
+        if 0 in self.sizes or any(size != 1 and step * stride != packed for size, step, stride, packed in axes):
             return None
         return sum(start * stride for start, stride in zip(self.starts, strides, strict=True))
 
@@ -154,7 +207,7 @@ class Concat(TensorOp):
         index, spans, start = at[self.axis], [], 0
         for read, part in zip(parts, self.parts, strict=True):
             end = start + part.shape[self.axis]
-            if max(start, index.low) < min(end, index.high + 1):
+            if start != end and possibly(start <= index.high) and possibly(index.low < end):
                 spans.append((start, read))
             start = end
 
@@ -173,16 +226,19 @@ class Pad(TensorOp):
     """Put `low[i]` elements before axis `i` and `high[i]` after it, all equal to `value`."""
 
     x = operand(tensor())
-    low = attribute(INTS)
-    high = attribute(INTS)
+    low = attribute(SIZES)
+    high = attribute(SIZES)
     value = attribute(float, default=0.0)
     y = result(tensor())
 
     def infer(self) -> Type:
-        if not len(self.low) == len(self.high) == len(self.x.shape) or min(self.low + self.high, default=0) < 0:
+        if not len(self.low) == len(self.high) == len(self.x.shape) or _has_negative(self.low + self.high):
             raise self.error(f"expects two amounts that are not negative for each of {len(self.x.shape)} axes")
         check_fits(self, "a value", self.value, self.x.element)
         return self.x.shaped.with_shape(map(sum, zip(self.low, self.x.shape, self.high, strict=True)))
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        return ((amount >= 0, "the padding would be negative") for amount in self.low + self.high)
 
     def evaluate(self, x: Array) -> Array:
         padded = np.full(self.y.shape, as_result(self, np.asarray(self.value)))

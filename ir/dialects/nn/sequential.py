@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ir.core.codecs import choice
+from ir.core.codecs import SIZE, choice
 from ir.core.constraints import INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, result
 from ir.core.index import Index, Position, with_axis
 from ir.core.kernel import LONGEST_SUM, Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.sizes import (
+    Condition,
+    certainly,
+    possibly,
+)
 from ir.core.types import I64, FloatType, Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index
@@ -45,7 +50,7 @@ class Cumulative(TensorOp):
         (x,), (y,), shape, element = operands, results, self.x.shape, self.x.element
         kind: Any = self.kind
 
-        is_long_sum = kind == "add" and isinstance(element, FloatType) and shape[self.axis] > LONGEST_SUM
+        is_long_sum = kind == "add" and isinstance(element, FloatType) and possibly(shape[self.axis] > LONGEST_SUM)
 
         def one_line(line: Position) -> None:
             def step(along: Position, total: Sequence[Lanes]) -> Sequence[Lanes]:
@@ -120,14 +125,18 @@ class TopK(TensorOp):
     """
 
     x = operand(tensor(NUMBER, min_rank=1))
-    count = attribute(int)
+    count = attribute(SIZE)
     smallest = attribute(bool, default=False)
     positions = result(tensor())
 
     def infer(self) -> Type:
-        if not 0 <= self.count <= self.x.shape[-1]:
+        if certainly(self.count < 0) or certainly(self.count > self.x.shape[-1]):
             raise self.error(f"cannot take {self.count} of {self.x.shape[-1]} elements")
         return self.x.shaped.with_shape((*self.x.shape[:-1], self.count)).with_element(I64)
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        yield from super().requirements()
+        yield self.count <= self.x.shape[-1], f"cannot take {self.count} of {self.x.shape[-1]} elements"
 
     def evaluate(self, x: Array) -> Array:
         x = widened(x)

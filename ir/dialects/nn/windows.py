@@ -13,6 +13,10 @@ from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Op
+from ir.core.sizes import (
+    Condition,
+    certainly,
+)
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, dialect, for_sums, widened
 from ir.dialects.nn.products import product_element
@@ -56,9 +60,12 @@ class Windowed(TensorOp):
             sizes[axis] + pads[axis] + pads[rank + axis] - (window[axis] - 1) * self.dilations[axis] - 1
             for axis in range(rank)
         ]
-        if min(spans) < 0:
+        if any(certainly(span < 0) for span in spans):
             raise self.error(f"has a window that is larger than its padded input {list(sizes)}")
         return tuple(span // stride + 1 for span, stride in zip(spans, self.strides, strict=True))
+
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        return ((size >= 1, "the window is larger than its padded input") for size in self.y.shape[2:])
 
     def taps(self, x: Array, padding: float) -> Iterator[tuple[tuple[int, ...], Array]]:
         """Each place in the window, with what all the windows hold there."""

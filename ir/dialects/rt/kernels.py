@@ -5,10 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ir.core.codecs import SYMBOL
+from ir.core.codecs import SIZE, SIZES, SYMBOL
 from ir.core.fields import attribute
 from ir.core.operation import Executor
-from ir.core.types import I8, INDEX
+from ir.core.sizes import (
+    Size,
+    certainly,
+    names_in,
+    possibly,
+)
+from ir.core.types import DYNAMIC, I8, INDEX, MemRefType, Type
 from ir.dialects import func, memref
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
@@ -17,20 +23,30 @@ from ir.dialects.rt.simulator import bytes_of, typed
 from ir.support.lazy import np
 
 
+def _suits(parameter: Type, size: int) -> bool:
+    """Only a buffer whose size has names may be passed as a memref of unknown length."""
+    is_open = isinstance(size, Size) and isinstance(parameter, MemRefType) and parameter.shape == (DYNAMIC,)
+    return DENSE_ON_HOST.accepts(parameter) and (is_open or STATIC.accepts(parameter))
+
+
 @dialect.op("launch")
 class Launch(Producer):
     """Run the kernel `callee` on the host.
 
     The kernel takes each input and output as a flat memref of the same bytes, then its thread's scratch space as
-    bytes, if it has any. With more than one task it also takes two indices, and does the tasks from the first up
-    to the second. Tasks are independent, and any thread may run any range of them.
+    bytes, if it has any, and then an index for each of `sizes`. Unless `tasks` is the number 1, it also takes two
+    indices, and does the tasks from the first up to the second. Tasks are independent, and any thread may run any
+    range of them. If named sizes make every output empty, the kernel is not run.
     """
 
     callee = attribute(SYMBOL)
-    tasks = attribute(int, default=1)
+    sizes = attribute(SIZES, default=())
+    tasks = attribute(SIZE, default=1)
     resumes = attribute(bool, default=False)
     """The first 8 bytes of each thread's scratch space start as zeros, so that the kernel can tell its first range."""
-    work = attribute(int, default=0)
+    useful_threads = attribute(SIZE, default=0)
+    """Where the work depends on named sizes: the most threads that it is worth sharing among. 0 for no limit."""
+    work = attribute(SIZE, default=0)
     """Arithmetic operations, for profiles."""
 
     @property
@@ -38,41 +54,49 @@ class Launch(Producer):
         return callee_of(self, self.callee)
 
     def scratch_bytes(self, threads: int) -> int:
-        return self.scratch * min(threads, self.tasks)
+        return self.scratch * (threads if isinstance(self.tasks, Size) else min(threads, self.tasks))
 
     def verify(self) -> None:
         super().verify()
-        if self.tasks < 1:
+        if certainly(self.tasks < 1):
             raise self.error(f"needs at least one task, but got {self.tasks}")
-        if self.resumes and self.scratch < 8:
+        if self.resumes and certainly(self.scratch < 8):
             raise self.error("needs at least 8 bytes of scratch space to resume")
         sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
-        sizes += [self.scratch] if self.scratch else []
-        type, bounds = self.kernel.function_type, (INDEX, INDEX) if self.tasks > 1 else ()
+        sizes += [self.scratch] if self.scratch != 0 else []
+        type, bounds = self.kernel.function_type, (INDEX,) * (len(self.sizes) + 2 * (self.tasks != 1))
         parameters = type.inputs[: len(sizes)]
         if (
             type.results
             or len(parameters) != len(sizes)
             or type.inputs[len(sizes) :] != bounds
-            or not all(STATIC.accepts(parameter) and DENSE_ON_HOST.accepts(parameter) for parameter in parameters)
+            or not all(map(_suits, parameters, sizes))
         ):
-            wanted = f"{len(sizes)} memrefs of known shape" + (" and two indices" if bounds else "")
+            wanted = f"{len(sizes)} memrefs of known shape" + (
+                f" and {'two' if len(bounds) == 2 else len(bounds)} indices" if bounds else ""
+            )
             raise self.error(f"needs a kernel that takes {wanted} and returns nothing, but got {type}")
         for position, (parameter, size) in enumerate(zip(parameters, sizes, strict=True)):
-            if parameter.byte_size > size:
+            if STATIC.accepts(parameter) and possibly(parameter.byte_size > size):
                 raise self.error(f"gives {size} bytes to the kernel's argument #{position}, of type '{parameter}'")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         kernel = executor.symbol(self, self.callee)
-        fresh = [memref.poisoned(result.shape, result.element) for result in self.results]
+        fresh = [memref.poisoned(tuple(map(executor.size, result.shape)), result.element) for result in self.results]
         buffers = [*operands, *fresh]
-        if self.scratch and not self.outs:
-            buffers.append(memref.poisoned((self.scratch,), I8))
-        flat = [
-            typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
-            for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False)
-        ]
+        if names_in(*(x.shaped.count for x in self.outputs)) and not any(
+            executor.size(x.shaped.count) for x in self.outputs
+        ):
+            return fresh
+        if self.scratch != 0 and not self.outs:
+            buffers.append(memref.poisoned((executor.size(self.scratch),), I8))
+        flat = []
+        for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False):
+            data, type = bytes_of(np.ascontiguousarray(buffer)), parameter.shaped
+            whole = type if type.is_static else type.with_shape([data.size // type.element.byte_size])
+            flat.append(typed(self, data, 0, whole))
         if self.resumes:
             bytes_of(buffers[-1])[:8] = 0
-        executor.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)
+        indices = [*self.sizes, *((0, self.tasks) if self.tasks != 1 else ())]
+        executor.call(kernel, [*flat, *map(executor.size, indices)])
         return fresh

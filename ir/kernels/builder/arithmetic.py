@@ -10,14 +10,21 @@ from typing import NamedTuple
 
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
-from ir.core.index import Index, Position, Variable
-from ir.core.kernel import Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction
+from ir.core.index import Index, Position, Variable, unflatten
+from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import (
+    Size,
+    certainly,
+    names_in,
+    possibly,
+)
 from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations
 from ir.kernels.builder.code import Code, attributes_of
 from ir.support.location import UNKNOWN, Location
+from ir.support.rounding import divide_up
 
 # The ops for floats, signed integers and unsigned integers.
 _OPERATORS: dict[str, tuple[type[Op], ...]] = {
@@ -36,6 +43,9 @@ _OPERATORS: dict[str, tuple[type[Op], ...]] = {
     "shr": (arith.ShRSI, arith.ShRSI, arith.ShRUI),
 }
 OpKind = type[Op]
+
+_SUBTOTAL_LEVELS, _MOST_SUBTOTALS = 2, 128
+"""Together they keep the error of a sum of millions of floats as small as that of a short one."""
 
 _APPROXIMATED: dict[str, Callable[[KernelBuilder, Lanes], Lanes]] = {
     "exp": approximations.exp,
@@ -177,6 +187,8 @@ class Arithmetic(Code, KernelBuilder):
         return self.constant(a, type), self.constant(b, type)
 
     def constant(self, value: float, type: Type) -> Lanes:
+        if isinstance(value, Size):
+            return self.from_index(Index(value), type)
         scalar = register_type(type)
         literal: Attribute
         if isinstance(scalar, IntegerType):
@@ -248,7 +260,7 @@ class Arithmetic(Code, KernelBuilder):
             return None
         first = index.substitute(self.lane, 0)
         steps = (first.constant, int(self._known[bound.value]), *(factor for _, factor in first.terms))
-        return None if any(step % self.width for step in steps) else self.from_index(first, a.type)
+        return None if any(step % self.width != 0 for step in steps) else self.from_index(first, a.type)
 
     def select(self, condition: Lanes, a: Number, b: Number) -> Lanes:
         a, b = self._pair(a, b)
@@ -312,7 +324,7 @@ class Arithmetic(Code, KernelBuilder):
         if width_of(x.value) > 1:
             raise NotVectorizable
         kind = arith.IndexCastUI if _family(x.type) == 2 else arith.IndexCast
-        return self.variable(self.emit(kind, (x.value,), INDEX), 0, max(0, extent - 1))
+        return self.variable(self.emit(kind, (x.value,), INDEX), 0, extent - 1 if extent != 0 else 0)
 
     def fold(
         self,
@@ -335,6 +347,34 @@ class Arithmetic(Code, KernelBuilder):
 
         return wrap(nest((), unwrap(initial)))
 
+    def fold_sums(
+        self,
+        extents: Sequence[int],
+        totals: Sequence[Lanes],
+        step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
+        most: int = LONGEST_SUM,
+        levels: int = _SUBTOTAL_LEVELS,
+    ) -> Sequence[Lanes]:
+        """Where only the run knows the length, there are always `levels` of subtotals."""
+        if not names_in(*extents):
+            return super().fold_sums(extents, totals, step, most)
+        if not levels or not isinstance(totals[0].type, FloatType) or certainly(python_math.prod(extents) <= most):
+            return self.fold(extents, totals, step)
+        most = max(1, most)
+        axis = next(axis for axis in range(len(extents)) if certainly(python_math.prod(extents[axis + 1 :]) <= most))
+        inner = extents[axis + 1 :]
+        size = most // next(n for n in range(1, most + 1) if certainly(python_math.prod(inner) <= n))
+        grid = [*extents[:axis], divide_up(extents[axis], size)]
+
+        def add_block(at: Position, sums: Sequence[Lanes]) -> list[Lanes]:
+            *outer, number = unflatten(at[0], grid)
+            counts: list[Index | int] = [self.clamp(extents[axis] - number * size, 0, size), *inner]
+            zeros = [self._zero_like(total) for total in sums]
+            block = self.fold(counts, zeros, lambda at, part: step((*outer, number * size + at[0], *at[1:]), part))
+            return [total + subtotal for total, subtotal in zip(sums, block, strict=True)]
+
+        return self.fold_sums([python_math.prod(grid)], totals, add_block, _MOST_SUBTOTALS, levels - 1)
+
     def _zero_like(self, x: Lanes) -> Lanes:
         return self.widened(self.constant(0, x.type), width_of(x.value))
 
@@ -352,17 +392,17 @@ class Arithmetic(Code, KernelBuilder):
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         native = self.native_width(type)
-        if not (self.vectorise_reductions and self.width == 1 < native and extents and extents[-1] >= native):
+        if not (self.vectorise_reductions and self.width == 1 < native and extents and possibly(extents[-1] >= native)):
             return super().reduce(kind, type, extents, term)
         # Several registers' worth of lanes hide the latency of combining.
-        width = native * (4 if extents[-1] >= 8 * native else 1)
+        width = native * (4 if certainly(extents[-1] >= 8 * native) else 1)
         whole, rest = divmod(extents[-1], width)
         with self.lanes(width) as lane:
             lanes = super().reduce(
                 kind, type, [*extents[:-1], whole], lambda at: term((*at[:-1], at[-1] * width + lane))
             )
         total = self.across(lambda a, b: self.binary(kind, a, b), lanes)
-        if not rest:
+        if rest == 0:
             return total
         tail = self.reduce(kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)))
         return self.binary(kind, total, tail)

@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from ir.core.attributes import Attribute, IntegerAttr
-from ir.core.index import Atom, Division, Index, Variable
+from ir.core.builder import Builder
+from ir.core.index import Atom, Division, Index, Scaled, Variable
 from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import (
+    Size,
+    certainly,
+    maximum,
+    minimum,
+    possibly,
+)
+from ir.core.sizes.algebra import Operation
 from ir.core.types import I1, INDEX, Type
 from ir.dialects import arith, scf
+from ir.dialects.size import size_operation
 
 T = TypeVar("T")
+
+_FINER_PIECE = 8
 
 
 def attributes_of(kind: type[Op], /, **values: Any) -> dict[str, Attribute]:
@@ -20,6 +33,11 @@ def attributes_of(kind: type[Op], /, **values: Any) -> dict[str, Attribute]:
     for name, value in values.items():
         kind.attribute_fields[name].store(stored, value)
     return stored
+
+
+def _last(first: int, end: int) -> int:
+    """The greatest value of a loop's counter, in whatever iterations there are."""
+    return first if certainly(end <= first) else end - 1
 
 
 class Code:
@@ -34,6 +52,8 @@ class Code:
         self._memos: list[dict[Hashable, Any]] = [{}]
         self._constants: dict[Attribute, Value] = {}
         self._numbers: dict[int, Value] = {}
+        self.size_names: dict[str, Value] = {}
+        """The named sizes that the code reads, each with a value that must become a parameter."""
         self._sums: dict[tuple[tuple[Atom, int], ...], tuple[Value, int]] = {}
 
     def emit(
@@ -77,8 +97,22 @@ class Code:
 
     def number(self, value: int) -> Value:
         if value not in self._numbers:
-            self._numbers[value] = self.literal(IntegerAttr(value, INDEX), INDEX)
+            if isinstance(value, Size):
+                self._numbers[value] = value.fold(self.number, self._named, self._operate)
+            else:
+                self._numbers[value] = self.literal(IntegerAttr(value, INDEX), INDEX)
         return self._numbers[value]
+
+    def _named(self, name: str) -> Value:
+        if name not in self.size_names:
+            self.size_names[name] = Value(INDEX, self._blocks[0], -1)
+        return self.size_names[name]
+
+    def _operate(self, operation: Operation, a: Value, b: Value) -> Value:
+        if (operation, a, b) not in self._memos[0]:
+            self._memos[0][operation, a, b] = size_operation(Builder(self._blocks[0]), operation, a, b)
+        outcome: Value = self._memos[0][operation, a, b]
+        return outcome
 
     def variable(self, value: Value, low: int, high: int) -> Index:
         """An `index` value of the innermost block, known to lie from `low` to `high`."""
@@ -91,7 +125,7 @@ class Code:
             return self.number(index.constant)
         total, _ = self._sum(index.terms)
         # The constant is added next to its use, where it becomes part of an address.
-        return self.emit(arith.AddI, (total, self.number(index.constant)), INDEX) if index.constant else total
+        return self.emit(arith.AddI, (total, self.number(index.constant)), INDEX) if index.constant != 0 else total
 
     def _sum(self, terms: tuple[tuple[Atom, int], ...]) -> tuple[Value, int]:
         """A sum's value, and the depth of the block that computes it."""
@@ -113,29 +147,36 @@ class Code:
         if isinstance(atom, Variable):
             defined: tuple[Value, int] = atom.value
             return defined
+        if isinstance(atom, Scaled):
+            value, depth = self._sum(((atom.atom, 1),))
+            return self.emit(arith.MulI, (value, self.number(atom.extent)), INDEX, depth=depth), depth
         assert isinstance(atom, Division)
         value, depth = self._sum(atom.dividend.terms)
-        if atom.dividend.constant:
+        if atom.dividend.constant != 0:
             value = self.emit(arith.AddI, (value, self.number(atom.dividend.constant)), INDEX, depth=depth)
         kind = arith.RemUI if atom.is_remainder else arith.DivUI
-        return self.emit(kind, (value, self.number(atom.divisor)), INDEX, depth=depth), depth
+        # This may be hoisted out of a loop over an extent of zero.
+        return self.emit(kind, (value, self.number(maximum(atom.divisor, 1))), INDEX, depth=depth), depth
 
     def clamp(self, index: Index, low: int, high: int) -> Index:
-        if index.high <= low or low == high:
+        if certainly(index.high <= low) or low == high:
             return Index(low)
-        if index.low >= high:
+        if certainly(index.low >= high):
             return Index(high)
-        if low <= index.low and index.high <= high:
+        if not index.terms:
+            return Index(minimum(maximum(index.constant, low), high))
+        is_low, is_high = possibly(index.low < low), possibly(index.high > high)
+        if not is_low and not is_high:
             return index
         value = self.index_value(index)
-        if index.low < low:
+        if is_low:
             value = self.emit(arith.MaxSI, (value, self.number(low)), INDEX)
-        if index.high > high:
+        if is_high:
             value = self.emit(arith.MinSI, (value, self.number(high)), INDEX)
-        return self.variable(value, max(low, index.low), min(high, index.high))
+        return self.variable(value, low if is_low else index.low, high if is_high else index.high)
 
-    def is_below(self, index: Index, bound: int) -> Value:
-        operands = (self.index_value(index), self.number(bound))
+    def is_below(self, index: Index, bound: Index | int) -> Value:
+        operands = (self.index_value(index), self.index_value(bound))
         return self.emit(arith.CmpI, operands, I1, attributes_of(arith.CmpI, predicate="slt"))
 
     # Control flow.
@@ -159,16 +200,16 @@ class Code:
         bounds = (self.index_value(first), self.index_value(end), self.number(1))
         body = Block([INDEX])
         with self._inside(body):
-            yield self.variable(body.arguments[0], first.low, max(first.low, end.high - 1))
+            yield self.variable(body.arguments[0], first.low, _last(first.low, end.high))
         body.append(scf.Yield())
         self.append(scf.For(bounds, regions=[Region([body])]))
 
     def carry(
         self, count: Index | int, initial: Sequence[Value], step: Callable[[Index, Sequence[Value]], Sequence[Value]]
     ) -> Sequence[Value]:
-        """A loop that passes values from each turn to the next."""
-        if isinstance(count, int) and count <= 1:
-            return step(Index(), initial) if count else initial
+        """A loop that passes values from each iteration to the next."""
+        if (known := Index.of(count).number) is not None and known <= 1:
+            return step(Index(), initial) if known else initial
         types = [value.type for value in initial]
         body = Block([INDEX, *types])
         with self._inside(body):
@@ -204,12 +245,13 @@ class Code:
         self.append(scf.If((condition,), regions=[Region([body]), Region()]))
 
     def if_below(
-        self, index: Index, bound: int, then: Callable[[], None], otherwise: Callable[[], None] | None = None
+        self, index: Index, bound: Index | int, then: Callable[[], None], otherwise: Callable[[], None] | None = None
     ) -> None:
         """Branch on `index < bound`, at compile time where its range allows."""
-        if index.high < bound:
+        excess = index - bound
+        if certainly(excess.high < 0):
             then()
-        elif index.low < bound:
+        elif possibly(excess.low < 0):
             self.choose(self.is_below(index, bound), then, otherwise)
         elif otherwise is not None:
             otherwise()
@@ -217,12 +259,26 @@ class Code:
     def piece(self, number: Index, count: int, size: int, body: Callable[[Index, int], None]) -> None:
         """Call `body(start, length)` for piece `number` of `count`: in one branch if it is whole, else in another."""
         whole, rest = divmod(count, size)
-        self.if_below(number, whole, lambda: body(number * size, size), lambda: body(Index(whole * size), rest))
+        last = partial(self._rest, Index(whole * size), Index(rest), body) if rest != 0 else None
+        if last is None:
+            body(number * size, size)
+        else:
+            self.if_below(number, whole, lambda: body(number * size, size), last)
 
-    def in_pieces(self, count: int, size: int, body: Callable[[Index, int], None], skipped: Index | int = 0) -> None:
+    def in_pieces(
+        self, count: Index | int, size: int, body: Callable[[Index, int], None], skipped: Index | int = 0
+    ) -> None:
         """Call `body(start, length)` for the whole pieces of `count` past the `skipped` ones, and for any rest."""
-        if count >= size:
-            with self.loop(count // size, skipped) as piece:
+        whole, rest = divmod(Index.of(count), size)
+        if possibly(whole.high > 0):
+            with self.loop(whole, skipped) as piece:
                 body(piece * size, size)
-        if count % size:
-            body(Index(count - count % size), count % size)
+        self._rest(whole * size, rest, body)
+
+    def _rest(self, start: Index, count: Index, body: Callable[[Index, int], None]) -> None:
+        """Code is made for a length, so a rest whose length only the run knows goes in smaller pieces."""
+        if count.number is None:
+            size = _FINER_PIECE if possibly(count.high >= 2 * _FINER_PIECE) else 1
+            self.in_pieces(count, size, lambda offset, length: body(start + offset, length))
+        elif count.number:
+            body(start, count.number)

@@ -8,7 +8,10 @@ from ir.core.attributes import Attribute
 from ir.core.index import Index, Position
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
-from ir.core.types import I1, I8, FloatType, IntegerType, Type, VectorType
+from ir.core.sizes import (
+    Size,
+)
+from ir.core.types import DYNAMIC, I1, I8, FloatType, IntegerType, MemRefType, Type, VectorType
 from ir.dialects import arith, memref, vector
 from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type
 from ir.kernels.builder.code import attributes_of
@@ -22,6 +25,11 @@ def storage_type(element: Type) -> Type:
     if isinstance(element, IntegerType):
         return I8 if element == I1 else IntegerType(element.width)
     return element
+
+
+def flat_type(count: int, element: Type) -> MemRefType:
+    """A kernel is told its extents, and never asks a memref for them."""
+    return MemRefType((DYNAMIC if isinstance(count, Size) else count,), storage_type(element))
 
 
 class Memory:

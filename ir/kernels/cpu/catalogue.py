@@ -6,6 +6,7 @@ from typing import Any
 
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
+from ir.core.sizing import recorded_dimensions
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.fusion.generator import Generators
 from ir.kernels.microkernels import MICROKERNELS
@@ -31,9 +32,9 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
 
 
 def host_generators(module: ModuleOp) -> Generators[HostGenerator[Any]]:
-    host, threads = host_of(module), thread_count(module)
+    host, threads, dimensions = host_of(module), thread_count(module), recorded_dimensions(module)
     tiers: dict[str, list[HostGenerator[Any]]] = {}
     for kind in GENERATORS.all():
-        tiers.setdefault(kind.rivalry or kind.name, []).append(kind(host, threads))
+        tiers.setdefault(kind.rivalry or kind.name, []).append(kind(host, threads, dimensions))
     hardware = host.machine, [(kind.name, kind.version) for kind in MICROKERNELS.all()]
     return Generators(list(tiers.values()), repr(hardware), host.machine.alignment)

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from typing import ClassVar, cast
 
 from ir.core.operation import Op
+from ir.core.sizes import (
+    Dimension,
+    typical_value,
+)
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type
@@ -17,17 +21,23 @@ from ir.target.host import Host
 
 def is_single_precision(op: Op) -> bool:
     """Whether the op computes in `f32`, on tensors that aren't empty."""
-    return register_type(op.result.element) == F32 and all(value.shaped.count for value in (*op.operands, op.result))
+    return register_type(op.result.element) == F32 and all(
+        value.shaped.count != 0 for value in (*op.operands, op.result)
+    )
 
 
 class HostGenerator(Generator[S]):
     rivalry: ClassVar[str | None] = None
     """Generators with the same one are rivals, and share a tier."""
 
-    def __init__(self, host: Host, threads: int) -> None:
+    def __init__(self, host: Host, threads: int, dimensions: Sequence[Dimension]) -> None:
         self.host = host
         self.machine = host.machine
         self.threads = threads
+        self.dimensions = dimensions
+
+    def typical(self, size: int) -> int:
+        return typical_value(size, self.dimensions)
 
     def threads_for(self, group: nn.Fused | None) -> int:
         return self.threads if group is None else useful_threads(group, self.threads)
@@ -40,6 +50,6 @@ class HostGenerator(Generator[S]):
         raise NotImplementedError
 
     def generate(self, group: nn.Fused) -> Launch:
-        k = HostKernel(group, self.machine, self.threads)
+        k = HostKernel(group, self.machine, self.threads, self.dimensions)
         self.emit(k, self.anchors_of(group), cast(S, self.schedule.from_record(group.schedule)))
         return k.close()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +10,19 @@ from functools import cached_property
 from ir.core.index import ZERO, Index, Position
 from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Region, Value
+from ir.core.sizes import (
+    Dimension,
+    Size,
+    certainly,
+    maximum,
+    named,
+    typical_value,
+)
 from ir.core.types import F32, I8, I64, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn
 from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
-from ir.kernels.builder.memory import Memory, storage_type
+from ir.kernels.builder.memory import Memory, flat_type
 from ir.kernels.fusion.body import computing_ops
 from ir.kernels.fusion.kernel import GroupKernel
 from ir.support.rounding import round_up
@@ -34,7 +42,9 @@ class Launch:
     """A finished kernel, and how to call it."""
 
     function: func.Func
+    sizes: tuple[int, ...]
     tasks: int
+    useful_threads: int
     scratch: int
     resumes: bool
     overwrites: tuple[int, ...]
@@ -49,14 +59,20 @@ def group_work(group: nn.Fused) -> int:
 
 
 def useful_threads(group: nn.Fused, threads: int) -> int:
+    """With named sizes: all of them, since the run decides."""
+    worth = _threads_worth(group)
+    return threads if isinstance(worth, Size) else max(1, min(threads, worth))
+
+
+def _threads_worth(group: nn.Fused) -> int:
     work = group_work(group) + _ELEMENT_WORK * sum(result.shaped.count for result in group.results)
-    return max(1, min(threads, 2 * work // PARALLEL_WORK))
+    return maximum(1, 2 * work // PARALLEL_WORK)
 
 
 class HostKernel(GroupKernel):
-    def __init__(self, group: nn.Fused, machine: Cpu, threads: int) -> None:
+    def __init__(self, group: nn.Fused, machine: Cpu, threads: int, dimensions: Sequence[Dimension] = ()) -> None:
         super().__init__(group, InstructionSet(machine.vector_bytes, machine.has_fma, has_extremes=not machine.is_x86))
-        self.machine = machine
+        self.machine, self._dimensions = machine, dimensions
         self.threads = useful_threads(group, threads)
         self._scratch = Value(MemRefType((0,), I8), self.entry, -1)
         self._scratch_bytes = 0
@@ -66,6 +82,9 @@ class HostKernel(GroupKernel):
         self._resumes = False
         self._is_first_range: Lanes | None = None
         self._divided_task: Index | None = None
+
+    def typical(self, size: int) -> int:
+        return typical_value(size, self._dimensions)
 
     @cached_property
     def is_transcendental(self) -> bool:
@@ -84,9 +103,13 @@ class HostKernel(GroupKernel):
 
     def scratch(self, count: int, element: Type = F32) -> Memory:
         """Space for this thread alone. It holds garbage whenever the kernel is entered."""
-        type = MemRefType((count,), storage_type(element))
-        view = self.emit(memref.View, (self._scratch, self.number(self._scratch_bytes)), type, depth=0)
-        self._scratch_bytes += round_up(type.byte_size, self.machine.alignment)
+        operands = [
+            self._scratch,
+            self.number(self._scratch_bytes),
+            *([self.number(count)] if isinstance(count, Size) else []),
+        ]
+        view = self.emit(memref.View, operands, flat_type(count, element), depth=0)
+        self._scratch_bytes += round_up(count * element.byte_size, self.machine.alignment)
         return Memory(self, view, element)
 
     @contextmanager
@@ -97,7 +120,7 @@ class HostKernel(GroupKernel):
             with self.loop(outer) as index:
                 yield index, lambda: self.loop(inner)
             return
-        shares_outer = inner == 1 or outer >= _PLENTY * self.threads
+        shares_outer = inner == 1 or certainly(outer >= _PLENTY * self.threads)
         self._tasks = outer if shares_outer else total
         self._range = [Value(INDEX, self.entry, -1) for _ in range(2)]
         begin = self.variable(self._range[0], 0, self._tasks - 1)
@@ -146,15 +169,23 @@ class HostKernel(GroupKernel):
         if self._mark and not self._resumes and len(self._scratch.users) == 1:
             next(iter(self._scratch.users)).erase()
             self._scratch_bytes = 0
-        self._scratch.type = MemRefType((self._scratch_bytes,), I8)
-        for parameter in [self._scratch] * (self._scratch_bytes > 0) + self._range:
+        self._scratch.type = flat_type(self._scratch_bytes, I8)
+        for parameter in [self._scratch] * (self._scratch_bytes != 0) + [*self.size_names.values(), *self._range]:
             parameter.index = len(entry.arguments)
             entry.arguments.append(parameter)
         entry.append(func.Return())
         type = FunctionType(tuple(argument.type for argument in entry.arguments), ())
         attributes = attributes_of(func.Func, function_type=type, sym_visibility="private")
         function = func.Func((), (), attributes, [Region([entry])])
-        work = group_work(self.group)
+        worth = _threads_worth(self.group)
         return Launch(
-            function, self._tasks, self._scratch_bytes, self._resumes, self.overwrites(), work, self.has_checks
+            function,
+            tuple(map(named, self.size_names)),
+            self._tasks,
+            worth if isinstance(worth, Size) and self._tasks != 1 else 0,
+            self._scratch_bytes,
+            self._resumes,
+            self.overwrites(),
+            group_work(self.group),
+            self.has_checks,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,10 @@ from functools import partial
 from ir.core.index import Index, Position, flatten, unflatten
 from ir.core.kernel import Buffer, Lanes, TensorOp
 from ir.core.operation import Op, Value
+from ir.core.sizes import (
+    certainly,
+    possibly,
+)
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Memory
@@ -35,6 +40,7 @@ class _Attempt:
 class Loops(HostGenerator[Schedule]):
     name = "loops"
     anchors = (TensorOp,)
+    takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
         return op.defines("compute")
@@ -47,7 +53,7 @@ class Loops(HostGenerator[Schedule]):
 
     def generate(self, group: nn.Fused) -> Launch:
         for attempt in _attempts(group):
-            k = HostKernel(group, self.machine, self.threads)
+            k = HostKernel(group, self.machine, self.threads, self.dimensions)
             k.vectorise_reductions = attempt.vectorise_reductions
             k.may_scatter = attempt.may_scatter
             try:
@@ -64,11 +70,15 @@ def _reduces(group: nn.Fused) -> bool:
 
 def _attempts(group: nn.Fused) -> Iterator[_Attempt]:
     shape = group.result.shape
-    merges = [axes for axes in range(len(shape), 0, -1) if shape[-axes] > 1]
+    merges = [axes for axes in range(len(shape), 0, -1) if shape[-axes] not in (0, 1)]
     yield from (_Attempt(axes) for axes in merges)
     if _reduces(group):
         yield _Attempt(0, vectorise_reductions=True)
-    if merges and shape[-merges[-1]] >= 4 and not any(isinstance(op, nn.Pad | nn.Windowed) for op in group.body.block):
+    if (
+        merges
+        and possibly(shape[-merges[-1]] >= 4)
+        and not any(isinstance(op, nn.Pad | nn.Windowed) for op in group.body.block)
+    ):
         yield _Attempt(merges[-1], may_scatter=True)
     yield _Attempt(0)
 
@@ -79,14 +89,16 @@ def _spans(k: HostKernel, merged_axes: int) -> list[tuple[int, int]]:
     inner = math.prod(shape[len(shape) - merged_axes :])
     cuts = {0, inner}
     for op in k.body:
-        if isinstance(op, nn.Concat) and sorted(op.y.shape) == sorted(shape) and merged_axes:
+        if isinstance(op, nn.Concat) and Counter(op.y.shape) == Counter(shape) and merged_axes:
             moves = moves_after(op.y)
             if all(isinstance(move, nn.Transpose) for move in moves):
                 _, position = symbolic_position(op.y.shape)
                 if moved(position, moves)[-merged_axes] == position[op.axis]:
                     step = inner // shape[-merged_axes]
                     cuts.update(itertools.accumulate(part.shape[op.axis] * step for part in op.parts))
-    return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= inner)))
+    ordered = sorted((cut for cut in cuts if certainly(cut <= inner)), key=k.typical)
+    spans = list(itertools.pairwise([0, *(cut for cut in ordered if cut not in (0, inner)), inner]))
+    return spans if all(certainly(first <= end) for first, end in spans) else [(0, inner)]
 
 
 def _emit_nest(k: HostKernel, merged_axes: int) -> None:
@@ -110,7 +122,7 @@ def _emit_nest(k: HostKernel, merged_axes: int) -> None:
                 k.outputs[0].store(address, k.read(k.result, position))
 
     spans, rows = _spans(k, merged_axes), math.prod(outer_shape)
-    if len(spans) > 1 or k.threads == 1 or rows >= 4 * k.threads:
+    if len(spans) > 1 or k.threads == 1 or k.typical(rows) >= 4 * k.threads:
         with k.tasks(rows) as (row, _):
             for first, end in spans:
                 k.in_pieces(end - first, width, partial(element, row, first))
@@ -137,6 +149,7 @@ class Sequential(HostGenerator[Schedule]):
 
     name = "sequential"
     anchors = (TensorOp,)
+    takes_named_sizes = True
     takes_epilogue = False
 
     def accepts(self, op: Op) -> bool:

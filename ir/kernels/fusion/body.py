@@ -13,7 +13,9 @@ from ir.support.lazy import Array
 
 def is_cheap(op: Op) -> bool:
     """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
-    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather) and op.defines("compute")
+    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather | nn.Iota | nn.Sizes) and op.defines(
+        "compute"
+    )
 
 
 def constant_of(value: Value) -> Array | None:
@@ -23,7 +25,7 @@ def constant_of(value: Value) -> Array | None:
 
 
 def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
-    variables = [Variable(0, max(0, size - 1)) for size in shape]
+    variables = [Variable(0, size - 1 if size != 0 else 0) for size in shape]
     return variables, tuple(map(Index.of, variables))
 
 
@@ -55,7 +57,7 @@ def computing_ops(group: nn.Fused) -> Iterator[TensorOp]:
     """The ops of the body, without constants and whatever only describes a packed one."""
     described: set[Value] = set()
     for op in group.body.block:
-        if isinstance(op, nn.Unpack) or described.issuperset(op.operands):
+        if isinstance(op, nn.Unpack | nn.Constant) or (op.operands and described.issuperset(op.operands)):
             described.update(op.results)
         elif isinstance(op, TensorOp):
             yield op

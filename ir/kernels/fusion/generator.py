@@ -50,6 +50,9 @@ class Generator(ABC, Generic[S]):
     most_inputs: ClassVar[int | None] = None
     """The tensors that one kernel can read."""
 
+    takes_named_sizes: ClassVar[bool] = False
+    """Whether an anchor's dimensions may be expressions of names. A kernel doesn't run if its results are empty."""
+
     def accepts(self, op: Op) -> bool:
         """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
         return True
@@ -64,6 +67,8 @@ class Generator(ABC, Generic[S]):
 
     def takes_movement(self, op: Op, axis: int | None) -> bool:
         """Whether the epilogue may go through `op`. By default, if vectors along `axis` stay along one axis."""
+        if isinstance(op, nn.EnsureShape):
+            return True
         if isinstance(op, nn.Reshape) and axis is not None:
             return axis == len(op.x.shape) - 1 and bool(op.y.shape) and op.y.shape[-1] % op.x.shape[-1] == 0
         return isinstance(op, nn.Transpose) and axis is not None
@@ -102,8 +107,10 @@ class Generators(Generic[G]):
 
     def for_anchor(self, op: Op) -> list[G]:
         """The rivals that accept `op`, from the first tier that has any."""
+        is_static = all(value.shaped.is_static for value in op.operands + op.results)
         for tier in self.tiers:
-            if accepting := [each for each in tier if isinstance(op, each.anchors) and each.accepts(op)]:
+            suited = (each for each in tier if isinstance(op, each.anchors) and (is_static or each.takes_named_sizes))
+            if accepting := [each for each in suited if each.accepts(op)]:
                 return accepting
         return []
 

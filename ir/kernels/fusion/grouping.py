@@ -15,6 +15,9 @@ from ir.core.facts import Trait
 from ir.core.index import flatten, unflatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import (
+    certainly,
+)
 from ir.dialects import nn
 from ir.kernels.fusion.body import is_cheap, symbolic_position
 from ir.kernels.fusion.generator import Generator, Generators
@@ -103,7 +106,7 @@ def _anchored_group(
                 break
         elif len(live) == 1 and len(users) == 1 and group.generator.takes_movement(op, axis):
             frame = frame and op
-            if axis is not None:
+            if axis is not None and not isinstance(op, nn.EnsureShape):
                 axis = op.permutation.index(axis) if isinstance(op, nn.Transpose) else len(op.result.shape) - 1
         else:
             break
@@ -165,6 +168,17 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
     return [*joined, own] if escapes or not joined else joined
 
 
+def is_interleaved(op: nn.Concat) -> bool:
+    """Whether its parts are not each one run of the result."""
+    return any(size not in (0, 1) for size in op.y.shape[: op.axis])
+
+
+def _repeats_nothing(user: Op, value: Value) -> bool:
+    if isinstance(user, nn.Reshape | nn.EnsureShape | nn.Slice):
+        return True
+    return certainly(user.result.shaped.count <= value.shaped.count)
+
+
 def _count_parts(ops: Iterable[Op]) -> int:
     return sum(len(op.parts) for op in ops if isinstance(op, nn.Concat))
 
@@ -183,10 +197,8 @@ def _frames_of_use(group: Group, user: Op, value: Value) -> list[Hashable]:
             is_open = user is group.anchors[0] and group.generator.takes_prologue(user, number)
         elif isinstance(user, nn.Concat) and not group.generator.has_plain_buffers:
             # Its parts may be written straight into it.
-            is_open = frame is not _CLOSED and (user is not group.root or max(user.y.shape[: user.axis], default=1) > 1)
+            is_open = frame is not _CLOSED and (user is not group.root or is_interleaved(user))
         else:
-            is_open = frame is not _CLOSED and (
-                isinstance(user, nn.Pad | nn.Concat) or user.result.shaped.count <= value.shaped.count
-            )
+            is_open = frame is not _CLOSED and (isinstance(user, nn.Pad | nn.Concat) or _repeats_nothing(user, value))
         frames.append(_CLOSED if not is_open else frame if isinstance(user, Elementwise) else (user, number))
     return frames

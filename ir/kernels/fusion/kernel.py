@@ -10,10 +10,10 @@ from ir.core.elements import DenseAttr
 from ir.core.index import Index, Position, flatten
 from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Value
-from ir.core.types import F32, FloatType, MemRefType
+from ir.core.types import F32, FloatType
 from ir.dialects import nn, vector
 from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet, NotVectorizable, register_type, width_of
-from ir.kernels.builder.memory import Memory, Strided, storage_type
+from ir.kernels.builder.memory import Memory, Strided, flat_type
 from ir.kernels.fusion.body import linear_layout, moved, moves_after, only_argument
 
 
@@ -35,7 +35,7 @@ class GroupKernel(Arithmetic):
         self._read_in_step = dict.fromkeys(self.inputs, True)
 
     def _parameter(self, tensor: Value) -> Memory:
-        type = MemRefType((tensor.shaped.count,), storage_type(tensor.element))
+        type = flat_type(tensor.shaped.count, tensor.element)
         return Memory(self, self.entry.add_argument(type), tensor.element)
 
     @property

@@ -9,6 +9,7 @@ from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, pruning, quantized
+from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
@@ -65,6 +66,7 @@ class Canonicalize(Pass):
             return
         sweeps = 0
         with collection_paused():
+            record_requirements(op)
             count("dead ops", len(erase_dead(_open_ops(op))))
             eliminate_common(op)
             while sweeps != self.max_iterations:

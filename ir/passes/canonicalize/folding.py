@@ -11,6 +11,7 @@ from ir.core.facts import Trait
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value, is_constant
+from ir.core.sizing import names_used_by
 from ir.core.types import HOST, MemRefType, ShapedType, TensorType
 from ir.dialects import arith, func, mem, nn
 from ir.interp import Interpreter
@@ -102,6 +103,8 @@ def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
     is_empty = isinstance(op, TensorOp) and all(map(_is_empty, op.results))
     if not op.operands or not (is_empty or all(map(_is_known, op.operands))):
         return None
+    if names_used_by(op):
+        return None
     dialect = nn.dialect if isinstance(op, TensorOp | mem.View) else op.dialect
     make_constant = dialect and dialect.make_constant
     if not make_constant or op.regions or Trait.PURE not in op.traits or not op.defines("evaluate"):
@@ -159,6 +162,8 @@ def fold_regions(op: Op, build: Builder) -> Rewrite:
     outside = [value for value in read if value.block and value.block.parent_op not in inside]
     made = [value for inner in inside for value in inner.results]
     if not all(map(_is_known, outside)) or not op.is_pure or not all(map(_is_plain, made)):
+        return None
+    if any(map(names_used_by, inside)):
         return None
     if _bytes([*outside, *made]) > _MOST_BYTES or any(isinstance(value.type, MemRefType) for value in made):
         return None

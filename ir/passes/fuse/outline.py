@@ -10,6 +10,9 @@ from ir.core.builder import Builder
 from ir.core.elements import DenseAttr
 from ir.core.kernel import Movement
 from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import (
+    typical_value,
+)
 from ir.core.types import row_major_strides
 from ir.dialects import mem, nn
 from ir.kernels.fusion.body import linear_layout
@@ -86,7 +89,7 @@ class _Outliner:
         inherited: dict[Value, Layout] = {}
         for op in members:
             known = [
-                (operand.shaped.count, layout)
+                (typical_value(operand.shaped.count, ()), layout)
                 for operand in op.operands
                 if (layout := inherited.get(operand) or self._stored_layout(operand))
                 and len(layout.axes) == len(op.result.shape)
@@ -128,7 +131,7 @@ class _Outliner:
 
 
 def _is_splat(constant: nn.Constant) -> bool:
-    return isinstance(constant.value, DenseAttr) and constant.value.is_splat and constant.y.shaped.count > 0
+    return isinstance(constant.value, DenseAttr) and constant.value.is_splat and constant.y.shaped.count != 0
 
 
 def _contiguous_run(value: Value, layout: Layout) -> tuple[int, int] | None:
@@ -151,15 +154,15 @@ def _without_kernel(
 
     def view(run: tuple[int, int], shape: Sequence[int]) -> Value:
         source, offset = inputs[run[0]], run[1] * result.element.byte_size
-        if source.shape == tuple(shape):
+        if source.shape == tuple(shape) and offset == 0:
             return source
-        return build(mem.View, source, shape=shape, byte_offset=offset or None)
+        return build(mem.View, source, shape=shape, byte_offset=None if offset == 0 else offset)
 
     op = result.producer
     if isinstance(op, Movement) and (run := _contiguous_run(result, layout)):
         return view(run, stored.shape)
     if isinstance(op, nn.Concat) and math.prod(stored.shape[: layout.axes.index(op.axis)]) == 1:
-        parts = [part for part in op.parts if part.shaped.count]
+        parts = [part for part in op.parts if part.shaped.count != 0]
         runs = [run for part in parts if (run := _contiguous_run(part, layout))]
         if len(runs) == len(parts):
             views = [view(run, layout.stored_shape(part)) for run, part in zip(runs, parts, strict=True)]

@@ -13,7 +13,7 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
 from ir.dialects import mem, nn
 from ir.kernels.fusion.generator import Generators
-from ir.kernels.fusion.grouping import MOST_PARTS
+from ir.kernels.fusion.grouping import MOST_PARTS, is_interleaved
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
 from ir.support.lazy import np
 from ir.support.location import fuse_locations
@@ -31,11 +31,13 @@ def _expand(generators: Generators[Any], op: Op, build: Builder) -> Value | list
     if not isinstance(op, TensorOp) or Trait.CONSTANT in op.traits:
         return None
     for value in (*op.operands, *op.results):
-        if isinstance(value.type, TensorType) and not value.type.is_static:
-            raise op.error(f"cannot be compiled for {value.type}: every dimension must be known; give the shapes")
-    if not any(result.shaped.count for result in op.results):
+        if isinstance(value.type, TensorType) and not value.type.is_sized:
+            raise op.error(
+                f"cannot be compiled for {value.type}: every dimension must be known or named; give the shapes"
+            )
+    if all(result.shaped.count == 0 and result.shaped.is_static for result in op.results):
         return [nn.constant(build, np.zeros(result.shape), result.element) for result in op.results]
-    if isinstance(op, nn.Concat) and len(op.parts) > MOST_PARTS and max(op.y.shape[: op.axis], default=1) > 1:
+    if isinstance(op, nn.Concat) and len(op.parts) > MOST_PARTS and is_interleaved(op):
         chunks = (op.parts[start : start + MOST_PARTS] for start in range(0, len(op.parts), MOST_PARTS))
         return build(nn.Concat, [build(nn.Concat, chunk, axis=op.axis) for chunk in chunks], axis=op.axis)
     if generators.for_anchor(op):
