@@ -11,6 +11,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Effect, Op, Value
 from ir.core.types import FloatType, IndexType, IntegerType, MemRefType, VectorType
 from ir.dialects import func, mem
+from ir.support.graphs import reachable
 
 _PLAIN_DATA = (FloatType, IntegerType, IndexType, VectorType)
 
@@ -113,12 +114,8 @@ class Aliases:
                 # Beside an argument, a callee may return memory of its own.
                 self._roots.update((result, {result: None}) for result in op.results if result in self._roots)
         for root in [value for value in self.flows if value in self._roots.get(value, (value,))]:
-            pending = list(self.flows[root])
-            while pending:
-                value = pending.pop()
-                if root not in self._roots[value]:
-                    self._roots[value][root] = None
-                    pending += self.flows.get(value, ())
+            for value in reachable(self.flows[root], lambda source: self.flows.get(source, ())):
+                self._roots[value][root] = None
 
     def roots(self, value: Value) -> tuple[Value, ...]:
         found = self._roots.get(value)

@@ -6,6 +6,8 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ir.support.graphs import postorder
+
 _BEAM_STEPS = 40_000
 """About how many partial orders the search may extend."""
 _WIDEST_BEAM = 128
@@ -86,18 +88,8 @@ class Scheduler:
 
     def _depth_first(self) -> Iterator[int]:
         """Each task just before the first that needs it."""
-        seen: set[int] = set()
-        stack = [(index, False) for index in reversed(range(len(self._tasks))) if not self._followers[index]]
-        while stack:
-            index, is_ready = stack.pop()
-            if is_ready:
-                yield index
-            elif index not in seen:
-                seen.add(index)
-                stack += [
-                    (index, True),
-                    *((earlier, False) for earlier in sorted(self._tasks[index].after, reverse=True)),
-                ]
+        ends = [index for index, followers in enumerate(self._followers) if not followers]
+        return postorder(ends, lambda index: sorted(self._tasks[index].after))
 
     def _beam_search(self, limit: int) -> list[int] | None:
         """An order whose peak is under `limit`. Orders of one set of tasks merge, so a narrow graph is exact."""

@@ -84,6 +84,13 @@ class Func(Op):
             )
 
 
+def callee_of(user: Op, name: str) -> Func:
+    found = lookup(user, name)
+    if not isinstance(found, Func):
+        raise user.error(f"'{name}' does not reference a valid function")
+    return found
+
+
 @dialect.op("call", syntax="call")
 class Call(Op):
     """Call the function named `callee`."""
@@ -97,10 +104,7 @@ class Call(Op):
 
     @property
     def function(self) -> Func:
-        found = lookup(self, self.callee)
-        if not isinstance(found, Func):
-            raise self.error(f"'{self.callee}' does not reference a valid function")
-        return found
+        return callee_of(self, self.callee)
 
     def verify(self) -> None:
         wanted = self.function.function_type

@@ -13,6 +13,7 @@ from ir.dialects import func, rt
 from ir.passes.symbol_dce import unreachable_symbols
 from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import remark
+from ir.support.graphs import postorder, reachable
 from ir.support.location import UNKNOWN, CallSiteLocation, Location
 from ir.text.limits import MAX_NESTING
 
@@ -69,32 +70,17 @@ def _depth(op: Op) -> int:
     return sum(1 for _ in op.ancestors())
 
 
-def _callees(function: func.Func) -> Iterator[func.Func]:
-    return iter([call.function for call in function.find_all(func.Call)])
+def _callees(function: func.Func) -> list[func.Func]:
+    return [call.function for call in function.find_all(func.Call)]
 
 
 def _callees_first(functions: list[func.Func]) -> Iterator[func.Func]:
-    unseen = set(functions)
-    for root in functions:
-        stack = [(root, _callees(root))] if root in unseen else []
-        unseen.discard(root)
-        while stack:
-            callee = next((callee for callee in stack[-1][1] if callee in unseen), None)
-            if callee is None:
-                yield stack.pop()[0]
-            else:
-                unseen.remove(callee)
-                stack.append((callee, _callees(callee)))
+    among = set(functions)
+    return postorder(functions, lambda function: [callee for callee in _callees(function) if callee in among])
 
 
 def _is_recursive(function: func.Func) -> bool:
-    seen, pending = set(), [function]
-    while pending:
-        for callee in _callees(pending.pop()):
-            if callee not in seen:
-                seen.add(callee)
-                pending.append(callee)
-    return function in seen
+    return function in reachable(_callees(function), _callees)
 
 
 def _can_move(function: func.Func) -> bool:

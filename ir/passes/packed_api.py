@@ -12,8 +12,8 @@ from ir.core.operation import Value
 from ir.core.symbols import SymbolTable
 from ir.core.types import DYNAMIC, HOST, I1, I8, I16, I32, I64, INDEX, MemRefType, Type
 from ir.dialects import arith, memref, rt
-from ir.passes.unpacked_api.entries import entry_point, is_set, when
-from ir.passes.unpacked_api.places import load_pointer
+from ir.passes.unpacked_api.entries import entry_point, when
+from ir.passes.unpacked_api.places import is_set, load_pointer
 from ir.passes.unpacked_api.sites import Sites
 from ir.rewrite.passes import Pass
 from ir.support.interface import Interface, Tensor, size_offset

@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.symbols import SymbolTable
 from ir.core.types import I64
 from ir.dialects import arith, func, rt
-from ir.dialects.rt.calls import StatusCall, callee_of
+from ir.dialects.rt.calls import StatusCall
 from ir.dialects.rt.simulator import SIMULATES
 from ir.runtime.building import build
 from ir.runtime.jit import Linked
@@ -42,7 +42,7 @@ def _clock(counters: int) -> str:
 
 
 def _is_timed(call: StatusCall) -> bool:
-    simulated = callee_of(call, call.callee).attributes.get(SIMULATES)
+    simulated = func.callee_of(call, call.callee).attributes.get(SIMULATES)
     is_region = isinstance(call, rt.Call) and call.region is not None
     return (
         call.work is not None or is_region or bool(simulated and from_attribute(simulated).get("hook") in _TIMED_HOOKS)

@@ -14,8 +14,7 @@ from ir.dialects.gpu.launch import KERNEL_NAME, kernel_named
 from ir.dialects.gpu.lockstep import run_kernel
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import STATIC
-from ir.dialects.rt.simulator import bytes_of, typed
-from ir.support.lazy import np
+from ir.dialects.rt.simulator import kernel_arguments
 
 
 @dialect.op("launch")
@@ -47,9 +46,6 @@ class Launch(Producer):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         kernel, fresh = self.function, [memref.poisoned(result.shape, result.element) for result in self.results]
-        flat = [
-            typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
-            for buffer, parameter in zip([*operands, *fresh], kernel.parameters, strict=False)
-        ]
+        flat = kernel_arguments(self, [*operands, *fresh], kernel.parameters)
         run_kernel(executor, kernel, self.sizes[:3], self.sizes[3:], flat)
         return fresh

@@ -17,8 +17,8 @@ from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType
 from ir.dialects import func, memref, rt
 from ir.dialects.dev.devices import check_alignment, check_instance, dialect
 from ir.dialects.producer import Producer
-from ir.dialects.rt.calls import callee_of
-from ir.dialects.rt.simulator import device_named, issue_copy, issue_region
+from ir.dialects.rt.buffers import RegionCall
+from ir.dialects.rt.simulator import device_named, issue_copy
 from ir.support.lazy import np
 from ir.target.compiled import BACKEND, backend_of, compiled_of
 
@@ -32,19 +32,13 @@ def _as_tensors(types: Sequence[Type]) -> list[Type]:
 
 
 @dialect.op("call")
-class Call(Producer):
+class Call(RegionCall):
     """Run the offloaded region `callee` on `device`."""
 
-    callee = attribute(SYMBOL)
-    device = attribute(str, default=HOST)
     alignment = attribute(int, default=1)
     """Of each of its buffers."""
     pools = attribute(STRINGS, default=())
     """The only pools that it can reach, if it can't reach all."""
-
-    @property
-    def region(self) -> func.Func:
-        return callee_of(self, self.callee)
 
     @property
     def kernels(self) -> ModuleOp | None:
@@ -53,9 +47,6 @@ class Call(Producer):
         if name and not isinstance(found, ModuleOp):
             raise self.region.error(f"attribute '{KERNELS}' must reference a module, but got {name}")
         return found if isinstance(found, ModuleOp) else None
-
-    def queue(self) -> str | None:
-        return None if self.device == HOST else self.device
 
     def buffer_alignment(self) -> int:
         return self.alignment
@@ -83,17 +74,14 @@ class Call(Producer):
                 raise self.kernels.error(f"needs a @main that takes ({join_types(ports)}), and returns nothing")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        region = executor.symbol(self, self.callee)
         if self.results and self.kernels:
             outputs = [memref.poisoned(result.shape, result.element) for result in self.results]
             inputs = [np.require(operand, requirements="C") for operand in operands]
             executor.call(executor.symbol(self.kernels, "main"), [*inputs, *outputs])
             return outputs
         if self.results:
-            return executor.call(region, operands)
-        device, reads = device_named(executor, self, self.device), len(self.inputs)
-        issue_region(executor, device, region, operands[:reads], operands[reads:][: self.outs])
-        return ()
+            return executor.call(executor.symbol(self, self.callee), operands)
+        return super().execute(executor, operands)
 
     def lower(self, build: Builder) -> Sequence[Value]:
         if self.device != HOST:

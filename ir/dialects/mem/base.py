@@ -35,9 +35,8 @@ def memory_of(module: ModuleOp, device: str) -> Memory:
     """The rules of a device's memory. One that the module does not declare is opaque."""
     if device == HOST:
         return Memory(host_of(module).machine.alignment, True, is_host=True)
-    for op in module.block:
-        if isinstance(op, dev.Device) and op.instance == device:
-            return Memory(op.alignment, op.pointer_arithmetic)
+    if declaration := dev.declared_devices(module).get(device):
+        return Memory(declaration.alignment, declaration.pointer_arithmetic)
     return Memory(1, False)
 
 

@@ -12,11 +12,11 @@ from ir.core.fields import attribute, operand, optional_attribute, result
 from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType
-from ir.dialects import memref, rt
+from ir.dialects import rt
 from ir.dialects.mem.base import dialect
 from ir.dialects.memref.base import ALIGNMENT
 from ir.dialects.rt.base import STATIC
-from ir.dialects.rt.simulator import typed
+from ir.dialects.rt.simulator import bytes_of, pool_memory, typed
 from ir.support.lazy import Array
 
 POISON = 0xFF
@@ -60,12 +60,8 @@ class InPool(Op):
         if not 0 <= start <= end <= size:
             raise self.error(f"is out of bounds: bytes {start} to {end} of the {size} in @{self.pool}")
 
-    def pool_memory(self, executor: Executor) -> Array:
-        pool = executor.symbol(self, self.pool)
-        if pool not in executor.state:
-            executor.state[pool] = memref.poisoned((self.definition.size,), I8)
-        memory: Array = executor.state[pool]
-        return memory
+    def pool_bytes(self, executor: Executor) -> Array:
+        return bytes_of(pool_memory(executor, self, self.pool, self.definition.size))
 
 
 @dialect.op("place")
@@ -88,7 +84,7 @@ class Place(InPool):
             raise self.error(f"puts a buffer of {self.buffer.device} in a pool of {self.definition.device}")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        return (typed(self, self.pool_memory(executor).view("u1"), self.offset, self.buffer.shaped),)
+        return (typed(self, self.pool_bytes(executor), self.offset, self.buffer.shaped),)
 
     def lower(self, build: Builder) -> Value:
         return rt.pool_view(build, self.pool, self.offset, self.buffer.shaped)
@@ -123,7 +119,7 @@ class Poison(InPool):
             raise self.error(f"needs a pool on the host, but @{self.pool} is on {self.definition.device}")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        self.pool_memory(executor).view("u1")[self.offset :][: self.size] = POISON
+        self.pool_bytes(executor)[self.offset :][: self.size] = POISON
         return ()
 
     def lower(self, build: Builder) -> tuple[()]:

@@ -17,6 +17,7 @@ from ir.dialects.mem.base import dialect, memory_of, starts_buffer
 from ir.dialects.mem.views import View, is_multiple, origin_of
 from ir.dialects.memref.base import ALIGNMENT
 from ir.dialects.rt.simulator import device_named, issue_copy
+from ir.support.graphs import reachable
 from ir.support.lazy import Array
 
 
@@ -98,14 +99,8 @@ class EnsureZeroOffset(Op):
 def realign(tensor: Value, build: Builder) -> None:
     """Keep the views of a tensor aligned, when it is about to become a view itself, at any multiple of its element."""
     views = [user for user in tensor.users if isinstance(user, View)]
-    if _widest_view(tensor) > tensor.element.byte_size:
+    nested = reachable([tensor], lambda value: [user.view for user in value.users if isinstance(user, View)])
+    if any(view.element.byte_size > tensor.element.byte_size for view in nested):
         rebased = build(EnsureZeroOffset, tensor)
         for view in views:
             view.replace_operand(tensor, rebased)
-
-
-def _widest_view(value: Value) -> int:
-    found = [value]
-    for member in found:
-        found += [user.view for user in member.users if isinstance(user, View)]
-    return max(member.element.byte_size for member in found)

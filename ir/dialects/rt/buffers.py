@@ -17,11 +17,10 @@ from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.operation import Executor, Op, Value
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType, ShapedType
-from ir.dialects import memref
+from ir.dialects import func
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE, DENSE_ON_HOST, STATIC, dialect
-from ir.dialects.rt.calls import callee_of
-from ir.dialects.rt.simulator import bytes_of, device_named, issue_copy, issue_region, typed
+from ir.dialects.rt.simulator import bytes_of, device_named, issue_copy, issue_region, pool_memory, typed
 from ir.support.lazy import Array
 
 
@@ -46,10 +45,7 @@ class PoolBytes(Op):
             raise self.error(f"must give the {size} bytes of @{self.pool}, but gives '{self.memory.type}'")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        pool = executor.symbol(self, self.pool)
-        if pool not in executor.state:
-            executor.state[pool] = memref.poisoned(self.memory.shape, I8)
-        return (executor.state[pool],)
+        return (pool_memory(executor, self, self.pool, self.memory.shape[0]),)
 
 
 @dialect.op("view", traits=[Trait.PURE])
@@ -132,25 +128,33 @@ class Hook(Op):
         return ()
 
 
-@dialect.op("offload")
-class Offload(Producer):
-    """Call the compiled code of the region `callee` on `device`. `unpacked-api` adds its constants and state."""
+class RegionCall(Producer):
+    """Runs the offloaded region `callee` on `device`."""
 
     callee = attribute(SYMBOL)
     device = attribute(str, default=HOST)
 
+    @property
+    def region(self) -> func.Func:
+        return func.callee_of(self, self.callee)
+
     def queue(self) -> str | None:
         return None if self.device == HOST else self.device
-
-    def verify(self) -> None:
-        super().verify()
-        type = callee_of(self, self.callee).function_type
-        sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
-        if self.results or sizes != [buffer.byte_size for buffer in (*type.inputs, *type.results)]:
-            raise self.error(f"needs a memref for each argument and result of @{self.callee}, of type {type}")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         device, reads = device_named(executor, self, self.device), len(self.inputs)
         region = executor.symbol(self, self.callee)
         issue_region(executor, device, region, operands[:reads], operands[reads:][: self.outs])
         return ()
+
+
+@dialect.op("offload")
+class Offload(RegionCall):
+    """Call the compiled code of the region `callee` on `device`. `unpacked-api` adds its constants and state."""
+
+    def verify(self) -> None:
+        super().verify()
+        type = self.region.function_type
+        sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
+        if self.results or sizes != [buffer.byte_size for buffer in (*type.inputs, *type.results)]:
+            raise self.error(f"needs a memref for each argument and result of @{self.callee}, of type {type}")

@@ -11,7 +11,6 @@ from ir.core.codecs import SYMBOL, choice
 from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_attribute, results
 from ir.core.operation import Executor, Op
-from ir.core.symbols import lookup
 from ir.core.types import I32, INDEX, FunctionType
 from ir.dialects import func
 from ir.dialects.rt.base import ADDRESS, dialect
@@ -29,13 +28,6 @@ def thread_pool_bytes(threads: int) -> int:
     return (4 + threads) * THREAD_RECORD_BYTES
 
 
-def callee_of(user: Op, name: str) -> func.Func:
-    found = lookup(user, name)
-    if not isinstance(found, func.Func):
-        raise user.error(f"'{name}' does not reference a valid function")
-    return found
-
-
 class StatusCall(Op):
     """Calls a function whose first result is a status, and unless that is 0 returns it at once."""
 
@@ -44,7 +36,7 @@ class StatusCall(Op):
     """Marks the call of a kernel or a region, and counts its arithmetic operations."""
 
     def require_type(self, type: FunctionType) -> None:
-        wanted = callee_of(self, self.callee).function_type
+        wanted = func.callee_of(self, self.callee).function_type
         if type != wanted:
             raise self.error(f"calls @{self.callee} with type {type}, but it has type {wanted}")
 
@@ -69,7 +61,7 @@ class Call(StatusCall):
 
     def verify(self) -> None:
         if self.region is not None:
-            callee_of(self, self.region)
+            func.callee_of(self, self.region)
         outputs = (I32, *(value.type for value in self.results))
         self.require_type(FunctionType(tuple(value.type for value in self.operands), outputs))
 

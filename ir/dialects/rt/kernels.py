@@ -12,9 +12,7 @@ from ir.core.types import I8, INDEX
 from ir.dialects import func, memref
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
-from ir.dialects.rt.calls import callee_of
-from ir.dialects.rt.simulator import bytes_of, typed
-from ir.support.lazy import np
+from ir.dialects.rt.simulator import bytes_of, kernel_arguments
 
 
 @dialect.op("launch")
@@ -35,7 +33,7 @@ class Launch(Producer):
 
     @property
     def kernel(self) -> func.Func:
-        return callee_of(self, self.callee)
+        return func.callee_of(self, self.callee)
 
     def scratch_bytes(self, threads: int) -> int:
         return self.scratch * min(threads, self.tasks)
@@ -68,10 +66,7 @@ class Launch(Producer):
         buffers = [*operands, *fresh]
         if self.scratch and not self.outs:
             buffers.append(memref.poisoned((self.scratch,), I8))
-        flat = [
-            typed(self, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped)
-            for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False)
-        ]
+        flat = kernel_arguments(self, buffers, kernel.regions[0].block.arguments)
         if self.resumes:
             bytes_of(buffers[-1])[:8] = 0
         executor.call(kernel, [*flat, 0, self.tasks] if self.tasks > 1 else flat)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ir.core.attributes import from_attribute
 from ir.core.module import enclosing_module
-from ir.core.operation import Executor, Op
+from ir.core.operation import Executor, Op, Value
 from ir.core.types import HOST, I8, ShapedType
 from ir.dialects import memref
 from ir.support.lazy import Array, np
@@ -32,6 +32,20 @@ def typed(op: Op, memory: Array, start: int, type: ShapedType) -> Array:
     if start < 0 or end > memory.size:
         raise op.error(f"is out of bounds: bytes {start} to {end} of {memory.size}")
     return memref.as_elements(memory[start:end], type.shape, type.element)
+
+
+def kernel_arguments(op: Op, buffers: Sequence[Array], parameters: Sequence[Value]) -> list[Array]:
+    """The bytes of each buffer, as the type of the parameter that takes it."""
+    pairs = zip(buffers, parameters, strict=False)
+    return [typed(op, bytes_of(np.ascontiguousarray(buffer)), 0, parameter.shaped) for buffer, parameter in pairs]
+
+
+def pool_memory(executor: Executor, user: Op, name: str, size: int) -> Array:
+    pool = executor.symbol(user, name)
+    if pool not in executor.state:
+        executor.state[pool] = memref.poisoned((size,), I8)
+    memory: Array = executor.state[pool]
+    return memory
 
 
 class Pointer(NamedTuple):

@@ -12,6 +12,7 @@ from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
 from ir.core.types import MemRefType, ShapedType, TensorType, buffer_type
 from ir.dialects import dev, func, mem, memref
+from ir.support.graphs import reachable
 
 
 @dataclass(eq=False)
@@ -95,12 +96,8 @@ class Destinations:
     def claim(self, user: Op, position: int, slot: Slot) -> None:
         """Have an operand of `user` written into `slot`, if its producer can."""
         value = user.operands[position]
-        while True:
-            op = value.producer
-            if isinstance(op, dev.Wait) or (isinstance(op, mem.View) and op.is_whole):
-                value = op.operands[value.index]
-            else:
-                break
+        while isinstance(op := value.producer, dev.Wait) or (isinstance(op, mem.View) and op.is_whole):
+            value = op.operands[value.index]
         if (
             op is not None
             and op.parent is self._block
@@ -121,12 +118,12 @@ class Destinations:
 
     def sharing(self, value: Value) -> list[Value]:
         """`value`, and the tensors of this block that may share its memory."""
-        found = [value]
-        for member in found:
-            for user in member.users:
-                if user.parent is self._block and not _takes_destinations(user):
-                    found += [result for result in user.results if is_tensor(result) and result not in found]
-        return found
+
+        def derived(member: Value) -> list[Value]:
+            users = (user for user in member.users if user.parent is self._block and not _takes_destinations(user))
+            return [result for user in users for result in user.results if is_tensor(result)]
+
+        return reachable([value], derived)
 
     def _is_free_for(self, value: Value, slot: Slot) -> bool:
         occupant, writer = slot.storage.occupant, value.producer

@@ -8,7 +8,7 @@ from ir.core.facts import Access, Trait
 from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Block, Op, Value
 from ir.core.types import DYNAMIC, I8, INDEX, MemRefType
-from ir.dialects import arith, dev, func, mem, memref
+from ir.dialects import arith, dev, func, mem, memref, scf
 from ir.dialects.memref.base import memref_type
 from ir.support.diagnostics import warn
 from ir.support.rounding import round_up
@@ -43,7 +43,8 @@ def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
             size = 0
             for call in function.find_all(func.Call):
                 if flatten(call.function) and call.function not in recursive:
-                    size += _inline(call)
+                    size += len(call.function.find_all(Op))
+                    call.replace_with(scf.inline(Builder.before(call), call.function.block, call.operands))
                     if size > _MOST_INLINED_OPS:
                         raise call.error(f"leads to too many calls that allocate: over {_MOST_INLINED_OPS} ops")
             active.pop()
@@ -67,15 +68,6 @@ def _leave_on_heap(function: func.Func) -> None:
         if not any(isinstance(user, memref.Dealloc) for user in op.result.users):
             raise op.error(f"cannot be planned: {reason}; use a loop, or free the buffer so that it can be on the heap")
         _warn(op.result, reason)
-
-
-def _inline(call: func.Call) -> int:
-    block, build = call.function.block, Builder.before(call)
-    values = dict(zip(block.arguments, call.operands, strict=True))
-    *body, last = block
-    size = sum(1 for op in body for _ in build.insert(op.clone(values)).walk())
-    call.replace_with([values[value] for value in last.operands])
-    return size
 
 
 def await_at_ends(block: Block, must_settle: bool = True) -> set[str]:

@@ -13,6 +13,7 @@ from ir.core.facts import Access, Trait
 from ir.core.operation import Block, Op, Value
 from ir.dialects import func, mem, memref
 from ir.rewrite.passes import count
+from ir.support.graphs import reachable
 
 _ANYWHERE = "memory from elsewhere"
 """Stands for all memory that is not known to be distinct."""
@@ -118,17 +119,13 @@ def _touch(task: int, value: Value, root: Value | None = None) -> _Touch:
     return _Touch(task, origin.offset, origin.offset + value.shaped.byte_size)
 
 
-def _sources(op: Op) -> Iterator[Op]:
+def _sources(op: Op) -> list[Op]:
     """The ops of its block that `op` takes values from, through all but tasks."""
-    pending, seen = [op], set()
-    while pending:
-        for operand in pending.pop().operands:
-            source = operand.producer
-            if source is not None and source.parent is op.parent and source not in seen:
-                seen.add(source)
-                yield source
-                if not _is_task(source):
-                    pending.append(source)
+
+    def producers(user: Op) -> list[Op]:
+        return [source for operand in user.operands if (source := operand.producer) and source.parent is op.parent]
+
+    return reachable(producers(op), lambda source: () if _is_task(source) else producers(source))
 
 
 def _arrange(run: list[Op], order: Sequence[Op]) -> None:

@@ -8,7 +8,6 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.dialects import func, memref, rt
 from ir.dialects.rt.base import INTERFACE
-from ir.dialects.rt.calls import callee_of
 from ir.passes.bufferize import settle_entry
 from ir.passes.unpacked_api.entries import Entries
 from ir.passes.unpacked_api.functions import convert_functions
@@ -32,7 +31,7 @@ class UnpackedApi(Pass):
     def run(self, module: ModuleOp) -> None:
         settle_entry(module)
         signature = metadata.signature_of(module)
-        entry = callee_of(module, signature.function)
+        entry = func.callee_of(module, signature.function)
         functions = survey(module)
         resources = Resources(module, functions)
         inputs, outputs = describe_ports(signature, entry)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Block, Region, Value
-from ir.core.types import DYNAMIC, HOST, I1, I32, I64, INDEX, MemRefType, Type
+from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, MemRefType, Type
 from ir.dialects import arith, func, memref, rt, scf
 from ir.passes.unpacked_api.functions import is_passed_bare
-from ir.passes.unpacked_api.places import address_of, constant_arguments, index, load_pointer
+from ir.passes.unpacked_api.places import address_of, constant_arguments, index, is_set, load_pointer
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
 from ir.passes.unpacked_api.sites import Sites
 from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, Need, is_on_device
@@ -25,10 +25,6 @@ def when(build: Builder, condition: Value) -> Builder:
     block = Block()
     build.op(scf.If, condition, regions=[Region([block]), Region()], result_types=())
     return Builder.before(Builder(block, None, build.location).op(scf.Yield, ()))
-
-
-def is_set(build: Builder, pointer: Value) -> Value:
-    return build(arith.XOrI, build(rt.IsNull, pointer), arith.constant(build, True, I1))
 
 
 def entry_point(name: str, parameters: Sequence[Type]) -> tuple[func.Func, Builder]:

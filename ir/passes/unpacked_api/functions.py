@@ -11,7 +11,6 @@ from ir.core.operation import Block, Op, Value
 from ir.core.types import HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
 from ir.dialects import arith, func, memref, rt, scf
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
-from ir.dialects.rt.calls import callee_of
 from ir.passes.unpacked_api.places import Place, constant_arguments, index, load_pointer, uploaded
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
 from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, is_on_device
@@ -207,7 +206,7 @@ class _Conversion:
         call.region = op.callee
         # Where a device may put the call off, its time says nothing of its speed.
         if region.device is None or "wait" not in region.device.hooks:
-            call.work = sum(inner.work() for inner in callee_of(op, op.callee).block if isinstance(inner, TensorOp))
+            call.work = sum(inner.work() for inner in op.region.block if isinstance(inner, TensorOp))
         op.erase()
 
     def _call(self, op: func.Call, build: Builder) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ir.core.builder import Builder
 from ir.core.operation import Value
-from ir.core.types import HOST, INDEX, MemRefType
+from ir.core.types import HOST, I1, INDEX, MemRefType
 from ir.dialects import arith, memref, rt
 from ir.passes.unpacked_api.resources import Region, Resources
 
@@ -38,6 +38,10 @@ class Place(NamedTuple):
 
 def index(build: Builder, number: int) -> Value:
     return arith.constant(build, number, INDEX)
+
+
+def is_set(build: Builder, pointer: Value) -> Value:
+    return build(arith.XOrI, build(rt.IsNull, pointer), arith.constant(build, True, I1))
 
 
 def load_pointer(build: Builder, record: Value, offset: int) -> Value:

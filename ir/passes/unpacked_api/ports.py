@@ -11,6 +11,7 @@ from ir.core.types import MemRefType
 from ir.dialects import func
 from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
 from ir.dialects.memref.base import memref_type
+from ir.support.graphs import reachable
 from ir.support.interface import Tensor
 
 
@@ -52,14 +53,9 @@ def describe_ports(signature: Signature, entry: func.Func) -> tuple[tuple[Tensor
 def _written(entry: func.Func) -> set[Value]:
     """The buffers that the entry may write, directly or through a view."""
     sources: dict[Value, list[Value]] = {}
-    pending = []
+    written = []
     for op in entry.walk():
-        pending += [value for value, access in op.effects() if Access.WRITE in access]
+        written += [value for value, access in op.effects() if Access.WRITE in access]
         for value, source in op.aliases():
             sources.setdefault(value, []).append(source)
-    written: set[Value] = set()
-    while pending:
-        if (value := pending.pop()) not in written:
-            written.add(value)
-            pending += sources.get(value, ())
-    return written
+    return set(reachable(written, lambda value: sources.get(value, ())))

@@ -15,9 +15,10 @@ from ir.core.operation import Op, Value
 from ir.core.symbols import SymbolTable, lookup
 from ir.core.types import HOST, I32, FunctionType, MemRefType
 from ir.dialects import dev, func, mem, memref, rt
-from ir.dialects.rt.calls import MAX_THREADS, callee_of, thread_pool_bytes
+from ir.dialects.rt.calls import MAX_THREADS, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
 from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, Function, Need, is_on_device
+from ir.support.graphs import reachable
 from ir.support.interface import STATE_POOL, Pool
 from ir.support.rounding import round_up
 from ir.target.compiled import Compiled, compiled_of
@@ -50,7 +51,7 @@ class Region:
 
     @property
     def memory(self) -> str:
-        return self.device.instance if self.device and self.device.own_memory else HOST
+        return dev.memory_name(self.device)
 
     @property
     def takes_offsets(self) -> bool:
@@ -64,7 +65,7 @@ class Resources:
         self.module = module
         self.symbols = SymbolTable(module)
         self.machine = host_of(module).machine
-        self.devices = {op.instance: op for op in module.block if isinstance(op, dev.Device)}
+        self.devices = dev.declared_devices(module)
         self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
         launches = [launch for function in functions.values() for launch in function.find(rt.Launch)]
         self._thread_limit = min(metadata.thread_count(module), MAX_THREADS)
@@ -81,7 +82,9 @@ class Resources:
         }
         for function in functions.values():
             function.needs = {need for op in function.ops for need in self._needs(op)}
-        _spread_needs(list(functions.values()))
+        for function in functions.values():
+            for callee in reachable(function.callees, lambda caller: caller.callees):
+                function.needs |= callee.needs
 
     def threads_for(self, launch: rt.Launch) -> int:
         """As many as have tasks, and scratch space."""
@@ -162,7 +165,7 @@ class Resources:
     def _region(self, call: rt.Offload) -> Region:
         key = call.callee, call.device
         if key not in self.regions:
-            function = callee_of(call, call.callee)
+            function = call.region
             code = compiled_of(function)
             if code is None:
                 raise call.error(f"calls @{call.callee}, which 'compile-regions' has not compiled")
@@ -183,15 +186,3 @@ class Resources:
         constant = self._constants[value]
         constant.alignment = max(constant.alignment or 1, alignment)
         return constant
-
-
-def _spread_needs(functions: list[Function]) -> None:
-    """A function needs what its callees need."""
-    changed = True
-    while changed:
-        changed = False
-        for function in functions:
-            for callee in function.callees:
-                if not callee.needs <= function.needs:
-                    function.needs |= callee.needs
-                    changed = True

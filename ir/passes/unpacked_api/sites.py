@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Value
-from ir.core.types import I1
-from ir.dialects import arith, func, memref, rt
+from ir.dialects import func, memref, rt
 from ir.dialects.rt.base import DENSE_ON_HOST
+from ir.passes.unpacked_api.places import is_set
 from ir.passes.unpacked_api.resources import Resources
 from ir.passes.unpacked_api.survey import Function
 from ir.support.interface import FIRST_SITE, Site
@@ -46,6 +46,5 @@ def _check_allocations(function: Function) -> None:
     for allocation in function.find(memref.Alloc):
         if DENSE_ON_HOST.accepts(allocation.output.type):
             build = Builder.after(allocation)
-            failed = build(rt.IsNull, build(rt.PointerTo, allocation.output))
-            succeeded = build(arith.XOrI, failed, arith.constant(build, True, I1))
+            succeeded = is_set(build, build(rt.PointerTo, allocation.output))
             function.ops.append(build.op(rt.Check, succeeded, message="cannot allocate the memory"))

@@ -18,7 +18,7 @@ Need = tuple[int, str]
 POOL, STATE, HANDLE = range(3)
 
 
-@dataclass
+@dataclass(eq=False)
 class Function:
     op: func.Func
     ops: list[Op]

@@ -8,7 +8,6 @@ from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.operation import Op
 from ir.core.types import I32
 from ir.dialects import func, rt
-from ir.dialects.rt.calls import callee_of
 from ir.support.errors import UnsupportedError
 
 EMITTERS = Emitters()
@@ -63,7 +62,7 @@ def _check(e: Emitter, op: rt.Check) -> None:
 
 @EMITTERS.add(rt.Call)
 def _call(e: Emitter, op: rt.Call) -> None:
-    callee = callee_of(op, op.callee)
+    callee = func.callee_of(op, op.callee)
     type = e.module.result_type(callee.function_type.results)
     returned = e.compute(f"call {type} {e.module.function(callee)}({', '.join(map(e.typed, op.operands))})")
     for value in op.results:

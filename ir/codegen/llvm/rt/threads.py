@@ -9,8 +9,7 @@ from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule
 from ir.codegen.llvm.rt.calls import propagate
 from ir.codegen.llvm.rt.pointers import advance
-from ir.dialects import rt
-from ir.dialects.rt.calls import callee_of
+from ir.dialects import func, rt
 from ir.support.errors import UnsupportedError
 from ir.support.rounding import divide_up
 
@@ -46,7 +45,7 @@ def _threads(e: Emitter, op: rt.Threads) -> None:
 
 def _job(module: LLVMModule, op: rt.Parallel, grain: int) -> str:
     """The function that the pool calls: it unpacks the arguments, and calls the kernel on a range of units."""
-    kernel, e = module.function(callee_of(op, op.callee)), Emitter(module, EMITTERS)
+    kernel, e = module.function(func.callee_of(op, op.callee)), Emitter(module, EMITTERS)
     slots = (e.compute(f"getelementptr ptr, ptr %arguments, i64 {at}") for at in range(len(op.arguments)))
     arguments = [e.compute(f"load ptr, ptr {slot}") for slot in slots]
     if op.scratch:
