@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import helper
 from onnx.backend import base
 
 from ir.core.dtypes import to_dtype
@@ -123,16 +124,12 @@ class Backend(base.Backend):
         names = [name for name in node.input if name]
         given = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=False))
         arrays = {name: _as_array(value) for name, value in given.items()}
-        helper = onnx.helper
-        graph = helper.make_graph(
-            [node],
-            node.op_type,
-            [
-                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-                for n, x in arrays.items()
-            ],
-            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
-        )
+        typed = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        graph = helper.make_graph([node], node.op_type, typed, outputs)
         version = options.get("opset_version", 1 if node.domain else min(onnx.defs.onnx_opset_version(), NEWEST_OPSET))
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, version)])
         return cls.prepare(model, device, **options).run(arrays)

@@ -22,12 +22,11 @@ CMakeLists.txt. The last item of --target chooses the CPU, as in npu,cortex-m4; 
 
 def _parser() -> cli.ArgumentParser:
     parser = cli.ArgumentParser("ir-compile", _DESCRIPTION)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file, or an .mlir file at any stage")
-    parser.add_argument("--name", required=True, help="names the files, and starts every C symbol")
-    parser.add_argument("-o", dest="folder", required=True, metavar="DIR", help="where to write; made if need be")
-    parser.add_argument(
-        "--shared", action="store_true", help="also write libNAME.so, which Python can load, and an entry for DLPack"
-    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx or .tflite file, or an .mlir file at any stage")
+    add("--name", required=True, help="names the files, and starts every C symbol")
+    add("-o", dest="folder", required=True, metavar="DIR", help="where to write; made if need be")
+    add("--shared", action="store_true", help="also write libNAME.so, which Python can load, and an entry for DLPack")
     add_compile_flags(parser, "1")
     return parser
 

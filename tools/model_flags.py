@@ -14,13 +14,8 @@ _SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
 
 
 def add_shape_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1x128",
-        help="fix the open dimensions of an input; may repeat",
-    )
+    summary = "fix the open dimensions of an input; may repeat"
+    parser.add_argument("--shape", action="append", default=[], metavar="NAME=1x128", help=summary)
 
 
 def shapes_of(options: argparse.Namespace) -> dict[str, tuple[int, ...]]:

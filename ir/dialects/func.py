@@ -67,6 +67,11 @@ class Func(Op):
     def is_public(self) -> bool:
         return self.sym_visibility in (None, "public")
 
+    def infer_type(self) -> None:
+        """Make the type that of the block's arguments and of what it returns."""
+        inputs, results = self.block.arguments, self.block.terminator.operands
+        self.function_type = FunctionType(tuple(x.type for x in inputs), tuple(y.type for y in results))
+
     def verify(self) -> None:
         type = self.function_type
         for noun, given, types in (

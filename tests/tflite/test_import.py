@@ -228,6 +228,7 @@ def test_inconsistent_model(path, case, damage, message):
         (b"", "the file is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html><html>", "HTML page"),
+        (b"\x1f\x8b\x08\x00", "compressed with gzip"),
         (b"\x08\x07\x12\x04onnx model", "lacks the identifier"),
         (b"\xff\xff\xff\x7fTFL3", "an offset in the header points outside the file"),
     ],

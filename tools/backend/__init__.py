@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import cli
@@ -19,26 +19,23 @@ def _parser() -> cli.ArgumentParser:
     parser = cli.ArgumentParser("ir-backend", "List the back ends, start a new one, or test one.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, summary: str) -> Callable[..., argparse.Action]:
+        """Gives the function that adds an argument to the new command."""
+        return commands.add_parser(name, help=summary, description=summary).add_argument
 
     command("list", "show each back end, its options, and whether it can run here")
-    new = command("new", "write a working plug-in, NAME.py, and its test")
-    new.add_argument("name", metavar="NAME", help="of the back end: letters, digits and underscores")
-    new.add_argument(
-        "-o", dest="folder", metavar="DIR", type=Path, default=Path(), help="where to write; by default here"
-    )
-    check = command("check", "run graphs made from a back end's claims, and compare with the interpreter")
-    check.add_argument("name", metavar="NAME", help="a back end, or a JSON target that gives it options")
-    check.add_argument("--graphs", type=_positive, default=100, metavar="N", help="how many to run (default: 100)")
-    check.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the graphs (default: 0)")
-    check.add_argument(
-        "--tolerance", type=float, default=1e-4, metavar="T", help="as a share of the largest value (default: 1e-4)"
-    )
-    check.add_argument("--timeout", type=_positive, default=120, metavar="SECONDS", help="for one graph (default: 120)")
-    check.add_argument(
-        "-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (default: NAME-failure.mlir)"
-    )
+
+    add = command("new", "write a working plug-in, NAME.py, and its test")
+    add("name", metavar="NAME", help="of the back end: letters, digits and underscores")
+    add("-o", dest="folder", metavar="DIR", type=Path, default=Path(), help="where to write; by default here")
+
+    add = command("check", "run graphs made from a back end's claims, and compare with the interpreter")
+    add("name", metavar="NAME", help="a back end, or a JSON target that gives it options")
+    add("--graphs", type=_positive, default=100, metavar="N", help="how many to run (default: 100)")
+    add("--seed", type=int, default=0, metavar="N", help="chooses the graphs (default: 0)")
+    add("--tolerance", type=float, default=1e-4, metavar="T", help="as a share of the largest value (default: 1e-4)")
+    add("--timeout", type=_positive, default=120, metavar="SECONDS", help="for one graph (default: 120)")
+    add("-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (default: NAME-failure.mlir)")
     return parser
 
 

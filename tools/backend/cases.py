@@ -12,7 +12,7 @@ from ir.core.dtypes import from_dtype
 from ir.core.elements import DenseAttr
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
-from ir.core.types import FloatType, FunctionType, IntegerType, TensorType
+from ir.core.types import FloatType, IntegerType, TensorType
 from ir.dialects import func, nn
 from ir.interp import Interpreter
 from ir.support.lazy import Array
@@ -61,12 +61,6 @@ class Case:
                 raise ValueError("out of range")
         self.arrays.update(zip(op.results, results, strict=True))
 
-    def finish(self, outputs: Sequence[Value]) -> Case:
-        self.end.set_operands(outputs)
-        types = (tuple(value.type for value in side) for side in (self.function.block.arguments, outputs))
-        self.function.function_type = FunctionType(*types)
-        return self
-
     def rebuilt(
         self, ops: Sequence[Op], outputs: Sequence[Value], resize: Callable[[Array], Array] = lambda array: array
     ) -> Case:
@@ -79,13 +73,14 @@ class Case:
                     mapping[value] = other.leaf(resize(self.arrays[value]), isinstance(value.producer, nn.Constant))
             copy = other.build.insert(op.clone(mapping))
             inferred = copy.infer() or [result.type for result in copy.results]
-            for result, type in zip(
-                copy.results, inferred if isinstance(inferred, Sequence) else [inferred], strict=True
-            ):
+            types = inferred if isinstance(inferred, Sequence) else [inferred]
+            for result, type in zip(copy.results, types, strict=True):
                 result.type = type
             copy.verify()
             other.evaluate(copy)
-        return other.finish([mapping[value] for value in outputs])
+        other.end.set_operands([mapping[value] for value in outputs])
+        other.function.infer_type()
+        return other
 
     def expectations(self, tolerance: float) -> dict[Value, Expected]:
         """Rounding differs between sound implementations, and a graph may magnify it, or turn it into a step.
@@ -97,9 +92,8 @@ class Case:
         for direction in (1, -1, 0, 0, 0, 0):
             nudged = dict(self.arrays)
             for op in self.ops:
-                for value, array in zip(
-                    op.results, _run(self.module, op, [nudged[x] for x in op.operands]), strict=True
-                ):
+                results = _run(self.module, op, [nudged[x] for x in op.operands])
+                for value, array in zip(op.results, results, strict=True):
                     wide = array.astype(np.float64)
                     if isinstance(value.element, FloatType):
                         signs = direction or random.choice([-1.0, 1.0], array.shape)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import itertools
 import os
 import shlex
@@ -11,8 +10,6 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from ir import text
 from ir.analysis.report_text import table
@@ -30,6 +27,7 @@ from ir.target.parsing import parse_target
 from ir.target.patterns import Match
 from ir.target.target import Rules, Target
 
+from ..run.arrays import write_arrays
 from .cases import Case
 from .graphs import Graphs
 from .memory import memory_fault
@@ -78,7 +76,7 @@ def check(options: argparse.Namespace) -> int:
         raise Error(f"back end '{name}' can't run here: {reason}")
     if not Engine.of(target.entries[0]).backend.patterns:
         raise Error(f"back end '{name}' claims nothing: give it `patterns`")
-    plugins = [os.path.abspath(plugin) for plugin in options.plugin]
+    plugins, fault = [os.path.abspath(plugin) for plugin in options.plugin], None
     with closing(Worker(plugins, options.timeout)) as worker, showing_progress():
         checker = _Checker(target, worker, options.tolerance)
         if checker.engine.memory != HOST and (fault := worker.fault_of(memory_fault, target.to_json())):
@@ -93,8 +91,6 @@ def check(options: argparse.Namespace) -> int:
                 if "did not finish" not in fault:
                     case, fault = shrink(case, fault, checker.fault_of)
                 break
-        else:
-            fault = None
     if fault:
         _report_failure(options, name, f"graph {number}: {fault}", case, checker.text_of(case))
         return 1
@@ -115,10 +111,8 @@ def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Ca
     flags = [flag for plugin in options.plugin for flag in ("--plugin", plugin)]
     command = shlex.join(["ir-run", str(path), "--inputs", str(inputs), *flags, "--check"])
     comments = "".join(f"// {line}\n" for line in (*fault.splitlines(), command))
-    archive = io.BytesIO()
-    np.savez(archive, allow_pickle=False, **{f"arg{position}": array for position, array in enumerate(case.inputs)})
     print(f"{name}: FAILED at {fault}")
-    write_atomically(inputs, archive.getvalue())
+    write_arrays(str(inputs), {f"arg{position}": array for position, array in enumerate(case.inputs)})
     write_atomically(path, comments + module)
     for op in case.ops:
         print(f"  {op.label}: {op.name}({', '.join(str(value.type) for value in op.operands)})")

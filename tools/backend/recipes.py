@@ -10,28 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ir.core import codecs, types
+from ir.core import codecs
 from ir.core.descriptors import REQUIRED, AttributeField, OperandField
 from ir.core.dtypes import to_dtype
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
+from ir.core.types import F16, F32, F64, I1, I8, I32, I64, UI8, IntegerType, TensorType, Type
 from ir.dialects import nn
 from ir.dialects.nn.base import accumulator_of
 from ir.support.lazy import Array
 
 from .cases import Case
 
-ELEMENTS = (types.F32,) * 9 + (
-    types.I8,
-    types.I8,
-    types.UI8,
-    types.I32,
-    types.I32,
-    types.I64,
-    types.F64,
-    types.F16,
-    types.I1,
-)
+ELEMENTS = (F32,) * 9 + (I8, I8, UI8, I32, I32, I64, F64, F16, I1)
 _ODD_SIZES = (1, 2, 3, 3, 5, 7, 9, 13, 17, 33)
 _LONG_SIZES = (67, 131, 259, 1031)
 """Just past the usual sizes of tiles and blocks."""
@@ -46,7 +37,7 @@ class Draw(random.Random):
 
     def start(self) -> None:
         self.case = Case()
-        self.element: types.Type = self.choice(ELEMENTS)
+        self.element: Type = self.choice(ELEMENTS)
         self.unit = self.choice((1, 1, 1, 1, 1, 4, 8, 16, 16, 32, 64))
         self.is_plain = self.chance(0.4)
         self.is_positive = self.chance(0.25)
@@ -66,9 +57,9 @@ class Draw(random.Random):
     def shape(self, rank: int) -> tuple[int, ...]:
         return tuple(self.size() if axis >= rank - 2 else self.choice((1, 1, 2, 3)) for axis in range(rank))
 
-    def array(self, shape: Sequence[int], element: types.Type) -> Array:
+    def array(self, shape: Sequence[int], element: Type) -> Array:
         numbers = np.random.default_rng(self.getrandbits(64))
-        if isinstance(element, types.IntegerType):
+        if isinstance(element, IntegerType):
             low, high = element.bounds
             reach = self.choice((3, 1000))
             low = 0 if self.is_positive else max(low, -reach)
@@ -76,7 +67,7 @@ class Draw(random.Random):
         # Few digits keep a failure readable.
         return np.asarray(numbers.uniform(0.1 if self.is_positive else -2, 2, shape).round(2), to_dtype(element))
 
-    def tensor(self, shape: Sequence[int], element: types.Type, may_be_constant: bool = True) -> Value:
+    def tensor(self, shape: Sequence[int], element: Type, may_be_constant: bool = True) -> Value:
         """A value that the graph has already, or a new input or constant."""
         if math.prod(shape) > 1 << 18:
             raise ValueError("too large")
@@ -85,9 +76,7 @@ class Draw(random.Random):
             return self.choice(known)
         return self.case.leaf(self.array(shape, element), may_be_constant and self.chance(self.constant_share))
 
-    def fixed(
-        self, shape: Sequence[int], element: types.Type, values: Sequence[float], is_constant: bool = True
-    ) -> Value:
+    def fixed(self, shape: Sequence[int], element: Type, values: Sequence[float], is_constant: bool = True) -> Value:
         chosen = np.array(self.choices(values, k=math.prod(shape)), to_dtype(element))
         return self.case.leaf(chosen.reshape(shape), is_constant)
 
@@ -97,9 +86,9 @@ class Draw(random.Random):
             return tuple(shape)
         return tuple(self.choice((size, size, 1)) for size in shape[self.randint(0, len(shape)) :])
 
-    def element_for(self, field: OperandField[Any], preferred: types.Type) -> types.Type:
+    def element_for(self, field: OperandField[Any], preferred: Type) -> Type:
         choices = (preferred, *self.sample(ELEMENTS, len(ELEMENTS)))
-        accepted = (each for each in choices if field.constraint.accepts(types.TensorType((1,) * 4, each)))
+        accepted = (each for each in choices if field.constraint.accepts(TensorType((1,) * 4, each)))
         return next(accepted, preferred)
 
     def first_operand(self, kind: type[Op]) -> Value:
@@ -149,7 +138,7 @@ def draw_op(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 def _any(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     """This also serves the ops of plug-ins."""
     operands: list[Any] = [[x] if kind.operand_fields[0].arity == "many" else x]
-    element = draw.element if x.element == types.I1 else x.element
+    element = draw.element if x.element == I1 else x.element
     for field in kind.operand_fields[1:]:
         shape = draw.narrower(x.shape) if issubclass(kind, Elementwise) else draw.choice((x.shape, x.shape[-1:]))
         value = draw.tensor(shape, draw.element_for(field, element))
@@ -161,16 +150,16 @@ def _any(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 
 @_recipe(nn.Clamp)
 def _clamp(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    is_unsigned = isinstance(x.element, types.IntegerType) and x.element.is_unsigned
+    is_unsigned = isinstance(x.element, IntegerType) and x.element.is_unsigned
     return [x], {"low": draw.choice((0.0, 0.0, 1.0 if is_unsigned else -1.0)), "high": draw.choice((1.0, 6.0))}
 
 
 def _zero_point(draw: Draw, x: Value) -> dict[str, Any]:
-    return {"zero_point": draw.unusual(0, 5) if x.element in (types.I8, types.UI8) else 0}
+    return {"zero_point": draw.unusual(0, 5) if x.element in (I8, UI8) else 0}
 
 
-def _weight_element(x: Value) -> types.Type:
-    return types.I8 if x.element == types.UI8 else x.element
+def _weight_element(x: Value) -> Type:
+    return I8 if x.element == UI8 else x.element
 
 
 @_recipe(nn.MatMul)
@@ -255,12 +244,12 @@ def _pad(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 def _gather(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     axis = draw.unusual(0, draw.randrange(len(x.shape)))
     span = range(-x.shape[axis], x.shape[axis])
-    return [x, draw.fixed(draw.choice(((), (5,), (2, 3))), types.I64, span, draw.chance(0.5))], {"axis": axis}
+    return [x, draw.fixed(draw.choice(((), (5,), (2, 3))), I64, span, draw.chance(0.5))], {"axis": axis}
 
 
 @_recipe(nn.Scatter)
 def _scatter(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x, draw.fixed((3,), types.I64, range(x.shape[0])), draw.tensor((3, *x.shape[1:]), x.element)], {}
+    return [x, draw.fixed((3,), I64, range(x.shape[0])), draw.tensor((3, *x.shape[1:]), x.element)], {}
 
 
 @_recipe(nn.Reduce)
@@ -282,7 +271,7 @@ def _layer_norm(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 
 @_recipe(nn.Quantize, nn.Dequantize)
 def _quantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    real, narrow = (x.element, draw.choice((types.I8, types.UI8))) if kind is nn.Quantize else (types.F32, x.element)
+    real, narrow = (x.element, draw.choice((I8, UI8))) if kind is nn.Quantize else (F32, x.element)
     shape = draw.unusual((), x.shape[-1:])
     return [x, draw.fixed(shape, real, _SCALES), draw.fixed(shape, narrow, (0, 3, 17))], {}
 
@@ -291,11 +280,11 @@ def _quantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 def _requantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     axis = draw.choice((1, len(x.shape) - 1))
     shape = draw.choice(((), (*x.shape[axis : axis + 1], *[1] * (len(x.shape) - axis - 1))))
-    attributes = {"to": draw.choice((types.I8, types.UI8)), "low": None, "high": None, "rounding": "half_even"}
+    attributes = {"to": draw.choice((I8, UI8)), "low": None, "high": None, "rounding": "half_even"}
     if draw.chance(0.5):
-        return [x, draw.fixed(shape, types.F32, (0.0013, *_SCALES)), None], attributes
-    multipliers = draw.fixed(shape, types.I32, range(1 << 30, 1 << 31))
-    return [x, multipliers, draw.fixed(shape, types.I32, range(-10, 0))], attributes | {"rounding": "double"}
+        return [x, draw.fixed(shape, F32, (0.0013, *_SCALES)), None], attributes
+    multipliers = draw.fixed(shape, I32, range(1 << 30, 1 << 31))
+    return [x, multipliers, draw.fixed(shape, I32, range(-10, 0))], attributes | {"rounding": "double"}
 
 
 @_recipe(nn.QuantizedAdd)

@@ -38,13 +38,9 @@ def _check_flags(flags: argparse.Namespace) -> None:
         raise cli.UsageError("--profile times compiled kernels, so it cannot go with --interpret")
     if flags.interpret and flags.check:
         raise cli.UsageError("--check compares compiled code with the interpreter, so it cannot go with --interpret")
-    for flag, value, least in (
-        ("--runs", flags.runs, 1),
-        ("--seed", flags.seed, 0),
-        ("--tolerance", flags.tolerance, 0),
-    ):
-        if value is not None and not value >= least:
-            raise cli.UsageError(f"{flag} must be at least {least}")
+    for flag, least in (("runs", 1), ("seed", 0), ("tolerance", 0)):
+        if (value := getattr(flags, flag)) is not None and not value >= least:
+            raise cli.UsageError(f"--{flag} must be at least {least}")
     # Found now, not after a long compilation.
     for path in filter(None, (flags.output, flags.report)):
         folder = os.path.dirname(path) or "."

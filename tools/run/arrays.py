@@ -134,7 +134,7 @@ def random_input(port: Tensor, shape: Sequence[int], generator: np.random.Genera
     return np.asarray(generator.integers(low, high + 1, shape)).astype(dtype)
 
 
-def write_outputs(path: str, outputs: Mapping[str, Array]) -> None:
+def write_arrays(path: str, outputs: Mapping[str, Array]) -> None:
     """Not by `np.savez`, which takes some names for its own options."""
     is_single = Path(path).suffix.lower() == ".npy"
     if is_single and len(outputs) != 1:

@@ -22,7 +22,7 @@ from ir.support.lazy import Array
 from ir.support.progress import doing, showing_progress
 
 from ..model_flags import options_of, shapes_of, show_report
-from .arrays import random_input, read_inputs, write_outputs
+from .arrays import random_input, read_inputs, write_arrays
 from .signals import ending_at_ctrl_c, reporting_crashes
 from .timing import profile_table, summary, time_runs
 
@@ -114,7 +114,7 @@ class Job:
         if check:
             check.judge(outputs, flags.tolerance)
         if flags.output not in (None, "-"):
-            write_outputs(flags.output, outputs)
+            write_arrays(flags.output, outputs)
         else:
             _print(outputs)
         if flags.bench:
@@ -138,12 +138,11 @@ class Job:
         names, inputs = [port.name for port in ports], dict(self.given)
         check_names(names, inputs)
         generator = np.random.default_rng(self.flags.seed)
-        for port in (port for port in ports if port.name not in inputs):
-            if not self.flags.random_inputs:
-                wanted = ", ".join(
-                    f"'{each.name}' ({each.dtype}, {each.shape_text})" for each in ports if each.name not in inputs
-                )
-                raise Error(f"missing {wanted}; pass --input NAME=FILE.npy, --inputs FILE.npz or --random-inputs")
+        missing = [port for port in ports if port.name not in inputs]
+        if missing and not self.flags.random_inputs:
+            wanted = ", ".join(f"'{port.name}' ({port.dtype}, {port.shape_text})" for port in missing)
+            raise Error(f"missing {wanted}; pass --input NAME=FILE.npy, --inputs FILE.npz or --random-inputs")
+        for port in missing:
             inputs[port.name] = random_input(port, self.shapes.get(port.name, port.shape), generator)
         return {port.name: host_array(port, value) for port, value in zip(ports, in_order(names, inputs), strict=True)}
 

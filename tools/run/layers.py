@@ -10,7 +10,7 @@ import ir
 from ir.core.metadata import Port
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.core.types import FunctionType, TensorType
+from ir.core.types import TensorType
 from ir.driver.interpreting import run_entry
 from ir.driver.options import Options
 from ir.driver.shapes import entry_of, signature_for
@@ -47,7 +47,7 @@ def _return_layers(module: ModuleOp, entry: str | None, is_layer: Callable[[Op],
     values = [result for op in layers_of(module, entry, is_layer) for result in op.results]
     end = function.block.terminator
     end.set_operands([*end.operands, *values])
-    function.function_type = FunctionType(function.function_type.inputs, tuple(y.type for y in end.operands))
+    function.infer_type()
     ports = [Port(f"graft.layer{at}", TensorType(y.shape, y.element)) for at, y in enumerate(values)]
     replace(signature, outputs=(*signature.outputs, *ports)).record(module)
     return len(signature.outputs)

@@ -13,6 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from ir.core.dtypes import to_dtype
+from ir.importers.impostors import LFS_POINTER, impostor_complaint
 from ir.importers.onnx.dtypes import ELEMENTS, check_shape, element_type
 from ir.importers.onnx.wire import Span, split_weights
 from ir.support.diagnostics import DiagnosticError
@@ -22,15 +23,6 @@ from ir.support.held_files import Snapshot
 from ir.support.lazy import Array
 from ir.support.pages import weight_room
 from ir.support.rounding import divide_up
-
-_LFS_POINTER = b"version https://git-lfs"
-_IMPOSTORS = {
-    _LFS_POINTER: "is a Git LFS pointer, not the model; fetch the model with 'git lfs pull'",
-    b"<": "is an HTML or XML page, not a model; download the raw file instead",
-    b"PK\x03\x04": "is a zip archive, perhaps a PyTorch checkpoint; export or unpack the ONNX model",
-    b"\x1f\x8b": "is compressed with gzip; unpack it first",
-    b"{": "is JSON text, not an ONNX model",
-}
 
 
 class InvalidModel(DiagnosticError):
@@ -55,10 +47,8 @@ class ModelFile:
     def _parse(self) -> onnx.ModelProto:
         if not (data := self._file):
             raise Error(f"{self.label} is empty")
-        start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
-        for mark, complaint in _IMPOSTORS.items():
-            if start.startswith(mark):
-                raise Error(f"{self.label} {complaint}")
+        if complaint := impostor_complaint(data[:256]):
+            raise Error(f"{self.label} {complaint}")
         if data[4:8] == b"TFL3":
             raise Error(f"{self.label} is a TFLite model; give it the extension .tflite")
         try:
@@ -77,11 +67,11 @@ class ModelFile:
             return self._densified(tensor)
         what, shape = f"tensor '{tensor.name}'", tuple(tensor.dims)
         check_shape(shape, what)
-        is_plain = tensor.data_type in ELEMENTS
+        count, is_plain = math.prod(shape), tensor.data_type in ELEMENTS
         if not is_plain and not _narrow_bits(tensor.data_type):
             element_type(tensor.data_type)
         dtype = to_dtype(ELEMENTS[tensor.data_type]) if is_plain else None
-        size = divide_up(math.prod(shape) * (dtype.itemsize * 8 if dtype else _narrow_bits(tensor.data_type)), 8)
+        size = divide_up(count * (dtype.itemsize * 8 if dtype else _narrow_bits(tensor.data_type)), 8)
         raw = self._raw_bytes(tensor, what, size)
         if raw is not None and dtype is not None:
             return (raw != 0 if dtype.kind == "b" else raw.view(dtype)).reshape(shape)
@@ -92,21 +82,17 @@ class ModelFile:
                 return np.array(tensor.float_data or tensor.int64_data, dtype).reshape(shape)
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError, OverflowError):
-            raise InvalidModel(
-                f"{what} does not hold the {math.prod(shape)} elements of its shape {list(shape)}"
-            ) from None
+            raise InvalidModel(f"{what} does not hold the {count} elements of its shape {list(shape)}") from None
 
     def _densified(self, tensor: onnx.SparseTensorProto) -> Array:
-        shape = tuple(tensor.dims)
-        check_shape(shape, f"tensor '{tensor.values.name}'")
+        what, shape = f"tensor '{tensor.values.name}'", tuple(tensor.dims)
+        check_shape(shape, what)
         values, indices = self.array(tensor.values), self.array(tensor.indices)
         dense = np.zeros(shape, values.dtype)
         try:
             dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
         except (ValueError, IndexError, TypeError):
-            raise InvalidModel(
-                f"the indices of sparse tensor '{tensor.values.name}' do not fit shape {list(shape)}"
-            ) from None
+            raise InvalidModel(f"the indices of sparse {what} do not fit shape {list(shape)}") from None
         return dense
 
     def _raw_bytes(self, tensor: onnx.TensorProto, what: str, size: int) -> Array | None:
@@ -145,7 +131,7 @@ class ModelFile:
             offset, length = int(entries.get("offset") or 0), int(entries.get("length") or 0) or size
         except ValueError:
             raise InvalidModel(f"{what} has an offset or a length in '{file.path}' that is not a number") from None
-        if file[: len(_LFS_POINTER)] == _LFS_POINTER:
+        if file[: len(LFS_POINTER)] == LFS_POINTER:
             raise InvalidModel(f"the weights file '{file.path}' is a Git LFS pointer; fetch it with 'git lfs pull'")
         if offset < 0 or length < 0 or offset + length > len(file):
             raise InvalidModel(

@@ -144,15 +144,13 @@ class Scope:
             elif isinstance(failure, UnsupportedError):
                 if conversion.is_tentative:
                     raise
-                conversion.refusals.append(
-                    Refusal(qualified_name(blamed), location.name, failure, conversion.is_guessing)
-                )
+                refusal = Refusal(qualified_name(blamed), location.name, failure, conversion.is_guessing)
+                conversion.refusals.append(refusal)
             elif is_invalid or not conversion.is_guessing:
                 if isinstance(failure, DiagnosticError) and failure.diagnostic.location.names:
                     raise
-                raise (InvalidModel if is_invalid else DiagnosticError)(
-                    f"{blamed.op_type}: {failure}", location
-                ) from None
+                kind = InvalidModel if is_invalid else DiagnosticError
+                raise kind(f"{blamed.op_type}: {failure}", location) from None
         self._guess_outputs(node)
 
     def _guess_outputs(self, node: onnx.NodeProto) -> None:
@@ -187,11 +185,11 @@ class Scope:
         else:
             results = self._call(node, *functions.body(node))
         for position, name in enumerate(proto.output):
-            result = node.rounded(results[position]) if name and position < len(results) else None
-            if name and result is None:
+            if not name:
+                continue
+            if position >= len(results) or (result := results[position]) is None:
                 raise UnsupportedError(f"output {position} is not supported")
-            if name and result is not None:
-                self.values[name] = result
+            self.values[name] = node.rounded(result)
         if converter and node.unread:
             raise UnsupportedError(f"attribute '{min(map(str, node.unread))}' is not supported")
 

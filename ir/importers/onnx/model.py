@@ -10,7 +10,7 @@ import onnx
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
-from ir.core.types import FunctionType, TensorType
+from ir.core.types import TensorType
 from ir.dialects import func
 from ir.importers.onnx.files import ModelFile, OnnxSource
 from ir.importers.onnx.functions import opsets_of, qualified_name
@@ -34,9 +34,7 @@ def declared_inputs(source: OnnxSource) -> list[DeclaredInput]:
 
 
 def import_model(
-    source: OnnxSource,
-    shapes: Shapes | None = None,
-    values: Mapping[str, Array] | None = None,
+    source: OnnxSource, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
 ) -> ModuleOp:
     """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants."""
     file = ModelFile(source)
@@ -76,7 +74,7 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
     emit.build.location = UNKNOWN
     emit.build.op(func.Return, results)
     erase_dead(list(function.walk())[1:])
-    function.function_type = FunctionType(tuple(types.values()), tuple(result.type for result in results))
+    function.infer_type()
     module = ModuleOp.empty()
     module.block.append(function)
     inputs = tuple(metadata.Port(name, type) for name, type in types.items())

@@ -88,7 +88,7 @@ class Node:
         if isinstance(first, Tensor) and first.element in (F16, BF16):
             self.half = first.element
 
-    def rounded(self, result: Item | None) -> Item | None:
+    def rounded(self, result: Item) -> Item:
         return result.cast(self.half) if self.half and isinstance(result, Tensor) and result.element == F32 else result
 
     def description(self) -> str:

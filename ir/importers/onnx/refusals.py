@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import onnx
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from ir.core.operation import Block, Value
 from ir.core.types import F32, TensorType
@@ -49,15 +51,8 @@ def inferred_types(
 ) -> dict[str, onnx.TypeProto]:
     """What ONNX's own inference can say of the node's outputs."""
     types = {name: onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) for name, x in inputs.items()}
-    with suppress(
-        onnx.shape_inference.InferenceError,
-        onnx.checker.ValidationError,
-        RuntimeError,
-        LookupError,
-        ValueError,
-        TypeError,
-    ):
-        return onnx.shape_inference.infer_node_outputs(schema, node, types) if schema else {}
+    with suppress(InferenceError, ValidationError, RuntimeError, LookupError, ValueError, TypeError):
+        return infer_node_outputs(schema, node, types) if schema else {}
     return {}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -64,6 +64,9 @@ class Emitter:
         finally:
             self.build.block = outer
 
+    def tensors(self, values: Iterable[Value]) -> list[Tensor]:
+        return [Tensor(self, value) for value in values]
+
     def constant(self, value: Array | float | Sequence[float], element: Type | None = None) -> Tensor:
         array = np.asarray(value)
         return Tensor(self, nn.constant(self.build, array.astype(to_dtype(element)) if element else array))
@@ -78,9 +81,7 @@ class Emitter:
         return self.constant(np.arange(table_size(size)).reshape(shape), element)
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
-        values = [
-            given.value if isinstance(given, Tensor) else [part.value for part in given or ()] for given in operands
-        ]
+        values = [given.value if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
         op = self.build.op(kind, *values, **attributes)
         result = op.result.shaped
         check_shape(result.shape, "its result")
@@ -97,6 +98,11 @@ class Emitter:
             op.erase()
             return folded
         return Tensor(self, op.result)
+
+
+def _binary(kind: type[Op], **attributes: Any) -> Callable[[Tensor, Operand], Tensor]:
+    """The method of `Tensor` that applies the op `kind`."""
+    return lambda x, other: x.apply(kind, other, **attributes)
 
 
 class Tensor:
@@ -173,26 +179,27 @@ class Tensor:
     def apply(self, kind: type[Op], /, *others: Operand, **attributes: Any) -> Tensor:
         return self.emit.op(kind, self, *map(self.like, others), **attributes)
 
-    def __add__(self, other: Operand) -> Tensor:
-        return self.apply(nn.Add, other)
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return self.apply(nn.Sub, other)
+    __add__ = __radd__ = _binary(nn.Add)
+    __sub__ = _binary(nn.Sub)
+    __mul__ = __rmul__ = _binary(nn.Mul)
+    __truediv__ = _binary(nn.Div)
+    __matmul__ = _binary(nn.MatMul)
+    __and__ = _binary(nn.And)
+    __or__ = _binary(nn.Or)
+    __lt__ = _binary(nn.Compare, predicate="lt")
+    __le__ = _binary(nn.Compare, predicate="le")
+    __gt__ = _binary(nn.Compare, predicate="gt")
+    __ge__ = _binary(nn.Compare, predicate="ge")
+    equals = _binary(nn.Compare, predicate="eq")
+    differs = _binary(nn.Compare, predicate="ne")
+    maximum = _binary(nn.Maximum)
+    minimum = _binary(nn.Minimum)
 
     def __rsub__(self, other: Operand) -> Tensor:
         return self.like(other) - self
 
-    def __mul__(self, other: Operand) -> Tensor:
-        return self.apply(nn.Mul, other)
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return self.apply(nn.Div, other)
-
     def __rtruediv__(self, other: Operand) -> Tensor:
         return self.like(other) / self
-
-    def __matmul__(self, other: Operand) -> Tensor:
-        return self.apply(nn.MatMul, other)
 
     def __neg__(self) -> Tensor:
         return self.apply(nn.Neg)
@@ -200,41 +207,8 @@ class Tensor:
     def __abs__(self) -> Tensor:
         return self.apply(nn.Abs)
 
-    def __and__(self, other: Operand) -> Tensor:
-        return self.apply(nn.And, other)
-
-    def __or__(self, other: Operand) -> Tensor:
-        return self.apply(nn.Or, other)
-
     def __invert__(self) -> Tensor:
         return self.apply(nn.Xor, -1)
-
-    def __lt__(self, other: Tensor | float) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="lt")
-
-    def __le__(self, other: Tensor | float) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="le")
-
-    def __gt__(self, other: Tensor | float) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="gt")
-
-    def __ge__(self, other: Tensor | float) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="ge")
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def equals(self, other: Operand) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="eq")
-
-    def differs(self, other: Operand) -> Tensor:
-        return self.apply(nn.Compare, other, predicate="ne")
-
-    def maximum(self, other: Operand) -> Tensor:
-        return self.apply(nn.Maximum, other)
-
-    def minimum(self, other: Operand) -> Tensor:
-        return self.apply(nn.Minimum, other)
 
     def clip(self, low: Operand, high: Operand) -> Tensor:
         return self.maximum(low).minimum(high)
@@ -256,8 +230,10 @@ class Tensor:
     def reshape(self, *shape: int) -> Tensor:
         return self if shape == self.shape else self.apply(nn.Reshape, shape=shape)
 
-    def flattened(self) -> Tensor:
-        return self.reshape(self.count)
+    def flattened(self, first: int = 0, end: int | None = None) -> Tensor:
+        """The axes from `first` up to `end` as one. By default, that is all of them."""
+        end = self.rank if end is None else end
+        return self.reshape(*self.shape[:first], math.prod(self.shape[first:end]), *self.shape[end:])
 
     def unsqueeze(self, axis: int) -> Tensor:
         axis = self.axis(axis, extra=1)
@@ -320,6 +296,14 @@ class Tensor:
 
 
 Operand = Tensor | Array | float
+
+
+def values_of(tensors: Sequence[Tensor]) -> list[Value]:
+    return [tensor.value for tensor in tensors]
+
+
+def types_of(tensors: Sequence[Tensor]) -> list[Type]:
+    return [tensor.value.type for tensor in tensors]
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:

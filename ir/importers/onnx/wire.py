@@ -13,6 +13,8 @@ from google.protobuf.message import DecodeError
 from ir.support.held_files import HeldFile
 
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_RAW_DATA = 7, 5, 9
+_NEXT_FIELD = {_MODEL_GRAPH: _GRAPH_INITIALIZER, _GRAPH_INITIALIZER: _TENSOR_RAW_DATA}
+"""The way from a model down to its weights."""
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _LARGE_BYTES = 4096
@@ -70,26 +72,17 @@ def split_weights(data: HeldFile) -> tuple[bytes, dict[int, Span]]:
     spans: dict[int, Span] = {}
     position = 0
 
-    def strip_tensor(tensor: Span) -> bytes:
-        kept = []
-        for field, raw in _fields(data, tensor, _TENSOR_RAW_DATA):
-            if raw is not None and raw.end - raw.start >= _LARGE_BYTES:
-                spans[position] = raw
-            else:
-                kept.append(data[field.start : field.end])
-        return b"".join(kept)
-
-    def strip_graph(graph: Span) -> bytes:
+    def stripped(message: Span, wanted: int) -> bytes:
         nonlocal position
         kept = []
-        for field, tensor in _fields(data, graph, _GRAPH_INITIALIZER):
-            if tensor is None:
-                kept.append(data[field.start : field.end])
+        for field, payload in _fields(data, message, wanted):
+            if payload and wanted in _NEXT_FIELD:
+                kept.append(_delimited(wanted, stripped(payload, _NEXT_FIELD[wanted])))
+                position += wanted == _GRAPH_INITIALIZER
+            elif payload and payload.end - payload.start >= _LARGE_BYTES:
+                spans[position] = payload
             else:
-                kept.append(_delimited(_GRAPH_INITIALIZER, strip_tensor(tensor)))
-                position += 1
+                kept.append(data[field.start : field.end])
         return b"".join(kept)
 
-    fields = _fields(data, Span(0, len(data)), _MODEL_GRAPH)
-    parts = [_delimited(_MODEL_GRAPH, strip_graph(graph)) if graph else data[slice(*field)] for field, graph in fields]
-    return b"".join(parts), spans
+    return stripped(Span(0, len(data)), _MODEL_GRAPH), spans

@@ -17,6 +17,10 @@ from ir.importers.tflite.reader import Damaged
 from ir.support.errors import UnsupportedError
 
 QUANTIZED_TYPES = ("INT8", "UINT8", "INT16")
+_SQUASHES = {
+    "LOGISTIC": (nn.Sigmoid, tables.logistic, Quantization(1 / 256, -128)),
+    "TANH": (nn.Tanh, tables.tanh, Quantization(1 / 128, 0)),
+}
 
 
 def add(node: Node, subtract: bool = False) -> Value:
@@ -51,11 +55,9 @@ def mul(node: Node) -> Value:
 
 def rectify(node: Node) -> Value:
     """RELU and its bounded kinds, which are named like the fused activations."""
-    if not node.is_quantized(0):
+    if not node.is_quantized(0) or quantization_of(node.input(0)) == quantization_of(node.output):
         return node.activate(node.value(0), node.operator.kind)
     given, wanted = quantization_of(node.input(0)), quantization_of(node.output)
-    if given == wanted:
-        return node.activate(node.value(0), node.operator.kind)
     # TFLite divides these scales in single precision.
     scale = float(np.float32(min(given.scale / wanted.scale, 1e38)))
     return node.requantize(node.value(0), scale, given.zero_point, node.operator.kind)
@@ -67,19 +69,13 @@ def _require_output(node: Node, wanted: Quantization) -> None:
         raise UnsupportedError(f"an output without scale 1/{1 / wanted.scale:g} and zero point {wanted.zero_point}")
 
 
-def logistic(node: Node) -> Value:
+def squash(node: Node) -> Value:
+    """LOGISTIC and TANH. On bytes, each is a look-up in a table."""
+    kind, make_table, output = _SQUASHES[node.operator.kind]
     if not node.is_quantized(0):
-        return node.build(nn.Sigmoid, node.value(0))
-    _require_output(node, Quantization(1 / 256, -128))
-    table = tables.logistic(*quantization_of(node.input(0)))
-    return node.build(nn.Gather, nn.constant(node.build, table), node.value(0))
-
-
-def tanh(node: Node) -> Value:
-    if not node.is_quantized(0):
-        return node.build(nn.Tanh, node.value(0))
-    _require_output(node, Quantization(1 / 128, 0))
-    table = tables.tanh(*quantization_of(node.input(0)))
+        return node.build(kind, node.value(0))
+    _require_output(node, output)
+    table = make_table(*quantization_of(node.input(0)))
     return node.build(nn.Gather, nn.constant(node.build, table), node.value(0))
 
 

@@ -11,7 +11,7 @@ from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
-from ir.core.types import FunctionType, TensorType
+from ir.core.types import TensorType
 from ir.core.verifier import verify
 from ir.dialects import func, nn
 from ir.importers.tflite import elementwise, layers, shapes
@@ -25,6 +25,7 @@ from ir.importers.tflite.reader import (
     StoredTensor,
     read_model,
 )
+from ir.rewrite.staging import IMPORTED
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError, counted, did_you_mean
 from ir.support.files import PathLike
@@ -33,16 +34,16 @@ from ir.support.location import NameLocation, short_name
 
 OPERATORS: dict[str, Callable[[Node], Value]] = {
     "ADD": elementwise.add,
-    "AVERAGE_POOL_2D": layers.average_pool,
+    "AVERAGE_POOL_2D": partial(layers.pool, kind="mean"),
     "CONCATENATION": shapes.concatenation,
     "CONV_2D": layers.conv,
     "DEPTHWISE_CONV_2D": layers.depthwise_conv,
     "DEQUANTIZE": elementwise.dequantize,
     "EXPAND_DIMS": shapes.expand_dims,
     "FULLY_CONNECTED": layers.fully_connected,
-    "L2_POOL_2D": layers.l2_pool,
-    "LOGISTIC": elementwise.logistic,
-    "MAX_POOL_2D": layers.max_pool,
+    "L2_POOL_2D": partial(layers.pool, kind="root mean square"),
+    "LOGISTIC": elementwise.squash,
+    "MAX_POOL_2D": partial(layers.pool, kind="max"),
     "MEAN": partial(layers.reduce, kind="mean"),
     "MUL": elementwise.mul,
     "PACK": shapes.pack,
@@ -60,7 +61,7 @@ OPERATORS: dict[str, Callable[[Node], Value]] = {
     "SQUEEZE": shapes.squeeze,
     "STRIDED_SLICE": shapes.strided_slice,
     "SUB": partial(elementwise.add, subtract=True),
-    "TANH": elementwise.tanh,
+    "TANH": elementwise.squash,
     "TRANSPOSE": shapes.transpose,
 }
 NAMES_SHOWN = 3
@@ -103,6 +104,11 @@ def _ports(tensors: Sequence[StoredTensor], values: Sequence[Value]) -> tuple[me
     return tuple(map(port, _port_names(tensors), tensors, values))
 
 
+def _refusal_line(cause: str, names: Sequence[str]) -> str:
+    shown = ", ".join(f"'{short_name(name)}'" for name in names[:NAMES_SHOWN])
+    return f"\n  {cause}: {counted(len(names), 'node')}, {shown}" + (", ..." if names[NAMES_SHOWN:] else "")
+
+
 class _Importer:
     def __init__(self, model: StoredModel, chosen: Mapping[str, Sequence[int]]) -> None:
         self.model = model
@@ -141,18 +147,19 @@ class _Importer:
             if operator.kind not in OPERATORS:
                 self.refuse(operator, operator.kind)
         if self.refusals:
-            raise UnsupportedError("it has operators that Graft cannot import:" + "".join(self.refusal_lines()))
+            lines = "".join(_refusal_line(cause, names) for cause, names in self.refusals.items())
+            raise UnsupportedError(f"it has operators that Graft cannot import:{lines}")
         if not self.model.outputs:
             raise Damaged("it has no output")
         build, arguments = Builder(self.function.block), self.function.block.arguments
         results = [self.result(build, tensor) for tensor in self.model.outputs]
         build.op(func.Return, results)
-        self.function.function_type = FunctionType(*(tuple(v.type for v in side) for side in (arguments, results)))
+        self.function.infer_type()
         module = ModuleOp.empty()
         module.block.append(self.function)
         inputs, outputs = _ports(self.model.inputs, arguments), _ports(self.model.outputs, results)
         metadata.Signature("main", inputs, outputs).record(module)
-        metadata.write(module, metadata.STAGE, "import")
+        metadata.write(module, metadata.STAGE, IMPORTED)
         try:
             verify(module)
         except DiagnosticError as failure:
@@ -214,10 +221,3 @@ class _Importer:
             if tensor.type_name in DTYPES:
                 type = TensorType(tensor.shape, from_dtype(tensor.dtype))
                 self.values[tensor] = self.function.block.add_argument(type)
-
-    def refusal_lines(self) -> list[str]:
-        def line(cause: str, names: list[str]) -> str:
-            shown = ", ".join(f"'{short_name(name)}'" for name in names[:NAMES_SHOWN])
-            return f"\n  {cause}: {counted(len(names), 'node')}, {shown}" + (", ..." if names[NAMES_SHOWN:] else "")
-
-        return [line(cause, names) for cause, names in self.refusals.items()]

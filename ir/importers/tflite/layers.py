@@ -51,41 +51,38 @@ def _weight_scales(node: Node, axis: int) -> Array:
     return scales if scales.size > 1 else scales.reshape(())
 
 
-def _convolve(node: Node, weight_order: tuple[int, ...]) -> Value:
-    is_quantized = node.is_quantized(0, 1)
-    x, weights = node.value(0, CHANNELS_FIRST), node.value(1, weight_order)
+def _zero_point(node: Node) -> int:
+    """Of the input of a layer that has weights."""
+    return quantization_of(node.input(0)).zero_point if node.is_quantized(0, 1) else 0
+
+
+def _layer_output(node: Node, sums: Value, weight_axis: int, trailing_axes: int = 0) -> Value:
+    """The output channels lie on `weight_axis` of the weights, and before the `trailing_axes` of `sums`."""
+    if not node.is_quantized(0, 1):
+        return node.activate(sums)
+    scales = quantization_of(node.input(0)).scale * _weight_scales(node, weight_axis)
+    shape = (-1, *[1] * trailing_axes) if scales.ndim else ()
+    return node.requantize(sums, scales.reshape(shape) / quantization_of(node.output).scale)
+
+
+def conv(node: Node, weight_order: tuple[int, ...] = CHANNELS_FIRST) -> Value:
+    zero_point, x, weights = _zero_point(node), node.value(0, CHANNELS_FIRST), node.value(1, weight_order)
     if 0 in weights.shape:
         raise Damaged("it has no weights")
-    given = quantization_of(node.input(0)) if is_quantized else None
-    y = node.build(
-        nn.Conv,
-        x,
-        weights,
-        node.value(2) if node.has_input(2) else None,
-        groups=x.shape[1] // weights.shape[1],
-        zero_point=given.zero_point if given else 0,
-        **_geometry(node, x, weights.shape[2:]),
-    )
-    if given is None:
-        y = node.activate(y)
-    else:
-        scales = given.scale * _weight_scales(node, weight_order[0])
-        y = node.requantize(y, scales.reshape((-1, 1, 1) if scales.ndim else ()) / quantization_of(node.output).scale)
-    return node.build(nn.Transpose, y, permutation=CHANNELS_LAST)
-
-
-def conv(node: Node) -> Value:
-    return _convolve(node, CHANNELS_FIRST)
+    bias, groups = node.value(2) if node.has_input(2) else None, x.shape[1] // weights.shape[1]
+    geometry = _geometry(node, x, weights.shape[2:])
+    sums = node.build(nn.Conv, x, weights, bias, groups=groups, zero_point=zero_point, **geometry)
+    return node.build(nn.Transpose, _layer_output(node, sums, weight_order[0], 2), permutation=CHANNELS_LAST)
 
 
 def depthwise_conv(node: Node) -> Value:
     if node.input(1).shape[:1] != (1,):
         raise Damaged(f"its weights have shape {list(node.input(1).shape)}, which does not start with 1")
-    return _convolve(node, (3, 0, 1, 2))
+    return conv(node, (3, 0, 1, 2))
 
 
 def fully_connected(node: Node) -> Value:
-    is_quantized = node.is_quantized(0, 1)
+    zero_point = _zero_point(node)
     if node.option("WeightsFormat", "DEFAULT") != "DEFAULT":
         raise UnsupportedError("shuffled weights")
     x, weights = node.value(0), node.value(1, (1, 0))
@@ -94,14 +91,10 @@ def fully_connected(node: Node) -> Value:
     if not depth or x.shaped.count % depth or (keeps_axes and x.shape[-1:] != (depth,)):
         raise Damaged(f"it cannot apply weights [{outputs}, {depth}] to shape {list(x.shape)}")
     rows = _reshaped(node, x, (x.shaped.count // depth, depth))
-    given = quantization_of(node.input(0)) if is_quantized else None
-    y = node.build(nn.MatMul, rows, weights, zero_point=given.zero_point if given else 0)
+    y = node.build(nn.MatMul, rows, weights, zero_point=zero_point)
     if node.has_input(2):
         y = node.build(nn.Add, y, _reshaped(node, node.value(2), (outputs,)))
-    if given is None:
-        y = node.activate(y)
-    else:
-        y = node.requantize(y, given.scale * _weight_scales(node, 0) / quantization_of(node.output).scale)
+    y = _layer_output(node, y, 0)
     return _reshaped(node, y, (*x.shape[:-1], outputs)) if keeps_axes else y
 
 
@@ -109,31 +102,18 @@ def _reshaped(node: Node, x: Value, shape: tuple[int, ...]) -> Value:
     return x if x.shape == shape else node.build(nn.Reshape, x, shape=shape)
 
 
-def _pool(node: Node, kind: type[nn.Pool], x: Value) -> Value:
-    node.keep_quantization(0)
-    window = node.option("FilterHeight"), node.option("FilterWidth")
-    return node.build(kind, x, kernel_shape=window, **_geometry(node, x, window))
-
-
-def _activate_pool(node: Node, y: Value) -> Value:
-    return node.build(nn.Transpose, node.activate(y), permutation=CHANNELS_LAST)
-
-
-def max_pool(node: Node) -> Value:
-    node.is_quantized(0)
-    return _activate_pool(node, _pool(node, nn.MaxPool, node.value(0, CHANNELS_FIRST)))
-
-
-def average_pool(node: Node) -> Value:
-    kind = QuantizedAveragePool if node.is_quantized(0) else nn.AveragePool
-    return _activate_pool(node, _pool(node, kind, node.value(0, CHANNELS_FIRST)))
-
-
-def l2_pool(node: Node) -> Value:
-    if node.is_quantized(0):
+def pool(node: Node, kind: str) -> Value:
+    """The "max", the "mean" or the "root mean square" of each window."""
+    is_quantized, is_squared = node.is_quantized(0), kind == "root mean square"
+    if is_quantized and is_squared:
         raise UnsupportedError("int8 to int8")
     x = node.value(0, CHANNELS_FIRST)
-    return _activate_pool(node, node.build(nn.Sqrt, _pool(node, nn.AveragePool, node.build(nn.Mul, x, x))))
+    node.keep_quantization(0)
+    op = nn.MaxPool if kind == "max" else QuantizedAveragePool if is_quantized else nn.AveragePool
+    window = node.option("FilterHeight"), node.option("FilterWidth")
+    y = node.build(op, node.build(nn.Mul, x, x) if is_squared else x, kernel_shape=window, **_geometry(node, x, window))
+    y = node.activate(node.build(nn.Sqrt, y) if is_squared else y)
+    return node.build(nn.Transpose, y, permutation=CHANNELS_LAST)
 
 
 def reduce(node: Node, kind: str) -> Value:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ir.importers.impostors import impostor_complaint
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 from ir.support.location import short_name
@@ -97,8 +98,10 @@ class _CheckedBytes(bytes):
 
 def read_model(content: bytes) -> StoredModel:
     """The first subgraph, which is the model's entry."""
+    if not content:
+        raise Damaged("the file is empty")
     if content[4:8] != b"TFL3":
-        raise Damaged(_what_it_is(content))
+        raise Damaged("it " + (impostor_complaint(content[:256]) or "lacks the identifier 'TFL3'"))
     try:
         import tflite
     except ImportError:
@@ -108,17 +111,6 @@ def read_model(content: bytes) -> StoredModel:
         return reader.model()
     except (struct.error, IndexError, TypeError, ValueError, OverflowError):
         raise Damaged(f"an offset in {reader.place} points outside the file; it may be truncated") from None
-
-
-def _what_it_is(content: bytes) -> str:
-    start = content[:100].lstrip().lower()
-    if not content:
-        return "the file is empty"
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer; fetch the model with 'git lfs pull'"
-    if start.startswith((b"<!doctype", b"<html")):
-        return "it is an HTML page; download the raw file instead"
-    return "it lacks the identifier 'TFL3'"
 
 
 class _Reader:
@@ -226,12 +218,10 @@ class _Reader:
             return None
         buffer = self.root.Buffers(self.check_index("buffer", index, self.root.BuffersLength()))
         # A model over 2 GB keeps its weights after the flatbuffer, at offsets from the start of the file.
-        is_outside = buffer.Offset() > 1
-        raw = (
-            np.frombuffer(self.content, np.uint8, buffer.Size(), buffer.Offset())
-            if is_outside
-            else _vector(buffer, "Data")
-        )
+        if buffer.Offset() > 1:
+            raw = np.frombuffer(self.content, np.uint8, buffer.Size(), buffer.Offset())
+        else:
+            raw = _vector(buffer, "Data")
         wanted = math.prod(shape) * dtype.itemsize
         if raw.size and raw.size != wanted:
             raise Damaged(f"{self.place} has {raw.size} bytes of data, but shape {list(shape)} needs {wanted}")

@@ -7,24 +7,15 @@ from contextlib import nullcontext
 
 import onnx
 
-from ir.core.operation import Block, Op, Region, Value
-from ir.core.types import I1, I64, Type, join_types
+from ir.core.operation import Block, Region, Value
+from ir.core.types import I1, I64, join_types
 from ir.dialects import mem, rt, scf
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Converters, Item, Node, TensorList
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.onnx.ops.steps import (
-    MOST_UNROLLED,
-    Stepped,
-    check_steady,
-    check_unrollable,
-    looped,
-    repeated,
-    types_of,
-    values_of,
-)
-from ir.importers.onnx.tensor import DependsOnInputs, Tensor, concat, release_operands, stack
+from ir.importers.onnx.ops.steps import MOST_UNROLLED, Stepped, check_steady, check_unrollable, looped, repeated
+from ir.importers.onnx.tensor import DependsOnInputs, Tensor, concat, release_operands, stack, types_of, values_of
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -56,13 +47,6 @@ def _is_misfit(failure: Error) -> bool:
 
 def _stop_if(runs: Tensor, part: str, failure: Error) -> None:
     runs.emit.build.op(rt.Check, _truth(~runs), message=f"its {part} cannot run on these shapes: {failure}")
-
-
-def _control_op(
-    node: Node, kind: type[Op], operands: Sequence[Value], blocks: Sequence[Block], types: Sequence[Type]
-) -> list[Tensor]:
-    op = node.emit.build.op(kind, operands, result_types=types, regions=[Region([block]) for block in blocks])
-    return [Tensor(node.emit, result) for result in op.results]
 
 
 @converts("If")
@@ -102,7 +86,9 @@ def _branch_at_run_time(node: Node, branches: Sequence[onnx.GraphProto], sources
     for block, items in built:
         with node.emit.inside(block):
             node.emit.build.op(scf.Yield, values_of(_tensors(items)))
-    return _control_op(node, scf.If, [_truth(node.input())], [block for block, _ in built], types[0])
+    regions = [Region([block]) for block, _ in built]
+    branch = node.emit.build.op(scf.If, _truth(node.input()), result_types=types[0], regions=regions)
+    return node.emit.tensors(branch.results)
 
 
 @converts("Loop")
@@ -168,7 +154,7 @@ def _while_loop(
     before, after = Block(types_of(initial)), Block(types_of(initial))
     try:
         with emit.inside(after):
-            step, *carried = (Tensor(emit, argument) for argument in after.arguments)
+            step, *carried = emit.tensors(after.arguments)
             goes_on, *following = _tensors(node.scope.run_subgraph(body, [step, *carried]))
             check_steady(states, following)
             emit.build.op(scf.Yield, values_of([step + 1, _condition(goes_on), *following]))
@@ -179,9 +165,11 @@ def _while_loop(
         _stop_if(runs, "body", failure)
         return states
     with emit.inside(before):
-        step, goes_on = (Tensor(emit, argument) for argument in before.arguments[:2])
+        step, goes_on = emit.tensors(before.arguments[:2])
         emit.build.op(scf.Condition, _truth(goes_on & (step < limit.reshape()) if limit else goes_on), before.arguments)
-    return _control_op(node, scf.While, values_of(initial), [before, after], types_of(initial))[2:]
+    regions = [Region([before]), Region([after])]
+    loop = emit.build.op(scf.While, values_of(initial), result_types=types_of(initial), regions=regions)
+    return emit.tensors(loop.results[2:])
 
 
 def _unrolled_loop(node: Node, body: onnx.GraphProto, condition: Tensor, states: list[Item]) -> list[Item]:
@@ -191,9 +179,8 @@ def _unrolled_loop(node: Node, body: onnx.GraphProto, condition: Tensor, states:
     while (limit is None or len(steps) < limit) and _condition(condition).static("a loop condition").item():
         check_unrollable(len(steps) + 1)
         node.scope.spend(1)
-        results = node.scope.run_subgraph(
-            body, [node.emit.constant(len(steps), I64), node.emit.constant(True), *states]
-        )
+        number = node.emit.constant(len(steps), I64)
+        results = node.scope.run_subgraph(body, [number, node.emit.constant(True), *states])
         (condition,), states = _tensors(results[:1]), results[1 : 1 + len(states)]
         steps.append(_tensors(results[1 + len(states) :]))
     return [*states, *(stack(parts, 0) for parts in zip(*steps, strict=True))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,6 +28,22 @@ _BINARY: dict[str, type[Op]] = {
 }  # fmt: skip
 _VARIADIC: dict[str, type[Op]] = {"Sum": nn.Add, "Mean": nn.Add, "Max": nn.Maximum, "Min": nn.Minimum}
 _PREDICATES = {"Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge"}
+
+ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
+    "Relu": (lambda x: x.apply(nn.Relu), {}),
+    "Tanh": (lambda x: x.apply(nn.Tanh), {}),
+    "Sigmoid": (lambda x: x.apply(nn.Sigmoid), {}),
+    "Softsign": (lambda x: x / (abs(x) + 1), {}),
+    # `log(1 + exp(x))`, in a form that doesn't overflow.
+    "Softplus": (lambda x: x.maximum(0) + (-abs(x)).apply(nn.Exp).math("log1p"), {}),
+    "LeakyRelu": (lambda x, alpha: (x * alpha).where(x < 0, x), {"alpha": 0.01}),
+    "ThresholdedRelu": (lambda x, alpha: x.where(x > alpha, 0), {"alpha": 1.0}),
+    "Elu": (lambda x, alpha: (x.math("expm1") * alpha).where(x < 0, x), {"alpha": 1.0}),
+    "Affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "ScaledTanh": (lambda x, alpha, beta: (x * beta).apply(nn.Tanh) * alpha, {"alpha": 1.0, "beta": 1.0}),
+    "HardSigmoid": (lambda x, alpha, beta: (x * alpha + beta).clip(0, 1), {"alpha": 0.2, "beta": 0.5}),
+}
+"""The functions that other ops can name, each with the defaults of its parameters."""
 
 
 @converts(*_UNARY)
@@ -172,51 +189,36 @@ def clip(node: Node) -> Tensor:
     return x.minimum(high.reshape()) if high else x
 
 
-@converts("LeakyRelu", "PRelu", rounds_once=True)
-def leaky_relu(node: Node) -> Tensor:
+def activated(node: Node, x: Tensor, name: str) -> Tensor:
+    """The node's attributes give the function's parameters."""
+    function, defaults = ACTIVATIONS[name]
+    return function(x, *(node.float(parameter, default) for parameter, default in defaults.items()))
+
+
+@converts("Softsign", "Softplus", "LeakyRelu", "ThresholdedRelu", "Elu", "HardSigmoid", rounds_once=True)
+def activation(node: Node) -> Tensor:
+    return activated(node, node.input(), node.proto.op_type)
+
+
+@converts("PRelu", rounds_once=True)
+def parametric_relu(node: Node) -> Tensor:
     x = node.input()
-    if node.proto.op_type == "PRelu" and node.version < 7:
+    if node.version < 7:
         raise UnsupportedError("opsets before 7 are not supported")
-    return (x * (node.input(1) if node.proto.op_type == "PRelu" else node.float("alpha", 0.01))).where(x < 0, x)
+    return (x * node.input(1)).where(x < 0, x)
 
 
-@converts("ThresholdedRelu", rounds_once=True)
-def thresholded_relu(node: Node) -> Tensor:
-    x = node.input()
-    return x.where(x > node.float("alpha", 1.0), 0)
-
-
-@converts("Elu", "Selu", "Celu", rounds_once=True)
+@converts("Selu", "Celu", rounds_once=True)
 def exponential_linear(node: Node) -> Tensor:
-    x, kind = node.input(), node.proto.op_type
-    alpha = node.float("alpha", 1.6732631921768188 if kind == "Selu" else 1.0)
-    y = (alpha * (x / alpha if kind == "Celu" else x).math("expm1")).where(x < 0, x)
-    return y * node.float("gamma", 1.0507010221481323) if kind == "Selu" else y
-
-
-@converts("HardSigmoid", rounds_once=True)
-def hard_sigmoid(node: Node) -> Tensor:
-    return (node.input() * node.float("alpha", 0.2) + node.float("beta", 0.5)).clip(0, 1)
+    x, is_selu = node.input(), node.proto.op_type == "Selu"
+    alpha = node.float("alpha", 1.6732631921768188 if is_selu else 1.0)
+    y = (alpha * (x if is_selu else x / alpha).math("expm1")).where(x < 0, x)
+    return y * node.float("gamma", 1.0507010221481323) if is_selu else y
 
 
 @converts("HardSwish", rounds_once=True)
 def hard_swish(node: Node) -> Tensor:
     return node.input() * (node.input() * (1 / 6) + 0.5).clip(0, 1)
-
-
-def softplus_of(x: Tensor) -> Tensor:
-    """`log(1 + exp(x))`, in a form that doesn't overflow."""
-    return x.maximum(0) + (-abs(x)).apply(nn.Exp).math("log1p")
-
-
-@converts("Softplus", rounds_once=True)
-def softplus(node: Node) -> Tensor:
-    return softplus_of(node.input())
-
-
-@converts("Softsign", rounds_once=True)
-def softsign(node: Node) -> Tensor:
-    return node.input() / (abs(node.input()) + 1)
 
 
 @converts("Shrink", rounds_once=True)

@@ -47,7 +47,7 @@ def _row_offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor
     coordinates = [x.emit.iota(x.shape[axis], axis, indices.rank - 1) for axis in range(batch)]
     coordinates += [checked(indices.at(-1, axis - batch), x.shape[axis]) for axis in range(batch, covered)]
     offsets = _offsets(coordinates, x.shape[:covered]) if coordinates else x.emit.constant(0, I64)
-    return x.reshape(math.prod(x.shape[:covered]), *x.shape[covered:]), offsets.broadcast(*indices.shape[:-1])
+    return x.flattened(0, covered), offsets.broadcast(*indices.shape[:-1])
 
 
 def scatter(rows: Tensor, offsets: Tensor, updates: Tensor, kind: str = "replace") -> Tensor:
@@ -114,8 +114,7 @@ def tensor_scatter(node: Node) -> Tensor:
         places = places.apply(nn.Rem, size)
     leading = [node.emit.iota(extent, at, axis + 1) for at, extent in enumerate(cache.shape[:axis])]
     offsets = _offsets([*leading, checked(places, size)], cache.shape[: axis + 1])
-    rows = cache.reshape(math.prod(cache.shape[: axis + 1]), *cache.shape[axis + 1 :])
-    return scatter(rows, offsets, update).reshape(*cache.shape)
+    return scatter(cache.flattened(0, axis + 1), offsets, update).reshape(*cache.shape)
 
 
 @converts("TopK")
@@ -138,21 +137,17 @@ def one_hot(node: Node) -> Tensor:
     return values.at(0, 1).where(is_hot, values.at(0, 0))
 
 
-def reversed_prefixes(x: Tensor, lengths: Tensor, time_axis: int) -> Tensor:
-    """Reverse the first `lengths[b]` steps of each batch item `b`. Time and batch are the first two axes."""
-    steps, lengths = x.emit.iota(x.shape[time_axis], time_axis, 2), lengths.cast(I64).along(1 - time_axis, 2)
-    sources = checked((lengths - 1 - steps).where(steps < lengths, steps), x.shape[time_axis])
-    items = x.emit.iota(x.shape[1 - time_axis], 1 - time_axis, 2)
-    offsets = _offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
-    return x.reshape(math.prod(x.shape[:2]), *x.shape[2:]).take(offsets)
-
-
 @converts("ReverseSequence", ranks=[AtLeast(2)])
 def reverse_sequence(node: Node) -> Tensor:
-    time_axis = node.int("time_axis", 0)
-    if {time_axis, node.int("batch_axis", 1)} != {0, 1}:
+    """Reverses the first `lengths[b]` steps of each batch item `b`."""
+    x, time_axis, batch_axis = node.input(0), node.int("time_axis", 0), node.int("batch_axis", 1)
+    if {time_axis, batch_axis} != {0, 1}:
         raise Error("time_axis and batch_axis must be 0 and 1, in either order")
-    return reversed_prefixes(node.input(0), node.input(1), time_axis)
+    steps, lengths = x.emit.iota(x.shape[time_axis], time_axis, 2), node.input(1).cast(I64).along(batch_axis, 2)
+    sources = checked((lengths - 1 - steps).where(steps < lengths, steps), x.shape[time_axis])
+    items = x.emit.iota(x.shape[batch_axis], batch_axis, 2)
+    offsets = _offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
+    return x.flattened(0, 2).take(offsets)
 
 
 @converts("Compress")

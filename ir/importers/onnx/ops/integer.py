@@ -80,7 +80,7 @@ class Dequantized(NamedTuple):
             padded = (each.reshape(*[1] * (y.rank - each.rank), *each.shape) for each in inner)
             return Dequantized(*(each.transpose(*op.permutation) for each in padded))
         if isinstance(op, nn.Dequantize) and y.element == F32 and op.x.shape == y.shape:
-            return Dequantized(*(Tensor(y.emit, operand) for operand in op.operands))
+            return Dequantized(*y.emit.tensors(op.operands))
         return None
 
     def varies_only_on(self, axis: int | None) -> bool:

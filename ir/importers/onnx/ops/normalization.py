@@ -21,9 +21,9 @@ def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
 
 def _standardised(x: Tensor, axis: int, epsilon: float) -> Tensor:
     """Mean 0 and variance 1 over all the axes from `axis` on, which become one."""
-    size = math.prod(x.shape[axis:])
-    ones, zeros = (x.emit.full([size], value, x.element) for value in (1, 0))
-    return x.reshape(*x.shape[:axis], size).apply(nn.LayerNorm, ones, zeros, epsilon=epsilon)
+    rows = x.flattened(axis)
+    ones, zeros = (x.emit.full(rows.shape[-1:], value, x.element) for value in (1, 0))
+    return rows.apply(nn.LayerNorm, ones, zeros, epsilon=epsilon)
 
 
 @converts("BatchNormalization")
@@ -51,11 +51,10 @@ def layer_norm(node: Node) -> list[Tensor]:
     x, scale, bias = node.input(0), node.input(1), node.optional(2)
     axis, epsilon = x.axis(node.int("axis", -1)), node.float("epsilon", 1e-5)
     statistics = node.element("stash_type", F32)
-    size = math.prod(x.shape[axis:])
     bias = bias or node.emit.full(x.shape[axis:], 0, x.element)
     if max(scale.rank, bias.rank) <= x.rank - axis:
-        scale, bias = (each.broadcast(*x.shape[axis:]).reshape(size) for each in (scale, bias))
-        y = x.reshape(*x.shape[:axis], size).apply(nn.LayerNorm, scale, bias, epsilon=epsilon).reshape(*x.shape)
+        scale, bias = (each.broadcast(*x.shape[axis:]).flattened() for each in (scale, bias))
+        y = x.flattened(axis).apply(nn.LayerNorm, scale, bias, epsilon=epsilon).reshape(*x.shape)
     else:
         y = _standardised(x.widened(), axis, epsilon).reshape(*x.shape)
         y = (y * scale.widened() + bias.widened()).cast(x.element)

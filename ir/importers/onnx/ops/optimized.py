@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 
 from ir.core.types import I32
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import linear, windows
+from ir.importers.onnx.ops.elementwise import ACTIVATIONS
 from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import Error
 
 converts = Converters()
 
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
-    "Relu": (lambda x: x.apply(nn.Relu), 0),
-    "Tanh": (lambda x: x.apply(nn.Tanh), 0),
-    "Sigmoid": (lambda x: x.apply(nn.Sigmoid), 0),
-    "LeakyRelu": (lambda x, alpha: (x * alpha).where(x < 0, x), 1),
-    "HardSigmoid": (lambda x, alpha, beta: (x * alpha + beta).clip(0, 1), 2),
-    "Clip": (Tensor.clip, 2),
-}
-"""Each function, and how many parameters it takes."""
+_ACTIVATIONS = ACTIVATIONS | {"Clip": (Tensor.clip, {"min": -math.inf, "max": math.inf})}
 
 
 def plus_optional(node: Node, x: Tensor, position: int) -> Tensor:
@@ -29,8 +22,9 @@ def plus_optional(node: Node, x: Tensor, position: int) -> Tensor:
 
 
 def _activated(node: Node, x: Tensor, parameters: list[float]) -> Tensor:
-    function, count = _ACTIVATIONS[node.choice("activation", *_ACTIVATIONS)]
-    if len(parameters) < count:
+    name = node.choice("activation", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "Clip")
+    function, wanted = _ACTIVATIONS[name]
+    if len(parameters) < (count := len(wanted)):
         raise Error(f"its activation needs {count} parameters")
     return function(x, *parameters[:count]) if "activation" in node.attributes else x
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import windows
+from ir.importers.onnx.ops.elementwise import activated
 from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requantized
 from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
@@ -46,10 +46,8 @@ def _fitted(node: Node, x: Tensor, *parameters: Tensor) -> list[Tensor]:
 def quantize_linear(node: Node) -> Tensor:
     node.ignore("saturate")
     x, scale = node.input(0), node.input(1)
-    precision, to = (
-        node.element("precision", scale.element if scale.is_float else F32),
-        node.element("output_dtype", UI8),
-    )
+    precision = node.element("precision", scale.element if scale.is_float else F32)
+    to = node.element("output_dtype", UI8)
     zero_point = node.optional(2) or node.emit.constant(0, to)
     fitted = _fitted(node, x.cast(precision), scale.cast(precision), zero_point)
     return node.emit.op(nn.Quantize, *fitted).reshape(*x.shape)
@@ -81,21 +79,20 @@ def _per_row(parameter: Tensor) -> Tensor:
     return parameter.along(0, 2) if parameter.rank == 1 and parameter.count > 1 else parameter
 
 
-def _matmul(node: Node, a: Tensor, a_zero: int, b: Tensor, b_zero: int) -> Tensor:
-    """The positions of the zero points are given."""
-    zeros = _per_row(node.optional(a_zero) or a.like(0)), node.optional(b_zero) or b.like(0)
+def _matmul(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
+    zeros = _per_row(a_zero or a.like(0)), b_zero or b.like(0)
     return matrix_product(a, b, lambda left, right: integer_matmul(left, zeros[0], right, zeros[1]))
 
 
-def _conv(node: Node, x_zero: int, weights: Tensor, weights_zero: int, bias: Tensor | None) -> Tensor:
-    x, zero = node.input(0), (node.optional(weights_zero) or weights.like(0)).along(0, weights.rank)
+def _conv(node: Node, weights: Tensor, weights_zero: Tensor | None, bias: Tensor | None) -> Tensor:
+    x, zero = node.input(0), (weights_zero or weights.like(0)).along(0, weights.rank)
     attributes = windows.conv_attributes(node, x, weights)
-    return integer_conv(x, node.optional(x_zero) or x.like(0), weights, zero, bias, attributes)
+    return integer_conv(x, node.optional(2) or x.like(0), weights, zero, bias, attributes)
 
 
 @converts("MatMulInteger")
 def matmul_integer(node: Node) -> Tensor:
-    return _matmul(node, node.input(0), 2, node.input(1), 3)
+    return _matmul(node.input(0), node.optional(2), node.input(1), node.optional(3))
 
 
 def scaled_matmul(
@@ -104,8 +101,7 @@ def scaled_matmul(
     """The product of two quantised tensors, as floats."""
     if a_scale.count > 1 or (a_zero and a_zero.count > 1):
         raise UnsupportedError("a scale or a zero point for each row is not supported")
-    zeros = (a_zero or a.like(0)).reshape(), b_zero or b.like(0)
-    total = matrix_product(a, b, lambda left, right: integer_matmul(left, zeros[0], right, zeros[1]))
+    total = _matmul(a, a_zero and a_zero.reshape(), b, b_zero)
     return (total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())).cast(b_scale.element)
 
 
@@ -128,27 +124,27 @@ def dynamic_quantize_matmul(node: Node) -> Tensor:
 
 @converts("ConvInteger")
 def conv_integer(node: Node) -> Tensor:
-    return _conv(node, 2, node.input(1), 3, None)
+    return _conv(node, node.input(1), node.optional(3), None)
 
 
 @converts("QLinearMatMul")
 def qlinear_matmul(node: Node) -> Tensor:
     a_scale, b_scale, y_scale = (node.input(position).cast(F32) for position in (1, 4, 6))
-    total = _matmul(node, node.input(0), 2, node.input(3), 5)
+    total = _matmul(node.input(0), node.optional(2), node.input(3), node.optional(5))
     return requantized(total, _per_row(a_scale) * b_scale / y_scale, node.input(7)).reshape(*total.shape)
 
 
 @converts("QLinearConv")
 def qlinear_conv(node: Node) -> Tensor:
-    total = _conv(node, 2, node.input(3), 5, node.optional(8))
+    total = _conv(node, node.input(3), node.optional(5), node.optional(8))
     return requantized(total, (node.input(1) * node.input(4) / node.input(6)).along(1, total.rank), node.input(7))
 
 
 @converts("com.microsoft.QGemm")
 def quantized_gemm(node: Node) -> Tensor:
     a, b = (node.input(at).move_axis(0, int(node.flag(flag))) for at, flag in ((0, "transA"), (3, "transB")))
-    total, scale = _matmul(node, a, 2, b, 5), node.input(1) * node.input(4) * node.float("alpha", 1.0)
-    total = total + node.input(6) if node.has_input(6) else total
+    total = plus_optional(node, _matmul(a, node.optional(2), b, node.optional(5)), 6)
+    scale = node.input(1) * node.input(4) * node.float("alpha", 1.0)
     if not node.has_input(7):
         return total.apply(nn.Dequantize, scale, 0)
     return requantized(total, scale / node.input(7), node.optional(8) or a.like(0))
@@ -185,13 +181,13 @@ def qlinear_concat(node: Node) -> Tensor:
 
 def _softmax(node: Node, x: Tensor) -> Tensor:
     axis = x.axis(node.int("axis", -1))
-    rows = x if node.int("opset") >= 13 else x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
+    rows = x if node.int("opset") >= 13 else x.flattened(axis)
     return rows.apply(nn.Softmax, axis=axis).reshape(*x.shape)
 
 
 _ON_FLOATS: dict[str, Callable[[Node, Tensor], Tensor]] = {
     "QLinearSigmoid": lambda node, x: x.apply(nn.Sigmoid),
-    "QLinearLeakyRelu": lambda node, x: (x * node.float("alpha", 0.01)).where(x < 0, x),
+    "QLinearLeakyRelu": lambda node, x: activated(node, x, "LeakyRelu"),
     "QLinearSoftmax": _softmax,
     "QLinearAveragePool": windows.averaged,
     "QLinearGlobalAveragePool": lambda node, x: x.reduce("mean", range(2, x.rank)),

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import onnx
 
-from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.ops.elementwise import softplus_of
+from ir.importers.onnx.ops.elementwise import ACTIVATIONS
 from ir.importers.onnx.ops.quantization import dynamic_matmul
 from ir.importers.onnx.ops.steps import Stepped, repeated
 from ir.importers.onnx.tensor import Tensor, stack
@@ -19,20 +18,7 @@ converts = Converters()
 
 Activation = Callable[[Tensor], Tensor]
 
-# Each function, with the defaults of the alpha and the beta that it takes.
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
-    "relu": (lambda x: x.apply(nn.Relu), ()),
-    "tanh": (lambda x: x.apply(nn.Tanh), ()),
-    "sigmoid": (lambda x: x.apply(nn.Sigmoid), ()),
-    "softsign": (lambda x: x / (abs(x) + 1), ()),
-    "softplus": (softplus_of, ()),
-    "leakyrelu": (lambda x, alpha: (x * alpha).where(x < 0, x), (0.01,)),
-    "thresholdedrelu": (lambda x, alpha: x.where(x > alpha, 0), (1.0,)),
-    "elu": (lambda x, alpha: (x.math("expm1") * alpha).where(x < 0, x), (1.0,)),
-    "affine": (lambda x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
-    "scaledtanh": (lambda x, alpha, beta: (x * beta).apply(nn.Tanh) * alpha, (1.0, 1.0)),
-    "hardsigmoid": (lambda x, alpha, beta: (x * alpha + beta).clip(0, 1), (0.2, 0.5)),
-}
+_ACTIVATIONS = {name.lower(): each for name, each in ACTIVATIONS.items()}
 _DEFAULTS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 
 
@@ -44,7 +30,7 @@ def _activations(node: Node, kind: str, directions: int) -> list[Activation]:
         if name.lower() not in _ACTIVATIONS:
             raise UnsupportedError(f"the activation '{name}' is not supported")
         function, defaults = _ACTIVATIONS[name.lower()]
-        parameters = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
+        parameters = [next(supply, default) for supply, default in zip(supplies, defaults.values(), strict=False)]
         return lambda x: function(x, *parameters)
 
     return [activation(name) for name in given or _DEFAULTS[kind] * directions]

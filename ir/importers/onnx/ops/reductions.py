@@ -78,7 +78,7 @@ def softmax(node: Node) -> Tensor:
     given = x = node.input()
     axis = x.axis(node.int("axis", -1 if node.version >= 13 else 1))
     if node.version < 13:
-        x = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
+        x = x.flattened(axis)
     if node.proto.op_type == "Softmax":
         y = x.apply(nn.Softmax, axis=axis)
     elif node.proto.op_type == "LogSoftmax":

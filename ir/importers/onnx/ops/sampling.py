@@ -132,14 +132,12 @@ def deformable_conv(node: Node) -> Tensor:
     if list(steps) != [window.steps(extent) for window, extent in zip(windows, extents, strict=True)]:
         raise Error(f"offsets of shape {list(offsets.shape)} do not fit its windows")
     offsets = offsets.reshape(batch * groups, size, len(extents), pixels)
-    pairs = zip(tap_places(windows, extents), range(len(extents)), strict=True)
-    taps = [_linear_taps(offsets.at(2, axis) + places.T) for places, axis in pairs]
+    taps = [_linear_taps(offsets.at(2, axis) + places.T) for axis, places in enumerate(tap_places(windows, extents))]
     images = x.reshape(batch * groups, channels // groups, *extents)
     columns = _interpolated(images, node.emit.iota(batch * groups, 0, 3), taps)
     if mask := node.optional(4):
         columns = columns * mask.reshape(batch * groups, size, pixels, 1)
     columns = columns.move_axis(-1, 1).reshape(batch, channels * size, pixels)
     matrix, bias = weights.reshape(weights.shape[0], weights.shape[1] * size, 1), node.optional(3)
-    plain = {"strides": [1], "dilations": [1], "pads": [0, 0], "groups": node.int("group", 1)}
-    y = node.emit.op(nn.Conv, columns, matrix, bias, **plain)
+    y = node.emit.op(nn.Conv, columns, matrix, bias, groups=node.int("group", 1))
     return y.reshape(batch, weights.shape[0], *steps)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ir.core.operation import Block, Region, Value
-from ir.core.types import I64, Type
+from ir.core.operation import Block, Region
+from ir.core.types import I64
 from ir.dialects import arith, mem, nn, scf
 from ir.importers.onnx.node import EnclosingGraph
-from ir.importers.onnx.tensor import Emitter, Tensor, concat, stack
+from ir.importers.onnx.tensor import Emitter, Tensor, concat, stack, types_of, values_of
 from ir.support.errors import UnsupportedError
 
 MOST_UNROLLED = 6
@@ -22,14 +22,6 @@ Stepped = tuple[list[Tensor], list[Tensor]]
 """The new states, and the outputs."""
 Step = Callable[[Tensor, list[Tensor]], Stepped]
 """Takes the step's number and the states."""
-
-
-def values_of(tensors: Sequence[Tensor]) -> list[Value]:
-    return [tensor.value for tensor in tensors]
-
-
-def types_of(tensors: Sequence[Tensor]) -> list[Type]:
-    return [tensor.value.type for tensor in tensors]
 
 
 def check_steady(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
@@ -71,7 +63,7 @@ def looped(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Stepp
         return _loop(emit, length, states, lambda number, states: step(first + number, states))
 
     states, runs = looped(emit, outer, states, lambda number, states: run_of(number * inner, inner, states))
-    outputs = [each.reshape(outer * inner, *each.shape[2:]) for each in runs]
+    outputs = [each.flattened(0, 2) for each in runs]
     if not rest:
         return states, outputs
     states, last = run_of(emit.constant(outer * inner, I64), rest, states)
@@ -82,7 +74,7 @@ def _loop(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Steppe
     block = Block([I64, *types_of(states)])
     with emit.inside(block):
         number = Tensor(emit, emit.build(mem.FromScalar, block.arguments[0]))
-        following, outputs = step(number, [Tensor(emit, argument) for argument in block.arguments[1:]])
+        following, outputs = step(number, emit.tensors(block.arguments[1:]))
         check_steady(states, following)
         for output in outputs:
             stacked = Tensor(emit, block.add_argument(output.value.shaped.with_shape((count, *output.shape))))
@@ -90,6 +82,5 @@ def _loop(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Steppe
         emit.build.op(scf.Yield, values_of(following))
     initial = [*states, *(emit.full([count, *output.shape], 0, output.element) for output in outputs)]
     bounds = [arith.constant(emit.build, bound, I64) for bound in (0, count, 1)]
-    loop = emit.build.op(scf.For, *bounds, values_of(initial), regions=[Region([block])])
-    results = [Tensor(emit, result) for result in loop.results]
+    results = emit.tensors(emit.build.op(scf.For, *bounds, values_of(initial), regions=[Region([block])]).results)
     return results[: len(states)], results[len(states) :]
