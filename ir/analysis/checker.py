@@ -42,9 +42,9 @@ class _Flight(NamedTuple):
     issuer: Op
 
 
-def check_plan(module: ModuleOp, facts: Facts | None = None) -> dict[str, int]:
+def check_plan(module: ModuleOp) -> dict[str, int]:
     """Raise unless live buffers are disjoint, aligned and inside their pools. Gives each pool's peak of live bytes."""
-    trace = _Trace(module, facts or Facts())
+    trace = _Trace(module)
     functions = graph_functions(module)
     called = {call.callee for function in functions for call in function.find_all(func.Call)}
     for function in functions:
@@ -57,18 +57,17 @@ def check_plan(module: ModuleOp, facts: Facts | None = None) -> dict[str, int]:
             buffer.first, buffer.last = 0, _FOREVER
         if buffer.first <= buffer.last and buffer.bottom < buffer.top:
             by_pool[buffer.pool].append(buffer)
-    pools = [op.sym_name for op in module.block if isinstance(op, mem.Pool)]
-    return {name: _sweep(by_pool[name], trace.handovers) for name in pools}
+    return {name: _sweep(by_pool[name], trace.handovers) for name in trace.pools}
 
 
 class _Trace:
-    def __init__(self, module: ModuleOp, facts: Facts) -> None:
+    def __init__(self, module: ModuleOp) -> None:
         self.buffers: list[_Buffer] = []
         self.handovers: dict[tuple[_Buffer, _Buffer], int] = {}
         """When an op may write the second buffer over the first."""
-        self._facts = facts
-        self._pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
-        self._memories = {name: mem.memory_of(module, pool.device) for name, pool in self._pools.items()}
+        self._facts = Facts()
+        self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
+        self._memories = {name: mem.memory_of(module, pool.device) for name, pool in self.pools.items()}
         self._now = 0
         self._held: dict[Value, frozenset[_Buffer]] = {}
         """The buffers that each value may be a part of, at this point of the run."""
@@ -116,7 +115,7 @@ class _Trace:
     def _place(self, op: InPool) -> None:
         name, offset = op.pool, op.offset
         buffer = _Buffer(op, name, offset, offset + op.byte_size)
-        if name not in self._pools or not 0 <= offset <= buffer.top <= self._pools[name].size:
+        if name not in self.pools or not 0 <= offset <= buffer.top <= self.pools[name].size:
             raise op.error(f"is out of bounds: bytes {offset} to {buffer.top} of @{name}")
         self.buffers.append(buffer)
         if isinstance(op, mem.Place):
@@ -133,7 +132,7 @@ class _Trace:
                 self._require_alignment(buffer, alignment)
 
     def _require_alignment(self, buffer: _Buffer, alignment: int) -> None:
-        pool = self._pools[buffer.pool]
+        pool = self.pools[buffer.pool]
         if buffer.bottom % alignment or pool.alignment % alignment:
             raise buffer.place.error(
                 f"needs alignment {alignment}, but is at offset {buffer.bottom} of a pool aligned to {pool.alignment}"

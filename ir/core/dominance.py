@@ -6,30 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ir.core.operation import Block, Region
+from ir.support.graphs import postorder
 
 
 def _successors(block: Block) -> tuple[Block, ...]:
     return block.last.successors if block.last else ()
 
 
-def _postorder(entry: Block) -> list[Block]:
-    order, seen = [], {entry}
-    stack = [(entry, iter(_successors(entry)))]
-    while stack:
-        block, pending = stack[-1]
-        following = next((successor for successor in pending if successor not in seen), None)
-        if following is None:
-            order.append(block)
-            stack.pop()
-        else:
-            seen.add(following)
-            stack.append((following, iter(_successors(following))))
-    return order
-
-
 def immediate_dominators(entry: Block) -> dict[Block, Block]:
     """For each block that can be reached from `entry`, but for `entry` itself."""
-    order = _postorder(entry)
+    order = list(postorder([entry], _successors))
     number = {block: position for position, block in enumerate(order)}
     predecessors = defaultdict(list)
     for block in order:

@@ -9,7 +9,7 @@ from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Value
 from ir.core.symbols import SymbolTable
-from ir.core.types import HOST, INDEX
+from ir.core.types import HOST
 from ir.dialects import arith, dev, func, gpu, mem, memref
 from ir.passes.bufferize import Bufferize
 from ir.passes.fuse import Fuse
@@ -84,7 +84,7 @@ def _lower(launch: dev.Launch) -> None:
     def flat(buffer: Value, like: Value) -> Value:
         return buffer if buffer.type == like.type else build(mem.View, buffer, shape=like.shape, dtype=like.element)
 
-    numbers = {size: arith.constant(build, size, INDEX) for size in dict.fromkeys(launch.sizes)}
+    numbers = {size: arith.index(build, size) for size in dict.fromkeys(launch.sizes)}
     arguments = list(map(flat, launch.operands, launch.function.parameters))
     gpu.launch_func(build, launch.kernel, [numbers[size] for size in launch.sizes], arguments)
     launch.erase()

@@ -33,7 +33,7 @@ def _kernel(op: Op, inputs: Sequence[Value]) -> func.Func:
     kernel = func.Func.create("", buffers, private=True, location=op.location)
     sources, destinations = kernel.block.arguments[: len(inputs)], kernel.block.arguments[len(inputs) :]
     outer, body = Builder(kernel.block, location=op.location), Block([INDEX])
-    zero, count, one = (arith.constant(outer, number, INDEX) for number in (0, op.results[0].shaped.count, 1))
+    zero, count, one = (arith.index(outer, number) for number in (0, op.results[0].shaped.count, 1))
 
     inner, position = Builder(body, location=op.location), body.arguments[0]
     elements = [

@@ -1,11 +1,13 @@
-"""Walks over graphs that are given as a function from a node to its successors. They may have cycles."""
+"""Walks over directed graphs. None of them recurses, so a graph may be of any depth."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import heapq
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from graphlib import TopologicalSorter
 from typing import TypeVar
 
-__all__ = ["postorder", "reachable"]
+__all__ = ["postorder", "reachable", "topological_order"]
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -36,3 +38,17 @@ def postorder(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node
             untried.pop()
             if path:
                 yield path.pop()
+
+
+def topological_order(predecessors: Mapping[int, Iterable[int]], late: Container[int] = ()) -> list[int]:
+    """The lowest node that is ready goes first, but a `late` one only when no other is. Raises `CycleError`."""
+    sorter = TopologicalSorter(predecessors)
+    sorter.prepare()
+    order: list[int] = []
+    ready: list[tuple[bool, int]] = []
+    while sorter.is_active():
+        for node in sorter.get_ready():
+            heapq.heappush(ready, (node in late, node))
+        order.append(heapq.heappop(ready)[1])
+        sorter.done(order[-1])
+    return order

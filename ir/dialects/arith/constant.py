@@ -12,7 +12,7 @@ from ir.core.elements import DenseAttr, ElementsAttr, elements
 from ir.core.facts import Trait
 from ir.core.fields import attribute, result
 from ir.core.operation import Op, Value
-from ir.core.types import FloatType, IndexType, IntegerType, TensorType, Type, VectorType
+from ir.core.types import INDEX, FloatType, IndexType, IntegerType, TensorType, Type, VectorType
 from ir.dialects.arith.base import as_value, dialect
 from ir.support.lazy import np
 
@@ -51,6 +51,10 @@ class Constant(Op):
 def constant(build: Builder, value: Any, type: Type) -> Value:
     """Build a constant of `type` from a number or an array. A number fills a vector or a tensor."""
     return build.insert(Constant((), (type,), {"value": _attribute(value, type)}, (), build.location)).result
+
+
+def index(build: Builder, number: int) -> Value:
+    return constant(build, number, INDEX)
 
 
 def _attribute(value: Any, type: Type) -> Attribute:

@@ -11,7 +11,7 @@ from ir.core.facts import Access
 from ir.core.fields import operand, optional_attribute, optional_operand, result
 from ir.core.module import enclosing_module
 from ir.core.operation import Block, Executor, Op, Region, Value
-from ir.core.types import INDEX, TensorType, Type
+from ir.core.types import TensorType, Type
 from ir.dialects import arith, rt, scf
 from ir.dialects.mem.base import dialect, memory_of, starts_buffer
 from ir.dialects.mem.views import View, is_multiple, origin_of
@@ -86,7 +86,7 @@ class EnsureZeroOffset(Op):
             return spare
         offset, step = origin_of(source).total(build), self.granularity()
         if step is None:
-            usable = build(arith.CmpI, offset, arith.constant(build, 0, INDEX), predicate="eq")
+            usable = build(arith.CmpI, offset, arith.index(build, 0), predicate="eq")
         else:
             usable = is_multiple(build, offset, step)
         alias, copy = (Builder(Block(), location=self.location) for _ in range(2))

@@ -15,6 +15,7 @@ from ir.core.fields import attribute, operand, operands, optional_attribute, opt
 from ir.core.operation import Executor, Op, Value
 from ir.core.types import HOST, INDEX, MemRefType, Type
 from ir.dialects import arith, dev, memref, rt
+from ir.dialects.arith import index
 from ir.dialects.mem.base import dialect, starts_buffer
 from ir.dialects.rt.simulator import bytes_of
 from ir.support.diagnostics import DiagnosticError
@@ -132,13 +133,13 @@ class View(Op):
         source = self.source.shaped
         if source.is_static and self._own_offset() is not None:
             return
-        size = _index(build, source.element.byte_size)
+        size = index(build, source.element.byte_size)
         for axis, known in enumerate(source.shape):
-            count = _index(build, known) if known >= 0 else build(memref.Dim, self.source, _index(build, axis))
+            count = index(build, known) if known >= 0 else build(memref.Dim, self.source, index(build, axis))
             size = build(arith.MulI, size, count)
-        slack = build(arith.SubI, size, _index(build, self.view.shaped.byte_size))
+        slack = build(arith.SubI, size, index(build, self.view.shaped.byte_size))
         start = Origin(self.source, self.byte_offset or 0, self.operands[1:]).total(build)
-        above = build(arith.CmpI, start, _index(build, 0), predicate="sge")
+        above = build(arith.CmpI, start, index(build, 0), predicate="sge")
         below = build(arith.CmpI, start, slack, predicate="sle")
         build.op(rt.Check, build(arith.AndI, above, below), message=_OUTSIDE)
 
@@ -177,7 +178,7 @@ class Origin(NamedTuple):
 
     def total(self, build: Builder) -> Value:
         """The whole offset, as an index."""
-        total = _index(build, self.offset)
+        total = index(build, self.offset)
         for shift in self.shifts:
             total = build(arith.AddI, total, shift)
         return total
@@ -203,9 +204,5 @@ def origin_of(value: Value) -> Origin:
 
 
 def is_multiple(build: Builder, number: Value, of: int) -> Value:
-    remainder = build(arith.RemUI, number, _index(build, of))
-    return build(arith.CmpI, remainder, _index(build, 0), predicate="eq")
-
-
-def _index(build: Builder, number: int) -> Value:
-    return arith.constant(build, number, INDEX)
+    remainder = build(arith.RemUI, number, index(build, of))
+    return build(arith.CmpI, remainder, index(build, 0), predicate="eq")

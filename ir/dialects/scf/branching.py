@@ -11,7 +11,6 @@ from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Trait
 from ir.core.fields import attribute, more_regions, operand, region, results
 from ir.core.operation import Block, Executor, Op, Region, Value
-from ir.core.types import INDEX
 from ir.dialects import arith
 from ir.dialects.scf.base import dialect, flows, inline, require_types, terminator_of, types_of
 from ir.dialects.scf.sequential import If, Yield
@@ -82,7 +81,7 @@ class IndexSwitch(Op):
         middle = len(cases) // 2
         value, branch = cases[middle]
         predicate = "slt" if middle else "eq"
-        test = build(arith.CmpI, self.selector, arith.constant(build, value, INDEX), predicate=predicate)
+        test = build(arith.CmpI, self.selector, arith.index(build, value), predicate=predicate)
         yes, no = (Builder(Block(), None, build.location) for _ in range(2))
         yes.op(Yield, self._search(yes, cases[:middle]) if middle else inline(yes, branch.block))
         no.op(Yield, self._search(no, cases[middle:] if middle else []))

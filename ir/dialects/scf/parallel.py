@@ -167,7 +167,7 @@ class Forall(Op):
 
     def legalize(self, build: Builder) -> Sequence[Value]:
         entries = self._bounds(self.operands)
-        bounds = [entry if isinstance(entry, Value) else arith.constant(build, entry, INDEX) for entry in entries]
+        bounds = [entry if isinstance(entry, Value) else arith.index(build, entry) for entry in entries]
         return _nest(build, bounds, (), lambda build, counters, _: inline(build, self.body.block, counters))
 
 

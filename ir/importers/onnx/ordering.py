@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 
 import onnx
 
 from ir.importers.onnx.files import InvalidModel
+from ir.support.graphs import topological_order
 
 _CYCLE_SHOWN = 9
 
@@ -49,17 +49,9 @@ def schedule(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[tu
         if position not in reads:
             reads[position] = list(names_read(nodes[position]))
             pending += [producers[name] for name in reads[position] if name in producers]
-    sorter = TopologicalSorter({at: [producers[name] for name in reads[at] if name in producers] for at in reads})
     try:
-        sorter.prepare()
+        order = topological_order({at: [producers[name] for name in reads[at] if name in producers] for at in reads})
     except CycleError as failure:
         names = " -> ".join(f"'{node_name(nodes[each])}'" for each in failure.args[1][:_CYCLE_SHOWN])
         raise InvalidModel(f"the graph has a cycle: {names}") from None
-    order: list[int] = []
-    ready: list[int] = []
-    while sorter.is_active():
-        for position in sorter.get_ready():
-            heapq.heappush(ready, position)
-        order.append(heapq.heappop(ready))
-        sorter.done(order[-1])
     return [(nodes[position], reads[position]) for position in order]

@@ -14,8 +14,8 @@ from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
-from ir.core.types import HOST, I8, INDEX, MemRefType, buffer_type
-from ir.dialects import arith, dev, func, mem, memref
+from ir.core.types import HOST, I8, MemRefType, buffer_type
+from ir.dialects import arith, dev, func, mem, memref, scf
 from ir.passes.bufferize import control
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, is_tensor, join_slots
 from ir.rewrite.passes import count
@@ -91,9 +91,9 @@ class BlockRewriter:
             self.copy(build, sources[position], slot.materialize(build, sources[position].shaped))
         last.set_operands(operand for position, operand in enumerate(last.operands) if position not in slots)
 
-    def home(self, build: Builder, result: Value) -> Value:
+    def destination(self, build: Builder, result: Value) -> Value:
         """The buffer that an op writes `result` into."""
-        return self.destinations.home(result).materialize(build, result.shaped)
+        return self.destinations.slot_of(result).materialize(build, result.shaped)
 
     def copy(self, build: Builder, source: Value, target: Value) -> None:
         if not source.shaped.count:
@@ -129,7 +129,7 @@ class BlockRewriter:
             case mem.ToScalar():
                 op.replace_with(build(memref.Load, op.source, zeros(build, op.source)))
             case mem.FromScalar():
-                buffer = self.home(build, op.boxed)
+                buffer = self.destination(build, op.boxed)
                 build.op(memref.Store, op.scalar, buffer, zeros(build, buffer))
                 op.replace_with(buffer)
             case mem.EnsureZeroOffset():
@@ -143,11 +143,13 @@ class BlockRewriter:
             case func.Call() if op.function.is_declaration:
                 self._extern_call(op, build)
             case func.Call():
-                control.replace(op, {result.index: self.home(build, result) for result in tensors}, as_operands=True)
+                control.replace(
+                    op, {result.index: self.destination(build, result) for result in tensors}, as_operands=True
+                )
             case _ if tensors and Trait.CONSTANT in op.traits:
                 self._constant(op, build)
-            case _ if control.rewrite(op, self):
-                pass
+            case scf.If() | scf.For() | scf.While():
+                control.rewrite(op, self)
             case _ if tensors or op in self.shared.tensor_readers:
                 raise op.error("cannot be bufferized: nothing compiles this op on tensors")
             case _:
@@ -164,7 +166,7 @@ class BlockRewriter:
         op.erase()
 
     def _producer(self, op: mem.Producer, build: Builder) -> None:
-        inputs, outputs = list(op.inputs), [self.home(build, result) for result in op.results]
+        inputs, outputs = list(op.inputs), [self.destination(build, result) for result in op.results]
         if op.results and not any(output.shaped.count for output in outputs):
             op.replace_with(outputs)
             return
@@ -203,10 +205,10 @@ class BlockRewriter:
             op.set_operands([op.source, allocate(build, op.source.shaped)])
 
     def _join(self, op: mem.Join, build: Builder) -> None:
-        for position, (part, slot) in enumerate(join_slots(op, self.destinations.home(op.whole))):
+        for position, (part, slot) in enumerate(join_slots(op, self.destinations.slot_of(op.whole))):
             if (op, position) not in self.destinations.in_place and part.shaped.count:
                 self.copy(build, part, slot.materialize(build, part.shaped))
-        op.replace_with(self.home(build, op.whole))
+        op.replace_with(self.destination(build, op.whole))
 
     def _extern_call(self, op: func.Call, build: Builder) -> None:
         """A tensor never changes, so the function gets a copy of one that it may write or keep."""
@@ -232,7 +234,7 @@ class BlockRewriter:
 
 def zeros(build: Builder, buffer: Value) -> list[Value]:
     """The indices of a buffer's first element."""
-    return [arith.constant(build, 0, INDEX)] * len(buffer.shape) if buffer.shape else []
+    return [arith.index(build, 0)] * len(buffer.shape) if buffer.shape else []
 
 
 def _retype(tensors: Sequence[Value]) -> None:
@@ -241,7 +243,7 @@ def _retype(tensors: Sequence[Value]) -> None:
 
 
 def _hoist(buffer: Value) -> None:
-    """Move an allocation out of all loops, so that every turn uses the one buffer."""
+    """Move an allocation out of all loops, so that every iteration uses the one buffer."""
     op = buffer.producer
     assert op is not None
     function = next(outer for outer in op.ancestors() if isinstance(outer, func.Func))

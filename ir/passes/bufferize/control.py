@@ -18,29 +18,26 @@ class Rewriter(Protocol):
         self, block: Block, slots: Mapping[int, Slot], arguments: Mapping[Value, Value] | None = None
     ) -> None: ...
 
-    def home(self, build: Builder, result: Value) -> Value: ...
+    def destination(self, build: Builder, result: Value) -> Value: ...
 
     def copy(self, build: Builder, source: Value, target: Value) -> None: ...
 
     def duplicate(self, build: Builder, source: Value) -> Value: ...
 
 
-def rewrite(op: Op, outer: Rewriter) -> bool:
-    """Rewrite `op` and its regions, if it is control flow."""
-    if not isinstance(op, scf.If | scf.For | scf.While):
-        return False
+def rewrite(op: scf.If | scf.For | scf.While, outer: Rewriter) -> None:
+    """Rewrite `op` and its regions."""
     build = Builder.before(op)
-    homes = {result.index: outer.home(build, result) for result in op.results if is_tensor(result)}
+    buffers = {result.index: outer.destination(build, result) for result in op.results if is_tensor(result)}
     if isinstance(op, scf.If):
         for region in op.regions:
             for block in region.blocks:
-                outer.nested(block, {position: Slot.of(home) for position, home in homes.items()})
+                outer.nested(block, {position: Slot.of(buffer) for position, buffer in buffers.items()})
     elif isinstance(op, scf.For):
-        _for(op, homes, outer)
+        _for(op, buffers, outer)
     else:
-        _while(op, homes, outer)
-    replace(op, homes)
-    return True
+        _while(op, buffers, outer)
+    replace(op, buffers)
 
 
 def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> None:
@@ -54,22 +51,22 @@ def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> 
         op.attributes.pop("res_attrs", None)
 
 
-def _for(op: scf.For, homes: Mapping[int, Value], outer: Rewriter) -> None:
+def _for(op: scf.For, buffers: Mapping[int, Value], outer: Rewriter) -> None:
     build, initial, carried = Builder.before(op), op.initial, op.block.arguments[1:]
-    for position, home in homes.items():
-        outer.copy(build, initial[position], home)
-    slots = {position: Slot.of(home, carried[position]) for position, home in homes.items()}
-    outer.nested(op.block, slots, {carried[position]: home for position, home in homes.items()})
+    for position, buffer in buffers.items():
+        outer.copy(build, initial[position], buffer)
+    slots = {position: Slot.of(buffer, carried[position]) for position, buffer in buffers.items()}
+    outer.nested(op.block, slots, {carried[position]: buffer for position, buffer in buffers.items()})
     _drop_tensor_arguments(op.block)
-    op.set_operands([*op.operands[:3], *(value for position, value in enumerate(initial) if position not in homes)])
+    op.set_operands([*op.operands[:3], *(value for position, value in enumerate(initial) if position not in buffers)])
 
 
-def _while(op: scf.While, homes: Mapping[int, Value], outer: Rewriter) -> None:
+def _while(op: scf.While, buffers: Mapping[int, Value], outer: Rewriter) -> None:
     build, before, after = Builder.before(op), op.before.block, op.after.block
     forwarded = before.terminator.operands[1:]
     # A value that the condition just hands on stays where it is: one buffer serves both regions.
     handed_on: dict[Value, int] = {}
-    for position in homes:
+    for position in buffers:
         if forwarded[position].owner is before:
             handed_on.setdefault(forwarded[position], position)
     states: dict[Value, Value] = {}
@@ -77,19 +74,19 @@ def _while(op: scf.While, homes: Mapping[int, Value], outer: Rewriter) -> None:
         if not argument.shaped.is_static:
             raise op.error(f"carries '{argument.type}', but memory can be planned only for known shapes")
         if argument in handed_on:
-            states[argument] = homes[handed_on[argument]]
+            states[argument] = buffers[handed_on[argument]]
             outer.copy(build, op.operands[argument.index], states[argument])
         else:
             states[argument] = outer.duplicate(build, op.operands[argument.index])
     occupants = {position: argument for argument, position in handed_on.items()}
     outer.nested(
-        before, {position + 1: Slot.of(home, occupants.get(position)) for position, home in homes.items()}, states
+        before, {position + 1: Slot.of(buffer, occupants.get(position)) for position, buffer in buffers.items()}, states
     )
     slots = {
         argument.index: Slot.of(state, after.arguments[handed_on[argument]] if argument in handed_on else None)
         for argument, state in states.items()
     }
-    outer.nested(after, slots, {after.arguments[position]: home for position, home in homes.items()})
+    outer.nested(after, slots, {after.arguments[position]: buffer for position, buffer in buffers.items()})
     op.set_operands(value for position, value in enumerate(op.operands) if position not in slots)
     _drop_tensor_arguments(before)
     _drop_tensor_arguments(after)

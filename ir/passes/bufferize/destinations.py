@@ -71,27 +71,27 @@ def is_tensor(value: Value) -> bool:
     return isinstance(value.type, TensorType)
 
 
-def join_slots(join: mem.Join, home: Slot) -> Iterator[tuple[Value, Slot]]:
-    offset = home.offset
+def join_slots(join: mem.Join, whole: Slot) -> Iterator[tuple[Value, Slot]]:
+    offset = whole.offset
     for part in join.parts:
-        yield part, Slot(home.storage, offset)
+        yield part, Slot(whole.storage, offset)
         offset += part.shaped.byte_size
 
 
 class Destinations:
-    """The home of each tensor that a block makes. A tensor has one; whoever else wants it gets a copy."""
+    """The slot of each tensor that a block makes. A tensor has one; whoever else wants it gets a copy."""
 
     def __init__(self, block: Block) -> None:
         self._block = block
         self._positions = {op: position for position, op in enumerate(block)}
-        self._homes: dict[Value, Slot] = {}
+        self._slots: dict[Value, Slot] = {}
         self.in_place: set[tuple[Op, int]] = set()
         """Each user and operand position whose tensor is written where the user wants it."""
 
-    def home(self, value: Value) -> Slot:
-        if value not in self._homes:
-            self._homes[value] = Slot.fresh(value.shaped)
-        return self._homes[value]
+    def slot_of(self, value: Value) -> Slot:
+        if value not in self._slots:
+            self._slots[value] = Slot.fresh(value.shaped)
+        return self._slots[value]
 
     def claim(self, user: Op, position: int, slot: Slot) -> None:
         """Have an operand of `user` written into `slot`, if its producer can."""
@@ -101,19 +101,19 @@ class Destinations:
         if (
             op is not None
             and op.parent is self._block
-            and value not in self._homes
+            and value not in self._slots
             and _takes_destinations(op)
             and slot.is_aligned_to(_needed_alignment(value))
             and self._is_free_for(value, slot)
         ):
-            self._homes[value] = slot
+            self._slots[value] = slot
             self.in_place.add((user, position))
 
     def claim_joins(self) -> None:
         """Last first, so that a join of joins has one buffer."""
         for op in reversed(self._block):
             if isinstance(op, mem.Join):
-                for position, (_, slot) in enumerate(join_slots(op, self.home(op.whole))):
+                for position, (_, slot) in enumerate(join_slots(op, self.slot_of(op.whole))):
                     self.claim(op, position, slot)
 
     def sharing(self, value: Value) -> list[Value]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.types import TensorType
 from ir.dialects import mem
+from ir.support.graphs import topological_order
 
 
 def is_view(op: Op) -> bool:
@@ -58,25 +58,9 @@ class Dependences:
             {number[source] for op in node for source in self._sources[op]} - {at} for at, node in enumerate(nodes)
         ]
         devices = [queues.get(node[0]) if queues else None for node in nodes]
-        waits = [any(devices[source] not in (None, devices[at]) for source in own) for at, own in enumerate(sources)]
-        order = _topological_order(sources, waits)
+        waiting = {
+            at for at, own in enumerate(sources) if any(devices[each] not in (None, devices[at]) for each in own)
+        }
+        order = topological_order(dict(enumerate(sources)), late=waiting)
         place = {node: at for at, node in enumerate(order)}
         return Contracted([nodes[node] for node in order], [sorted(map(place.__getitem__, sources[n])) for n in order])
-
-
-def _topological_order(sources: Sequence[set[int]], is_late: Sequence[bool]) -> list[int]:
-    users: list[list[int]] = [[] for _ in sources]
-    for node, own in enumerate(sources):
-        for source in own:
-            users[source].append(node)
-    missing = [len(own) for own in sources]
-    ready = [(False, node) for node, count in enumerate(missing) if not count]
-    order = []
-    while ready:
-        order.append(heapq.heappop(ready)[1])
-        for user in users[order[-1]]:
-            missing[user] -= 1
-            if not missing[user]:
-                heapq.heappush(ready, (is_late[user], user))
-    assert len(order) == len(sources), "the groups form a cycle"
-    return order

@@ -145,39 +145,39 @@ def _loops_around(buffer: Value) -> list[Op]:
 
 
 def _rotate_carried(buffers: list[Value], aliases: Aliases, on_heap: set[Value]) -> bool:
-    """Deal with the first buffer that a loop carries into its next turn, where it must not be overwritten yet."""
+    """Deal with the first buffer that a loop carries into its next iteration, where it must not be overwritten yet."""
     for buffer in buffers:
         for loop in _loops_around(buffer):
-            turns = _turns_carried(buffer, loop, aliases, ())
-            if turns is None:
+            iterations = _iterations_carried(buffer, loop, aliases, ())
+            if iterations is None:
                 _warn(buffer, "the loop may carry it for any number of turns")
                 on_heap.add(buffer)
-            elif turns:
-                _make_ring(buffer, loop, turns + 1, aliases.needed_alignments().get(buffer, 1))
+            elif iterations:
+                _make_ring(buffer, loop, iterations + 1, aliases.needed_alignments().get(buffer, 1))
             else:
                 continue
             return True
     return False
 
 
-def _turns_carried(value: Value, loop: Op, aliases: Aliases, path: tuple[Value, ...]) -> int | None:
-    """For how many more turns `loop` may hold on to `value`; None if there is no limit."""
+def _iterations_carried(value: Value, loop: Op, aliases: Aliases, path: tuple[Value, ...]) -> int | None:
+    """For how many more iterations `loop` may hold on to `value`; None if there is no limit."""
     entry = loop.regions[0].block
-    reached, turns = [value], 0
+    reached, iterations = [value], 0
     for source in reached:
         for alias in aliases.flows.get(source, ()):
             if alias.owner is entry:
-                later = None if alias in path else _turns_carried(alias, loop, aliases, (*path, alias))
+                later = None if alias in path else _iterations_carried(alias, loop, aliases, (*path, alias))
                 if later is None:
                     return None
-                turns = max(turns, later + 1)
+                iterations = max(iterations, later + 1)
             elif alias.owner is not loop and alias not in reached:
                 reached.append(alias)
-    return turns
+    return iterations
 
 
 def _make_ring(buffer: Value, loop: Op, count: int, needed_alignment: int) -> None:
-    """Give `count` turns in a row a part each of one buffer outside the loop."""
+    """Give `count` iterations in a row a part each of one buffer outside the loop."""
     op = buffer.producer
     assert isinstance(op, memref.Alloc)
     type, outside = buffer.shaped, Builder(loop.parent or Block(), loop, op.location)
@@ -185,11 +185,11 @@ def _make_ring(buffer: Value, loop: Op, count: int, needed_alignment: int) -> No
     stride = round_up(type.byte_size, alignment)
     ring = outside(memref.Alloc, alignment=alignment, result_types=[MemRefType((count * stride,), I8).on(type.device)])
     cursor = outside(memref.Alloc, result_types=[MemRefType((), INDEX)])
-    outside.op(memref.Store, arith.constant(outside, 0, INDEX), cursor, [])
+    outside.op(memref.Store, arith.index(outside, 0), cursor, [])
     entry = loop.regions[0].block
-    turn = Builder(entry, entry.first, op.location)
-    moved = turn(arith.AddI, turn(memref.Load, cursor, []), arith.constant(turn, stride, INDEX))
-    offset = turn(arith.RemUI, moved, arith.constant(turn, max(count * stride, 1), INDEX))
-    turn.op(memref.Store, offset, cursor, [])
+    start = Builder(entry, entry.first, op.location)
+    moved = start(arith.AddI, start(memref.Load, cursor, []), arith.index(start, stride))
+    offset = start(arith.RemUI, moved, arith.index(start, max(count * stride, 1)))
+    start.op(memref.Store, offset, cursor, [])
     here = Builder.before(op)
     op.replace_with(here(mem.View, ring, here(memref.Load, cursor, []), shape=type.shape, dtype=type.element))

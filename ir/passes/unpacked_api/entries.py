@@ -8,8 +8,9 @@ from ir.core.builder import Builder
 from ir.core.operation import Block, Region, Value
 from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, MemRefType, Type
 from ir.dialects import arith, func, memref, rt, scf
+from ir.dialects.arith import index
 from ir.passes.unpacked_api.functions import is_passed_bare
-from ir.passes.unpacked_api.places import address_of, constant_arguments, index, is_set, load_pointer
+from ir.passes.unpacked_api.places import address_of, constant_arguments, is_set, load_pointer
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
 from ir.passes.unpacked_api.sites import Sites
 from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, Need, is_on_device

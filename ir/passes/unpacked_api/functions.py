@@ -10,8 +10,9 @@ from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
 from ir.dialects import arith, func, memref, rt, scf
+from ir.dialects.arith import index
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
-from ir.passes.unpacked_api.places import Place, constant_arguments, index, load_pointer, uploaded
+from ir.passes.unpacked_api.places import Place, constant_arguments, load_pointer, uploaded
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
 from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, is_on_device
 

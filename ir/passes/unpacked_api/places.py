@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ir.core.builder import Builder
 from ir.core.operation import Value
-from ir.core.types import HOST, I1, INDEX, MemRefType
+from ir.core.types import HOST, I1, MemRefType
 from ir.dialects import arith, memref, rt
+from ir.dialects.arith import index
 from ir.passes.unpacked_api.resources import Region, Resources
 
 
@@ -34,10 +35,6 @@ class Place(NamedTuple):
 
     def arguments(self, build: Builder, with_offset: bool) -> list[Value]:
         return [self.base, self.offset(build)] if with_offset else [self.pointer(build)]
-
-
-def index(build: Builder, number: int) -> Value:
-    return arith.constant(build, number, INDEX)
 
 
 def is_set(build: Builder, pointer: Value) -> Value:
