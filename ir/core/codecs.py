@@ -21,12 +21,7 @@ from ir.core.attributes import (
     to_attribute,
 )
 from ir.core.elements import ElementsAttr
-from ir.core.sizes import (
-    Condition,
-    Size,
-    parse_condition,
-    parse_size,
-)
+from ir.core.sizes import Condition, Size, parse_condition, parse_size
 from ir.core.types import I1, I64, Type
 
 __all__ = [

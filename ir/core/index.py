@@ -11,11 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ir.core.sizes import (
-    Size,
-    certainly,
-    exact_quotient,
-)
+from ir.core.sizes import Size, certainly, exact_quotient
 from ir.core.types import row_major_strides
 
 __all__ = [

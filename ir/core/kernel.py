@@ -10,11 +10,7 @@ from typing import Any, Literal
 from ir.core.facts import Trait
 from ir.core.index import Index, Position, broadcast_position
 from ir.core.operation import Op
-from ir.core.sizes import (
-    Condition,
-    certainly,
-    possibly,
-)
+from ir.core.sizes import Condition, certainly, possibly
 from ir.core.types import I32, I64, FloatType, IntegerType, TensorType, Type
 from ir.support.rounding import even_piece
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ir.core.attribute_base import Attribute, StringAttr
-from ir.core.sizes import (
-    Size,
-)
+from ir.core.sizes import Size
 
 __all__ = [
     "BF16", "DYNAMIC", "F16", "F32", "F64", "FLOAT_WIDTHS", "HOST", "I1", "I8", "I16", "I32", "I64", "INDEX", "UI8",

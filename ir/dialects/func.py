@@ -67,6 +67,11 @@ class Func(Op):
     def is_public(self) -> bool:
         return self.sym_visibility in (None, "public")
 
+    def infer_type(self) -> None:
+        """Make the type that of the block's arguments and of what it returns."""
+        inputs, results = self.block.arguments, self.block.terminator.operands
+        self.function_type = FunctionType(tuple(x.type for x in inputs), tuple(y.type for y in results))
+
     def verify(self) -> None:
         type = self.function_type
         for noun, given, types in (
@@ -84,6 +89,13 @@ class Func(Op):
             )
 
 
+def callee_of(user: Op, name: str) -> Func:
+    found = lookup(user, name)
+    if not isinstance(found, Func):
+        raise user.error(f"'{name}' does not reference a valid function")
+    return found
+
+
 @dialect.op("call", syntax="call")
 class Call(Op):
     """Call the function named `callee`."""
@@ -97,10 +109,7 @@ class Call(Op):
 
     @property
     def function(self) -> Func:
-        found = lookup(self, self.callee)
-        if not isinstance(found, Func):
-            raise self.error(f"'{self.callee}' does not reference a valid function")
-        return found
+        return callee_of(self, self.callee)
 
     def verify(self) -> None:
         wanted = self.function.function_type

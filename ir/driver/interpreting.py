@@ -10,10 +10,7 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
-from ir.core.sizes import (
-    Size,
-    bind_names,
-)
+from ir.core.sizes import Size, bind_names
 from ir.core.sizing import dimensions_of
 from ir.core.types import DYNAMIC, HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt

@@ -9,11 +9,7 @@ from typing import Any, NamedTuple
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
-from ir.core.sizes import (
-    Size,
-    named,
-    substitute,
-)
+from ir.core.sizes import Size, named, substitute
 from ir.core.sizing import names_used_by, substitute_names, substituted_type
 from ir.core.symbols import lookup, symbol_name
 from ir.core.types import TensorType

@@ -11,13 +11,7 @@ from ir.core.fields import attribute, operand, operands, result
 from ir.core.index import Index, Position, broadcast_position, flatten, unflatten, with_axis
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op
-from ir.core.sizes import (
-    Condition,
-    certainly,
-    equal,
-    maximum,
-    possibly,
-)
+from ir.core.sizes import Condition, certainly, equal, maximum, possibly
 from ir.core.types import I64, UI64, Type, row_major_strides
 from ir.dialects.nn.base import as_result, check_axis, check_fits, dialect
 from ir.support.diagnostics import DiagnosticError

@@ -11,11 +11,7 @@ from ir.core.constraints import INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, result
 from ir.core.index import Index, Position, with_axis
 from ir.core.kernel import LONGEST_SUM, Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
-from ir.core.sizes import (
-    Condition,
-    certainly,
-    possibly,
-)
+from ir.core.sizes import Condition, certainly, possibly
 from ir.core.types import I64, FloatType, Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index

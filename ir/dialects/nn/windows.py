@@ -13,10 +13,7 @@ from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Op
-from ir.core.sizes import (
-    Condition,
-    certainly,
-)
+from ir.core.sizes import Condition, certainly
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, dialect, for_sums, widened
 from ir.dialects.nn.products import product_element

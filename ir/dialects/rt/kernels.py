@@ -8,19 +8,12 @@ from typing import Any
 from ir.core.codecs import SIZE, SIZES, SYMBOL
 from ir.core.fields import attribute
 from ir.core.operation import Executor
-from ir.core.sizes import (
-    Size,
-    certainly,
-    names_in,
-    possibly,
-)
+from ir.core.sizes import Size, certainly, names_in, possibly
 from ir.core.types import DYNAMIC, I8, INDEX, MemRefType, Type
 from ir.dialects import func, memref
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
-from ir.dialects.rt.calls import callee_of
-from ir.dialects.rt.simulator import bytes_of, typed
-from ir.support.lazy import np
+from ir.dialects.rt.simulator import bytes_of, kernel_arguments
 
 
 def _suits(parameter: Type, size: int) -> bool:
@@ -51,7 +44,7 @@ class Launch(Producer):
 
     @property
     def kernel(self) -> func.Func:
-        return callee_of(self, self.callee)
+        return func.callee_of(self, self.callee)
 
     def scratch_bytes(self, threads: int) -> int:
         return self.scratch * (threads if isinstance(self.tasks, Size) else min(threads, self.tasks))
@@ -84,17 +77,12 @@ class Launch(Producer):
         kernel = executor.symbol(self, self.callee)
         fresh = [memref.poisoned(tuple(map(executor.size, result.shape)), result.element) for result in self.results]
         buffers = [*operands, *fresh]
-        if names_in(*(x.shaped.count for x in self.outputs)) and not any(
-            executor.size(x.shaped.count) for x in self.outputs
-        ):
+        counts = [output.shaped.count for output in self.outputs]
+        if names_in(*counts) and not any(map(executor.size, counts)):
             return fresh
         if self.scratch != 0 and not self.outs:
             buffers.append(memref.poisoned((executor.size(self.scratch),), I8))
-        flat = []
-        for buffer, parameter in zip(buffers, kernel.regions[0].block.arguments, strict=False):
-            data, type = bytes_of(np.ascontiguousarray(buffer)), parameter.shaped
-            whole = type if type.is_static else type.with_shape([data.size // type.element.byte_size])
-            flat.append(typed(self, data, 0, whole))
+        flat = kernel_arguments(self, buffers, kernel.regions[0].block.arguments)
         if self.resumes:
             bytes_of(buffers[-1])[:8] = 0
         indices = [*self.sizes, *((0, self.tasks) if self.tasks != 1 else ())]

@@ -13,12 +13,7 @@ from ir.core.floats import bits_to_float, float_to_bits
 from ir.core.index import Index, Position, Variable, unflatten
 from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import (
-    Size,
-    certainly,
-    names_in,
-    possibly,
-)
+from ir.core.sizes import Size, certainly, names_in, possibly
 from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations

@@ -11,13 +11,7 @@ from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.builder import Builder
 from ir.core.index import Atom, Division, Index, Scaled, Variable
 from ir.core.operation import Block, Op, Region, Value
-from ir.core.sizes import (
-    Size,
-    certainly,
-    maximum,
-    minimum,
-    possibly,
-)
+from ir.core.sizes import Size, certainly, maximum, minimum, possibly
 from ir.core.sizes.algebra import Operation
 from ir.core.types import I1, INDEX, Type
 from ir.dialects import arith, scf

@@ -8,9 +8,7 @@ from ir.core.attributes import Attribute
 from ir.core.index import Index, Position
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
-from ir.core.sizes import (
-    Size,
-)
+from ir.core.sizes import Size
 from ir.core.types import DYNAMIC, I1, I8, FloatType, IntegerType, MemRefType, Type, VectorType
 from ir.dialects import arith, memref, vector
 from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar, cast
 
 from ir.core.operation import Op
-from ir.core.sizes import (
-    Dimension,
-    typical_value,
-)
+from ir.core.sizes import Dimension, typical_value
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type

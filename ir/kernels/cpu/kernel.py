@@ -10,14 +10,7 @@ from functools import cached_property
 from ir.core.index import ZERO, Index, Position
 from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Region, Value
-from ir.core.sizes import (
-    Dimension,
-    Size,
-    certainly,
-    maximum,
-    named,
-    typical_value,
-)
+from ir.core.sizes import Dimension, Size, certainly, maximum, named, typical_value
 from ir.core.types import F32, I8, I64, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn
 from ir.kernels.builder.arithmetic import InstructionSet

@@ -12,10 +12,7 @@ from functools import partial
 from ir.core.index import Index, Position, flatten, unflatten
 from ir.core.kernel import Buffer, Lanes, TensorOp
 from ir.core.operation import Op, Value
-from ir.core.sizes import (
-    certainly,
-    possibly,
-)
+from ir.core.sizes import certainly, possibly
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Memory

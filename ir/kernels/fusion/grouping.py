@@ -15,9 +15,7 @@ from ir.core.facts import Trait
 from ir.core.index import flatten, unflatten
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import (
-    certainly,
-)
+from ir.core.sizes import certainly
 from ir.dialects import nn
 from ir.kernels.fusion.body import is_cheap, symbolic_position
 from ir.kernels.fusion.generator import Generator, Generators

@@ -12,6 +12,7 @@ from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
 from ir.core.types import MemRefType, ShapedType, TensorType, buffer_type
 from ir.dialects import dev, func, mem, memref
+from ir.support.graphs import reachable
 
 
 @dataclass(eq=False)
@@ -70,63 +71,59 @@ def is_tensor(value: Value) -> bool:
     return isinstance(value.type, TensorType)
 
 
-def join_slots(join: mem.Join, home: Slot) -> Iterator[tuple[Value, Slot]]:
-    offset = home.offset
+def join_slots(join: mem.Join, whole: Slot) -> Iterator[tuple[Value, Slot]]:
+    offset = whole.offset
     for part in join.parts:
-        yield part, Slot(home.storage, offset)
+        yield part, Slot(whole.storage, offset)
         offset += part.shaped.byte_size
 
 
 class Destinations:
-    """The home of each tensor that a block makes. A tensor has one; whoever else wants it gets a copy."""
+    """The slot of each tensor that a block makes. A tensor has one; whoever else wants it gets a copy."""
 
     def __init__(self, block: Block) -> None:
         self._block = block
         self._positions = {op: position for position, op in enumerate(block)}
-        self._homes: dict[Value, Slot] = {}
+        self._slots: dict[Value, Slot] = {}
         self.in_place: set[tuple[Op, int]] = set()
         """Each user and operand position whose tensor is written where the user wants it."""
 
-    def home(self, value: Value) -> Slot:
-        if value not in self._homes:
-            self._homes[value] = Slot.fresh(value.shaped)
-        return self._homes[value]
+    def slot_of(self, value: Value) -> Slot:
+        if value not in self._slots:
+            self._slots[value] = Slot.fresh(value.shaped)
+        return self._slots[value]
 
     def claim(self, user: Op, position: int, slot: Slot) -> None:
         """Have an operand of `user` written into `slot`, if its producer can."""
         value = user.operands[position]
-        while True:
-            op = value.producer
-            if isinstance(op, dev.Wait) or (isinstance(op, mem.View) and op.is_whole):
-                value = op.operands[value.index]
-            else:
-                break
+        while isinstance(op := value.producer, dev.Wait) or (isinstance(op, mem.View) and op.is_whole):
+            value = op.operands[value.index]
         if (
             op is not None
             and op.parent is self._block
-            and value not in self._homes
+            and value not in self._slots
             and _takes_destinations(op)
             and slot.is_aligned_to(_needed_alignment(value))
             and self._is_free_for(value, slot)
         ):
-            self._homes[value] = slot
+            self._slots[value] = slot
             self.in_place.add((user, position))
 
     def claim_joins(self) -> None:
         """Last first, so that a join of joins has one buffer."""
         for op in reversed(self._block):
             if isinstance(op, mem.Join):
-                for position, (_, slot) in enumerate(join_slots(op, self.home(op.whole))):
+                for position, (_, slot) in enumerate(join_slots(op, self.slot_of(op.whole))):
                     self.claim(op, position, slot)
 
     def sharing(self, value: Value) -> list[Value]:
         """`value`, and the tensors of this block that may share its memory."""
-        found = [value]
-        for member in found:
-            for user in member.users:
-                if user.parent is self._block and not _takes_destinations(user):
-                    found += [result for result in user.results if is_tensor(result) and result not in found]
-        return found
+
+        def derived(member: Value) -> list[Value]:
+            users = (user for user in member.users if user.parent is self._block and not _takes_destinations(user))
+            return [result for user in users for result in user.results if is_tensor(result)]
+
+        return reachable([value], derived)
 
     def _is_free_for(self, value: Value, slot: Slot) -> bool:
         occupant, writer = slot.storage.occupant, value.producer

@@ -10,9 +10,7 @@ from ir.core.builder import Builder
 from ir.core.elements import DenseAttr
 from ir.core.kernel import Movement
 from ir.core.operation import Block, Op, Region, Value
-from ir.core.sizes import (
-    typical_value,
-)
+from ir.core.sizes import typical_value
 from ir.core.types import row_major_strides
 from ir.dialects import mem, nn
 from ir.kernels.fusion.body import linear_layout
