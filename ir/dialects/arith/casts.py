@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from ir.core.builder import Builder
+from ir.core.constraints import ANY, Constraint
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, optional_attribute, result
@@ -42,6 +43,14 @@ class Cast(Op):
 
     unsigned: ClassVar[bool] = False
 
+    @classmethod
+    def define(
+        cls, name: str, source: Constraint, target: Constraint, summary: str, unsigned: bool = False
+    ) -> type[Self]:
+        """Add a cast of this kind that has no attributes."""
+        members = {"__doc__": summary, "input": operand(source), "output": result(target), "unsigned": unsigned}
+        return dialect.op(name, syntax="cast")(type(name, (cls,), members))
+
     def converts(self, source: Type, target: Type) -> bool:
         """Whether the op can turn the element `source` into `target`, beyond what its fields ask."""
         return True
@@ -70,23 +79,6 @@ class Narrowing(Cast):
     def simplify(self, build: Builder) -> Value | None:
         inner = self.input.producer
         return inner.input if isinstance(inner, Widening) and inner.input.type == self.output.type else None
-
-
-@dialect.op("extsi", syntax="cast")
-class ExtSI(Widening):
-    """Widen an integer, keeping its sign."""
-
-    input = operand(FIXED_WIDTH_LIKE)
-    output = result(FIXED_WIDTH_LIKE)
-
-
-@dialect.op("extui", syntax="cast")
-class ExtUI(Widening):
-    """Widen an integer with zeros."""
-
-    input = operand(FIXED_WIDTH_LIKE)
-    output = result(FIXED_WIDTH_LIKE)
-    unsigned = True
 
 
 @dialect.op("trunci", syntax="cast")
@@ -125,42 +117,10 @@ class TruncF(Narrowing):
         return super().evaluate(input)
 
 
-@dialect.op("sitofp", syntax="cast")
-class SIToFP(Cast):
-    """The float nearest to a signed integer."""
-
-    input = operand(FIXED_WIDTH_LIKE)
-    output = result(FLOAT_LIKE)
-
-
-@dialect.op("uitofp", syntax="cast")
-class UIToFP(Cast):
-    """The float nearest to an unsigned integer."""
-
-    input = operand(FIXED_WIDTH_LIKE)
-    output = result(FLOAT_LIKE)
-    unsigned = True
-
-
 class FloatToInteger(Cast):
-    input = operand(FLOAT_LIKE)
-    output = result(FIXED_WIDTH_LIKE)
-
     def evaluate(self, input: Any) -> Any:
         whole = np.asarray(input, np.float64).astype(np.uint64 if self.unsigned else np.int64)
         return as_value(whole, self.output.type)
-
-
-@dialect.op("fptosi", syntax="cast")
-class FPToSI(FloatToInteger):
-    """Round a float towards zero, to a signed integer. The result is undefined where it doesn't fit."""
-
-
-@dialect.op("fptoui", syntax="cast")
-class FPToUI(FloatToInteger):
-    """Round a float towards zero, to an unsigned integer. The result is undefined where it doesn't fit."""
-
-    unsigned = True
 
 
 class IndexConversion(Cast):
@@ -168,16 +128,19 @@ class IndexConversion(Cast):
         return (source == INDEX and is_signless(target)) or (target == INDEX and is_signless(source))
 
 
-@dialect.op("index_cast", syntax="cast")
-class IndexCast(IndexConversion):
-    """Convert between `index` and an integer, keeping the sign."""
+ExtSI = Widening.define("extsi", FIXED_WIDTH_LIKE, FIXED_WIDTH_LIKE, "Widen an integer, keeping its sign.")
+ExtUI = Widening.define("extui", FIXED_WIDTH_LIKE, FIXED_WIDTH_LIKE, "Widen an integer with zeros.", unsigned=True)
+SIToFP = Cast.define("sitofp", FIXED_WIDTH_LIKE, FLOAT_LIKE, "The float nearest to a signed integer.")
+UIToFP = Cast.define("uitofp", FIXED_WIDTH_LIKE, FLOAT_LIKE, "The float nearest to an unsigned integer.", unsigned=True)
 
+_TRUNCATES = "Round a float towards zero, to {} integer. The result is undefined where it doesn't fit."
+FPToSI = FloatToInteger.define("fptosi", FLOAT_LIKE, FIXED_WIDTH_LIKE, _TRUNCATES.format("a signed"))
+FPToUI = FloatToInteger.define("fptoui", FLOAT_LIKE, FIXED_WIDTH_LIKE, _TRUNCATES.format("an unsigned"), unsigned=True)
 
-@dialect.op("index_castui", syntax="cast")
-class IndexCastUI(IndexConversion):
-    """Convert between `index` and an integer, widening with zeros."""
-
-    unsigned = True
+IndexCast = IndexConversion.define("index_cast", ANY, ANY, "Convert between `index` and an integer, keeping the sign.")
+IndexCastUI = IndexConversion.define(
+    "index_castui", ANY, ANY, "Convert between `index` and an integer, widening with zeros.", unsigned=True
+)
 
 
 @dialect.op("bitcast", syntax="cast")
