@@ -145,6 +145,13 @@ class Arithmetic(Code, KernelBuilder):
         type, mask = register_type(a.type, len(picks)), attributes_of(vector.Shuffle, mask=picks)
         return Lanes(self, self.emit(vector.Shuffle, (a.value, b.value), type, mask), a.type)
 
+    def gathered(self, scalars: Sequence[Lanes]) -> Lanes:
+        """A vector with a lane for each."""
+        values, type = [x.value for x in scalars], scalars[0].type
+        if len(set(values)) == 1:
+            return self.widened(scalars[0], len(values))
+        return Lanes(self, self.emit(vector.FromElements, values, register_type(type, len(values))), type)
+
     def first_lanes(self, x: Lanes, count: int) -> Lanes:
         return x if width_of(x.value) in (1, count) else self.shuffle(x, x, range(count))
 
@@ -390,7 +397,7 @@ class Arithmetic(Code, KernelBuilder):
         if not (self.vectorise_reductions and self.width == 1 < native and extents and possibly(extents[-1] >= native)):
             return super().reduce(kind, type, extents, term)
         # Several registers' worth of lanes hide the latency of combining.
-        width = native * (4 if certainly(extents[-1] >= 8 * native) else 1)
+        width = native * (4 if possibly(extents[-1] >= 8 * native) else 1)
         whole, rest = divmod(extents[-1], width)
         with self.lanes(width) as lane:
             lanes = super().reduce(

@@ -11,7 +11,7 @@ from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.builder import Builder
 from ir.core.index import Atom, Division, Index, Scaled, Variable
 from ir.core.operation import Block, Op, Region, Value
-from ir.core.sizes import Size, certainly, maximum, minimum, possibly
+from ir.core.sizes import Size, certainly, maximum, minimum, named, names_in, possibly
 from ir.core.sizes.algebra import Operation
 from ir.core.types import I1, INDEX, Type
 from ir.dialects import arith, scf
@@ -48,6 +48,8 @@ class Code:
         self._numbers: dict[int, Value] = {}
         self.size_names: dict[str, Value] = {}
         """The named sizes that the code reads, each with a value that must become a parameter."""
+        self._locals: dict[str, tuple[Value, int]] = {}
+        """Sizes that the kernel itself computes, each with the depth of its block."""
         self._sums: dict[tuple[tuple[Atom, int], ...], tuple[Value, int]] = {}
 
     def emit(
@@ -92,21 +94,35 @@ class Code:
     def number(self, value: int) -> Value:
         if value not in self._numbers:
             if isinstance(value, Size):
-                self._numbers[value] = value.fold(self.number, self._named, self._operate)
+                self._numbers[value], _ = value.fold(lambda n: (self.number(n), 0), self._named, self._operate)
             else:
                 self._numbers[value] = self.literal(IntegerAttr(value, INDEX), INDEX)
         return self._numbers[value]
 
-    def _named(self, name: str) -> Value:
+    def _named(self, name: str) -> tuple[Value, int]:
+        if name in self._locals:
+            return self._locals[name]
         if name not in self.size_names:
             self.size_names[name] = Value(INDEX, self._blocks[0], -1)
-        return self.size_names[name]
+        return self.size_names[name], 0
 
-    def _operate(self, operation: Operation, a: Value, b: Value) -> Value:
-        if (operation, a, b) not in self._memos[0]:
-            self._memos[0][operation, a, b] = size_operation(Builder(self._blocks[0]), operation, a, b)
-        outcome: Value = self._memos[0][operation, a, b]
-        return outcome
+    def _operate(self, operation: Operation, a: tuple[Value, int], b: tuple[Value, int]) -> tuple[Value, int]:
+        depth, key = max(a[1], b[1]), (operation, a[0], b[0])
+        if key not in self._memos[depth]:
+            self._memos[depth][key] = size_operation(Builder(self._blocks[depth]), operation, a[0], b[0])
+        return self._memos[depth][key], depth
+
+    def _depth_of(self, *sizes: int) -> int:
+        return max((self._locals[name][1] for name in names_in(*sizes) if name in self._locals), default=0)
+
+    def size_of(self, index: Index) -> int:
+        """An index that is never negative as an extent, for use in the innermost block."""
+        if not index.terms:
+            return index.constant
+        # No name of the model's has a backslash.
+        name = f"\\{len(self._locals)}"
+        self._locals[name] = self.index_value(index), len(self._blocks) - 1
+        return named(name)
 
     def variable(self, value: Value, low: int, high: int) -> Index:
         """An `index` value of the innermost block, known to lie from `low` to `high`."""
@@ -143,9 +159,11 @@ class Code:
             return defined
         if isinstance(atom, Scaled):
             value, depth = self._sum(((atom.atom, 1),))
+            depth = max(depth, self._depth_of(atom.extent))
             return self.emit(arith.MulI, (value, self.number(atom.extent)), INDEX, depth=depth), depth
         assert isinstance(atom, Division)
         value, depth = self._sum(atom.dividend.terms)
+        depth = max(depth, self._depth_of(atom.dividend.constant, atom.divisor))
         if atom.dividend.constant != 0:
             value = self.emit(arith.AddI, (value, self.number(atom.dividend.constant)), INDEX, depth=depth)
         kind = arith.RemUI if atom.is_remainder else arith.DivUI

@@ -143,5 +143,5 @@ class Direct(Contraction[DirectSchedule]):
         product = Product(
             k, layer, schedule.block, schedule.tile, schedule.parts, schedule.is_frugal, schedule.only_shrinks
         )
-        blocks = Blocks(layer.geometry, schedule.block, overlap=not schedule.is_frugal)
+        blocks = Blocks(layer.geometry, schedule.block, not schedule.is_frugal, (1, schedule.tile[0]))
         contract(k, blocks, product.panels, product.patch.fill if product.patch else None, product.multiply)

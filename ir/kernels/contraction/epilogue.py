@@ -58,7 +58,7 @@ class Epilogue:
         """For the pixels of `block`, in row-major order, and the channels from `first`."""
 
         def position(pixel: Index, column: Index) -> Position:
-            y, x = divmod(pixel, block.size[1])
+            y, x = block.place(pixel)
             return self.geometry.result_position(block.image, block.top + y, block.left + x, first + column)
 
         def prefetch(pixel: Index, column: Index) -> None:

@@ -21,11 +21,12 @@ _ONE_BLOCK = (32, 1 << 16)
 class Contraction(HostGenerator[S]):
     anchors: ClassVar[tuple[type[Op], ...]] = (nn.MatMul, nn.Conv)
     rivalry = "contraction"
+    takes_named_sizes = True
 
     def layer_of(self, op: Op) -> Layer | None:
-        """For an op that is not planned yet; None where this method doesn't apply."""
+        """At typical sizes, for an op that is not planned yet; None where this method doesn't apply."""
         geometry = geometry_of(op)
-        return Layer.find(self.machine, geometry, can_pack(geometry))
+        return Layer.find(self.machine, geometry.typical(self.dimensions), can_pack(geometry))
 
     @abstractmethod
     def fastest(self, layer: Layer, threads: int) -> tuple[float, S | None]:
@@ -56,4 +57,4 @@ class Contraction(HostGenerator[S]):
         if operand == 0 or isinstance(op, nn.Conv) or op.operands[1].shape[:-2] != batch:
             return False
         rows = geometry_of(op).height
-        return rows <= _ONE_BLOCK[0] or rows * x.shape[-1] <= _ONE_BLOCK[1]
+        return self.typical(rows) <= _ONE_BLOCK[0] or self.typical(rows * x.shape[-1]) <= _ONE_BLOCK[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, wraps
 from typing import ParamSpec, TypeVar
@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 from ir.core.index import Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
+from ir.core.sizes import Dimension, Size, certainly, maximum, names_in, typical_value
 from ir.core.types import IntegerType
 from ir.dialects import nn
 from ir.kernels.fusion.body import linear_layout
@@ -27,6 +28,7 @@ _SMALL_SCRATCH = (512, 8192)
 """For a pointwise layer, and for one that stages the pixels at a block's edge twice."""
 _SCARCE_SCRATCH = (512, 2048)
 """The same on a microcontroller, for each byte of an element."""
+_LEAST_TYPICAL_LINE, _LEAST_TYPICAL_SIDE = 192, 24
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,11 @@ class Geometry:
     def overhang(self, axis: int) -> int:
         """The padding at the bottom or on the right that is really read."""
         covered = self.span(axis, self.out_size[axis])
-        return max(0, covered - self.pads[axis] - self.in_size[axis])
+        return maximum(0, covered - self.pads[axis] - self.in_size[axis])
 
-    @property
+    @cached_property
     def is_padded(self) -> bool:
-        return any((*self.pads, self.overhang(0), self.overhang(1)))
+        return any(amount != 0 for amount in (*self.pads, self.overhang(0), self.overhang(1)))
 
     @cached_property
     def has_residual(self) -> bool:
@@ -111,8 +113,39 @@ class Geometry:
         overlaps = self.window != (1, 1)
         if machine.is_microcontroller:
             return _SCARCE_SCRATCH[overlaps] * self.x.element.byte_size
-        is_tiny_model = isinstance(self.x.element, IntegerType) and self.footprint < _SMALL_LAYER
+        is_tiny_model = isinstance(self.x.element, IntegerType) and certainly(self.footprint < _SMALL_LAYER)
         return _SMALL_SCRATCH[overlaps] if is_tiny_model else None
+
+    def typical(self, dimensions: Sequence[Dimension]) -> Geometry:
+        """With numbers to plan for. No open extent is tiny, since its blocks must suit any other size too."""
+        if self.is_static:
+            return self
+
+        def number(size: int, least: int = 1) -> int:
+            return max(least, typical_value(size, dimensions)) if isinstance(size, Size) else size
+
+        least = _LEAST_TYPICAL_LINE if 1 in self.out_size else _LEAST_TYPICAL_SIDE
+        height, width = (number(size, least) for size in self.out_size)
+        spans = (self.span(0, height), self.span(1, width))
+        rows, columns = (
+            spans[axis] - 2 * self.pads[axis] if isinstance(self.in_size[axis], Size) else self.in_size[axis]
+            for axis in (0, 1)
+        )
+        return replace(
+            self,
+            images=number(self.images),
+            height=height,
+            width=width,
+            channels=number(self.channels),
+            columns=number(self.columns),
+            in_size=(max(1, rows), max(1, columns)),
+            input_strides=self.input_strides and tuple(number(stride, 2) for stride in self.input_strides),
+        )
+
+    @property
+    def is_static(self) -> bool:
+        sizes = (self.images, *self.out_size, *self.in_size, self.channels, self.columns, self.groups)
+        return not names_in(*sizes, *self.input_strides or ())
 
     def turned(self) -> Geometry:
         """An image of one column as one row, along which windows are contiguous. Any other stays as it is."""

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from ir.core.dtypes import to_dtype
 from ir.core.operation import Op
+from ir.core.sizes import possibly, typical_value
 from ir.core.types import FloatType, Type
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type
@@ -25,7 +26,11 @@ from ir.target.host import Cpu
 def choose_microkernel(
     cpu: Cpu, x: Type, weights: Type, columns: int, suits: Callable[[Microkernel], bool] = lambda _: True
 ) -> Microkernel | None:
-    offered = (kind(cpu, columns) for kind in MICROKERNELS.all() if x in kind.inputs and weights in kind.weights)
+    offered = (
+        kind(cpu, typical_value(columns, ()))
+        for kind in MICROKERNELS.all()
+        if x in kind.inputs and weights in kind.weights
+    )
     return next((each for each in offered if each.fits() and suits(each)), None)
 
 
@@ -42,7 +47,7 @@ def can_pack(geometry: Geometry) -> bool:
 
 def has_geometry(op: Op) -> bool:
     """Whether `op`, a matmul or a convolution, is of a form that these kernels take."""
-    if not all(value.shaped.count for value in (*op.operands, op.result)):
+    if not all(value.shaped.count != 0 for value in (*op.operands, op.result)):
         return False
     if not isinstance(op, nn.Conv):
         return True
@@ -99,7 +104,9 @@ class Layer:
         if not self.is_packed:
             return staged
         fits_cache = 2 * staged.byte_size * g.depth * g.columns * g.groups <= cpu.l2_bytes
-        return self.microkernel.stored(g.op.operands[1].element, g.images * g.height * g.width >= 8 and fits_cache)
+        return self.microkernel.stored(
+            g.op.operands[1].element, possibly(g.images * g.height * g.width >= 8) and fits_cache
+        )
 
     @property
     def joins_taps(self) -> bool:

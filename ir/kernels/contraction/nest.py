@@ -9,9 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, unflatten
+from ir.core.sizes import Size, maximum, minimum
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.cpu.kernel import HostKernel
-from ir.support.rounding import divide_up
+from ir.support.rounding import balanced_piece, divide_up
 
 
 class Block(NamedTuple):
@@ -21,6 +22,10 @@ class Block(NamedTuple):
     top: Index
     left: Index
     size: Pair
+
+    def place(self, pixel: Index) -> tuple[Index, Index]:
+        """A pixel's row and column in the block, from its number."""
+        return (ZERO, pixel) if self.size[0] == 1 else divmod(pixel, self.size[1])
 
 
 class Panel(NamedTuple):
@@ -34,28 +39,42 @@ class Panel(NamedTuple):
 
 def overlapping_start(k: HostKernel, number: Index, size: int, total: int) -> Index:
     """The start of a piece. A last one that would overhang is moved back, and repeats some work."""
-    if total % size:
+    if total % size != 0:
         k.repeats_work = True
     return k.clamp(number * size, 0, total - size)
 
 
 @dataclass(frozen=True)
 class Blocks:
+    """Along an axis whose extent has names, `size` is the most: the run makes its blocks about equal."""
+
     geometry: Geometry
     size: Pair
     overlap: bool = True
     """Whether a last block repeats some pixels. Otherwise it is smaller, and has a copy of the code to itself."""
+    granule: Pair = (1, 1)
+    """What the run should make a block's size a multiple of."""
+
+    def _step(self, axis: int) -> int:
+        total, most = self.geometry.out_size[axis], self.size[axis]
+        if not isinstance(total, Size):
+            return most
+        granule = min(self.granule[axis], most)
+        return granule * balanced_piece(divide_up(total, granule), most // granule)
 
     @property
     def grid(self) -> tuple[int, int, int]:
         g = self.geometry
-        return g.images, divide_up(g.height, self.size[0]), divide_up(g.width, self.size[1])
+        return g.images, divide_up(g.height, self._step(0)), divide_up(g.width, self._step(1))
 
     def visit(self, k: HostKernel, number: Index, body: Callable[[Block], None]) -> None:
         image, *place = unflatten(number, self.grid)
 
         def along(axis: int, then: Callable[[Index, int], None]) -> None:
-            total, size = self.geometry.out_size[axis], self.size[axis]
+            total, size = self.geometry.out_size[axis], self._step(axis)
+            if isinstance(total, Size):
+                start = k.clamp(place[axis] * size, 0, total - 1)
+                return then(start, k.size_of(k.clamp(total - start, 0, size)))
             if self.overlap:
                 return then(overlapping_start(k, place[axis], size, total), size)
             whole, rest = divmod(total, size)
@@ -90,7 +109,14 @@ class Panels:
         def run(start: Index, count: int) -> None:
             body(Panel(number, group * self.columns + start, count, part))
 
-        k.piece(within, self.columns, self.width, run)
+        if not isinstance(self.columns, Size):
+            return k.piece(within, self.columns, self.width, run)
+
+        def whole() -> None:
+            run(overlapping_start(k, within, self.width, maximum(self.columns, self.width)), self.width)
+
+        narrow = partial(k.in_pieces, minimum(self.columns, self.width - 1), self.width, run)
+        return k.if_below(Index(self.columns), self.width, narrow, whole)
 
 
 def contract(

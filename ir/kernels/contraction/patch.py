@@ -8,7 +8,8 @@ from functools import partial
 
 from ir.core.index import ZERO, Index, Variable
 from ir.core.kernel import Lanes
-from ir.core.types import I32, UI32, FloatType, IntegerType, Type
+from ir.core.sizes import Size, certainly, maximum, names_in
+from ir.core.types import I32, UI32, UI64, FloatType, IntegerType, Type
 from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.nest import Block
@@ -24,7 +25,7 @@ _CONFLICTING_PITCH = 1024
 def spread_pitch(count: int, machine: Cpu, element: Type) -> int:
     """A distance between rows of `count` elements that keeps them aligned, and in different sets of the cache."""
     lanes = machine.lanes(element)
-    if count < lanes:
+    if isinstance(count, Size) or count < lanes:
         return count
     pitch = round_up(count, lanes)
     return pitch + CACHE_LINE // element.byte_size if pitch * element.byte_size % _CONFLICTING_PITCH == 0 else pitch
@@ -67,7 +68,7 @@ class Patch:
         """Pixels are `pitch` apart; with None, each channel has a plane. `slack` more may be read after the last."""
         self.k, self.geometry, self.element = k, geometry, element
         self._channels, self._offset, self._is_planar = channels, offset, pitch is None
-        self._pitch = pitch or 1
+        self._pitch = 1 if pitch is None else pitch
         row = geometry.staged(1, block[1]) * self._pitch
         plane = geometry.staged(0, block[0]) * row
         self.strides = (row, self._pitch, plane if self._is_planar else 1)
@@ -138,7 +139,12 @@ class Patch:
                 self._if_inside(source, g.in_size[1], partial(copy_pixels, row, to, source, 1), partial(pad, to, count))
 
         def copy_row(row: Index, start: Index) -> None:
-            if not first.terms:
+            if isinstance(columns, Size):
+                before, end = open_edges
+                pad(start, before * pitch)
+                copy_pixels(row, start + before * pitch, first + before * step, end - before)
+                pad(start + end * pitch, (columns - end) * pitch)
+            elif first.number is not None and not isinstance(g.in_size[1], Size):
                 before = min(columns, max(0, divide_up(-first.constant, step)))
                 end = max(before, min(columns, divide_up(g.in_size[1] - first.constant, step)))
                 pad(start, before * pitch)
@@ -149,10 +155,20 @@ class Patch:
                 whole, partly = partial(copy_pixels, row, start, first, columns), partial(copy_edge, row, start)
                 self._if_inside(first, g.in_size[1] - (columns - 1) * step, whole, partly)
 
+        open_edges = self._edges(first, columns) if isinstance(columns, Size) else (0, 0)
         with k.loop(g.staged(0, block.size[0])) as number:
             row, start = block.top * g.strides[0] + number * self._steps[0] - g.pads[0], base + number * self.strides[0]
             copy, blank = partial(copy_row, row, start), partial(pad, start, columns * pitch)
             self._if_inside(row, g.in_size[0], copy, blank)
+
+    def _edges(self, first: Index, columns: int) -> Pair:
+        """Where the input starts and ends among `columns` staged ones from its column `first`, at run time."""
+        k, g, step = self.k, self.geometry, self._steps[1]
+        if not g.is_padded:
+            return 0, columns
+        before = k.size_of(k.clamp((step - 1 - first) // step, 0, columns))
+        inside = k.clamp((g.in_size[1] + step - 1 - first) // step - before, 0, columns - before)
+        return before, before + k.size_of(inside)
 
     def _is_contiguous(self) -> bool:
         """Whether neighbouring pixels of the patch are neighbours in the input too."""
@@ -164,10 +180,12 @@ class Patch:
         return self._steps[1] == 1 and address - view.offset == column * self._pitch + channel
 
     def _if_inside(self, index: Index, size: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        if index.low >= 0 and index.high < size:
+        if index.lies_in(size) or (names_in(size, index.high) and not self.geometry.is_padded):
             then()
-        elif index.high < 0 or max(index.low, 0) >= size:
+        elif certainly(index.high < 0) or certainly(maximum(index.low, 0) >= size):
             otherwise()
+        elif isinstance(size, Size):
+            self.k.choose((self.k.from_index(index, UI64) < maximum(size, 0)).value, then, otherwise)
         else:
             self.k.choose((self.k.from_index(index, UI32) < size).value, then, otherwise)
 
@@ -178,7 +196,7 @@ class Patch:
             x = read(at)
             if isinstance(x.type, IntegerType) and isinstance(self.element, FloatType):
                 x = k.cast(x, I32)
-            return k.cast(x, self.element) + self._offset if self._offset else k.cast(x, self.element)
+            return k.cast(x, self.element) + self._offset if self._offset != 0 else k.cast(x, self.element)
 
         self._write(start, count, converted)
 

@@ -8,10 +8,11 @@ from functools import partial
 
 from ir.core.index import ZERO, Index, Position, broadcast_position
 from ir.core.kernel import Lanes
+from ir.core.sizes import Size, certainly
 from ir.dialects import nn
 from ir.kernels.builder.memory import Memory, Strided
 from ir.kernels.contraction.epilogue import Epilogue
-from ir.kernels.contraction.geometry import Pair
+from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.layer import Layer
 from ir.kernels.contraction.nest import Block, Panel, Panels
 from ir.kernels.contraction.patch import Patch
@@ -19,6 +20,10 @@ from ir.kernels.contraction.tile import Left, Part, Right, Sink, Step, TiledProd
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import divide_up
+
+_STEPS_PER_DIVISION = 200
+_LONG_LINE = 128
+"""In a line of this many pixels, one partial tile costs little."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,13 @@ class Windows:
 def is_read_in_place(layer: Layer, rows: int, tile_rows: int) -> bool:
     """Whether weights that are computed at run time are used too little to be worth packing, and need not be."""
     microkernel = layer.microkernel
-    return microkernel.depth == 1 and microkernel.staged == microkernel.accumulator and rows <= 2 * tile_rows
+    return microkernel.depth == 1 and microkernel.staged == microkernel.accumulator and certainly(rows <= 2 * tile_rows)
+
+
+def avoids_division(k: HostKernel, geometry: Geometry, block: Block, steps: int) -> bool:
+    """Whether tiles should keep to lines of pixels, since finding a pixel's line takes a real division otherwise."""
+    is_open = isinstance(block.size[1], Size) and block.size[0] != 1
+    return is_open and (certainly(steps < _STEPS_PER_DIVISION) or k.typical(geometry.width) >= _LONG_LINE)
 
 
 class Product:
@@ -53,17 +64,22 @@ class Product:
         """Make it outside all loops. `tile` has rows and vectors. An input that is `given` needs no staging."""
         g, microkernel = layer.geometry, layer.microkernel
         self.k, self.layer, self._given = k, layer, given
-        self._tile_rows, self._in_rectangles = tile[0], in_rectangles
+        self._tile_rows, self._in_rectangles, self._most_pixels = tile[0], in_rectangles, block[0] * block[1]
         self.panels = Panels(g.groups, g.columns, tile[1] * microkernel.lanes, parts)
         self.epilogue = Epilogue(k, g, only_shrinks)
         self._panel_size = layer.steps // parts * microkernel.depth * self.panels.width
-        waiting = self.panels.count * block[0] * block[1] * self.panels.width
+        waiting = self.panels.count * self._most_pixels * self.panels.width
         self._sums = k.scratch(waiting, microkernel.accumulator) if parts > 1 else None
         self.patch = None
         if given is None and layer.strides_in_place is None:
             channels = g.channels * g.groups
-            is_across = g.input_strides is not None and g.input_strides[-1] == 1 and g.width > 1
-            planar = is_across and isinstance(g.op, nn.Conv) and microkernel.depth == 1 and channels < microkernel.lanes
+            is_across = g.input_strides is not None and g.input_strides[-1] == 1 and g.width != 1
+            planar = (
+                is_across
+                and isinstance(g.op, nn.Conv)
+                and microkernel.depth == 1
+                and certainly(channels < microkernel.lanes)
+            )
             # A run's last step may read on into whatever follows, which meets weights of zero.
             slack = -layer.runs[1] % microkernel.depth
             pitch = None if planar else layer.pixel_pitch
@@ -102,13 +118,11 @@ class Product:
             Step(run, microkernel.depth * channel_stride, pitch),
         ]
         offset = (panel.number // panels.in_group * g.channels + panel.part * (length // panels.parts)) * channel_stride
-        line = block.size[1] if self._in_rectangles else 0
-        left = Left(
-            windows.memory, lambda at: windows.corner(*divmod(at, block.size[1])) + offset, pixels, line, first_pixel
-        )
+        line = block.size[1] if self._in_rectangles or avoids_division(k, g, block, self.layer.steps) else 0
+        left = Left(windows.memory, lambda at: windows.corner(*block.place(at)) + offset, pixels, line, first_pixel)
         part = None
         if self._sums:
-            sums = Strided(self._sums, panel.number * pixels * panels.width, (panels.width, 1))
+            sums = Strided(self._sums, panel.number * self._most_pixels * panels.width, (panels.width, 1))
             part = Part(panel.part, panels.parts, sums)
         if microkernel.lanes < microkernel.result_lanes == panel.columns:
             # The sums leave the vector registers free.
@@ -124,7 +138,7 @@ class Product:
         is_small = 2 * memory.element.byte_size * size * panels.count * panels.parts < costs.private_cache(k.machine)
         # Small weights stay in the cache from block to block. For one row, the CPU's own prefetch keeps up.
         pixels = g.height * g.width
-        stays_close = is_small and (pixels == 1 or pixels > 4 * block.size[0] * block.size[1])
+        stays_close = is_small and (pixels == 1 or k.typical(pixels) > 4 * k.typical(self._most_pixels))
         address = (panel.part * panels.count + panel.number) * size
         right = Right(memory, address, panel.columns, ahead=0 if stays_close or self._in_rectangles else size)
         return right, panels.width * self.layer.microkernel.depth
@@ -137,7 +151,7 @@ class Product:
             batch = g.result_position(block.image, ZERO, ZERO, ZERO)[:-2]
             return broadcast_position((*batch, row, panel.first + column), weights.shape)
 
-        if is_read_in_place(self.layer, block.size[0] * block.size[1], self._tile_rows):
+        if is_read_in_place(self.layer, self._most_pixels, self._tile_rows):
             view = k.strided(weights)
             if view is not None and view.strides[-1] == 1:
                 address = view.address(position(ZERO, ZERO))

@@ -15,6 +15,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, flatten, unflatten
 from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size
 from ir.core.types import I64
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
@@ -52,8 +53,7 @@ _MOST_PARTS = 256
 
 @dataclass(frozen=True)
 class SparseSchedule(Schedule):
-    band: int
-    """A block's rows."""
+    block: Pair
     tile: Pair
     """Pixels and vectors."""
 
@@ -115,7 +115,7 @@ def _plan(layer: Layer, threads: int) -> tuple[float, SparseSchedule]:
         cycles *= costs.crowding(machine, 0.7 * input_bytes + 2 * pixels * tile.vectors * machine.vector_bytes)
         cycles += _STAGING_CYCLES * input_bytes / machine.vector_bytes * costs.repeated_staging(blocks, threads)
         cycles *= costs.overlap_penalty(g.has_residual, g.height, band)
-        schedule = SparseSchedule(band, (min(pixels, tile.rows), tile.vectors))
+        schedule = SparseSchedule((band, g.width), (min(pixels, tile.rows), tile.vectors))
         return _CAUTION * cycles * blocks * costs.imbalance(blocks * sharers, threads), schedule
 
     return costs.cheapest(map(estimate, costs.band_sizes(g.height)))
@@ -155,21 +155,22 @@ class _Emission:
     def __init__(self, k: HostKernel, layer: Layer, schedule: SparseSchedule) -> None:
         g, microkernel = layer.geometry, layer.microkernel
         self.k, self.geometry, self.microkernel, self.tile_rows = k, g, microkernel, schedule.tile[0]
-        self.blocks = Blocks(g, (schedule.band, g.width))
+        self.blocks = Blocks(g, schedule.block, granule=(self.tile_rows, 1) if g.width == 1 else (1, self.tile_rows))
         self.panels = Panels(1, g.columns, schedule.tile[1] * microkernel.lanes)
         self.chunk, self.parts = _chunk_size(layer), _count_parts(layer)
-        self.grid = (divide_up(g.channels, self.chunk), g.staged(0, schedule.band), g.staged(1, g.width))
+        self.grid = (divide_up(g.channels, self.chunk), g.staged(0, schedule.block[0]), g.staged(1, schedule.block[1]))
         """Chunks, rows and columns."""
         self.inputs = k.scratch(math.prod(self.grid) * self.chunk, microkernel.staged)
         self.masks = k.scratch(math.prod(self.grid), I64)
         self.sums = None
         if self.parts > 1:
-            waiting = k.scratch(schedule.band * g.width * self.panels.width, microkernel.accumulator)
+            waiting = k.scratch(math.prod(schedule.block) * self.panels.width, microkernel.accumulator)
             self.sums = Strided(waiting, ZERO, (self.panels.width, 1))
         self.epilogue = Epilogue(k, g)
 
     def stage(self, block: Block) -> None:
-        with self.k.loop(self.grid[1]) as row, self.k.loop(self.grid[2]) as column:
+        rows, columns = (self.geometry.staged(axis, size) for axis, size in enumerate(block.size))
+        with self.k.loop(rows) as row, self.k.loop(columns) as column:
             self.k.in_pieces(self.geometry.channels, self.chunk, partial(self._stage_chunk, block, row, column))
 
     def _stage_chunk(self, block: Block, row: Index, column: Index, first: Index, channels: int) -> None:
@@ -197,7 +198,7 @@ class _Emission:
             with k.lanes(lanes) as lane:
                 for start in range(0, channels, lanes):
                     self.inputs.store(slot * self.chunk + start + lane, k.constant(0, element))
-        self.masks.store(slot, k.inside((y, x), g.in_size, copy, k.constant(0, I64)))
+        self.masks.store(slot, k.inside((y, x), g.in_size, copy, k.constant(0, I64)) if g.is_padded else copy())
 
     def multiply(self, block: Block, panel: Panel) -> None:
         k, g, size = self.k, self.geometry, self.chunk * self.panels.width
@@ -207,11 +208,12 @@ class _Emission:
             def row_address(pixel: Index) -> Index:
                 y, x = (
                     at if g.window[axis] == 1 else at * g.strides[axis] + tap[axis] * g.dilations[axis]
-                    for axis, at in enumerate(divmod(pixel, g.width))
+                    for axis, at in enumerate(block.place(pixel))
                 )
                 return flatten((chunk, y, x), self.grid) * self.chunk
 
-            left = Left(self.inputs, row_address, math.prod(block.size), masks=self.masks)
+            line = block.size[1] if isinstance(block.size[1], Size) else 0
+            left = Left(self.inputs, row_address, math.prod(block.size), line, masks=self.masks)
             address = (panel.number * self.parts + number) * size
             right = Right(k.memory_of(g.op.operands[1]), address, panel.columns, ahead=size)
             part = Part(number, self.parts, self.sums) if self.sums else None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import LONGEST_SUM, Lanes
+from ir.core.sizes import Size, minimum
 from ir.core.types import I1, I64
 from ir.dialects.math import CtPop, Cttz
 from ir.kernels.builder.arithmetic import width_of
@@ -23,6 +24,9 @@ from ir.support.rounding import balanced_piece, divide_up, even_piece
 
 Sums = Sequence[Lanes]
 """A tile's accumulators, in order of row, and then of column."""
+
+_OPEN_PREFETCHES = 2
+"""In each iteration, where only the run knows how many there are to share the work."""
 
 
 class Sink(NamedTuple):
@@ -53,7 +57,7 @@ class Left:
     line: int = 0
     """If not 0, the rows are pixels in lines of this many, and each tile is a rectangle of them."""
     first_row: Index = ZERO
-    """Without lines, tiles that end before this row are left out."""
+    """Tiles that end before this row may be left out."""
     masks: Memory | None = None
     """For each run of the sum's innermost loop, a bit for each element that isn't zero. Only those are multiplied."""
 
@@ -82,8 +86,8 @@ class Part:
 
 def rectangle(size: Pair, pixels: int) -> Pair:
     """A tile of at most `pixels` for an image of `size`."""
-    columns = balanced_piece(size[1], pixels)
-    return balanced_piece(size[0], pixels // columns), columns
+    columns = pixels if isinstance(size[1], Size) else balanced_piece(size[1], pixels)
+    return 1 if isinstance(size[0], Size) else balanced_piece(size[0], pixels // columns), columns
 
 
 def for_rectangles(k: HostKernel, size: Pair, tile: Pair, body: Callable[[list[tuple[Index, Index]]], None]) -> None:
@@ -97,7 +101,7 @@ def for_rectangles(k: HostKernel, size: Pair, tile: Pair, body: Callable[[list[t
 
 def _merged(steps: Sequence[Step]) -> list[Step]:
     merged: list[Step] = []
-    for step in reversed([step for step in steps if step.trips > 1]):
+    for step in reversed([step for step in steps if step.trips != 1]):
         inner = merged[-1] if merged else None
         if inner and (step.left, step.right) == (inner.trips * inner.left, inner.trips * inner.right):
             merged[-1] = inner._replace(trips=inner.trips * step.trips)
@@ -111,11 +115,11 @@ def _unrolled(steps: Sequence[Step], limit: int) -> tuple[list[Step], list[Step]
     loops, inner = list(steps), list[Step]()
     while loops:
         step = loops.pop()
-        taken = even_piece(step.trips, limit)
-        taken = 1 if inner and step.trips % taken else taken
+        taken = limit if isinstance(step.trips, Size) else even_piece(step.trips, limit)
+        taken = 1 if inner and step.trips % taken != 0 else taken
         inner.insert(0, step._replace(trips=taken))
         limit //= taken
-        if taken < step.trips:
+        if taken != step.trips:
             loops.append(Step(step.trips // taken, step.left * taken, step.right * taken))
             return loops, inner, step.trips % taken
     return [Step(1, 0, 0)], inner, 0
@@ -149,34 +153,54 @@ class TiledProduct:
         self._lanes = self.microkernel.lanes
         self._columns = range(0, self.right.columns, self._lanes)
         self._pitch = len(self._columns) * self._lanes
+        self._finished: Memory | None = None
         self._adds_bias_last = self.microkernel.result_lanes != self._lanes
 
     def emit(self) -> None:
         k, left = self.k, self.left
         # A long epilogue is bound by latency. Done a whole row at once, its vectors' instructions are interleaved.
-        by_rows = k.is_transcendental and not left.line
-        finished = k.scratch(self.tile_rows * self._pitch, self.microkernel.accumulator) if by_rows else None
-        if left.line:
-            size = (left.rows // left.line, left.line)
-            shape = rectangle(size, self.tile_rows)
-            for_rectangles(k, size, shape, lambda pixels: self._tile([y * left.line + x for y, x in pixels], None))
+        by_rows = k.is_transcendental and not k.machine.is_microcontroller
+        self._finished = k.scratch(self.tile_rows * self._pitch, self.microkernel.accumulator) if by_rows else None
+        if left.line == 0:
+            self._run(ZERO, left.rows, left.first_row // self.tile_rows)
+        elif isinstance(left.line, Size):
+            with k.loop(left.rows // left.line, left.first_row // left.line) as y:
+                self._run(y * left.line, left.line, number=y * divide_up(left.line, self.tile_rows))
         else:
-            k.in_pieces(
-                left.rows,
-                self.tile_rows,
-                lambda first, count: self._tile([first + row for row in range(count)], finished),
-                skipped=left.first_row // self.tile_rows,
-            )
+            size, self._finished = (left.rows // left.line, left.line), None
+            shape = rectangle(size, self.tile_rows)
+            for_rectangles(k, size, shape, lambda pixels: self._tile([y * left.line + x for y, x in pixels], ZERO))
 
-    def _tile(self, rows: Sequence[Index], finished: Memory | None) -> None:
+    def _run(self, start: Index, count: int, skipped: Index = ZERO, number: Index = ZERO) -> None:
+        """The tiles of `count` rows from `start`, the first of which has that `number`."""
+        k, height = self.k, self.tile_rows
+
+        def tile(first: Index, rows: int) -> None:
+            self._tile([start + first + row for row in range(rows)], number + first // height)
+
+        if not isinstance(count, Size):
+            return k.in_pieces(count, height, tile, skipped)
+        # One more copy of the code serves any rest. Its spare rows repeat the last, and their sums are dropped.
+        whole, rest = divmod(count, height)
+        with k.loop(whole, skipped) as at:
+            tile(at * height, height)
+
+        def last() -> None:
+            places = (k.index_value(minimum(whole * height + row, count - 1)) for row in range(height - 1))
+            self._tile([start + k.variable(place, 0, count - 1) for place in places], number + whole, rest)
+
+        return k.if_below(ZERO, rest, last)
+
+    def _tile(self, rows: Sequence[Index], number: Index, present: int | None = None) -> None:
+        """Only the first `present` rows count, if that is given."""
         k, part = self.k, self.part
         if self.sink.prefetch:
             prefetch = partial(self._prefetch, self.sink.prefetch, rows)
             k.if_below(part.number - part.count + 1 if part else ZERO, 0, lambda: None, prefetch)
         with k.lanes(1):
-            sums = self._accumulate(rows, self._first_values(with_bias=part is None) * len(rows))
+            sums = self._accumulate(rows, number, self._first_values(with_bias=part is None) * len(rows))
         if part is None:
-            return self._finish(rows, sums, finished)
+            return self._finish(rows, sums, present)
         cells = list(zip(itertools.product(rows, self._columns), sums, strict=True))
 
         def begin() -> list[Lanes]:
@@ -194,7 +218,7 @@ class TiledProduct:
         # Each part sums from zero, so that rounding errors don't grow with the whole sum's length.
         with k.lanes(self._lanes) as lane:
             totals = k.branch(Lanes(k, k.is_below(part.number, 1), I1), begin, resume)
-            k.if_below(part.number, part.count - 1, suspend, partial(self._finish, rows, totals, finished))
+            k.if_below(part.number, part.count - 1, suspend, partial(self._finish, rows, totals, present))
 
     def _width(self, column: int) -> int:
         """The lanes of the accumulator at `column`."""
@@ -214,29 +238,36 @@ class TiledProduct:
 
         return list(map(first, self._columns))
 
-    def _finish(self, rows: Sequence[Index], sums: Sums, finished: Memory | None) -> None:
+    def _finish(self, rows: Sequence[Index], sums: Sums, present: int | None) -> None:
         k, count = self.k, len(self._columns)
 
         def take(row: Index, column: Index, total: Lanes) -> None:
             bias = self.sink.bias(column) if self._adds_bias_last else None
             self.sink.take(row, column, total + bias if bias else total)
 
-        if finished:
-            with k.lanes(self._lanes) as lane:
-                for number, total in enumerate(sums):
-                    finished.store(lane + number * self._lanes, k.widened(total, self._lanes))
-            with k.loop(len(rows)) as at, k.lanes(self.right.columns) as lane:
-                take(rows[0] + at, lane, finished.load(at * self._pitch + lane))
-            return
-        for number, row in enumerate(rows):
+        def finish_row(number: int) -> None:
             column = 0
             for total in self.microkernel.results(k, sums[number * count :][:count]):
                 with k.lanes(min(width_of(total.value), self.right.columns - column)) as lane:
-                    take(row, lane + column, k.first_lanes(total, k.width))
+                    take(rows[number], lane + column, k.first_lanes(total, k.width))
                     column += k.width
 
-    def _accumulate(self, rows: Sequence[Index], sums: Sums) -> Sums:
-        """The loops of the sum for one tile."""
+        finished = self._finished
+        if finished is None and present is not None:
+            finished = k.scratch(len(rows) * self._pitch, self.microkernel.accumulator)
+        if finished is None:
+            for number in range(len(rows)):
+                finish_row(number)
+            return
+        with k.lanes(self._lanes) as lane:
+            for number, total in enumerate(sums):
+                finished.store(lane + number * self._lanes, k.widened(total, self._lanes))
+        with k.loop(len(rows) if present is None else present) as at, k.lanes(self.right.columns) as lane:
+            first = rows[0] + at if present is None else k.clamp(rows[0] + at, 0, self.left.rows - 1)
+            take(first, lane, finished.load(at * self._pitch + lane))
+
+    def _accumulate(self, rows: Sequence[Index], number: Index, sums: Sums) -> Sums:
+        """The loops of the sum for the tile of that `number`."""
         k, left, right = self.k, self.left, self.right
         addresses = [left.row_address(row) for row in rows]
         if left.masks:
@@ -246,18 +277,17 @@ class TiledProduct:
             limit = self.microkernel.unroll(len(sums))
             loops, inner, rest = _unrolled(steps, 3 if steps and steps[-1].trips == 3 else limit)
         *outer, last = trips = _trips(loops)
-        # Each iteration of each tile fetches its share of the next panel, so that the memory bus is never idle.
         tiles = divide_up(left.rows, self.tile_rows)
-        share = divide_up(right.ahead, tiles * math.prod(trips))
+        if isinstance(left.line, Size):
+            tiles = left.rows // left.line * divide_up(left.line, self.tile_rows)
 
         def add_products(position: Sequence[Index | int], at: Sequence[Index | int], sums: Sums) -> Sums:
             left_offset, right_offset = _offsets([*loops, *inner], [*position, *at])
             return self._outer_product([start + left_offset for start in addresses], right.address + right_offset, sums)
 
         def iteration(position: Position, sums: Sums) -> Sums:
-            for line in range(0, share, right.memory.line):
-                number = flatten((rows[0] // self.tile_rows, *position), (tiles, *trips))
-                right.memory.prefetch(right.address + right.ahead + number * share + line)
+            if right.ahead:
+                self._prefetch_weights(flatten((number, *position), (tiles, *trips)), tiles * math.prod(trips))
             if left.masks:
                 starts = [start + _offsets(loops, position)[0] for start in addresses]
                 mask = reduce(operator.or_, [left.masks.load(start // inner[0].trips) for start in starts])
@@ -270,11 +300,28 @@ class TiledProduct:
 
         def run(position: Position, sums: Sums) -> Sums:
             sums = k.fold_sums([last], sums, lambda at, totals: iteration((*position, *at), totals), most)
+            if isinstance(rest, Size):
+                return k.fold([rest], sums, partial(add_products, (*position, last)))
             for at in range(rest):
                 sums = add_products((*position, last), [at], sums)
             return sums
 
-        return k.fold_sums(outer, sums, run, most // (last + (rest > 0)))
+        return k.fold_sums(outer, sums, run, 1 if isinstance(last, Size) else most // (last + (rest > 0)))
+
+    def _prefetch_weights(self, number: Index, iterations: int) -> None:
+        """Each iteration of each tile fetches its share of the next panel, so that the memory bus is never idle."""
+        k, right, line = self.k, self.right, self.right.memory.line
+        share = divide_up(right.ahead, iterations)
+        start = right.address + right.ahead + number * share
+        if isinstance(share, Size) and self.left.masks:
+            with k.loop(divide_up(share, line)) as at:
+                right.memory.prefetch(start + at * line)
+        elif isinstance(share, Size):
+            for piece in range(_OPEN_PREFETCHES):
+                right.memory.prefetch(start + piece * share // _OPEN_PREFETCHES)
+        else:
+            for offset in range(0, share, line):
+                right.memory.prefetch(start + offset)
 
     def _outer_product(self, addresses: Sequence[Index], panel: Index, sums: Sums) -> Sums:
         """The shorter side waits in registers while the longer one passes through a single register."""

@@ -20,6 +20,7 @@ from ir.core.dtypes import to_dtype
 from ir.core.index import ZERO, Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size
 from ir.core.types import FloatType, IntegerType, Type
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
@@ -47,8 +48,8 @@ _SIZES = ((4, 4), (2, 4), (2, 2))
 class WinogradSchedule(Schedule):
     outputs: Pair
     """Of each tile."""
-    band: int
-    """A block's height in tiles, where a dilation's interleaved ones count as one."""
+    block: Pair
+    """In tiles, where a dilation's interleaved ones count as one."""
     tile: Pair
     """Of registers: tiles and vectors."""
     only_shrinks: bool = False
@@ -105,7 +106,7 @@ def _plan(layer: Layer, threads: int, sizes: tuple[Pair, ...]) -> tuple[float, W
         cycles += tiles * vectors * (operations / 2 + 1.5 * points)
         cycles *= costs.crowding(machine, resident) * costs.overlap_penalty(g.has_residual, height, band)
         cycles *= blocks * (1 if shares_panels else costs.imbalance(blocks, threads))
-        return cycles, WinogradSchedule(outputs, band, (tile.rows, tile.vectors))
+        return cycles, WinogradSchedule(outputs, (band, _tiles_along(g, 1, across)), (tile.rows, tile.vectors))
 
     choices = [estimate(each, band) for each in sizes for band in costs.band_sizes(_tiles_along(g, 0, each[0]))]
     return costs.cheapest([(math.inf, None), *choices])
@@ -182,12 +183,12 @@ class _Emission:
         self.outputs, self.tile_rows = schedule.outputs, schedule.tile[0]
         self.algorithms = [ALGORITHMS[count] for count in self.outputs]
         self.size = (self.outputs[0] + 2, self.outputs[1] + 2)
-        self.grid = (schedule.band * g.dilations[0], _tiles_along(g, 1, self.outputs[1]) * g.dilations[1])
-        """The tiles of a block."""
-        self.tiles, self.points = math.prod(self.grid), math.prod(self.size)
-        block = (self.grid[0] * self.outputs[0], self.grid[1] * self.outputs[1])
-        covered = replace(g, height=round_up(g.height, self.outputs[0] * g.dilations[0]), width=block[1])
-        self.blocks, self.panels = Blocks(covered, block), Panels(1, g.columns, schedule.tile[1] * microkernel.lanes)
+        down, across = (outputs * dilation for outputs, dilation in zip(self.outputs, g.dilations, strict=True))
+        block = (schedule.block[0] * down, schedule.block[1] * across)
+        self.most_tiles, self.points = math.prod(block) // math.prod(self.outputs), math.prod(self.size)
+        covered = replace(g, height=round_up(g.height, down), width=round_up(g.width, across))
+        self.blocks = Blocks(covered, block, granule=(down, across))
+        self.panels = Panels(1, g.columns, schedule.tile[1] * microkernel.lanes)
         self.steps = divide_up(g.channels, microkernel.depth)
         self.patch = Patch(k, covered, block, g.channels, microkernel.staged, g.channels)
         pitch = spread_pitch(self.steps * microkernel.depth, k.machine, microkernel.staged)
@@ -199,7 +200,11 @@ class _Emission:
         """Scratch space by tile, point and channel. Tiles an odd number of lines apart fall in different cache sets."""
         line = CACHE_LINE // element.byte_size
         tile_pitch = (divide_up(self.points * pitch, line) | 1) * line
-        return Strided(self.k.scratch(self.tiles * tile_pitch, element), ZERO, (tile_pitch, pitch, 1))
+        return Strided(self.k.scratch(self.most_tiles * tile_pitch, element), ZERO, (tile_pitch, pitch, 1))
+
+    def _grid(self, block: Block) -> Pair:
+        """Its tiles."""
+        return block.size[0] // self.outputs[0], block.size[1] // self.outputs[1]
 
     def _corner(self, y: Index, x: Index) -> list[Index]:
         """The row and column in the block of a tile's first output."""
@@ -207,46 +212,49 @@ class _Emission:
         return [tile // dilation * (outputs * dilation) + tile % dilation for tile, outputs, dilation in axes]
 
     def stage(self, block: Block) -> None:
-        k = self.k
+        k, grid = self.k, self._grid(block)
         self.patch.fill(block)
-        with k.loop(self.grid[0]) as y, k.loop(self.grid[1]) as x:
+        with k.loop(grid[0]) as y, k.loop(grid[1]) as x:
             width = k.native_width(self.microkernel.staged)
-            k.in_pieces(self.geometry.channels, width, partial(self._transform_input, y, x))
+            k.in_pieces(self.geometry.channels, width, partial(self._transform_input, y * grid[1] + x, y, x))
 
-    def _transform_input(self, y: Index, x: Index, start: Index, width: int) -> None:
+    def _transform_input(self, tile: Index, y: Index, x: Index, start: Index, width: int) -> None:
         top, left = self._corner(y, x)
         with self.k.lanes(width) as lane:
 
             def load(row: int, column: int) -> Lanes:
                 return self.patch.memory.load(self.patch.address(top, left, (row, column)) + start + lane)
 
-            first = self.transformed.address((y * self.grid[1] + x, ZERO, start + lane))
+            first = self.transformed.address((tile, ZERO, start + lane))
             down, across = (each.input for each in self.algorithms)
             for point, value in enumerate(on_both_axes(down, across, load, self.size)):
                 self.transformed.memory.store(first + point * self.transformed.strides[1], value)
 
     def multiply(self, block: Block, panel: Panel) -> None:
-        k, microkernel = self.k, self.microkernel
+        k, microkernel, grid = self.k, self.microkernel, self._grid(block)
         step = Step(self.steps, microkernel.depth, microkernel.depth * self.panels.width)
         size, packed = step.trips * step.right, k.memory_of(self.geometry.op.operands[1])
         with k.loop(self.points) as point:
             if k.threads > 1:
                 self._prefetch_results(block, panel, point)
-            left = Left(self.transformed.memory, lambda tile: self.transformed.address((tile, point, ZERO)), self.tiles)
+            left = Left(
+                self.transformed.memory, lambda tile: self.transformed.address((tile, point, ZERO)), math.prod(grid)
+            )
             columns = round_up(panel.columns, microkernel.lanes)
             right = Right(packed, (panel.number * self.points + point) * size, columns, ahead=size)
             sink = Sink(lambda tile, column, sums: self.products.store((tile, point, column), sums))
             TiledProduct(k, microkernel, left, right, [step], self.tile_rows, sink).emit()
-        with k.loop(self.grid[0]) as y, k.loop(self.grid[1]) as x:
+        with k.loop(grid[0]) as y, k.loop(grid[1]) as x:
             k.in_pieces(panel.columns, microkernel.lanes, partial(self._transform_output, block, panel, y, x))
 
     def _prefetch_results(self, block: Block, panel: Panel, point: Index) -> None:
         """Another core may hold the result's lines. The product for each point asks for its share of them."""
         k, g = self.k, self.geometry
-        share = divide_up(block.size[0] * g.width, self.points)
+        width = block.size[1] if isinstance(g.width, Size) else g.width
+        share = divide_up(block.size[0] * width, self.points)
         with k.loop(share) as number:
-            y, x = divmod(point * share + number, g.width)
-            y = k.clamp(block.top + y, 0, g.height - 1)
+            y, x = divmod(point * share + number, width)
+            y, x = k.clamp(block.top + y, 0, g.height - 1), block.left + x
             for column in range(0, panel.columns, k.outputs[0].line):
                 k.prefetch_result(self.epilogue.sums, g.result_position(block.image, y, x, panel.first + column))
 
@@ -254,7 +262,7 @@ class _Emission:
         k, g, (top, left) = self.k, self.geometry, self._corner(y, x)
         with k.lanes(width) as lane:
             channel = panel.first + start + lane
-            corner = self.products.address((y * self.grid[1] + x, ZERO, start + lane))
+            corner = self.products.address((y * self._grid(block)[1] + x, ZERO, start + lane))
             bias, is_float = self.epilogue.bias(channel), isinstance(self.microkernel.accumulator, FloatType)
 
             def load(row: int, column: int) -> Lanes:
@@ -269,7 +277,7 @@ class _Emission:
 
             def store_row(row: Index, totals: Sequence[Lanes]) -> None:
                 for offset, total in enumerate(totals):
-                    column = left + offset * g.dilations[1]
+                    column = block.left + left + offset * g.dilations[1]
                     k.if_below(column, g.width, partial(store, row, column, total))
 
             self.epilogue.prepare(channel)

@@ -14,6 +14,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
 from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size, certainly, minimum, names_in, possibly
 from ir.core.types import F32, F64
 from ir.dialects import nn
 from ir.kernels import approximations
@@ -36,6 +37,9 @@ _MOST_RUNS = 64
 """Of keys, whose sums are gathered in `f32`. More are gathered in `f64`."""
 
 _Take = Callable[[Index, Index, Lanes], None]
+_LEAST_TYPICAL = 96
+_MOST_HALVINGS = 24
+"""Enough for as many keys as there can be."""
 
 
 def transposed(k: HostKernel, vectors: Sequence[Lanes]) -> list[Lanes]:
@@ -68,9 +72,11 @@ class Attention(HostGenerator[AttentionSchedule]):
     name = "attention"
     schedule = AttentionSchedule
     anchors = (nn.Attention,)
+    takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
-        return op.result.element != F64 and all(value.shaped.count for value in op.operands)
+        is_open = names_in(op.operands[0].shape[-1], op.result.shape[-1])
+        return not is_open and op.result.element != F64 and all(value.shaped.count != 0 for value in op.operands)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
@@ -78,13 +84,15 @@ class Attention(HostGenerator[AttentionSchedule]):
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> AttentionSchedule:
         (op,) = anchors
         (queries, depth), (keys, columns) = op.operands[0].shape[-2:], op.operands[2].shape[-2:]
+        is_open = isinstance(keys, Size)
+        queries, keys = (max(_LEAST_TYPICAL, self.typical(n)) if isinstance(n, Size) else n for n in (queries, keys))
         machine, pitch = self.machine, F32.byte_size * spread_pitch(depth, self.machine, F32)
         scores = costs.choose_tile(_microkernel(machine, queries), keys, depth, pitch)
         block = scores.vectors * machine.lanes(F32)
         output = costs.choose_tile(_microkernel(machine, columns), min(queries, block), keys, F32.byte_size)
         # The values and scores of this many keys fit in the first cache.
         fitting = max(32, 3 * machine.l1_bytes // 4 // (F32.byte_size * (columns + block)))
-        together = balanced_piece(keys, min(fitting, LONGEST_SUM))
+        together = min(fitting, LONGEST_SUM) if is_open else balanced_piece(keys, min(fitting, LONGEST_SUM))
         return AttentionSchedule((scores.rows, scores.vectors), (output.rows, output.vectors), together)
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: AttentionSchedule) -> None:
@@ -103,11 +111,11 @@ class _Emission:
         self.peaks = k.scratch(self.block)
         self.subtotals = k.scratch(self.block)
         """Of the run of keys that is being exponentiated."""
-        self.sum_type = F32 if self.keys <= _MOST_RUNS * schedule.keys else F64
+        self.sum_type = F32 if certainly(self.keys <= _MOST_RUNS * schedule.keys) else F64
         self.totals = k.scratch(self.block, self.sum_type)
         """The denominators of the softmax, and in the end their reciprocals."""
         self.sums: Strided | None = None
-        if schedule.keys < self.keys:
+        if possibly(schedule.keys < self.keys):
             self.sums = Strided(k.scratch(self.block * op.y.shape[-1], self.sum_type), ZERO, (op.y.shape[-1], 1))
 
     def run(self) -> None:
@@ -118,12 +126,16 @@ class _Emission:
             with k.staging():
                 keys, values = keys or self._copy(self.op.key, head), values or self._copy(self.op.value, head)
             with blocks() as block:
-                k.piece(block, length, self.block, partial(self._block, head, keys, values))
+                run, first = partial(self._block, head, keys, values), block * self.block
+                if isinstance(length, Size):
+                    run(first, k.size_of(k.clamp(length - first, 0, self.block)))
+                else:
+                    k.piece(block, length, self.block, run)
 
     def _in_place(self, tensor: Value, head: Position) -> Strided | None:
         """One head's keys or values where they lie, if their rows are close together or are read only once."""
         k, columns = self.k, tensor.shape[-1]
-        layout, is_reused = linear_layout(tensor), self.op.query.shape[-2] > self.block
+        layout, is_reused = linear_layout(tensor), possibly(self.op.query.shape[-2] > self.block)
         if layout is None or tensor.element != F32 or layout[2][-1] != 1 or (is_reused and layout[2][-2] != columns):
             return None
         view = k.strided(tensor)
@@ -145,7 +157,7 @@ class _Emission:
 
     def _block(self, head: Position, keys: Strided, values: Strided, first: Index, count: int) -> None:
         k, lanes = self.k, self.k.native_width()
-        padded = round_up(count, lanes)
+        padded = self.block if isinstance(count, Size) else round_up(count, lanes)
         self._transpose_queries(head, first, count, padded)
         if k.threads > 1:
             with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], k.outputs[0].line)) as line:
@@ -158,7 +170,7 @@ class _Emission:
         steps = [Step(self.depth, 1, self.block)]
         right, microkernel = Right(self.queries, ZERO, padded), _microkernel(k.machine, self.op.query.shape[-2])
         TiledProduct(k, microkernel, left, right, steps, self.schedule.scores[0], Sink(keep_score)).emit()
-        self._find_peaks(head, first, count)
+        self._find_peaks(head, first, count, padded)
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
             mean = k.cast(sums, self.sum_type) * self.totals.load(query)
@@ -181,7 +193,14 @@ class _Emission:
             sums.store((query, column), sums.load((query, column)) + k.cast(part, self.sum_type))
 
         self._each_result(count, lambda query, column: sums.store((query, column), zero))
-        k.in_pieces(self.keys, self.schedule.keys, partial(weigh, keep))
+        if isinstance(self.keys, Size):
+            runs = divide_up(self.keys, self.schedule.keys)
+            length = divide_up(self.keys, runs)
+            with k.loop(runs) as run:
+                keys_left = k.clamp(self.keys - run * length, 0, length)
+                weigh(keep, run * length, minimum(k.size_of(keys_left), self.schedule.keys))
+        else:
+            k.in_pieces(self.keys, self.schedule.keys, partial(weigh, keep))
         self._invert_totals(padded)
         self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
 
@@ -218,7 +237,11 @@ class _Emission:
 
     def _invert_totals(self, count: int) -> None:
         with self.k.lanes(count) as lane:
-            self.totals.store(lane, 1 / self.totals.load(lane))
+            total = self.totals.load(lane)
+            # Only without keys is it zero, and then so is the result.
+            self.totals.store(
+                lane, self.k.select(total > 0, 1 / total, total) if isinstance(self.keys, Size) else 1 / total
+            )
 
     def _transpose_queries(self, head: Position, first: Index, count: int, padded: int) -> None:
         """Lanes past the last query repeat it."""
@@ -236,12 +259,17 @@ class _Emission:
         with k.loop(padded // lanes) as vector:
             k.in_pieces(self.depth, lanes, partial(square, vector * lanes))
 
-    def _find_peaks(self, head: Position, first: Index, count: int) -> None:
+    def _find_peaks(self, head: Position, first: Index, count: int, padded: int) -> None:
         """Apply the masks to the scores, and keep each query's largest."""
         k, lanes, factor = self.k, self.k.native_width(), self.op.scales[1]
-        starts = range(0, count, lanes)
+        starts = range(0, padded, lanes)
+        queries = [first + k.clamp(Index(at), 0, count - 1) for at in range(padded if isinstance(count, Size) else 0)]
 
         def read(mask: Value, key: Index, start: int) -> Lanes:
+            if queries:
+                with k.lanes(1):
+                    places = (broadcast_position((*head, at, key), mask.shape) for at in queries[start:][:lanes])
+                    return k.gathered([k.read(mask, place) for place in places])
             with k.lanes(min(lanes, count - start)) as query:
                 return k.widened(
                     k.read(mask, broadcast_position((*head, first + start + query, key), mask.shape)), lanes
@@ -276,7 +304,7 @@ class _Emission:
 
         Both are scaled so that a denominator is at most 1, or a weighted sum could overflow where the mean does not.
         """
-        k, halvings = self.k, (self.keys - 1).bit_length()
+        k, halvings = self.k, _MOST_HALVINGS if isinstance(self.keys, Size) else (self.keys - 1).bit_length()
         with k.lanes(count) as lane:
             self.subtotals.store(lane, k.constant(0, F32))
             with k.loop(keys) as key:

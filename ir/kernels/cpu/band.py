@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 from ir.core.index import ZERO, Index
+from ir.core.sizes import minimum
 from ir.core.types import F32
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.geometry import Geometry
@@ -24,7 +25,7 @@ class Band:
         self.k = k
         self.geometry = geometry
         self.channels = channels
-        self.rows = min(geometry.in_size[0], geometry.span(0, output_rows))
+        self.rows = minimum(geometry.in_size[0], geometry.span(0, output_rows))
         (top, left), width = geometry.pads, geometry.in_size[1]
         all_rows, all_columns = top + self.rows + geometry.overhang(0), left + width + geometry.overhang(1)
         pitch = spread_pitch(channels, k.machine, F32)

@@ -17,6 +17,7 @@ from functools import partial
 from ir.core.index import ZERO, Index
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
+from ir.core.sizes import Dimension, Size, maximum, minimum
 from ir.core.types import F32, row_major_strides
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
@@ -34,7 +35,7 @@ from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, slide, w
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.grouping import Group
-from ir.support.rounding import divide_up, round_up
+from ir.support.rounding import balanced_piece, divide_up, round_up
 from ir.target.host import Cpu
 
 
@@ -57,8 +58,10 @@ class Links:
     after: Layer | None
 
     @staticmethod
-    def of(machine: Cpu, anchors: Sequence[Op]) -> Links:
+    def of(machine: Cpu, anchors: Sequence[Op], dimensions: Sequence[Dimension] | None = None) -> Links:
+        """With `dimensions`, at typical sizes."""
         geometries = [geometry_of(op, may_flatten=False) for op in anchors]
+        geometries = geometries if dimensions is None else [each.typical(dimensions) for each in geometries]
         middle = next(at for at, each in enumerate(geometries) if each.groups > 1 or isinstance(each.op, nn.Pool))
         before, after = (
             Layer.of(machine, side[0], plain=True) if side else None
@@ -79,7 +82,7 @@ def _dense_conv(group: Group | None) -> Geometry | None:
 
 def _shared_rows(window: Geometry, band: int) -> int:
     """Rows of the window's input that neighbouring bands both need."""
-    return max(0, min(window.in_size[0], window.span(0, band)) - band * window.strides[0])
+    return maximum(0, minimum(window.in_size[0], window.span(0, band)) - band * window.strides[0])
 
 
 def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSchedule]:
@@ -127,6 +130,7 @@ def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSc
 class Chain(HostGenerator[ChainSchedule]):
     name = "chain"
     schedule = ChainSchedule
+    takes_named_sizes = True
     anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
 
     def accepts(self, op: Op) -> bool:
@@ -145,18 +149,18 @@ class Chain(HostGenerator[ChainSchedule]):
                 if group and taken:
                     linked.insert(0 if group is before else 2, group.anchors[0])
                 elif group:
-                    size = between.shaped.byte_size
+                    size = self.typical(between.shaped.byte_size)
                     is_close = self.threads == 1 and size < costs.private_cache(self.machine) / 2
                     total += min(rival.cycles(group.anchors[0]) for rival in group.rivals)
                     total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
-            return total + plan_chain(self.machine, Links.of(self.machine, linked), self.threads)[0]
+            return total + plan_chain(self.machine, Links.of(self.machine, linked, self.dimensions), self.threads)[0]
 
         before = before if _dense_conv(before) else None
         after = after if (geometry := _dense_conv(after)) and geometry.flat else None
         return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> ChainSchedule:
-        links = Links.of(self.machine, anchors)
+        links = Links.of(self.machine, anchors, self.dimensions)
         _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group))
         pack_window_weights(self.machine, draft, links.window)
         for layer, tile in ((links.before, schedule.before), (links.after, schedule.after)):
@@ -170,15 +174,17 @@ class Chain(HostGenerator[ChainSchedule]):
 
 class _Emission:
     def __init__(self, k: HostKernel, links: Links, schedule: ChainSchedule) -> None:
-        self.k, self.links, self.band, self.slice_width = k, links, schedule.band, schedule.slice
-        window = links.window
+        self.k, self.links, self.slice_width, window = k, links, schedule.slice, links.window
+        self.band = schedule.band
+        if isinstance(window.height, Size):
+            self.band = minimum(balanced_piece(window.height, schedule.band), schedule.band)
         self.input = Band(k, window, self.band, min(self.slice_width, links.channels))
         self.before: Product | None = None
         if links.before and schedule.before:
             self.before = Product(k, links.before, (self.input.rows, window.in_size[1]), schedule.before)
         self.shared_rows = _shared_rows(window, self.band) if schedule.keeps_rows else 0
         self.kept: Strided | None = None
-        if self.shared_rows:
+        if self.shared_rows != 0:
             shape = (divide_up(links.channels, self.slice_width), self.shared_rows, window.in_size[1], self.slice_width)
             self.kept = Strided(k.scratch(math.prod(shape)), ZERO, row_major_strides(shape))
         self.after: Product | None = None

@@ -66,6 +66,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
     name = "integer_depthwise"
     anchors = (nn.Conv,)
     schedule = DepthwiseSchedule
+    takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
         assert isinstance(op, nn.Conv)
@@ -81,7 +82,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> DepthwiseSchedule:
         (op,), machine, threads = anchors, self.machine, self.threads_for(draft.group)
-        g, plain = geometry_of(op).turned(), weights.by_column(op)
+        g, plain = geometry_of(op).typical(self.dimensions).turned(), weights.by_column(op)
         channels, taps, lanes = g.groups * g.columns, math.prod(g.window), machine.lanes(I32)
         widest = _MICROCONTROLLER_STRIP if machine.is_microcontroller else lanes
         strip, tile = min(widest, 1 << (channels - 1).bit_length()), _choose_tile(machine, g)
@@ -97,7 +98,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DepthwiseSchedule) -> None:
         g = geometry_of(anchors[0]).turned()
         emission, strips = _Emission(k, g, schedule), Panels(1, g.groups * g.columns, schedule.strip)
-        blocks = Blocks(g, schedule.block, overlap=False)
+        blocks = Blocks(g, schedule.block, overlap=False, granule=schedule.tile)
         contract(k, blocks, strips, emission.pad if emission.pads_first else None, emission.multiply)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from ir.core.index import Index, Position, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
+from ir.core.sizes import possibly
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
@@ -22,11 +23,12 @@ _LONGEST_ROW = 1 << 18
 class Rows(HostGenerator[Schedule]):
     name = "rows"
     anchors = (nn.Softmax, nn.LayerNorm)
+    takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
         shape = op.result.shape
         is_last = not isinstance(op, nn.Softmax) or op.axis == len(shape) - 1
-        return is_last and is_single_precision(op) and shape[-1] <= _LONGEST_ROW
+        return is_last and is_single_precision(op) and possibly(shape[-1] <= _LONGEST_ROW)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0

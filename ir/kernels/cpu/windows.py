@@ -10,6 +10,7 @@ from functools import partial
 from ir.core.index import Index, Position
 from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op
+from ir.core.sizes import Size
 from ir.core.types import F32, I32
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
@@ -25,11 +26,15 @@ PixelSink = Callable[[Index, Index, Index, Lanes], None]
 """Takes the values for a row of the band, a column of the image and a vector of channels."""
 
 _UNROLLED_TAPS = 9
+_OPEN_PIXELS = 6
+"""At a time, in a row of unknown length. Any that are left go one by one."""
 
 
 def is_channelwise(op: Op, machine: Cpu) -> bool:
     """Whether a vector of the result's channels needs only the same vector of the input's."""
     if not isinstance(op, nn.Windowed) or len(op.window) > 2 or not is_single_precision(op):
+        return False
+    if isinstance(op.x.shape[1], Size):
         return False
     if not isinstance(op, nn.Conv):
         return isinstance(op, nn.MaxPool | nn.AveragePool)
@@ -68,7 +73,7 @@ def slide(
     `view` is the padded input by row, column and channel, from the first window and the first channel.
     """
     most = k.machine.registers // 2 if k.machine.registers > 16 else max(1, k.machine.registers // 2 - 1)
-    pixels = balanced_piece(geometry.width, most)
+    pixels = min(most, _OPEN_PIXELS) if isinstance(geometry.width, Size) else balanced_piece(geometry.width, most)
 
     def tile(channel: Index, y: Index, x: Index, count: int) -> None:
         corner = (y * geometry.strides[0], x * geometry.strides[1], channel)

@@ -8,7 +8,7 @@ from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.types import I8, I16, I32, Type
 from ir.dialects import dsp, vector
-from ir.kernels.builder.arithmetic import Arithmetic, register_type
+from ir.kernels.builder.arithmetic import Arithmetic
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory
 from ir.kernels.microkernels.words import BYTES, NARROW, IntegerMicrokernel, WordDot
@@ -72,4 +72,4 @@ class BytesAcross(IntegerMicrokernel):
     def results(self, k: Arithmetic, sums: Sequence[Lanes]) -> Sequence[Lanes]:
         if len(sums) < self.result_lanes:
             return sums
-        return [Lanes(k, k.emit(vector.FromElements, [x.value for x in sums], register_type(I32, len(sums))), I32)]
+        return [k.gathered(sums)]

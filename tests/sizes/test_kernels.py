@@ -1,0 +1,148 @@
+"""The host's tuned kernels, each compiled once and compared with the interpreter at several sizes."""
+
+import numpy as np
+import pytest
+from support.kernel_cases import CASES, encoder, products
+from support.layers import Network, assert_close
+
+import ir
+from ir.core.dtypes import from_dtype, to_dtype
+from ir.core.sizes import Dimension, named, substitute
+from ir.core.sizing import record_dimensions
+from ir.core.types import TensorType
+from ir.dialects import nn
+
+N, H, W = map(named, "nhw")
+
+
+class OpenNetwork(Network):
+    """An image's batch and spatial axes get names, and are typically as the case has them."""
+
+    def __init__(self, opens_images):
+        super().__init__()
+        self.opens_images, self.typical = opens_images, {}
+
+    def input(self, *shape, values=None, dtype=None):
+        if self.opens_images:
+            self.typical = dict(zip("nhw", (shape[0], *shape[2:]), strict=False))
+            shape = (N, shape[1], H, W)[: len(shape)]
+        return self.function.block.add_argument(TensorType(shape, from_dtype(np.dtype(dtype or self.dtype))))
+
+    def feeds(self, sizes):
+        def values(type):
+            shape, dtype = [substitute(size, sizes) for size in type.shape], to_dtype(type.element)
+            scale = {"f": 1, "b": 1}.get(dtype.kind, 100)
+            drawn = self.random.standard_normal(shape) * scale
+            return drawn > -0.5 if dtype.kind == "b" else drawn.astype(np.int64 if scale > 1 else dtype).astype(dtype)
+
+        return {f"arg{x.index}": values(x.type) for x in self.function.block.arguments}
+
+    def check_at(self, points, threads):
+        model = ir.compile(self.module, threads=threads)
+        for point in points:
+            feeds = self.feeds(dict(zip("nhw", point, strict=False)))
+            assert_close(model.run(feeds), ir.interpret(self.module, feeds), 4e-5)
+
+
+def built(case, opens_images):
+    n = OpenNetwork(opens_images)
+    results = case(n)
+    n.returning(*(results if isinstance(results, tuple) else (results,)))
+    record_dimensions(n.module, [Dimension(name, typical=size) for name, size in n.typical.items()])
+    return n
+
+
+def integer_conv(channels, outputs, size, stride=1, groups=1):
+    def case(n):
+        x = n.input(1, channels, 40, 40, dtype=np.uint8)
+        shape = (outputs, channels // groups, size, size)
+        weights = nn.constant(n.build, n.random.integers(-128, 128, shape, np.int8))
+        window = {"strides": [stride] * 2, "pads": [size // 2] * 4, "groups": groups}
+        return n.build(nn.Conv, x, weights, None, zero_point=77, **window)
+
+    return case
+
+
+IMAGES = {
+    "product": [
+        "pointwise",
+        "strided pointwise",
+        "first layer",
+        "uneven window",
+        "unpadded",
+        "one axis",
+        "wide groups",
+    ],
+    "winograd": ["ragged winograd", "dilated winograd"],
+    "sparse": ["sparse", "sparse in one block", "sparse window"],
+    "chain": ["depthwise", "max pool", "average pool", "stem", "inverted residual", "strided inverted residual"],
+    "loops": ["dense block"],
+}
+INTEGERS = [
+    ("product", integer_conv(3, 20, 3, stride=2)),
+    ("product", integer_conv(40, 24, 1)),
+    ("winograd", integer_conv(48, 40, 3)),
+    ("integer_depthwise", integer_conv(21, 21, 3, stride=2, groups=21)),
+]
+IMAGE_CASES = [
+    *(pytest.param(kernel, CASES[name], id=name) for kernel, names in IMAGES.items() for name in names),
+    *(pytest.param(kernel, case, id=f"integer {kernel}") for kernel, case in INTEGERS),
+]
+
+
+@pytest.mark.parametrize(("kernel", "case"), IMAGE_CASES)
+def test_images(kernel, case):
+    n = built(case, opens_images=True)
+    assert kernel in n.kernels("haswell")
+    n.check_at([(1, 5, 7), (2, 13, 6), (0, 9, 9), (1, 61, 83), (3, 8, 37), (1, 130, 9)], threads=1 + len(kernel) % 3)
+
+
+def masked_attention(mask_shape, visible=False):
+    def case(n):
+        query, key, value = n.input(N, 2, H, 12), n.input(N, 2, W, 12), n.input(N, 2, W, 20)
+        masks = [n.input(*mask_shape), n.input(*mask_shape, dtype=bool) if visible else None]
+        return n.build(nn.Attention, query, key, value, *masks, scale=0.3)
+
+    return case
+
+
+def integer_matrices(n):
+    return n.build(nn.MatMul, n.input(N, H, W, dtype=np.uint8), n.input(N, W, H + 1, dtype=np.int8), zero_point=9)
+
+
+def running(n):
+    x = n.input(N, H, W)
+    return n.build(nn.Cumulative, x, kind="add", axis=1), n.build(nn.Reduce, x, kind="add", axes=[1, 2])
+
+
+SEQUENCES = {
+    "encoder": ("attention", encoder(N, H, 3, 16)),
+    "padded keys": ("attention", masked_attention((N, 1, 1, W))),
+    "full mask": ("attention", masked_attention((H, W), visible=True)),
+    "deep matmul": ("product", lambda n: n.linear(n.input(N, H, 3072), 40)),
+    "open depth": ("product", products((N, H, W), (W, 24))),
+    "open columns": ("product", products((N, H, 20), (N, W, 20), transposed=True)),
+    "integer matrices": ("product", integer_matrices),
+    "softmax": ("rows", lambda n: n.build(nn.Softmax, n.input(N, H, W), axis=2)),
+    "sums": ("sequential", running),
+}
+
+
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_sequences(name):
+    kernel, case = SEQUENCES[name]
+    n = built(case, opens_images=False)
+    assert kernel in n.kernels("haswell")
+    points = [(1, 1, 1), (2, 19, 7), (0, 3, 3), (2, 0, 3), (1, 4, 0), (1, 48, 96), (3, 131, 421)]
+    n.check_at(points, threads=1 + len(name) % 3)
+
+
+@pytest.mark.parametrize("count", [100, 1021, 2_000_000])
+def test_long_sums(count):
+    def case(n):
+        x = n.input(2, W)
+        return n.build(nn.Reduce, x, kind="add", axes=[1]), n.build(nn.MatMul, x, n.input(W, 3))
+
+    feeds = {"arg0": np.full((2, count), 0.1, np.float32), "arg1": np.ones((count, 3), np.float32)}
+    for total in ir.compile(built(case, opens_images=False).module).run(feeds).values():
+        np.testing.assert_allclose(total, count * float(np.float32(0.1)), rtol=1e-5)
