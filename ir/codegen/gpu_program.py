@@ -174,16 +174,12 @@ def _kernel(function: gpu.Func, groups: int, threads: int, failure: Failure) -> 
 
 def _report_through_status(function: gpu.Func, checks: list[rt.Check], failure: Failure) -> None:
     """A thread can't stop the run. It leaves a status in a last parameter, which the host reads when it waits."""
-    arguments, count = function.block.arguments, len(function.parameters)
-    word = function.block.add_argument(MemRefType((1,), I32))
-    arguments.insert(count, arguments.pop())
-    for index, argument in enumerate(arguments):
-        argument.index = index
+    word = Value(MemRefType((1,), I32), function.block, -1)
+    function.block.set_arguments([*function.parameters, word, *function.block.arguments[len(function.parameters) :]])
     function.function_type = FunctionType((*function.function_type.inputs, word.type), ())
-    statuses: dict[object, int] = {}
+    sites = {(check.location, check.message): check for check in checks}
+    statuses = {site: failure(check, check.message) for site, check in sites.items()}
     for check in checks:
-        if (check.location, check.message) not in statuses:
-            statuses[check.location, check.message] = failure(check, check.message)
         passed, failed = Builder(Block()), Builder(Block())
         first = arith.constant(failed, 0, INDEX)
         earlier = failed(memref.Load, word, [first])

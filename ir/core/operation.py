@@ -391,6 +391,12 @@ class Block:
         self.arguments.append(Value(type, self, len(self.arguments)))
         return self.arguments[-1]
 
+    def set_arguments(self, arguments: Iterable[Value]) -> None:
+        """Drop or reorder arguments."""
+        self.arguments, self.argument_locations = list(arguments), {}
+        for index, argument in enumerate(self.arguments):
+            argument.index = index
+
     def insert(self, op: OpT, before: Op | None) -> OpT:
         """Put a detached op before `before`, or at the end."""
         assert op.parent is None

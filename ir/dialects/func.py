@@ -11,7 +11,7 @@ from ir.core.dialect import Dialect
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, results
 from ir.core.module import ModuleOp
-from ir.core.operation import Block, Executor, Op, Region
+from ir.core.operation import Block, Executor, Op, Region, Value
 from ir.core.symbols import lookup
 from ir.core.types import FunctionType, Type, join_types
 from ir.support.location import UNKNOWN, Location
@@ -83,10 +83,15 @@ class Func(Op):
         if self.is_declaration:
             if self.is_public:
                 raise self.error("symbol declaration cannot have public visibility")
-        elif (found := tuple(argument.type for argument in self.block.arguments)) != type.inputs:
-            raise self.error(
-                f"entry block takes ({join_types(found)}), but the signature says ({join_types(type.inputs)})"
-            )
+        else:
+            check_parameters(self, self.block.arguments, type)
+
+
+def check_parameters(function: Op, parameters: Sequence[Value], type: FunctionType) -> None:
+    if (found := tuple(value.type for value in parameters)) != type.inputs:
+        raise function.error(
+            f"entry block takes ({join_types(found)}), but the signature says ({join_types(type.inputs)})"
+        )
 
 
 def callee_of(user: Op, name: str) -> Func:
@@ -128,12 +133,16 @@ class Return(Op):
     values = operands()
 
     def verify(self) -> None:
-        function = self.parent_op
-        if not isinstance(function, Func):
-            raise self.error("expects parent op 'func.func'")
-        found, wanted = tuple(value.type for value in self.operands), function.function_type.results
-        if found != wanted:
-            raise self.error(f"returns ({join_types(found)}), but @{function.sym_name} returns ({join_types(wanted)})")
+        check_return(self, Func)
+
+
+def check_return(op: Op, kind: type[Any]) -> None:
+    function = op.parent_op
+    if not isinstance(function, kind):
+        raise op.error(f"expects parent op '{kind.name}'")
+    found, wanted = tuple(value.type for value in op.operands), function.function_type.results
+    if found != wanted:
+        raise op.error(f"returns ({join_types(found)}), but @{function.sym_name} returns ({join_types(wanted)})")
 
 
 def host_functions(module: ModuleOp) -> list[Func]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
 from ir.dialects import dev, func
 from ir.passes.build_kernels import BuildKernels
+from ir.passes.cse import equality_key
 from ir.passes.regions import prepared, uncompiled_regions
 from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import DiagnosticError
@@ -150,19 +150,10 @@ class _Compiler:
         """An identical region that runs on other instances of the device, or else `function`."""
         if sum(entry.kind == backend_of(function) for entry in self._target.entries) < 2:
             return function
-        key = (compiled.symbol, compiled.constants, compiled.scratch, compiled.alignment, _structure(function))
+        *_, body = equality_key(function)
+        key = (compiled.symbol, compiled.constants, compiled.scratch, compiled.alignment, body)
         twin, instances = self._functions.setdefault(key, (function, set()))
         if instance in instances:
             return function
         instances.add(instance)
         return twin
-
-
-def _structure(function: func.Func) -> Hashable:
-    numbers = {value: at for at, value in enumerate(function.block.arguments)}
-
-    def describe(op: Op) -> Hashable:
-        numbers.update({result: len(numbers) + result.index for result in op.results})
-        return op.name, tuple(numbers[value] for value in op.operands), tuple(sorted(op.attributes.items()))
-
-    return function.function_type, tuple(map(describe, function.block))

@@ -64,7 +64,7 @@ def _only_reads(op: Op) -> bool:
     return {effect.access for effect in op.effects()} == {Access.READ} and Trait.ALLOCATES not in op.traits
 
 
-def equality_key(op: Op, inner: dict[Value, int] | None = None) -> Hashable:
+def equality_key(op: Op, inner: dict[Value, int] | None = None) -> tuple[Hashable, ...]:
     """Equal for ops that compute the same. `inner` numbers the values defined inside the outermost one."""
     operands: Hashable = tuple([inner.get(value, value) for value in op.operands]) if inner else op.operands
     if Trait.COMMUTATIVE in op.traits and len(op.operands) == 2 and not inner:
@@ -105,7 +105,7 @@ class _Merger:
                         del known[key]
 
     def _block(self, block: Block, known: dict[Hashable, Op]) -> list[Hashable]:
-        added = []
+        added: list[Hashable] = []
         loads: dict[Hashable, Op] = {}
         for op in block:
             if op.regions:

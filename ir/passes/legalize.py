@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from ir.core.attributes import UNIT, SymbolRefAttr
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.core.symbols import SymbolTable
+from ir.core.symbols import SymbolTable, symbol_name
 from ir.dialects import dev, func, gpu, nn, rt
 from ir.passes.cse import equality_key
 from ir.passes.fuse import Fuse, generators_of, host_blocks
@@ -22,8 +22,7 @@ from ir.support.diagnostics import remark
 from ir.target.gpu import gpu_of
 
 if TYPE_CHECKING:
-    from ir.kernels.cpu.kernel import Launch
-    from ir.kernels.gpu.kernel import Launch as GpuLaunch
+    from ir.kernels.fusion.kernel import Launch
 
 
 def _host_ops(module: ModuleOp) -> Iterator[Op]:
@@ -34,7 +33,7 @@ def _host_ops(module: ModuleOp) -> Iterator[Op]:
 
 @dataclass(frozen=True)
 class Legalize(Pass):
-    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and an `rt.launch`.
+    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and a launch.
 
     An `arith` or `math` op on tensors becomes a kernel too: a plain loop over the elements.
     """
@@ -51,7 +50,7 @@ class Legalize(Pass):
             Fuse().run(module)
         groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
         if groups:
-            (_make_gpu_kernels if gpu_of(module) else _make_kernels)(module, groups)
+            _make_kernels(module, groups)
         symbols = SymbolTable(module)
         for op in list(filter(maps_over_tensors, _host_ops(module))):
             launch_loop(op, symbols)
@@ -83,58 +82,45 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
 
 
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    generators, symbols = generators_of(module), SymbolTable(module)
-    made: dict[str, Launch] = {}
+    generators, made = generators_of(module), dict[str, list["Launch"]]()
+    kind, define = (dev.Launch, _gpu_definer(module)) if gpu_of(module) else (rt.Launch, _host_definer(module))
     for group in groups:
-        key = group.seal
-        if key not in made:
+        if group.seal not in made or any(launch.names_a_node for launch in made[group.seal]):
             generator = generators.named(group.kernel)
             assert generator is not None
-            launch = made[key] = generator.generate(group)
-            launch.function.location = group.location
-            symbols.add(launch.function, _stem(group))
-            count("kernels", 1)
-        launch = made.pop(key) if made[key].names_a_node else made[key]
-        call = Builder.before(group).op(
-            rt.Launch,
-            group.operands,
-            result_types=[result.type for result in group.results],
-            callee=launch.function.sym_name,
-            tasks=launch.tasks,
-            scratch=launch.scratch,
-            resumes=launch.resumes,
-            overwrites=launch.overwrites,
-            work=launch.work,
-        )
+            made[group.seal] = generator.generate(group)
+            for launch in made[group.seal]:
+                launch.function.location = group.location
+                define(launch, group)
+                count("kernels", launch.function.parent is not None)
+        values = list(group.operands)
+        for launch in made[group.seal]:
+            inputs = [values[position] for position in launch.reads]
+            call = Builder.before(group).op(kind, inputs, result_types=launch.results, **launch.attributes)
+            values += call.results
         group.replace_with(call.results)
 
 
-def _make_gpu_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    """A group may have two kernels, the first of which other groups share whatever their epilogues."""
-    generators, module.attributes[gpu.CONTAINER] = generators_of(module), UNIT
+def _host_definer(module: ModuleOp) -> Callable[[Launch, nn.Fused], None]:
+    symbols = SymbolTable(module)
+    return lambda launch, group: launch.attributes.update(
+        callee=symbol_name(symbols.add(launch.function, _stem(group)))
+    )
+
+
+def _gpu_definer(module: ModuleOp) -> Callable[[Launch, nn.Fused], None]:
+    """Equal kernels are defined once, such as the partial sums of products that differ in their epilogues."""
+    module.attributes[gpu.CONTAINER] = UNIT
     holder = SymbolTable(module).add(gpu.Module.create(""), "kernels", module.block.first)
-    made: dict[str, list[tuple[GpuLaunch, str]]] = {}
-    names: dict[Hashable, str] = {}
+    symbols, defined = SymbolTable(holder), dict[Hashable, Op]()
 
-    def add(launch: GpuLaunch, group: nn.Fused) -> str:
+    def define(launch: Launch, group: nn.Fused) -> None:
         key = (equality_key(launch.function), launch.names_a_node and group)
-        if key not in names:
-            names[key] = launch.function.sym_name = f"{launch.function.sym_name}_{len(names)}"
-            holder.block.append(launch.function).location = group.location
-            count("kernels", 1)
-        return names[key]
+        if key not in defined:
+            defined[key] = symbols.add(launch.function, f"{symbol_name(launch.function)}_{len(defined)}")
+        launch.attributes["kernel"] = SymbolRefAttr(holder.sym_name, (symbol_name(defined[key]) or "",))
 
-    for group in groups:
-        if group.seal not in made or any(launch.names_a_node for launch, _ in made[group.seal]):
-            generator = generators.named(group.kernel)
-            assert generator is not None
-            made[group.seal] = [(launch, add(launch, group)) for launch in generator.generate(group)]
-        values = list(group.operands)
-        for launch, name in made[group.seal]:
-            inputs, kernel = [values[position] for position in launch.reads], SymbolRefAttr(holder.sym_name, (name,))
-            build = Builder.before(group)
-            values.append(build(dev.Launch, inputs, result_types=[launch.result], kernel=kernel, groups=launch.groups))
-        group.replace_with(values[-1])
+    return define
 
 
 def _stem(group: nn.Fused) -> str:

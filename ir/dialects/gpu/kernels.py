@@ -11,10 +11,11 @@ from ir.core.constraints import INDEX_TYPE
 from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operands, optional_attribute, region, result
+from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
 from ir.core.symbols import symbol_name
-from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type, join_types
-from ir.dialects.func import FUNCTION_TYPE
+from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type
+from ir.dialects.func import FUNCTION_TYPE, check_parameters, check_return
 
 dialect = Dialect("gpu", "Kernels for GPUs, and their launches.", upstream=True)
 
@@ -36,9 +37,7 @@ _AXIS: codecs.Codec[str] = codecs.Codec(
 _SIZES = codecs.dense_array(I32)
 
 
-@dialect.op(
-    "module", syntax="gpu_module", traits=[Trait.ISOLATED, Trait.SYMBOL, Trait.SYMBOL_TABLE, Trait.NO_TERMINATOR]
-)
+@dialect.op("module", syntax="gpu_module", traits=[*ModuleOp.traits, Trait.SYMBOL])
 class Module(Op):
     """Kernels that are translated and loaded together."""
 
@@ -117,13 +116,10 @@ class Func(Op):
         type = self.function_type
         if symbol_name(self) is None:
             raise self.error("requires attribute 'sym_name'")
-        if (found := tuple(value.type for value in self.parameters)) != type.inputs:
-            raise self.error(
-                f"entry block takes ({join_types(found)}), but the signature says ({join_types(type.inputs)})"
-            )
+        check_parameters(self, self.parameters, type)
         if self.is_kernel and type.results:
             raise self.error("is a kernel, so it cannot have results")
-        for value in self.block.arguments[len(found) :]:
+        for value in self.block.arguments[len(type.inputs) :]:
             if not isinstance(value.type, MemRefType):
                 raise self.error(f"expects memrefs after its parameters, but got '{value.type}'")
         if any(sizes is not None and len(sizes) != 3 for sizes in (self.known_block_size, self.known_grid_size)):
@@ -137,12 +133,7 @@ class Return(Op):
     values = operands()
 
     def verify(self) -> None:
-        function = self.parent_op
-        if not isinstance(function, Func):
-            raise self.error("expects parent op 'gpu.func'")
-        found, wanted = tuple(value.type for value in self.operands), function.function_type.results
-        if found != wanted:
-            raise self.error(f"returns ({join_types(found)}), but @{function.sym_name} returns ({join_types(wanted)})")
+        check_return(self, Func)
 
 
 class Coordinate(Op):

@@ -9,9 +9,10 @@ from ir.core.operation import Op
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type
-from ir.kernels.cpu.kernel import HostKernel, Launch, useful_threads
+from ir.kernels.cpu.kernel import HostKernel, useful_threads
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Generator, S
+from ir.kernels.fusion.kernel import Launch
 from ir.target.host import Host
 
 
@@ -39,7 +40,7 @@ class HostGenerator(Generator[S]):
         """Build the kernel's loops, and pass each element of the last anchor to `k.finish`."""
         raise NotImplementedError
 
-    def generate(self, group: nn.Fused) -> Launch:
+    def generate(self, group: nn.Fused) -> list[Launch]:
         k = HostKernel(group, self.machine, self.threads)
         self.emit(k, self.anchors_of(group), cast(S, self.schedule.from_record(group.schedule)))
-        return k.close()
+        return [k.close()]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 
 from ir.core.index import ZERO, Index, Position
@@ -16,7 +15,7 @@ from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
 from ir.kernels.fusion.body import computing_ops
-from ir.kernels.fusion.kernel import GroupKernel
+from ir.kernels.fusion.kernel import GroupKernel, Launch
 from ir.support.rounding import round_up
 from ir.target.host import Cpu
 
@@ -27,20 +26,6 @@ _PLENTY = 16
 """With this many tasks for each thread, the threads finish close together."""
 _ELEMENT_WORK = 16
 """Moving an element takes about as long as this many operations inside a matrix product."""
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A finished kernel, and how to call it."""
-
-    function: func.Func
-    tasks: int
-    scratch: int
-    resumes: bool
-    overwrites: tuple[int, ...]
-    work: int
-    names_a_node: bool
-    """Whether it can fail, in which case no other node may share it."""
 
 
 def group_work(group: nn.Fused) -> int:
@@ -147,14 +132,12 @@ class HostKernel(GroupKernel):
             next(iter(self._scratch.users)).erase()
             self._scratch_bytes = 0
         self._scratch.type = MemRefType((self._scratch_bytes,), I8)
-        for parameter in [self._scratch] * (self._scratch_bytes > 0) + self._range:
-            parameter.index = len(entry.arguments)
-            entry.arguments.append(parameter)
+        entry.set_arguments([*entry.arguments, *[self._scratch] * (self._scratch_bytes > 0), *self._range])
         entry.append(func.Return())
         type = FunctionType(tuple(argument.type for argument in entry.arguments), ())
         attributes = attributes_of(func.Func, function_type=type, sym_visibility="private")
         function = func.Func((), (), attributes, [Region([entry])])
-        work = group_work(self.group)
-        return Launch(
-            function, self._tasks, self._scratch_bytes, self._resumes, self.overwrites(), work, self.has_checks
-        )
+        call = {"tasks": self._tasks, "scratch": self._scratch_bytes, "resumes": self._resumes}
+        facts = {"overwrites": self.overwrites(), "work": group_work(self.group)}
+        results = [result.type for result in self.group.results]
+        return Launch(function, range(len(self.inputs)), results, call | facts, self.has_checks)

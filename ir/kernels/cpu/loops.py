@@ -15,9 +15,10 @@ from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Memory
 from ir.kernels.cpu.generator import HostGenerator
-from ir.kernels.cpu.kernel import HostKernel, Launch
+from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import is_cheap, moved, moves_after, symbolic_position
 from ir.kernels.fusion.generator import Schedule
+from ir.kernels.fusion.kernel import Launch
 from ir.support.rounding import divide_up
 
 _INTERLEAVED = 4
@@ -45,7 +46,7 @@ class Loops(HostGenerator[Schedule]):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return isinstance(op, nn.Reduce)
 
-    def generate(self, group: nn.Fused) -> Launch:
+    def generate(self, group: nn.Fused) -> list[Launch]:
         for attempt in _attempts(group):
             k = HostKernel(group, self.machine, self.threads)
             k.vectorise_reductions = attempt.vectorise_reductions
@@ -54,7 +55,7 @@ class Loops(HostGenerator[Schedule]):
                 _emit_nest(k, attempt.merged_axes)
             except NotVectorizable:
                 continue
-            return k.close()
+            return [k.close()]
         raise AssertionError("a scalar loop is always possible")
 
 

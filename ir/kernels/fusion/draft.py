@@ -72,9 +72,7 @@ class Draft:
         operands = list(self.group.operands)
         outside = operands.pop(argument.index)
         self.group.set_operands(operands)
-        self.body.arguments.remove(argument)
-        for index, remaining in enumerate(self.body.arguments):
-            remaining.index = index
+        self.body.set_arguments(value for value in self.body.arguments if value is not argument)
         for erased in erase_dead([outside.producer] if outside.producer else []):
             # An op and its result refer to each other, so its weights would wait for the cycle collector.
             erased.attributes.clear()

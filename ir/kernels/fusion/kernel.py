@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any, NamedTuple
 
 from ir.core.elements import DenseAttr
 from ir.core.index import Index, Position, flatten
 from ir.core.kernel import Lanes, Movement, TensorOp
-from ir.core.operation import Block, Value
-from ir.core.types import F32, FloatType, MemRefType
+from ir.core.operation import Block, Op, Value
+from ir.core.types import F32, FloatType, MemRefType, Type
 from ir.dialects import nn, vector
 from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet, NotVectorizable, register_type, width_of
 from ir.kernels.builder.memory import Memory, Strided, storage_type
 from ir.kernels.fusion.body import linear_layout, moved, moves_after, only_argument
+
+
+class Launch(NamedTuple):
+    """A finished kernel, and how to call it. It takes the buffers `reads`, and then those of its `results`."""
+
+    function: Op
+    reads: Sequence[int]
+    """Positions among the group's operands, which the results of its earlier launches follow."""
+    results: Sequence[Type]
+    attributes: dict[str, Any]
+    """Of the op that launches it."""
+    names_a_node: bool
+    """Whether it can fail, in which case no other node may share it."""
 
 
 class GroupKernel(Arithmetic):

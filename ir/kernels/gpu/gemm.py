@@ -23,8 +23,8 @@ from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.layout import Layout
 from ir.kernels.gpu import tiling
 from ir.kernels.gpu.generator import GpuGenerator
-from ir.kernels.gpu.kernel import GpuKernel
-from ir.kernels.gpu.products import Product, product_of
+from ir.kernels.gpu.kernel import GpuKernel, unrounded
+from ir.kernels.gpu.products import Matrix, Product, product_of
 from ir.kernels.gpu.tiling import PADDING, Tile
 from ir.support.rounding import divide_up
 
@@ -55,22 +55,21 @@ class Gemm(GpuGenerator[GemmSchedule]):
             # As `[window..., channels, outputs]`, a tile's lines are contiguous.
             layout = Layout((*range(2, filters.ndim), 1, 0))
             draft.replace_operand(op, 1, filters.transpose(layout.axes), layout.from_stored)
-        product = product_of(op)
-        tile, splits = tiling.choose(product.sizes, product.element.byte_size, self.gpu)
+        tile, splits = tiling.choose(product_of(op).sizes, unrounded(op.result.element).byte_size, self.gpu)
         return GemmSchedule(tuple(tile), splits)
 
     def emit(self, group: nn.Fused, anchor: Op, schedule: GemmSchedule) -> list[GpuKernel]:
         product, tile, splits = product_of(anchor), Tile(*schedule.tile), schedule.splits
-        shape = product.sizes[:3]
+        shape, element = product.sizes[:3], unrounded(anchor.result.element)
         count = math.prod(shape)
 
         def add_up(k: GpuKernel, index: Index) -> None:
-            partials = k.partials_in(splits * count, product.element)
+            partials = k.partials_in(splits * count, element)
             terms = [partials.load(index + split * count) for split in range(splits)]
             batch, row, column = unflatten(index, shape)
-            product.store(k, batch, row, column, sum(terms[1:], terms[0]))
+            product.finish(k, batch, row, column, sum(terms[1:], terms[0]))
 
-        first = _multiply(group, product, tile, splits)
+        first = _multiply(group, product, element, tile, splits)
         return [first] if splits == 1 else [first, self.map_kernel(group, "sum_splits", add_up)]
 
 
@@ -117,32 +116,33 @@ class _Slab:
         return [self._memory.load(first + offset) for offset in self._offsets]
 
 
-def _multiply(group: nn.Fused, product: Product, tile: Tile, splits: int) -> GpuKernel:
-    sizes, element = product.sizes, product.element
+def _multiply(group: nn.Fused, product: Product, element: Type, tile: Tile, splits: int) -> GpuKernel:
+    sizes = product.sizes
     grid = (splits, sizes.batch, divide_up(sizes.rows, tile.rows), divide_up(sizes.columns, tile.columns))
     steps = divide_up(sizes.depth, tile.depth * splits)
     k = GpuKernel(group, Gemm.name, math.prod(grid), tile.threads)
     split, batch, tile_row, tile_column = k.split(k.work_group, grid)
     row_owner, column_owner = k.split(k.thread, (tile.rows // tile.thread_rows, tile.columns // tile.thread_columns))
     first_row, first_column = tile_row * tile.rows, tile_column * tile.columns
-    left_along_depth, right_along_depth = product.runs_along_depth()
-    left = _Slab(k, element, tile.depth, tile.rows, tile.thread_rows, left_along_depth, interleaved=False)
-    right = _Slab(k, element, tile.depth, tile.columns, tile.thread_columns, right_along_depth, interleaved=True)
+    left = _Slab(
+        k, element, tile.depth, tile.rows, tile.thread_rows, product.left.runs_along_depth(), interleaved=False
+    )
+    right = _Slab(
+        k, element, tile.depth, tile.columns, tile.thread_columns, product.right.runs_along_depth(), interleaved=True
+    )
     zero = k.constant(0, element)
 
     def fetch(step: Index) -> tuple[list[Lanes], list[Lanes]]:
         """Beyond the last row or column it repeats that one, whose sums are dropped. Beyond the depth it gives 0."""
         start = k.named(split * steps + step) * tile.depth
 
-        def read_left(line: Index, row: Index) -> Lanes:
-            at = product.left_position(batch, k.clamped(first_row + row, sizes.rows), start + line)
-            return k.inside((start + line,), (sizes.depth,), lambda: product.left(k, at), zero)
+        def read(matrix: Matrix, first: Index, line: Index, across: Index) -> Lanes:
+            at = matrix.position(batch, k.clamped(first + across, matrix.width), start + line)
+            return k.inside((start + line,), (sizes.depth,), lambda: matrix.read(k, at, element), zero)
 
-        def read_right(line: Index, column: Index) -> Lanes:
-            at = product.right_position(batch, k.clamped(first_column + column, sizes.columns), start + line)
-            return k.inside((start + line,), (sizes.depth,), lambda: product.right(k, at), zero)
-
-        return left.fetch(read_left), right.fetch(read_right)
+        return left.fetch(partial(read, product.left, first_row)), right.fetch(
+            partial(read, product.right, first_column)
+        )
 
     def put(half: Index, fetched: tuple[list[Lanes], list[Lanes]]) -> None:
         left.put(half, fetched[0])
@@ -174,7 +174,7 @@ def _multiply(group: nn.Fused, product: Product, tile: Tile, splits: int) -> Gpu
         if partials:
             partials.store(flatten((split, batch, row, column), shape), total)
         else:
-            product.store(k, batch, row, column, total)
+            product.finish(k, batch, row, column, total)
 
     def store_column(number: int, column: Index) -> None:
         for row_number, total in enumerate(totals[number :: right.share]):

@@ -14,7 +14,8 @@ from ir.dialects import nn
 from ir.kernels.fusion.body import symbolic_position
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Generator, S, Schedule
-from ir.kernels.gpu.kernel import GpuKernel, Launch
+from ir.kernels.fusion.kernel import Launch
+from ir.kernels.gpu.kernel import GpuKernel
 from ir.support.rounding import divide_up
 from ir.target.gpu import Gpu
 

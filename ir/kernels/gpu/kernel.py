@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.facts import Trait
@@ -19,7 +18,7 @@ from ir.kernels import approximations
 from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
-from ir.kernels.fusion.kernel import GroupKernel
+from ir.kernels.fusion.kernel import GroupKernel, Launch
 from ir.support.errors import UnsupportedError
 
 INDEX_LIMIT = 1 << 31
@@ -34,18 +33,6 @@ _INSTRUCTIONS = InstructionSet(vector_bytes=0, has_fma=True, has_extremes=False)
 # PTX has no math library, and every device should agree.
 _BUILT_IN = ("abs", "ceil", "floor", "round", "trunc", "sqrt", "exp", "erf", "tanh")
 _APPROXIMATED = {"log": approximations.log, "log1p": approximations.log1p, "expm1": approximations.expm1}
-
-
-class Launch(NamedTuple):
-    """A finished kernel. It takes the buffers `reads`, and then the one that it writes."""
-
-    function: gpu.Func
-    groups: int
-    reads: tuple[int, ...]
-    """Positions among the group's operands; the one after the last is the result of the launch before."""
-    result: TensorType
-    names_a_node: bool
-    """Whether it can fail, in which case no other node may share it."""
 
 
 def unrounded(element: Type) -> Type:
@@ -79,13 +66,11 @@ class GpuKernel(GroupKernel):
     def close(self) -> Launch:
         reads = [number for number, memory in enumerate(self._readable) if memory.value.users]
         memories = [*(self._readable[number] for number in reads), *self.outputs, *self._shared]
-        self.entry.arguments = [memory.value for memory in memories]
-        for number, argument in enumerate(self.entry.arguments):
-            argument.index = number
+        self.entry.set_arguments(memory.value for memory in memories)
         self.append(gpu.Return())
         function = gpu.Func.create(self._name, self.entry, len(self._shared), self.threads)
         function.known_grid_size = (self.groups, 1, 1)
-        return Launch(function, self.groups, tuple(reads), self._written, self.has_checks)
+        return Launch(function, reads, [self._written], {"groups": self.groups}, self.has_checks)
 
     # Values. Schedules write out their tiles, so each pure value is made once, in the outermost block that can.
 

@@ -185,45 +185,37 @@ class Reduce(_RowGenerator[ReduceSchedule]):
         return [*earlier, k]
 
 
-class Softmax(_RowGenerator[Schedule]):
-    name = "softmax"
-    anchors = (nn.Softmax,)
+class Normalisation(_RowGenerator[Schedule]):
+    name = "normalisation"
+    anchors = (nn.Softmax, nn.LayerNorm)
 
     def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
-        assert isinstance(op, nn.Softmax)
-        k, length = RowKernel(group, self.name, _rows_of(op.x.shape, [op.axis]), self.gpu), op.x.shape[op.axis]
+        assert isinstance(op, nn.Softmax | nn.LayerNorm)
+        axis = op.axis if isinstance(op, nn.Softmax) else len(op.x.shape) - 1
+        k = RowKernel(group, op.name.removeprefix("nn."), _rows_of(op.x.shape, [axis]), self.gpu)
+        length = op.x.shape[axis]
 
-        def x(index: Index) -> Lanes:
-            return k.cast(k.read(op.x, with_axis(k.at, op.axis, index)), F32)
+        def x(at: Position) -> Lanes:
+            return k.cast(k.read(op.x, with_axis(k.at, axis, at[0])), F32)
 
-        greatest = k.reduce("max", F32, [length], lambda at: x(at[0]))
-
-        def power(index: Index) -> Lanes:
-            return k.function("exp", x(index) - greatest)
-
-        scale = 1 / k.reduce("add", F32, [length], lambda at: power(at[0]))
-        k.share(length, lambda index: k.finish(op.y, with_axis(k.at, op.axis, index), power(index) * scale))
+        y = _softmax(k, length, x) if isinstance(op, nn.Softmax) else _layer_norm(k, length, x, op)
+        k.share(length, lambda index: k.finish(op.y, with_axis(k.at, axis, index), y((index,))))
         return [k]
 
 
-class LayerNorm(_RowGenerator[Schedule]):
-    name = "layer_norm"
-    anchors = (nn.LayerNorm,)
+def _softmax(k: RowKernel, length: int, x: Reader) -> Reader:
+    greatest = k.reduce("max", F32, [length], x)
+    scale = 1 / k.reduce("add", F32, [length], lambda at: k.function("exp", x(at) - greatest))
+    return lambda at: k.function("exp", x(at) - greatest) * scale
 
-    def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
-        assert isinstance(op, nn.LayerNorm)
-        k, length = RowKernel(group, self.name, _rows_of(op.x.shape, [len(op.x.shape) - 1]), self.gpu), op.x.shape[-1]
 
-        def x(index: Index) -> Lanes:
-            return k.cast(k.read(op.x, (*k.at[:-1], index)), F32)
+def _layer_norm(k: RowKernel, length: int, x: Reader, op: nn.LayerNorm) -> Reader:
+    mean = k.reduce("add", F32, [length], x) / length
+    variance = k.reduce("add", F32, [length], lambda at: (x(at) - mean) * (x(at) - mean)) / length
+    inverse = 1 / k.function("sqrt", variance + op.epsilon)
 
-        mean = k.reduce("add", F32, [length], lambda at: x(at[0])) / length
-        variance = k.reduce("add", F32, [length], lambda at: (x(at[0]) - mean) * (x(at[0]) - mean)) / length
-        inverse = 1 / k.function("sqrt", variance + op.epsilon)
+    def normalised(at: Position) -> Lanes:
+        scale, bias = (k.cast(k.read(given, at), F32) for given in (op.scale, op.bias))
+        return k.multiply_add((x(at) - mean) * inverse, scale, bias)
 
-        def write(index: Index) -> None:
-            scale, bias = (k.cast(k.read(given, (index,)), F32) for given in (op.scale, op.bias))
-            k.finish(op.y, (*k.at[:-1], index), k.multiply_add((x(index) - mean) * inverse, scale, bias))
-
-        k.share(length, write)
-        return [k]
+    return normalised

@@ -21,7 +21,7 @@ from ir.passes.bufferize.destinations import Destinations, Slot, allocate, is_te
 from ir.rewrite.passes import count
 
 
-class Shared:
+class ModuleState:
     """What the blocks of a module share."""
 
     def __init__(self, module: ModuleOp, functions: Sequence[func.Func]) -> None:
@@ -47,7 +47,7 @@ class Shared:
 class BlockRewriter:
     """Rewrites one block in order, so that an op's operands are memrefs by the time that it is reached."""
 
-    def __init__(self, block: Block, shared: Shared, busy: set[str] | None = None) -> None:
+    def __init__(self, block: Block, shared: ModuleState, busy: set[str] | None = None) -> None:
         self.block = block
         self.shared = shared
         self.busy = set(busy or ())

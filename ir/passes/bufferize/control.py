@@ -44,7 +44,9 @@ def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> 
     """Give the users of some results their `buffers` instead, and drop those results."""
     for position, buffer in buffers.items():
         op.results[position].replace_with(buffer)
-    op.results = tuple(_renumbered([result for result in op.results if result.index not in buffers]))
+    op.results = tuple(result for result in op.results if result.index not in buffers)
+    for index, result in enumerate(op.results):
+        result.index = index
     if buffers and as_operands:
         op.set_operands([*op.operands, *buffers.values()])
         op.attributes.pop("arg_attrs", None)
@@ -94,11 +96,4 @@ def _while(op: scf.While, buffers: Mapping[int, Value], outer: Rewriter) -> None
 
 def _drop_tensor_arguments(block: Block) -> None:
     if any(map(is_tensor, block.arguments)):
-        block.arguments = _renumbered([argument for argument in block.arguments if not is_tensor(argument)])
-        block.argument_locations = {}
-
-
-def _renumbered(values: list[Value]) -> list[Value]:
-    for index, value in enumerate(values):
-        value.index = index
-    return values
+        block.set_arguments(argument for argument in block.arguments if not is_tensor(argument))

@@ -15,7 +15,7 @@ from ir.core.symbols import SymbolTable, symbols_of
 from ir.core.types import INDEX, FunctionType, MemRefType, TensorType, Type, VectorType, buffer_type
 from ir.dialects import func, mem, memref, vector
 from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
-from ir.passes.bufferize.blocks import BlockRewriter, Shared, zeros
+from ir.passes.bufferize.blocks import BlockRewriter, ModuleState, zeros
 from ir.passes.bufferize.destinations import Slot
 from ir.support.errors import Error
 
@@ -28,7 +28,7 @@ def bufferize(module: ModuleOp) -> None:
         declared_conduct(extern)
     if entry is not None:
         functions += _spare_callers_of(entry, module, functions)
-    shared = Shared(module, functions)
+    shared = ModuleState(module, functions)
     for function in functions:
         _rewrite(function, shared, function is entry)
     for extern in externs:
@@ -82,7 +82,7 @@ def _stored(type: Type) -> Type:
     return buffer_type(type) if isinstance(type, TensorType) else type
 
 
-def _rewrite(function: func.Func, shared: Shared, is_entry: bool) -> None:
+def _rewrite(function: func.Func, shared: ModuleState, is_entry: bool) -> None:
     block, type = function.block, function.function_type
     tensors = [port for port in (*type.inputs, *type.results) if isinstance(port, TensorType)]
     for tensor in tensors:

@@ -126,7 +126,7 @@ def _outliving(aliases: Aliases, buffers: set[Value]) -> set[Value]:
     for buffer in kept:
         if _loops_around(buffer):
             staying.add(buffer)
-            _warn(buffer, "a function may keep the buffer of every turn of the loop")
+            _warn(buffer, "a function may keep the buffer of every iteration of the loop")
     # A `memref.dealloc` that may free heap memory has to stay, and then all that it may free must be on the heap.
     while mixed := [roots for roots in freed if roots - buffers or roots & staying]:
         freed = [roots for roots in freed if roots not in mixed]
@@ -150,7 +150,7 @@ def _rotate_carried(buffers: list[Value], aliases: Aliases, on_heap: set[Value])
         for loop in _loops_around(buffer):
             iterations = _iterations_carried(buffer, loop, aliases, ())
             if iterations is None:
-                _warn(buffer, "the loop may carry it for any number of turns")
+                _warn(buffer, "the loop may carry it for any number of iterations")
                 on_heap.add(buffer)
             elif iterations:
                 _make_ring(buffer, loop, iterations + 1, aliases.needed_alignments().get(buffer, 1))
