@@ -41,7 +41,8 @@ def read(module: ModuleOp, key: str, kind: type[T]) -> T | None:
 
 
 def write(module: ModuleOp, key: str, value: object) -> None:
-    module.attributes.setdefault(VERSION, to_attribute(FORMAT_VERSION))
+    """A pass may add what only this version has, so the module becomes one of this version."""
+    module.attributes[VERSION] = to_attribute(FORMAT_VERSION)
     module.attributes[key] = to_attribute(value)
 
 

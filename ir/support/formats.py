@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ir.support.errors import Error
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raise it when an older release would misread what this one writes, and add samples to tests/formats."""
 
 

@@ -1,7 +1,9 @@
 """Files that were written in each version of the stored formats must still run, and later versions are refused.
 
 A numbered folder holds one model, `relu(x @ WEIGHTS) ** 2`: as `ir-import` wrote it, and some of the stages that
-`ir-run --target target.json --threads 2 --save-stages` then saved. Never regenerate one: add one for a new version.
+`ir-run --target target.json --threads 2 --save-stages` then saved. From version 2, `opencl` holds stages for that
+target, and `attention.mlir` the same model behind an attention that sees one key. Never regenerate one: add one for a
+new version.
 """
 
 import json
@@ -15,6 +17,7 @@ import pytest
 from safetensors import safe_open
 
 import ir
+from ir.backends.opencl.device import missing_driver
 from ir.support.formats import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -54,6 +57,8 @@ def test_a_stored_module_is_interpreted(name):
 @needs_compiler
 @pytest.mark.parametrize("name", MODULES)
 def test_a_stored_module_compiles(name):
+    if "opencl" in name and (reason := missing_driver()):
+        pytest.skip(reason)
     np.testing.assert_array_equal(ir.compile(HERE / name)(X), Y)
 
 

@@ -134,3 +134,11 @@ def test_a_tensor_that_is_too_large_for_one_buffer(tmp_path):
     done = run_alone(tmp_path, graph, POCL_MEMORY_LIMIT="1")
     assert done.returncode == 1
     assert "a tensor needs a buffer of 324000000 bytes, and this device allows at most 268435456" in done.stderr
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("version1").glob("*.mlir")), ids=lambda p: p.stem)
+def test_a_stage_of_format_version_1_runs(path):
+    """The model of tests/formats, as the first release saved it for `opencl`. Never regenerate these."""
+    x = np.arange(16, dtype=np.float32).reshape(1, 16) - 5
+    weights = (np.arange(128, dtype=np.float32).reshape(16, 8) % 7 - 3) / 4
+    np.testing.assert_array_equal(ir.compile(path)(x), np.maximum(x @ weights, 0).ravel() ** 2)
