@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ir.analysis.externs import Conduct, declared_conduct, worst_conduct
+from ir.analysis.externs import FunctionSummary, declared_summary, worst_summary
 from ir.core.facts import Access
 from ir.core.module import ModuleOp
 from ir.core.operation import Effect, Op, Value
@@ -36,18 +36,18 @@ class Facts:
     """The effects and aliases of ops on memory. A call has those of the function that it calls."""
 
     def __init__(self) -> None:
-        self._conducts: dict[func.Func, Conduct] = {}
+        self._summaries: dict[func.Func, FunctionSummary] = {}
 
     def effects(self, op: Op) -> list[Effect]:
         if isinstance(op, func.Call):
-            effects = list(map(Effect, op.operands, self.conduct(op.function).accesses))
+            effects = list(map(Effect, op.operands, self.summary(op.function).accesses))
         else:
             effects = op.effects()
         return [effect for effect in effects if effect.access and holds_memory(effect.value)]
 
     def aliases(self, op: Op) -> list[tuple[Value, Value]]:
         if isinstance(op, func.Call):
-            returns = zip(op.results, self.conduct(op.function).returns, strict=True)
+            returns = zip(op.results, self.summary(op.function).returns, strict=True)
             pairs = [(result, op.operands[position]) for result, positions in returns for position in positions]
         else:
             pairs = op.aliases()
@@ -57,7 +57,7 @@ class Facts:
         """Values whose buffers the op needs to start at a multiple of something."""
         match op:
             case func.Call():
-                yield from zip(op.operands, self.conduct(op.function).alignments, strict=True)
+                yield from zip(op.operands, self.summary(op.function).alignments, strict=True)
             case mem.Producer() if alignment := op.buffer_alignment():
                 yield from ((operand, alignment) for operand in op.operands)
             case mem.EnsureZeroOffset():
@@ -66,17 +66,17 @@ class Facts:
             if isinstance(result.type, MemRefType) and isinstance(result.type.element, _PLAIN_DATA):
                 yield result, 1 << (result.type.element.byte_size - 1).bit_length()
 
-    def conduct(self, function: func.Func) -> Conduct:
-        if function not in self._conducts:
+    def summary(self, function: func.Func) -> FunctionSummary:
+        if function not in self._summaries:
             if function.is_declaration:
-                self._conducts[function] = declared_conduct(function)
+                self._summaries[function] = declared_summary(function)
             else:
                 # What a recursive call sees.
-                self._conducts[function] = worst_conduct(function)
-                self._conducts[function] = self._observe(function)
-        return self._conducts[function]
+                self._summaries[function] = worst_summary(function)
+                self._summaries[function] = self._observe(function)
+        return self._summaries[function]
 
-    def _observe(self, function: func.Func) -> Conduct:
+    def _observe(self, function: func.Func) -> FunctionSummary:
         aliases, arguments = Aliases(function, self), function.block.arguments
         accesses: defaultdict[Value, Access] = defaultdict(lambda: Access.NONE)
         returns: list[set[int]] = [set() for _ in function.function_type.results]
@@ -89,7 +89,7 @@ class Facts:
                 for root in aliases.roots(value):
                     accesses[root] |= access
         alignments = aliases.needed_alignments()
-        return Conduct(
+        return FunctionSummary(
             tuple(accesses[argument] for argument in arguments),
             tuple(tuple(sorted(positions)) for positions in returns),
             tuple(alignments.get(argument, 1) for argument in arguments),

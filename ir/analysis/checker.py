@@ -1,7 +1,7 @@
 """Proves a memory plan from the planned IR alone.
 
 It shares with the planner only what ops say about themselves. Where the planner reasons about allocations on a
-timeline, the checker traces a run: each time that a `mem.place` runs is a new buffer, and loops turn until what they
+timeline, the checker traces a run: each time that a `mem.place` runs is a new buffer, and loops iterate until what they
 carry stops changing.
 """
 
@@ -24,7 +24,7 @@ _FOREVER = 1 << 62
 
 
 @dataclass(eq=False)
-class _Buffer:
+class _Allocation:
     place: InPool
     pool: str
     bottom: int
@@ -34,11 +34,11 @@ class _Buffer:
     is_kept: bool = False
 
 
-class _Flight(NamedTuple):
+class _PendingUse(NamedTuple):
     """A buffer that `device` may use at any time until it is awaited."""
 
     device: str
-    buffer: _Buffer
+    buffer: _Allocation
     issuer: Op
 
 
@@ -51,7 +51,7 @@ def check_plan(module: ModuleOp) -> dict[str, int]:
         if not function.is_public and function.sym_name in called:
             continue
         trace.run(function)
-    by_pool: defaultdict[str, list[_Buffer]] = defaultdict(list)
+    by_pool: defaultdict[str, list[_Allocation]] = defaultdict(list)
     for buffer in trace.buffers:
         if buffer.is_kept:
             buffer.first, buffer.last = 0, _FOREVER
@@ -62,25 +62,25 @@ def check_plan(module: ModuleOp) -> dict[str, int]:
 
 class _Trace:
     def __init__(self, module: ModuleOp) -> None:
-        self.buffers: list[_Buffer] = []
-        self.handovers: dict[tuple[_Buffer, _Buffer], int] = {}
+        self.buffers: list[_Allocation] = []
+        self.handovers: dict[tuple[_Allocation, _Allocation], int] = {}
         """When an op may write the second buffer over the first."""
         self._facts = Facts()
         self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
         self._memories = {name: mem.memory_of(module, pool.device) for name, pool in self.pools.items()}
         self._now = 0
-        self._held: dict[Value, frozenset[_Buffer]] = {}
+        self._held: dict[Value, frozenset[_Allocation]] = {}
         """The buffers that each value may be a part of, at this point of the run."""
-        self._flights: list[_Flight] = []
+        self._pending: list[_PendingUse] = []
         self._calls: list[func.Func] = []
         self._relevant: dict[Op, bool] = {}
 
     def run(self, function: func.Func) -> None:
         self._call(function, [frozenset()] * len(function.block.arguments))
-        for flight in self._flights:
-            raise flight.issuer.error(f"may still be using @{flight.buffer.pool} at the end: no wait follows it")
+        for use in self._pending:
+            raise use.issuer.error(f"may still be using @{use.buffer.pool} at the end: no wait follows it")
 
-    def _call(self, function: func.Func, arguments: list[frozenset[_Buffer]]) -> list[frozenset[_Buffer]]:
+    def _call(self, function: func.Func, arguments: list[frozenset[_Allocation]]) -> list[frozenset[_Allocation]]:
         caller, self._held = self._held, dict(zip(function.block.arguments, arguments, strict=True))
         self._calls.append(function)
         self._block(function.block)
@@ -89,10 +89,10 @@ class _Trace:
         self._held = caller
         return returned
 
-    def _of(self, value: Value) -> frozenset[_Buffer]:
+    def _of(self, value: Value) -> frozenset[_Allocation]:
         return self._held.get(value, frozenset())
 
-    def _touch(self, buffer: _Buffer) -> None:
+    def _touch(self, buffer: _Allocation) -> None:
         buffer.first, buffer.last = min(buffer.first, self._now), max(buffer.last, self._now)
 
     def _block(self, block: Block) -> None:
@@ -114,7 +114,7 @@ class _Trace:
 
     def _place(self, op: InPool) -> None:
         name, offset = op.pool, op.offset
-        buffer = _Buffer(op, name, offset, offset + op.byte_size)
+        buffer = _Allocation(op, name, offset, offset + op.byte_size)
         if name not in self.pools or not 0 <= offset <= buffer.top <= self.pools[name].size:
             raise op.error(f"is out of bounds: bytes {offset} to {buffer.top} of @{name}")
         self.buffers.append(buffer)
@@ -131,7 +131,7 @@ class _Trace:
             for buffer in self._of(value):
                 self._require_alignment(buffer, alignment)
 
-    def _require_alignment(self, buffer: _Buffer, alignment: int) -> None:
+    def _require_alignment(self, buffer: _Allocation, alignment: int) -> None:
         pool = self.pools[buffer.pool]
         if buffer.bottom % alignment or pool.alignment % alignment:
             raise buffer.place.error(
@@ -139,10 +139,10 @@ class _Trace:
             )
 
     def _use(self, op: Op) -> None:
-        for flight in self._flights:
-            self._touch(flight.buffer)
+        for use in self._pending:
+            self._touch(use.buffer)
         if isinstance(op, dev.Wait):
-            self._flights = [flight for flight in self._flights if flight.device != op.device]
+            self._pending = [use for use in self._pending if use.device != op.device]
         for value, access in self._facts.effects(op) if op.operands else ():
             for buffer in self._of(value):
                 if access == Access.FREE:
@@ -156,7 +156,7 @@ class _Trace:
             self._check_reach(op)
             if (queue := op.queue()) is not None:
                 foreign = [value for value in op.operands if value.device != queue]
-                self._flights += [_Flight(queue, buffer, op) for value in foreign for buffer in self._of(value)]
+                self._pending += [_PendingUse(queue, buffer, op) for value in foreign for buffer in self._of(value)]
             for output, position in zip(op.outputs, op.overwrites, strict=False):
                 if position >= 0:
                     self._hand_over(op, op.inputs[position], output)
@@ -178,7 +178,7 @@ class _Trace:
 
     def _flow(self, op: Op, owner: Op | Block) -> None:
         """Bind the values that `owner` defines to the buffers that `op` says they may alias."""
-        bound: dict[Value, frozenset[_Buffer]] = {}
+        bound: dict[Value, frozenset[_Allocation]] = {}
         for value, source in self._facts.aliases(op):
             if value.owner is owner:
                 bound[value] = bound.get(value, frozenset()) | self._of(source)
@@ -189,32 +189,32 @@ class _Trace:
             return
         blocks = [block for region in op.regions for block in region.blocks]
         for nested in op.walk():
-            # An earlier turn of an outer loop has left its values behind.
+            # An earlier iteration of an outer loop has left its values behind.
             for value in (*nested.results, *(v for r in nested.regions for b in r.blocks for v in b.arguments)):
                 self._held.pop(value, None)
         if Trait.RECURSIVE in op.traits and Trait.REPEATS not in op.traits:
             self._branches(op, blocks)
             return
-        before, turns, carried = list(self._flights), 0, None
+        before, iterations, carried = list(self._pending), 0, None
         while True:
             for block in blocks:
                 self._flow(op, block)
                 self._block(block)
-            turns += 1
+            iterations += 1
             earlier, carried = carried, [{b.place for b in self._of(v)} for block in blocks for v in block.arguments]
-            if turns >= 2 and carried == earlier:
+            if iterations >= 2 and carried == earlier:
                 break
-        # The loop may not turn at all.
-        self._flights = list(dict.fromkeys(before + self._flights))
+        # The loop may not run at all.
+        self._pending = list(dict.fromkeys(before + self._pending))
 
     def _branches(self, op: Op, blocks: list[Block]) -> None:
-        before, after = self._flights, [] if len(blocks) == len(op.regions) else list(self._flights)
+        before, after = self._pending, [] if len(blocks) == len(op.regions) else list(self._pending)
         for block in blocks:
-            self._flights = list(before)
+            self._pending = list(before)
             self._flow(op, block)
             self._block(block)
-            after += self._flights
-        self._flights = list(dict.fromkeys(after))
+            after += self._pending
+        self._pending = list(dict.fromkeys(after))
 
     def _moves_buffers(self, op: Op) -> bool:
         """Whether tracing the regions of `op` can tell anything."""
@@ -229,14 +229,14 @@ class _Trace:
         return self._relevant[op]
 
 
-def _sweep(buffers: list[_Buffer], handovers: dict[tuple[_Buffer, _Buffer], int]) -> int:
+def _sweep(buffers: list[_Allocation], handovers: dict[tuple[_Allocation, _Allocation], int]) -> int:
     """Check that the buffers that are live together are disjoint, and give the peak of their bytes."""
     ending = sorted(buffers, key=lambda buffer: buffer.last, reverse=True)
-    live: dict[int, _Buffer] = {}
+    live: dict[int, _Allocation] = {}
     bottoms: list[int] = []
     in_use = peak = 0
 
-    def retire(buffer: _Buffer) -> int:
+    def retire(buffer: _Allocation) -> int:
         if live.get(buffer.bottom) is not buffer:
             return 0
         del live[buffer.bottom], bottoms[bisect.bisect_left(bottoms, buffer.bottom)]
@@ -260,7 +260,7 @@ def _sweep(buffers: list[_Buffer], handovers: dict[tuple[_Buffer, _Buffer], int]
     return peak
 
 
-def _overlap(buffer: _Buffer, other: _Buffer) -> DiagnosticError:
+def _overlap(buffer: _Allocation, other: _Allocation) -> DiagnosticError:
     error = buffer.place.error(
         f"overlaps a live buffer: bytes {buffer.bottom} to {buffer.top} of @{buffer.pool} meet "
         f"bytes {other.bottom} to {other.top}"

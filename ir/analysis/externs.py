@@ -14,7 +14,7 @@ _RETURNS = "mem.returns"
 _KEYS = (*_ACCESSES, _RETURNS)
 
 
-class Conduct(NamedTuple):
+class FunctionSummary(NamedTuple):
     """What a function does with its arguments."""
 
     accesses: tuple[Access, ...]
@@ -25,18 +25,18 @@ class Conduct(NamedTuple):
     """For each argument, what its address must be a multiple of."""
 
 
-def worst_conduct(function: Func) -> Conduct:
+def worst_summary(function: Func) -> FunctionSummary:
     type = function.function_type
     count = len(type.inputs)
-    return Conduct((Access.ANY,) * count, (tuple(range(count)),) * len(type.results), (1,) * count)
+    return FunctionSummary((Access.ANY,) * count, (tuple(range(count)),) * len(type.results), (1,) * count)
 
 
-def declared_conduct(function: Func) -> Conduct:
+def declared_summary(function: Func) -> FunctionSummary:
     """From `mem.reads`, `mem.writes`, `mem.keeps` and `mem.returns`, each a list of argument positions.
 
     A function that has none of them may do anything. In one that has any, a missing list is empty.
     """
-    type, worst = function.function_type, worst_conduct(function)
+    type, worst = function.function_type, worst_summary(function)
     lists: dict[str, tuple[int, ...]] = {}
     for key, stored in function.attributes.items():
         if not key.startswith("mem."):
@@ -54,4 +54,4 @@ def declared_conduct(function: Func) -> Conduct:
     for key, access in _ACCESSES.items():
         for position in lists.get(key, ()):
             accesses[position] |= access
-    return Conduct(tuple(accesses), (lists.get(_RETURNS, ()),) * len(type.results), worst.alignments)
+    return FunctionSummary(tuple(accesses), (lists.get(_RETURNS, ()),) * len(type.results), worst.alignments)

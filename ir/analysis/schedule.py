@@ -23,7 +23,7 @@ class Task(NamedTuple):
     """Pairs of buffers: if this is the first's last use, the second takes its memory."""
 
 
-class Buffer(NamedTuple):
+class TaskBuffer(NamedTuple):
     size: int
     live_before: bool = False
     live_after: bool = False
@@ -41,7 +41,7 @@ class _Partial(NamedTuple):
 class Scheduler:
     """A buffer is live from the first task that uses it to the last."""
 
-    def __init__(self, tasks: Sequence[Task], buffers: Sequence[Buffer]) -> None:
+    def __init__(self, tasks: Sequence[Task], buffers: Sequence[TaskBuffer]) -> None:
         self._tasks, self._buffers = tasks, buffers
         self._needs = [sum(1 << earlier for earlier in task.after) for task in tasks]
         self._followers: list[list[int]] = [[] for _ in tasks]

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
 from ir.driver.files import LibraryFile
-from ir.driver.model import FixedModel, Model, from_library, from_program
+from ir.driver.model import FixedModel, Model, from_image, from_library
 from ir.driver.module import Module, open_source
 from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.specializing import SpecializingModel
-from ir.driver.stored import Compiled, OpenInputs
+from ir.driver.stored import Build, OpenInputs
 from ir.runtime.cores import usable_cores
 from ir.support.collector import collection_paused
 from ir.support.errors import Error, within_memory
@@ -74,17 +74,17 @@ def compile_source(source: Source, shapes: Shapes | None, options: Options) -> F
             found = OpenInputs(names) if names else _build(source.module(shapes or {}, options.entry), options)
             stored.store(source, shapes, options, found)
         doing("loading")
-        return found if isinstance(found, OpenInputs) else from_program(*found)
+        return found if isinstance(found, OpenInputs) else from_image(*found)
 
 
-def _build(module: ModuleOp, options: Options) -> Compiled:
+def _build(module: ModuleOp, options: Options) -> Build:
     """Takes `module` apart."""
     from ir.analysis.report import report_of
     from ir.driver.lowering import lower
     from ir.runtime.building import build
 
     report = report_of(lower(module, options))
-    return Compiled(build(module), report)
+    return Build(build(module), report)
 
 
 def compile_fixed(source: Source, shapes: Shapes, options: Options) -> FixedModel:

@@ -55,16 +55,16 @@ def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
 
 @within_memory("interpreting the model")
 @blaming_plugins()
-def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
-    module = machine.module
+def run_entry(interpreter: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
+    module = interpreter.module
     signature, ports = signature_for(module, entry), input_tensors(module, entry)
     given = list(map(host_array, ports, in_order([port.name for port in ports], inputs)))
     arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
     try:
         if INTERFACE in module.attributes:
-            outputs = _call_entry_points(machine, rt.interface_of(module), arrays)
+            outputs = _call_entry_points(interpreter, rt.interface_of(module), arrays)
         else:
-            outputs = _call_function(machine, module, signature, arrays)
+            outputs = _call_function(interpreter, module, signature, arrays)
     except DiagnosticError as failure:
         if isinstance(failure.diagnostic.op, rt.Check) or failure.diagnostic.location.names:
             raise RunError(str(failure)) from None
@@ -80,7 +80,7 @@ def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None
     }
 
 
-def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:
+def _call_function(interpreter: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:
     function = entry_of(module, signature)
     parameters, results = function.function_type.inputs, function.function_type.results
     passed = parameters[len(arrays) :]
@@ -88,7 +88,7 @@ def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature,
         raise function.error("does not take and give what the module's 'graft.inputs' and 'graft.outputs' list")
     destinations = [memref.poisoned(type.shape, type.element) for type in passed if isinstance(type, MemRefType)]
     arguments = [_argument(array, type) for array, type in zip(arrays, parameters, strict=False)]
-    returned, written = list(machine.call(function, [*arguments, *destinations])), destinations
+    returned, written = list(interpreter.call(function, [*arguments, *destinations])), destinations
     return [(written if written and port.type.is_static else returned or written).pop(0) for port in signature.outputs]
 
 
@@ -98,8 +98,8 @@ def _argument(array: Array, type: Type) -> Any:
     return int(array) if isinstance(type, IndexType) else array[()]
 
 
-def _call_entry_points(machine: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
-    width = host_of(machine.module).machine.pointer_bytes
+def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
+    width = host_of(interpreter.module).machine.pointer_bytes
 
     def struct(fields: Sequence[Any]) -> Pointer:
         record = Pointer.allocate(width * len(fields))
@@ -107,7 +107,7 @@ def _call_entry_points(machine: Interpreter, interface: Interface, arrays: list[
         return record
 
     def call(name: str, *structs: Pointer) -> None:
-        (status,) = machine.call(machine.symbol(machine.module, name), structs)
+        (status,) = interpreter.call(interpreter.symbol(interpreter.module, name), structs)
         if status:
             raise RunError(f"@{name} returned status {status}", status=int(status))
 

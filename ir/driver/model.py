@@ -8,8 +8,8 @@ from typing import Any
 
 from ir.driver.source import Frozen, freeze, thaw
 from ir.runtime.executable import Executable
+from ir.runtime.image import ModelImage
 from ir.runtime.inputs import check_count, in_order
-from ir.runtime.program import Program
 from ir.runtime.weights import settle
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks
@@ -92,18 +92,18 @@ class FixedModel(Model):
         return f"<ir.Model ({inputs}) -> ({outputs})>"
 
 
-def from_program(program: Program, report: Report) -> FixedModel:
+def from_image(image: ModelImage, report: Report) -> FixedModel:
     def recipe() -> tuple[Any, ...]:
-        offloaded = freeze(program.offloaded) if program.offloaded else None
-        return _unpickled, (replace(program, offloaded=None), offloaded, report)
+        offloaded = freeze(image.offloaded) if image.offloaded else None
+        return _unpickled, (replace(image, offloaded=None), offloaded, report)
 
-    return FixedModel(program.load(), report, recipe)
+    return FixedModel(image.load(), report, recipe)
 
 
 @postponing_forks()
-def _unpickled(program: Program, offloaded: Frozen | None, report: Report) -> FixedModel:
-    data = settle(dict(program.data))
-    return from_program(replace(program, data=data, offloaded=thaw(offloaded) if offloaded else None), report)
+def _unpickled(image: ModelImage, offloaded: Frozen | None, report: Report) -> FixedModel:
+    data = settle(dict(image.data))
+    return from_image(replace(image, data=data, offloaded=thaw(offloaded) if offloaded else None), report)
 
 
 @postponing_forks()

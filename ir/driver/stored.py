@@ -16,8 +16,8 @@ import llvmlite
 from ir.driver.files import ImportedFile
 from ir.driver.options import Options
 from ir.driver.source import Shapes, Source
+from ir.runtime.image import ModelImage
 from ir.runtime.jit import cpu_description
-from ir.runtime.program import Program
 from ir.runtime.weights import Blob, make_room, resident, settle
 from ir.support import cache
 from ir.support.interface import Interface
@@ -26,8 +26,8 @@ from ir.support.lazy import Array
 _LARGE_BYTES = 2**18
 
 
-class Compiled(NamedTuple):
-    program: Program
+class Build(NamedTuple):
+    image: ModelImage
     report: dict[str, Any]
 
 
@@ -54,7 +54,7 @@ def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:
     return {cache.digest(repr(group)): group for group in groups if group}
 
 
-def store(source: Source, shapes: Shapes | None, options: Options, found: Compiled | OpenInputs) -> None:
+def store(source: Source, shapes: Shapes | None, options: Options, found: Build | OpenInputs) -> None:
     # Asked again: reading a text may have loaded the plug-ins that its meaning depends on.
     if (key := _key(source, shapes, options)) is None:
         return
@@ -63,18 +63,18 @@ def store(source: Source, shapes: Shapes | None, options: Options, found: Compil
         # An open text must be parsed in any case, to get hold of its weights.
         if isinstance(source, ImportedFile):
             cache.write(key, [json.dumps(header | found._asdict()).encode()])
-    elif found.program.offloaded is None and _store_weights(found.program.data):
-        program = found.program
+    elif found.image.offloaded is None and _store_weights(found.image.data):
+        image = found.image
         header |= {
-            "interface": program.interface.to_record(),
-            "object_sizes": list(map(len, program.objects)),
-            "features": program.features,
-            "imports": program.imports,
-            "weights": program.weights,
-            "blobs": list(program.data),
+            "interface": image.interface.to_record(),
+            "object_sizes": list(map(len, image.objects)),
+            "features": image.features,
+            "imports": image.imports,
+            "weights": image.weights,
+            "blobs": list(image.data),
             "report": found.report,
         }
-        cache.write(key, [json.dumps(header).encode(), b"\n", *program.objects])
+        cache.write(key, [json.dumps(header).encode(), b"\n", *image.objects])
     cache.trim()
 
 
@@ -99,7 +99,7 @@ def _fetch_weights(blobs: list[Blob]) -> dict[Blob, Array] | None:
     return settle({blob: (rooms if blob in needed else loaded)[blob] for blob in blobs}) if is_whole else None
 
 
-def fetch(source: Source, shapes: Shapes | None, options: Options) -> Compiled | OpenInputs | None:
+def fetch(source: Source, shapes: Shapes | None, options: Options) -> Build | OpenInputs | None:
     key = _key(source, shapes, options)
     if key is None or (entry := cache.fetch(key)) is None:
         return None
@@ -115,5 +115,5 @@ def fetch(source: Source, shapes: Shapes | None, options: Options) -> Compiled |
     weights = {name: Blob(*blob) for name, blob in header["weights"].items()}
     interface = Interface.from_record(header["interface"])
     objects = tuple(bytes(code[start:end]) for start, end in pairwise(accumulate(header["object_sizes"], initial=0)))
-    program = Program(interface, objects, tuple(header["features"]), tuple(header["imports"]), weights, data)
-    return Compiled(program, header["report"])
+    image = ModelImage(interface, objects, tuple(header["features"]), tuple(header["imports"]), weights, data)
+    return Build(image, header["report"])

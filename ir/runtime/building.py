@@ -9,8 +9,8 @@ from ir.codegen.llvm.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import dev, rt
 from ir.dialects.rt.simulator import bytes_of
+from ir.runtime.image import ModelImage
 from ir.runtime.jit import cpu_features
-from ir.runtime.program import Program
 from ir.runtime.weights import Blob, settle
 from ir.support.errors import Error
 from ir.support.progress import doing
@@ -31,7 +31,7 @@ def runnable_machine(module: ModuleOp) -> Cpu:
     return replace(machine, features=(*machine.features, *(each for each in native.features if each[0] == "-")))
 
 
-def build(module: ModuleOp) -> Program:
+def build(module: ModuleOp) -> ModelImage:
     """`module` has been through `unpacked-api`, and is taken apart."""
     doing("generating machine code")
     machine, interface = runnable_machine(module), rt.interface_of(module)
@@ -48,7 +48,7 @@ def build(module: ModuleOp) -> Program:
     # Weights are laid out in the order of their first use.
     contents = dict(reversed(contents.items()))
     offloaded = _keep_offloaded(module)
-    return Program(
+    return ModelImage(
         interface, objects, tuple(sorted(features)), translation.imports, weights, settle(contents), offloaded
     )
 

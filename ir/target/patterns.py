@@ -50,16 +50,16 @@ Check = Callable[[Match], Miss | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class PatternNode:
     """An op of one of `kinds`, whose first operands are produced by `operands`. None stands for any value."""
 
     kinds: tuple[type[Op], ...]
-    operands: tuple[Node | None, ...] = ()
+    operands: tuple[PatternNode | None, ...] = ()
     any_operand: bool = False
     """In a chain, the one producer may feed any operand."""
     is_optional: bool = False
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[PatternNode]:
         """Producers first."""
         for operand in self.operands:
             if operand:
@@ -67,7 +67,7 @@ class Node:
         yield self
 
 
-def op(kind: Any, *operands: Any) -> Node:
+def op(kind: Any, *operands: Any) -> PatternNode:
     """A tree of ops: `op(nn.Add, op(nn.Exp), None)`. A node that is given twice must match one op.
 
     `kind` is an op class, or a union or a tuple of them. A commutative op matches with its operands either way.
@@ -76,22 +76,22 @@ def op(kind: Any, *operands: Any) -> Node:
     if not all(isinstance(choice, type) and issubclass(choice, Op) for choice in kinds):
         found = f"a function: write check={kind.__name__}" if inspect.isfunction(kind) else repr(kind)
         raise Error(f"a pattern is made of op classes, such as api.nn.Add, not {found}")
-    return Node(kinds, tuple(None if operand is None else _node(operand) for operand in operands))
+    return PatternNode(kinds, tuple(None if operand is None else _node(operand) for operand in operands))
 
 
-def optional(kind: Any) -> Node:
+def optional(kind: Any) -> PatternNode:
     """A link of a chain that may be absent."""
-    return Node(op(kind).kinds, is_optional=True)
+    return PatternNode(op(kind).kinds, is_optional=True)
 
 
-def _node(given: Any) -> Node:
-    return given if isinstance(given, Node) else op(given)
+def _node(given: Any) -> PatternNode:
+    return given if isinstance(given, PatternNode) else op(given)
 
 
 @dataclass(frozen=True)
 class Pattern:
     name: str
-    trees: tuple[Node, ...]
+    trees: tuple[PatternNode, ...]
     """The alternatives, largest first."""
     check: Check | None = None
 
@@ -131,11 +131,11 @@ def pattern(name: str, *chain: Any, check: Check | None = None) -> Pattern:
     return Pattern(name, tuple(_chained(links) for links in present if links), check)
 
 
-def _chained(links: Sequence[Node]) -> Node:
-    return links[0] if len(links) == 1 else Node(links[0].kinds, (_chained(links[1:]),), any_operand=True)
+def _chained(links: Sequence[PatternNode]) -> PatternNode:
+    return links[0] if len(links) == 1 else PatternNode(links[0].kinds, (_chained(links[1:]),), any_operand=True)
 
 
-def _bind(node: Node, candidate: Op | None, bound: dict[Node, Op]) -> Iterator[dict[Node, Op]]:
+def _bind(node: PatternNode, candidate: Op | None, bound: dict[PatternNode, Op]) -> Iterator[dict[PatternNode, Op]]:
     if node in bound:
         if bound[node] is candidate:
             yield bound
@@ -153,7 +153,9 @@ def _bind(node: Node, candidate: Op | None, bound: dict[Node, Op]) -> Iterator[d
             yield from _bind_all(list(zip(node.operands, order, strict=False)), bound | {node: candidate})
 
 
-def _bind_all(pairs: Sequence[tuple[Node | None, Value]], bound: dict[Node, Op]) -> Iterator[dict[Node, Op]]:
+def _bind_all(
+    pairs: Sequence[tuple[PatternNode | None, Value]], bound: dict[PatternNode, Op]
+) -> Iterator[dict[PatternNode, Op]]:
     if not pairs:
         yield bound
         return

@@ -28,16 +28,18 @@ class ScratchSpace:
     def take(self, size: int, live: tuple[int, int] | None) -> int:
         if live is None:
             rivals = {taken for bucket in self._buckets.values() for taken in bucket}
-            homes = [self._lasting]
+            buckets = [self._lasting]
         else:
             numbers = range(live[0] // _STEPS_PER_BUCKET, live[1] // _STEPS_PER_BUCKET + 1)
-            homes = [self._buckets.setdefault(number, []) for number in numbers]
-            rivals = {taken for home in homes for taken in home if taken.first <= live[1] and live[0] <= taken.last}
+            buckets = [self._buckets.setdefault(number, []) for number in numbers]
+            rivals = {
+                taken for bucket in buckets for taken in bucket if taken.first <= live[1] and live[0] <= taken.last
+            }
         offset = 0
         for rival in sorted([*rivals, *self._lasting]):
             if offset + size <= rival.start:
                 break
             offset = max(offset, round_up(rival.end, self._alignment))
-        for home in homes:
-            home.append(_Taken(offset, offset + size, *(live or (0, 0))))
+        for bucket in buckets:
+            bucket.append(_Taken(offset, offset + size, *(live or (0, 0))))
         return offset

@@ -39,8 +39,8 @@ def test_ten_times_the_layers_take_at_most_twelve_times_the_calls(tmp_path, monk
 def test_code_in_several_objects_is_linked_cached_and_pickled(tmp_path, monkeypatch):
     monkeypatch.setenv("IR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(translate, "_PART_BYTES", 100)
-    programs, load = [], compiling.from_program
-    monkeypatch.setattr(compiling, "from_program", lambda *given: programs.append(given[0]) or load(*given))
+    programs, load = [], compiling.from_image
+    monkeypatch.setattr(compiling, "from_image", lambda *given: programs.append(given[0]) or load(*given))
     expected = residual_chain(tmp_path / "chain.onnx", 3)
     built, cached = ir.compile(tmp_path / "chain.onnx"), ir.compile(tmp_path / "chain.onnx")
     assert len(programs[0].objects) > 1 and programs[0].objects == programs[1].objects

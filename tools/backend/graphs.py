@@ -14,7 +14,7 @@ from ir.support.errors import Error
 from ir.support.location import NameLocation
 from ir.target.claims import Claims
 from ir.target.instances import Engine
-from ir.target.patterns import Node, Pattern
+from ir.target.patterns import Pattern, PatternNode
 
 from .cases import Case
 from .recipes import Draw, draw_op
@@ -27,11 +27,11 @@ class Goal(NamedTuple):
     """One way in which a pattern can match: one of its trees, with one class of op at the root."""
 
     pattern: Pattern
-    tree: Node
+    tree: PatternNode
     root: type[Op]
 
 
-def _concrete(node: Node) -> list[type[Op]]:
+def _concrete(node: PatternNode) -> list[type[Op]]:
     dialects = [nn.dialect, *(dialect for dialect, _ in DIALECTS.from_plugins().values())]
     kinds = dict.fromkeys([*(kind for dialect in dialects for kind in dialect.ops.values()), *node.kinds])
     return [
@@ -115,7 +115,7 @@ class Graphs:
                 op.erase()
         return None
 
-    def _instantiate(self, node: Node, kind: type[Op], start: Value | None, made: dict[Node, Op]) -> Op:
+    def _instantiate(self, node: PatternNode, kind: type[Op], start: Value | None, made: dict[PatternNode, Op]) -> Op:
         draw, case = self._draw, self._draw.case
         given: dict[int, Value] = {}
         for position, operand in enumerate(node.operands):

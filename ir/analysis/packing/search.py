@@ -107,7 +107,7 @@ class Search:
         return Outcome(None, False, round(self._steps))
 
     def _restart(self) -> None:
-        count, turn = len(self._size), self._restarts
+        count, restart = len(self._size), self._restarts
         self._restarts += 1
         self._lowest = np.zeros(count, np.int64)
         """The least offset that each item may still get; once it is placed, its offset."""
@@ -115,11 +115,11 @@ class Search:
         """Where it would rest on the items that are placed."""
         self._unplaced = np.ones(count, bool)
         self._rank = np.zeros(count, np.int64)
-        measure = (self._length, self._length * self._size.astype(float), self._size, self._duration)[turn % 4]
-        noise = [1 + self._random.random() for _ in range(count)] if turn >= 4 else 1.0
+        measure = (self._length, self._length * self._size.astype(float), self._size, self._duration)[restart % 4]
+        noise = [1 + self._random.random() for _ in range(count)] if restart >= 4 else 1.0
         self._priority = measure * np.array(noise)
-        self._style = _STYLES[turn % len(_STYLES)]
-        self._failures = self._failures_by_style[turn % len(_STYLES)]
+        self._style = _STYLES[restart % len(_STYLES)]
+        self._failures = self._failures_by_style[restart % len(_STYLES)]
         self._failures[:] = 1 + (self._failures - 1) * _MEMORY
 
     def _run(self, limit: float) -> bool | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ir import api
 from ir.api import nn
 from ir.backends.dnnl import library
-from ir.backends.dnnl.generator import Generator
+from ir.backends.dnnl.generator import TableWriter
 from ir.backends.dnnl.layers import ACTIVATIONS, layer_of
 
 
@@ -39,7 +39,7 @@ class Dnnl(api.Backend):
     )
 
     def codegen(self, region: api.Region) -> api.Artifact:
-        return Generator(region).source()
+        return TableWriter(region).source()
 
     def missing(self) -> str | None:
         return library.missing() or api.missing_compiler()

@@ -52,7 +52,7 @@ def _c_float(number: float) -> str:
     return number.hex() if abs(number) <= largest else "NAN" if math.isnan(number) else f"{'-' * (number < 0)}INFINITY"
 
 
-class Generator:
+class TableWriter:
     def __init__(self, region: api.Region) -> None:
         if not region.machine.triple.startswith(platform.machine()):
             raise api.Error(f"back end 'dnnl' links this machine's oneDNN, which is not for {region.machine.cpu}")

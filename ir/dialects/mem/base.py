@@ -20,7 +20,7 @@ ARGUMENT_ALIGNMENT = "mem.alignment"
 dialect = Dialect("mem", "Views, pools and planned allocations.")
 
 
-class Memory(NamedTuple):
+class MemoryRules(NamedTuple):
     alignment: int
     pointer_arithmetic: bool
     """Whether the host may add an offset to one of its pointers."""
@@ -31,13 +31,13 @@ class Memory(NamedTuple):
         return min(self.alignment, 1 << max(size - 1, 0).bit_length()) if self.is_host else self.alignment
 
 
-def memory_of(module: ModuleOp, device: str) -> Memory:
+def memory_of(module: ModuleOp, device: str) -> MemoryRules:
     """The rules of a device's memory. One that the module does not declare is opaque."""
     if device == HOST:
-        return Memory(host_of(module).machine.alignment, True, is_host=True)
+        return MemoryRules(host_of(module).machine.alignment, True, is_host=True)
     if declaration := dev.declared_devices(module).get(device):
-        return Memory(declaration.alignment, declaration.pointer_arithmetic)
-    return Memory(1, False)
+        return MemoryRules(declaration.alignment, declaration.pointer_arithmetic)
+    return MemoryRules(1, False)
 
 
 def starts_buffer(value: Value) -> bool:

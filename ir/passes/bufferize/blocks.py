@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ir.analysis.aliases import unawaited_operands
-from ir.analysis.externs import declared_conduct
+from ir.analysis.externs import declared_summary
 from ir.core.attributes import Attribute
 from ir.core.builder import Builder
 from ir.core.elements import ElementsAttr, elements
@@ -212,9 +212,9 @@ class BlockRewriter:
 
     def _extern_call(self, op: func.Call, build: Builder) -> None:
         """A tensor never changes, so the function gets a copy of one that it may write or keep."""
-        conduct, wanted = declared_conduct(op.function), op.function.function_type.inputs
+        summary, wanted = declared_summary(op.function), op.function.function_type.inputs
         arguments = list(op.operands)
-        for position, access in enumerate(conduct.accesses):
+        for position, access in enumerate(summary.accesses):
             if wanted[position] != arguments[position].type and access & (Access.WRITE | Access.KEEP):
                 arguments[position] = self.duplicate(build, arguments[position])
                 if Access.KEEP in access:
@@ -223,9 +223,9 @@ class BlockRewriter:
         after = Builder.after(op)
         for result in filter(is_tensor, op.results):
             _retype([result])
-            aliased = conduct.returns[result.index]
+            aliased = summary.returns[result.index]
             # Memory that the function owns or keeps may change at its next call.
-            if not aliased or any(Access.KEEP in conduct.accesses[position] for position in aliased):
+            if not aliased or any(Access.KEEP in summary.accesses[position] for position in aliased):
                 users = list(result.users)
                 stable = self.duplicate(after, result)
                 for user in users:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ir.analysis.aliases import Aliases, Facts, graph_functions
-from ir.analysis.externs import declared_conduct
+from ir.analysis.externs import declared_summary
 from ir.core import metadata
 from ir.core.attributes import DictAttr, IntegerAttr
 from ir.core.builder import Builder
@@ -25,7 +25,7 @@ def bufferize(module: ModuleOp) -> None:
     functions = graph_functions(module)
     externs = [op for op in module.block if isinstance(op, func.Func) and op.is_declaration]
     for extern in externs:
-        declared_conduct(extern)
+        declared_summary(extern)
     if entry is not None:
         functions += _spare_callers_of(entry, module, functions)
     shared = ModuleState(module, functions)

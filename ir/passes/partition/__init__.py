@@ -15,9 +15,9 @@ from ir.core.types import TensorType
 from ir.dialects import dev, func
 from ir.passes.canonicalize.folding import fold_for_devices
 from ir.passes.inline import inline_calls
-from ir.passes.partition.offering import Group, Offering
+from ir.passes.partition.offering import Candidate, Offering
 from ir.passes.partition.outlining import declare_devices, outline
-from ir.passes.partition.wishes import Wishes
+from ir.passes.partition.preferences import Preferences
 from ir.rewrite.passes import PASSES, Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
 from ir.support.errors import Error
@@ -74,25 +74,25 @@ class Partition(Pass):
         placements = current_placements(module)
         free = {placement.op: placement for placement in placements if placement.region is None}
         pins = [pin for function in functions for pin in function.find_all(dev.Pin)]
-        wishes = Wishes(target.rules, engines, list(free), pins)
+        preferences = Preferences(target.rules, engines, list(free), pins)
         for pin in pins:
             pin.replace_with(pin.x)
 
         blocks = dict.fromkeys(op.parent for op in free if op.parent and engines)
-        offerings = {block: Offering(block, engines, wishes, free, target.host.machine) for block in blocks}
-        groups = [group for offering in offerings.values() for group in offering.groups]
-        taken = {op for group in groups for op in group.ops}
+        offerings = {block: Offering(block, engines, preferences, free, target.host.machine) for block in blocks}
+        candidates = [candidate for offering in offerings.values() for candidate in offering.candidates]
+        taken = {op for candidate in candidates for op in candidate.ops}
         for op, placement in free.items():
             if op not in taken:
-                wishes.check_host(op, placement.declined)
+                preferences.check_host(op, placement.declined)
 
-        declare_devices(module, engines, {group.engine.instance for group in groups})
+        declare_devices(module, engines, {candidate.engine.instance for candidate in candidates})
         symbols, numbers = SymbolTable(module), Counter[str]()
         for block, offering in offerings.items():
-            if offering.groups:
+            if offering.candidates:
                 _apply(module, block, offering.schedule(), free, symbols, numbers)
         record_placements(module, placements)
-        count("regions", len(groups))
+        count("regions", len(candidates))
         count("offloaded ops", len(taken))
 
 
@@ -112,13 +112,13 @@ def _inline_graphs(module: ModuleOp) -> None:
 def _apply(
     module: ModuleOp,
     block: Block,
-    schedule: Sequence[Op | Group],
+    schedule: Sequence[Op | Candidate],
     placements: Mapping[Op, Placement],
     symbols: SymbolTable,
     numbers: Counter[str],
 ) -> None:
     for item in schedule:
-        if isinstance(item, Group):
+        if isinstance(item, Candidate):
             kind = item.engine.entry.kind
             function, call = outline(item, symbols.fresh_name(f"{kind}_region{numbers[kind]}"), block.terminator)
             numbers[kind] += 1

@@ -11,7 +11,7 @@ from ir.core.types import HOST, TensorType
 from ir.passes.partition import costs
 from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
-from ir.passes.partition.wishes import Wishes
+from ir.passes.partition.preferences import Preferences
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
 from ir.target.blame import blaming
@@ -22,7 +22,7 @@ from ir.target.patterns import Match
 
 
 @dataclass
-class Group:
+class Candidate:
     """The ops of one region to be."""
 
     engine: Engine
@@ -52,42 +52,42 @@ class Offering:
         self,
         block: Block,
         engines: Sequence[Engine],
-        wishes: Wishes,
+        preferences: Preferences,
         placements: Mapping[Op, Placement],
         machine: Cpu,
     ) -> None:
-        self._engines, self._wishes, self._placements, self._machine = engines, wishes, placements, machine
+        self._engines, self._preferences, self._placements, self._machine = engines, preferences, placements, machine
         self._dependences = Dependences(block)
         self._claims = {engine: Claims(engine.backend, engine.device) for engine in engines}
-        self.groups: list[Group] = []
+        self.candidates: list[Candidate] = []
         free = [op for op in block if op in placements]
         for engine in engines:
-            groups = self._offer(engine, free)
-            self._spread(engine, groups)
-            self.groups += groups
-            taken = {op for group in groups for op in group.ops}
+            candidates = self._offer(engine, free)
+            self._spread(engine, candidates)
+            self.candidates += candidates
+            taken = {op for candidate in candidates for op in candidate.ops}
             free = [op for op in free if op not in taken]
 
-    def schedule(self) -> list[Op | Group]:
-        """The groups and the host's ops, in the order in which they are to be issued."""
-        first = {group.ops[0]: group for group in self.groups}
-        queues = {op: group.engine.instance for op, group in first.items() if group.engine.instance != HOST}
-        nodes = self._dependences.contract((group.ops for group in self.groups), queues).nodes
+    def schedule(self) -> list[Op | Candidate]:
+        """The candidates and the host's ops, in the order in which they are to be issued."""
+        first = {candidate.ops[0]: candidate for candidate in self.candidates}
+        queues = {op: candidate.engine.instance for op, candidate in first.items() if candidate.engine.instance != HOST}
+        nodes = self._dependences.contract((candidate.ops for candidate in self.candidates), queues).nodes
         return [first.get(node[0], node[0]) for node in nodes]
 
-    def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Group]:
+    def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
         claims = self._claims[engine]
-        reasons = {op: reason for op in ops if (reason := self._wishes.objection(op, engine) or _unfit(op))}
+        reasons = {op: reason for op in ops if (reason := self._preferences.objection(op, engine) or _unfit(op))}
         matches = claims.cover([op for op in ops if op not in reasons])
         nearby = self._ops_sharing_device(engine)
         accepted: set[tuple[Match, ...]] = set()
         while True:
-            groups = self._group(engine, matches)
+            candidates = self._group(engine, matches)
             returned: dict[Match, str] = {}
-            for group in groups:
-                if tuple(group.matches) not in accepted:
-                    returned |= self._reconsider(group, nearby)
-                    accepted.add(tuple(group.matches))
+            for candidate in candidates:
+                if tuple(candidate.matches) not in accepted:
+                    returned |= self._reconsider(candidate, nearby)
+                    accepted.add(tuple(candidate.matches))
             if not returned:
                 break
             reasons |= {op: reason for match, reason in returned.items() for op in match.ops}
@@ -97,7 +97,7 @@ class Offering:
         for op in ops:
             if op not in taken:
                 self._placements[op].declined.append((name, reasons.get(op) or claims.reason(op)))
-        return groups
+        return candidates
 
     def _count(self, engine: Engine) -> int:
         return sum(other.entry.kind == engine.entry.kind for other in self._engines)
@@ -108,59 +108,63 @@ class Offering:
     def _ops_sharing_device(self, engine: Engine) -> set[Op] | None:
         if any(other.instance == engine.instance for other in self._later(engine)):
             return None
-        return {op for group in self.groups if group.engine.instance == engine.instance for op in group.ops}
+        return {
+            op for candidate in self.candidates if candidate.engine.instance == engine.instance for op in candidate.ops
+        }
 
-    def _group(self, engine: Engine, matches: Sequence[Match]) -> list[Group]:
+    def _group(self, engine: Engine, matches: Sequence[Match]) -> list[Candidate]:
         if not matches:
             return []
         rooted = {match.root: match for match in matches}
-        graph = self._dependences.contract([*(group.ops for group in self.groups), *(match.ops for match in matches)])
+        graph = self._dependences.contract(
+            [*(candidate.ops for candidate in self.candidates), *(match.ops for match in matches)]
+        )
         merged = merge(graph.predecessors, [node[-1] in rooted for node in graph.nodes])
         order = {match: at for at, match in enumerate(matches)}
         members = ([rooted[graph.nodes[node][-1]] for node in nodes] for nodes in merged)
-        return [Group(engine, sorted(own, key=order.__getitem__)) for own in members]
+        return [Candidate(engine, sorted(own, key=order.__getitem__)) for own in members]
 
-    def _reconsider(self, group: Group, nearby: set[Op] | None) -> dict[Match, str]:
+    def _reconsider(self, candidate: Candidate, nearby: set[Op] | None) -> dict[Match, str]:
         """The matches that the back end hands back once it sees their region, with its reasons."""
-        kind, given, returned = group.engine.entry.kind, set(group.matches), {}
+        kind, given, returned = candidate.engine.entry.kind, set(candidate.matches), {}
         with blaming(kind, "reviewing a region"):
-            for pair in group.engine.backend.review(tuple(group.matches)) or ():
+            for pair in candidate.engine.backend.review(tuple(candidate.matches)) or ():
                 match pair:
                     case (Match() as handed_back, Miss(reason=why)) if handed_back in given:
                         returned[handed_back] = str(why)
                     case _:
                         raise Error(f"'review' of back end '{kind}' must give pairs: one of its matches, and a Miss")
-        if returned or any(map(self._wishes.insists, group.ops)):
+        if returned or any(map(self._preferences.insists, candidate.ops)):
             return returned
-        reason = costs.loss(group.engine, group.matches, self._machine, nearby)
-        return dict.fromkeys(group.matches, reason) if reason else {}
+        reason = costs.loss(candidate.engine, candidate.matches, self._machine, nearby)
+        return dict.fromkeys(candidate.matches, reason) if reason else {}
 
-    def _spread(self, engine: Engine, groups: Sequence[Group]) -> None:
+    def _spread(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
         """Share independent regions among the instances of one back end that follow each other in the target."""
         peers = [engine]
         for other in self._later(engine):
             if replace(other.entry, index=engine.entry.index) != engine.entry:
                 break
             peers.append(other)
-        if len(peers) == 1 or len(groups) < 2:
+        if len(peers) == 1 or len(candidates) < 2:
             return
-        first = {group.ops[0]: group for group in groups}
-        graph = self._dependences.contract(group.ops for group in (*self.groups, *groups))
+        first = {candidate.ops[0]: candidate for candidate in candidates}
+        graph = self._dependences.contract(candidate.ops for candidate in (*self.candidates, *candidates))
         # Regions with as many others before them, on their longest paths, don't depend on each other.
         waves: list[int] = []
         loads: dict[tuple[int, Engine], int] = {}
         for node, sources in zip(graph.nodes, graph.predecessors, strict=True):
             wave = max((waves[source] for source in sources), default=0) + (node[0] in first)
             waves.append(wave)
-            if group := first.get(node[0]):
+            if candidate := first.get(node[0]):
                 by_load = [peer for *_, peer in sorted((loads.get((wave, p), 0), at, p) for at, p in enumerate(peers))]
-                group.engine = next(peer for peer in by_load if peer is engine or self._accepts(peer, group))
-                loads[wave, group.engine] = loads.get((wave, group.engine), 0) + sum(map(costs.work_of, node))
+                candidate.engine = next(peer for peer in by_load if peer is engine or self._accepts(peer, candidate))
+                loads[wave, candidate.engine] = loads.get((wave, candidate.engine), 0) + sum(map(costs.work_of, node))
 
-    def _accepts(self, engine: Engine, group: Group) -> bool:
-        ops = group.ops
-        if any(self._wishes.objection(op, engine) for op in ops):
+    def _accepts(self, engine: Engine, candidate: Candidate) -> bool:
+        ops = candidate.ops
+        if any(self._preferences.objection(op, engine) for op in ops):
             return False
         matches = Claims(engine.backend, engine.device).cover(ops)
         is_covered = sum(len(match.ops) for match in matches) == len(ops)
-        return is_covered and not self._reconsider(Group(engine, matches), self._ops_sharing_device(engine))
+        return is_covered and not self._reconsider(Candidate(engine, matches), self._ops_sharing_device(engine))

@@ -1,4 +1,4 @@
-"""Moves groups of ops into region functions, and declares the devices that they run on."""
+"""Moves the ops of each candidate into a region function, and declares the devices."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ir.core.operation import Op, Value, is_constant
 from ir.core.types import HOST
 from ir.dialects import dev, func, nn
 from ir.passes.partition.graph import boundary
-from ir.passes.partition.offering import Group
+from ir.passes.partition.offering import Candidate
 from ir.rewrite.rules import erase_dead
 from ir.support.errors import Error
 from ir.support.location import fuse_locations
@@ -24,17 +24,17 @@ from ir.target.device import HOOKS, Device
 from ir.target.instances import Engine
 
 
-def outline(group: Group, name: str, before: Op) -> tuple[func.Func, dev.Call]:
-    """The detached function that holds the group's ops, and the call that stands for them."""
-    ops = group.ops
+def outline(candidate: Candidate, name: str, before: Op) -> tuple[func.Func, dev.Call]:
+    """The detached function that holds the candidate's ops, and the call that stands for them."""
+    ops = candidate.ops
     inputs, outputs = boundary(ops)
     location = fuse_locations(op.location for op in ops)
     taken, given = ([value.shaped.on(HOST) for value in values] for values in (inputs, outputs))
     function = func.Func.create(name, taken, given, private=True, location=location)
-    function.attributes[BACKEND] = StringAttr(group.engine.entry.kind)
+    function.attributes[BACKEND] = StringAttr(candidate.engine.entry.kind)
     assert before.parent is not None
     call = Builder(before.parent, before, location).op(
-        dev.Call, inputs, callee=name, device=group.engine.instance, result_types=[value.type for value in outputs]
+        dev.Call, inputs, callee=name, device=candidate.engine.instance, result_types=[value.type for value in outputs]
     )
     inside: dict[Value, Value] = dict(zip(inputs, function.block.arguments, strict=True))
     constants = []

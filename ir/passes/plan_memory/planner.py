@@ -43,7 +43,7 @@ class Planner:
         self._moments: list[Op] = []
         self._chains: list[_Chain] = []
         self._frees: list[memref.Dealloc] = []
-        self._memories: dict[str, mem.Memory] = {}
+        self._memories: dict[str, mem.MemoryRules] = {}
 
     def add(self, function: func.Func, buffers: Sequence[Value], aliases: Aliases) -> None:
         timeline, start = Timeline(function, aliases, buffers), len(self._moments)

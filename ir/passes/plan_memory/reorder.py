@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ir.analysis.aliases import Aliases, unawaited_operands
 from ir.analysis.lifetimes import Timeline, overwritable
-from ir.analysis.schedule import Buffer, Scheduler, Task
+from ir.analysis.schedule import Scheduler, Task, TaskBuffer
 from ir.core.facts import Access, Trait
 from ir.core.operation import Block, Op, Value
 from ir.dialects import func, mem, memref
@@ -98,7 +98,9 @@ def _scheduler(ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, 
     return Scheduler(
         tasks,
         [
-            Buffer(life.buffer.shaped.byte_size, life.is_kept or life.first < first, life.is_kept or life.last > last)
+            TaskBuffer(
+                life.buffer.shaped.byte_size, life.is_kept or life.first < first, life.is_kept or life.last > last
+            )
             for life in lifetimes
         ],
     )

@@ -13,7 +13,7 @@ from ir.passes.unpacked_api.functions import is_passed_bare
 from ir.passes.unpacked_api.places import address_of, constant_arguments, is_set, load_pointer
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
 from ir.passes.unpacked_api.sites import Sites
-from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, Need, is_on_device
+from ir.passes.unpacked_api.survey import HANDLE, POOL, FunctionSurvey, Need, is_on_device
 from ir.support.diagnostics import DiagnosticError
 from ir.support.interface import Site, Tensor, size_offset
 
@@ -184,7 +184,7 @@ class Entries:
 
     def run(
         self,
-        model: Function,
+        model: FunctionSurvey,
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         parameters: Sequence[Type],
@@ -216,7 +216,7 @@ class Entries:
             _export(build, buffer, descriptor)
         return self._end(function, given)
 
-    def _argument(self, build: Builder, model: Function, field: Value, type: Type) -> Value:
+    def _argument(self, build: Builder, model: FunctionSurvey, field: Value, type: Type) -> Value:
         assert isinstance(type, MemRefType)
         if is_passed_bare(type) or (is_on_device(type) and type.is_static and type.layout is None):
             return field

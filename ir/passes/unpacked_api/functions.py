@@ -12,9 +12,9 @@ from ir.core.types import HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
 from ir.dialects import arith, func, memref, rt, scf
 from ir.dialects.arith import index
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
-from ir.passes.unpacked_api.places import Place, constant_arguments, load_pointer, uploaded
+from ir.passes.unpacked_api.places import Address, constant_arguments, load_pointer, uploaded
 from ir.passes.unpacked_api.resources import STATE_NEED, Resources
-from ir.passes.unpacked_api.survey import HANDLE, POOL, Function, is_on_device
+from ir.passes.unpacked_api.survey import HANDLE, POOL, FunctionSurvey, is_on_device
 
 
 def is_passed_bare(type: Type) -> bool:
@@ -27,7 +27,7 @@ def _split(types: Sequence[Type]) -> list[Type]:
     return [rt.POINTER if is_on_device(type) else type for type in types] + [INDEX] * sum(map(is_on_device, types))
 
 
-def convert_functions(functions: dict[func.Func, Function], resources: Resources) -> None:
+def convert_functions(functions: dict[func.Func, FunctionSurvey], resources: Resources) -> None:
     for function in functions.values():
         _Conversion(function, functions, resources).convert()
     for uploads in resources.uploads:
@@ -36,9 +36,11 @@ def convert_functions(functions: dict[func.Func, Function], resources: Resources
 
 
 class _Conversion:
-    def __init__(self, function: Function, functions: dict[func.Func, Function], resources: Resources) -> None:
+    def __init__(
+        self, function: FunctionSurvey, functions: dict[func.Func, FunctionSurvey], resources: Resources
+    ) -> None:
         self.function, self.functions, self.resources = function, functions, resources
-        self.places: dict[Value, Place] = {}
+        self.places: dict[Value, Address] = {}
         self.device_types: dict[Value, ShapedType] = {}
         """The former types of the values that have become a device's bases."""
         self.spare: list[Op] = []
@@ -64,11 +66,11 @@ class _Conversion:
         for argument in block.arguments:
             if is_passed_bare(type := argument.type):
                 users, argument.type = list(argument.users), rt.POINTER
-                buffer = self._as_memref(build, Place(argument), type)
+                buffer = self._as_memref(build, Address(argument), type)
                 for user in users:
                     user.replace_operand(argument, buffer)
 
-    def _as_memref(self, build: Builder, place: Place, type: Type) -> Value:
+    def _as_memref(self, build: Builder, place: Address, type: Type) -> Value:
         pointer = place.pointer(build)
         view = build.op(rt.AsMemRef, pointer, (), result_types=[type])
         self.spare += [pointer.producer, view] if pointer is not place.base and pointer.producer else [view]
@@ -78,7 +80,7 @@ class _Conversion:
     def _become_bases(self, values: Iterable[Value], offsets: Iterable[Value]) -> None:
         for value, offset in zip(values, offsets, strict=True):
             self.device_types[value], value.type = value.shaped, rt.POINTER
-            self.places[value] = Place(value, 0, offset)
+            self.places[value] = Address(value, 0, offset)
 
     def _split_arguments(self, block: Block) -> None:
         buffers = [argument for argument in block.arguments if is_on_device(argument.type)]
@@ -96,8 +98,8 @@ class _Conversion:
     def _is_on_device(self, value: Value) -> bool:
         return value in self.device_types or is_on_device(value.type)
 
-    def _place(self, build: Builder, buffer: Value) -> Place:
-        return self.places.get(buffer) or Place(build(rt.PointerTo, buffer))
+    def _place(self, build: Builder, buffer: Value) -> Address:
+        return self.places.get(buffer) or Address(build(rt.PointerTo, buffer))
 
     def _pointer(self, build: Builder, buffer: Value) -> Value:
         return self._place(build, buffer).pointer(build)
@@ -106,7 +108,7 @@ class _Conversion:
         bases = [self.places[value].base if self._is_on_device(value) else value for value in values]
         return bases + [self.places[value].offset(build) for value in values if self._is_on_device(value)]
 
-    def _define(self, op: Op, build: Builder, place: Place) -> None:
+    def _define(self, op: Op, build: Builder, place: Address) -> None:
         if is_on_device(op.result.type):
             self.places[op.result] = place
             self.spare.append(op)
@@ -118,10 +120,10 @@ class _Conversion:
         match op:
             case rt.PoolBytes() if op.pool in resources.pool_slots:
                 self._define(
-                    op, build, Place(load_pointer(build, self.given[STATE_NEED], resources.pool_slots[op.pool]))
+                    op, build, Address(load_pointer(build, self.given[STATE_NEED], resources.pool_slots[op.pool]))
                 )
             case rt.PoolBytes():
-                self._define(op, build, Place(self.given[POOL, op.pool]))
+                self._define(op, build, Address(self.given[POOL, op.pool]))
             case rt.View():
                 self._define(op, build, self._place(build, op.source).advanced(build, op.byte_offset, op.offset))
             case memref.GetGlobal():
@@ -186,7 +188,7 @@ class _Conversion:
             build.op(rt.Call, arguments + self._resources_of(kernel), result_types=(), **attributes)
         op.erase()
 
-    def _resources_of(self, callee: Function) -> list[Value]:
+    def _resources_of(self, callee: FunctionSurvey) -> list[Value]:
         return [self.given[need] for need in sorted(callee.needs)]
 
     def _offload(self, op: rt.Offload, build: Builder) -> None:

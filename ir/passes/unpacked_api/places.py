@@ -9,18 +9,18 @@ from ir.core.operation import Value
 from ir.core.types import HOST, I1, MemRefType
 from ir.dialects import arith, memref, rt
 from ir.dialects.arith import index
-from ir.passes.unpacked_api.resources import Region, Resources
+from ir.passes.unpacked_api.resources import OffloadedRegion, Resources
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     base: Value
     """A pointer, or a device's handle for an allocation."""
     known: int = 0
     unknown: Value | None = None
 
-    def advanced(self, build: Builder, known: int, unknown: Value | None) -> Place:
+    def advanced(self, build: Builder, known: int, unknown: Value | None) -> Address:
         total = build(arith.AddI, self.unknown, unknown) if self.unknown and unknown else self.unknown or unknown
-        return Place(self.base, self.known + known, total)
+        return Address(self.base, self.known + known, total)
 
     def pointer(self, build: Builder) -> Value:
         if not self.known and not self.unknown:
@@ -51,12 +51,14 @@ def address_of(build: Builder, constant: memref.Global) -> Value:
     return build(rt.PointerTo, build(memref.GetGlobal, symbol=constant.sym_name, result_types=[type]))
 
 
-def uploaded(build: Builder, resources: Resources, state: Value, constant: memref.Global, device: str) -> Place:
+def uploaded(build: Builder, resources: Resources, state: Value, constant: memref.Global, device: str) -> Address:
     uploads = next(each for each in resources.uploads if each.device == device and constant in each.offsets)
-    return Place(load_pointer(build, state, uploads.slot), uploads.offsets[constant])
+    return Address(load_pointer(build, state, uploads.slot), uploads.offsets[constant])
 
 
-def constant_arguments(build: Builder, resources: Resources, state: Value | None, region: Region) -> list[Value]:
+def constant_arguments(
+    build: Builder, resources: Resources, state: Value | None, region: OffloadedRegion
+) -> list[Value]:
     if region.memory == HOST or state is None:
         return [address_of(build, constant) for constant in region.constants]
     places = [uploaded(build, resources, state, constant, region.memory) for constant in region.constants]

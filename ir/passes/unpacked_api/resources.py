@@ -17,7 +17,7 @@ from ir.core.types import HOST, I32, FunctionType, MemRefType
 from ir.dialects import dev, func, mem, memref, rt
 from ir.dialects.rt.calls import MAX_THREADS, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
-from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, Function, Need, is_on_device
+from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.graphs import reachable
 from ir.support.interface import STATE_POOL, Pool
 from ir.support.rounding import round_up
@@ -38,7 +38,7 @@ class Uploads:
 
 
 @dataclass
-class Region:
+class OffloadedRegion:
     """An offloaded region on one device."""
 
     function: func.Func
@@ -61,7 +61,7 @@ class Region:
 class Resources:
     """The state pool holds the thread pool, and then slots of one pointer each. A slot is known by its offset."""
 
-    def __init__(self, module: ModuleOp, functions: dict[func.Func, Function]) -> None:
+    def __init__(self, module: ModuleOp, functions: dict[func.Func, FunctionSurvey]) -> None:
         self.module = module
         self.symbols = SymbolTable(module)
         self.machine = host_of(module).machine
@@ -74,7 +74,7 @@ class Resources:
         self.pool_slots = {name: self._slots(2) for name, pool in self.pools.items() if pool.device != HOST}
         """Holds the pool; the slot after that holds it too if `init` allocated it."""
         self.uploads: list[Uploads] = []
-        self.regions: dict[tuple[str, str], Region] = {}
+        self.regions: dict[tuple[str, str], OffloadedRegion] = {}
         self._constants: dict[Attribute | None, memref.Global] = {
             op.initial_value: op
             for op in module.block
@@ -162,7 +162,7 @@ class Resources:
         uploads.offsets[constant] = round_up(uploads.size, alignment)
         uploads.size = uploads.offsets[constant] + size
 
-    def _region(self, call: rt.Offload) -> Region:
+    def _region(self, call: rt.Offload) -> OffloadedRegion:
         key = call.callee, call.device
         if key not in self.regions:
             function = call.region
@@ -171,7 +171,7 @@ class Resources:
                 raise call.error(f"calls @{call.callee}, which 'compile-regions' has not compiled")
             device = None if call.device == HOST else self.device(call, call.device)
             constants = [self._constant(value, code.alignment) for value in code.constants]
-            region = Region(function, code, device, constants, self._slots(2) if code.keeps_state else None)
+            region = OffloadedRegion(function, code, device, constants, self._slots(2) if code.keeps_state else None)
             for constant in constants if device and device.own_memory else ():
                 self._upload(constant, self.devices[call.device], code.alignment)
             self.regions[key] = region

@@ -10,7 +10,7 @@ from ir.dialects import func, memref, rt
 from ir.dialects.rt.base import DENSE_ON_HOST
 from ir.passes.unpacked_api.places import is_set
 from ir.passes.unpacked_api.resources import Resources
-from ir.passes.unpacked_api.survey import Function
+from ir.passes.unpacked_api.survey import FunctionSurvey
 from ir.support.interface import FIRST_SITE, Site
 
 
@@ -29,7 +29,7 @@ class Sites:
         build.op(rt.Check, condition, message=message, status=self._statuses[message])
 
 
-def number_sites(functions: dict[func.Func, Function], resources: Resources) -> tuple[Site, ...]:
+def number_sites(functions: dict[func.Func, FunctionSurvey], resources: Resources) -> tuple[Site, ...]:
     """Give each check its status, and return the table of them all, with the failures that regions declare."""
     sites: list[Site] = []
     for function in functions.values():
@@ -41,7 +41,7 @@ def number_sites(functions: dict[func.Func, Function], resources: Resources) -> 
     return (*sites, *(Site(*failure) for failure in failures.values()))
 
 
-def _check_allocations(function: Function) -> None:
+def _check_allocations(function: FunctionSurvey) -> None:
     """Memory whose size is not known until the run comes from the heap, which may refuse it."""
     for allocation in function.find(memref.Alloc):
         if DENSE_ON_HOST.accepts(allocation.output.type):

@@ -19,11 +19,11 @@ POOL, STATE, HANDLE = range(3)
 
 
 @dataclass(eq=False)
-class Function:
+class FunctionSurvey:
     op: func.Func
     ops: list[Op]
     """In order, parents first."""
-    callees: list[Function] = field(default_factory=list, repr=False)
+    callees: list[FunctionSurvey] = field(default_factory=list, repr=False)
     needs: set[Need] = field(default_factory=set)
 
     def find(self, kind: type[OpT]) -> list[OpT]:
@@ -42,7 +42,7 @@ def _names_a_device(declaration: Op) -> bool:
     return "device" in declaration.attributes or isinstance(declaration, dev.Device)
 
 
-def survey(module: ModuleOp) -> dict[func.Func, Function]:
+def survey(module: ModuleOp) -> dict[func.Func, FunctionSurvey]:
     has_devices = any(map(_names_a_device, module.block))
 
     def matters(op: Op) -> bool:
@@ -52,7 +52,7 @@ def survey(module: ModuleOp) -> dict[func.Func, Function]:
             or (has_devices and any(is_on_device(value.type) for value in (*op.operands, *op.results)))
         )
 
-    functions = {op: Function(op, list(filter(matters, op.walk()))) for op in func.host_functions(module)}
+    functions = {op: FunctionSurvey(op, list(filter(matters, op.walk()))) for op in func.host_functions(module)}
     for function in functions.values():
         called = [op.function for op in function.find(func.Call)] + [op.kernel for op in function.find(rt.Launch)]
         function.callees = [functions[callee] for callee in dict.fromkeys(called) if callee in functions]

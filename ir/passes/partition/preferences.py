@@ -26,7 +26,7 @@ class Pinned(NamedTuple):
     allows_host: bool
 
 
-class Wishes:
+class Preferences:
     """A `dev.pin` beats the target's rules, and a rule that names a node beats one for a kind or a glob."""
 
     def __init__(self, rules: Rules, engines: Sequence[Engine], ops: Sequence[Op], pins: Sequence[dev.Pin]) -> None:
@@ -42,9 +42,9 @@ class Wishes:
         self.fallback = rules.fallback
         self.pins: dict[Op, Pinned] = {}
         self._excluded = {engine: set(self._select_all(engine.entry.exclude)) for engine in engines}
-        wishes = [(selector, self._resolve(to)) for selector, to in rules.pins.items()]
-        wishes += [(selector, Pinned("", (), True)) for selector in rules.exclude]
-        for selector, pinned in sorted(wishes, key=lambda wish: wish[0] in self._named):
+        preferences = [(selector, self._resolve(to)) for selector, to in rules.pins.items()]
+        preferences += [(selector, Pinned("", (), True)) for selector in rules.exclude]
+        for selector, pinned in sorted(preferences, key=lambda wish: wish[0] in self._named):
             self.pins.update(dict.fromkeys(self._select(selector), pinned))
         placeable = set(ops) if pins else ()
         for pin in pins:

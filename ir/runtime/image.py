@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Program:
+class ModelImage:
     interface: Interface
     objects: tuple[bytes, ...]
     """Relocatable, and linked together."""
