@@ -88,6 +88,9 @@ def test_one_number_as_a_bias():
 
 LIMITS = {
     "a window lies wholly in the padding": pooling(nn.MaxPool, (1, 2, 4, 4), size=2, pad=2),
+    "oneDNN has no primitive for this window": (
+        lambda n: n.pool(nn.AveragePool, n.input(1, 8, 1, 9), 3, pad=2, dilation=2)
+    ),
     "4 spatial axes are over the limit of 3": convolution((1, 2, 3, 3, 3, 3), 2),
     "the only reduction that it takes is the mean over all spatial axes": (
         lambda n: n.build(nn.Reduce, n.input(2, 3, 4), kind="mean", axes=[1])
@@ -106,6 +109,32 @@ def test_limits_give_reasons():
     assert {reason for _, reason in left_to_host(run_network(network_of(*LIMITS.values()), "dnnl").report)} == {*LIMITS}
     report = run_network(network_of(convolution((1, 2, 4, 4), 2), dtype=np.float64), "dnnl").report
     assert left_to_host(report)[0] == ("nn.conv", "it takes only f32, not f64")
+
+
+def odd_window(n, draw):
+    """A pool or a convolution whose window may be larger than its image, and whose padding is uneven."""
+    rank, kind = draw.choice((1, 2, 2, 3)), draw.choice((nn.MaxPool, nn.AveragePool, nn.AveragePool, nn.Conv))
+    size, stride, dilation = ([draw.randint(1, most) for _ in range(rank)] for most in (4, 4, 3))
+    spans = [(taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True)]
+    pad = [draw.randrange(span) * (draw.random() < 0.7) for span in spans * 2]
+    image = [
+        max(draw.choice((1, 2, 3, 5, 9, 14)), span - pad[axis] - pad[rank + axis]) for axis, span in enumerate(spans)
+    ]
+    x = n.input(draw.choice((1, 2)), channels := draw.choice((1, 3, 8, 16, 24)), *image)
+    if kind is nn.Conv:
+        y = n.conv(x, channels * draw.choice((1, 2)), size, stride, pad, dilation, draw.choice((1, channels)))
+    else:
+        options = {"count_include_pad": draw.random() < 0.5} if kind is nn.AveragePool else {}
+        y = n.pool(kind, x, size, stride, pad, dilation, **options)
+    return n.build(nn.Tanh, y) if draw.random() < 0.3 else y
+
+
+@needs_dnnl
+@pytest.mark.parametrize("seed", range(2))
+def test_every_window_that_is_claimed_runs(seed):
+    n, draw = Network(), random.Random(seed)
+    report = run_network(n.returning(*(odd_window(n, draw) for _ in range(25))), "dnnl").report
+    assert {op["backend"] for op in report["ops"]} == {"dnnl", "llvm"}
 
 
 @needs_dnnl

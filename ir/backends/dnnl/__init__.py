@@ -9,13 +9,16 @@ from ir.api import nn
 from ir.backends.dnnl import library
 from ir.backends.dnnl.generator import TableWriter
 from ir.backends.dnnl.layers import ACTIVATIONS, layer_of
+from ir.backends.dnnl.query import is_refused
 
 
 def _is_layer(match: api.Match) -> api.Miss | None:
     if match.backend.keep_nan and any(isinstance(op, nn.Relu | nn.Clamp | nn.MaxPool) for op in match.ops):
         return api.Miss("oneDNN's maximum drops NaN, and keep_nan is set")
     layer = layer_of(match)
-    return layer if isinstance(layer, api.Miss) else None
+    if isinstance(layer, api.Miss):
+        return layer
+    return api.Miss("oneDNN has no primitive for this window") if is_refused(layer) else None
 
 
 _ACTIVATION, _ADD, _CONV = api.optional(tuple(ACTIVATIONS)), api.optional(nn.Add), api.op(nn.Conv)

@@ -113,9 +113,7 @@ class TableWriter:
         fields: dict[str, object] = {"kind": f"GRAFT_{layer.kind}"}
         fields["source"] = self._operand(layer.source, full(layer.source.shape), chooses)
         if layer.weights:
-            outputs, *rest = full(layer.weights.shape)
-            groups = [layer.groups] if layer.groups > 1 else []
-            fields["weights"] = self._operand(layer.weights, [*groups, outputs // layer.groups, *rest])
+            fields["weights"] = self._operand(layer.weights, layer.grouped_weights_shape)
         if layer.bias:
             fields["bias"] = self._operand(layer.bias, shape[1:2] if chooses else full(shape[-1:]))
         if layer.residual:
@@ -131,9 +129,7 @@ class TableWriter:
             fields["spare"] = _braces((self._place(spare), _room(layer.source)))
         if window := layer.window:
             rank = len(window.sizes)
-            fields["window"] = _braces(
-                map(_braces, (window.sizes, window.strides, [each - 1 for each in window.dilations]))
-            )
+            fields["window"] = _braces(map(_braces, (window.sizes, window.strides, window.gaps)))
             fields["pads"] = _braces(map(_braces, (window.pads[:rank], window.pads[rank:])))
         if activation := layer.activation:
             fields["activation"] = _braces((f"GRAFT_{activation.name}", *map(_c_float, map(float, activation[1:]))))

@@ -38,6 +38,11 @@ class Window(NamedTuple):
     dilations: Sequence[int]
     pads: Sequence[int]
 
+    @property
+    def gaps(self) -> list[int]:
+        """oneDNN counts a dilation from 0."""
+        return [each - 1 for each in self.dilations]
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -57,6 +62,13 @@ class Layer:
     def chooses_layout(self) -> bool:
         """Otherwise its source and its result are row-major."""
         return self.kind != "MATMUL"
+
+    @property
+    def grouped_weights_shape(self) -> list[int]:
+        """With as many axes as the result, after one for the groups if there are several."""
+        assert self.weights is not None
+        outputs, *rest = [1] * (len(self.result.shape) - len(self.weights.shape)) + list(self.weights.shape)
+        return [self.groups, outputs // self.groups, *rest] if self.groups > 1 else [outputs, *rest]
 
 
 def layer_of(match: api.Match) -> Layer | api.Miss:
