@@ -224,13 +224,15 @@ class Index:
         return divmod(self, divisor)[1]
 
     def __divmod__(self, divisor: int) -> tuple[Index, Index]:
+        if not self.terms:
+            return Index(self.constant // divisor), Index(self.constant % divisor)
         if isinstance(divisor, Size):
             return self._divide_by_extent(divisor)
         whole = Index(0, tuple((atom, factor // divisor) for atom, factor in self.terms if factor % divisor == 0))
         rest = Index(self.constant, tuple(term for term in self.terms if term[1] % divisor))
         shift = rest.low // divisor
         whole, rest = whole + shift, rest - shift * divisor
-        if certainly(rest.high < divisor):
+        if not rest.terms or certainly(rest.high < divisor):
             return whole, rest
         # Terms too small to carry into a common factor of the others take no part in the division.
         by_size = sorted(rest.terms, key=lambda term: abs(term[1]))
@@ -262,6 +264,8 @@ class Index:
         rest = self - whole * divisor
         if rest.lies_in(divisor):
             return whole, rest
+        if not rest.terms:
+            return whole + rest // divisor, rest % divisor
         if not certainly(rest.low >= 0):
             whole, rest = ZERO, self
         for atom, factor in rest.terms:

@@ -62,13 +62,13 @@ def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
 
 @within_memory("interpreting the model")
 @blaming_plugins()
-def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
-    module = machine.module
+def run_entry(interpreter: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
+    module = interpreter.module
     signature, ports = signature_for(module, entry), input_tensors(module, entry)
     given = list(map(host_array, ports, in_order([port.name for port in ports], inputs)))
     arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
     try:
-        outputs = _call_with_room(machine, signature, arrays)
+        outputs = _call_with_room(interpreter, signature, arrays)
     except DiagnosticError as failure:
         if (
             isinstance(failure, BadSize)
@@ -88,23 +88,23 @@ def run_entry(machine: Interpreter, inputs: Mapping[str, Any], entry: str | None
     }
 
 
-def _call_with_room(machine: Interpreter, signature: Signature, arrays: list[Array]) -> list[Any]:
+def _call_with_room(interpreter: Interpreter, signature: Signature, arrays: list[Array]) -> list[Any]:
     """Gives the names their values, and starts again whenever a capacity proves too small."""
-    module, dimensions = machine.module, dimensions_of(machine.module, signature)
+    module, dimensions = interpreter.module, dimensions_of(interpreter.module, signature)
     declared = {port.name: port.type.shape for port in signature.inputs}
     sizes = bind_names(declared, {name: array.shape for name, array in zip(declared, arrays, strict=True)}, dimensions)
-    capacities = machine.capacities = {each.name: each.likely for each in dimensions if each.capacity_of}
+    capacities = interpreter.capacities = {each.name: each.likely for each in dimensions if each.capacity_of}
     while True:
-        machine.sizes = sizes | capacities
+        interpreter.sizes = sizes | capacities
         try:
             if INTERFACE in module.attributes:
-                return _call_entry_points(machine, rt.interface_of(module), arrays)
-            return _call_function(machine, module, signature, arrays)
+                return _call_entry_points(interpreter, rt.interface_of(module), arrays)
+            return _call_function(interpreter, module, signature, arrays)
         except CapacityExceeded as need:
             capacities[need.name] = max(need.count, 2 * capacities[need.name])
 
 
-def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:
+def _call_function(interpreter: Interpreter, module: ModuleOp, signature: Signature, arrays: list[Array]) -> list[Any]:
     function = entry_of(module, signature)
     parameters, results = function.function_type.inputs, function.function_type.results
     passed = parameters[len(arrays) :]
@@ -112,7 +112,7 @@ def _call_function(machine: Interpreter, module: ModuleOp, signature: Signature,
         raise function.error("does not take and give what the module's 'graft.inputs' and 'graft.outputs' list")
     destinations = [memref.poisoned(type.shape, type.element) for type in passed if isinstance(type, MemRefType)]
     arguments = [_argument(array, type) for array, type in zip(arrays, parameters, strict=False)]
-    returned, written = list(machine.call(function, [*arguments, *destinations])), destinations
+    returned, written = list(interpreter.call(function, [*arguments, *destinations])), destinations
     return [(written if written and port.type.is_static else returned or written).pop(0) for port in signature.outputs]
 
 
@@ -122,8 +122,8 @@ def _argument(array: Array, type: Type) -> Any:
     return int(array) if isinstance(type, IndexType) else array[()]
 
 
-def _call_entry_points(machine: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
-    width = host_of(machine.module).machine.pointer_bytes
+def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
+    width = host_of(interpreter.module).machine.pointer_bytes
 
     def struct(fields: Sequence[Any]) -> Pointer:
         record = Pointer.allocate(width * len(fields))
@@ -131,7 +131,7 @@ def _call_entry_points(machine: Interpreter, interface: Interface, arrays: list[
         return record
 
     def call(name: str, *structs: Pointer) -> None:
-        (status,) = machine.call(machine.symbol(machine.module, name), structs)
+        (status,) = interpreter.call(interpreter.symbol(interpreter.module, name), structs)
         if status:
             raise RunError(f"@{name} returned status {status}", status=int(status))
 

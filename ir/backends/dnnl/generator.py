@@ -52,7 +52,7 @@ def _c_float(number: float) -> str:
     return number.hex() if abs(number) <= largest else "NAN" if math.isnan(number) else f"{'-' * (number < 0)}INFINITY"
 
 
-class Generator:
+class TableWriter:
     def __init__(self, region: api.Region) -> None:
         if not region.machine.triple.startswith(platform.machine()):
             raise api.Error(f"back end 'dnnl' links this machine's oneDNN, which is not for {region.machine.cpu}")
@@ -113,9 +113,7 @@ class Generator:
         fields: dict[str, object] = {"kind": f"GRAFT_{layer.kind}"}
         fields["source"] = self._operand(layer.source, full(layer.source.shape), chooses)
         if layer.weights:
-            outputs, *rest = full(layer.weights.shape)
-            groups = [layer.groups] if layer.groups > 1 else []
-            fields["weights"] = self._operand(layer.weights, [*groups, outputs // layer.groups, *rest])
+            fields["weights"] = self._operand(layer.weights, layer.grouped_weights_shape)
         if layer.bias:
             fields["bias"] = self._operand(layer.bias, shape[1:2] if chooses else full(shape[-1:]))
         if layer.residual:
@@ -131,9 +129,7 @@ class Generator:
             fields["spare"] = _braces((self._place(spare), _room(layer.source)))
         if window := layer.window:
             rank = len(window.sizes)
-            fields["window"] = _braces(
-                map(_braces, (window.sizes, window.strides, [each - 1 for each in window.dilations]))
-            )
+            fields["window"] = _braces(map(_braces, (window.sizes, window.strides, window.gaps)))
             fields["pads"] = _braces(map(_braces, (window.pads[:rank], window.pads[rank:])))
         if activation := layer.activation:
             fields["activation"] = _braces((f"GRAFT_{activation.name}", *map(_c_float, map(float, activation[1:]))))
