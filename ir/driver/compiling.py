@@ -15,12 +15,11 @@ from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import Build, OpenInputs
-from ir.runtime.cores import usable_cores
 from ir.support.collector import collection_paused
 from ir.support.errors import Error, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
-from ir.support.processor import check_host
+from ir.support.processor import check_host, usable_cores
 from ir.support.progress import doing, showing_progress
 
 if TYPE_CHECKING:

@@ -17,9 +17,8 @@ from ir.driver.files import ImportedFile
 from ir.driver.options import Options
 from ir.driver.source import Shapes, Source
 from ir.runtime.image import ModelImage
-from ir.runtime.jit import cpu_description
 from ir.runtime.weights import Blob, make_room, resident, settle
-from ir.support import cache
+from ir.support import cache, processor
 from ir.support.interface import Interface
 from ir.support.lazy import Array
 
@@ -44,7 +43,7 @@ def _key(source: Source, shapes: Shapes | None, options: Options) -> str | None:
         return None
     target = "llvm" if options.target == "llvm" else options.target_json()
     choices = replace(options, target=target, pools=options.pool_list), shapes and sorted(shapes.items(), key=str)
-    return cache.digest(repr((content, choices, cpu_description(), llvmlite.__version__, cache.compiler_digest())))
+    return cache.digest(repr((content, choices, processor.detect(), llvmlite.__version__, cache.compiler_digest())))
 
 
 def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:

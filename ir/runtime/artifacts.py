@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from ir.codegen.artifacts import units_of
 from ir.core.module import ModuleOp
 from ir.dialects import dev
+from ir.runtime.devices import Drivers
 from ir.runtime.native_code import NativeCode
 from ir.runtime.simulators import Simulators
 from ir.runtime.tracing import interpose
@@ -19,7 +21,7 @@ from ir.target.instances import Engine
 from ir.target.target import target_of
 
 
-class Artifacts:
+class Artifacts(Drivers):
     """The functions that a module's regions and devices supply. Keep it alive while they may be called."""
 
     def __init__(self, module: ModuleOp) -> None:
@@ -54,20 +56,13 @@ class Artifacts:
             if entry.kind in kinds and BACKENDS.find(entry.kind) and (reason := missing_for(entry.backend())):
                 raise Error(f"back end '{entry.kind}' can't run here: {reason}")
 
-    def describe(self, status: int) -> str | None:
-        """What a region or a device means by `status`, if it says."""
-        meanings = self._meanings.get(status) or (device.describe(status) for device in self._devices.values())
-        return " or ".join(dict.fromkeys(filter(None, meanings))) or None
+    def meanings(self, status: int) -> Iterable[str | None]:
+        return self._meanings.get(status) or super().meanings(status)
 
     def raise_pending(self) -> None:
-        """Raise what a simulator's Python code raised during the last call, if anything."""
         self._simulators.raise_pending()
 
     @cached_property
-    def _devices(self) -> dict[str, Device]:
+    def devices(self) -> dict[str, Device]:
         engines = (Engine.of(entry) for entry in self._target.entries if BACKENDS.find(entry.kind))
         return {engine.instance: engine.device for engine in engines if engine.device}
-
-    def stream(self, instance: str, handle: int) -> int | None:
-        """The `stream` argument of `__dlpack__`, for a tensor on the device `instance`."""
-        return self._devices[instance].stream(handle) if instance in self._devices else None

@@ -3,41 +3,55 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from ir.runtime.dlpack import DeviceArray
 from ir.runtime.inputs import device_tensor
 from ir.support.errors import Error, RunError
+from ir.support.forking import is_inherited
 from ir.support.interface import Device, Interface, Tensor
+
+if TYPE_CHECKING:
+    from ir.target.device import Device as DeviceKind
 
 _EXPLANATION_BYTES = 4096
 
 
-class Drivers(Protocol):
-    """What only the back ends know about their devices."""
+class Drivers:
+    """What only the back ends know about their devices. A model runs without them too."""
+
+    def __init__(self, declared: Iterable[Device] = ()) -> None:
+        self._declared = declared
+
+    @cached_property
+    def devices(self) -> dict[str, DeviceKind]:
+        """By instance."""
+        from ir.target.backend import device_kinds  # Most loads never need the compiler.
+
+        made = ((each, kind(each.index)) for each in self._declared for kind in device_kinds(each.kind))
+        return {each.instance: device for each, device in made if device.prefix == each.prefix}
 
     def raise_pending(self) -> None:
         """Raise the exception, if any, that made a simulator in Python fail."""
 
-    def describe(self, status: int) -> str | None: ...
+    def meanings(self, status: int) -> Iterable[str | None]:
+        return (device.statuses.get(status) or device.describe(status) for device in self.devices.values())
 
-    def stream(self, instance: str, handle: int) -> int | None: ...
-
-
-_first_users: dict[str, int] = {}
-"""By kind of device, the process that started its driver."""
+    def describe(self, status: int) -> str:
+        """What a region or a device means by `status`, if it says."""
+        return " or ".join(dict.fromkeys(filter(None, self.meanings(status))))
 
 
 def lost_by_fork(devices: Iterable[Device]) -> Device | None:
     """One whose driver was started before this process was forked, and would hang or fail if it were called."""
     for device in devices:
-        if _first_users.setdefault(device.kind, os.getpid()) != os.getpid():
-            from ir.target.backend import survives_fork
+        if is_inherited(device.kind):
+            from ir.target.backend import device_kinds
 
-            if not survives_fork(device.kind):
+            if not all(kind.survives_fork for kind in device_kinds(device.kind)):
                 return device
     return None
 
@@ -54,9 +68,7 @@ def check_process(devices: Iterable[Device]) -> None:
 class Devices:
     """The handles last as long as this object, which every output on a device refers to."""
 
-    def __init__(
-        self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None
-    ) -> None:
+    def __init__(self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers) -> None:
         """`owner` keeps the code at `addresses` loaded."""
         check_process(interface.devices)
         self.declared = interface.devices
@@ -75,13 +87,12 @@ class Devices:
 
     def failure(self, status: int, doing: str = "", device: Device | None = None) -> RunError:
         """The error for a status that is not 0."""
-        if self._drivers:
-            self._drivers.raise_pending()
+        self._drivers.raise_pending()
         if site := self._interface.site_of(status):
             return RunError(str(site), status=status)
         names = [device.instance] if device else list(self._by_name)
         subject = f"device {' or '.join(names)}" if names else "an offloaded region"
-        meaning = self._drivers.describe(status) if self._drivers else None
+        meaning = self._drivers.describe(status)
         parts = [f"{subject} failed{doing} with status {status}", meaning, *map(self._explanation, names)]
         return RunError(": ".join(filter(None, parts)), status=status)
 
@@ -105,7 +116,8 @@ class Devices:
     def take(self, port: Tensor, value: Any) -> tuple[int, object]:
         """The address of an input on a device, and what keeps it valid."""
         position, device = self._by_name[port.device]
-        stream = self._drivers.stream(port.device, self.handles[position] or 0) if self._drivers else None
+        known = self._drivers.devices.get(port.device)
+        stream = known.stream(self.handles[position] or 0) if known else None
         tensor = device_tensor(port, value, self._interface.dlpack_device(port), stream)
         address = tensor.data + tensor.byte_offset
         if not (address % port.alignment if device.pointer_arithmetic else tensor.byte_offset):

@@ -52,7 +52,11 @@ class Executable:
     """Runs from several threads each get pools of their own, or take turns if the model may not be reentrant."""
 
     def __init__(
-        self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None = None
+        self,
+        interface: Interface,
+        addresses: Mapping[str, int],
+        owner: object,
+        drivers: Drivers | None = None,
     ) -> None:
         """`owner` keeps the code at `addresses` loaded."""
         self.interface = interface
@@ -61,7 +65,7 @@ class Executable:
         self.input_names = tuple(port.name for port in interface.inputs)
         self.output_names = tuple(port.name for port in interface.outputs)
         self._init, self._run = _Entry(addresses[interface.init]), _Entry(addresses[interface.run])
-        self._devices = Devices(interface, addresses, owner, drivers)
+        self._devices = Devices(interface, addresses, owner, drivers or Drivers(interface.devices))
         self._expected = [_quick_check(port) for port in interface.inputs]
         self._fresh = [(port, port.shape, numpy_dtype(port.dtype), _is_small(port)) for port in interface.outputs]
         self._idle: list[_Context] = []

@@ -21,11 +21,6 @@ def cpu_features() -> frozenset[str]:
     return frozenset(name for name, is_present in processor.detect().features.items() if is_present)
 
 
-def cpu_description() -> str:
-    """Differs between any two CPUs that Graft would compile for differently."""
-    return repr(processor.detect())
-
-
 @cache
 def _process() -> ctypes.CDLL:
     with suppress(OSError):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import re
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ir.runtime.executable import Executable
 from ir.runtime.shared_objects import SharedObject
@@ -13,35 +11,7 @@ from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
 from ir.target.host import native_machine
 
-if TYPE_CHECKING:
-    from ir.target.device import Device
-
 _ELF = b"\x7fELF"
-
-
-class _InstalledDrivers:
-    """What the installed back ends know about a library's devices. The library runs without them too."""
-
-    def __init__(self, interface: Interface) -> None:
-        self._interface = interface
-
-    @cached_property
-    def _devices(self) -> dict[str, Device]:
-        from ir.target.backend import BACKENDS  # Most loads never need the compiler.
-
-        found = ((each, BACKENDS.find(each.instance.partition(":")[0])) for each in self._interface.devices)
-        made = ((each, backend.device(each.index)) for each, backend in found if backend and backend.device)
-        return {each.instance: device for each, device in made if device.prefix == each.prefix}
-
-    def raise_pending(self) -> None:
-        """A library has no Python in it."""
-
-    def describe(self, status: int) -> str | None:
-        meanings = (device.statuses.get(status) or device.describe(status) for device in self._devices.values())
-        return " or ".join(dict.fromkeys(filter(None, meanings))) or None
-
-    def stream(self, instance: str, handle: int) -> int | None:
-        return self._devices[instance].stream(handle) if instance in self._devices else None
 
 
 def load_library(content: bytes, label: str) -> Executable:
@@ -64,7 +34,7 @@ def load_library(content: bytes, label: str) -> Executable:
         raise Error(f"{label} is not a library that this version of 'ir-compile --shared' wrote")
     hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
     addresses = {name: address for name in (*entries, *hooks) if (address := library.address(name))}
-    return Executable(interface, addresses, library, _InstalledDrivers(interface))
+    return Executable(interface, addresses, library)
 
 
 def _check_cpu(content: bytes, label: str) -> None:

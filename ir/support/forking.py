@@ -33,6 +33,7 @@ _turnstile = threading.RLock()
 _working: dict[int, threading.Event] = {}
 """By thread, an event that is set as its work ends."""
 _fork = threading.local()
+_first_users: dict[str, int] = {}
 
 
 @contextmanager
@@ -69,6 +70,11 @@ def _in_child() -> None:
 if os.name != "posix":
     raise Error("Graft needs Linux; on Windows, use WSL")
 os.register_at_fork(before=_before_fork, after_in_parent=lambda: _fork.held.close(), after_in_child=_in_child)
+
+
+def is_inherited(driver: str) -> bool:
+    """Whether an ancestor of this process was the first to ask, and so has started the driver of that name."""
+    return _first_users.setdefault(driver, os.getpid()) != os.getpid()
 
 
 def process_lock() -> Callable[[], threading.RLock]:

@@ -89,11 +89,10 @@ def missing_for(backend: Backend) -> str | None:
     return reason
 
 
-def survives_fork(device: str) -> bool:
-    """What the back ends at hand say of the kind of device with this name."""
-    kinds = [kind for kind, _ in BACKENDS.from_plugins().values()]
-    kinds += [BACKENDS.get(device)] if device in BACKENDS.built_in else []
-    return all(kind.device.survives_fork for kind in kinds if kind.device and kind.device.name == device)
+def device_kinds(name: str) -> set[type[Device]]:
+    """The classes that the installed back ends have for the device with this name."""
+    backends = [BACKENDS.find(name), *(backend for backend, _ in BACKENDS.from_plugins().values())]
+    return {backend.device for backend in backends if backend and backend.device and backend.device.name == name}
 
 
 def _name_of(member: object) -> str | None:

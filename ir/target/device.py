@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ir.core.types import HOST, TensorType
 from ir.support.errors import RunError
+from ir.support.forking import is_inherited
 from ir.support.lazy import Array
 from ir.target.artifacts import NativeArtifact
 
@@ -89,6 +90,10 @@ class Device:
     def driver(self) -> NativeArtifact | None:
         """The code that defines the hooks. Regions on the device may call whatever else it defines."""
         return None
+
+    def may_call_driver(self) -> bool:
+        """Ask this before calling the driver while compiling. A forked child can't, if its parent has."""
+        return self.survives_fork or not is_inherited(self.name)
 
     def copy_seconds(self, size: int) -> float:
         """An estimate for copying `size` bytes to or from the host."""

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from support.small_models import dense, write
 import ir
 from ir.driver import compiling, specializing
 from ir.runtime import weights
-from ir.support import cache
+from ir.support import cache, processor
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,8 @@ def test_the_key_is_the_content_and_the_options(tmp_path, builds, monkeypatch):
     run(changed, threads=5)
     run(changed, target={"kind": "llvm", "winograd": False})
     assert len(builds) == 4
-    monkeypatch.setattr("ir.driver.stored.cpu_description", lambda: "another CPU")
+    another_cpu = processor.detect()._replace(name="another")
+    monkeypatch.setattr("ir.driver.stored.processor", SimpleNamespace(detect=lambda: another_cpu))
     run(changed)
     monkeypatch.setattr(cache, "compiler_digest", lambda: "another version")
     run(changed)

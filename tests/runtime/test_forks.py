@@ -111,6 +111,14 @@ def test_opencl_in_a_forked_child(python):
     script = """
 from ir.tools.compile import main
 assert main("model.onnx --shape x=1x16 --target opencl --name net -o out --shared".split()) == 0
+
+def after_only_compiling():
+    try:
+        run(ir.compile(layer.path, "opencl"), 3)
+    except ir.Error as failure:
+        print(failure)
+
+wait(fork(after_only_compiling))
 model, library = ir.compile(layer.path, "opencl"), ir.compile("out/libnet.so")
 run(model, 1)
 
@@ -131,4 +139,4 @@ wait(fork(in_child))
 run(model, 1)
 """
     refusals = [line for line in python(script) if "opencl:0 cannot be used" in line]
-    assert len(refusals) == 4 and all("'spawn'" in line for line in refusals)
+    assert len(refusals) == 5 and all("'spawn'" in line for line in refusals)

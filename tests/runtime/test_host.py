@@ -7,9 +7,9 @@ import pytest
 from llvmlite import binding
 
 import ir
-from ir.runtime.cores import usable_cores
 from ir.runtime.jit import cpu_features
 from ir.support import processor
+from ir.support.processor import usable_cores
 from ir.target.host import MACHINES, native_machine
 from ir.target.toolchain import Toolchain
 

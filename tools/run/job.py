@@ -13,12 +13,12 @@ import numpy as np
 from ir.driver.compiling import compile_fixed, compile_source
 from ir.driver.files import LibraryFile, open_file
 from ir.driver.model import FixedModel
-from ir.runtime.cores import usable_cores
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
 from ir.support.diagnostics import warn
 from ir.support.errors import Error
 from ir.support.interface import Tensor
 from ir.support.lazy import Array
+from ir.support.processor import usable_cores
 from ir.support.progress import doing, showing_progress
 
 from ..model_flags import options_of, shapes_of, show_report

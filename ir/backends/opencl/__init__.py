@@ -26,23 +26,24 @@ class OpenCL(GpuBackend):
 
     def gpu(self, device: api.Device | None) -> api.gpu.Gpu:
         wanted = super().gpu(device).within(self.work_group_size, self.local_memory)
-        limits = device and device_limits(device.index)
+        limits = device and device.may_call_driver() and device_limits(device.index)
         return wanted.within(*limits) if limits else wanted
 
     def translate(self, region: api.Region) -> tuple[api.gpu.Program, str]:
         """Only once a kernel is built does the driver say how many threads its registers allow."""
         assert region.device is not None
         program, source = super().translate(region)
-        while True:
+        while region.device.may_call_driver():
             allowed = kernel_work_group_sizes(region.device.index, source) or {}
             too_few = [
                 most for kernel, name in program.kernels.items() if 0 < (most := allowed.get(name, 0)) < kernel.threads
             ]
             if not too_few:
-                return program, source
+                break
             smaller = self.gpu(region.device).within(min(too_few), self.local_memory)
             program = api.gpu.generate(region.block, region.failure, smaller)
             source = self.render(program.kernels)
+        return program, source
 
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str:
         return api.gpu.to_opencl(kernels)
