@@ -13,6 +13,9 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN, Location
 
+MAX_NESTING = 100
+"""The most that the parser reads of regions inside regions, and of brackets inside one type, attribute or location."""
+
 OpT = TypeVar("OpT", bound="Op")
 
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from ir.core.builder import Builder
 from ir.core.dialect import DIALECTS
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
+from ir.core.operation import MAX_NESTING, Op
 from ir.dialects import func, rt
 from ir.passes.symbol_dce import unreachable_symbols
 from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import remark
 from ir.support.graphs import postorder, reachable
 from ir.support.location import UNKNOWN, CallSiteLocation, Location
-from ir.text.limits import MAX_NESTING
 
 _MAX_OPS = 1_000_000
 

@@ -1,9 +1,8 @@
 """Limits on input, far above real use. Past one, the parser refuses at once."""
 
-MAX_FILE_BYTES = 1 << 30
+from ir.core.operation import MAX_NESTING as MAX_NESTING
 
-MAX_NESTING = 100
-"""For regions inside regions, and for brackets inside one type, attribute or location."""
+MAX_FILE_BYTES = 1 << 30
 
 MAX_RANK = 64
 

@@ -6,7 +6,7 @@ from ir.core.dialect import DIALECTS, find_op
 from ir.core.operation import Op
 from ir.support.errors import closest
 from ir.support.plugins import note_on_broken_plugins
-from ir.text.read_text import ALLOW_FLAG, Source
+from ir.text.read_text import ALLOW_FLAG, TextInput
 
 SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 
@@ -39,7 +39,7 @@ def custom_fault(name: str) -> str:
     return f"{message}{lead} op that Graft doesn't define needs the generic form and {ALLOW_FLAG}{note}"
 
 
-def unregistered_fault(name: str, source: Source) -> str | None:
+def unregistered_fault(name: str, source: TextInput) -> str | None:
     """Why the generic op `name`, which no dialect defines, can't be kept as it is. None if it can."""
     if not name or "\0" in name:
         return "an op's name cannot be empty or hold a null character"

@@ -26,15 +26,6 @@ from ir.text.syntax_errors import syntax_error
 
 STARTS = ["file", "type", "attribute", "value_group"]
 
-_ON_SHIFT: dict[str, Callable[[OperationReader, Token], Any]] = {
-    **dict.fromkeys(["LPAR", "LSQB", "LBRACE", "LESSTHAN"], OperationReader.open_bracket),
-    **dict.fromkeys(["RPAR", "RSQB", "RBRACE", "MORETHAN"], OperationReader.close_bracket),
-    **dict.fromkeys(["BODY_START", "BODY_OPEN"], OperationReader.open_body_bracket),
-    "FLAT_TYPE": OperationReader.flat_type,
-    "BODY_CLOSE": OperationReader.close_body_bracket,
-}
-"""What Lark calls as it takes a token, by the terminal's name. The result stands for the token."""
-
 _ITEM_STARTS = ("RESULTS", "STRING", "ATTRIBUTE_ALIAS", "TYPE_ALIAS", "_METADATA_START")
 """With an op's name, the terminals that can follow the definition of an alias."""
 
@@ -52,31 +43,40 @@ _COMMON_MARKS = {
 """The lexer tries these first. They take the spaces that usually stand beside them, which saves it a step for each."""
 
 
-class _Callbacks(Transformer[Token, Any]):
-    """Lark binds its callbacks once. These pass each rule on to the reader of the text at hand."""
-
-    reader: OperationReader
+class Parser(Transformer[Token, Any]):
+    """Lark's parser and its callbacks, which pass each rule on to a reader. It parses one text at a time."""
 
     def __init__(self) -> None:
         super().__init__()
+        self._reader: Any = None
         for name in dir(OperationReader):
             if name.startswith("on_"):
-                setattr(self, name.removeprefix("on_"), self._for_rule(getattr(OperationReader, name)))
+                setattr(self, name[3:], self._bound(getattr(OperationReader, name), is_terminal=name[3:].isupper()))
         for name, read in forms.READERS.items():
             setattr(self, name, partial(self._read_form, read))
-        for name, method in _ON_SHIFT.items():
-            setattr(self, name, self._for_terminal(method))
+        on_tokens: dict[str, Any] = dict.fromkeys(_ITEM_STARTS, self._note_item_start)
+        on_tokens |= {"FUNCTIONAL_OP": self._choose_form, "LINE_BREAK": self._note_line_break}
+        self.lark = _load_lark(transformer=self, lexer_callbacks=on_tokens)
 
-    def _for_rule(self, method: Callable[..., Any]) -> Callable[[list[Any]], Any]:
-        return lambda parts: method(self.reader, *parts)
+    def run(self, reader: OperationReader, start: str) -> Any:
+        self._reader = reader
+        try:
+            return self.lark.parse(reader.source.text, start, on_error=self._refuse)
+        finally:
+            self._reader = None
 
-    def _for_terminal(self, method: Callable[[OperationReader, Token], Any]) -> Callable[[Token], Any]:
-        return lambda token: method(self.reader, token)
+    def _refuse(self, failure: UnexpectedInput) -> NoReturn:
+        raise syntax_error(self.lark, self._reader, failure) from None
+
+    def _bound(self, method: Callable[..., Any], is_terminal: bool) -> Callable[[Any], Any]:
+        if is_terminal:
+            return lambda token: method(self._reader, token)
+        return lambda parts: method(self._reader, *parts)
 
     def _read_form(self, read: Callable[..., Any], parts: list[Any]) -> Any:
         """A rule starts with the op's name, or with the head that was read before the op's region."""
         if isinstance(parts[0], Token):
-            parts[0] = FormReader(self.reader, parts[0])
+            parts[0] = FormReader(self._reader, parts[0])
         return read(*parts)
 
     def __getattr__(self, name: str) -> Any:
@@ -98,10 +98,6 @@ class _Callbacks(Transformer[Token, Any]):
 
     # For the lexer.
 
-    def lexer_callbacks(self) -> dict[str, Callable[[Token], Token]]:
-        callbacks = dict.fromkeys(_ITEM_STARTS, self._note_item_start)
-        return callbacks | {"FUNCTIONAL_OP": self._choose_form, "LINE_BREAK": self._note_line_break}
-
     def _choose_form(self, name: Token) -> Token:
         """The grammar has no rule for an UNKNOWN_OP, so the parser stops at one."""
         kind = op_names.custom_op(name.value)
@@ -109,11 +105,11 @@ class _Callbacks(Transformer[Token, Any]):
         return self._note_item_start(name)
 
     def _note_item_start(self, token: Token) -> Token:
-        self.reader.item_start = token.start_pos or 0
+        self._reader.item_start = token.start_pos or 0
         return token
 
     def _note_line_break(self, blanks: Token) -> Token:
-        self.reader.line_break = range(blanks.start_pos or 0, blanks.end_pos or 0)
+        self._reader.line_break = range(blanks.start_pos or 0, blanks.end_pos or 0)
         return blanks
 
 
@@ -136,22 +132,14 @@ def _refine_literal(terminal: TerminalDef) -> None:
     terminal.pattern = PatternRE(pattern, raw=f'"{text}"')
 
 
-def _load_lark(callbacks: _Callbacks) -> Lark:
+def _load_lark(**callbacks: Any) -> Lark:
     """From Lark's cache, if that is whole. Without one, the parser is only slower to start.
 
     Lark neither checks its file nor writes it atomically. So each writer picks a file of its own, and then names that
     file and its checksum in an index.
     """
     grammar = grammar_text()
-    build = partial(
-        Lark,
-        grammar,
-        parser="lalr",
-        start=STARTS,
-        transformer=callbacks,
-        lexer_callbacks=callbacks.lexer_callbacks(),
-        edit_terminals=_refine_literal,
-    )
+    build = partial(Lark, grammar, parser="lalr", start=STARTS, edit_terminals=_refine_literal, **callbacks)
     # The cache holds what this file does to the terminals, and Lark takes a cache at another path for a stale one.
     versions = f"{lark.__version__} {sys.version_info[:2]} {cache.directory()}"
     index = cache.path_for("grammar", cache.digest(f"{versions} {grammar} {Path(__file__).read_text('utf-8')}"))
@@ -164,24 +152,6 @@ def _load_lark(callbacks: _Callbacks) -> Lark:
     with suppress(OSError, Error):
         write_atomically(index, f"{pickle.name} {cache.digest(pickle.read_bytes())}")
     return parser
-
-
-class Parser:
-    """Parses one text at a time."""
-
-    def __init__(self) -> None:
-        self._callbacks = _Callbacks()
-        self.lark = _load_lark(self._callbacks)
-
-    def run(self, reader: OperationReader, start: str) -> Any:
-        def refuse(failure: UnexpectedInput) -> NoReturn:
-            raise syntax_error(self.lark, reader, failure) from None
-
-        self._callbacks.reader = reader
-        try:
-            return self.lark.parse(reader.source.text, start, on_error=refuse)
-        finally:
-            del self._callbacks.reader
 
 
 _idle: list[Parser] = []

@@ -16,7 +16,7 @@ from ir.support.errors import Error
 from ir.support.location import UNKNOWN, CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
 from ir.text import literals
 from ir.text.limits import MAX_CONSTANT_BYTES, MAX_ELEMENT_BYTES
-from ir.text.read_text import Source
+from ir.text.read_text import TextInput
 from ir.text.read_types import SCALARS, TypeReader, is_dialect_type
 from ir.text.weights import WeightFinder
 
@@ -27,7 +27,9 @@ class ElementsLiteral(NamedTuple):
     """`dense<body>` or the like, which waits for its type."""
 
     keyword: Token
-    body: Token
+    text: str
+    at: Token
+    """Where the text is. A token holds two copies of its own, which is too much for a large constant."""
 
 
 class DeferredLocation(Location):
@@ -38,7 +40,7 @@ class DeferredLocation(Location):
 
 
 class AttributeReader(TypeReader):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TextInput) -> None:
         super().__init__(source)
         self.blobs: dict[str, bytes] = {}
         self._weights = WeightFinder(source.folders)
@@ -128,32 +130,34 @@ class AttributeReader(TypeReader):
     # Arrays of elements.
 
     def on_elements(self, keyword: Token, body: Token | None) -> ElementsLiteral:
-        return ElementsLiteral(keyword, body or keyword.update(value=""))
+        if keyword == "dense_resource" and body:
+            return ElementsLiteral(keyword, body.value, body)
+        return ElementsLiteral(keyword, body.value if body else "", (body or keyword).update(value=""))
 
     def on_typed_elements(self, elements: ElementsLiteral, type: Type) -> Attribute:
-        keyword, body = elements
+        keyword, text, at = elements
         if is_dialect_type(type):
-            return OpaqueAttr(f"{keyword}<{body}>", type)
+            return OpaqueAttr(f"{keyword}<{text}>", type)
         if not isinstance(type, ShapedType) or not type.is_static:
             raise self.error(f"a {keyword} literal needs a type with a static shape, not '{type}'", keyword)
         if keyword == "sparse" or not isinstance(type.element, (*SCALARS, ComplexType)):
             if keyword == "dense":
-                self.literal(body, literals.split_elements, body.value, type)
-            return OpaqueAttr(f"{keyword}<{body}>", type)
+                self.literal(at, literals.split_elements, text, type)
+            return OpaqueAttr(f"{keyword}<{text}>", type)
         if type.byte_size > MAX_CONSTANT_BYTES:
             limit = f"the limit is {MAX_CONSTANT_BYTES >> 30} GiB"
             raise self.error(f"a constant of type '{type}' is too large: {limit}", keyword)
         if type.element.byte_size > MAX_ELEMENT_BYTES:
             raise self.error(f"a constant's elements may have at most {8 * MAX_ELEMENT_BYTES} bits", keyword)
         if keyword == "dense":
-            return self.literal(body, literals.dense, body.value, type)
-        name = self.name(body)
+            return self.literal(at, literals.dense, text, type)
+        name = self.name(at)
         if not name.startswith(WEIGHT_PREFIX):
             return ResourceAttr(type, name, self.blobs)
         try:
             return self._weights.find(name, type)
         except Error as failure:
-            raise self.error(str(failure), body) from None
+            raise self.error(str(failure), at) from None
 
     # Affine maps and sets. Their expressions stay text, with the names that MLIR would give.
 

@@ -21,7 +21,7 @@ from ir.text import extras, literals, op_names
 from ir.text.flags import normalise_flags
 from ir.text.limits import MAX_NESTING
 from ir.text.read_attributes import AttributeReader, DeferredLocation
-from ir.text.read_text import Source, part_of
+from ir.text.read_text import TextInput, part_of
 
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]+))?")
 _OPERAND = re.compile(r"//.*|(%[\w$.#-]+)")
@@ -59,7 +59,7 @@ def _noting_position(location: Location, written_at: Location) -> Location:
 
 
 class OperationReader(AttributeReader):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TextInput) -> None:
         super().__init__(source)
         self.entry_arguments: list[BlockArgument] | None = None
         """Set by a custom form for the region that comes next."""

@@ -20,7 +20,7 @@ ALLOW_FLAG = "--allow-unregistered-dialect"
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
-class Source(NamedTuple):
+class TextInput(NamedTuple):
     """A text, and how to read it."""
 
     text: str
@@ -44,9 +44,9 @@ def part_of(token: Token, match: re.Match[str], group: int) -> Token:
 
 
 class TextReader:
-    """The state of one parse. Lark calls the method `on_NAME` when it reduces the rule NAME."""
+    """The state of one parse. Lark calls the method `on_NAME` for the rule or the terminal NAME."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TextInput) -> None:
         self.source = source
         self.aliases: dict[str, Alias] = {}
         self.depth = self._deepest = 0
@@ -77,14 +77,17 @@ class TextReader:
 
     # Brackets.
 
-    def open_bracket(self, bracket: Token) -> Token:
+    def _open_bracket(self, bracket: Token) -> Token:
         self.depth += 1
         if self.depth > self._deepest:
             self._reach(self.depth, bracket)
         return bracket
 
-    def close_bracket(self, bracket: Token) -> None:
+    def _close_bracket(self, bracket: Token) -> None:
         self.depth -= 1
+
+    on_LPAR = on_LSQB = on_LBRACE = on_LESSTHAN = _open_bracket
+    on_RPAR = on_RSQB = on_RBRACE = on_MORETHAN = _close_bracket
 
     def _reach(self, depth: int, at: Token) -> None:
         if depth > MAX_NESTING:
@@ -121,15 +124,18 @@ class TextReader:
 
     # Other dialects' types and attributes.
 
-    def open_body_bracket(self, bracket: Token) -> Token:
+    def on_BODY_OPEN(self, bracket: Token) -> Token:
         self.open_in_body.append(bracket)
         return bracket
 
-    def close_body_bracket(self, bracket: Token) -> Token:
-        """The token is some text, and then the bracket."""
-        if (wanted := _CLOSERS[self.open_in_body.pop()[-1]]) != bracket[-1]:
-            place = self.place_at((bracket.end_pos or 0) - 1)
-            raise DiagnosticError(f"expected '{wanted}', but found '{bracket[-1]}'", place)
+    on_BODY_START = on_BODY_OPEN
+
+    def on_BODY_CLOSE(self, bracket: Token) -> Token:
+        """The token is some text, and then the bracket or a quote that starts no whole string."""
+        wanted, found = _CLOSERS[self.open_in_body.pop()[-1]], bracket[-1]
+        if found != wanted:
+            fault = "this string has no closing quote" if found == '"' else f"expected '{wanted}', but found '{found}'"
+            raise DiagnosticError(fault, self.place_at((bracket.end_pos or 0) - 1))
         return bracket
 
     def on_body(self, opening: Token, nested: None, closing: Token) -> str:

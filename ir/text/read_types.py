@@ -27,7 +27,7 @@ from ir.core.types import (
     join_types,
 )
 from ir.text.limits import MAX_RANK, MAX_TYPE_BYTES
-from ir.text.read_text import Source, TextReader, part_of
+from ir.text.read_text import TextInput, TextReader, part_of
 
 _MAX_INTEGER_WIDTH = (1 << 24) - 1
 _SIZES = re.compile(r"\[?\s*([0-9]+|[?*])")
@@ -49,7 +49,7 @@ def _byte_size(type: ShapedType) -> int:
 
 
 class TypeReader(TextReader):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TextInput) -> None:
         super().__init__(source)
         self._flat_types: dict[str, Type] = {"index": INDEX, "none": OpaqueType("none")}
         """By their text, so that a type that is written many times is one object."""
@@ -59,13 +59,13 @@ class TypeReader(TextReader):
             return self.aliased(name)
         return OpaqueType(self.dialect_text(name, body, "type"))
 
-    def flat_type(self, token: Token) -> Type:
+    def on_FLAT_TYPE(self, token: Token) -> Type:
         """A scalar type, or a shape of them such as `tensor<4x8xf32>`."""
         text = token.value
         if text not in self._flat_types:
             if parts := _FLAT_SHAPE.fullmatch(text):
                 keyword, dimensions, element = (part_of(token, parts, group) for group in (1, 2, 3))
-                self._flat_types[text] = self.on_shaped_type(keyword, dimensions or None, self.flat_type(element))
+                self._flat_types[text] = self.on_shaped_type(keyword, dimensions or None, self.on_FLAT_TYPE(element))
             else:
                 self._flat_types[text] = FloatType(text) if text in FLOAT_WIDTHS else self._integer_type(token)
         return self._flat_types[text]

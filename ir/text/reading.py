@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from ir.core import metadata
 from ir.core.attributes import Attribute
@@ -22,7 +22,7 @@ from ir.support.plugins import blaming_plugins
 from ir.text import parser
 from ir.text.limits import MAX_FILE_BYTES
 from ir.text.read_operations import OperationReader
-from ir.text.read_text import Source
+from ir.text.read_text import TextInput
 
 STDIN = "-"
 
@@ -50,7 +50,7 @@ def parse_top_level(
     if not text.isascii() and re.search("[\ud800-\udc7f\udd00-\udfff]", text):
         raise Error(f"'{filename}' is not valid Unicode: it has half of a surrogate pair")
     with collection_paused(), blaming_plugins():
-        reader = OperationReader(Source(sources.normalise(text), filename, first_line, allow_unregistered, folders))
+        reader = OperationReader(TextInput(sources.normalise(text), filename, first_line, allow_unregistered, folders))
         parser.run(reader, "file")
         module, top = reader.finish(implicit_module)
         metadata.check_version(module)
@@ -63,14 +63,16 @@ def parse(text: str, *, filename: str = "<string>", allow_unregistered: bool = F
     return parse_top_level(text, filename=filename, allow_unregistered=allow_unregistered)[0]
 
 
+def _parse_part(start: str, text: str, allow_unregistered: bool) -> Any:
+    return parser.run(OperationReader(TextInput(text, allow_unregistered=allow_unregistered)), start)
+
+
 def parse_type(text: str, *, allow_unregistered: bool = False) -> Type:
-    type: Type = parser.run(OperationReader(Source(text, allow_unregistered=allow_unregistered)), "type")
-    return type
+    return cast(Type, _parse_part("type", text, allow_unregistered))
 
 
 def parse_attribute(text: str, *, allow_unregistered: bool = False) -> Attribute:
-    attribute: Attribute = parser.run(OperationReader(Source(text, allow_unregistered=allow_unregistered)), "attribute")
-    return attribute
+    return cast(Attribute, _parse_part("attribute", text, allow_unregistered))
 
 
 def read_stream(stream: BinaryIO, filename: str) -> str:

@@ -39,7 +39,6 @@ _DESCRIPTIONS = {
 _SCALAR_TYPES = (*FLOAT_WIDTHS, "i1", "i8", "i16", "i32", "i64", "index")
 _OTHER_SPELLINGS = {"float": "f32", "double": "f64", "half": "f16", "int": "i32", "bool": "i1"}
 _BESIDE_AN_OP = {"RESULTS", "STRING", "ATTRIBUTE_ALIAS", "TYPE_ALIAS", "BLOCK", "_METADATA_START", "LOC", _END}
-_UNCLOSED_STRING = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*")*+"')
 _BARE_EXPONENT = re.compile(r"[0-9][eE][+-]?[0-9]")
 
 
@@ -81,6 +80,8 @@ def _describe_found(found: str) -> str:
         return _DESCRIPTIONS[_END]
     if found == '"':
         return "a string with no closing quote"
+    if found == "\x1b":
+        return "the character U+001B, which starts a terminal's colour code"
     if len(found) == 1 and not " " <= found <= "~":
         return f"the character U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
     shown = found.partition("\n")[0][:40]
@@ -103,8 +104,6 @@ def syntax_error(parser: Lark, reader: TextReader, failure: UnexpectedInput) -> 
     offset += text.startswith(" ", offset)
     place, found = reader.place_at(offset), _word_at(parser, text, offset)
     if reader.open_in_body:
-        if lone_quote := _UNCLOSED_STRING.match(text, offset):
-            return DiagnosticError("this string has no closing quote", reader.place_at(lone_quote.end() - 1))
         return reader.error("this '<' is never closed", reader.open_in_body[0])
     if _BARE_EXPONENT.match(text[max(offset - 1, 0) : offset + 3]):
         return DiagnosticError("a float needs a '.' before its exponent, as in 1.0e3", place)

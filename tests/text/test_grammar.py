@@ -14,7 +14,7 @@ from ir import text
 from ir.core.dialect import DIALECTS
 from ir.text import forms, parser, syntax_errors
 from ir.text.read_operations import OperationReader
-from ir.text.read_text import Source
+from ir.text.read_text import TextInput
 
 LARK = parser.Parser().lark
 
@@ -35,14 +35,15 @@ def test_rules_and_callbacks_match():
     methods = {name.removeprefix("on_") for name in dir(OperationReader) if name.startswith("on_")}
     assert not methods & set(forms.READERS)
     callbacks, aliases = methods | set(forms.READERS), {rule.alias for rule in LARK.rules if rule.alias}
-    assert callbacks <= aliases | {str(rule.origin.name) for rule in LARK.rules}
+    symbols = {str(rule.origin.name) for rule in LARK.rules} | {terminal.name for terminal in LARK.terminals}
+    assert callbacks <= aliases | symbols
     assert aliases - callbacks == {"empty", "first", "append", "nothing"}
 
 
 def test_every_form_parses_and_prints():
     kinds = [kind for name in DIALECTS.names() for kind in DIALECTS.get(name).ops.values()]
     used = {kind.syntax for kind in kinds} - {None}
-    assert used == set(forms.PRINTERS) <= set(forms.READERS)
+    assert used == set(forms.PRINTERS) <= {name.removesuffix("_head") for name in forms.READERS}
     first = LARK.parse_interactive("", "file").accepts()
     assert {f"{name.upper()}_OP" for name in used} == {name for name in first if name.endswith("_OP")}
 
@@ -63,6 +64,8 @@ def test_every_terminal_has_words_for_users():
         ('"toy.op"() {a = ->} : () -> ()', "1:17: expected an attribute, but found '->'"),
         ('"toy.op"() {a: 1} : () -> ()', "1:14: expected ',', '=' or '}', but found ':'"),
         ("%a = arith.extf %b : f16 tof32", "1:26: expected 'to', but found 'tof32'"),
+        ("\x1b[32mmodule {}", "1:1: expected an operation, but found the character U+001B, which starts a terminal's"),
+        ('!t = !toy.t< // "a\n>', "1:17: this string has no closing quote"),
         ("!t = tensor<4>", "1:13: expected a type or dimensions such as 4x8x, but found '4'"),
         ("!t = tensor<*x4xf32>", "1:13: '*' stands for the whole shape"),
         ("!t = tensor<4xi99999999>", "1:15: an integer type may have at most"),
@@ -105,7 +108,7 @@ def test_threads_parse_at_once():
 
 
 def parses_afresh():
-    return str(parser.Parser().run(OperationReader(Source("tensor<4xf32>")), "type")) == "tensor<4xf32>"
+    return str(parser.Parser().run(OperationReader(TextInput("tensor<4xf32>")), "type")) == "tensor<4xf32>"
 
 
 def test_cache_is_private_reused_and_checked(tmp_path, monkeypatch):

@@ -21,16 +21,17 @@ from ir.text.read_operations import BlockArgument
 
 Bindings = list[tuple[Token, Token]]
 
+_TERMINATORS = {"parallel": "reduce", "forall": "forall.in_parallel"}
 _FORALL_KEYS = ("staticLowerBound", "staticUpperBound", "staticStep")
 
 
-def _terminated(r: FormReader, region: Region | None, stem: str = "yield") -> Region:
+def _terminated(r: FormReader, region: Region | None) -> Region:
     """Add the terminator that a region may leave out."""
     if region is None:
         return Region()
     block = region.blocks[-1] if region.blocks else region.append(Block())
     if block.last is None or Trait.TERMINATOR not in block.last.traits:
-        terminator = custom_op(f"{r.name.partition('.')[0]}.{stem}")
+        terminator = custom_op(f"{r.name.partition('.')[0]}.{_TERMINATORS.get(r.kind.syntax or '', 'yield')}")
         if terminator is not None:
             bodies = [Region([Block()]) for field in terminator.region_fields if not field.repeats]
             block.append(terminator(regions=bodies, location=r.file.place(r.name)))
@@ -64,7 +65,8 @@ def read_for_head(r: FormReader, unsigned: Token | None, counter: Token, *rest: 
     return Head(r, [*values, initial], types or (), {"unsignedCmp": builtin.UNIT if unsigned else None})
 
 
-def read_for(head: Head, body: Region, attributes: Attributes) -> Op:
+def read_loop(head: Head, body: Region, attributes: Attributes) -> Op:
+    """What follows the head of a `for`, a `parallel` or a `forall`."""
     return head.make([_terminated(head.reader, body)], attributes)
 
 
@@ -132,10 +134,6 @@ def read_parallel_head(r: FormReader, counters: Tokens, *rest: Any) -> Head:
     return Head(r, [*map(r.indices, bounds), r.uses(initial, types)], types or (), {})
 
 
-def read_parallel(head: Head, body: Region, attributes: Attributes) -> Op:
-    return head.make([_terminated(head.reader, body, "reduce")], attributes)
-
-
 def print_parallel(p: Printer, op: Op) -> str:
     counters, lower, upper, steps, initial = map(p.values, (op.regions[0].block.arguments, *groups(op)))
     reduced = f" init ({initial}) -> ({p.types(op.results)})" if initial else ""
@@ -166,10 +164,6 @@ def read_counted_forall_head(r: FormReader, counters: Tokens, counts: Tokens) ->
     """`scf.forall (%i, %j) in (4, %n) {...}`"""
     zeros, ones = ([r.name.update(value=number)] * len(counters) for number in "01")
     return read_forall_head(r, counters, zeros, counts, ones)
-
-
-def read_forall(head: Head, body: Region, attributes: Attributes) -> Op:
-    return head.make([_terminated(head.reader, body, "forall.in_parallel")], attributes)
 
 
 def print_forall(p: Printer, op: Op) -> str | None:

@@ -1,4 +1,4 @@
-"""The forms of `memref` ops."""
+"""The forms of `memref` ops, and of the `vector` ops that are written like them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ir.core.descriptors import SEGMENT_SIZES
 from ir.core.elements import ElementsAttr
 from ir.core.operation import Op
 from ir.core.types import I32, INDEX, TensorType, Type, element_of
-from ir.text.forms.parts import access, field_by_key, groups, mixed, plain, symbol
+from ir.text.forms.parts import access, conversion, field_by_key, groups, mixed, plain, symbol
 from ir.text.forms.reader import Attributes, FormReader, Tokens
 from ir.text.printer import Printer
 from ir.text.read_attributes import ElementsLiteral
@@ -51,25 +51,31 @@ def print_dim(p: Printer, op: Op) -> str:
     return f"{op.name}{p.dictionary(op)} {p.values(op.operands)} : {p.types(op.operands[:1])}"
 
 
-def read_load(r: FormReader, base: Token, at: Tokens, attributes: Attributes, type: Type) -> Op:
-    """`memref.load %m[%i] : memref<4xf32>`"""
-    return r.make([r.use(base, type), r.indices(at)], [r.shaped(type).element], attributes)
+def read_load(r: FormReader, base: Token, at: Tokens, attributes: Attributes, type: Type, *vector: Type) -> Op:
+    """`memref.load %m[%i] : memref<4xf32>`. A `vector.load` adds the vector's type."""
+    return r.make([r.use(base, type), r.indices(at)], vector or [r.shaped(type).element], attributes)
 
 
 def print_load(p: Printer, op: Op) -> str:
     base, *indices = op.operands
-    return f"{op.name} {access(p, base, indices)}{p.dictionary(op)} : {p.type(base.type)}"
+    typed = [base] if op.syntax == "load" else [base, op.result]
+    return f"{op.name} {access(p, base, indices)}{p.dictionary(op)} : {p.types(typed)}"
 
 
-def read_store(r: FormReader, value: Token, base: Token, at: Tokens, attributes: Attributes, type: Type) -> Op:
-    """`memref.store %v, %m[%i] : memref<4xf32>`"""
-    buffer, stored = r.uses([base, value], [type, r.shaped(type).element])
+def read_store(r: FormReader, value: Token, base: Token, at: Tokens, attributes: Attributes, *types: Type) -> Op:
+    """`memref.store %v, %m[%i] : memref<4xf32>`. A `vector.store` adds the vector's type."""
+    buffer, stored = r.uses([base, value], types if len(types) == 2 else [*types, r.shaped(*types).element])
     return r.make([stored, buffer, r.indices(at)], (), attributes)
 
 
 def print_store(p: Printer, op: Op) -> str:
     value, base, *indices = op.operands
-    return f"{op.name} {p.value(value)}, {access(p, base, indices)}{p.dictionary(op)} : {p.type(base.type)}"
+    typed = [base] if op.syntax == "store" else [base, value]
+    return f"{op.name} {p.value(value)}, {access(p, base, indices)}{p.dictionary(op)} : {p.types(typed)}"
+
+
+read_vector_load, print_vector_load = read_load, print_load
+read_vector_store, print_vector_store = read_store, print_store
 
 
 def read_prefetch(r: FormReader, base: Token, at: Tokens, *rest: Any) -> Op:
@@ -149,12 +155,11 @@ def read_view(
 
 def print_view(p: Printer, op: Op) -> str:
     base, shift, *sizes = op.operands
-    types = f"{p.type(base.type)} to {p.types(op.results)}"
-    return f"{op.name} {access(p, base, [shift])}[{p.values(sizes)}]{p.dictionary(op)} : {types}"
+    return f"{op.name} {access(p, base, [shift])}[{p.values(sizes)}]{conversion(p, op, 'to')}"
 
 
 def read_subview(r: FormReader, base: Token, *rest: Any) -> Op:
-    """`memref.subview %m[%offset] [4] [1] : type to type`"""
+    """`memref.subview %m[%offset] [4] [1] : type to type`. A `memref.reinterpret_cast` labels the three lists."""
     *lists, attributes, source, target = rest
     dynamic, static = zip(*map(r.mixed, lists), strict=True)
     implied = dict(zip(_SUBVIEW_KEYS, static, strict=True))
@@ -163,20 +168,12 @@ def read_subview(r: FormReader, base: Token, *rest: Any) -> Op:
 
 def print_subview(p: Printer, op: Op) -> str:
     base, dynamic = op.operands[0], iter(op.operands[1:])
-    lists = " ".join(mixed(p, op, key, dynamic) for key in _SUBVIEW_KEYS)
-    rest = p.dictionary(op, SEGMENT_SIZES, *_SUBVIEW_KEYS)
-    return f"{op.name} {p.value(base)}{lists}{rest} : {p.type(base.type)} to {p.types(op.results)}"
+    layout = "{} {} {}" if op.syntax == "subview" else " to offset: {}, sizes: {}, strides: {}"
+    lists = layout.format(*(mixed(p, op, key, dynamic) for key in _SUBVIEW_KEYS))
+    return f"{op.name} {p.value(base)}{lists}{conversion(p, op, 'to', SEGMENT_SIZES, *_SUBVIEW_KEYS)}"
 
 
-read_reinterpret = read_subview
-"""`memref.reinterpret_cast %m to offset: [0], sizes: [4], strides: [1] : type to type`"""
-
-
-def print_reinterpret(p: Printer, op: Op) -> str:
-    base, dynamic = op.operands[0], iter(op.operands[1:])
-    offset, sizes, strides = (mixed(p, op, key, dynamic) for key in _SUBVIEW_KEYS)
-    rest = f"{p.dictionary(op, SEGMENT_SIZES, *_SUBVIEW_KEYS)} : {p.type(base.type)} to {p.types(op.results)}"
-    return f"{op.name} {p.value(base)} to offset: {offset}, sizes: {sizes}, strides: {strides}{rest}"
+read_reinterpret, print_reinterpret = read_subview, print_subview
 
 
 def read_reassociate(r: FormReader, base: Token, groups: list[Tokens], shape: Tokens | None, *rest: Any) -> Op:
@@ -197,7 +194,7 @@ def print_reassociate(p: Printer, op: Op) -> str:
     if field_by_key(type(op), "static_output_shape"):
         shown.append("static_output_shape")
         text += f" output_shape {mixed(p, op, shown[-1], iter(sizes))}"
-    return f"{text}{p.dictionary(op, *shown)} : {p.type(base.type)} into {p.types(op.results)}"
+    return text + conversion(p, op, "into", *shown)
 
 
 def read_memref_transpose(r: FormReader, base: Token, counts: tuple[int, int], axes: list[list[str]], *rest: Any) -> Op:
@@ -209,8 +206,7 @@ def read_memref_transpose(r: FormReader, base: Token, counts: tuple[int, int], a
 
 def print_memref_transpose(p: Printer, op: Op) -> str:
     axes = str(op.attributes["permutation"]).removeprefix("affine_map<").removesuffix(">")
-    types = f"{p.types(op.operands)} to {p.types(op.results)}"
-    return f"{op.name} {p.values(op.operands)} {axes}{p.dictionary(op, 'permutation')} : {types}"
+    return f"{op.name} {p.values(op.operands)} {axes}{conversion(p, op, 'to', 'permutation')}"
 
 
 def read_assume_alignment(r: FormReader, base: Token, bytes: Token, attributes: Attributes, type: Type) -> Op:

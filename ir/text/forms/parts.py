@@ -48,10 +48,7 @@ def flags_and_attributes(p: Printer, op: Op, *left_out: str) -> str:
     """The flags, and then the other attributes."""
     if not op.attributes:
         return ""
-    words = {
-        flags.EXACT: "exact" if decoded(op, flags.EXACT) else None,
-        flags.ROUNDING: decoded(op, flags.ROUNDING),
-    }
+    words = {flags.EXACT: "exact" if decoded(op, flags.EXACT) else None, flags.ROUNDING: decoded(op, flags.ROUNDING)}
     for key in flags.FLAG_SETS:
         if (members := decoded(op, key)) is not None:
             words[key] = flags.format_flags(key, members)
@@ -61,6 +58,11 @@ def flags_and_attributes(p: Printer, op: Op, *left_out: str) -> str:
 
 def access(p: Printer, base: Value, indices: Sequence[Value]) -> str:
     return f"{p.value(base)}[{p.values(indices)}]"
+
+
+def conversion(p: Printer, op: Op, keyword: str, *left_out: str) -> str:
+    """The attributes, and then the first operand's type, `keyword` and the first result's type."""
+    return f"{p.dictionary(op, *left_out)} : {p.type(op.operands[0].type)} {keyword} {p.type(op.results[0].type)}"
 
 
 def mixed(p: Printer, op: Op, key: str, dynamic: Iterator[Value], brackets: str = "[]") -> str:

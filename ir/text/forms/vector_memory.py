@@ -1,4 +1,4 @@
-"""The forms of `vector` ops that read or write memory."""
+"""The forms of `vector` ops that read or write memory in part: masked, padded or scattered."""
 
 from __future__ import annotations
 
@@ -13,27 +13,6 @@ from ir.core.types import ShapedType, TensorType, Type, VectorType
 from ir.text.forms.parts import access, groups
 from ir.text.forms.reader import Attributes, FormReader, Operands, Tokens
 from ir.text.printer import Printer
-
-
-def read_vector_load(r: FormReader, base: Token, at: Tokens, attributes: Attributes, *types: Type) -> Op:
-    """`vector.load %m[%i] : memref<64xf32>, vector<8xf32>`"""
-    return r.make([r.use(base, types[0]), r.indices(at)], types[1:], attributes)
-
-
-def print_vector_load(p: Printer, op: Op) -> str:
-    base, *indices = op.operands
-    return f"{op.name} {access(p, base, indices)}{p.dictionary(op)} : {p.types([base, op.result])}"
-
-
-def read_vector_store(r: FormReader, value: Token, base: Token, at: Tokens, attributes: Attributes, *types: Type) -> Op:
-    """`vector.store %v, %m[%i] : memref<64xf32>, vector<8xf32>`"""
-    buffer, stored = r.uses([base, value], types)
-    return r.make([stored, buffer, r.indices(at)], (), attributes)
-
-
-def print_vector_store(p: Printer, op: Op) -> str:
-    value, base, *indices = op.operands
-    return f"{op.name} {p.value(value)}, {access(p, base, indices)}{p.dictionary(op)} : {p.types([base, value])}"
 
 
 def read_masked_load(

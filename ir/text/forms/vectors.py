@@ -10,7 +10,7 @@ from ir.core import attributes as builtin
 from ir.core.attributes import Attribute, DictAttr, OpaqueAttr, StringAttr
 from ir.core.operation import Op
 from ir.core.types import Type
-from ir.text.forms.parts import decoded, flags_and_attributes, mixed, plain, spaced, typed_values
+from ir.text.forms.parts import conversion, decoded, flags_and_attributes, mixed, plain, spaced, typed_values
 from ir.text.forms.reader import Attributes, Flags, FormReader, Tokens
 from ir.text.printer import Printer
 
@@ -36,8 +36,7 @@ def read_insert(r: FormReader, value: Token, into: Token, at: Tokens, attributes
 
 def print_insert(p: Printer, op: Op) -> str:
     operands = f"{p.values(op.operands[:2])} {mixed(p, op, 'static_position', iter(op.operands[2:]))}"
-    types = f"{p.types(op.operands[:1])} into {p.types(op.results)}"
-    return f"{op.name} {operands}{p.dictionary(op, 'static_position')} : {types}"
+    return f"{op.name} {operands}{conversion(p, op, 'into', 'static_position')}"
 
 
 def read_shuffle(r: FormReader, lhs: Token, rhs: Token, lanes: Tokens, attributes: Attributes, *types: Type) -> Op:
@@ -75,8 +74,8 @@ def read_transpose(r: FormReader, source: Token, axes: Tokens, attributes: Attri
 
 
 def print_transpose(p: Printer, op: Op) -> str:
-    rest = f"{p.dictionary(op, 'permutation')} : {p.types(op.operands)} to {p.types(op.results)}"
-    return f"{op.name} {p.values(op.operands)}, {list(plain(op, 'permutation').values)}{rest}"
+    axes = list(plain(op, "permutation").values)
+    return f"{op.name} {p.values(op.operands)}, {axes}{conversion(p, op, 'to', 'permutation')}"
 
 
 def read_insert_slice(r: FormReader, value: Token, into: Token, attributes: Attributes, *types: Type) -> Op:
@@ -85,8 +84,7 @@ def read_insert_slice(r: FormReader, value: Token, into: Token, attributes: Attr
 
 
 def print_insert_slice(p: Printer, op: Op) -> str:
-    types = f"{p.types(op.operands[:1])} into {p.types(op.results)}"
-    return f"{op.name} {p.values(op.operands)}{p.dictionary(op)} : {types}"
+    return f"{op.name} {p.values(op.operands)}{conversion(p, op, 'into')}"
 
 
 def read_interleave(r: FormReader, operands: Tokens, attributes: Attributes, source: Type, target: Type) -> Op:
@@ -96,8 +94,7 @@ def read_interleave(r: FormReader, operands: Tokens, attributes: Attributes, sou
 
 
 def print_interleave(p: Printer, op: Op) -> str:
-    types = f"{p.types(op.operands[:1])} -> {p.types(op.results[:1])}"
-    return f"{op.name} {p.values(op.operands)}{p.dictionary(op)} : {types}"
+    return f"{op.name} {p.values(op.operands)}{conversion(p, op, '->')}"
 
 
 def _combining_kind(written: Token | Attribute) -> Attribute:
