@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ir.driver.source import Frozen, freeze, thaw
@@ -95,7 +94,7 @@ class FixedModel(Model):
 def from_image(image: ModelImage, report: Report) -> FixedModel:
     def recipe() -> tuple[Any, ...]:
         offloaded = freeze(image.offloaded) if image.offloaded else None
-        return _unpickled, (replace(image, offloaded=None), offloaded, report)
+        return _unpickled, (image._replace(offloaded=None), offloaded, report)
 
     return FixedModel(image.load(), report, recipe)
 
@@ -103,7 +102,7 @@ def from_image(image: ModelImage, report: Report) -> FixedModel:
 @postponing_forks()
 def _unpickled(image: ModelImage, offloaded: Frozen | None, report: Report) -> FixedModel:
     data = settle(dict(image.data))
-    return from_image(replace(image, data=data, offloaded=thaw(offloaded) if offloaded else None), report)
+    return from_image(image._replace(data=data, offloaded=thaw(offloaded) if offloaded else None), report)
 
 
 @postponing_forks()

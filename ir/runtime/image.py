@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ir.runtime.devices import check_process
 from ir.runtime.executable import Executable
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
     from ir.core.module import ModuleOp
 
 
-@dataclass(frozen=True)
-class ModelImage:
+class ModelImage(NamedTuple):
     interface: Interface
     objects: tuple[bytes, ...]
     """Relocatable, and linked together."""

@@ -11,10 +11,9 @@ import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike
@@ -25,8 +24,7 @@ ENTRY_POINT_GROUP = "ir.plugins"
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     origin: str
     """The file's path, or the entry point's name."""
     members: tuple[object, ...]
