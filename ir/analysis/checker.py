@@ -3,19 +3,27 @@
 It shares with the planner only what ops say about themselves. Where the planner reasons about allocations on a
 timeline, the checker traces a run: each time that a `mem.place` runs is a new buffer, and loops iterate until what they
 carry stops changing.
+
+With named sizes, the typical ones give the order of the live buffers. Each is then proved to end where the next starts
+or earlier, whatever the sizes.
 """
 
 from __future__ import annotations
 
 import bisect
+import math
 from collections import defaultdict
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from ir.analysis.aliases import Facts, graph_functions
+from ir.analysis.rooms import Rooms
 from ir.core.facts import Access, Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import Size, certainly, maximum, names_in
+from ir.core.sizes.envelopes import above, below
 from ir.dialects import dev, func, mem
 from ir.dialects.mem.pools import InPool
 from ir.support.diagnostics import DiagnosticError
@@ -29,6 +37,10 @@ class _Allocation:
     pool: str
     bottom: int
     top: int
+    level: int | Fraction
+    """Where it starts at the typical sizes."""
+    bytes: int
+    """What it counts for in the peak."""
     first: int = _FOREVER
     last: int = -1
     is_kept: bool = False
@@ -55,9 +67,9 @@ def check_plan(module: ModuleOp) -> dict[str, int]:
     for buffer in trace.buffers:
         if buffer.is_kept:
             buffer.first, buffer.last = 0, _FOREVER
-        if buffer.first <= buffer.last and buffer.bottom < buffer.top:
+        if buffer.first <= buffer.last and trace.rooms.largest(buffer.place.extent) != 0:
             by_pool[buffer.pool].append(buffer)
-    return {name: _sweep(by_pool[name], trace.handovers) for name in trace.pools}
+    return {name: _sweep(by_pool[name], trace.handovers, trace.rooms) for name in trace.pools}
 
 
 class _Trace:
@@ -65,6 +77,7 @@ class _Trace:
         self.buffers: list[_Allocation] = []
         self.handovers: dict[tuple[_Allocation, _Allocation], int] = {}
         """When an op may write the second buffer over the first."""
+        self.rooms = Rooms(module)
         self._facts = Facts()
         self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
         self._memories = {name: mem.memory_of(module, pool.device) for name, pool in self.pools.items()}
@@ -114,13 +127,19 @@ class _Trace:
 
     def _place(self, op: InPool) -> None:
         name, offset = op.pool, op.offset
-        buffer = _Allocation(op, name, offset, offset + op.byte_size)
-        if name not in self.pools or not 0 <= offset <= buffer.top <= self.pools[name].size:
-            raise op.error(f"is out of bounds: bytes {offset} to {buffer.top} of @{name}")
+        size, rooms, type = (self.pools.get(name) or op.definition).size, self.rooms, op.extent
+        if defined := rooms.defined_in(offset, size):
+            raise op.error(f"needs a place that is known on entry, but the run defines '{min(defined)}'")
+        level, largest = above(offset).at(rooms.weight) if isinstance(offset, Size) else offset, rooms.largest(type)
+        counted = rooms.typical(type) if largest is None or isinstance(size, Size) else largest
+        buffer = _Allocation(op, name, offset, offset + type.byte_size, level, counted)
+        if not (certainly(offset >= 0) and _ends_by(buffer, size, rooms)):
+            verb = "may be" if names_in(offset, buffer.top, size) else "is"
+            raise op.error(f"{verb} out of bounds: bytes {offset} to {buffer.top} of @{name}")
         self.buffers.append(buffer)
         if isinstance(op, mem.Place):
             self._held[op.buffer] = frozenset([buffer])
-            usual = self._memories[name].buffer_alignment(buffer.top - offset)
+            usual = self._memories[name].buffer_alignment(largest)
             self._require_alignment(buffer, max(op.alignment or 1, usual))
             self._check_alignments(op)
         else:
@@ -133,7 +152,7 @@ class _Trace:
 
     def _require_alignment(self, buffer: _Allocation, alignment: int) -> None:
         pool = self.pools[buffer.pool]
-        if buffer.bottom % alignment or pool.alignment % alignment:
+        if buffer.bottom % alignment != 0 or pool.alignment % alignment:
             raise buffer.place.error(
                 f"needs alignment {alignment}, but is at offset {buffer.bottom} of a pool aligned to {pool.alignment}"
             )
@@ -229,40 +248,55 @@ class _Trace:
         return self._relevant[op]
 
 
-def _sweep(buffers: list[_Allocation], handovers: dict[tuple[_Allocation, _Allocation], int]) -> int:
+def _ends_by(buffer: _Allocation, limit: int, rooms: Rooms) -> bool:
+    """Whether it is proved to end at `limit` or earlier, in every run."""
+    bottom, type = buffer.bottom, buffer.place.extent
+    if not isinstance(limit, Size) and (largest := rooms.largest(type)) is not None:
+        return certainly(rooms.at_bounds(bottom) + largest <= limit)
+    if below(limit).covers(above(bottom) + rooms.envelope(type)):
+        return True
+    # A plan that is written by hand may leave no slack for an envelope.
+    count = math.prod(maximum(rooms.on_entry(size), 0) for size in type.shape)
+    return certainly(bottom + count * type.element.byte_size <= limit)
+
+
+def _sweep(buffers: list[_Allocation], handovers: dict[tuple[_Allocation, _Allocation], int], rooms: Rooms) -> int:
     """Check that the buffers that are live together are disjoint, and give the peak of their bytes."""
     ending = sorted(buffers, key=lambda buffer: buffer.last, reverse=True)
-    live: dict[int, _Allocation] = {}
-    bottoms: list[int] = []
+    live: dict[int | Fraction, _Allocation] = {}
+    levels: list[int | Fraction] = []
     in_use = peak = 0
 
     def retire(buffer: _Allocation) -> int:
-        if live.get(buffer.bottom) is not buffer:
+        if live.get(buffer.level) is not buffer:
             return 0
-        del live[buffer.bottom], bottoms[bisect.bisect_left(bottoms, buffer.bottom)]
-        return buffer.top - buffer.bottom if isinstance(buffer.place, mem.Place) else 0
+        del live[buffer.level], levels[bisect.bisect_left(levels, buffer.level)]
+        return buffer.bytes if isinstance(buffer.place, mem.Place) else 0
 
     for buffer in sorted(buffers, key=lambda buffer: (buffer.first, buffer.last)):
         while ending[-1].last < buffer.first:
             in_use -= retire(ending.pop())
-        old = live.get(buffer.bottom)
+        old = live.get(buffer.level)
         if old is not None and old.last == buffer.first == handovers.get((old, buffer)):
             in_use -= retire(old)
-        at = bisect.bisect_left(bottoms, buffer.bottom)
-        for bottom in bottoms[max(at - 1, 0) : at + 1]:
-            if bottom < buffer.top and buffer.bottom < live[bottom].top:
-                raise _overlap(buffer, live[bottom])
-        bottoms.insert(at, buffer.bottom)
-        live[buffer.bottom] = buffer
+        at = bisect.bisect_left(levels, buffer.level)
+        if at and not _ends_by(under := live[levels[at - 1]], buffer.bottom, rooms):
+            raise _overlap(buffer, under)
+        over = live[levels[at]] if at < len(levels) else None
+        if over and (over.level == buffer.level or not _ends_by(buffer, over.bottom, rooms)):
+            raise _overlap(buffer, over)
+        levels.insert(at, buffer.level)
+        live[buffer.level] = buffer
         if isinstance(buffer.place, mem.Place):
-            in_use += buffer.top - buffer.bottom
+            in_use += buffer.bytes
             peak = max(peak, in_use)
     return peak
 
 
 def _overlap(buffer: _Allocation, other: _Allocation) -> DiagnosticError:
+    overlaps = "may overlap" if names_in(buffer.bottom, buffer.top, other.bottom, other.top) else "overlaps"
     error = buffer.place.error(
-        f"overlaps a live buffer: bytes {buffer.bottom} to {buffer.top} of @{buffer.pool} meet "
+        f"{overlaps} a live buffer: bytes {buffer.bottom} to {buffer.top} of @{buffer.pool} meet "
         f"bytes {other.bottom} to {other.top}"
     )
     which = "its own from an earlier turn of a loop" if other.place is buffer.place else "placed here"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -51,12 +51,12 @@ class Timeline:
                     if old and new and old.last == now == new.first and not (old.is_kept or new.is_kept):
                         new.overwrites = old
 
-    def peaks(self) -> dict[str, int]:
+    def peaks(self, size_of: Callable[[Value], int]) -> dict[str, int]:
         """The most bytes that are live at once on each device."""
         changes: defaultdict[str, list[int]] = defaultdict(lambda: [0] * (len(self.moments) + 1))
         for life in self.lifetimes.values():
             first, last = (0, len(self.moments) - 1) if life.is_kept else (life.first, life.last)
-            change, size = changes[life.buffer.device], life.buffer.shaped.byte_size
+            change, size = changes[life.buffer.device], size_of(life.buffer)
             change[first + (life.overwrites is not None)] += size
             change[last + 1] -= size
         return {device: max(accumulate(change)) for device, change in changes.items()}
@@ -138,4 +138,4 @@ def overwritable(op: mem.Producer, aliases: Aliases) -> list[tuple[Value, Value]
 
 def _whole_root(value: Value) -> Value | None:
     root = mem.origin_of(value).root
-    return root if root.shaped.is_static and root.shaped.byte_size == value.shaped.byte_size else None
+    return root if root.shaped.is_sized and root.shaped.byte_size == value.shaped.byte_size else None

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ir.analysis.rooms import Rooms
 from ir.core import metadata
 from ir.core.module import ModuleOp
+from ir.core.sizes import Size, substitute
 from ir.dialects import mem
 from ir.support.diagnostics import DiagnosticError
 
@@ -35,11 +37,12 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
     buffers = metadata.read(module, RECORD, dict) or {}
     if not all(isinstance(rows, list) and all(map(_is_record, rows)) for rows in buffers.values()):
         raise DiagnosticError(f"module attribute '{RECORD}' has the wrong form", module.location)
+    rooms = Rooms(module)
     return [
         {
             "name": pool.sym_name,
             "device": pool.device,
-            "bytes": pool.size,
+            **_size_fields(pool.size, rooms),
             "lower_bound": pool.lower_bound,
             "alignment": pool.alignment,
             "buffers": [BufferRecord(*row)._asdict() for row in buffers.get(pool.sym_name, ())],
@@ -47,6 +50,13 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
         for pool in module.block
         if isinstance(pool, mem.Pool)
     ]
+
+
+def _size_fields(size: int, rooms: Rooms) -> dict[str, Any]:
+    if not isinstance(size, Size):
+        return {"bytes": size}
+    typical = rooms.typical_values(size)
+    return {"bytes": substitute(size, typical), "size": str(size), "typical": typical}
 
 
 def _is_record(row: object) -> bool:

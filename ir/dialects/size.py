@@ -16,7 +16,7 @@ from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.operation import Executor, Op, Value
-from ir.core.sizes import Condition, certainly, explain_failure
+from ir.core.sizes import Condition, Size, certainly, explain_failure
 from ir.core.sizes.algebra import Operation
 from ir.core.sizing import names_used_by
 from ir.core.types import INDEX, Type
@@ -98,6 +98,10 @@ class Require(Op):
         if not certainly(condition.substitute(executor.sizes) if isinstance(condition, Condition) else condition):
             raise BadSize(explain_failure(self.message, condition, executor.sizes), self.location, self)
         return ()
+
+
+def as_index(build: Builder, size: int) -> Value:
+    return build(Number, size=size) if isinstance(size, Size) else arith.index(build, size)
 
 
 def require(build: Builder, condition: Condition | bool, message: str, assumed: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -110,10 +111,22 @@ def _call_function(interpreter: Interpreter, module: ModuleOp, signature: Signat
     passed = parameters[len(arrays) :]
     if len(parameters) < len(arrays) or len(passed) + len(results) != len(signature.outputs):
         raise function.error("does not take and give what the module's 'graft.inputs' and 'graft.outputs' list")
-    destinations = [memref.poisoned(type.shape, type.element) for type in passed if isinstance(type, MemRefType)]
+    # A size is negative only where the run will fail.
+    destinations = [
+        memref.poisoned([max(interpreter.size(size), 0) for size in type.shape], type.element)
+        for type in passed
+        if isinstance(type, MemRefType)
+    ]
     arguments = [_argument(array, type) for array, type in zip(arrays, parameters, strict=False)]
     returned, written = list(interpreter.call(function, [*arguments, *destinations])), destinations
-    return [(written if written and port.type.is_static else returned or written).pop(0) for port in signature.outputs]
+
+    def output(type: ShapedType) -> Any:
+        if not (written and type.is_sized):
+            return (returned or written).pop(0)
+        shape = list(map(interpreter.size, type.shape))
+        return written.pop(0).reshape(-1)[: math.prod(shape)].reshape(shape)
+
+    return [output(port.type) for port in signature.outputs]
 
 
 def _argument(array: Array, type: Type) -> Any:

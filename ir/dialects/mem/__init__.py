@@ -1,6 +1,6 @@
 """Views, pools and planned allocations."""
 
-from ir.dialects.mem.base import MemoryRules, dialect, memory_of, starts_buffer
+from ir.dialects.mem.base import MemoryRules, allocate, dialect, memory_of, starts_buffer
 from ir.dialects.mem.pools import Place, Poison, Pool, Release
 from ir.dialects.mem.rebase import EnsureZeroOffset, realign
 from ir.dialects.mem.scalars import FromScalar, ToScalar
@@ -20,6 +20,7 @@ __all__ = [
     "Release",
     "ToScalar",
     "View",
+    "allocate",
     "dialect",
     "memory_of",
     "origin_of",

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from ir.core import metadata
 from ir.core.attributes import SymbolRefAttr
+from ir.core.builder import Builder
 from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Value
-from ir.core.types import HOST
+from ir.core.sizes import Size
+from ir.core.types import HOST, ShapedType
 from ir.dialects import dev, func, memref, rt
+from ir.dialects.size import Number
 from ir.target.host import host_of
 
 ARGUMENT_ALIGNMENT = "mem.alignment"
@@ -26,9 +29,11 @@ class MemoryRules(NamedTuple):
     """Whether the host may add an offset to one of its pointers."""
     is_host: bool = False
 
-    def buffer_alignment(self, size: int) -> int:
+    def buffer_alignment(self, size: int | None) -> int:
         """On the host alignment is only for speed, so a small buffer just keeps within one cache line."""
-        return min(self.alignment, 1 << max(size - 1, 0).bit_length()) if self.is_host else self.alignment
+        if size is None or not self.is_host:
+            return self.alignment
+        return min(self.alignment, 1 << max(size - 1, 0).bit_length())
 
 
 def memory_of(module: ModuleOp, device: str) -> MemoryRules:
@@ -38,6 +43,12 @@ def memory_of(module: ModuleOp, device: str) -> MemoryRules:
     if declaration := dev.declared_devices(module).get(device):
         return MemoryRules(declaration.alignment, declaration.pointer_arithmetic)
     return MemoryRules(1, False)
+
+
+def allocate(build: Builder, type: ShapedType, alignment: int | None = None) -> Value:
+    """A `memref.alloc`. MLIR needs an operand for each `?`, though it has a name."""
+    sizes = [build(Number, size=size) for size in type.shape if isinstance(size, Size)]
+    return build(memref.Alloc, sizes, [], alignment=alignment, result_types=[type])
 
 
 def starts_buffer(value: Value) -> bool:

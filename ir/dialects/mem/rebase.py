@@ -11,6 +11,7 @@ from ir.core.facts import Access
 from ir.core.fields import operand, optional_attribute, optional_operand, result
 from ir.core.module import enclosing_module
 from ir.core.operation import Block, Executor, Op, Region, Value
+from ir.core.sizes import certainly, equal, possibly
 from ir.core.types import TensorType, Type
 from ir.dialects import arith, rt, scf
 from ir.dialects.mem.base import dialect, memory_of, starts_buffer
@@ -66,7 +67,8 @@ class EnsureZeroOffset(Op):
             return "copy"
         if origin.shifts:
             return "either"
-        return "alias" if (origin.offset % step if step else origin.offset) == 0 else "copy"
+        is_usable = equal(origin.offset % step if step else origin.offset, 0)
+        return "alias" if certainly(is_usable) else "either" if possibly(is_usable) else "copy"
 
     def evaluate(self, source: Array) -> Array:
         return source

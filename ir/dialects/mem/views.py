@@ -13,12 +13,13 @@ from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, optional_operand, result
 from ir.core.operation import Executor, Op, Value
-from ir.core.sizes import certainly
-from ir.core.types import HOST, INDEX, MemRefType, Type
+from ir.core.sizes import certainly, equal, possibly
+from ir.core.types import DYNAMIC, HOST, INDEX, MemRefType, Type
 from ir.dialects import arith, dev, memref, rt
 from ir.dialects.arith import index
 from ir.dialects.mem.base import dialect, starts_buffer
 from ir.dialects.rt.simulator import bytes_of
+from ir.dialects.size import as_index, require
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
 
@@ -82,7 +83,7 @@ class View(Op):
                 f"{'' if start is None else f' at offset {start}'}, in {source.byte_size} bytes"
             )
         origin = origin_of(self.view)
-        if not origin.shifts and origin.offset % view.element.byte_size != 0:
+        if not origin.shifts and not possibly(equal(origin.offset % view.element.byte_size, 0)):
             raise self.error(
                 f"is not aligned to its element: offset {origin.offset} is not a multiple of "
                 f"{view.element.byte_size}, the size of {view.element}"
@@ -98,7 +99,7 @@ class View(Op):
     def _window(self, source: Array, start: int, shape: Sequence[int] | None) -> Array:
         shape, dtype = source.shape if shape is None else shape, to_dtype(self.view.element)
         end = start + math.prod(shape) * dtype.itemsize
-        if start < 0 or end > source.nbytes:
+        if start < 0 or end > source.nbytes or min(shape, default=0) < 0:
             raise DiagnosticError(f"{_OUTSIDE}: bytes {start} to {end} of {source.nbytes}", self.location)
         return bytes_of(np.ascontiguousarray(source))[start:end].view(dtype).reshape(shape)
 
@@ -116,7 +117,7 @@ class View(Op):
         return (window,)
 
     def lower(self, build: Builder) -> Value:
-        if not self.view.shaped.is_static:
+        if not self.view.shaped.is_sized:
             if self._own_offset() == 0 and self.view.type == self.source.type:
                 return self.source
             raise self.error("needs a `shape` where its source's is not known")
@@ -124,8 +125,10 @@ class View(Op):
         origin, width = origin_of(self.view), self.view.element.byte_size
         if origin.shifts and width > 1:
             build.op(rt.Check, is_multiple(build, origin.total(build), width), message=_MISALIGNED)
+        else:
+            require(build, equal(origin.offset % width, 0), _MISALIGNED)
         view = build(rt.View, self.source, self.offset, byte_offset=self.start, result_types=[self.view.type])
-        if self._may_start_anywhere(origin) and self.view.shaped.count:
+        if self._may_start_anywhere(origin) and self.view.shaped.count != 0:
             build.op(rt.Check, build(rt.IsAligned, build(rt.PointerTo, view), alignment=width), message=_MISALIGNED)
         return view
 
@@ -137,17 +140,21 @@ class View(Op):
         return self.view.element.byte_size > root.element.byte_size and not starts_buffer(root)
 
     def _check_bounds(self, build: Builder) -> None:
-        source = self.source.shaped
-        if source.is_static and self._own_offset() is not None:
+        source, slack, start = self.source.shaped, self._slack, self._own_offset()
+        for length in self.shape or ():
+            require(build, length >= 0, _OUTSIDE)
+        if slack is not None and start is not None:
+            require(build, start >= 0, _OUTSIDE)
+            require(build, start <= slack, _OUTSIDE)
             return
         size = index(build, source.element.byte_size)
         for axis, known in enumerate(source.shape):
-            count = index(build, known) if known >= 0 else build(memref.Dim, self.source, index(build, axis))
+            count = build(memref.Dim, self.source, index(build, axis)) if known == DYNAMIC else as_index(build, known)
             size = build(arith.MulI, size, count)
-        slack = build(arith.SubI, size, index(build, self.view.shaped.byte_size))
-        start = Origin(self.source, self.start, self.operands[1:]).total(build)
-        above = build(arith.CmpI, start, index(build, 0), predicate="sge")
-        below = build(arith.CmpI, start, slack, predicate="sle")
+        spare = build(arith.SubI, size, as_index(build, self.view.shaped.byte_size))
+        offset = Origin(self.source, self.start, self.operands[1:]).total(build)
+        above = build(arith.CmpI, offset, index(build, 0), predicate="sge")
+        below = build(arith.CmpI, offset, spare, predicate="sle")
         build.op(rt.Check, build(arith.AndI, above, below), message=_OUTSIDE)
 
 
@@ -185,7 +192,7 @@ class Origin(NamedTuple):
 
     def total(self, build: Builder) -> Value:
         """The whole offset, as an index."""
-        total = index(build, self.offset)
+        total = as_index(build, self.offset)
         for shift in self.shifts:
             total = build(arith.AddI, total, shift)
         return total

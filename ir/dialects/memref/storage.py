@@ -13,6 +13,7 @@ from ir.core.elements import ElementsAttr
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_attribute, result
 from ir.core.operation import Executor, Op
+from ir.core.sizes import Size
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, I1, MemRefType, Type, VectorType
 from ir.dialects.func import VISIBILITY
@@ -49,6 +50,10 @@ def require_sizes(op: Op, type: MemRefType, count: int) -> None:
         raise op.error(f"requires {wanted} dynamic sizes for '{type}', but got {count}")
 
 
+def _anonymous(shape: Sequence[int]) -> list[int]:
+    return [DYNAMIC if isinstance(size, Size) else size for size in shape]
+
+
 class Allocation(Op):
     traits = frozenset([Trait.ALLOCATES])
 
@@ -59,7 +64,7 @@ class Allocation(Op):
 
     def verify(self) -> None:
         type = memref_type(self.output)
-        require_sizes(self, type, len(self.sizes))
+        require_sizes(self, type.with_shape(_anonymous(type.shape)), len(self.sizes))
         layout = type.layout or StridedLayoutAttr(())
         if isinstance(layout, StridedLayoutAttr):
             wanted = (*layout.strides, layout.offset).count(None)
@@ -68,11 +73,14 @@ class Allocation(Op):
         if (self.alignment or 0) < 0:
             raise self.error("requires an alignment that is not negative")
 
-    def evaluate(self, *operands: int) -> Array:
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         type = memref_type(self.output)
-        shape = resolve_shape(self, type, operands[: len(self.sizes)])
+        shape = resolve_shape(self, type.with_shape(_anonymous(type.shape)), operands[: len(self.sizes)])
+        for size, given in zip(type.shape, shape, strict=True):
+            if isinstance(size, Size) and executor.size(size) != given:
+                raise self.error(f"is given {given} for the size {size}, which is {executor.size(size)}")
         try:
-            return poisoned(shape, type.element)
+            return (poisoned(shape, type.element),)
         except (MemoryError, ValueError):
             raise self.error(f"cannot allocate shape {shape}") from None
 

@@ -46,7 +46,7 @@ def kernel_arguments(op: Op, buffers: Sequence[Array], parameters: Sequence[Valu
 
 def pool_memory(executor: Executor, user: Op, name: str, size: int) -> Array:
     pool = executor.symbol(user, name)
-    if pool not in executor.state:
+    if pool not in executor.state or executor.state[pool].size != size:
         executor.state[pool] = memref.poisoned((size,), I8)
     memory: Array = executor.state[pool]
     return memory

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ir.analysis.aliases import unawaited_operands
 from ir.analysis.externs import declared_summary
+from ir.analysis.rooms import Rooms
 from ir.core.attributes import Attribute
 from ir.core.builder import Builder
 from ir.core.elements import ElementsAttr, elements
@@ -14,10 +15,10 @@ from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
-from ir.core.types import HOST, I8, MemRefType, buffer_type
+from ir.core.types import HOST, I8, MemRefType, ShapedType, buffer_type
 from ir.dialects import arith, dev, func, mem, memref, scf
 from ir.passes.bufferize import control
-from ir.passes.bufferize.destinations import Destinations, Slot, allocate, is_tensor, join_slots
+from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
 from ir.rewrite.passes import count
 
 
@@ -26,6 +27,7 @@ class ModuleState:
 
     def __init__(self, module: ModuleOp, functions: Sequence[func.Func]) -> None:
         self.module = module
+        self.rooms = Rooms(module)
         self.tensor_readers = {
             op for function in functions for op in function.walk() if any(map(is_tensor, op.operands))
         }
@@ -52,7 +54,7 @@ class BlockRewriter:
         self.shared = shared
         self.busy = set(busy or ())
         """The devices that may still be using the host's memory."""
-        self.destinations = Destinations(block)
+        self.destinations = Destinations(block, shared.rooms)
 
     def nested(self, block: Block, slots: Mapping[int, Slot], arguments: Mapping[Value, Value] | None = None) -> None:
         inner = BlockRewriter(block, self.shared, self.busy)
@@ -93,10 +95,13 @@ class BlockRewriter:
 
     def destination(self, build: Builder, result: Value) -> Value:
         """The buffer that an op writes `result` into."""
+        assert result.producer is not None
+        if (type := handed_type(result.shaped, result.producer, self.shared.rooms)) != buffer_type(result.shaped):
+            return allocate(build, type)
         return self.destinations.slot_of(result).materialize(build, result.shaped)
 
     def copy(self, build: Builder, source: Value, target: Value) -> None:
-        if not source.shaped.count:
+        if source.shaped.count == 0:
             return
         count("copies")
         if source.device == HOST:
@@ -118,7 +123,7 @@ class BlockRewriter:
     def _rewrite(self, op: Op) -> None:
         tensors = [result for result in op.results if is_tensor(result)]
         for result in tensors:
-            if not result.shaped.is_static:
+            if not result.shaped.is_sized:
                 raise op.error(f"gives '{result.type}', but memory can be planned only for known shapes")
         build = Builder.before(op)
         match op:
@@ -167,7 +172,7 @@ class BlockRewriter:
 
     def _producer(self, op: mem.Producer, build: Builder) -> None:
         inputs, outputs = list(op.inputs), [self.destination(build, result) for result in op.results]
-        if op.results and not any(output.shaped.count for output in outputs):
+        if op.results and all(output.shaped.count == 0 for output in outputs):
             op.replace_with(outputs)
             return
         if alignment := op.buffer_alignment():
@@ -175,7 +180,7 @@ class BlockRewriter:
             inputs = [rebased[value] for value in inputs]
         if op.results:
             scratch = []
-            if op.scratch:
+            if op.scratch != 0:
                 size = op.scratch_bytes(thread_count(self.shared.module))
                 scratch.append(allocate(build, MemRefType((size,), I8).on(outputs[0].device)))
             for result, output in zip(op.results, outputs, strict=True):
@@ -189,7 +194,7 @@ class BlockRewriter:
 
     def _rebased(self, build: Builder, value: Value, alignment: int) -> Value:
         origin = mem.origin_of(value)
-        if not origin.offset and not origin.shifts and mem.starts_buffer(origin.root):
+        if origin.offset == 0 and not origin.shifts and mem.starts_buffer(origin.root):
             return value
         op = build.op(mem.EnsureZeroOffset, value, alignment=alignment)
         self._add_spare(op)
@@ -197,7 +202,7 @@ class BlockRewriter:
 
     def _add_spare(self, op: mem.EnsureZeroOffset) -> None:
         if op.spare is None and op.outcome() != "alias":
-            if not op.source.shaped.is_static:
+            if not op.source.shaped.is_sized:
                 raise op.error(f"may need a copy of '{op.source.type}', whose size is not known")
             build = Builder.before(op)
             if op.source.device == HOST:
@@ -206,7 +211,7 @@ class BlockRewriter:
 
     def _join(self, op: mem.Join, build: Builder) -> None:
         for position, (part, slot) in enumerate(join_slots(op, self.destinations.slot_of(op.whole))):
-            if (op, position) not in self.destinations.in_place and part.shaped.count:
+            if (op, position) not in self.destinations.in_place and part.shaped.count != 0:
                 self.copy(build, part, slot.materialize(build, part.shaped))
         op.replace_with(self.destination(build, op.whole))
 
@@ -216,9 +221,10 @@ class BlockRewriter:
         arguments = list(op.operands)
         for position, access in enumerate(summary.accesses):
             if wanted[position] != arguments[position].type and access & (Access.WRITE | Access.KEEP):
-                arguments[position] = self.duplicate(build, arguments[position])
-                if Access.KEEP in access:
-                    _hoist(arguments[position])
+                source = arguments[position]
+                slot = self._lasting_slot(op, source.shaped) if Access.KEEP in access else Slot.fresh(source.shaped)
+                arguments[position] = slot.materialize(build, source.shaped)
+                self.copy(build, source, arguments[position])
         op.set_operands(arguments)
         after = Builder.after(op)
         for result in filter(is_tensor, op.results):
@@ -231,6 +237,11 @@ class BlockRewriter:
                 for user in users:
                     user.replace_operand(result, stable)
 
+    def _lasting_slot(self, op: Op, type: ShapedType) -> Slot:
+        """Outside all loops, so that every iteration uses the one buffer."""
+        block = next(outer for outer in op.ancestors() if isinstance(outer, func.Func)).block
+        return Slot.of(allocate(Builder(block, block.first, op.location), self.shared.rooms.buffer_for(type)))
+
 
 def zeros(build: Builder, buffer: Value) -> list[Value]:
     """The indices of a buffer's first element."""
@@ -240,12 +251,3 @@ def zeros(build: Builder, buffer: Value) -> list[Value]:
 def _retype(tensors: Sequence[Value]) -> None:
     for value in tensors:
         value.type = buffer_type(value.shaped)
-
-
-def _hoist(buffer: Value) -> None:
-    """Move an allocation out of all loops, so that every iteration uses the one buffer."""
-    op = buffer.producer
-    assert op is not None
-    function = next(outer for outer in op.ancestors() if isinstance(outer, func.Func))
-    op.detach()
-    function.block.insert(op, function.block.first)

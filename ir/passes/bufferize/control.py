@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Protocol
 
+from ir.analysis.rooms import names_defined_by
 from ir.core.builder import Builder
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import names_in
 from ir.dialects import scf
 from ir.passes.bufferize.destinations import Slot, is_tensor
 
@@ -29,6 +31,8 @@ def rewrite(op: scf.If | scf.For | scf.While, outer: Rewriter) -> None:
     """Rewrite `op` and its regions."""
     build = Builder.before(op)
     buffers = {result.index: outer.destination(build, result) for result in op.results if is_tensor(result)}
+    if not isinstance(op, scf.If):
+        _check_carried(op)
     if isinstance(op, scf.If):
         for region in op.regions:
             for block in region.blocks:
@@ -43,7 +47,8 @@ def rewrite(op: scf.If | scf.For | scf.While, outer: Rewriter) -> None:
 def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> None:
     """Give the users of some results their `buffers` instead, and drop those results."""
     for position, buffer in buffers.items():
-        op.results[position].replace_with(buffer)
+        result = op.results[position]
+        result.replace_with(Slot.of(buffer).materialize(Builder.after(op), result.shaped))
     op.results = tuple(result for result in op.results if result.index not in buffers)
     for index, result in enumerate(op.results):
         result.index = index
@@ -51,6 +56,14 @@ def replace(op: Op, buffers: Mapping[int, Value], as_operands: bool = False) -> 
         op.set_operands([*op.operands, *buffers.values()])
         op.attributes.pop("arg_attrs", None)
         op.attributes.pop("res_attrs", None)
+
+
+def _check_carried(loop: Op) -> None:
+    for argument in (argument for region in loop.regions for argument in filter(is_tensor, region.block.arguments)):
+        if not argument.shaped.is_sized:
+            raise loop.error(f"carries '{argument.type}', but memory can be planned only for known shapes")
+        if (names := names_in(*argument.shape)) and (inner := names & names_defined_by(loop)):
+            raise loop.error(f"carries '{argument.type}', but its body defines the size '{min(inner)}'")
 
 
 def _for(op: scf.For, buffers: Mapping[int, Value], outer: Rewriter) -> None:
@@ -73,8 +86,6 @@ def _while(op: scf.While, buffers: Mapping[int, Value], outer: Rewriter) -> None
             handed_on.setdefault(forwarded[position], position)
     states: dict[Value, Value] = {}
     for argument in filter(is_tensor, before.arguments):
-        if not argument.shaped.is_static:
-            raise op.error(f"carries '{argument.type}', but memory can be planned only for known shapes")
         if argument in handed_on:
             states[argument] = buffers[handed_on[argument]]
             outer.copy(build, op.operands[argument.index], states[argument])

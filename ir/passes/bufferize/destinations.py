@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ir.analysis.aliases import unawaited_operands
+from ir.analysis.rooms import Rooms, names_defined_by
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import names_in
 from ir.core.types import MemRefType, ShapedType, TensorType, buffer_type
-from ir.dialects import dev, func, mem, memref
+from ir.dialects import dev, func, mem
 from ir.support.graphs import reachable
 
 
@@ -52,19 +55,25 @@ class Slot(NamedTuple):
         if self.storage.buffer is None:
             self.storage.buffer = allocate(build, self.storage.type)
         whole = self.storage.buffer
-        if not self.offset and whole.type == buffer_type(type):
+        if self.offset == 0 and whole.type == buffer_type(type):
             return whole
         return build(
             mem.View,
             whole,
             shape=None if type.shape == whole.shape else type.shape,
             dtype=None if type.element == whole.element else type.element,
-            byte_offset=self.offset or None,
+            byte_offset=None if self.offset == 0 else self.offset,
         )
 
 
 def allocate(build: Builder, type: ShapedType) -> Value:
-    return build(memref.Alloc, result_types=[buffer_type(type)])
+    return mem.allocate(build, buffer_type(type))
+
+
+def handed_type(type: ShapedType, writer: Op, rooms: Rooms) -> MemRefType:
+    """Of the buffer in which `writer` gives a tensor. If it defines some of the sizes, that is just room."""
+    names = rooms.defined_in(*type.shape)
+    return rooms.buffer_for(type) if names and names & names_defined_by(writer) else buffer_type(type)
 
 
 def is_tensor(value: Value) -> bool:
@@ -81,8 +90,8 @@ def join_slots(join: mem.Join, whole: Slot) -> Iterator[tuple[Value, Slot]]:
 class Destinations:
     """The slot of each tensor that a block makes. A tensor has one; whoever else wants it gets a copy."""
 
-    def __init__(self, block: Block) -> None:
-        self._block = block
+    def __init__(self, block: Block, rooms: Rooms) -> None:
+        self._block, self._rooms = block, rooms
         self._positions = {op: position for position, op in enumerate(block)}
         self._slots: dict[Value, Slot] = {}
         self.in_place: set[tuple[Op, int]] = set()
@@ -105,7 +114,11 @@ class Destinations:
             and _takes_destinations(op)
             and slot.is_aligned_to(_needed_alignment(value))
             and self._is_free_for(value, slot)
+            and self._is_known_before(op, slot.offset, *value.shape)
         ):
+            storage = slot.storage
+            if storage.buffer is None and not self._is_known_before(op, *storage.type.shape):
+                storage.type = self._rooms.buffer_for(storage.type)
             self._slots[value] = slot
             self.in_place.add((user, position))
 
@@ -125,6 +138,14 @@ class Destinations:
 
         return reachable([value], derived)
 
+    @cached_property
+    def _definitions(self) -> dict[str, int]:
+        """For each name that the block defines, the position of the op that does."""
+        return {name: position for op, position in self._positions.items() for name in names_defined_by(op)}
+
+    def _is_known_before(self, op: Op, *sizes: int) -> bool:
+        return all(self._definitions.get(name, -1) < self._positions[op] for name in names_in(*sizes))
+
     def _is_free_for(self, value: Value, slot: Slot) -> bool:
         occupant, writer = slot.storage.occupant, value.producer
         if occupant is None:
@@ -139,7 +160,7 @@ class Destinations:
                 return False
         if writer not in readers:
             return True
-        if not isinstance(writer, mem.Producer) or not writer.overwrites or slot.offset:
+        if not isinstance(writer, mem.Producer) or not writer.overwrites or slot.offset != 0:
             return False
         read = [position for position, operand in enumerate(writer.operands) if operand in sharing]
         return read == [writer.overwrites[value.index]] and mem.origin_of(writer.operands[read[0]]) == (occupant, 0, ())

@@ -16,7 +16,7 @@ from ir.core.types import INDEX, FunctionType, MemRefType, TensorType, Type, Vec
 from ir.dialects import func, mem, memref, vector
 from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
 from ir.passes.bufferize.blocks import BlockRewriter, ModuleState, zeros
-from ir.passes.bufferize.destinations import Slot
+from ir.passes.bufferize.destinations import Slot, handed_type
 from ir.support.errors import Error
 
 
@@ -45,7 +45,7 @@ def settle_entry(module: ModuleOp) -> None:
     if entry is not None:
         type = entry.function_type
         takes_buffers = all(isinstance(port, MemRefType) for port in type.inputs)
-        if not takes_buffers or not all(isinstance(port, MemRefType) and not port.is_static for port in type.results):
+        if not takes_buffers or not all(isinstance(port, MemRefType) and not port.is_sized for port in type.results):
             bufferize(module)
 
 
@@ -86,7 +86,7 @@ def _rewrite(function: func.Func, shared: ModuleState, is_entry: bool) -> None:
     block, type = function.block, function.function_type
     tensors = [port for port in (*type.inputs, *type.results) if isinstance(port, TensorType)]
     for tensor in tensors:
-        if not tensor.is_static:
+        if not tensor.is_sized:
             raise function.error(
                 f"@{function.sym_name} has the type '{tensor}', but memory can be planned only for known shapes"
             )
@@ -104,9 +104,9 @@ def _rewrite(function: func.Func, shared: ModuleState, is_entry: bool) -> None:
     for position, value in enumerate(last.operands):
         port = type.results[position]
         if isinstance(port, TensorType):
-            slots[position] = Slot.of(block.add_argument(buffer_type(port)))
-        elif is_entry and not (isinstance(port, MemRefType) and not port.is_static):
-            others[position - len(slots)] = block.add_argument(_box(value.type, function))
+            slots[position] = Slot.of(block.add_argument(handed_type(port, function, shared.rooms)))
+        elif is_entry and not (isinstance(port, MemRefType) and not port.is_sized):
+            others[position - len(slots)] = block.add_argument(shared.rooms.buffer_for(_box(value.type, function)))
     rewriter = BlockRewriter(block, shared)
     rewriter.run(slots, {})
     for position, output in others.items():
@@ -159,7 +159,7 @@ def _return_in_memory(value: Value, output: Value, rewriter: BlockRewriter) -> N
     ):
         source.replace_with(output)
     else:
-        rewriter.copy(build, value, output)
+        rewriter.copy(build, value, Slot.of(output).materialize(build, value.shaped))
 
 
 def _record_alignments(function: func.Func, module: ModuleOp, facts: Facts, is_entry: bool) -> None:

@@ -38,14 +38,14 @@ class PlanMemory(Pass):
             # A program of memrefs has no tensors to convert, but its entry may still return its outputs.
             Bufferize().run(module)
         functions = inline_allocating_calls(module)
-        facts, planner = Facts(), Planner(module)
+        facts, planner = Facts(), Planner(module, functions)
         for function in graph_functions(module):
             await_at_ends(function.block)
         for function in functions:
             buffers, aliases = plannable_buffers(function, facts)
             if buffers:
                 if self.reorder:
-                    reorder(function, aliases, buffers)
+                    reorder(function, aliases, buffers, planner.size_of)
                 planner.add(function, buffers, aliases)
         planner.finish(specs, self.effort, self.poison)
         if self.check:

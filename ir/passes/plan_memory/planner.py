@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ir.analysis import plan
@@ -11,20 +12,31 @@ from ir.analysis.aliases import Aliases
 from ir.analysis.lifetimes import Lifetime, Timeline
 from ir.analysis.packing import Item, Problem
 from ir.analysis.pools import PoolSpec, Request, assign, assign_in_parts
+from ir.analysis.rooms import Rooms
+from ir.analysis.stacking import stack
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
+from ir.core.sizes import UnknownSize, names_in, substitute
+from ir.core.sizes.envelopes import Envelope
 from ir.core.symbols import SymbolTable, symbols_of
 from ir.core.types import HOST
 from ir.dialects import dev, func, mem, memref
+from ir.dialects.size import Number
 from ir.passes.plan_memory.poison import Death, poison_after
+from ir.passes.plan_memory.prepare import is_plannable, planned_type
 from ir.rewrite.passes import count
+from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
-from ir.support.location import short_name
+from ir.support.location import Location, short_name
 from ir.target.gpu import gpu_of
 
 DEFAULT_POOL = "workspace"
 _LARGEST_PLAN = 1 << 56
+
+
+class NeedsBound(DiagnosticError, UnknownSize):
+    """There is a plan only if a name has a bound, or a value."""
 
 
 class _Chain(NamedTuple):
@@ -38,12 +50,23 @@ class _Chain(NamedTuple):
 class Planner:
     """Collects the functions' buffers on one timeline, since no two of the functions run at once."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
+    def __init__(self, module: ModuleOp, functions: Sequence[func.Func]) -> None:
+        self._module, self._rooms = module, Rooms(module)
+        allocations = (op for function in functions for op in function.find_all(memref.Alloc) if is_plannable(op))
+        self._unbounded: dict[str, tuple[Location, str]] = {}
+        """For each device that is planned at the typical sizes: a buffer's place, and its name without a bound."""
+        for op in allocations:
+            if self._rooms.largest(type := planned_type(op)) is None:
+                self._unbounded.setdefault(type.device, (op.location, self._rooms.unbounded_in(*type.shape)[0]))
         self._moments: list[Op] = []
         self._chains: list[_Chain] = []
         self._frees: list[memref.Dealloc] = []
         self._memories: dict[str, mem.MemoryRules] = {}
+
+    def size_of(self, buffer: Value) -> int:
+        """The bytes that it is packed with."""
+        largest = None if buffer.device in self._unbounded else self._rooms.largest(buffer.shaped)
+        return self._rooms.typical(buffer.shaped) if largest is None else largest
 
     def add(self, function: func.Func, buffers: Sequence[Value], aliases: Aliases) -> None:
         timeline, start = Timeline(function, aliases, buffers), len(self._moments)
@@ -58,15 +81,16 @@ class Planner:
         for lifetime in sorted(lifetimes, key=lambda lifetime: (lifetime.first, lifetime.overwrites is not None)):
             buffer, reachable = lifetime.buffer, _reachable(lifetime)
             if not lifetime.users and all(isinstance(user, memref.Dealloc) for user in buffer.users):
-                for op in (*buffer.users, _allocation(buffer)):
+                for op in list(buffer.users):
                     op.erase()
+                _erase(_allocation(buffer))
                 continue
             lifetime.first, lifetime.last = lifetime.first + start, lifetime.last + start
             alignment = max(needs.get(buffer, 1), self._usual_alignment(buffer))
             chain = chains.get(lifetime.overwrites) if lifetime.overwrites else None
             shared = _intersect(chain.request.reachable, reachable) if chain else None
             if chain is None or shared == frozenset() or chain.device != buffer.device:
-                item = Item(lifetime.first, lifetime.last, buffer.shaped.byte_size, alignment)
+                item = Item(lifetime.first, lifetime.last, self.size_of(buffer), alignment)
                 chain = _Chain(
                     buffer.device,
                     Request(item, _name(lifetime, short_name), _allocation(buffer).location, reachable),
@@ -75,7 +99,8 @@ class Planner:
                 self._chains.append(chain)
             else:
                 item = chain.request.item
-                chain.request.item = item._replace(last=lifetime.last, alignment=max(item.alignment, alignment))
+                size, alignment = max(item.size, self.size_of(buffer)), max(item.alignment, alignment)
+                chain.request.item = item._replace(last=lifetime.last, size=size, alignment=alignment)
                 chain.request.reachable = shared
                 count("in-place updates")
             chain.members.append(lifetime)
@@ -88,7 +113,7 @@ class Planner:
         asked = op.alignment or 1
         if asked.bit_count() != 1:
             raise op.error(f"needs an alignment that is a power of two, but got {asked}")
-        return max(self._memories[type.device].buffer_alignment(type.byte_size), asked)
+        return max(self._memories[type.device].buffer_alignment(self._rooms.largest(type)), asked)
 
     def finish(self, given: Sequence[PoolSpec], effort: float, poison: bool) -> None:
         """Pack the pools, and rewrite the module."""
@@ -98,9 +123,14 @@ class Planner:
             limits[HOST] = gpu.allocation_limit  # The one memory of a region's kernels has no name.
         specs = self._pool_specs(given, symbols)
         if sum(chain.request.item.size for chain in self._chains) > _LARGEST_PLAN:
-            raise Error(f"the buffers are too large to plan: over {_LARGEST_PLAN} bytes in all")
+            names = names_in(*(self._rooms.on_entry(n) for c in self._chains for n in c.members[0].buffer.shape))
+            advice = f"; lower the bounds of {', '.join(map(repr, sorted(names)))}" if names else ""
+            raise Error(f"the buffers are too large to plan: over {_LARGEST_PLAN} bytes in all{advice}")
+        for spec in given:
+            self._require_bounds(spec.device, f"the pool '{spec.name}' has a limit")
         for chain in self._chains:
             if chain.members[0].is_kept:
+                self._require_bounds(chain.device, f"a function may keep '{chain.request.name}', which cannot move")
                 chain.members[0].first, chain.members[0].last = 0, len(self._moments) - 1
                 chain.request.item = chain.request.item._replace(first=0, last=len(self._moments) - 1)
         for device in dict.fromkeys(chain.device for chain in self._chains):
@@ -110,11 +140,27 @@ class Planner:
                 specs += assign_in_parts(requests, pools[0], limit, symbols.fresh_name, effort)
             else:
                 assign(requests, pools, effort)
-        self._declare(specs)
+        self._declare(specs, [self._settle(spec) for spec in specs])
         self._record(specs)
         if poison:
             self._poison()
         self._place()
+
+    def _require_bounds(self, device: str, reason: str) -> None:
+        if device in self._unbounded:
+            location, name = self._unbounded[device]
+            raise NeedsBound(f"dimension '{name}' needs an upper bound: it sizes this buffer, and {reason}", location)
+
+    def _room(self, chain: _Chain) -> Envelope:
+        return reduce(Envelope.__or__, (self._rooms.envelope(member.buffer.shaped) for member in chain.members))
+
+    def _settle(self, pool: PoolSpec) -> int:
+        """Make the offsets in `pool` hold for all sizes, and give its size."""
+        chains = [chain for chain in self._chains if chain.request.pool == pool.name]
+        requests = [chain.request for chain in chains]
+        if pool.device in self._unbounded:
+            return stack(requests, list(map(self._room, chains)), self._rooms.weight)
+        return max((request.offset + request.item.size for request in requests), default=0)
 
     def _pool_specs(self, given: Sequence[PoolSpec], symbols: SymbolTable) -> list[PoolSpec]:
         """The given pools, then one without a limit for each device that has none."""
@@ -137,17 +183,17 @@ class Planner:
             if all(spec.device != device for spec in given)
         ]
 
-    def _declare(self, specs: Sequence[PoolSpec]) -> None:
+    def _declare(self, specs: Sequence[PoolSpec], sizes: Sequence[int]) -> None:
         block = self._module.block
         build = Builder(block, next((op for op in block if not isinstance(op, dev.Device | mem.Pool)), None))
-        for spec in specs:
+        for spec, size in zip(specs, sizes, strict=True):
             requests = [chain.request for chain in self._chains if chain.request.pool == spec.name]
             usual = mem.memory_of(self._module, spec.device).alignment
             build.op(
                 mem.Pool,
                 sym_name=spec.name,
                 device=spec.device,
-                size=max((request.offset + request.item.size for request in requests), default=0),
+                size=size,
                 alignment=max([usual, *(request.item.alignment for request in requests)]),
                 lower_bound=_peak([request.item for request in requests]),
             )
@@ -160,23 +206,26 @@ class Planner:
         steps = [moment for moment, op in enumerate(self._moments) if op in users or moment in ends]
         records: dict[str, list[plan.BufferRecord]] = {spec.name: [] for spec in specs}
         for _, request, chain in self._chains:
+            offset = substitute(request.offset, self._rooms.typical_values(request.offset))
             for previous, member in zip((None, *chain), chain, strict=False):
                 reasons = [*request.passed_over, *["a function may keep it"] * member.is_kept]
                 if previous:
                     reasons.append(f"written over {_name(previous)}")
                 first, last = bisect.bisect_left(steps, member.first), bisect.bisect_left(steps, member.last)
                 records[request.pool].append(
-                    plan.BufferRecord(_name(member), request.offset, request.item.size, first, last, "; ".join(reasons))
+                    plan.BufferRecord(_name(member), offset, request.item.size, first, last, "; ".join(reasons))
                 )
         if records:
             plan.record(self._module, records)
 
     def _poison(self) -> None:
         deaths = []
-        for device, request, members in self._chains:
+        for chain in self._chains:
+            device, request, members = chain
+            size = self._room(chain).floor() if device in self._unbounded else request.item.size
             op = self._moments[request.item.last]
             if request.item.size and members[-1].users and not members[-1].is_kept:
-                deaths.append(Death(op, device, request.pool, request.offset, request.item.size))
+                deaths.append(Death(op, device, request.pool, request.offset, size))
         poison_after(self._module, deaths)
 
     def _place(self) -> None:
@@ -190,13 +239,22 @@ class Planner:
             for member in members:
                 op = _allocation(member.buffer)
                 attributes = {"pool": request.pool, "offset": request.offset, "alignment": op.alignment or None}
-                op.replace_with(Builder.before(op)(mem.Place, result_types=[op.output.type], **attributes))
+                op.output.replace_with(Builder.before(op)(mem.Place, result_types=[op.output.type], **attributes))
+                _erase(op)
                 count("buffers")
 
 
 def _allocation(buffer: Value) -> memref.Alloc:
     assert isinstance(buffer.producer, memref.Alloc)
     return buffer.producer
+
+
+def _erase(allocation: memref.Alloc) -> None:
+    sources = dict.fromkeys(size.producer for size in allocation.sizes)
+    allocation.erase()
+    for source in sources:
+        if isinstance(source, Number) and not source.number.users:
+            source.erase()
 
 
 def _default_name(device: str) -> str:

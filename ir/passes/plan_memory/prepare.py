@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from ir.analysis.aliases import Aliases, Facts, graph_functions, unawaited_operands
+from ir.analysis.rooms import Rooms
 from ir.core.builder import Builder
 from ir.core.facts import Access, Trait
 from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Block, Op, Value
-from ir.core.types import DYNAMIC, I8, INDEX, MemRefType
+from ir.core.sizes import Size, certainly, maximum
+from ir.core.types import DYNAMIC, I8, INDEX, MemRefType, ShapedType
 from ir.dialects import arith, dev, func, mem, memref, scf
 from ir.dialects.memref.base import memref_type
+from ir.dialects.size import Number, as_index
 from ir.support.diagnostics import warn
 from ir.support.rounding import round_up
 
@@ -21,11 +24,23 @@ def is_plannable(op: Op) -> bool:
     return isinstance(op, memref.Alloc) and memref_type(op.output).layout is None and _known_shape(op) is not None
 
 
+def planned_type(op: memref.Alloc) -> ShapedType:
+    """Of an allocation that `is_plannable`."""
+    return op.output.shaped.with_shape(_known_shape(op) or ())
+
+
 def _known_shape(op: memref.Alloc) -> list[int] | None:
-    sizes = iter([arith.known_integer(size) for size in op.sizes])
-    shape = [next(sizes) if size == DYNAMIC else size for size in op.output.shape]
-    known = [size for size in shape if size is not None and size >= 0]
-    return known if len(known) == len(shape) else None
+    operands, shape = iter(op.sizes), []
+    for size in op.output.shape:
+        given = _known_size(next(operands)) if size == DYNAMIC or isinstance(size, Size) else size
+        if given is None or certainly(given < 0) or size not in (DYNAMIC, given):
+            return None
+        shape.append(given)
+    return shape
+
+
+def _known_size(value: Value) -> int | None:
+    return value.producer.size if isinstance(value.producer, Number) else arith.known_integer(value)
 
 
 def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
@@ -91,9 +106,9 @@ def await_at_ends(block: Block, must_settle: bool = True) -> set[str]:
 def plannable_buffers(function: func.Func, facts: Facts) -> tuple[list[Value], Aliases]:
     """The allocations that get a place. The others stay on the heap."""
     for op in function.find_all(memref.Alloc):
-        if op.sizes and is_plannable(op):
-            build, type = Builder.before(op), op.output.shaped.with_shape(_known_shape(op) or ())
-            known = build(memref.Alloc, alignment=op.alignment, result_types=[type])
+        if DYNAMIC in op.output.shape and is_plannable(op):
+            build = Builder.before(op)
+            known = mem.allocate(build, planned_type(op), op.alignment)
             op.replace_with(build(memref.Cast, known, result_types=[op.output.type]))
     on_heap: set[Value] = set()
     while True:
@@ -182,14 +197,14 @@ def _make_ring(buffer: Value, loop: Op, count: int, needed_alignment: int) -> No
     assert isinstance(op, memref.Alloc)
     type, outside = buffer.shaped, Builder(loop.parent or Block(), loop, op.location)
     alignment = max(op.alignment or 1, needed_alignment, mem.memory_of(enclosing_module(op), type.device).alignment)
-    stride = round_up(type.byte_size, alignment)
-    ring = outside(memref.Alloc, alignment=alignment, result_types=[MemRefType((count * stride,), I8).on(type.device)])
+    stride = round_up(Rooms(enclosing_module(op)).buffer_for(type).byte_size, alignment)
+    ring = mem.allocate(outside, MemRefType((count * stride,), I8).on(type.device), alignment)
     cursor = outside(memref.Alloc, result_types=[MemRefType((), INDEX)])
     outside.op(memref.Store, arith.index(outside, 0), cursor, [])
     entry = loop.regions[0].block
     start = Builder(entry, entry.first, op.location)
-    moved = start(arith.AddI, start(memref.Load, cursor, []), arith.index(start, stride))
-    offset = start(arith.RemUI, moved, arith.index(start, max(count * stride, 1)))
+    moved = start(arith.AddI, start(memref.Load, cursor, []), as_index(start, stride))
+    offset = start(arith.RemUI, moved, as_index(start, maximum(count * stride, 1)))
     start.op(memref.Store, offset, cursor, [])
     here = Builder.before(op)
     op.replace_with(here(mem.View, ring, here(memref.Load, cursor, []), shape=type.shape, dtype=type.element))

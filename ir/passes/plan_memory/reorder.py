@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ir.analysis.aliases import Aliases, unawaited_operands
@@ -11,6 +11,7 @@ from ir.analysis.lifetimes import Timeline, overwritable
 from ir.analysis.schedule import Scheduler, Task, TaskBuffer
 from ir.core.facts import Access, Trait
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import possibly
 from ir.dialects import func, mem, memref
 from ir.rewrite.passes import count
 from ir.support.graphs import reachable
@@ -21,11 +22,11 @@ _ANYWHERE = "memory from elsewhere"
 
 class _Touch(NamedTuple):
     task: int
-    start: float
-    end: float
+    span: tuple[int, int] | None = None
+    """From which byte to which, if not all."""
 
 
-def reorder(function: func.Func, aliases: Aliases, buffers: Sequence[Value]) -> None:
+def reorder(function: func.Func, aliases: Aliases, buffers: Sequence[Value], size_of: Callable[[Value], int]) -> None:
     """Only producers and copies move. Any other op with an effect, a wait or a region keeps its place among them."""
     blocks = [block for op in (function, *aliases.ops) for region in op.regions for block in region.blocks]
     runs = [run for block in blocks for run in _runs(block) if sum(map(_is_task, run)) > 2]
@@ -36,12 +37,12 @@ def reorder(function: func.Func, aliases: Aliases, buffers: Sequence[Value]) -> 
     moved = []
     for run in runs:
         ops = list(filter(_is_task, run))
-        order = _scheduler(ops, aliases, timeline, times[run[0]], times[run[-1]]).best_order()
+        order = _scheduler(ops, aliases, timeline, times[run[0]], times[run[-1]], size_of).best_order()
         if order != sorted(order):
             _arrange(run, [ops[index] for index in order])
             moved.append(run)
     if moved:
-        before, after = timeline.peaks(), Timeline(function, aliases, buffers).peaks()
+        before, after = timeline.peaks(size_of), Timeline(function, aliases, buffers).peaks(size_of)
         if after != before and all(after[device] <= before[device] for device in before):
             count("reordered runs", len(moved))
         else:
@@ -67,7 +68,9 @@ def _runs(block: Block) -> Iterator[list[Op]]:
             run = []
 
 
-def _scheduler(ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, last: int) -> Scheduler:
+def _scheduler(
+    ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, last: int, size_of: Callable[[Value], int]
+) -> Scheduler:
     numbers: dict[Value, int] = {}
     indices = {op: index for index, op in enumerate(ops)}
     reads: defaultdict[Hashable, list[_Touch]] = defaultdict(list)
@@ -84,10 +87,10 @@ def _scheduler(ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, 
                 is_distinct = not lifetime.is_kept if lifetime else _is_distinct(root)
                 key, touch = (root, _touch(index, value, root)) if is_distinct else (_ANYWHERE, _touch(index, value))
                 conflicts = (*writes[key], *reads[key]) if Access.WRITE in access else writes[key]
-                after.update(other.task for other in conflicts if other.start < touch.end and touch.start < other.end)
+                after.update(other.task for other in conflicts if _may_meet(touch, other))
                 if Access.WRITE not in access:
                     reads[key].append(touch)
-                elif touch.end == float("inf"):
+                elif touch.span is None:
                     reads[key], writes[key] = [], [touch]
                 else:
                     writes[key].append(touch)
@@ -98,9 +101,7 @@ def _scheduler(ops: list[Op], aliases: Aliases, timeline: Timeline, first: int, 
     return Scheduler(
         tasks,
         [
-            TaskBuffer(
-                life.buffer.shaped.byte_size, life.is_kept or life.first < first, life.is_kept or life.last > last
-            )
+            TaskBuffer(size_of(life.buffer), life.is_kept or life.first < first, life.is_kept or life.last > last)
             for life in lifetimes
         ],
     )
@@ -116,9 +117,13 @@ def _is_distinct(root: Value) -> bool:
 
 def _touch(task: int, value: Value, root: Value | None = None) -> _Touch:
     origin = mem.origin_of(value)
-    if origin.root is not root or origin.shifts or value is root or not value.shaped.is_static:
-        return _Touch(task, -1, float("inf"))
-    return _Touch(task, origin.offset, origin.offset + value.shaped.byte_size)
+    if origin.root is not root or origin.shifts or value is root or not value.shaped.is_sized:
+        return _Touch(task)
+    return _Touch(task, (origin.offset, origin.offset + value.shaped.byte_size))
+
+
+def _may_meet(a: _Touch, b: _Touch) -> bool:
+    return a.span is None or b.span is None or (possibly(a.span[0] < b.span[1]) and possibly(b.span[0] < a.span[1]))
 
 
 def _sources(op: Op) -> list[Op]:
