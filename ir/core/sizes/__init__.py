@@ -16,12 +16,15 @@ from ir.core.sizes.algebra import (
     value_range,
 )
 from ir.core.sizes.dimensions import Dimension, bind_names, explain_failure, typical_value
+from ir.core.sizes.facts import UNBOUNDED, SizeFacts
 from ir.core.sizes.reading import parse_condition, parse_size
 
 __all__ = [
+    "UNBOUNDED",
     "Condition",
     "Dimension",
     "Size",
+    "SizeFacts",
     "UnknownSize",
     "bind_names",
     "certainly",

@@ -103,6 +103,12 @@ class Size(_Integer):
         return next((name for name in self.names if self == named(name)), None)
 
     @property
+    def operation(self) -> tuple[Operation, tuple[int, ...]] | None:
+        """If it is nothing but one minimum, maximum or floor division: that, with its operands."""
+        factor = _as_factor(self)
+        return (factor.kind, factor.operands) if factor and factor.kind else None
+
+    @property
     def content(self) -> int:
         """The greatest number that divides every coefficient."""
         return math.gcd(*self.terms.values())
@@ -257,10 +263,10 @@ def substitute(size: int, values: Mapping[str, int]) -> int:
     """With numbers or other sizes for some of the names."""
     if not isinstance(size, Size) or size.names.isdisjoint(values):
         return size
-    return size.fold(int, lambda name: values[name] if name in values else named(name), _operate)
+    return size.fold(int, lambda name: values[name] if name in values else named(name), operate)
 
 
-def _operate(kind: Operation, a: int, b: int) -> int:
+def operate(kind: Operation, a: int, b: int) -> int:
     return _OPERATIONS[kind](a, b)
 
 
@@ -269,7 +275,7 @@ def value_range(size: int, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, 
     if not isinstance(size, Size) or size.names.isdisjoint(ranges):
         return size, size
 
-    def operate(kind: Operation, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    def on_ranges(kind: Operation, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
         if kind == "floordiv" and b[0] != b[1]:
             return minimum(a[0], 0), maximum(a[1] // maximum(b[0], 1), 0)
         if kind == "mul" and not (certainly(a[0] >= 0) and certainly(b[0] >= 0)):
@@ -278,9 +284,9 @@ def value_range(size: int, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, 
             if b[0] != b[1] or not certainly(b[0] >= 0):
                 corners = [x * y for x in a for y in b]
                 return minimum(*corners), maximum(*corners)
-        return _operate(kind, a[0], b[0]), _operate(kind, a[1], b[1])
+        return operate(kind, a[0], b[0]), operate(kind, a[1], b[1])
 
-    return size.fold(lambda number: (number, number), lambda name: ranges.get(name, (named(name),) * 2), operate)
+    return size.fold(lambda number: (number, number), lambda name: ranges.get(name, (named(name),) * 2), on_ranges)
 
 
 def exact_quotient(dividend: int, divisor: int) -> int | None:

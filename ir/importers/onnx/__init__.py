@@ -1,4 +1,4 @@
-"""The ONNX importer. It needs every shape to be known, and folds the arithmetic on shapes as it goes."""
+"""The ONNX importer. Every size is a number or an expression of names, and the arithmetic on shapes folds into them."""
 
 from ir.importers.onnx.files import hold_weights_files
 from ir.importers.onnx.inputs import DeclaredInput

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import onnx
 
 from ir.core import types
+from ir.core.sizes import Size, certainly
 from ir.support.errors import Error, UnsupportedError
 
 ELEMENTS: dict[int, types.Type] = {
@@ -43,7 +44,7 @@ def check_shape(shape: Sequence[int], what: str) -> None:
     """Refuse a shape that no machine could hold, before anything tries to."""
     if len(shape) > _MOST_AXES:
         raise Error(f"{what} has {len(shape)} axes, and the most is {_MOST_AXES}")
-    if min(shape, default=0) < 0:
+    if any(certainly(size < 0) for size in shape):
         raise Error(f"{what} has a negative dimension: {list(shape)}")
-    if math.prod(size or 1 for size in shape) > _MOST_ELEMENTS:
+    if math.prod(size or 1 for size in shape if not isinstance(size, Size)) > _MOST_ELEMENTS:
         raise Error(f"{what} is too large: shape {list(shape)} has more than 2^36 elements")

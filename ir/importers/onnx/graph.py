@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import onnx
 
+from ir.core.sizes import UnknownSize
 from ir.importers.onnx.dtypes import ELEMENTS, element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile, widened
 from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name, schema_of
@@ -180,7 +181,8 @@ class Scope:
             try:
                 outcome = converter(node)
             except _MISFITS:
-                raise Error(f"{node.description()} do not fit together") from None
+                failure = UnknownSize if node.has_open_shapes else Error
+                raise failure(f"{node.description()} do not fit together") from None
             results = [outcome] if isinstance(outcome, Tensor | TensorList) else outcome
         else:
             results = self._call(node, *functions.body(node))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import onnx
 
-from ir.core.types import TensorType, Type
+from ir.core.sizes import UnknownSize
+from ir.core.types import Type
 from ir.importers.onnx.dtypes import check_shape, element_type
 from ir.support.errors import Error, UnsupportedError, did_you_mean
 
@@ -66,8 +67,8 @@ def _declared(info: onnx.ValueInfoProto) -> DeclaredInput:
     return DeclaredInput(info.name, tensor_element(info, "input"), dimensions)
 
 
-def input_types(declared: Sequence[DeclaredInput], shapes: Shapes) -> dict[str, TensorType]:
-    """Each input's type. A named dimension that `shapes` fixes for one input is fixed for those that it omits."""
+def with_shapes(declared: Sequence[DeclaredInput], shapes: Shapes) -> list[DeclaredInput]:
+    """A named dimension that `shapes` fixes for one input is fixed for those that it omits."""
     by_name = {each.name: each for each in declared}
     given: dict[str, tuple[int, ...]] = {}
     named: dict[int | str, int] = {}
@@ -78,23 +79,24 @@ def input_types(declared: Sequence[DeclaredInput], shapes: Shapes) -> dict[str, 
         given[name] = _fitted(by_name[name], shape)
         pairs = zip(by_name[name].dimensions or (), given[name], strict=False)
         named |= {label: size for label, size in pairs if isinstance(label, str) and label != "?"}
-    still_open = []
+    inputs = []
     for each in declared:
-        if each.name not in given:
-            sizes = [named.get(size, size) for size in each.dimensions or ()]
-            given[each.name] = tuple(size for size in sizes if isinstance(size, int))
-            if each.dimensions is None or len(given[each.name]) < len(sizes):
-                still_open.append(each)
-        check_shape(given[each.name], f"input '{each.name}'")
+        sizes = given.get(each.name, each.dimensions and tuple(named.get(size, size) for size in each.dimensions))
+        check_shape([size if isinstance(size, int) else 1 for size in sizes or ()], f"input '{each.name}'")
+        inputs.append(each._replace(dimensions=sizes))
+    return inputs
+
+
+def check_fixed(inputs: Sequence[DeclaredInput], may_be_named: bool) -> None:
+    """An input of unknown rank always needs a shape."""
+    still_open = [each for each in inputs if (each.dimensions is None if may_be_named else not each.is_static)]
     if still_open:
         listing = ", ".join(f"'{each.name}' is {each.shape_text}" for each in still_open)
-        name, example = still_open[0].name, [named.get(size, size) for size in still_open[0].dimensions or ("?",)]
-        sizes = [size if isinstance(size, int) else 1 for size in example]
-        raise Error(
+        name, sizes = still_open[0].name, [n if isinstance(n, int) else 1 for n in still_open[0].dimensions or (1,)]
+        raise (UnknownSize if may_be_named else Error)(
             f"the model's inputs have open dimensions: {listing}; fix them, as in "
             f"--shape {name}={'x'.join(map(str, sizes))} or shapes={{{name!r}: {tuple(sizes)}}}"
         )
-    return {each.name: TensorType(given[each.name], each.element) for each in declared}
 
 
 def _fitted(declared: DeclaredInput, shape: Sequence[int]) -> tuple[int, ...]:

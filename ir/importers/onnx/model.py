@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -10,15 +10,28 @@ import onnx
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
+from ir.core.sizes import SizeFacts, substitute
+from ir.core.sizing import dimensions_of, names_used_by, record_dimensions
 from ir.core.types import TensorType
-from ir.dialects import func
+from ir.dialects import func, nn, size
+from ir.importers.dimensions import Bounds, Dims, check_names, checked_bounds
+from ir.importers.onnx.dimensions import OpenInputs
 from ir.importers.onnx.files import ModelFile, OnnxSource
-from ir.importers.onnx.functions import opsets_of, qualified_name
+from ir.importers.onnx.functions import Functions, opsets_of, qualified_name
 from ir.importers.onnx.graph import Conversion, Scope
-from ir.importers.onnx.inputs import DeclaredInput, Shapes, given_inputs, input_types, inputs_of, tensor_element
+from ir.importers.onnx.inputs import (
+    DeclaredInput,
+    Shapes,
+    check_fixed,
+    given_inputs,
+    inputs_of,
+    tensor_element,
+    with_shapes,
+)
 from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
 from ir.importers.onnx.refusals import Refusal, listing, stand_in
+from ir.importers.onnx.solving import solve
 from ir.importers.onnx.tensor import Emitter, Tensor
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
@@ -27,6 +40,8 @@ from ir.support.errors import Error, UnsupportedError, within_memory
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
 
+_MOST_CONVERSIONS = 4
+
 
 def declared_inputs(source: OnnxSource) -> list[DeclaredInput]:
     """The inputs that the model's caller gives, with their named dimensions. No weights are read."""
@@ -34,32 +49,89 @@ def declared_inputs(source: OnnxSource) -> list[DeclaredInput]:
 
 
 def import_model(
-    source: OnnxSource, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+    source: OnnxSource,
+    shapes: Shapes | None = None,
+    values: Mapping[str, Array] | None = None,
+    dims: Dims | None = None,
 ) -> ModuleOp:
-    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants."""
-    file = ModelFile(source)
+    """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
+
+    With `dims`, which may be empty, the other dimensions stay open as names. What needs numbers raises `UnknownSize`.
+    """
+    file, values, bounds = ModelFile(source), values or {}, checked_bounds(dims or {})
     with collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
-        return _convert(file, shapes or {}, values or {})
-
-
-def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> ModuleOp:
-    graph, opsets = file.proto.graph, opsets_of(file.proto.opset_import)
-    function = func.Func.create("main", ())
-    emit = Emitter(function.block)
-    conversion = Conversion(file, emit)
-    unknown = conversion.functions.unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
-    refusals = [Refusal(qualified_name(node), node_name(node), None) for node in unknown]
-    scope, types = Scope(conversion, opsets), {}
-    try:
-        types = {name: type for name, type in input_types(inputs_of(graph), shapes).items() if name not in values}
-    except Error:
-        # Fixing the shapes would not help a model that has unknown ops, so those come first.
-        if not refusals:
+        try:
+            declared = with_shapes(inputs_of(file.proto.graph), shapes or {})
+            check_fixed(declared, may_be_named=dims is not None)
+        except Error:
+            # Fixing the shapes would not help a model that has unknown ops, so those come first.
+            if _unknown_ops(file):
+                _convert(file, None, values, bounds)
             raise
+        inputs = OpenInputs([each for each in declared if each.name not in values], bounds)
+        module = _convert_and_solve(file, inputs, values, bounds)
+    labels = [label for each in inputs_of(file.proto.graph) for label in each.dimensions or () if label in bounds]
+    defined = [op.dimension for op in module.find_all(size.Define)] if bounds else []
+    check_names(bounds, dict.fromkeys([*(each.name for each in dimensions_of(module)), *defined, *map(str, labels)]))
+    return module
+
+
+def _convert_and_solve(
+    file: ModelFile, inputs: OpenInputs, values: Mapping[str, Array], bounds: Mapping[str, Bounds]
+) -> ModuleOp:
+    """The graph is converted again while that lets sizes that must be equal be written alike from the start."""
+    checks: list[size.Require] = []
+    solved: dict[str, int] = {}
+    for _ in range(_MOST_CONVERSIONS):
+        module = _convert(file, inputs, values, bounds, checks, solved)
+        if not inputs.dimensions:
+            break
+        (function,), facts = module.find_all(func.Func), SizeFacts(inputs.dimensions.values())
+        earlier, checks = checks, [op for op in function.block if isinstance(op, size.Require)]
+        checks = [op for op in checks if names_used_by(op) <= inputs.dimensions.keys()]
+        for check in checks:
+            facts = facts.given(check.condition)
+        known, solved = solved, solve((op.condition for op in checks), inputs.preferred_names(), facts)
+        inputs.adopt(solved)
+        has_ties = any(op.x.producer for op in module.find_all(nn.EnsureShape))
+        if solved == known and (earlier or not has_ties):
+            break
+        solved = {name: each for name, each in solved.items() if name in inputs.dimensions}
+        checks = [op for op in checks if names_used_by(op) <= inputs.dimensions.keys()]
+    record_dimensions(module, list(({each.name: each for each in dimensions_of(module)} | inputs.dimensions).values()))
+    return module
+
+
+def _unknown_ops(file: ModelFile) -> list[Refusal]:
+    graph, opsets = file.proto.graph, opsets_of(file.proto.opset_import)
+    unknown = Functions(file.proto).unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
+    return [Refusal(qualified_name(node), node_name(node), None) for node in unknown]
+
+
+def _convert(
+    file: ModelFile,
+    inputs: OpenInputs | None,
+    values: Mapping[str, Array],
+    bounds: Mapping[str, Bounds],
+    checks: Sequence[size.Require] = (),
+    solved: Mapping[str, int] = {},
+) -> ModuleOp:
+    """Without `inputs`, it only lists what is not supported. `checks` come first, and imply what is `solved`."""
+    graph, types = file.proto.graph, inputs.types if inputs else {}
+    function = func.Func.create("main", ())
+    emit = Emitter(function.block, list(inputs.dimensions.values()) if inputs else [], bounds)
+    conversion = Conversion(file, emit)
+    scope = Scope(conversion, opsets_of(file.proto.opset_import))
+    if inputs is None:
         conversion.is_guessing = True
         scope.values = {info.name: stand_in(emit, info.type) for info in given_inputs(graph)}
+    for check in checks:
+        emit.build.location = check.location
+        emit.require(check.condition, check.message, check.assumed)
     arguments = {function.block.add_argument(type): name for name, type in types.items()}
-    scope.values |= {name: Tensor(emit, argument) for argument, name in arguments.items()}
+    for argument, name in arguments.items():
+        scope.values[name] = Tensor(emit, argument).ensure_shape([substitute(n, solved) for n in argument.shape])
+    emit.build.location = UNKNOWN
     scope.values |= {name: emit.constant(np.array(array)) for name, array in values.items()}
     try:
         items = scope.run_graph(graph)
@@ -67,9 +139,10 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
         if not conversion.refusals and not conversion.is_guessing:
             raise
     if conversion.refusals or conversion.is_guessing:
+        refusals = _unknown_ops(file)
         listed = {refusal[:2] for refusal in refusals}
         refusals += [refusal for refusal in conversion.refusals if refusal[:2] not in listed]
-        raise listing(file.label, refusals, arguments)
+        raise listing(file.label, refusals, arguments, bool(inputs and inputs.dimensions))
     results = [_output(*pair) for pair in zip(graph.output, items, strict=True)]
     emit.build.location = UNKNOWN
     emit.build.op(func.Return, results)
@@ -77,10 +150,11 @@ def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> Mo
     function.infer_type()
     module = ModuleOp.empty()
     module.block.append(function)
-    inputs = tuple(metadata.Port(name, type) for name, type in types.items())
+    ports = tuple(metadata.Port(name, type) for name, type in types.items())
     pairs = zip(graph.output, results, strict=True)
     outputs = tuple(metadata.Port(info.name, TensorType(result.shape, result.element)) for info, result in pairs)
-    metadata.Signature("main", inputs, outputs).record(module)
+    metadata.Signature("main", ports, outputs).record(module)
+    record_dimensions(module, list(emit.dimensions.values()))
     metadata.write(module, metadata.STAGE, IMPORTED)
     return module
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import onnx
 
+from ir.core.sizes import certainly, equal, names_in
 from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile
@@ -97,7 +98,7 @@ class Node:
         def described(x: Item) -> str:
             if not isinstance(x, Tensor):
                 return f"a sequence of {len(x)}"
-            known = x.value.constant if x.count <= _NUMBERS_SHOWN else None
+            known = x.value.constant if certainly(x.count <= _NUMBERS_SHOWN) else None
             return str(x.value.type) + ("" if known is None else f" = {known.tolist()}")
 
         inputs = ", ".join(described(self.scope.lookup(name, True)) if name else "none" for name in self.proto.input)
@@ -105,6 +106,11 @@ class Node:
         values = {name: self.attribute(name, each.type) for name, each in plain.items()}
         attributes = ", ".join(f"{name} = {reprlib.repr(value).removeprefix('b')}" for name, value in values.items())
         return f"its inputs ({inputs})" + f" and attributes ({attributes})" * bool(attributes)
+
+    @property
+    def has_open_shapes(self) -> bool:
+        inputs = (self.scope.lookup(name, True) for name in self.proto.input if name)
+        return any(names_in(*x.shape) or x.value in self.emit.formulas for x in inputs if isinstance(x, Tensor))
 
     def check_ranks(self, ranks: Sequence[Rank]) -> None:
         for position, wanted in enumerate(ranks):
@@ -141,13 +147,27 @@ class Node:
         return [self.input(position) for position in range(max(len(self.proto.input), 1))]
 
     def static(self, position: int, what: str) -> Array:
-        """An input that fixes a shape, and so must be known now."""
+        """An input that must be known now."""
         return self.input(position).static(f"'{what}'")
 
     def static_number(self, position: int, name: str) -> Any:
-        if (count := self.input(position).count) != 1:
-            raise Error(f"'{name}' must be one number, not {count}")
-        return self.static(position, name).item()
+        return self.scalar(position, name).static(f"'{name}'").item()
+
+    def scalar(self, position: int, name: str) -> Tensor:
+        x = self.input(position)
+        self.emit.require(equal(x.count, 1), f"'{name}' must be one number, not {x.count}")
+        return x.reshape()
+
+    def sizes(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
+        """Like `static_ints`, for a list that may hold expressions of the named dimensions."""
+        if self.version < since or not self.has_input(position):
+            return self.static_ints(position, name, since, default)
+        return self.input(position).as_sizes(f"'{name}'")
+
+    def size(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> int:
+        if self.version < since or not self.has_input(position):
+            return self.static_int(position, name, since, default)
+        return self.scalar(position, name).as_sizes(f"'{name}'")[0]
 
     def static_ints(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
         """A list that is the attribute `name` before opset `since`, and an input from then on."""

@@ -11,6 +11,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from ir.core.operation import Block, Value
+from ir.core.sizes import UnknownSize
 from ir.core.types import F32, TensorType
 from ir.importers.onnx.dtypes import CODES, ELEMENTS
 from ir.importers.onnx.tensor import DependsOnInputs, Emitter, Tensor
@@ -25,6 +26,10 @@ class UnsupportedModelError(UnsupportedError):
 
     shape_inputs: tuple[str, ...] = ()
     """The inputs whose values fix a shape. Importing again, with these as `values`, gets further."""
+
+
+class NeedsFixedShapes(UnsupportedModelError, UnknownSize):
+    """What stands in the way may be only that the inputs' dimensions are open."""
 
 
 class Refusal(NamedTuple):
@@ -50,23 +55,29 @@ def inferred_types(
     node: onnx.NodeProto, schema: onnx.defs.OpSchema | None, inputs: Mapping[str, Tensor]
 ) -> dict[str, onnx.TypeProto]:
     """What ONNX's own inference can say of the node's outputs."""
-    types = {name: onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) for name, x in inputs.items()}
+    types = {
+        name: onnx.helper.make_tensor_type_proto(CODES[x.element], [x.emit.typical(size) for size in x.shape])
+        for name, x in inputs.items()
+    }
     with suppress(InferenceError, ValidationError, RuntimeError, LookupError, ValueError, TypeError):
         return infer_node_outputs(schema, node, types) if schema else {}
     return {}
 
 
-def listing(model: str, refusals: Sequence[Refusal], arguments: Mapping[Value, str]) -> UnsupportedModelError:
+def listing(
+    model: str, refusals: Sequence[Refusal], arguments: Mapping[Value, str], is_open: bool
+) -> UnsupportedModelError:
     """`arguments` gives the name of each of the model's inputs."""
     groups: dict[tuple[str, str], dict[str, None]] = {}
     for refusal in refusals:
         groups.setdefault((refusal.op_type, f": {refusal.cause}" if refusal.cause else ""), {})[refusal.node] = None
-    lines = [f"{model} has ops that are not supported:"]
+    is_open = is_open and all(refusal.cause for refusal in refusals)
+    lines = [f"{model} has ops that are not supported{' with open dimensions' * is_open}:"]
     for (op_type, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
         names = ", ".join(f"'{name}'" for name in list(nodes)[:_NAMES_SHOWN])
         more = f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else ""
         lines.append(f"  {op_type}, {counted(len(nodes), 'node')} ({names}{more}){reason}")
-    error = UnsupportedModelError("\n".join(lines))
+    error = (NeedsFixedShapes if is_open else UnsupportedModelError)("\n".join(lines))
     causes = [refusal.cause for refusal in refusals if not refusal.follows_guess]
     needs = [cause.sources if isinstance(cause, DependsOnInputs) else () for cause in causes]
     sources = [source for need in needs for source in need]
@@ -76,4 +87,4 @@ def listing(model: str, refusals: Sequence[Refusal], arguments: Mapping[Value, s
 
 
 def _could_be_a_shape(value: Value) -> bool:
-    return len(value.shape) <= 1 and value.shaped.count <= _MOST_SHAPE_ELEMENTS
+    return len(value.shape) <= 1 and value.shaped.is_static and value.shaped.count <= _MOST_SHAPE_ELEMENTS

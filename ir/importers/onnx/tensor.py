@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
+from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value, is_constant
-from ir.core.types import BF16, F16, F32, I64, FloatType, Type
+from ir.core.sizes import Dimension, Size, equal, names_in, possibly
+from ir.core.sizing import names_used_by
+from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, FloatType, Type
 from ir.dialects import nn
+from ir.importers.dimensions import Bounds
+from ir.importers.onnx.checks import SizeChecker
 from ir.importers.onnx.dtypes import check_shape
+from ir.importers.onnx.formulas import formulas_of, is_number
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 
@@ -22,6 +27,7 @@ _FOLDED_ELEMENTS = 64
 """Results up to this size are folded at once. Larger ones wait for `canonicalize`, or for `Tensor.static`."""
 
 _MOST_TABLE_ENTRIES = 1 << 26
+_LONGEST_LIST = 1 << 20
 
 
 class DependsOnInputs(UnsupportedError):
@@ -46,58 +52,114 @@ def release_operands(block: Block) -> None:
             inner.set_operands(())
 
 
-class Emitter:
+class Emitter(SizeChecker):
     """Makes `Tensor`s at the end of a block."""
 
-    def __init__(self, block: Block) -> None:
-        self.build = Builder(block)
+    def __init__(self, block: Block, dimensions: Sequence[Dimension] = (), bounds: Mapping[str, Bounds] = {}) -> None:
+        super().__init__(block, dimensions)
+        self.bounds = bounds
+        """All that the caller gave: they may also be for sizes that depend on data."""
+        self.formulas: dict[Value, Array] = {}
+        """For the small tensors that are not constants, but follow at least in part from shapes."""
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
         """Build in `block` for a while. If that fails, it is thrown away."""
-        outer, self.build.block = self.build.block, block
+        outer, self.build.block, facts = self.build.block, block, self.facts
         try:
             yield
         except Error:
             release_operands(block)
             raise
         finally:
-            self.build.block = outer
+            self.build.block, self.facts = outer, facts
 
     def tensors(self, values: Iterable[Value]) -> list[Tensor]:
         return [Tensor(self, value) for value in values]
 
     def constant(self, value: Array | float | Sequence[float], element: Type | None = None) -> Tensor:
+        """`value` may hold sizes."""
         array = np.asarray(value)
+        if array.dtype == object and names_in(*array.flat):
+            return self._from_sizes(array, element or I64)
         return Tensor(self, nn.constant(self.build, array.astype(to_dtype(element)) if element else array))
+
+    def _from_sizes(self, sizes: Array, element: Type) -> Tensor:
+        value = self.build(nn.Sizes, values=[size if isinstance(size, Size) else int(size) for size in sizes.flat])
+        value = value if sizes.ndim == 1 else self.build(nn.Reshape, value, shape=sizes.shape)
+        if element in (I1, I32):
+            value = self.build(nn.Cast, value, to=element)
+        self.formulas[value] = sizes
+        return Tensor(self, value).cast(element)
 
     def full(self, shape: Sequence[int], value: Array | float, element: Type) -> Tensor:
         check_shape(shape, "its result")
-        return self.constant(np.broadcast_to(np.asarray(value).astype(to_dtype(element)), shape))
+        if not names_in(*shape):
+            return self.constant(np.broadcast_to(np.asarray(value).astype(to_dtype(element)), shape))
+        op = self.build.op(nn.Broadcast, self.constant(value, element).value, shape=shape)
+        self._check_requirements(op)
+        return Tensor(self, op.result)
 
     def iota(self, size: int, axis: int = 0, rank: int = 1, element: Type = I64) -> Tensor:
         """0, 1, 2... along `axis` of a tensor whose other axes have size 1."""
         shape = [size if each == axis else 1 for each in range(rank)]
+        if isinstance(size, Size):
+            return self.op(nn.Iota, count=size).cast(element).reshape(*shape)
         return self.constant(np.arange(table_size(size)).reshape(shape), element)
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
-        values = [given.value if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
-        op = self.build.op(kind, *values, **attributes)
-        result = op.result.shaped
+        groups = [[given.value] if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
+        flat = [value for group in groups for value in group]
+        if len(flat) > 1 and not all(value.shaped.is_static for value in flat):
+            agreed = iter(self.agreeing(kind, flat, attributes))
+            groups = [[next(agreed) for _ in group] for group in groups]
+        op = self.build.op(kind, *groups, **attributes)
+        result, has_names = op.result.shaped, bool(names_used_by(op))
         check_shape(result.shape, "its result")
+        if has_names:
+            self._check_requirements(op)
         if result.count == 0:
             op.erase()
             return self.full(result.shape, 0, result.element)
         # A dequantised weight stays as it is, for a product that can use its integers.
-        if result.count <= _FOLDED_ELEMENTS and kind is not nn.Dequantize and all(map(is_constant, op.operands)):
-            try:
-                folded = self.constant(op.evaluate(*(operand.constant for operand in op.operands)))
-            except Error:
-                # An index out of range, say, is an error only if this op runs.
-                return Tensor(self, op.result)
+        if has_names or result.count > _FOLDED_ELEMENTS or kind is nn.Dequantize:
+            return Tensor(self, op.result)
+        try:
+            folded = self._folded(op)
+        except Error:
+            folded = None  # An index out of range, say, is an error only if this op runs.
+        if folded:
             op.erase()
-            return folded
-        return Tensor(self, op.result)
+        return folded or Tensor(self, op.result)
+
+    def _check_requirements(self, op: Op) -> None:
+        if isinstance(op, TensorOp):
+            op.detach()
+            for condition, fault in op.requirements():
+                self.require(condition, fault)
+            self.build.insert(op)
+
+    def _folded(self, op: Op) -> Tensor | None:
+        if all(map(is_constant, op.operands)):
+            return self.constant(op.evaluate(*(operand.constant for operand in op.operands)))
+        is_list = isinstance(op, nn.Concat) and len(op.result.shape) == 1
+        if not (is_list or any(operand in self.formulas for operand in op.operands)):
+            return None
+        if any(operand.shaped.count > _FOLDED_ELEMENTS for operand in op.operands):
+            return None
+        found = formulas_of(op, list(map(self._formulas, op.operands)), self)
+        if found is None:
+            return None
+        if all(is_number(each) or isinstance(each, Size) for each in found.flat):
+            return self.constant(found, op.result.element)
+        if any(each is not None for each in found.flat):
+            self.formulas[op.result] = found
+        return None
+
+    def _formulas(self, value: Value) -> Array:
+        if value.constant is not None and value.element in (I1, I32, I64, F32, F64):
+            return np.asarray(value.constant).astype(object)
+        return self.formulas.get(value, np.full(value.shape, None))
 
 
 def _binary(kind: type[Op], **attributes: Any) -> Callable[[Tensor, Operand], Tensor]:
@@ -146,7 +208,7 @@ class Tensor:
                 order.append(op)
             elif value not in seen:
                 seen.add(value)
-                if op is None or op.regions:
+                if op is None or op.regions or names_used_by(op):
                     sources.append(value)
                 else:
                     pending += [(value, True), *((operand, False) for operand in op.operands)]
@@ -165,6 +227,33 @@ class Tensor:
             return self.static()
         except DependsOnInputs:
             return None
+
+    def settled(self) -> Tensor:
+        """As one constant, if it can be."""
+        known = self.known
+        return self if known is None else self.emit.constant(known)
+
+    @property
+    def sizes(self) -> Array | None:
+        """The elements as numbers and expressions of names, if they are integers that follow from shapes alone."""
+        found = self.emit.formulas.get(self.value)
+        if found is not None and all(is_number(each) or isinstance(each, Size) for each in found.flat):
+            return found
+        known = self.known
+        return None if known is None else known.astype(object)
+
+    def as_sizes(self, what: str) -> list[int]:
+        """The elements of a list of sizes. Every converter gets the operands that fix its result's shape from here."""
+        if self.count > _LONGEST_LIST:
+            raise Error(f"{what} has too many elements")
+        sizes = self.sizes
+        found = self.static(what) if sizes is None else sizes
+        return [self.emit.facts.simplified(each) if isinstance(each, Size) else int(each) for each in found.flat]
+
+    def ensure_shape(self, shape: Sequence[int], message: str = "", assumed: bool = False) -> Tensor:
+        """This tensor, with other expressions for its sizes. A run checks that they come to the same."""
+        message = message or f"it needs shape {list(shape)}, not {list(self.shape)}"
+        return Tensor(self.emit, self.emit.ensure_shape(self.value, shape, message, assumed))
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """An axis that may count from the end, of this tensor with `extra` more axes."""
@@ -241,8 +330,10 @@ class Tensor:
 
     def squeeze(self, *axes: int) -> Tensor:
         dropped = {self.axis(axis) for axis in axes}
-        if any(self.shape[axis] != 1 for axis in dropped):
-            raise Error(f"cannot remove axes {sorted(dropped)} of shape {list(self.shape)}")
+        for axis in dropped:
+            self.emit.require(
+                equal(self.shape[axis], 1), f"cannot remove axes {sorted(dropped)} of shape {list(self.shape)}"
+            )
         return self.reshape(*(size for axis, size in enumerate(self.shape) if axis not in dropped))
 
     def along(self, axis: int, rank: int) -> Tensor:
@@ -259,7 +350,14 @@ class Tensor:
         return self.transpose(*order)
 
     def broadcast(self, *shape: int) -> Tensor:
-        return self if shape == self.shape else self.apply(nn.Broadcast, shape=shape)
+        x, message = self, f"cannot broadcast {list(self.shape)} to {list(shape)}"
+        if names_in(*self.shape, *shape) and len(shape) >= self.rank:
+            pairs = list(zip(self.shape, shape[len(shape) - self.rank :], strict=True))
+            for old, new in pairs:
+                if old != 1:
+                    self.emit.common_size(old, new, message, broadcasts=new != 1)
+            x = self.ensure_shape([new if self.emit.facts.equates(old, new) and old != 1 else 1 for old, new in pairs])
+        return x if shape == x.shape else x.apply(nn.Broadcast, shape=shape)
 
     def slice(self, axis: int, start: int, size: int, step: int = 1) -> Tensor:
         axis = self.axis(axis)
@@ -273,16 +371,17 @@ class Tensor:
         return self.slice(axis, index, 1).squeeze(axis)
 
     def flip(self, axis: int) -> Tensor:
-        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1) if self.shape[axis] > 1 else self
+        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1) if possibly(self.shape[axis] > 1) else self
 
     def pad(self, low: Sequence[int], high: Sequence[int], value: float = 0) -> Tensor:
         """Pad the last axes. A negative amount crops."""
         low, high = ([0] * (self.rank - len(amounts)) + list(amounts) for amounts in (low, high))
-        x = self
-        if max(low + high, default=0) > 0:
-            x = x.apply(nn.Pad, low=[max(n, 0) for n in low], high=[max(n, 0) for n in high], value=float(value))
-        for axis, (before, after) in enumerate(zip(low, high, strict=True)):
-            x = x.slice(axis, max(-before, 0), self.shape[axis] + before + after)
+        x, positive = self, self.emit.positive_part
+        before, after = list(map(positive, low)), list(map(positive, high))
+        if any(amount != 0 for amount in before + after):
+            x = x.apply(nn.Pad, low=before, high=after, value=float(value))
+        for axis, (first, last) in enumerate(zip(low, high, strict=True)):
+            x = x.slice(axis, positive(-first), self.shape[axis] + first + last)
         return x
 
     def take(self, indices: Tensor | Array, axis: int = 0) -> Tensor:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 
 from ir.core.dtypes import from_dtype
-from ir.core.types import F32, I64
+from ir.core.sizes import UNBOUNDED, Size, certainly, equal, exact_quotient, maximum, minimum, possibly
+from ir.core.types import F32, F64, I64
+from ir.dialects import nn
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.node import AtLeast, Converters, Item, Node
-from ir.importers.onnx.tensor import Tensor, concat, table_size
+from ir.importers.onnx.tensor import Emitter, Tensor, concat
 from ir.support.errors import Error, UnsupportedError
-from ir.support.rounding import divide_up
 
 converts = Converters()
+
+_FAR = 10**9
+"""Exporters write a number from here up for "to the end"."""
 
 
 @converts("Constant")
@@ -38,19 +45,23 @@ def constant_of_shape(node: Node) -> Tensor:
     if stored is not None:
         element_type(stored.data_type)
     value = np.zeros((), np.float32) if stored is None else node.scope.file.array(stored).reshape(())
-    return node.emit.full(node.static_ints(0, "shape"), value, from_dtype(value.dtype))
+    return node.emit.full(node.sizes(0, "shape"), value, from_dtype(value.dtype))
 
 
 @converts("Range")
 def number_range(node: Node) -> Tensor:
     node.ignore("stash_type")
-    start, limit, delta = (node.static_number(at, name) for at, name in enumerate(("start", "limit", "delta")))
-    if delta == 0:
+    first, limit, delta = (node.scalar(at, name) for at, name in enumerate(("start", "limit", "delta")))
+    step = delta.known
+    if step is not None and step == 0:
         raise Error("its step is 0")
-    x = node.input().widened()
-    steps = ((x.like(limit) - start) / delta).static().item() if x.is_float else -((start - limit) // delta)
-    count = math.ceil(steps)
-    return node.emit.constant(start + np.arange(table_size(max(count, 0))) * delta, node.input().element)
+    if first.is_float:
+        steps = ((limit.widened() - first.widened()) / delta.widened()).math("ceil").maximum(0).cast(I64)
+    else:
+        span, stride = limit.cast(I64) - first.cast(I64), delta.cast(I64)
+        steps = ((-span).where(stride < 0, span).maximum(0) + abs(stride) - 1) / abs(stride)
+    (count,), wide = steps.as_sizes("a range"), F64 if first.is_float else I64
+    return (node.emit.iota(count, element=wide) * delta.cast(wide) + first.cast(wide)).cast(first.element).settled()
 
 
 @converts("EyeLike", ranks=[2])
@@ -85,14 +96,38 @@ def size(node: Node) -> Tensor:
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, wanted = node.input(), node.static_ints(1, "shape", since=5)
-    copies = not node.flag("allowzero")
-    sizes = [x.shape[axis] if size == 0 and copies and axis < x.rank else size for axis, size in enumerate(wanted)]
-    if sizes.count(-1) == 1 and (others := -math.prod(sizes)) > 0:
-        sizes[sizes.index(-1)] = x.count // others
-    if min(sizes, default=0) < 0 or math.prod(sizes) != x.count:
-        raise Error(f"cannot reshape {list(x.shape)} to {wanted}")
+    x, wanted, emit = node.input(), node.sizes(1, "shape", since=5), node.emit
+    copies, sizes, fault = not node.flag("allowzero"), list(wanted), f"cannot reshape {list(x.shape)} to {wanted}"
+    for axis, size in enumerate(wanted):
+        old = x.shape[axis] if copies and axis < x.rank else 0
+        if size == 0:
+            sizes[axis] = old
+        elif isinstance(size, Size):
+            # A 0 would stand for the old size, and a -1 for all that is left.
+            least = 0 if exact_quotient(old, size) is not None else 1
+            emit.require(size >= least, f"axis {axis} of the new shape is less than {least}", assumed=True)
+    if sizes.count(-1) == 1 and possibly(-math.prod(sizes) > 0):
+        count, others = _cancelled(x.shape, [size for size in sizes if size != -1])
+        sizes[sizes.index(-1)] = count // others
+    if any(certainly(size < 0) for size in sizes):
+        raise Error(fault)
+    count, new_count = _cancelled(x.shape, sizes)
+    if possibly(equal(count, new_count)):
+        # Where an axis that both shapes share is empty, the others needn't match.
+        emit.require(equal(count, new_count), fault, assumed=not emit.facts.implies(equal(x.count, 0), equal(count, 0)))
+    elif x.count != 0 or math.prod(sizes) != 0:
+        raise Error(fault)
     return x.reshape(*sizes)
+
+
+def _cancelled(first: Sequence[int], second: Sequence[int]) -> tuple[int, int]:
+    """The products of two shapes, without the named sizes that divide both."""
+    a, b = math.prod(first), math.prod(second)
+    for size in (*first, *second):
+        if isinstance(size, Size):
+            left, right = exact_quotient(a, size // size.content), exact_quotient(b, size // size.content)
+            a, b = (a, b) if left is None or right is None else (left, right)
+    return a, b
 
 
 @converts("Flatten")
@@ -105,8 +140,10 @@ def flatten(node: Node) -> Tensor:
 @converts("Squeeze")
 def squeeze(node: Node) -> Tensor:
     x = node.input()
-    units = [axis for axis, size in enumerate(x.shape) if size == 1]
-    return x.squeeze(*node.static_ints(1, "axes", since=13, default=units))
+    axes = node.static_ints(1, "axes", since=13, default=None)
+    if axes is None:
+        axes = [axis for axis, size in enumerate(x.shape) if node.emit.is_one(size, f"the size of axis {axis}")]
+    return x.squeeze(*axes)
 
 
 @converts("Unsqueeze")
@@ -126,15 +163,25 @@ def transpose(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    x, wanted = node.input(), node.static_ints(1, "shape")
+    x, wanted = node.input(), node.sizes(1, "shape")
     wanted, rank = [1] * (x.rank - len(wanted)) + wanted, max(x.rank, len(wanted))
     given = [1] * (rank - x.rank) + list(x.shape)
-    return x.broadcast(*(old if new == 1 else new for old, new in zip(given, wanted, strict=True)))
+    fault = f"cannot broadcast {list(x.shape)} to {wanted}"
+
+    def expanded(old: int, new: int) -> int:
+        if not isinstance(old, Size) and isinstance(new, Size) and old != 1:
+            node.emit.require(equal((new - 1) * (new - old), 0), fault)
+            return old
+        if isinstance(old, Size) and new != 1:
+            return node.emit.common_size(old, new, fault, broadcasts=True)
+        return old if new == 1 else new
+
+    return x.broadcast(*map(expanded, given, wanted))
 
 
 @converts("Tile")
 def tile(node: Node) -> Tensor:
-    x, repeats = node.input(), node.static_ints(1, "repeats")
+    x, repeats = node.input(), node.sizes(1, "repeats")
     if len(repeats) != x.rank:
         raise Error(f"it needs {x.rank} repeats, one for each axis, but has {repeats}")
     pairs = list(zip(repeats, x.shape, strict=True))
@@ -148,9 +195,8 @@ def concatenate(node: Node) -> Tensor:
 
 
 def split_by(x: Tensor, axis: int, sizes: list[int]) -> list[Tensor]:
-    if sum(sizes) != x.shape[axis]:
-        raise Error(f"cannot split an axis of size {x.shape[axis]} into {sizes}")
-    starts = np.cumsum([0, *sizes]).tolist()
+    x.emit.require(equal(sum(sizes), x.shape[axis]), f"cannot split an axis of size {x.shape[axis]} into {sizes}")
+    starts = itertools.accumulate(sizes, initial=0)
     return [x.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
@@ -160,25 +206,54 @@ def split(node: Node) -> list[Tensor]:
     axis, parts = x.axis(node.int("axis", 0)), len(node.proto.output)
     if node.int("num_outputs", parts) != parts:
         raise Error(f"num_outputs is {node.int('num_outputs')}, but it has {parts} outputs")
-    chunk = divide_up(x.shape[axis], parts)
-    even = [max(0, min(chunk, x.shape[axis] - part * chunk)) for part in range(parts)]
-    return split_by(x, axis, node.static_ints(1, "split", since=13, default=None) or even)
+    return split_by(x, axis, node.sizes(1, "split", since=13, default=None) or _even_parts(node, x.shape[axis], parts))
+
+
+def _even_parts(node: Node, size: int, parts: int) -> list[int]:
+    if isinstance(size, Size) and node.version < 18:
+        return [size // parts] * parts
+    chunk = (size + parts - 1) // parts
+    ends = [node.emit.facts.simplified(minimum(size, part * chunk)) for part in range(parts)] + [size]
+    return [end - start for start, end in itertools.pairwise(ends)]
 
 
 @converts("Slice")
 def slice_axes(node: Node) -> Tensor:
     x = node.input()
-    starts, ends = node.static_ints(1, "starts", since=10), node.static_ints(2, "ends", since=10)
+    starts, ends = node.sizes(1, "starts", since=10), node.sizes(2, "ends", since=10)
     axes = node.static_ints(3, "axes", since=10, default=range(len(starts)))
     steps = node.static_ints(4, "steps", default=[1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise Error(f"it cannot go from {starts} to {ends} by {steps} on axes {list(axes)}")
     for start, end, axis, step in zip(starts, ends, map(x.axis, axes), steps, strict=True):
-        size = x.shape[axis]
-        # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even going backwards.
-        picked = range(size)[max(start, -size) : end : step]
-        x = x.slice(axis, picked[0] if picked else 0, len(picked), step if len(picked) > 1 else 1)
+        first, count = _picked(node.emit, x.shape[axis], start, end, step)
+        x = x.slice(axis, 0 if count == 0 else first, count, 1 if count in (0, 1) else step)
     return x
+
+
+def _picked(emit: Emitter, size: int, start: int, end: int, step: int) -> tuple[int, int]:
+    """The first element of a slice, and how many it has."""
+
+    def from_start(place: int) -> int:
+        if isinstance(size, Size) and not isinstance(place, Size) and abs(place) >= _FAR:
+            if abs(place) < UNBOUNDED:
+                emit.require(size < abs(place), "the axis is longer than its slice", assumed=True)
+            return size if place > 0 else -1
+        return place if emit.decide(place >= 0, "the sign of a slice's bound") else place + size
+
+    start, end = from_start(start), from_start(end)
+    if step > 0:
+        first = maximum(start, 0)
+        span = minimum(end, size) - first
+    else:
+        # Unlike Python, ONNX moves a start that lies before the axis onto its first element, even going backwards.
+        first = minimum(maximum(start, 0), size - 1)
+        span = first - maximum(end, -1)
+    count = emit.positive_part(span if abs(step) == 1 else (span + abs(step) - 1) // abs(step))
+    if isinstance(count, Size) and emit.facts.proves(count <= 1):
+        # One element broadcasts, so later ops need to know.
+        count = int(emit.decide(count >= 1, "the length of a slice"))
+    return emit.facts.simplified(first), count
 
 
 @converts("Gather")
@@ -188,7 +263,7 @@ def gather(node: Node) -> Tensor:
 
 @converts("Pad")
 def pad(node: Node) -> Tensor:
-    x, amounts = node.input(), node.static_ints(1, "pads", since=11)
+    x, amounts = node.input(), node.sizes(1, "pads", since=11)
     axes = [x.axis(axis) for axis in node.static_ints(3, "axes", default=range(x.rank))]
     if len(amounts) != 2 * len(axes):
         raise Error(f"it needs {2 * len(axes)} pads, but has {len(amounts)}")
@@ -198,13 +273,25 @@ def pad(node: Node) -> Tensor:
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     fill = x.like(node.float("value", 0.0)) if node.version < 11 else node.optional(2)
     if mode == "constant":
-        return pad_with(x, low, high, fill.reshape() if fill and fill.count else x.like(0))
-    x = x.pad([min(each, 0) for each in low], [min(each, 0) for each in high])
-    for axis, (before, after) in enumerate(zip(low, high, strict=True)):
-        if max(before, after) > 0:
-            table_size(x.shape[axis] + abs(before) + abs(after))
-            x = x.take(np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), mode), axis)  # type: ignore[call-overload]
+        return pad_with(x, low, high, fill.reshape() if fill and fill.count != 0 else x.like(0))
+    before, after = ([node.emit.positive_part(each) for each in amounts] for amounts in (low, high))
+    x = x.pad(list(map(operator.sub, low, before)), list(map(operator.sub, high, after)))
+    for axis, added in enumerate(zip(before, after, strict=True)):
+        if added != (0, 0):
+            x = x.take(_padded_positions(node.emit, x.shape[axis], *added, mode), axis)
     return x
+
+
+def _padded_positions(emit: Emitter, size: int, before: int, after: int, mode: str) -> Tensor:
+    emit.require(size >= 1, f"an empty axis cannot be padded in mode '{mode}'")
+    at = emit.iota(before + size + after) - before
+    if mode == "edge":
+        at = at.clip(0, size - 1)
+    elif mode == "wrap":
+        at = (at.apply(nn.Rem, size) + size).apply(nn.Rem, size)
+    else:
+        at = (size - 1) - abs(abs(at).apply(nn.Rem, 2 * size - 2) - (size - 1))
+    return at.settled()
 
 
 def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:
