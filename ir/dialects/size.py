@@ -14,7 +14,7 @@ from ir.core.codecs import CONDITION, SIZE
 from ir.core.constraints import INDEX_TYPE
 from ir.core.dialect import Dialect
 from ir.core.facts import Trait
-from ir.core.fields import attribute, operand, result
+from ir.core.fields import attribute, operand, optional_attribute, result
 from ir.core.operation import Executor, Op, Value
 from ir.core.sizes import Condition, Size, certainly, explain_failure
 from ir.core.sizes.algebra import Operation
@@ -54,6 +54,8 @@ class Define(Op):
     count = operand(INDEX_TYPE)
     dimension = attribute(str)
     most = attribute(SIZE)
+    status = optional_attribute(int)
+    """From `unpacked-api`: what the enclosing function returns when the run stops here."""
 
     def verify(self) -> None:
         earlier = self.previous
@@ -92,6 +94,7 @@ class Require(Op):
     condition = attribute(CONDITION)
     message = attribute(str)
     assumed = attribute(bool, default=False)
+    status = optional_attribute(int)
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         condition = self.condition
@@ -108,6 +111,11 @@ def require(build: Builder, condition: Condition | bool, message: str, assumed: 
     """Build a `size.require`, unless the condition always holds."""
     if not certainly(condition):
         build.op(Require, condition=condition, message=message, assumed=assumed)
+
+
+def number(build: Builder, size: int) -> Value:
+    """A size, with or without names, as an index."""
+    return build(Number, size=size) if isinstance(size, Size) else arith.constant(build, size, INDEX)
 
 
 _OPS: dict[Operation, type[Op]] = {"add": arith.AddI, "mul": arith.MulI, "min": arith.MinSI, "max": arith.MaxSI}

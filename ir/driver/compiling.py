@@ -82,7 +82,7 @@ def _build(module: ModuleOp, options: Options) -> Build:
     from ir.driver.lowering import lower
     from ir.runtime.building import build
 
-    report = report_of(lower(module, options))
+    report = report_of(lower(module, replace(options, all_sizes=True)))
     return Build(build(module), report)
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from ir.core.dtypes import to_dtype
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
-from ir.core.sizes import Size, bind_names
+from ir.core.sizes import Size, bind_names, parse_size
 from ir.core.sizing import dimensions_of
 from ir.core.types import DYNAMIC, HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt
@@ -28,7 +29,7 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import RunError, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
-from ir.support.interface import Interface, Tensor, size_offset
+from ir.support.interface import CAPACITY, INPUT, Formula, Interface, Tensor, size_offset
 from ir.support.lazy import Array
 from ir.support.plugins import blaming_plugins
 from ir.target.host import host_of
@@ -148,14 +149,34 @@ def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: l
         if status:
             raise RunError(f"@{name} returned status {status}", status=int(status))
 
-    pools = struct([Pointer.allocate(pool.bytes) if pool.device == HOST else None for pool in interface.pools])
+    def number(formula: Formula) -> int:
+        """A size is negative only where the run will fail."""
+        return max(interpreter.size(cast(int, parse_size(formula))), 0) if isinstance(formula, str) else int(formula)
+
+    def sized(port: Tensor, shape: Sequence[Formula]) -> Tensor:
+        return replace(port, shape=tuple(map(number, shape)))
+
+    pools = struct(
+        [
+            Pointer.allocate(number(pool.bytes), pool.device)
+            if pool.device == HOST or isinstance(pool.bytes, str)
+            else None
+            for pool in interface.pools
+        ]
+    )
+    dims = np.array(
+        [interpreter.sizes[each.name] if each.role in (INPUT, CAPACITY) else 0 for each in interface.dims], np.int64
+    )
     devices = struct([SimulatedDevice(device.instance, device.hooks) for device in interface.devices])
-    inputs = [_field(port, array) for port, array in zip(interface.inputs, arrays, strict=True)]
-    outputs = [_field(port, None) for port in interface.outputs]
+    inputs = [_field(sized(port, port.shape), array) for port, array in zip(interface.inputs, arrays, strict=True)]
+    outputs = [
+        _field(sized(port, port.shape if port.room is None else [port.room]), None) for port in interface.outputs
+    ]
     call(interface.init, pools, devices)
-    call(interface.run, struct(inputs), struct(outputs), pools, devices)
+    call(interface.run, *[Pointer.to(dims)] * bool(interface.dims), struct(inputs), struct(outputs), pools, devices)
     call(interface.deinit, pools, devices)
-    return [_read(port, field) for port, field in zip(interface.outputs, outputs, strict=True)]
+    interpreter.sizes.update(zip((each.name for each in interface.dims), dims.tolist(), strict=True))
+    return [_read(sized(port, port.shape), field) for port, field in zip(interface.outputs, outputs, strict=True)]
 
 
 def _field(port: Tensor, array: Array | None) -> Pointer:
@@ -172,7 +193,7 @@ def _field(port: Tensor, array: Array | None) -> Pointer:
 
 def _read(port: Tensor, field: Pointer) -> Array:
     if port.is_static:
-        return field.memory.view(numpy_dtype(port.dtype)).reshape(port.shape)
+        return field.memory[: port.byte_size].view(numpy_dtype(port.dtype)).reshape(port.shape)
     shape = field.memory[size_offset(0) :].view(np.int64).tolist()
     elements: Array = field.pointers[0].memory.view(numpy_dtype(port.dtype)).reshape(shape)
     return elements

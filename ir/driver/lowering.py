@@ -15,6 +15,7 @@ from ir.driver.source import Shapes, checked_shapes
 from ir.driver.threads import set_threads
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
+from ir.passes.unpacked_api import UnpackedApi
 from ir.rewrite import manager
 from ir.rewrite.passes import DEFAULT_PIPELINE, FIRST_STEPS, PASSES, Pass
 from ir.rewrite.staging import has_passed, stages_done
@@ -43,8 +44,9 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
     if options.pool_list and has_passed(module, PlanMemory.name):
         raise Error("pools cannot be chosen now: the module's memory is planned already")
     stages = DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(until) + 1]
+    chosen = {step.name: step for step in (PlanMemory(pools=options.pool_list), UnpackedApi(options.all_sizes))}
     steps = [
-        PlanMemory(pools=options.pool_list) if name == PlanMemory.name else PASSES.get(name)()
+        chosen.get(name) or PASSES.get(name)()
         for stage in stages
         for name in (*(first for first, whole in FIRST_STEPS.items() if whole == stage), stage)
     ]

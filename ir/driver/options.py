@@ -26,6 +26,8 @@ class Options:
     save_stages: PathLike | None = None
     default_threads: int = 1
     shares_weights: bool = False
+    all_sizes: bool = False
+    """Whether a run tells its caller every size that depends on data, which explains a failure."""
 
     def __post_init__(self) -> None:
         threads: Any = self.threads

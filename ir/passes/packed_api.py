@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
+from ir.core.sizes import Size, parse_size
 from ir.core.symbols import SymbolTable
-from ir.core.types import DYNAMIC, HOST, I1, I8, I16, I32, I64, INDEX, MemRefType, Type
-from ir.dialects import arith, memref, rt
-from ir.passes.unpacked_api.entries import entry_point, when
-from ir.passes.unpacked_api.places import is_set, load_pointer
+from ir.core.types import DYNAMIC, HOST, I1, I8, I16, I32, I64, INDEX, Type
+from ir.dialects import arith, rt
+from ir.dialects.size import size_operation
+from ir.passes.unpacked_api.entries import entry_point
+from ir.passes.unpacked_api.places import is_set, load_pointer, stack_bytes, when
 from ir.passes.unpacked_api.sites import Sites
 from ir.rewrite.passes import Pass
-from ir.support.interface import Interface, Tensor, size_offset
+from ir.support.interface import CAPACITY, INPUT, Formula, Interface, Tensor, extent_name, size_offset
 from ir.target.host import host_of
 
 
@@ -25,7 +28,7 @@ class PackedApi(Pass):
     """Add an entry that checks DLPack tensors and calls `run`.
 
     In C it is `int32_t packed(DLTensor *const *tensors, int32_t count, const pools *, const devices *)`, where
-    `tensors` holds the inputs and then the outputs.
+    `tensors` holds the inputs and then the outputs. The inputs' shapes give named sizes their values.
     """
 
     name = "packed-api"
@@ -39,9 +42,11 @@ class PackedApi(Pass):
         total = len(interface.inputs) + len(interface.outputs)
         checks.equal(build, count, total, f"expected {total} tensors: the inputs, and then the outputs")
         inputs = checks.unpack(build, tensors, 0, "input", interface.inputs)
+        dims = [checks.solve(build)] if interface.dims else []
         outputs = checks.unpack(build, tensors, len(interface.inputs), "output", interface.outputs)
-        build.op(rt.Call, [inputs, outputs, pools, devices], result_types=(), callee=interface.run)
-        rt.record_interface(module, replace(interface, sites=checks.table, packed=function.sym_name))
+        checks.compare_named_sizes(build)
+        build.op(rt.Call, [*dims, inputs, outputs, pools, devices], result_types=(), callee=interface.run)
+        rt.record_interface(module, replace(interface, sites=tuple(checks.table), packed=function.sym_name))
 
 
 class _Layout(NamedTuple):
@@ -70,36 +75,62 @@ def _compare(build: Builder, value: Value, predicate: str, other: Value | int) -
     return build(arith.CmpI, value, known, predicate=predicate)
 
 
-def _stack(build: Builder, size: int) -> Value:
-    return build(rt.PointerTo, build(memref.Alloca, (), (), alignment=8, result_types=[MemRefType((size,), I8)]))
-
-
 class _Checks(Sites):
     def __init__(self, interface: Interface, pointer_bytes: int) -> None:
         super().__init__(interface.sites)
         self.interface = interface
         self.pointer_bytes = pointer_bytes
         self.at = _LAYOUTS[pointer_bytes]
+        self._values: dict[str, Value] = {}
+        """Of the extents of the tensors so far, and then of the dims too."""
+        self._named_axes: list[tuple[Value, str, str]] = []
+        """The extent, the formula that it must equal, and the message."""
+
+    def _evaluate(self, build: Builder, formula: Formula) -> Value:
+        parsed, constant = parse_size(str(formula)), partial(arith.index, build)
+        if isinstance(parsed, Size):
+            return parsed.fold(constant, self._values.__getitem__, partial(size_operation, build))
+        return constant(parsed or 0)
+
+    def solve(self, build: Builder) -> Value:
+        """The struct of dims, from the inputs' extents."""
+        struct = stack_bytes(build, 8 * len(self.interface.dims))
+        for position, each in enumerate(self.interface.dims):
+            value = self._values[each.name] = self._evaluate(
+                build, each.formula if each.role in (INPUT, CAPACITY) else 0
+            )
+            build.op(rt.Store, build(arith.IndexCast, value, result_types=[I64]), struct, byte_offset=8 * position)
+        return struct
+
+    def compare_named_sizes(self, build: Builder) -> None:
+        for extent, formula, message in self._named_axes:
+            wanted = build(arith.IndexCast, self._evaluate(build, formula), result_types=[I64])
+            self.require(build, _compare(build, extent, "eq", wanted), message)
 
     def equal(self, build: Builder, value: Value, wanted: int, message: str) -> None:
         self.require(build, _compare(build, value, "eq", wanted), message)
 
     def unpack(self, build: Builder, tensors: Value, first: int, role: str, ports: tuple[Tensor, ...]) -> Value:
         """Check the tensors from `first` on, and give the struct of their addresses."""
-        struct = _stack(build, max(len(ports), 1) * self.pointer_bytes)
+        struct = stack_bytes(build, max(len(ports), 1) * self.pointer_bytes)
         for position, port in enumerate(ports):
             subject = f"{role} '{port.name}'"
             self.require(build, is_set(build, tensors), "expected tensors, but got a null pointer")
             tensor = load_pointer(build, tensors, (first + position) * self.pointer_bytes)
             self.require(build, is_set(build, tensor), f"{subject} is a null pointer")
-            if role == "output" and not port.is_static:
+            if role == "output" and (port.has_descriptor or port.room is not None):
                 message = f"{subject} has a size that only the run knows, so it needs the unpacked entry"
                 self.require(build, arith.constant(build, False, I1), message)
             self._check_kind(build, tensor, port, subject)
             sizes = self._check_layout(build, tensor, port, subject)
+            for axis, (size, wanted) in enumerate(zip(sizes, port.shape, strict=True)):
+                if isinstance(wanted, str):
+                    extent = extent_name(first + position, axis)
+                    self._values[extent] = build(arith.IndexCast, size, result_types=[INDEX])
+                    self._named_axes.append((size, wanted, f"axis {axis} of {subject} must be {wanted}"))
             field = self._address(build, tensor, port, subject)
-            if not port.is_static:
-                descriptor = _stack(build, size_offset(len(sizes)))
+            if port.has_descriptor:
+                descriptor = stack_bytes(build, size_offset(len(sizes)))
                 for offset, value in ((0, field), *((size_offset(axis), size) for axis, size in enumerate(sizes))):
                     build.op(rt.Store, value, descriptor, byte_offset=offset)
                 field = descriptor
@@ -122,9 +153,13 @@ class _Checks(Sites):
         self.require(build, is_set(build, shape), wrong_shape)
         sizes = [_load(build, shape, 8 * axis, I64) for axis in range(len(port.shape))]
         for size, wanted in zip(sizes, port.shape, strict=True):
-            fits = _compare(build, size, "sge", 0) if wanted == DYNAMIC else _compare(build, size, "eq", wanted)
+            is_open = wanted == DYNAMIC or isinstance(wanted, str)
+            fits = _compare(build, size, "sge", 0) if is_open else _compare(build, size, "eq", wanted)
             self.require(build, fits, wrong_shape)
         if 0 not in port.shape:
+            # An empty tensor's strides may be anything.
+            for size in (size for size, wanted in zip(sizes, port.shape, strict=True) if isinstance(wanted, str)):
+                build = when(build, _compare(build, size, "sgt", 0))
             strides = load_pointer(build, tensor, self.at.strides)
             self._check_strides(when(build, is_set(build, strides)), strides, sizes, subject)
         return sizes
@@ -140,7 +175,7 @@ class _Checks(Sites):
 
     def _address(self, build: Builder, tensor: Value, port: Tensor, subject: str) -> Value:
         data, offset = load_pointer(build, tensor, 0), _load(build, tensor, self.at.byte_offset, I64)
-        if math.prod(port.shape) > 0 and port.is_static:
+        if port.is_static and math.prod(port.shape) > 0:
             self.require(build, is_set(build, data), f"{subject} has no data")
         arithmetic = {HOST, *(device.instance for device in self.interface.devices if device.pointer_arithmetic)}
         if port.device not in arithmetic:

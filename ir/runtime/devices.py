@@ -137,6 +137,21 @@ class Devices:
         weakref.finalize(array, self._free, device, buffer, handle)
         return buffer.value or 0, array
 
+    def start_of(self, room: DeviceArray, port: Tensor) -> DeviceArray:
+        """The first elements of `room`, in memory of their own if the device can copy them there."""
+        position, device = self._by_name[port.device]
+        if "copy" not in device.hooks:
+            view = DeviceArray(room.data, port, self._interface.dlpack_device(port))
+            view.base = room
+            return view
+        (address, array), handle = self.allocate(port), ctypes.c_void_p(self.handles[position])
+        if port.byte_size:
+            ends = ctypes.c_void_p(address), ctypes.c_size_t(0), ctypes.c_void_p(room.data), ctypes.c_size_t(0)
+            self._call(device, "copy", *ends, ctypes.c_size_t(port.byte_size), handle)
+        if "wait" in device.hooks:
+            self._call(device, "wait", handle)
+        return array
+
     def _free(self, device: Device, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:
         if not lost_by_fork([device]):
             self._hook(device, "free")(buffer, handle)

@@ -121,7 +121,9 @@ class DeviceArray:
 
     def __init__(self, data: int, port: Tensor, device: tuple[int, int]) -> None:
         self.shape, self.dtype, self.device = port.shape, numpy_dtype(port.dtype), port.device
-        self._data, self._port, self._dlpack_device = data, port, device
+        self.data, self._port, self._dlpack_device = data, port, device
+        self.base: object = None
+        """What owns the memory, if this does not."""
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._dlpack_device
@@ -136,7 +138,7 @@ class DeviceArray:
         stand_in = Borrowed(self, _NEVER_READ, 0, "", self.shape, None, False)
         capsule = np.asarray(_HostView(stand_in, 1)).view(np.uint8).__dlpack__()
         tensor = DLTensor.from_address(_content(capsule, _PLAIN))
-        tensor.data, (tensor.device_type, tensor.device_index) = self._data, self._dlpack_device
+        tensor.data, (tensor.device_type, tensor.device_index) = self.data, self._dlpack_device
         tensor.code, tensor.bits = self._port.dlpack_dtype
         return capsule
 

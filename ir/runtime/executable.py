@@ -19,29 +19,32 @@ from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.pages import ARRAY_DATA, CACHE_LINE, address_of, aligned, lasting, pointer_at
 
-_HOST = "cpu:0"
-_SMALL_BYTES = 2**15
+HOST = "cpu:0"
+SMALL_BYTES = 2**15
 """An output below this size gains less from starting on a cache line than it costs to put it there."""
-_NUMPY_ALIGNMENT = 16
+NUMPY_ALIGNMENT = 16
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32)
 
 
-class _Context:
+class Context:
     """What one run at a time needs: the pools, and the structs that the entry points take."""
 
     def __init__(self, interface: Interface, handles: Any) -> None:
-        self.memory = [
-            lasting(pool.bytes, pool.alignment) if pool.device == _HOST else None for pool in interface.pools
+        self.pool_bytes = [0 if isinstance(pool.bytes, str) else pool.bytes for pool in interface.pools]
+        self.memory: list[Any] = [
+            lasting(size, pool.alignment) if pool.device == HOST else None
+            for pool, size in zip(interface.pools, self.pool_bytes, strict=True)
         ]
         addresses = [0 if memory is None else address_of(memory) for memory in self.memory]
         self.state = ((ctypes.c_void_p * len(addresses))(*addresses), handles)
         self.fields = (ctypes.c_void_p * (len(interface.inputs) + len(interface.outputs)))()
         outputs = ctypes.byref(self.fields, len(interface.inputs) * ctypes.sizeof(ctypes.c_void_p))
-        self.arguments = (self.fields, outputs, *self.state)
+        self.dims = (ctypes.c_int64 * len(interface.dims))()
+        self.arguments = (*[self.dims] * bool(interface.dims), self.fields, outputs, *self.state)
 
 
-def _release(idle: list[_Context], deinit: Any, devices: Devices) -> None:
+def _release(idle: list[Context], deinit: Any, devices: Devices) -> None:
     while idle and not lost_by_fork(devices.declared):
         # Named, so that its pools are not freed before the call.
         context = idle.pop()
@@ -68,7 +71,7 @@ class Executable:
         self._devices = Devices(interface, addresses, owner, drivers or Drivers(interface.devices))
         self._expected = [_quick_check(port) for port in interface.inputs]
         self._fresh = [(port, port.shape, numpy_dtype(port.dtype), _is_small(port)) for port in interface.outputs]
-        self._idle: list[_Context] = []
+        self._idle: list[Context] = []
         finalizer = weakref.finalize(self, _release, self._idle, _Entry(addresses[interface.deinit]), self._devices)
         # A daemon thread may still be running the model at exit, and only devices need to be told.
         finalizer.atexit = bool(interface.devices)
@@ -76,8 +79,8 @@ class Executable:
         self._idle.append(self._new_context())
 
     @postponing_forks()
-    def _new_context(self) -> _Context:
-        context = _Context(self.interface, self._devices.handles)
+    def _new_context(self) -> Context:
+        context = Context(self.interface, self._devices.handles)
         if status := self._init(*context.state):
             raise self._devices.failure(status, " to load the model")
         return context
@@ -133,7 +136,7 @@ class Executable:
 
     def _adapt(self, port: Tensor, value: Any, later: list[Any]) -> int:
         """The field for an input. `later` gains what must outlive the run, and any function to call after it."""
-        if port.device != _HOST:
+        if port.device != HOST:
             address, tensor = self._devices.take(port, value)
             later.append(tensor)
             return address
@@ -144,12 +147,12 @@ class Executable:
             array[...] = given
             if port.written and given.flags.writeable:
                 later.append(lambda: np.copyto(given, array))
-        field = array if port.is_static else np.array([address_of(array), *array.shape], np.int64)
+        field = np.array([address_of(array), *array.shape], np.int64) if port.has_descriptor else array
         later += (array, field)
         return address_of(field)
 
     def _allocate(self, port: Tensor, dtype: np.dtype[Any], outputs: list[Any], later: list[Any]) -> tuple[int, Any]:
-        if port.device != _HOST:
+        if port.device != HOST:
             return self._devices.allocate(port)
         if port.is_static:
             output = _empty(port.shape, dtype, port.alignment)
@@ -161,13 +164,13 @@ class Executable:
 
 def _quick_check(port: Tensor) -> tuple[tuple[int, ...] | None, np.dtype[Any], int]:
     """The shape, the dtype and the clear address bits of an array that needs no further look."""
-    is_plain = port.device == _HOST and port.is_static and not port.written
+    is_plain = port.device == HOST and port.is_static and not port.written
     return port.shape if is_plain else None, numpy_dtype(port.dtype), port.alignment - 1
 
 
 def _is_small(port: Tensor) -> bool:
-    is_plain = port.device == _HOST and port.is_static
-    return is_plain and port.byte_size < _SMALL_BYTES and port.alignment <= _NUMPY_ALIGNMENT
+    is_plain = port.device == HOST and port.is_static
+    return is_plain and port.byte_size < SMALL_BYTES and port.alignment <= NUMPY_ALIGNMENT
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], alignment: int) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ir.runtime.devices import check_process
 from ir.runtime.executable import Executable
 from ir.runtime.jit import Linked, cpu_features
+from ir.runtime.sized_executable import load_executable
 from ir.runtime.weights import Blob
 from ir.support.errors import Error
 from ir.support.interface import Interface
@@ -45,6 +46,6 @@ class ModelImage(NamedTuple):
             given |= artifacts.addresses
         interface = self.interface
         linked = Linked(self.objects, given, self.imports, (interface.init, interface.run, interface.deinit))
-        executable = Executable(interface, given | linked.addresses, (linked, self.data), artifacts)
+        executable = load_executable(interface, given | linked.addresses, (linked, self.data), artifacts)
         executable.built_from = artifacts.native.built_from if artifacts else {}
         return executable

@@ -47,9 +47,9 @@ def check_count(names: Sequence[str], values: Sequence[Any]) -> None:
         raise Error(f"the model takes {counted(len(names), 'input')} ({_listing(names)}), but got {len(values)}")
 
 
-def _check_shape(port: Tensor, shape: tuple[int, ...]) -> None:
+def check_shape(port: Tensor, shape: tuple[int, ...]) -> None:
     if len(shape) != len(port.shape) or any(
-        wanted not in (-1, size) for wanted, size in zip(port.shape, shape, strict=True)
+        wanted not in (-1, size) and not isinstance(wanted, str) for wanted, size in zip(port.shape, shape, strict=True)
     ):
         raise Error(f"input '{port.name}' must have shape {port.shape_text}, but has shape {shape}")
 
@@ -79,7 +79,7 @@ def _borrow(port: Tensor, value: Any, stream: int | None = None) -> Borrowed:
     except (BufferError, RuntimeError, TypeError, ValueError) as failure:
         raise Error(f"input '{port.name}' cannot be read through DLPack: {failure}") from None
     _check_dtype(port, tensor.dtype, f"to {port.dtype} first")
-    _check_shape(port, tensor.shape)
+    check_shape(port, tensor.shape)
     return tensor
 
 
@@ -115,7 +115,7 @@ def host_array(port: Tensor, value: Any) -> Array:
         raise Error(f"input '{port.name}' must be a NumPy array or a DLPack tensor, but is a {type(value).__name__}")
     module = "ml_dtypes" if port.dtype == "bfloat16" else "np"
     _check_dtype(port, array.dtype.name, f"with .astype({module}.{port.dtype})")
-    _check_shape(port, array.shape)
+    check_shape(port, array.shape)
     return array
 
 

@@ -7,6 +7,7 @@ import re
 
 from ir.runtime.executable import Executable
 from ir.runtime.shared_objects import SharedObject
+from ir.runtime.sized_executable import load_executable
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
 from ir.target.host import native_machine
@@ -34,7 +35,7 @@ def load_library(content: bytes, label: str) -> Executable:
         raise Error(f"{label} is not a library that this version of 'ir-compile --shared' wrote")
     hooks = [f"{device.prefix}_{hook}" for device in interface.devices for hook in device.hooks]
     addresses = {name: address for name in (*entries, *hooks) if (address := library.address(name))}
-    return Executable(interface, addresses, library)
+    return load_executable(interface, addresses, library)
 
 
 def _check_cpu(content: bytes, label: str) -> None:

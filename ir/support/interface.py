@@ -25,6 +25,27 @@ NEEDS_PREFIX = "graft_needs:"
 DLPACK_CPU, DLPACK_OTHER = 1, 12
 """DLPack's codes for the host's memory, and for that of a device that it has no name for."""
 
+INPUT, OUTPUT, CAPACITY, INNER = "input", "output", "capacity", "inner"
+"""The roles of a `Dim`, in the order of the struct."""
+
+Formula = Any
+"""A size: an `int`, or a `str` with an expression of the dims' names in Python's syntax."""
+
+_OPTIONAL = {
+    "room": None,
+    "largest": "",
+    "names": (),
+    "condition": None,
+    "assumed": False,
+    "capacity": None,
+    "dims": (),
+}
+
+
+def extent_name(input: int, axis: int) -> str:
+    """Stands for the length of an input's axis in `Dim.formula`."""
+    return f"#{input}.{axis}"
+
 
 def size_offset(axis: int) -> int:
     """Where the descriptor of a tensor of unknown shape has the size of `axis`."""
@@ -40,7 +61,7 @@ class Tensor:
     """
 
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[Formula, ...]
     dtype: str
     """NumPy's name for it."""
     alignment: int = 1
@@ -49,19 +70,28 @@ class Tensor:
     zero_point: int | None = None
     written: bool = False
     """Whether the program may write to this input, as one that takes memrefs can."""
+    room: Formula = None
+    """For an output whose shape depends on data: the elements that the caller gives room for. It fills the first."""
+
+    @property
+    def has_descriptor(self) -> bool:
+        return -1 in self.shape
 
     @property
     def is_static(self) -> bool:
-        return -1 not in self.shape
+        """Whether its shape is all numbers."""
+        return -1 not in self.shape and str not in map(type, self.shape)
 
     @property
     def byte_size(self) -> int:
         """Of a known shape."""
-        return math.prod(self.shape) * self.dlpack_dtype[1] // 8
+        count: int = math.prod(self.shape)
+        return count * self.dlpack_dtype[1] // 8
 
     @property
     def shape_text(self) -> str:
-        return str(self.shape).replace("-1", "?")
+        sizes = ["?" if size == -1 else str(size) for size in self.shape]
+        return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
 
     @property
     def dlpack_dtype(self) -> tuple[int, int]:
@@ -71,13 +101,33 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Dim:
+    """An `int64_t` in the struct of sizes that `run` takes first, if the model has any.
+
+    The caller sets each `INPUT` and `CAPACITY`. The run writes the others, even when it fails.
+    """
+
+    name: str
+    role: str = INPUT
+    low: int = 0
+    high: int | None = None
+    formula: Formula = None
+    """An input's value, from `extent_name`s; a capacity's first value; or else the most that the run may write."""
+
+
+@dataclass(frozen=True)
 class Pool:
-    """Writable memory. For a pool on a device the caller may pass NULL, and `init` then allocates it."""
+    """Writable memory. For a pool on a device the caller may pass NULL, and `init` then allocates it.
+
+    One whose size has names is the caller's to allocate. Only `run` uses it, so each run may be given another.
+    """
 
     name: str
     device: str
-    bytes: int
+    bytes: Formula
     alignment: int
+    largest: str = ""
+    """Where its size has names: the node with the largest buffer."""
 
 
 @dataclass(frozen=True)
@@ -104,9 +154,21 @@ class Site:
     status: int
     place: str
     message: str
+    names: tuple[str, ...] = ()
+    """The sizes whose values explain the failure."""
+    condition: str | None = None
+    """For a check that is made on entry: what must hold of the dims."""
+    assumed: bool = False
+    """Whether the model may well take these shapes if it is compiled for them."""
+    capacity: str | None = None
+    """The one to raise, if the only size in `names` is above it."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}" if self.place else self.message
+
+    def explain(self, values: Mapping[str, int]) -> str:
+        found = " and ".join(f"'{name}' is {values[name]}" for name in self.names if name in values)
+        return f"{self}, but {found}" if found else str(self)
 
 
 @dataclass(frozen=True)
@@ -122,6 +184,7 @@ class Interface:
     run: str
     deinit: str
     packed: str | None = None
+    dims: tuple[Dim, ...] = ()
 
     def site_of(self, status: int) -> Site | None:
         """None where the status is a device's own."""
@@ -133,7 +196,12 @@ class Interface:
         return next(found, (DLPACK_CPU, 0))
 
     def to_record(self) -> dict[str, Any]:
-        return asdict(self)
+        """What only named sizes need is left out where it has its default."""
+
+        def brief(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {key: value for key, value in fields if key not in _OPTIONAL or value != _OPTIONAL[key]}
+
+        return asdict(self, dict_factory=brief)
 
     def to_json(self) -> str:
         return json.dumps({"version": FORMAT_VERSION, **self.to_record()})
@@ -151,9 +219,9 @@ class Interface:
         def parts(key: str, kind: type) -> tuple[Any, ...]:
             return tuple(
                 kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in part.items()})
-                for part in record[key]
+                for part in {"dims": (), **record}[key]
             )
 
-        kinds = {"inputs": Tensor, "outputs": Tensor, "pools": Pool, "devices": Device, "sites": Site}
+        kinds = {"inputs": Tensor, "outputs": Tensor, "pools": Pool, "devices": Device, "sites": Site, "dims": Dim}
         fields: dict[str, Any] = {**record, **{key: parts(key, kind) for key, kind in kinds.items()}}
         return Interface(**fields)

@@ -47,6 +47,8 @@ class Emitter:
         self.index = module.index
         self.values: dict[Value, str] = {}
         """The LLVM operand for each value: a name or a literal."""
+        self.pointers: dict[Value, str] = {}
+        """Of the memrefs of unknown shape that were made from one."""
         self.lines: list[str] = []
         self.allocas: list[str] = []
         self.stack_bytes = 0

@@ -102,7 +102,7 @@ class LLVMModule:
                 return _FLOATS[name]
             case IntegerType(width=width) if 0 < width <= 64:
                 return f"i{width}"
-            case MemRefType() if type.layout is None and type.is_static:
+            case MemRefType() if type.layout is None and type.is_sized:
                 return "ptr"
             case MemRefType() if layout := layout_of(type):
                 # The offset is part of the pointer. Then come the sizes and strides that the type leaves open.

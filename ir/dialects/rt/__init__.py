@@ -6,6 +6,7 @@ from ir.dialects.rt.calls import Call, Parallel, Threads
 from ir.dialects.rt.failures import Check, Protect, protect
 from ir.dialects.rt.kernels import Launch
 from ir.dialects.rt.pointers import Advance, AsMemRef, IsAligned, IsNull, Load, Null, PointerTo, Store
+from ir.dialects.rt.run import RunCount, SizeTable
 
 __all__ = [
     "POINTER",
@@ -26,6 +27,8 @@ __all__ = [
     "PointerTo",
     "PoolBytes",
     "Protect",
+    "RunCount",
+    "SizeTable",
     "Store",
     "Threads",
     "View",

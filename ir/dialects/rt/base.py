@@ -23,6 +23,11 @@ STATIC = Constraint(
     "a memref of known shape, with no layout",
     lambda type: isinstance(type, MemRefType) and type.layout is None and type.is_static,
 )
+SIZED = Constraint(
+    "a memref of known shape, with no layout",
+    lambda type: isinstance(type, MemRefType) and type.layout is None and type.is_sized,
+)
+"""Named sizes count as known."""
 
 INTERFACE = "graft.interface"
 

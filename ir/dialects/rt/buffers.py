@@ -8,18 +8,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ir.core.attributes import IntegerAttr
 from ir.core.builder import Builder
-from ir.core.codecs import SYMBOL, choice
+from ir.core.codecs import SIZE, SYMBOL, choice
 from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.operation import Executor, Op, Value
+from ir.core.sizes import certainly
 from ir.core.symbols import lookup
 from ir.core.types import HOST, I8, MemRefType, ShapedType
 from ir.dialects import func
 from ir.dialects.producer import Producer
-from ir.dialects.rt.base import DENSE, DENSE_ON_HOST, STATIC, dialect
+from ir.dialects.rt.base import DENSE, DENSE_ON_HOST, SIZED, dialect
 from ir.dialects.rt.simulator import bytes_of, device_named, issue_copy, issue_region, pool_memory, typed
 from ir.support.lazy import Array
 
@@ -27,9 +27,9 @@ from ir.support.lazy import Array
 def _pool_size(user: Op, name: str) -> int:
     pool = lookup(user, name)
     size = pool.attributes.get("size") if pool else None
-    if not isinstance(size, IntegerAttr):
+    if size is None or not SIZE.accepts(size):
         raise user.error(f"'{name}' does not reference a pool")
-    return size.value
+    return SIZE.decode(size)
 
 
 @dialect.op("pool_bytes", traits=[Trait.PURE])
@@ -37,7 +37,7 @@ class PoolBytes(Op):
     """All of `pool`."""
 
     pool = attribute(SYMBOL)
-    memory = result(STATIC)
+    memory = result(SIZED)
 
     def verify(self) -> None:
         size = _pool_size(self, self.pool)
@@ -45,7 +45,7 @@ class PoolBytes(Op):
             raise self.error(f"must give the {size} bytes of @{self.pool}, but gives '{self.memory.type}'")
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        return (pool_memory(executor, self, self.pool, self.memory.shape[0]),)
+        return (pool_memory(executor, self, self.pool, executor.size(self.memory.shape[0])),)
 
 
 @dialect.op("view", traits=[Trait.PURE])
@@ -54,14 +54,14 @@ class View(Op):
 
     source = operand(DENSE, Access.NONE)
     offset = optional_operand(INDEX_TYPE)
-    byte_offset = attribute(int, default=0)
-    view = result(STATIC, view_of=source)
+    byte_offset = attribute(SIZE, default=0)
+    view = result(SIZED, view_of=source)
 
     def verify(self) -> None:
         if self.source.device != self.view.device:
             raise self.error(f"cannot view memory of {self.source.device} as memory of {self.view.device}")
         source, start, end = self.source.shaped, self.byte_offset, self.byte_offset + self.view.shaped.byte_size
-        if self.offset is None and source.is_static and (start < 0 or end > source.byte_size):
+        if self.offset is None and source.is_sized and (certainly(start < 0) or certainly(end > source.byte_size)):
             raise self.error(f"is out of bounds: bytes {start} to {end} of {source.byte_size}")
 
     def evaluate(self, source: Array, offset: int = 0) -> Array:
@@ -80,8 +80,8 @@ def pool_view(build: Builder, pool: str, offset: int, type: ShapedType) -> Value
 class Copy(Op):
     """Copy bytes on the host, between the host and a device, or within one device. A device may do it later."""
 
-    source = operand(STATIC)
-    destination = operand(STATIC, Access.WRITE)
+    source = operand(SIZED)
+    destination = operand(SIZED, Access.WRITE)
 
     @property
     def device(self) -> str:
@@ -108,7 +108,7 @@ class Fill(Op):
     byte = attribute(int)
 
     def verify(self) -> None:
-        if not self.buffer.shaped.is_static:
+        if not self.buffer.shaped.is_sized:
             raise self.error(f"needs a known shape, but got '{self.buffer.type}'")
 
     def evaluate(self, buffer: Array) -> None:

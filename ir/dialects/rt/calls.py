@@ -7,10 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from ir.core.attributes import DictAttr, from_attribute
-from ir.core.codecs import SYMBOL, choice
+from ir.core.codecs import SIZE, SIZES, SYMBOL, choice
 from ir.core.facts import Access
 from ir.core.fields import attribute, operand, operands, optional_attribute, results
 from ir.core.operation import Executor, Op
+from ir.core.sizes import certainly
 from ir.core.types import I32, INDEX, FunctionType
 from ir.dialects import func
 from ir.dialects.rt.base import ADDRESS, dialect
@@ -32,7 +33,7 @@ class StatusCall(Op):
     """Calls a function whose first result is a status, and unless that is 0 returns it at once."""
 
     callee = attribute(SYMBOL)
-    work = optional_attribute(int)
+    work = optional_attribute(SIZE)
     """Marks the call of a kernel or a region, and counts its arithmetic operations."""
 
     def require_type(self, type: FunctionType) -> None:
@@ -81,29 +82,36 @@ class Parallel(StatusCall):
     """Like `rt.call`, for a kernel that also takes a range of tasks: the threads of `pool` share them out.
 
     Thread `t` gets the last argument advanced by `t * scratch` bytes, and only the first `threads` take part.
+    No more do than there are tasks, or than `useful_threads` if it is given. `sizes` go before the range, as indices.
     """
 
     pool = operand(ADDRESS, Access.WRITE)
     arguments = operands(ADDRESS, Access.ANY)
-    tasks = attribute(int)
+    sizes = attribute(SIZES, default=())
+    tasks = attribute(SIZE)
     threads = attribute(int)
-    scratch = attribute(int, default=0)
+    useful_threads = optional_attribute(SIZE)
+    scratch = attribute(SIZE, default=0)
 
     def verify(self) -> None:
-        if not 1 <= self.threads <= min(self.tasks, MAX_THREADS):
+        if not 1 <= self.threads <= MAX_THREADS or certainly(self.threads > self.tasks):
             raise self.error(f"cannot share {self.tasks} tasks among {self.threads} threads")
-        if self.scratch and not self.arguments:
+        if self.scratch != 0 and not self.arguments:
             raise self.error("needs an argument for its scratch space")
-        self.require_type(FunctionType((*(value.type for value in self.arguments), INDEX, INDEX), (I32,)))
+        indices = [INDEX] * (len(self.sizes) + 2)
+        self.require_type(FunctionType((*(value.type for value in self.arguments), *indices), (I32,)))
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        bounds = [self.tasks * thread // self.threads for thread in range(self.threads + 1)]
+        tasks, scratch, *sizes = map(executor.size, (self.tasks, self.scratch, *self.sizes))
+        useful = tasks if self.useful_threads is None else executor.size(self.useful_threads)
+        threads = max(1, min(self.threads, tasks, useful))
+        bounds = [tasks * thread // threads for thread in range(threads + 1)]
         # The last share goes first, so that a kernel whose tasks depend on each other shows.
         for thread, (begin, end) in reversed(list(enumerate(pairwise(bounds)))):
             arguments = list(operands[1:])
-            if self.scratch:
-                arguments[-1] = arguments[-1].advanced(thread * self.scratch)
-            self.invoke(executor, [*arguments, begin, end])
+            if scratch:
+                arguments[-1] = arguments[-1].advanced(thread * scratch)
+            self.invoke(executor, [*arguments, *sizes, begin, end])
         return ()
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from ir.core.codecs import SIZE
 from ir.core.constraints import BOOL, INDEX_TYPE, SCALAR, one_of
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, operands, optional_operand, result
 from ir.core.operation import Op
-from ir.core.types import I1, ShapedType, Type
+from ir.core.types import DYNAMIC, I1, ShapedType, Type
 from ir.dialects.memref.base import ALIGNMENT, memref_type
 from ir.dialects.memref.storage import require_sizes, resolve_shape
 from ir.dialects.rt.base import ADDRESS, DENSE_ON_HOST, POINTER, dialect
@@ -66,7 +67,7 @@ class Advance(Op):
 
     pointer = operand(ADDRESS, Access.NONE)
     offset = optional_operand(INDEX_TYPE)
-    byte_offset = attribute(int, default=0)
+    byte_offset = attribute(SIZE, default=0)
     address = result(ADDRESS, view_of=pointer)
 
     def infer(self) -> Type:
@@ -98,7 +99,7 @@ class Store(Op):
 
     value = operand(_STORABLE, Access.KEEP)
     pointer = operand(ADDRESS, Access.WRITE)
-    byte_offset = attribute(int, default=0)
+    byte_offset = attribute(SIZE, default=0)
 
     def evaluate(self, value: Any, pointer: Any) -> None:
         if self.value.type == POINTER:
@@ -110,17 +111,28 @@ class Store(Op):
 
 @dialect.op("as_memref", traits=[Trait.PURE])
 class AsMemRef(Op):
-    """The host's memory at `pointer` as a memref, with one of `sizes` for each `?`."""
+    """The host's memory at `pointer` as a memref, with one of `sizes` for each `?`.
+
+    A flat memref may go without its size, if nothing asks for that.
+    """
 
     pointer = operand(ADDRESS, Access.NONE)
     sizes = operands(INDEX_TYPE, Access.NONE)
     buffer = result(DENSE_ON_HOST, view_of=pointer)
 
+    @property
+    def is_endless(self) -> bool:
+        return self.buffer.shape == (DYNAMIC,) and not self.sizes
+
     def verify(self) -> None:
-        require_sizes(self, memref_type(self.buffer), len(self.sizes))
+        if not self.is_endless:
+            require_sizes(self, memref_type(self.buffer), len(self.sizes))
 
     def evaluate(self, pointer: Any, *sizes: int) -> Array:
         type = memref_type(self.buffer)
+        if self.is_endless:
+            left = pointer.memory.size - pointer.offset if isinstance(pointer, Pointer) else 0
+            sizes = (left // type.element.byte_size,)
         return dereference(self, pointer, type.with_shape(resolve_shape(self, type, sizes)))
 
 

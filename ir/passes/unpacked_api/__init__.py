@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.dialects import func, memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.passes.bufferize import settle_entry
+from ir.passes.unpacked_api.admission import Admission
+from ir.passes.unpacked_api.dims import Dims
 from ir.passes.unpacked_api.entries import Entries
 from ir.passes.unpacked_api.functions import convert_functions
 from ir.passes.unpacked_api.ports import describe_ports
@@ -23,25 +25,30 @@ from ir.support.interface import DLPACK_OTHER, Device, Interface
 class UnpackedApi(Pass):
     """Make functions take bare pointers and return an `i32` status, and add `init`, `run` and `deinit`.
 
-    Each function gains, after its own arguments, the pools and then the device handles that it uses.
+    Each function gains, after its own arguments, the pools and the device handles that it uses, and then any table of
+    named sizes. With such sizes, `run` first takes a struct of them, and checks it before anything else.
     """
 
     name = "unpacked-api"
+
+    all_sizes: bool = field(default=False, metadata={"help": "Have `run` write all the sizes that depend on data"})
 
     def run(self, module: ModuleOp) -> None:
         settle_entry(module)
         signature = metadata.signature_of(module)
         entry = func.callee_of(module, signature.function)
         functions = survey(module)
-        resources = Resources(module, functions)
-        inputs, outputs = describe_ports(signature, entry)
+        dims = Dims(module, signature, functions, self.all_sizes)
+        resources = Resources(module, functions, dims)
+        inputs, outputs = describe_ports(signature, entry, dims)
+        admission = Admission(functions[entry], functions, resources)
         parameters, results = entry.function_type.inputs, entry.function_type.results
         sites = number_sites(functions, resources)
         convert_functions(functions, resources)
         entries = Entries(resources, sites)
         deinit = entries.deinit()
         init = entries.init(deinit)
-        run = entries.run(functions[entry], inputs, outputs, parameters, results)
+        run = entries.run(functions[entry], admission, inputs, outputs, parameters, results)
         devices = tuple(
             Device(
                 device.instance,
@@ -52,9 +59,11 @@ class UnpackedApi(Pass):
             )
             for device in resources.devices.values()
         )
-        reentrant = not devices and not resources.regions and not any(map(_may_keep_state, module.block))
-        sites = entries.sites.table
-        interface = Interface(inputs, outputs, resources.caller_pools(), devices, sites, reentrant, init, run, deinit)
+        reentrant = not (
+            devices or resources.regions or resources.counts_runs or any(map(_may_keep_state, module.block))
+        )
+        pools, table = resources.caller_pools(), tuple(sites.table)
+        interface = Interface(inputs, outputs, pools, devices, table, reentrant, init, run, deinit, dims=dims.struct)
         rt.record_interface(module, interface)
 
     @classmethod

@@ -1,31 +1,25 @@
-"""Builds the three entry points. Each takes pointers to structs whose every field is one pointer."""
+"""Builds the three entry points. Each takes pointers to structs, whose fields are pointers but for the dims."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ir.core.builder import Builder
-from ir.core.operation import Block, Region, Value
+from ir.core.operation import Op, Value
 from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, MemRefType, Type
-from ir.dialects import arith, func, memref, rt, scf
+from ir.dialects import arith, func, memref, rt
 from ir.dialects.arith import index
+from ir.passes.unpacked_api.admission import Admission
 from ir.passes.unpacked_api.functions import is_passed_bare
-from ir.passes.unpacked_api.places import address_of, constant_arguments, is_set, load_pointer
-from ir.passes.unpacked_api.resources import STATE_NEED, Resources
+from ir.passes.unpacked_api.places import address_of, constant_arguments, is_set, load_pointer, unless_empty, when
+from ir.passes.unpacked_api.resources import SIZES_NEED, STATE_NEED, Resources
 from ir.passes.unpacked_api.sites import Sites
-from ir.passes.unpacked_api.survey import HANDLE, POOL, FunctionSurvey, Need, is_on_device
+from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.diagnostics import DiagnosticError
-from ir.support.interface import Site, Tensor, size_offset
+from ir.support.interface import Tensor, size_offset
 
 _STRUCTS = ("devices", "pools", "outputs", "inputs")
 """The parameters of an entry point, from the last."""
-
-
-def when(build: Builder, condition: Value) -> Builder:
-    """A builder for what runs only if `condition` holds."""
-    block = Block()
-    build.op(scf.If, condition, regions=[Region([block]), Region()], result_types=())
-    return Builder.before(Builder(block, None, build.location).op(scf.Yield, ()))
 
 
 def entry_point(name: str, parameters: Sequence[Type]) -> tuple[func.Func, Builder]:
@@ -38,9 +32,9 @@ def entry_point(name: str, parameters: Sequence[Type]) -> tuple[func.Func, Build
 
 
 class Entries:
-    def __init__(self, resources: Resources, sites: Sequence[Site]) -> None:
+    def __init__(self, resources: Resources, sites: Sites) -> None:
         self.resources = resources
-        self.sites = Sites(sites)
+        self.sites = sites
         self.pointer_bytes = resources.machine.pointer_bytes
 
     def _begin(self, name: str, structs: int) -> tuple[func.Func, Builder, dict[Need, Value]]:
@@ -54,16 +48,18 @@ class Entries:
         given |= {(HANDLE, name): self._field(build, handles, at) for at, name in enumerate(resources.devices)}
         return function, build, given
 
-    def _end(self, function: func.Func, given: dict[Need, Value]) -> str:
-        """Only what the function uses is loaded, and must not be null."""
-        needs = [need for need in given if need[0] != HANDLE]
-        for need, pool in zip(needs, self.resources.caller_pools(), strict=True):
-            if given[need].users and pool.bytes and pool.device == HOST:
-                self._refuse_null(given[need], f"the pool '{pool.name}'")
+    def _end(self, function: func.Func, given: dict[Need, Value], after: Op | None = None) -> str:
+        """Only what the function uses is loaded, and must not be null. The checks go first, or else `after` an op."""
+        needs = [need for need in given if need[0] in (POOL, STATE)]
+        resources = self.resources
+        for need, pool in zip(needs, resources.caller_pools(), strict=True):
+            length = resources.pools[pool.name].size if need[0] == POOL else pool.bytes
+            if given[need].users and pool.name not in resources.pool_slots:
+                self._refuse_null(given[need], f"the pool '{pool.name}'", length)
         for value in given.values():
             if not value.users and value.producer:
                 value.producer.erase()
-        start = Builder(function.block, function.block.first)
+        start = Builder.after(after) if after else Builder(function.block, function.block.first)
         for struct, role in zip(reversed(function.block.arguments), _STRUCTS, strict=False):
             if any(isinstance(user, rt.Load) for user in struct.users):
                 self.sites.require(
@@ -71,10 +67,11 @@ class Entries:
                 )
         return function.sym_name
 
-    def _refuse_null(self, field: Value, subject: str) -> None:
+    def _refuse_null(self, field: Value, subject: str, length: int) -> None:
         assert field.producer is not None
-        build = Builder.after(field.producer)
-        self.sites.require(build, is_set(build, field), f"{subject} is NULL")
+        if length != 0:
+            build = unless_empty(Builder.after(field.producer), length)
+            self.sites.require(build, is_set(build, field), f"{subject} is NULL")
 
     def _field(self, build: Builder, struct: Value, position: int) -> Value:
         return load_pointer(build, struct, position * self.pointer_bytes)
@@ -106,6 +103,8 @@ class Entries:
         function, build, given = self._begin("graft_init", 2)
         if resources.threads > 1:
             build.op(rt.Threads, given[STATE_NEED], action="start", count=resources.threads)
+        if resources.counts_runs:
+            build.op(rt.Store, arith.constant(build, 0, I64), given[STATE_NEED], byte_offset=resources.run_count_at)
         if self._has_device_state():
             null = build(rt.Null)
             for slot in range(resources.first_slot, resources.state_bytes, self.pointer_bytes):
@@ -185,40 +184,60 @@ class Entries:
     def run(
         self,
         model: FunctionSurvey,
+        admission: Admission,
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         parameters: Sequence[Type],
         results: Sequence[Type],
     ) -> str:
         """`parameters` and `results` are the types that the model's function had before it took pointers."""
-        function, build, given = self._begin("graft_run", 4)
-        input_struct, output_struct = function.block.arguments[:2]
+        resources = self.resources
+        dims = resources.dims
+        function, build, given = self._begin("graft_run_sized" if dims.struct else "graft_run", 4 + bool(dims.struct))
+        dims_struct, (input_struct, output_struct) = function.block.arguments[0], function.block.arguments[-4:-2]
+        last_check = None
+        if dims.table:
+            start = Builder(function.block, first := function.block.first)
+            if dims.struct:
+                self.sites.require(start, is_set(start, dims_struct), "the struct of dims is NULL")
+            given[SIZES_NEED] = admission.check(start, dims_struct, self.sites)
+            last_check = first and first.previous
         fields = [self._field(build, input_struct, position) for position in range(len(inputs))]
         slots = [self._field(build, output_struct, position) for position in range(len(outputs))]
-        for role, ports, pointers in (("input", inputs, fields), ("output", outputs, slots)):
-            for port, pointer in zip(ports, pointers, strict=True):
-                if port.device == HOST and 0 not in port.shape:
-                    self._refuse_null(pointer, f"{role} '{port.name}'")
-        fields += [slot for slot, output in zip(slots, outputs, strict=True) if output.is_static]
+        ports = [("input", *each) for each in zip(inputs, fields, strict=True)]
+        ports += [("output", *each) for each in zip(outputs, slots, strict=True)]
+        fields += [slot for slot, output in zip(slots, outputs, strict=True) if not output.has_descriptor]
         if len(fields) != len(parameters):
             raise model.op.error("must return each output whose shape is not known")
+        types = dict(zip(fields, parameters, strict=True))
+        for role, port, pointer in ports:
+            if port.device == HOST and 0 not in port.shape:
+                length = 1 if port.has_descriptor else dims.most(types[pointer].byte_size)
+                self._refuse_null(pointer, f"{role} '{port.name}'", length)
         arguments = [self._argument(build, model, field, type) for field, type in zip(fields, parameters, strict=True)]
         arguments += [index(build, 0) for type in parameters if is_on_device(type)]
         if self.resources.threads > 1:
             build.op(rt.Threads, given[STATE_NEED], action="resume", count=self.resources.threads)
+        end = build
+        if dims.struct:
+            build = admission.reporting(build, given[SIZES_NEED], dims_struct)
         build = self._activated(build, given)
         arguments += [given[need] for need in sorted(model.needs)]
         call = build.op(rt.Call, arguments, result_types=results, callee=model.op.sym_name)
-        descriptors = [slot for slot, output in zip(slots, outputs, strict=True) if not output.is_static]
+        descriptors = [slot for slot, output in zip(slots, outputs, strict=True) if output.has_descriptor]
         for buffer, descriptor in zip(call.results, descriptors, strict=True):
             if buffer.device != HOST:
                 raise model.op.error(f"cannot return a buffer of unknown shape on {buffer.device}")
             _export(build, buffer, descriptor)
-        return self._end(function, given)
+        if resources.counts_runs:
+            count = end(rt.Load, given[STATE_NEED], byte_offset=resources.run_count_at, result_types=[I64])
+            count = end(arith.AddI, count, arith.constant(end, 1, I64))
+            end.op(rt.Store, count, given[STATE_NEED], byte_offset=resources.run_count_at)
+        return self._end(function, given, last_check)
 
     def _argument(self, build: Builder, model: FunctionSurvey, field: Value, type: Type) -> Value:
         assert isinstance(type, MemRefType)
-        if is_passed_bare(type) or (is_on_device(type) and type.is_static and type.layout is None):
+        if is_passed_bare(type) or (is_on_device(type) and type.is_sized and type.layout is None):
             return field
         dense = MemRefType(type.shape, type.element)
         sizes = [

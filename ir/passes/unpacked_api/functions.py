@@ -8,18 +8,33 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value
-from ir.core.types import HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
-from ir.dialects import arith, func, memref, rt, scf
-from ir.dialects.arith import index
-from ir.dialects.rt.base import DENSE_ON_HOST, STATIC
-from ir.passes.unpacked_api.places import Address, constant_arguments, load_pointer, uploaded
-from ir.passes.unpacked_api.resources import STATE_NEED, Resources
+from ir.core.sizes import Size
+from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
+from ir.dialects import arith, func, memref, rt, scf, size, vector
+from ir.dialects.rt.base import DENSE_ON_HOST, SIZED
+from ir.dialects.size import number
+from ir.passes.unpacked_api.places import Address, constant_arguments, load_pointer, unless_empty, uploaded
+from ir.passes.unpacked_api.resources import SIZES_NEED, STATE_NEED, Resources
 from ir.passes.unpacked_api.survey import HANDLE, POOL, FunctionSurvey, is_on_device
 
 
 def is_passed_bare(type: Type) -> bool:
     """Whether an argument of `type` becomes one pointer."""
-    return STATIC.accepts(type) and DENSE_ON_HOST.accepts(type)
+    return SIZED.accepts(type) and DENSE_ON_HOST.accepts(type)
+
+
+def _is_endless(function: FunctionSurvey, type: Type) -> bool:
+    """Whether it is a kernel's flat memref, which comes without its length."""
+    return (
+        function.is_kernel and DENSE_ON_HOST.accepts(type) and isinstance(type, ShapedType) and type.shape == (DYNAMIC,)
+    )
+
+
+def _needs_no_length(user: Op) -> bool:
+    if isinstance(user, vector.TransferRead | vector.TransferWrite):
+        return all(user.in_bounds)
+    accesses = memref.Load | memref.Store | memref.Prefetch | memref.View | rt.View | rt.PointerTo
+    return isinstance(user, accesses) or user.dialect is vector.dialect
 
 
 def _split(types: Sequence[Type]) -> list[Type]:
@@ -49,6 +64,8 @@ class _Conversion:
         self._take_pointers(block)
         self._split_arguments(block)
         self.given = {need: block.add_argument(rt.POINTER) for need in sorted(function.needs)}
+        if SIZES_NEED in self.given:
+            resources.dims.declare(Builder(block, block.first, function.op.location), self.given[SIZES_NEED])
 
     def convert(self) -> None:
         for op in self.function.ops:
@@ -64,7 +81,10 @@ class _Conversion:
     def _take_pointers(self, block: Block) -> None:
         build = Builder(block, block.first, self.function.op.location)
         for argument in block.arguments:
-            if is_passed_bare(type := argument.type):
+            if is_endless := _is_endless(self.function, type := argument.type):
+                for user in (user for user in argument.users if not _needs_no_length(user)):
+                    raise user.error(f"needs the length of a '{type}', which a kernel is not told; pass it in `sizes`")
+            if is_endless or is_passed_bare(type):
                 users, argument.type = list(argument.users), rt.POINTER
                 buffer = self._as_memref(build, Address(argument), type)
                 for user in users:
@@ -130,6 +150,12 @@ class _Conversion:
                 self._define(
                     op, build, uploaded(build, resources, self.given[STATE_NEED], op.definition, op.output.device)
                 )
+            case size.Define():
+                resources.dims.store(build, self.given[SIZES_NEED], op)
+            case rt.RunCount():
+                op.replace_with(
+                    build(rt.Load, self.given[STATE_NEED], byte_offset=resources.run_count_at, result_types=[I64])
+                )
             case rt.Copy():
                 self._copy(op, build)
             case rt.Hook():
@@ -159,14 +185,15 @@ class _Conversion:
             return
         hook = "copy_in" if source == HOST else "copy_out" if destination == HOST else "copy"
         device = self.resources.devices[destination if source == HOST else source]
-        if size := self._type(op.source).byte_size:
+        if (length := self._type(op.source).byte_size) != 0:
+            build = unless_empty(build, length)
             arguments = [
                 argument
                 for buffer in (op.destination, op.source)
                 for argument in self._place(build, buffer).arguments(build, self._is_on_device(buffer))
             ]
             self.resources.call_hook(
-                build, device, hook, *arguments, index(build, size), self.given[HANDLE, device.instance]
+                build, device, hook, *arguments, number(build, length), self.given[HANDLE, device.instance]
             )
         op.erase()
 
@@ -174,6 +201,8 @@ class _Conversion:
         kernel = self.functions.get(op.kernel)
         if kernel is None or op.results or any(map(self._is_on_device, op.operands)):
             raise op.error("needs a kernel with a body, and memrefs on the host")
+        if isinstance(count := sum(output.shaped.count for output in op.outputs), Size):
+            build = unless_empty(build, count)
         arguments = [self._pointer(build, buffer) for buffer in op.operands]
         attributes: dict[str, Any] = {"callee": op.callee, "work": op.work}
         threads = self.resources.threads_for(op)
@@ -181,10 +210,11 @@ class _Conversion:
             build.op(rt.Store, arith.constant(build, 0, I64), arguments[-1], byte_offset=thread * op.scratch)
         # A kernel that uses a pool or a device cannot run beside itself.
         if threads > 1 and not kernel.needs:
-            attributes |= {"tasks": op.tasks, "threads": threads, "scratch": op.scratch}
+            attributes |= {"tasks": op.tasks, "threads": threads, "scratch": op.scratch, "sizes": op.sizes}
+            attributes |= {"useful_threads": op.useful_threads} if isinstance(op.useful_threads, Size) else {}
             build.op(rt.Parallel, self.given[STATE_NEED], arguments, result_types=(), **attributes)
         else:
-            arguments += [index(build, 0), index(build, op.tasks)] if op.tasks > 1 else []
+            arguments += [number(build, each) for each in (*op.sizes, *((0, op.tasks) if op.tasks != 1 else ()))]
             build.op(rt.Call, arguments + self._resources_of(kernel), result_types=(), **attributes)
         op.erase()
 
@@ -213,8 +243,12 @@ class _Conversion:
         op.erase()
 
     def _call(self, op: func.Call, build: Builder) -> None:
-        arguments = [self._pointer(build, value) if is_passed_bare(value.type) else value for value in op.operands]
-        arguments = self._split_operands(build, arguments) + self._resources_of(self.functions[op.function])
+        callee = self.functions[op.function]
+        arguments = [
+            self._pointer(build, value) if is_passed_bare(value.type) or _is_endless(callee, value.type) else value
+            for value in op.operands
+        ]
+        arguments = self._split_operands(build, arguments) + self._resources_of(callee)
         call = build.op(rt.Call, arguments, result_types=[value.type for value in op.results], callee=op.callee)
         op.replace_with(call.results)
         self._split_results(call)

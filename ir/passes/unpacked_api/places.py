@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.core.builder import Builder
-from ir.core.operation import Value
-from ir.core.types import HOST, I1, MemRefType
-from ir.dialects import arith, memref, rt
-from ir.dialects.arith import index
+from ir.core.operation import Block, Value
+from ir.core.operation import Region as Body
+from ir.core.sizes import certainly
+from ir.core.types import HOST, I1, I8, MemRefType
+from ir.dialects import arith, memref, rt, scf
+from ir.dialects.size import number
 from ir.passes.unpacked_api.resources import OffloadedRegion, Resources
 
 
@@ -23,22 +25,40 @@ class Address(NamedTuple):
         return Address(self.base, self.known + known, total)
 
     def pointer(self, build: Builder) -> Value:
-        if not self.known and not self.unknown:
+        if self.known == 0 and not self.unknown:
             return self.base
         return build(rt.Advance, self.base, self.unknown, byte_offset=self.known)
 
     def offset(self, build: Builder) -> Value:
-        if self.unknown and not self.known:
+        if self.unknown and self.known == 0:
             return self.unknown
-        known = index(build, self.known)
+        known = number(build, self.known)
         return build(arith.AddI, self.unknown, known) if self.unknown else known
 
     def arguments(self, build: Builder, with_offset: bool) -> list[Value]:
         return [self.base, self.offset(build)] if with_offset else [self.pointer(build)]
 
 
+def when(build: Builder, condition: Value) -> Builder:
+    """A builder for what runs only if `condition` holds."""
+    block = Block()
+    build.op(scf.If, condition, regions=[Body([block]), Body()], result_types=())
+    return Builder.before(Builder(block, None, build.location).op(scf.Yield, ()))
+
+
+def unless_empty(build: Builder, count: int) -> Builder:
+    """A builder for what runs only if a size is positive."""
+    if certainly(count > 0):
+        return build
+    return when(build, build(arith.CmpI, number(build, count), number(build, 0), predicate="sgt"))
+
+
 def is_set(build: Builder, pointer: Value) -> Value:
     return build(arith.XOrI, build(rt.IsNull, pointer), arith.constant(build, True, I1))
+
+
+def stack_bytes(build: Builder, count: int) -> Value:
+    return build(rt.PointerTo, build(memref.Alloca, (), (), alignment=8, result_types=[MemRefType((count,), I8)]))
 
 
 def load_pointer(build: Builder, record: Value, offset: int) -> Value:

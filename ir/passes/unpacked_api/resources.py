@@ -12,12 +12,14 @@ from ir.core.builder import Builder
 from ir.core.elements import ElementsAttr
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size, certainly
 from ir.core.symbols import SymbolTable, lookup
 from ir.core.types import HOST, I32, FunctionType, MemRefType
-from ir.dialects import dev, func, mem, memref, rt
+from ir.dialects import dev, func, mem, memref, rt, size
 from ir.dialects.rt.calls import MAX_THREADS, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
-from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, FunctionSurvey, Need, is_on_device
+from ir.passes.unpacked_api.dims import Dims, formula
+from ir.passes.unpacked_api.survey import HANDLE, POOL, SIZES, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.graphs import reachable
 from ir.support.interface import STATE_POOL, Pool
 from ir.support.rounding import round_up
@@ -25,6 +27,7 @@ from ir.target.compiled import Compiled, compiled_of
 from ir.target.host import host_of
 
 STATE_NEED: Need = (STATE, "")
+SIZES_NEED: Need = (SIZES, "")
 
 
 @dataclass
@@ -59,19 +62,26 @@ class OffloadedRegion:
 
 
 class Resources:
-    """The state pool holds the thread pool, and then slots of one pointer each. A slot is known by its offset."""
+    """The state pool holds the thread pool, any count of runs, and then slots of one pointer each, known by offset."""
 
-    def __init__(self, module: ModuleOp, functions: dict[func.Func, FunctionSurvey]) -> None:
-        self.module = module
+    def __init__(self, module: ModuleOp, functions: dict[func.Func, FunctionSurvey], dims: Dims) -> None:
+        self.module, self.dims = module, dims
         self.symbols = SymbolTable(module)
         self.machine = host_of(module).machine
+        self.largest_index = (1 << 8 * self.machine.pointer_bytes - 1) - 1
         self.devices = dev.declared_devices(module)
         self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
         launches = [launch for function in functions.values() for launch in function.find(rt.Launch)]
         self._thread_limit = min(metadata.thread_count(module), MAX_THREADS)
         self.threads = max(map(self.threads_for, launches), default=1)
-        self.first_slot = self.state_bytes = thread_pool_bytes(self.threads) if self.threads > 1 else 0
-        self.pool_slots = {name: self._slots(2) for name, pool in self.pools.items() if pool.device != HOST}
+        self.counts_runs = any(function.find(rt.RunCount) for function in functions.values())
+        self.run_count_at = thread_pool_bytes(self.threads) if self.threads > 1 else 0
+        self.first_slot = self.state_bytes = self.run_count_at + 8 * self.counts_runs
+        self.pool_slots = {
+            name: self._slots(2)
+            for name, pool in self.pools.items()
+            if pool.device != HOST and not isinstance(pool.size, Size)
+        }
         """Holds the pool; the slot after that holds it too if `init` allocated it."""
         self.uploads: list[Uploads] = []
         self.regions: dict[tuple[str, str], OffloadedRegion] = {}
@@ -82,15 +92,20 @@ class Resources:
         }
         for function in functions.values():
             function.needs = {need for op in function.ops for need in self._needs(op)}
+            if dims.table and (not function.is_kernel or any(op.dialect is size.dialect for op in function.ops)):
+                function.needs.add(SIZES_NEED)
         for function in functions.values():
             for callee in reachable(function.callees, lambda caller: caller.callees):
                 function.needs |= callee.needs
 
     def threads_for(self, launch: rt.Launch) -> int:
         """As many as have tasks, and scratch space."""
-        scratch = launch.scratch_buffer
-        room = scratch.shaped.byte_size // launch.scratch if scratch else launch.tasks
-        return max(1, min(self._thread_limit, launch.tasks, room))
+        limits = [self._thread_limit, launch.tasks, *[launch.useful_threads] * (launch.useful_threads != 0)]
+        threads = min(limit for limit in limits if not isinstance(limit, Size))
+        room = launch.scratch_buffer.shaped.byte_size if launch.scratch_buffer else 0
+        while threads > 1 and not certainly(threads * launch.scratch <= room):
+            threads -= 1
+        return max(1, threads)
 
     def device(self, user: Op, instance: str) -> dev.Device:
         if instance not in self.devices:
@@ -98,7 +113,10 @@ class Resources:
         return self.devices[instance]
 
     def caller_pools(self) -> tuple[Pool, ...]:
-        pools = [Pool(name, pool.device, pool.size, pool.alignment) for name, pool in self.pools.items()]
+        pools = [
+            Pool(name, pool.device, formula(pool.size), pool.alignment, self.dims.largest.get(name, ""))
+            for name, pool in self.pools.items()
+        ]
         if self.state_bytes:
             name = STATE_POOL
             while name in self.pools:
@@ -133,6 +151,8 @@ class Resources:
         match op:
             case rt.PoolBytes():
                 return [STATE_NEED if op.pool in self.pool_slots else (POOL, op.pool)]
+            case rt.RunCount():
+                return [STATE_NEED]
             case rt.Launch() if self.threads_for(op) > 1:
                 return [STATE_NEED]
             case memref.GetGlobal() if is_on_device(op.output.type):
@@ -150,17 +170,17 @@ class Resources:
         if not constant.constant or not isinstance(constant.initial_value, ElementsAttr):
             raise constant.error(f"must be a constant to be stored on {device.instance}")
         alignment = max(alignment, device.alignment, constant.memref_type.element.byte_size)
-        size, own = constant.memref_type.byte_size, [each for each in self.uploads if each.device == device.instance]
+        length, own = constant.memref_type.byte_size, [each for each in self.uploads if each.device == device.instance]
         if any(constant in each.offsets and each.offsets[constant] % alignment == 0 for each in own):
             return
         for each in own:
             each.offsets.pop(constant, None)
         limit = device.allocation_limit or math.inf
-        uploads = next((each for each in own if round_up(each.size, alignment) + size <= limit), None)
+        uploads = next((each for each in own if round_up(each.size, alignment) + length <= limit), None)
         if uploads is None:
             self.uploads.append(uploads := Uploads(device.instance, self._slots(1)))
         uploads.offsets[constant] = round_up(uploads.size, alignment)
-        uploads.size = uploads.offsets[constant] + size
+        uploads.size = uploads.offsets[constant] + length
 
     def _region(self, call: rt.Offload) -> OffloadedRegion:
         key = call.callee, call.device

@@ -8,14 +8,14 @@ from typing import TypeVar
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.types import HOST, MemRefType, Type
-from ir.dialects import dev, func, memref, rt
+from ir.dialects import dev, func, memref, rt, size
 
 OpT = TypeVar("OpT", bound=Op)
 
 Need = tuple[int, str]
 """Something that a function must be passed. Needs sort in the order of the arguments."""
 
-POOL, STATE, HANDLE = range(3)
+POOL, STATE, HANDLE, SIZES = range(4)
 
 
 @dataclass(eq=False)
@@ -25,6 +25,7 @@ class FunctionSurvey:
     """In order, parents first."""
     callees: list[FunctionSurvey] = field(default_factory=list, repr=False)
     needs: set[Need] = field(default_factory=set)
+    is_kernel: bool = False
 
     def find(self, kind: type[OpT]) -> list[OpT]:
         return [op for op in self.ops if isinstance(op, kind)]
@@ -48,6 +49,7 @@ def survey(module: ModuleOp) -> dict[func.Func, FunctionSurvey]:
     def matters(op: Op) -> bool:
         return (
             op.dialect is rt.dialect
+            or op.dialect is size.dialect
             or type(op) in (func.Call, func.Return, memref.Alloc)
             or (has_devices and any(is_on_device(value.type) for value in (*op.operands, *op.results)))
         )
@@ -56,4 +58,7 @@ def survey(module: ModuleOp) -> dict[func.Func, FunctionSurvey]:
     for function in functions.values():
         called = [op.function for op in function.find(func.Call)] + [op.kernel for op in function.find(rt.Launch)]
         function.callees = [functions[callee] for callee in dict.fromkeys(called) if callee in functions]
+        for launch in function.find(rt.Launch):
+            if launch.kernel in functions:
+                functions[launch.kernel].is_kernel = True
     return functions

@@ -16,13 +16,14 @@ from ir.codegen.llvm.ops.descriptors import (
     pack,
     pointer_of,
     product,
+    sizes_of,
     stored_type,
     times,
     to_stored,
     unpack,
 )
 from ir.core.operation import Op, Value
-from ir.core.types import DYNAMIC, MemRefType, Type, element_of
+from ir.core.types import Type, element_of
 from ir.dialects import func, memref
 from ir.dialects.arith.base import is_unranked
 from ir.dialects.memref.base import memref_type, mixed
@@ -77,11 +78,6 @@ def _prefetch(e: Emitter, op: memref.Prefetch) -> None:
         )
 
 
-def _sizes(e: Emitter, type: MemRefType, dynamic: tuple[Value, ...]) -> list[Index]:
-    pending = iter(dynamic)
-    return [e.values[next(pending)] if size == DYNAMIC else size for size in type.shape]
-
-
 def measure(e: Emitter, op: memref.Allocation) -> tuple[list[Index], Index, int]:
     """An allocation's sizes, bytes and alignment."""
     type = memref_type(op.output)
@@ -89,7 +85,7 @@ def measure(e: Emitter, op: memref.Allocation) -> tuple[list[Index], Index, int]
     alignment = max(op.alignment or 1, _element_alignment(e, type.element))
     if type.layout is not None or alignment.bit_count() != 1 or alignment > 2**16:
         raise UnsupportedError("it needs the identity layout, and an alignment that is a small power of two")
-    sizes = _sizes(e, type, op.sizes)
+    sizes = sizes_of(e, type, op.sizes)
     return sizes, product(e, [*sizes, size]), alignment
 
 
@@ -156,7 +152,7 @@ def _view(e: Emitter, op: memref.View) -> str:
     source, shift, *dynamic = op.operands
     type = memref_type(op.results[0])
     pointer = e.compute(f"getelementptr i8, ptr {pointer_of(e, source)}, {e.typed(shift)}")
-    return pack(e, type, contiguous(e, pointer, _sizes(e, type, tuple(dynamic))))
+    return pack(e, type, contiguous(e, pointer, sizes_of(e, type, dynamic)))
 
 
 @EMITTERS.add(memref.SubView)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ir.codegen.llvm.emitter import Emitter, lanes_of, vector_of
+from ir.codegen.llvm.sizes import size_operand
 from ir.core.operation import Value
 from ir.core.types import DYNAMIC, I1, IndexType, MemRefType, Type, element_of
 from ir.dialects.memref.base import layout_of, memref_type
@@ -50,7 +51,15 @@ def contiguous(e: Emitter, pointer: str, sizes: list[Index]) -> Descriptor:
 def pointer_of(e: Emitter, buffer: Value) -> str:
     """The address of the first element."""
     text = e.type(buffer.type)
-    return e.values[buffer] if text == "ptr" else e.compute(f"extractvalue {text} {e.values[buffer]}, 0")
+    if text == "ptr":
+        return e.values[buffer]
+    return e.pointers.get(buffer) or e.compute(f"extractvalue {text} {e.values[buffer]}, 0")
+
+
+def sizes_of(e: Emitter, type: MemRefType, dynamic: Sequence[Value]) -> list[Index]:
+    """With the next of `dynamic` for each `?`."""
+    pending = iter(dynamic)
+    return [e.values[next(pending)] if size == DYNAMIC else size_operand(e, size) for size in type.shape]
 
 
 def unpack(e: Emitter, buffer: Value) -> Descriptor:
@@ -58,7 +67,7 @@ def unpack(e: Emitter, buffer: Value) -> Descriptor:
     fields = iter(range(1, 2 * type.rank + 1))
 
     def read(known: int | None) -> Index:
-        return e.compute(f"extractvalue {e.typed(buffer)}, {next(fields)}") if known is None else known
+        return e.compute(f"extractvalue {e.typed(buffer)}, {next(fields)}") if known is None else size_operand(e, known)
 
     sizes = [read(None if size == DYNAMIC else size) for size in type.shape]
     layout = layout_of(type) if type.layout else None
@@ -92,11 +101,12 @@ def offset(e: Emitter, descriptor: Descriptor, storage: str, indices: Sequence[I
 def address(e: Emitter, buffer: Value, storage: str, indices: Sequence[Value]) -> str:
     """Like `offset`, with a short cut for the flat buffers of kernels."""
     values = e.values
-    if len(indices) != 1 or memref_type(buffer).layout or e.type(buffer.type) != "ptr":
+    pointer = values[buffer] if e.type(buffer.type) == "ptr" else e.pointers.get(buffer)
+    if len(indices) != 1 or memref_type(buffer).layout or pointer is None:
         return offset(e, unpack(e, buffer), storage, [values[index] for index in indices])
     if e.addresses and storage in _BYTES:
-        return e.addresses.element(e.block, values[buffer], values[indices[0]], _BYTES[storage])
-    return e.compute(f"getelementptr {storage}, ptr {values[buffer]}, {e.index} {values[indices[0]]}")
+        return e.addresses.element(e.block, pointer, values[indices[0]], _BYTES[storage])
+    return e.compute(f"getelementptr {storage}, ptr {pointer}, {e.index} {values[indices[0]]}")
 
 
 def stored_type(e: Emitter, type: Type) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.codegen.llvm.emitter import Emitter, Emitters
+from ir.codegen.llvm.sizes import size_operand, use_table
 from ir.core.operation import Op
+from ir.core.sizes import Condition
 from ir.core.types import I32
-from ir.dialects import func, rt
+from ir.dialects import func, rt, size
 from ir.support.errors import UnsupportedError
 
 EMITTERS = Emitters()
@@ -53,11 +55,43 @@ def propagate(e: Emitter, op: Op, status: str) -> None:
     _fail_unless(e, op, e.compute(f"icmp eq i32 {status}, 0"), status)
 
 
-@EMITTERS.add(rt.Check)
-def _check(e: Emitter, op: rt.Check) -> None:
+def _require(e: Emitter, op: rt.Check | size.Require | size.Define, holds: str) -> None:
     if not op.status:
         raise UnsupportedError("it needs a status, which 'unpacked-api' gives it")
-    _fail_unless(e, op, e.values[op.condition], str(op.status))
+    _fail_unless(e, op, holds, str(op.status))
+
+
+@EMITTERS.add(rt.Check)
+def _check(e: Emitter, op: rt.Check) -> None:
+    _require(e, op, e.values[op.condition])
+
+
+@EMITTERS.add(rt.SizeTable)
+def _size_table(e: Emitter, op: rt.SizeTable) -> None:
+    use_table(e, op)
+
+
+@EMITTERS.add(size.Number)
+def _number(e: Emitter, op: size.Number) -> str:
+    return str(size_operand(e, op.size))
+
+
+@EMITTERS.add(size.Require)
+def _require_sizes(e: Emitter, op: size.Require) -> None:
+    condition = op.condition
+    if isinstance(condition, Condition):
+        predicate = "eq" if condition.is_equality else "sge"
+        _require(e, op, e.compute(f"icmp {predicate} {e.index} {size_operand(e, condition.excess)}, 0"))
+    elif not condition:
+        _require(e, op, "false")
+
+
+@EMITTERS.add(size.Define)
+def _define(e: Emitter, op: size.Define) -> None:
+    """The count is in the table already."""
+    count, most = e.typed(op.count), size_operand(e, op.most)
+    above, below = e.compute(f"icmp sge {count}, 0"), e.compute(f"icmp sle {count}, {most}")
+    _require(e, op, e.compute(f"and i1 {above}, {below}"))
 
 
 @EMITTERS.add(rt.Call)

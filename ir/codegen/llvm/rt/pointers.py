@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ir.codegen.llvm.emitter import Emitter, Emitters
-from ir.codegen.llvm.ops.descriptors import Index, contiguous, from_stored, pack, plus, pointer_of, to_stored
-from ir.core.types import DYNAMIC, HOST
+from ir.codegen.llvm.ops.descriptors import Index, contiguous, from_stored, pack, plus, pointer_of, sizes_of, to_stored
+from ir.codegen.llvm.sizes import size_operand
+from ir.core.types import HOST
 from ir.dialects import rt
 from ir.dialects.memref.base import memref_type
 from ir.support.errors import UnsupportedError
@@ -34,7 +35,8 @@ def _is_aligned(e: Emitter, op: rt.IsAligned) -> str:
 
 @EMITTERS.add(rt.Advance)
 def _advance(e: Emitter, op: rt.Advance) -> str:
-    return advance(e, e.values[op.pointer], plus(e, e.values[op.offset] if op.offset else 0, op.byte_offset))
+    distance = plus(e, e.values[op.offset] if op.offset else 0, size_operand(e, op.byte_offset))
+    return advance(e, e.values[op.pointer], distance)
 
 
 @EMITTERS.add(rt.Load)
@@ -48,13 +50,15 @@ def _load(e: Emitter, op: rt.Load) -> str:
 def _store(e: Emitter, op: rt.Store) -> None:
     stored = e.module.storage(op.value.type)
     value = to_stored(e, e.values[op.value], op.value.type, stored)
-    e.emit(f"store {stored} {value}, ptr {advance(e, e.values[op.pointer], op.byte_offset)}")
+    e.emit(f"store {stored} {value}, ptr {advance(e, e.values[op.pointer], size_operand(e, op.byte_offset))}")
 
 
 @EMITTERS.add(rt.AsMemRef)
 def _as_memref(e: Emitter, op: rt.AsMemRef) -> str:
-    type, given = memref_type(op.buffer), iter(op.sizes)
-    sizes: list[Index] = [e.values[next(given)] if size == DYNAMIC else size for size in type.shape]
+    type = memref_type(op.buffer)
+    if op.is_endless:
+        e.pointers[op.buffer] = e.values[op.pointer]
+    sizes: list[Index] = [0] if op.is_endless else sizes_of(e, type, op.sizes)
     return pack(e, type, contiguous(e, e.values[op.pointer], sizes))
 
 
@@ -68,11 +72,12 @@ def _copy(e: Emitter, op: rt.Copy) -> None:
     if op.device != HOST:
         raise UnsupportedError("a copy on a device needs 'unpacked-api'")
     pointers = [("ptr", e.values[buffer]) for buffer in (op.destination, op.source)]
-    size = (e.index, str(op.source.shaped.byte_size))
+    size = (e.index, str(size_operand(e, op.source.shaped.byte_size)))
     e.call(f"llvm.memmove.p0.p0.{e.index}", "void", *pointers, size, ("i1", "false"))
 
 
 @EMITTERS.add(rt.Fill)
 def _fill(e: Emitter, op: rt.Fill) -> None:
-    arguments = ("ptr", e.values[op.buffer]), ("i8", str(op.byte & 0xFF)), (e.index, str(op.buffer.shaped.byte_size))
+    size = size_operand(e, op.buffer.shaped.byte_size)
+    arguments = ("ptr", e.values[op.buffer]), ("i8", str(op.byte & 0xFF)), (e.index, str(size))
     e.call(f"llvm.memset.p0.{e.index}", "void", *arguments, ("i1", "false"))

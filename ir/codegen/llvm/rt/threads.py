@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule
+from ir.codegen.llvm.ops.descriptors import Index
 from ir.codegen.llvm.rt.calls import propagate
 from ir.codegen.llvm.rt.pointers import advance
+from ir.codegen.llvm.sizes import size_operand
 from ir.dialects import func, rt
 from ir.support.errors import UnsupportedError
 from ir.support.rounding import divide_up
@@ -43,17 +47,24 @@ def _threads(e: Emitter, op: rt.Threads) -> None:
     e.emit(f"call void @pool.{op.action}({e.typed(op.pool)}, i64 {op.count})")
 
 
-def _job(module: LLVMModule, op: rt.Parallel, grain: int) -> str:
-    """The function that the pool calls: it unpacks the arguments, and calls the kernel on a range of units."""
+def _job(module: LLVMModule, op: rt.Parallel, numbers: Sequence[Index]) -> str:
+    """The function that the pool calls: it unpacks the arguments, and calls the kernel on a range of units.
+
+    `numbers` are the grain, the tasks, the scratch space and the sizes. Those that vary follow the arguments.
+    """
     kernel, e = module.function(func.callee_of(op, op.callee)), Emitter(module, EMITTERS)
-    slots = (e.compute(f"getelementptr ptr, ptr %arguments, i64 {at}") for at in range(len(op.arguments)))
-    arguments = [e.compute(f"load ptr, ptr {slot}") for slot in slots]
-    if op.scratch:
-        arguments[-1] = advance(e, arguments[-1], e.compute(f"mul i64 %thread, {op.scratch}"))
+    slots = (e.compute(f"getelementptr ptr, ptr %arguments, i64 {at}") for at in count())
+    arguments = [e.compute(f"load ptr, ptr {next(slots)}") for _ in op.arguments]
+    grain, tasks, scratch, *sizes = (
+        n if isinstance(n, int) else e.compute(f"load i64, ptr {next(slots)}") for n in numbers
+    )
+    if scratch:
+        arguments[-1] = advance(e, arguments[-1], e.compute(f"mul i64 %thread, {scratch}"))
     begin, past = (e.compute(f"mul i64 {bound}, {grain}") for bound in ("%first", "%last"))
-    end = e.call("llvm.umin.i64", "i64", ("i64", past), ("i64", str(op.tasks)))
-    pointers = "".join(f"ptr {argument}, " for argument in arguments)
-    e.emit(f"ret i32 {e.compute(f'call i32 {kernel}({pointers}i64 {begin}, i64 {end})')}")
+    end = e.call("llvm.umin.i64", "i64", ("i64", past), ("i64", str(tasks)))
+    passed = [*(f"ptr {argument}" for argument in arguments), *(f"i64 {each}" for each in (*sizes, begin, end))]
+    status = e.compute(f"call i32 {kernel}({', '.join(passed)})")
+    e.emit(f"ret i32 {status}")
     # Launches with the same code share it.
     symbol = module.jobs.setdefault(e.body, f"@job.{len(module.jobs)}")
     parameters = "ptr %arguments, i64 %first, i64 %last, i64 %thread"
@@ -64,11 +75,17 @@ def _job(module: LLVMModule, op: rt.Parallel, grain: int) -> str:
 @EMITTERS.add(rt.Parallel)
 def _parallel(e: Emitter, op: rt.Parallel) -> None:
     _require_pool(e.module)
-    key = (rt.Parallel, len(op.arguments))
-    arguments = e.state[key] = e.state.get(key) or e.alloca(f"[{len(op.arguments)} x ptr]")
-    for position, value in enumerate(op.arguments):
-        e.emit(f"store {e.typed(value)}, ptr {e.compute(f'getelementptr ptr, ptr {arguments}, i64 {position}')}")
-    grain = divide_up(op.tasks, _MAX_UNITS)
-    job, units = _job(e.module, op, grain), divide_up(op.tasks, grain)
-    launch = f"@pool.launch({e.typed(op.pool)}, ptr {job}, ptr {arguments}, i64 {units}, i64 {op.threads})"
+    grain = size_operand(e, op.tasks // _MAX_UNITS + 1)
+    numbers = [grain, *(size_operand(e, each) for each in (op.tasks, op.scratch, *op.sizes))]
+    words = [*map(e.typed, op.arguments), *(f"i64 {each}" for each in numbers if isinstance(each, str))]
+    key = (rt.Parallel, len(words))
+    arguments = e.state[key] = e.state.get(key) or e.alloca(f"[{len(words)} x ptr]")
+    for position, word in enumerate(words):
+        e.emit(f"store {word}, ptr {e.compute(f'getelementptr ptr, ptr {arguments}, i64 {position}')}")
+    start = f"{e.typed(op.pool)}, ptr {_job(e.module, op, numbers)}, ptr {arguments}"
+    if isinstance(grain, int) and op.useful_threads is None:
+        launch = f"@pool.launch({start}, i64 {divide_up(op.tasks, grain)}, i64 {op.threads})"
+    else:
+        useful = op.threads if op.useful_threads is None else size_operand(e, op.useful_threads)
+        launch = f"@pool.share({start}, i64 {numbers[1]}, i64 {grain}, i64 {op.threads}, i64 {useful})"
     propagate(e, op, e.compute(f"call i32 {launch}"))

@@ -1,0 +1,84 @@
+"""Named sizes as machine code. What depends only on the run's dims is computed once, where the function starts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from ir.codegen.llvm.emitter import Emitter
+from ir.core.sizes import Size
+from ir.core.sizes.algebra import Operation
+from ir.dialects import rt
+from ir.support.errors import UnsupportedError
+
+
+class _Table:
+    def __init__(self, e: Emitter, op: rt.SizeTable) -> None:
+        self.e, self.pointer, self.names, self.defined = e, e.values[op.table], op.names, op.defined
+        self._line = e.reserve()
+        self._hoisted: dict[Hashable, str] = {}
+        self._varying: set[str] = set()
+        """The operands that depend on a size that the run defines."""
+
+    def operand(self, size: Size) -> str:
+        if size in self._hoisted:
+            return self._hoisted[size]
+        operand = size.fold(str, self._name, self._operate)
+        return operand if operand in self._varying else self._hoisted.setdefault(size, operand)
+
+    def _step(self, key: Hashable, varies: bool, compute: Callable[[], str]) -> str:
+        if varies:
+            self._varying.add(operand := compute())
+            return operand
+        if key not in self._hoisted:
+            lines, first = self.e.lines, len(self.e.lines)
+            self._hoisted[key] = compute()
+            lines[self._line] = "\n".join([lines[self._line], *lines[first:]])
+            del lines[first:]
+        return self._hoisted[key]
+
+    def _name(self, name: str) -> str:
+        if name not in self.names:
+            raise UnsupportedError(f"nothing gives the size '{name}' a value")
+        return self._step(name, name in self.defined, partial(self._load, self.names.index(name)))
+
+    def _load(self, slot: int) -> str:
+        e = self.e
+        value = e.compute(f"load i64, ptr {e.compute(f'getelementptr i64, ptr {self.pointer}, i32 {slot}')}")
+        return value if e.index == "i64" else e.compute(f"trunc i64 {value} to {e.index}")
+
+    def _operate(self, kind: Operation, a: str, b: str) -> str:
+        varies = a in self._varying or b in self._varying
+        return self._step((kind, a, b), varies, partial(_operation, self.e, kind, a, b))
+
+
+def _operation(e: Emitter, kind: Operation, a: str, b: str) -> str:
+    type = e.index
+    if kind in ("add", "mul"):
+        return e.compute(f"{kind} {type} {a}, {b}")
+    if kind != "floordiv":
+        return e.call(f"llvm.s{kind}.{type}", type, (type, a), (type, b))
+    if b.isdigit() and int(b).bit_count() == 1:
+        return e.compute(f"ashr {type} {a}, {int(b).bit_length() - 1}")
+    # This runs before the sizes are checked, so nothing may trap. For a divisor of -1, 0 or 1 the answer is a * b.
+    is_tiny = e.compute(f"icmp ult {type} {e.compute(f'add {type} {b}, 1')}, 3")
+    divisor = e.compute(f"select i1 {is_tiny}, {type} 1, {type} {b}")
+    quotient, rest = (e.compute(f"{each} {type} {a}, {divisor}") for each in ("sdiv", "srem"))
+    is_negative = e.compute(f"icmp slt {type} {e.compute(f'xor {type} {rest}, {divisor}')}, 0")
+    rounded_up = e.compute(f"and i1 {is_negative}, {e.compute(f'icmp ne {type} {rest}, 0')}")
+    floor = e.compute(f"sub {type} {quotient}, {e.compute(f'zext i1 {rounded_up} to {type}')}")
+    return e.compute(f"select i1 {is_tiny}, {type} {e.compute(f'mul {type} {a}, {b}')}, {type} {floor}")
+
+
+def use_table(e: Emitter, op: rt.SizeTable) -> None:
+    e.state[_Table] = _Table(e, op)
+
+
+def size_operand(e: Emitter, size: int) -> int | str:
+    """The number, or else the index that holds it."""
+    if not isinstance(size, Size):
+        return size
+    if _Table not in e.state:
+        raise UnsupportedError(f"the size {size} has no value until 'unpacked-api' has run")
+    table: _Table = e.state[_Table]
+    return table.operand(size)

@@ -1,0 +1,75 @@
+"""The checks of a run's sizes, which `run` makes before it looks at anything else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ir.core.builder import Builder
+from ir.core.operation import Op, Value
+from ir.core.sizes import names_in
+from ir.core.sizing import names_used_by
+from ir.core.types import I64
+from ir.dialects import arith, func, rt, size
+from ir.passes.unpacked_api.overflow import limits_of, sizes_computed_by
+from ir.passes.unpacked_api.places import stack_bytes
+from ir.passes.unpacked_api.resources import Resources
+from ir.passes.unpacked_api.sites import Sites
+from ir.passes.unpacked_api.survey import FunctionSurvey
+from ir.support.interface import CAPACITY, INPUT, Site
+
+
+class Admission:
+    def __init__(
+        self, model: FunctionSurvey, functions: Mapping[func.Func, FunctionSurvey], resources: Resources
+    ) -> None:
+        """Takes from `model` the requirements that hold for every run. The functions still have their memrefs."""
+        self._dims = dims = resources.dims
+        self._largest = resources.largest_index
+        self._sizes: list[tuple[int, Op]] = []
+        self._requirements: list[size.Require] = []
+        if not dims.table:
+            return
+        computed = (
+            (each, op) for function in functions.values() for op in function.ops for each in sizes_computed_by(op)
+        )
+        self._sizes += [(each, op) for each, op in computed if names_in(each).isdisjoint(dims.defined)]
+        for buffer in (buffer for buffer in model.op.block.arguments if buffer.shaped.is_sized):
+            self._sizes.append((dims.most(buffer.shaped.byte_size), next(iter(buffer.users), model.op)))
+        self._sizes += [(pool.size, pool) for pool in resources.pools.values()]
+        for op in model.find(size.Require):
+            if op.parent is model.op.block and names_used_by(op).isdisjoint(dims.defined):
+                self._requirements.append(op)
+                model.ops.remove(op.detach())
+        # Any other may only be a consequence of a wrong assumption.
+        self._requirements.sort(key=lambda op: not op.assumed)
+
+    def check(self, build: Builder, struct: Value, sites: Sites) -> Value:
+        """Gives the table of sizes, which starts as a copy of `struct`."""
+        dims, zero = self._dims, arith.constant(build, 0, I64)
+        table = stack_bytes(build, 8 * len(dims.table))
+        for each in dims.table:
+            value, offset = zero, dims.offsets[each.name]
+            if each.role in (INPUT, CAPACITY):
+                value = build(rt.Load, struct, byte_offset=offset, result_types=[I64])
+                high = self._largest if each.high is None else min(each.high, self._largest)
+                for bound, predicate, word in ((each.low, "sge", "least"), (high, "sle", "most")):
+                    holds = build(arith.CmpI, value, arith.constant(build, bound, I64), predicate=predicate)
+                    message = f"dimension '{each.name}' must be at {word} {bound}"
+                    sites.check(build, holds, Site(0, "", message, (each.name,)))
+            build.op(rt.Store, value, table, byte_offset=offset)
+        dims.declare(build, table)
+        for limit in limits_of(self._sizes, {each.name: each.high for each in dims.table}, self._largest):
+            sites.keep_within(build, limit, on_entry=True)
+        for op in self._requirements:
+            sites.number_requirement(build.insert(op), on_entry=True)
+        return table
+
+    def reporting(self, build: Builder, table: Value, struct: Value) -> Builder:
+        """A builder for what works out the sizes that the caller is then told."""
+        dims = self._dims
+        if written := [dims.offsets[each.name] for each in dims.struct if each.name in dims.defined]:
+            build, cleanup = rt.protect(build)
+            for offset in written:
+                value = cleanup(rt.Load, table, byte_offset=offset, result_types=[I64])
+                cleanup.op(rt.Store, value, struct, byte_offset=offset)
+        return build
