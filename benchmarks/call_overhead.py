@@ -80,18 +80,19 @@ def main() -> None:
         open_model = ir.compile(path)
         open_model(x)
     calls = {
-        "model(x)": lambda: model(x),
-        "model.run(inputs)": lambda: model.run(inputs),
-        "with open dimensions": lambda: open_model.run(inputs),
-        "ONNX Runtime": peer,
+        "`model(x)`": lambda: model(x),
+        "`model.run(inputs)`": lambda: model.run(inputs),
+        "`model.run(inputs)`, with open dimensions": lambda: open_model.run(inputs),
+        "ONNX Runtime's `run`": peer,
     }
+    print("| Call | Microseconds |\n|---|---|")
     for name, time in microseconds(calls, 2000).items():
-        print(f"{name:<28}{time:6.2f} us a call")
+        print(f"| {name} | {time:.1f} |")
     launching, counts, launches = ir.compile(ir.parse(_LAUNCHES), threads=2), np.zeros((2, 32), np.int32), 20_000
     (time,) = microseconds({"launches": lambda: launching(counts, launches)}, 1).values()
-    print(f"{'fork and join, 2 threads':<28}{time / launches:6.2f} us a launch")
+    print(f"| Fork and join, 2 threads | {time / launches:.2f} |")
     for place, target in (("the host", "adder,subtracter"), ("a device", "device_adder,device_subtracter")):
-        print(f"{'a region on ' + place:<28}{region_call_microseconds(target):6.3f} us a call")
+        print(f"| A region on {place} | {region_call_microseconds(target):.3f} |")
 
 
 if __name__ == "__main__":

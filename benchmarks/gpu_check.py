@@ -50,7 +50,7 @@ def assembles(name: str, architecture: str) -> bool:
         modules = [path.read_text() for path in Path(folder).glob("*.ptx")]
     usage = [row for ptx in modules for row in _test_support("cuda_toolkit").assemble(ptx, architecture).values()]
     registers, spilled = map(max, zip(*usage, strict=True))
-    print(f"{name} for {architecture}: {len(usage)} kernels, up to {registers} registers, {spilled} bytes spilled")
+    print(f"| {name} | `{architecture}` | {len(usage)} | {registers} | {spilled} |")
     return not spilled
 
 
@@ -70,6 +70,7 @@ def main() -> int:
     parser.add_argument("--simulate", action="store_true")
     options = parser.parse_args()
     verdicts = [agrees(name, "opencl") for name in options.models]
+    print("\n| Model | Architecture | Distinct kernels | Most registers | Bytes spilled |\n|---|---|---|---|---|")
     verdicts += [assembles(name, architecture) for name in options.models for architecture in ("sm_75", "sm_90")]
     if options.simulate:
         verdicts.append(simulates(options.models))

@@ -135,6 +135,7 @@ def main(*arguments: str) -> int:
         return 0
     os.environ["IR_CACHE_BYTES"] = "0"
     failures = 0
+    print("| Model | Difference |\n|---|---|")
     for name in names:
         if name in EXPORTS:
             error = _error(exported(name), _example(name.split("-")[0]))
@@ -145,7 +146,7 @@ def main(*arguments: str) -> int:
                     onnx.save(_with_random_weights(LIGHT[name]), path)
                 error = _error(path, _save_large(path) if name == LARGE else None)
         failures += not error <= TOLERANCE
-        print(f"{name:24} {error:.1e}{'' if error <= TOLERANCE else '  TOO LARGE'}", flush=True)
+        print(f"| {name} | {error:.1e}{'' if error <= TOLERANCE else ', TOO LARGE'} |", flush=True)
     return 1 if failures else 0
 
 

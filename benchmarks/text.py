@@ -97,17 +97,17 @@ def main() -> None:
 
         medians(generic_module(20), 1, [ours], [theirs])
         medians(chain(20), 1, [ours, "--canonicalize"])
-        print(f"{'':<22}{'ir-opt':>10}{'xdsl-opt':>10}{'faster by':>11}")
+        print("| Parse, verify and print | `ir-opt` | `xdsl-opt` | Faster by |\n|---|---|---|---|")
         for label, text, runs in (
-            ("tiny file", _TINY, 5 * options.runs),
-            ("20,000 generic ops", generic_module(20_000), options.runs),
+            ("A file of four lines", _TINY, 5 * options.runs),
+            ("20,000 ops in the generic form", generic_module(20_000), options.runs),
         ):
             mine, peer = medians(text, runs, [ours], [theirs])
-            print(f"{label:<22}{mine:>8.3f} s{peer:>8.3f} s{peer / mine:>10.1f}x")
-        print("\nparse, canonicalize and print a chain")
+            print(f"| {label} | {mine:.2f} s | {peer:.2f} s | {peer / mine:.1f}x |")
+        print("\n| Ops | Time |\n|---|---|")
         for count in (25_000, 50_000, 100_000):
             (mine,) = medians(chain(count), 1, [ours, "--canonicalize"])
-            print(f"{count:>7,} ops{mine:>19.3f} s{1e6 * mine / count:>7.0f} us an op")
+            print(f"| {count:,} | {mine:.1f} s |")
 
 
 if __name__ == "__main__":
