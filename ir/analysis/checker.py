@@ -265,5 +265,5 @@ def _overlap(buffer: _Allocation, other: _Allocation) -> DiagnosticError:
         f"overlaps a live buffer: bytes {buffer.bottom} to {buffer.top} of @{buffer.pool} meet "
         f"bytes {other.bottom} to {other.top}"
     )
-    which = "its own from an earlier turn of a loop" if other.place is buffer.place else "placed here"
+    which = "its own from an earlier iteration of a loop" if other.place is buffer.place else "placed here"
     return error.with_note(f"the other buffer is {which}", other.place.location)

@@ -80,7 +80,7 @@ class Kernel(NamedTuple):
     function: gpu.Func
 
 
-class Launch(NamedTuple):
+class KernelLaunch(NamedTuple):
     kernel: Kernel
     buffers: tuple[Value | Temporary, ...]
     """One for each of the kernel's parameters. A value is an input, an output or a constant of the region."""
@@ -88,7 +88,7 @@ class Launch(NamedTuple):
 
 @dataclass
 class Program:
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[KernelLaunch] = field(default_factory=list)
     kernels: dict[Kernel, str] = field(default_factory=dict)
     """Each distinct kernel, with its name."""
     pool_bytes: list[int] = field(default_factory=list)
@@ -140,7 +140,7 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
             case gpu.LaunchFunc():
                 kernel = kernel_for(op.function, *_sizes(op))
                 reports = [STATUS] * (len(kernel.parameters) - len(op.arguments))
-                program.launches.append(Launch(kernel, (*(buffers[value] for value in op.arguments), *reports)))
+                program.launches.append(KernelLaunch(kernel, (*(buffers[value] for value in op.arguments), *reports)))
             case _ if not isinstance(op, arith.Constant | func.Return):
                 raise op.error("cannot be compiled in a region: it has only launches on whole buffers")
     return program

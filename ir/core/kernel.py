@@ -259,7 +259,7 @@ class TensorOp(Op):
         """The result's element `at` a position, from a `Reader` for each operand that is present."""
         raise NotImplementedError
 
-    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         """For what `compute` can't say (a scan, a scatter, several results): fill the results, in order."""
         raise NotImplementedError
 
@@ -276,7 +276,7 @@ class TensorOp(Op):
         return getattr(cls, hook, None) is not getattr(TensorOp, hook, None)
 
 
-class Buffer(ABC):
+class Writer(ABC):
     """A result that `TensorOp.generate` fills, and may read back."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.operation import Op
 from ir.core.types import I8, I32, Type, VectorType
-from ir.dialects.arith.base import Elementwise, as_value
+from ir.dialects.arith.base import SameTypeOp, as_value
 from ir.support.lazy import Array, np
 
 dialect = Dialect("dsp", "Packed and fixed-point integer arithmetic, for quantised kernels.")
@@ -27,7 +27,7 @@ def _parts(words: Any, dtype: str) -> Array:
 
 
 @dialect.op("dot")
-class Dot(Elementwise):
+class Dot(SameTypeOp):
     """`acc`, plus the products of the integers that are packed into each word of `lhs` and `rhs`. The sum wraps.
 
     A word holds two signed integers with `bits = 16`, or four with `bits = 8`. `unsigned` applies to those of `lhs`.
@@ -66,7 +66,7 @@ class Widen(Op):
 
 
 @dialect.op("multiply_high")
-class MultiplyHigh(Elementwise):
+class MultiplyHigh(SameTypeOp):
     """`lhs * fraction / 2**31`, with halves rounded up. The result is undefined if `fraction` is negative."""
 
     lhs = operand(WORDS)

@@ -12,10 +12,10 @@ from ir.runtime.dlpack import DeviceArray
 from ir.runtime.inputs import device_tensor
 from ir.support.errors import Error, RunError
 from ir.support.forking import is_inherited
-from ir.support.interface import Device, Interface, Tensor
+from ir.support.interface import DeviceInstance, Interface, Tensor
 
 if TYPE_CHECKING:
-    from ir.target.device import Device as DeviceKind
+    from ir.target.device import Device
 
 _EXPLANATION_BYTES = 4096
 
@@ -23,11 +23,11 @@ _EXPLANATION_BYTES = 4096
 class Drivers:
     """What only the back ends know about their devices. A model runs without them too."""
 
-    def __init__(self, declared: Iterable[Device] = ()) -> None:
+    def __init__(self, declared: Iterable[DeviceInstance] = ()) -> None:
         self._declared = declared
 
     @cached_property
-    def devices(self) -> dict[str, DeviceKind]:
+    def devices(self) -> dict[str, Device]:
         """By instance."""
         from ir.target.backend import device_kinds  # Most loads never need the compiler.
 
@@ -45,7 +45,7 @@ class Drivers:
         return " or ".join(dict.fromkeys(filter(None, self.meanings(status))))
 
 
-def lost_by_fork(devices: Iterable[Device]) -> Device | None:
+def lost_by_fork(devices: Iterable[DeviceInstance]) -> DeviceInstance | None:
     """One whose driver was started before this process was forked, and would hang or fail if it were called."""
     for device in devices:
         if is_inherited(device.kind):
@@ -56,7 +56,7 @@ def lost_by_fork(devices: Iterable[Device]) -> Device | None:
     return None
 
 
-def check_process(devices: Iterable[Device]) -> None:
+def check_process(devices: Iterable[DeviceInstance]) -> None:
     """Call this before their drivers."""
     if lost := lost_by_fork(devices):
         raise RunError(
@@ -85,7 +85,7 @@ class Devices:
                 self.handles[position] = handle
                 created += [(self._hook(device, "destroy"), handle)] if "destroy" in device.hooks else []
 
-    def failure(self, status: int, doing: str = "", device: Device | None = None) -> RunError:
+    def failure(self, status: int, doing: str = "", device: DeviceInstance | None = None) -> RunError:
         """The error for a status that is not 0."""
         self._drivers.raise_pending()
         if site := self._interface.site_of(status):
@@ -103,13 +103,13 @@ class Devices:
             self._hook(device, "explain")(text, ctypes.c_size_t(len(text) - 1), ctypes.c_void_p(handle))
         return text.value.decode(errors="replace").strip()
 
-    def _hook(self, device: Device, hook: str) -> Any:
+    def _hook(self, device: DeviceInstance, hook: str) -> Any:
         name = f"{device.prefix}_{hook}"
         if name not in self._addresses:
             raise Error(f"device {device.instance} needs the function '{name}', which is not available")
         return ctypes.CFUNCTYPE(ctypes.c_int32)(self._addresses[name])
 
-    def _call(self, device: Device, hook: str, *arguments: Any) -> None:
+    def _call(self, device: DeviceInstance, hook: str, *arguments: Any) -> None:
         if status := self._hook(device, hook)(*arguments):
             raise self.failure(status, f" in '{hook}'", device)
 
@@ -137,11 +137,13 @@ class Devices:
         weakref.finalize(array, self._free, device, buffer, handle)
         return buffer.value or 0, array
 
-    def _free(self, device: Device, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:
+    def _free(self, device: DeviceInstance, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:
         if not lost_by_fork([device]):
             self._hook(device, "free")(buffer, handle)
 
 
-def _destroy(devices: Iterable[Device], created: list[tuple[Any, ctypes.c_void_p]], keep_loaded: object) -> None:
+def _destroy(
+    devices: Iterable[DeviceInstance], created: list[tuple[Any, ctypes.c_void_p]], keep_loaded: object
+) -> None:
     for destroy, handle in () if lost_by_fork(devices) else reversed(created):
         destroy(handle)

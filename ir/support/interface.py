@@ -71,7 +71,7 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Pool:
+class CallerPool:
     """Writable memory. For a pool on a device the caller may pass NULL, and `init` then allocates it."""
 
     name: str
@@ -81,7 +81,7 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceInstance:
     instance: str
     prefix: str
     hooks: tuple[str, ...] = ()
@@ -113,8 +113,8 @@ class Site:
 class Interface:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    pools: tuple[Pool, ...]
-    devices: tuple[Device, ...]
+    pools: tuple[CallerPool, ...]
+    devices: tuple[DeviceInstance, ...]
     sites: tuple[Site, ...]
     reentrant: bool
     """Whether runs on different pools are known to share nothing writable."""
@@ -154,6 +154,6 @@ class Interface:
                 for part in record[key]
             )
 
-        kinds = {"inputs": Tensor, "outputs": Tensor, "pools": Pool, "devices": Device, "sites": Site}
+        kinds = {"inputs": Tensor, "outputs": Tensor, "pools": CallerPool, "devices": DeviceInstance, "sites": Site}
         fields: dict[str, Any] = {**record, **{key: parts(key, kind) for key, kind in kinds.items()}}
         return Interface(**fields)

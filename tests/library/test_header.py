@@ -12,7 +12,7 @@ from support.tflite_models import Model
 
 from ir.codegen.library.header import Declarations, header
 from ir.codegen.library.names import identifiers, macro_stem
-from ir.support.interface import Device, Interface, Pool, Site, Tensor
+from ir.support.interface import CallerPool, DeviceInstance, Interface, Site, Tensor
 
 LANGUAGES = (("cc", "-x", "c", "-std=c99"), ("cc", "-x", "c", "-std=gnu11"), ("c++", "-x", "c++", "-std=c++11"))
 AWKWARD = [
@@ -35,8 +35,8 @@ def interface_with(names):
         Tensor(name, shapes[at % 4], DTYPES[at % 8], scale=0.5 if at % 8 == 1 else None, zero_point=-128)
         for at, name in enumerate(names)
     )
-    pools = tuple(Pool(name, "cpu:0", 64, 8) for name in names)
-    devices = tuple(Device(f"npu:{index}", "npu", ("create", "copy_in", "wait")) for index in (0, 1))
+    pools = tuple(CallerPool(name, "cpu:0", 64, 8) for name in names)
+    devices = tuple(DeviceInstance(f"npu:{index}", "npu", ("create", "copy_in", "wait")) for index in (0, 1))
     sites = tuple(Site(-1000 - at, name, name) for at, name in enumerate(names))
     return Interface(tensors, tensors, pools, devices, sites, True, "net_init", "net_run", "net_deinit", "net_packed")
 

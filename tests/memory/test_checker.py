@@ -100,7 +100,7 @@ def test_a_callee_shares_the_pool():
 
 def test_a_buffer_that_a_loop_carries_meets_itself():
     turn = place("%b") + use("%b") + use("%old") + f"scf.yield %b : {TYPE}"
-    with pytest.raises(ir.Error, match="its own from an earlier turn"):
+    with pytest.raises(ir.Error, match="its own from an earlier iteration"):
         check(f"%r = scf.for %i = %n to %n step %n iter_args(%old = %x) -> {TYPE} {{ {turn} }}\n", 0)
 
 

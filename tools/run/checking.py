@@ -63,7 +63,7 @@ def _copied(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: np.copy(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
 
 
-class Check:
+class OutputCheck:
     """Made before the compiled code runs: the interpreter locates a bad access, where that would only crash."""
 
     def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Any]) -> None:

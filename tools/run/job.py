@@ -107,9 +107,9 @@ class Job:
             show_report(flags, report)
         check = None
         if flags.check:
-            from .checking import Check
+            from .checking import OutputCheck
 
-            check = Check(self._module_to_interpret(), self.options, inputs)
+            check = OutputCheck(self._module_to_interpret(), self.options, inputs)
         outputs = _outputs(run, inputs, ports)
         if check:
             check.judge(outputs, flags.tolerance)

@@ -9,14 +9,14 @@ from typing import Any
 from ir.analysis.html.markup import Markup, size_text, tag
 from ir.analysis.plan import SCRATCH
 
-Buffer = Mapping[str, Any]
+ReportedBuffer = Mapping[str, Any]
 
 _WIDTH, _HEIGHT = 1000, 380
 _LEFT, _TOP, _RIGHT, _BOTTOM = 76, 26, 12, 40
 _CHARACTER_WIDTH, _LINE_HEIGHT = 6.2, 14
 
 
-def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
+def live_bytes(buffers: Sequence[ReportedBuffer]) -> list[int]:
     """At each step. A buffer that is written over another shares a step and its bytes with it."""
     changes = [0] * (max(buffer["last"] for buffer in buffers) + 2)
     reached: dict[int, int] = {}
@@ -28,7 +28,7 @@ def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
     return list(accumulate(changes))[:-1]
 
 
-def peak_step(buffers: Sequence[Buffer]) -> int:
+def peak_step(buffers: Sequence[ReportedBuffer]) -> int:
     live = live_bytes(buffers)
     return live.index(max(live))
 
@@ -76,7 +76,7 @@ def _axes(scale: _Scale, steps: int, size: int) -> Iterator[Markup]:
     yield tag("text", "step", x=scale.x(steps / 2), y=_HEIGHT - 4, text_anchor="middle")
 
 
-def _box(scale: _Scale, buffer: Buffer, peak: int) -> Markup:
+def _box(scale: _Scale, buffer: ReportedBuffer, peak: int) -> Markup:
     name, first, last = buffer["name"], buffer["first"], buffer["last"]
     x, y = scale.x(first), scale.y(buffer["offset"] + buffer["bytes"])
     width, height = round((last - first + 1) * scale.step, 2), max(round(buffer["bytes"] * scale.byte, 2), 0.5)

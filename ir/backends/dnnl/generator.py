@@ -16,7 +16,7 @@ import numpy as np
 
 from ir import api
 from ir.backends.dnnl import library
-from ir.backends.dnnl.layers import Layer, layer_of
+from ir.backends.dnnl.layers import Primitive, layer_of
 
 _CHANNEL_BLOCK = 16
 """The most that a blocked layout rounds channels up to."""
@@ -57,10 +57,10 @@ class TableWriter:
         if not region.machine.triple.startswith(platform.machine()):
             raise api.Error(f"back end 'dnnl' links this machine's oneDNN, which is not for {region.machine.cpu}")
         self._region = region
-        self._layers: list[Layer] = []
+        self._layers: list[Primitive] = []
         for step in region.steps:
             layer = layer_of(step)
-            assert isinstance(layer, Layer)
+            assert isinstance(layer, Primitive)
             self._layers.append(layer)
         self._times = {layer.result: time for time, layer in enumerate(self._layers)}
         self._slots: dict[str, int] = {}
@@ -104,7 +104,7 @@ class TableWriter:
             fields.append(f".dense = {self._place(self._region.buffer(value))}")
         return _braces(fields + [".is_constant = 1"] * (value.constant is not None))
 
-    def _fields(self, time: int, layer: Layer) -> dict[str, object]:
+    def _fields(self, time: int, layer: Primitive) -> dict[str, object]:
         shape, chooses = layer.result.shape, layer.chooses_layout
 
         def full(sizes: Sequence[int]) -> list[int]:

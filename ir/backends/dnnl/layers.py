@@ -45,7 +45,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layer:
+class Primitive:
     """`result = activation(kind(source, weights) + bias + residual)`."""
 
     kind: str
@@ -71,7 +71,7 @@ class Layer:
         return [self.groups, outputs // self.groups, *rest] if self.groups > 1 else [outputs, *rest]
 
 
-def layer_of(match: api.Match) -> Layer | api.Miss:
+def layer_of(match: api.Match) -> Primitive | api.Miss:
     for value in (*match.inputs, match.result):
         if value.element != api.types.F32:
             return api.Miss(f"it takes only f32, not {value.element}")
@@ -93,11 +93,11 @@ def layer_of(match: api.Match) -> Layer | api.Miss:
     return layer
 
 
-def _primitive(op: api.Op, result: api.Value) -> Layer | api.Miss:
+def _primitive(op: api.Op, result: api.Value) -> Primitive | api.Miss:
     if isinstance(op, nn.Conv | nn.MatMul) and op.zero_point:
         return api.Miss("it takes no zero point")
     if isinstance(op, nn.MatMul):
-        return Layer("MATMUL", op.a, result, op.b)
+        return Primitive("MATMUL", op.a, result, op.b)
     assert isinstance(op, nn.Windowed | nn.Reduce)
     spatial = op.x.shape[2:]
     rank = len(spatial)
@@ -106,15 +106,15 @@ def _primitive(op: api.Op, result: api.Value) -> Layer | api.Miss:
     if rank > MAX_SPATIAL_AXES:
         return api.Miss(f"{rank} spatial axes are over the limit of {MAX_SPATIAL_AXES}")
     if isinstance(op, nn.Reduce):
-        return Layer("AVERAGE_POOL", op.x, result, window=Window(spatial, [1] * rank, [1] * rank, [0] * 2 * rank))
+        return Primitive("AVERAGE_POOL", op.x, result, window=Window(spatial, [1] * rank, [1] * rank, [0] * 2 * rank))
     if _has_empty_window(op):
         return api.Miss("a window lies wholly in the padding")
     window = Window(op.window, op.strides, op.dilations, op.pads)
     if isinstance(op, nn.Conv):
-        return Layer("CONVOLUTION", op.x, result, op.weights, op.bias, window=window, groups=op.groups)
+        return Primitive("CONVOLUTION", op.x, result, op.weights, op.bias, window=window, groups=op.groups)
     if isinstance(op, nn.AveragePool):
-        return Layer("PADDED_AVERAGE_POOL" if op.count_include_pad else "AVERAGE_POOL", op.x, result, window=window)
-    return Layer("MAX_POOL", op.x, result, window=window)
+        return Primitive("PADDED_AVERAGE_POOL" if op.count_include_pad else "AVERAGE_POOL", op.x, result, window=window)
+    return Primitive("MAX_POOL", op.x, result, window=window)
 
 
 def _has_empty_window(op: nn.Windowed) -> bool:
@@ -126,7 +126,7 @@ def _has_empty_window(op: nn.Windowed) -> bool:
     )
 
 
-def _with_addend(layer: Layer, addend: api.Value) -> Layer | api.Miss:
+def _with_addend(layer: Primitive, addend: api.Value) -> Primitive | api.Miss:
     shape = layer.result.shape
     axis = 1 - len(shape) if layer.chooses_layout else -1
     is_per_channel = len(addend.shape) >= -axis and math.prod(addend.shape) == addend.shape[axis] == shape[axis]

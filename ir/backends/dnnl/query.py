@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ir.backends.dnnl import library
-from ir.backends.dnnl.layers import MAX_RANK, Layer
+from ir.backends.dnnl.layers import MAX_RANK, Primitive
 
 # From oneDNN's headers.
 _CPU, _F32, _ANY_LAYOUT, _INFERENCE, _DIRECT = 1, 3, 1, 96, 1
@@ -17,7 +17,7 @@ _POOLS = {"MAX_POOL": 0x1FF, "PADDED_AVERAGE_POOL": 0x2FF, "AVERAGE_POOL": 0x3FF
 _Sizes = ctypes.c_int64 * MAX_RANK
 
 
-def is_refused(layer: Layer) -> bool:
+def is_refused(layer: Primitive) -> bool:
     """False where oneDNN is not installed: generating the code then says what is missing."""
     window = layer.window
     if window is None or library.missing():

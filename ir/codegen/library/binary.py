@@ -16,7 +16,7 @@ _GLOBAL_OBJECT = 0x11
 _HIDDEN = 2
 
 
-class _Format(NamedTuple):
+class _ElfFormat(NamedTuple):
     """The little-endian records of one ELF class."""
 
     header: struct.Struct
@@ -24,11 +24,11 @@ class _Format(NamedTuple):
     symbol: struct.Struct
 
 
-_ELF32 = _Format(struct.Struct("<16sHHIIIIIHHHHHH"), struct.Struct("<10I"), struct.Struct("<IIIBBH"))
-_ELF64 = _Format(struct.Struct("<16sHHIQQQIHHHHHH"), struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"))
+_ELF32 = _ElfFormat(struct.Struct("<16sHHIIIIIHHHHHH"), struct.Struct("<10I"), struct.Struct("<IIIBBH"))
+_ELF64 = _ElfFormat(struct.Struct("<16sHHIQQQIHHHHHH"), struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"))
 
 
-def _format_of(code: bytes) -> _Format:
+def _format_of(code: bytes) -> _ElfFormat:
     if code[:6] not in (b"\x7fELF\x01\x01", b"\x7fELF\x02\x01"):
         raise Error("a C library can only be made of little-endian ELF objects")
     return _ELF32 if code[4] == 1 else _ELF64

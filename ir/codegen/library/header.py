@@ -8,9 +8,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem
 from ir.core.types import HOST
-from ir.support.interface import Device, Interface, Pool, Tensor
+from ir.support.interface import CallerPool, DeviceInstance, Interface, Tensor
 
-Part = TypeVar("Part", Tensor, Pool, Device)
+Part = TypeVar("Part", Tensor, CallerPool, DeviceInstance)
 
 _C_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 
@@ -99,7 +99,7 @@ def _tensor_field(member: Member[Tensor], qualifier: str) -> str:
     return f"{'' if tensor.written else qualifier}{pointee} *{member.field};"
 
 
-def _pool_facts(member: Member[Pool]) -> Iterator[str]:
+def _pool_facts(member: Member[CallerPool]) -> Iterator[str]:
     pool = member.part
     place = "" if pool.device == HOST else f", on {in_comment(pool.device)}: NULL lets init allocate it"
     yield f"/* Pool {in_comment(pool.name)}{place} */"

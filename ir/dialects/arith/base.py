@@ -86,7 +86,7 @@ def enumeration(names: tuple[str, ...], type: Type = I64) -> Codec[str]:
     )
 
 
-class Elementwise(Op):
+class SameTypeOp(Op):
     """An op whose operands and result have one type."""
 
     traits = frozenset([Trait.PURE])
@@ -99,7 +99,7 @@ class Elementwise(Op):
         return same_type(self, *self.operands)
 
 
-class Family(Elementwise):
+class Family(SameTypeOp):
     """The base of ops that have the same fields, and differ only in the function that they apply."""
 
     owner: ClassVar[Dialect] = dialect

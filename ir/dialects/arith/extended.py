@@ -12,7 +12,7 @@ from ir.core.types import I1, IntegerType, Type
 from ir.dialects.arith.base import (
     BOOL_LIKE,
     INTEGER_LIKE,
-    Elementwise,
+    SameTypeOp,
     as_value,
     dialect,
     integers,
@@ -25,7 +25,7 @@ from ir.support.lazy import np
 
 
 @dialect.op("addui_extended", syntax="same_type", traits=[Trait.COMMUTATIVE])
-class AddUIExtended(Elementwise):
+class AddUIExtended(SameTypeOp):
     """The unsigned sum, and whether it wrapped."""
 
     lhs = operand(INTEGER_LIKE)
@@ -47,7 +47,7 @@ class AddUIExtended(Elementwise):
         return [total, build(CmpI, total, self.lhs, predicate="ult")]
 
 
-class ExtendedProduct(Elementwise):
+class ExtendedProduct(SameTypeOp):
     lhs = operand(INTEGER_LIKE)
     rhs = operand(INTEGER_LIKE)
     low = result(INTEGER_LIKE)

@@ -9,11 +9,11 @@ from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.operation import Value
-from ir.dialects.arith.base import FASTMATH, FLOAT_LIKE, Elementwise, Family, dialect
+from ir.dialects.arith.base import FASTMATH, FLOAT_LIKE, Family, SameTypeOp, dialect
 from ir.support.lazy import np
 
 
-class FloatUnary(Elementwise):
+class FloatUnary(SameTypeOp):
     input = operand(FLOAT_LIKE)
     output = result(FLOAT_LIKE)
     fastmath = attribute(FASTMATH, default=())

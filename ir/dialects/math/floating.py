@@ -18,8 +18,8 @@ from ir.dialects.arith.base import (
     FASTMATH,
     FLOAT_LIKE,
     INTEGER_LIKE,
-    Elementwise,
     Family,
+    SameTypeOp,
     as_value,
     integers,
     with_element,
@@ -30,7 +30,7 @@ dialect = Dialect("math", "Elementary functions and bit counts.", upstream=True)
 dialect.make_constant = constant
 
 
-class Function(Family):
+class MathFunction(Family):
     """Interpreted in double precision, and rounded once."""
 
     owner = dialect
@@ -39,15 +39,15 @@ class Function(Family):
         return as_value(self.compute(*(np.asarray(input, np.float64) for input in inputs)), self.result.type)
 
 
-class Unary(Function, FloatUnary):
+class UnaryFunction(MathFunction, FloatUnary):
     pass
 
 
-class Binary(Function, FloatBinary):
+class BinaryFunction(MathFunction, FloatBinary):
     pass
 
 
-class Classification(Function):
+class Classification(MathFunction):
     input = operand(FLOAT_LIKE)
     output = result(BOOL_LIKE)
     fastmath = attribute(FASTMATH, default=())
@@ -65,41 +65,41 @@ def _round_half_away(x: Array) -> Any:
     return whole + np.trunc(2 * fraction)
 
 
-AbsF = Unary.define("absf", "abs", "The absolute value.")
-CopySign = Binary.define("copysign", "copysign", "The magnitude of `lhs` with the sign of `rhs`.")
-Ceil = Unary.define("ceil", "ceil", "Round up.")
-Floor = Unary.define("floor", "floor", "Round down.")
-Trunc = Unary.define("trunc", "trunc", "Round towards zero.")
-RoundEven = Unary.define("roundeven", "rint", "Round to the nearest integer, ties to even.")
-Round = Unary.define("round", _round_half_away, "Round to the nearest integer, ties away from zero.")
+AbsF = UnaryFunction.define("absf", "abs", "The absolute value.")
+CopySign = BinaryFunction.define("copysign", "copysign", "The magnitude of `lhs` with the sign of `rhs`.")
+Ceil = UnaryFunction.define("ceil", "ceil", "Round up.")
+Floor = UnaryFunction.define("floor", "floor", "Round down.")
+Trunc = UnaryFunction.define("trunc", "trunc", "Round towards zero.")
+RoundEven = UnaryFunction.define("roundeven", "rint", "Round to the nearest integer, ties to even.")
+Round = UnaryFunction.define("round", _round_half_away, "Round to the nearest integer, ties away from zero.")
 
-Sqrt = Unary.define("sqrt", "sqrt", "The square root.")
-Rsqrt = Unary.define("rsqrt", lambda x: 1 / np.sqrt(x), "`1 / sqrt(x)`.")
-Cbrt = Unary.define("cbrt", "cbrt", "The cube root.")
-PowF = Binary.define("powf", "float_power", "`lhs` to the power of `rhs`.")
-Exp = Unary.define("exp", "exp", "e to the power of the input.")
-Exp2 = Unary.define("exp2", "exp2", "2 to the power of the input.")
-ExpM1 = Unary.define("expm1", "expm1", "`exp(x) - 1`, accurate near zero.")
-Log = Unary.define("log", "log", "The natural logarithm.")
-Log2 = Unary.define("log2", "log2", "The logarithm to base 2.")
-Log10 = Unary.define("log10", "log10", "The logarithm to base 10.")
-Log1p = Unary.define("log1p", "log1p", "`log(1 + x)`, accurate near zero.")
-Erf = Unary.define("erf", _on_arrays(math.erf), "The error function.")
-Erfc = Unary.define("erfc", _on_arrays(math.erfc), "`1 - erf(x)`, accurate for large inputs.")
+Sqrt = UnaryFunction.define("sqrt", "sqrt", "The square root.")
+Rsqrt = UnaryFunction.define("rsqrt", lambda x: 1 / np.sqrt(x), "`1 / sqrt(x)`.")
+Cbrt = UnaryFunction.define("cbrt", "cbrt", "The cube root.")
+PowF = BinaryFunction.define("powf", "float_power", "`lhs` to the power of `rhs`.")
+Exp = UnaryFunction.define("exp", "exp", "e to the power of the input.")
+Exp2 = UnaryFunction.define("exp2", "exp2", "2 to the power of the input.")
+ExpM1 = UnaryFunction.define("expm1", "expm1", "`exp(x) - 1`, accurate near zero.")
+Log = UnaryFunction.define("log", "log", "The natural logarithm.")
+Log2 = UnaryFunction.define("log2", "log2", "The logarithm to base 2.")
+Log10 = UnaryFunction.define("log10", "log10", "The logarithm to base 10.")
+Log1p = UnaryFunction.define("log1p", "log1p", "`log(1 + x)`, accurate near zero.")
+Erf = UnaryFunction.define("erf", _on_arrays(math.erf), "The error function.")
+Erfc = UnaryFunction.define("erfc", _on_arrays(math.erfc), "`1 - erf(x)`, accurate for large inputs.")
 
-Sin = Unary.define("sin", "sin", "The sine.")
-Cos = Unary.define("cos", "cos", "The cosine.")
-Tan = Unary.define("tan", "tan", "The tangent.")
-Asin = Unary.define("asin", "arcsin", "The inverse sine.")
-Acos = Unary.define("acos", "arccos", "The inverse cosine.")
-Atan = Unary.define("atan", "arctan", "The inverse tangent.")
-Atan2 = Binary.define("atan2", "arctan2", "The angle of the point (`rhs`, `lhs`).")
-Sinh = Unary.define("sinh", "sinh", "The hyperbolic sine.")
-Cosh = Unary.define("cosh", "cosh", "The hyperbolic cosine.")
-Tanh = Unary.define("tanh", "tanh", "The hyperbolic tangent.")
-Asinh = Unary.define("asinh", "arcsinh", "The inverse hyperbolic sine.")
-Acosh = Unary.define("acosh", "arccosh", "The inverse hyperbolic cosine.")
-Atanh = Unary.define("atanh", "arctanh", "The inverse hyperbolic tangent.")
+Sin = UnaryFunction.define("sin", "sin", "The sine.")
+Cos = UnaryFunction.define("cos", "cos", "The cosine.")
+Tan = UnaryFunction.define("tan", "tan", "The tangent.")
+Asin = UnaryFunction.define("asin", "arcsin", "The inverse sine.")
+Acos = UnaryFunction.define("acos", "arccos", "The inverse cosine.")
+Atan = UnaryFunction.define("atan", "arctan", "The inverse tangent.")
+Atan2 = BinaryFunction.define("atan2", "arctan2", "The angle of the point (`rhs`, `lhs`).")
+Sinh = UnaryFunction.define("sinh", "sinh", "The hyperbolic sine.")
+Cosh = UnaryFunction.define("cosh", "cosh", "The hyperbolic cosine.")
+Tanh = UnaryFunction.define("tanh", "tanh", "The hyperbolic tangent.")
+Asinh = UnaryFunction.define("asinh", "arcsinh", "The inverse hyperbolic sine.")
+Acosh = UnaryFunction.define("acosh", "arccosh", "The inverse hyperbolic cosine.")
+Atanh = UnaryFunction.define("atanh", "arctanh", "The inverse hyperbolic tangent.")
 
 IsNaN = Classification.define("isnan", "isnan", "Whether the input is NaN.")
 IsInf = Classification.define("isinf", "isinf", "Whether the input is infinite.")
@@ -113,7 +113,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
 
 
 @dialect.op("fma", syntax="same_type")
-class Fma(Elementwise):
+class Fma(SameTypeOp):
     """`a * b + c`, rounded once."""
 
     a = operand(FLOAT_LIKE)
@@ -127,7 +127,7 @@ class Fma(Elementwise):
 
 
 @dialect.op("fpowi", syntax="operands")
-class FPowI(Elementwise):
+class FPowI(SameTypeOp):
     """`lhs` to the power of the signed integer `rhs`, computed in double precision."""
 
     lhs = operand(FLOAT_LIKE)
@@ -154,7 +154,7 @@ class FPowI(Elementwise):
 
 
 @dialect.op("clampf", syntax="clamp")
-class ClampF(Elementwise):
+class ClampF(SameTypeOp):
     """`value`, kept between `low` and `high`. NaN propagates."""
 
     value = operand(FLOAT_LIKE)
@@ -171,7 +171,7 @@ class ClampF(Elementwise):
 
 
 @dialect.op("sincos", syntax="same_type")
-class SinCos(Elementwise):
+class SinCos(SameTypeOp):
     """The sine and the cosine."""
 
     input = operand(FLOAT_LIKE)

@@ -9,7 +9,7 @@ from ir.core.fields import operand, result
 from ir.core.operation import Value
 from ir.core.types import IntegerType
 from ir.dialects import arith
-from ir.dialects.arith.base import INTEGER_LIKE, Elementwise, Family, as_value, integers
+from ir.dialects.arith.base import INTEGER_LIKE, Family, SameTypeOp, as_value, integers
 from ir.dialects.math.floating import dialect
 from ir.support.lazy import np
 
@@ -19,7 +19,7 @@ def _width(value: Value) -> int:
 
 
 @dialect.op("ipowi", syntax="same_type")
-class IPowI(Elementwise):
+class IPowI(SameTypeOp):
     """`lhs` to the power of `rhs`, both signed. It wraps, and a negative power rounds towards zero."""
 
     lhs = operand(INTEGER_LIKE)

@@ -19,7 +19,7 @@ from ir.dialects.nn.base import as_result, check_fits, dialect, widened
 from ir.support.lazy import Array, np
 
 
-class Binary(Elementwise):
+class BinaryElementwise(Elementwise):
     """An op that is one kernel operator and one NumPy function."""
 
     a = operand(tensor(NUMBER))
@@ -36,28 +36,28 @@ class Binary(Elementwise):
 
 
 @dialect.op("add", traits=[Trait.COMMUTATIVE])
-class Add(Binary):
+class Add(BinaryElementwise):
     """`a + b`. Integers wrap."""
 
     kernel_operator, numpy_function = "add", "add"
 
 
 @dialect.op("sub")
-class Sub(Binary):
+class Sub(BinaryElementwise):
     """`a - b`. Integers wrap."""
 
     kernel_operator, numpy_function = "sub", "subtract"
 
 
 @dialect.op("mul", traits=[Trait.COMMUTATIVE])
-class Mul(Binary):
+class Mul(BinaryElementwise):
     """`a * b`. Integers wrap."""
 
     kernel_operator, numpy_function = "mul", "multiply"
 
 
 @dialect.op("div")
-class Div(Binary):
+class Div(BinaryElementwise):
     """`a / b`. Integers round towards zero, and give 0 where `b` is 0."""
 
     kernel_operator, numpy_function = "div", "divide"
@@ -69,14 +69,14 @@ class Div(Binary):
 
 
 @dialect.op("rem")
-class Rem(Binary):
+class Rem(BinaryElementwise):
     """The remainder of `a / b`, with the sign of `a`. Integers give 0 where `b` is 0."""
 
     kernel_operator, numpy_function = "rem", "fmod"
 
 
 @dialect.op("pow")
-class Pow(Binary):
+class Pow(BinaryElementwise):
     """`a` to the power `b`."""
 
     a = operand(tensor(FLOAT))
@@ -84,20 +84,20 @@ class Pow(Binary):
 
 
 @dialect.op("maximum", traits=[Trait.COMMUTATIVE])
-class Maximum(Binary):
+class Maximum(BinaryElementwise):
     """The greater of `a` and `b`. NaN propagates."""
 
     kernel_operator, numpy_function = "max", "maximum"
 
 
 @dialect.op("minimum", traits=[Trait.COMMUTATIVE])
-class Minimum(Binary):
+class Minimum(BinaryElementwise):
     """The lesser of `a` and `b`. NaN propagates."""
 
     kernel_operator, numpy_function = "min", "minimum"
 
 
-class Bitwise(Binary):
+class Bitwise(BinaryElementwise):
     a = operand(tensor(INTEGER_OR_BOOL))
     b = operand(tensor(INTEGER_OR_BOOL))
 
@@ -123,7 +123,7 @@ class Xor(Bitwise):
     kernel_operator, numpy_function = "xor", "bitwise_xor"
 
 
-class Shift(Binary):
+class Shift(BinaryElementwise):
     a = operand(tensor(INTEGER))
     b = operand(tensor(INTEGER))
 
@@ -237,7 +237,7 @@ def rounded_once(build: Builder, steps: Callable[..., Value], *operands: Value) 
     return y if y.element == operands[0].element else build(Cast, y, to=operands[0].element)
 
 
-class Unary(Elementwise):
+class UnaryElementwise(Elementwise):
     """An op that is one kernel function and one NumPy function."""
 
     x = operand(tensor(FLOAT))
@@ -253,7 +253,7 @@ class Unary(Elementwise):
 
 
 @dialect.op("abs")
-class Abs(Unary):
+class Abs(UnaryElementwise):
     """The magnitude of `x`."""
 
     x = operand(tensor(NUMBER))
@@ -261,28 +261,28 @@ class Abs(Unary):
 
 
 @dialect.op("exp")
-class Exp(Unary):
+class Exp(UnaryElementwise):
     """e to the power `x`."""
 
     kernel_function, numpy_function = "exp", "exp"
 
 
 @dialect.op("log")
-class Log(Unary):
+class Log(UnaryElementwise):
     """The natural logarithm."""
 
     kernel_function, numpy_function = "log", "log"
 
 
 @dialect.op("sqrt")
-class Sqrt(Unary):
+class Sqrt(UnaryElementwise):
     """The square root."""
 
     kernel_function, numpy_function = "sqrt", "sqrt"
 
 
 @dialect.op("tanh")
-class Tanh(Unary):
+class Tanh(UnaryElementwise):
     """The hyperbolic tangent."""
 
     kernel_function, numpy_function = "tanh", "tanh"
@@ -294,7 +294,7 @@ def _erf(x: Array) -> Array:
 
 
 @dialect.op("erf")
-class Erf(Unary):
+class Erf(UnaryElementwise):
     """The error function."""
 
     kernel_function = "erf"
@@ -311,7 +311,7 @@ _NUMPY_NAMES = {
 
 
 @dialect.op("math")
-class Math(Unary):
+class Math(UnaryElementwise):
     """One of the rarer functions of C's `math.h`, by name. `round` rounds halves to even."""
 
     function = attribute(choice(*sorted(_NUMPY_NAMES)))
@@ -325,7 +325,7 @@ class Math(Unary):
 
 
 @dialect.op("neg")
-class Neg(Unary):
+class Neg(UnaryElementwise):
     """`-x`."""
 
     x = operand(tensor(NUMBER))
@@ -336,7 +336,7 @@ class Neg(Unary):
 
 
 @dialect.op("relu")
-class Relu(Unary):
+class Relu(UnaryElementwise):
     """`max(x, 0)`. NaN propagates."""
 
     x = operand(tensor(NUMBER))
@@ -349,7 +349,7 @@ class Relu(Unary):
 
 
 @dialect.op("clamp")
-class Clamp(Unary):
+class Clamp(UnaryElementwise):
     """`min(max(x, low), high)`. NaN propagates."""
 
     x = operand(tensor(NUMBER))
@@ -371,7 +371,7 @@ class Clamp(Unary):
 
 
 @dialect.op("sigmoid")
-class Sigmoid(Unary):
+class Sigmoid(UnaryElementwise):
     """`1 / (1 + exp(-x))`."""
 
     def evaluate(self, x: Array) -> Array:
@@ -394,7 +394,7 @@ _GELU_CUBE = 0.044715
 
 
 @dialect.op("gelu")
-class Gelu(Unary):
+class Gelu(UnaryElementwise):
     """`x` times the normal distribution's mass below `x`; `approximate` uses the tanh formula."""
 
     approximate = attribute(bool, default=False)

@@ -9,7 +9,7 @@ from ir.core.codecs import TYPE, choice
 from ir.core.constraints import FLOAT, Constraint, exactly, one_of, tensor
 from ir.core.fields import attribute, operand, optional_attribute, optional_operand, result
 from ir.core.index import Position
-from ir.core.kernel import Buffer, Elementwise, KernelBuilder, Lanes, Reader, TensorOp
+from ir.core.kernel import Elementwise, KernelBuilder, Lanes, Reader, TensorOp, Writer
 from ir.core.types import F32, F64, I8, I32, I64, UI8, IntegerType, Type
 from ir.dialects.nn import fixed_point
 from ir.dialects.nn.base import as_result, dialect, widened
@@ -269,7 +269,7 @@ class QuantizedSoftmax(TensorOp):
         shares = fixed_point.shift_right(fixed_point.multiply(reciprocal, terms), length + self.SUM_BITS - 9)
         return as_result(self, np.clip(shares, 0, 255) + least)
 
-    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         (x, powers), (y,), row = operands, results, self.x.shape[-1:]
 
         def one_row(outer: Position) -> None:

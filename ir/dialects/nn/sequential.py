@@ -10,7 +10,7 @@ from ir.core.codecs import choice
 from ir.core.constraints import INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, result
 from ir.core.index import Index, Position, with_axis
-from ir.core.kernel import LONGEST_SUM, Buffer, KernelBuilder, Lanes, Reader, TensorOp, identity_of
+from ir.core.kernel import LONGEST_SUM, KernelBuilder, Lanes, Reader, TensorOp, Writer, identity_of
 from ir.core.types import I64, FloatType, Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index
@@ -41,7 +41,7 @@ class Cumulative(TensorOp):
         x = for_sums(x)
         return as_result(self, combiner_of(self.kind).accumulate(x, self.axis, x.dtype))
 
-    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         (x,), (y,), shape, element = operands, results, self.x.shape, self.x.element
         kind: Any = self.kind
 
@@ -92,7 +92,7 @@ class Scatter(TensorOp):
             combiner_of(self.kind).at(y, indices, updates)
         return y
 
-    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         (x, indices, updates), (y,) = operands, results
         kind: Any = self.kind
 
@@ -136,7 +136,7 @@ class TopK(TensorOp):
         order = np.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
         return as_result(self, x.shape[-1] - 1 - order[..., : self.count])
 
-    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Buffer]) -> None:
+    def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         """An insertion sort that keeps only the best: most elements cost one comparison, with the worst so far."""
         (x,), (best,), size, count = operands, results, self.x.shape[-1], self.count
 

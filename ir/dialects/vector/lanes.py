@@ -16,7 +16,7 @@ from ir.core.fields import attribute, operand, operands, result, results
 from ir.core.operation import Op, Value
 from ir.core.types import I1, INDEX, FloatType, IntegerType, ShapedType, Type, VectorType
 from ir.dialects import arith
-from ir.dialects.arith.base import Elementwise, as_value
+from ir.dialects.arith.base import SameTypeOp, as_value
 from ir.dialects.math import multiply_add
 from ir.dialects.memref.base import DYNAMIC_INDEX, check_bounds, mixed
 from ir.support.lazy import Array, np
@@ -70,7 +70,7 @@ class Broadcast(Op):
 
 
 @dialect.op("fma", syntax="same_type")
-class Fma(Elementwise):
+class Fma(SameTypeOp):
     """`lhs * rhs + acc`, rounded once where the machine has the instruction."""
 
     lhs = operand(VECTOR)

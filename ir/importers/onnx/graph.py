@@ -14,7 +14,7 @@ from ir.importers.onnx.node import Item, Node, TensorList
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import node_name, schedule
 from ir.importers.onnx.refusals import Refusal, inferred_types, stand_in
-from ir.importers.onnx.tensor import Emitter, Tensor
+from ir.importers.onnx.tensor import Tensor, TensorBuilder
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError
 from ir.support.location import UNKNOWN, NameLocation
@@ -30,7 +30,7 @@ _MISFITS = (ValueError, LookupError, TypeError, ArithmeticError)
 class Conversion:
     """What all the scopes of one model share."""
 
-    def __init__(self, file: ModelFile, emit: Emitter) -> None:
+    def __init__(self, file: ModelFile, emit: TensorBuilder) -> None:
         self.file = file
         self.emit = emit
         self.functions = Functions(file.proto)

@@ -19,7 +19,7 @@ from ir.importers.onnx.inputs import DeclaredInput, Shapes, given_inputs, input_
 from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
 from ir.importers.onnx.refusals import Refusal, listing, stand_in
-from ir.importers.onnx.tensor import Emitter, Tensor
+from ir.importers.onnx.tensor import Tensor, TensorBuilder
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
@@ -45,7 +45,7 @@ def import_model(
 def _convert(file: ModelFile, shapes: Shapes, values: Mapping[str, Array]) -> ModuleOp:
     graph, opsets = file.proto.graph, opsets_of(file.proto.opset_import)
     function = func.Func.create("main", ())
-    emit = Emitter(function.block)
+    emit = TensorBuilder(function.block)
     conversion = Conversion(file, emit)
     unknown = conversion.functions.unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
     refusals = [Refusal(qualified_name(node), node_name(node), None) for node in unknown]

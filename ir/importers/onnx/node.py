@@ -13,7 +13,7 @@ import onnx
 from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile
-from ir.importers.onnx.tensor import Emitter, Tensor
+from ir.importers.onnx.tensor import Tensor, TensorBuilder
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 
@@ -52,7 +52,7 @@ Item = Tensor | TensorList
 class EnclosingGraph(Protocol):
     """The graph around a node."""
 
-    emit: Emitter
+    emit: TensorBuilder
     file: ModelFile
 
     def lookup(self, name: str, widen: bool = False) -> Item: ...

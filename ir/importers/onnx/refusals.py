@@ -13,7 +13,7 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 from ir.core.operation import Block, Value
 from ir.core.types import F32, TensorType
 from ir.importers.onnx.dtypes import CODES, ELEMENTS
-from ir.importers.onnx.tensor import DependsOnInputs, Emitter, Tensor
+from ir.importers.onnx.tensor import DependsOnInputs, Tensor, TensorBuilder
 from ir.support.errors import UnsupportedError, counted
 
 _NAMES_SHOWN = 5
@@ -36,7 +36,7 @@ class Refusal(NamedTuple):
     """Whether the node reads what an earlier refused one would give."""
 
 
-def stand_in(emit: Emitter, declared: onnx.TypeProto | None, like: Tensor | None = None) -> Tensor:
+def stand_in(emit: TensorBuilder, declared: onnx.TypeProto | None, like: Tensor | None = None) -> Tensor:
     """A run-time value in place of one that can't be had. What `declared` leaves open is 1, or as in `like`."""
     tensor = (declared or onnx.TypeProto()).tensor_type
     shape = like.shape if like else ()

@@ -46,7 +46,7 @@ def release_operands(block: Block) -> None:
             inner.set_operands(())
 
 
-class Emitter:
+class TensorBuilder:
     """Makes `Tensor`s at the end of a block."""
 
     def __init__(self, block: Block) -> None:
@@ -111,7 +111,7 @@ class Tensor:
     __slots__ = ("emit", "value")
     __array_ufunc__ = None
 
-    def __init__(self, emit: Emitter, value: Value) -> None:
+    def __init__(self, emit: TensorBuilder, value: Value) -> None:
         self.emit = emit
         self.value = value
 

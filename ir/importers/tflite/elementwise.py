@@ -12,7 +12,7 @@ from ir.core.types import F32, I32
 from ir.dialects import nn
 from ir.dialects.nn.quantized import Dequantize, Quantize, QuantizedAdd, QuantizedSoftmax
 from ir.importers.tflite import tables
-from ir.importers.tflite.node import Node, Quantization, checked_scales, quantization_of
+from ir.importers.tflite.node import OperatorNode, Quantization, checked_scales, quantization_of
 from ir.importers.tflite.reader import Damaged
 from ir.support.errors import UnsupportedError
 
@@ -23,7 +23,7 @@ _SQUASHES = {
 }
 
 
-def add(node: Node, subtract: bool = False) -> Value:
+def add(node: OperatorNode, subtract: bool = False) -> Value:
     is_quantized, a, b = node.is_quantized(0, 1), node.value(0), node.value(1)
     if not is_quantized:
         return node.activate(node.build(nn.Sub if subtract else nn.Add, a, b))
@@ -42,7 +42,7 @@ def add(node: Node, subtract: bool = False) -> Value:
     )
 
 
-def mul(node: Node) -> Value:
+def mul(node: OperatorNode) -> Value:
     if not node.is_quantized(0, 1):
         return node.activate(node.build(nn.Mul, node.value(0), node.value(1)))
     factors, scale = [], 1.0
@@ -53,7 +53,7 @@ def mul(node: Node) -> Value:
     return node.requantize(node.build(nn.Mul, *factors), scale / quantization_of(node.output).scale)
 
 
-def rectify(node: Node) -> Value:
+def rectify(node: OperatorNode) -> Value:
     """RELU and its bounded kinds, which are named like the fused activations."""
     if not node.is_quantized(0) or quantization_of(node.input(0)) == quantization_of(node.output):
         return node.activate(node.value(0), node.operator.kind)
@@ -63,13 +63,13 @@ def rectify(node: Node) -> Value:
     return node.requantize(node.value(0), scale, given.zero_point, node.operator.kind)
 
 
-def _require_output(node: Node, wanted: Quantization) -> None:
+def _require_output(node: OperatorNode, wanted: Quantization) -> None:
     scale, zero_point = quantization_of(node.output)
     if zero_point != wanted.zero_point or not math.isclose(scale, wanted.scale, rel_tol=1e-3):
         raise UnsupportedError(f"an output without scale 1/{1 / wanted.scale:g} and zero point {wanted.zero_point}")
 
 
-def squash(node: Node) -> Value:
+def squash(node: OperatorNode) -> Value:
     """LOGISTIC and TANH. On bytes, each is a look-up in a table."""
     kind, make_table, output = _SQUASHES[node.operator.kind]
     if not node.is_quantized(0):
@@ -79,7 +79,7 @@ def squash(node: Node) -> Value:
     return node.build(nn.Gather, nn.constant(node.build, table), node.value(0))
 
 
-def softmax(node: Node) -> Value:
+def softmax(node: OperatorNode) -> Value:
     is_quantized, x, beta = node.is_quantized(0), node.value(0), node.option("Beta")
     if not 0 < beta < math.inf:
         raise UnsupportedError(f"beta {beta}")
@@ -95,7 +95,7 @@ def softmax(node: Node) -> Value:
     return node.build(QuantizedSoftmax, x, nn.constant(node.build, powers))
 
 
-def quantize(node: Node) -> Value:
+def quantize(node: OperatorNode) -> Value:
     source, target = node.input(0).type_name, node.output.type_name
     if source not in ("FLOAT32", *QUANTIZED_TYPES) or target not in QUANTIZED_TYPES:
         raise UnsupportedError(f"{source} to {target}".lower())
@@ -108,7 +108,7 @@ def quantize(node: Node) -> Value:
     return node.build(Quantize, node.value(0), scale, zero_point, rounding="half_away")
 
 
-def dequantize(node: Node) -> Value:
+def dequantize(node: OperatorNode) -> Value:
     x = node.input(0)
     if x.type_name not in ("FLOAT16", *QUANTIZED_TYPES) or node.output.type_name != "FLOAT32":
         raise UnsupportedError(f"{x.type_name} to {node.output.type_name}".lower())

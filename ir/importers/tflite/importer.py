@@ -15,7 +15,7 @@ from ir.core.types import TensorType
 from ir.core.verifier import verify
 from ir.dialects import func, nn
 from ir.importers.tflite import elementwise, layers, shapes
-from ir.importers.tflite.node import Node, quantization_of
+from ir.importers.tflite.node import OperatorNode, quantization_of
 from ir.importers.tflite.reader import (
     DTYPES,
     MAX_ELEMENTS,
@@ -32,7 +32,7 @@ from ir.support.files import PathLike
 from ir.support.held_files import Snapshot
 from ir.support.location import NameLocation, short_name
 
-OPERATORS: dict[str, Callable[[Node], Value]] = {
+OPERATORS: dict[str, Callable[[OperatorNode], Value]] = {
     "ADD": elementwise.add,
     "AVERAGE_POOL_2D": partial(layers.pool, kind="mean"),
     "CONCATENATION": shapes.concatenation,
@@ -178,7 +178,7 @@ class _Importer:
             return self.refuse(operator, operator.kind)
         build = Builder(self.function.block, location=NameLocation(operator.name))
         try:
-            node = Node(operator, build, self.values)
+            node = OperatorNode(operator, build, self.values)
             self.define(node.output, node.folded(OPERATORS[operator.kind](node)))
         except UnsupportedError as failure:
             self.refuse(operator, f"{operator.kind} ({failure})")

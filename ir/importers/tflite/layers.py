@@ -12,7 +12,7 @@ from ir.core.types import I32
 from ir.dialects import nn
 from ir.dialects.nn.fixed_point import split_scale
 from ir.dialects.nn.quantized import QuantizedAveragePool
-from ir.importers.tflite.node import Node, checked_scales, quantization_of
+from ir.importers.tflite.node import OperatorNode, checked_scales, quantization_of
 from ir.importers.tflite.reader import Damaged
 from ir.importers.tflite.shapes import axis_of
 from ir.support.errors import UnsupportedError
@@ -24,7 +24,7 @@ MAX_OVERHANG = 1024
 """How much wider than the input a side's padding may be."""
 
 
-def _geometry(node: Node, x: Value, window: tuple[int, ...]) -> dict[str, Any]:
+def _geometry(node: OperatorNode, x: Value, window: tuple[int, ...]) -> dict[str, Any]:
     strides = node.option("StrideH"), node.option("StrideW")
     dilations = node.option("DilationHFactor", 1), node.option("DilationWFactor", 1)
     padding = node.option("Padding")
@@ -40,7 +40,7 @@ def _geometry(node: Node, x: Value, window: tuple[int, ...]) -> dict[str, Any]:
     return {"strides": strides, "dilations": dilations, "pads": pads}
 
 
-def _weight_scales(node: Node, axis: int) -> Array:
+def _weight_scales(node: OperatorNode, axis: int) -> Array:
     """One scale, or one for each output channel."""
     weights = node.input(1)
     scales = checked_scales(weights).astype(np.float64)
@@ -51,12 +51,12 @@ def _weight_scales(node: Node, axis: int) -> Array:
     return scales if scales.size > 1 else scales.reshape(())
 
 
-def _zero_point(node: Node) -> int:
+def _zero_point(node: OperatorNode) -> int:
     """Of the input of a layer that has weights."""
     return quantization_of(node.input(0)).zero_point if node.is_quantized(0, 1) else 0
 
 
-def _layer_output(node: Node, sums: Value, weight_axis: int, trailing_axes: int = 0) -> Value:
+def _layer_output(node: OperatorNode, sums: Value, weight_axis: int, trailing_axes: int = 0) -> Value:
     """The output channels lie on `weight_axis` of the weights, and before the `trailing_axes` of `sums`."""
     if not node.is_quantized(0, 1):
         return node.activate(sums)
@@ -65,7 +65,7 @@ def _layer_output(node: Node, sums: Value, weight_axis: int, trailing_axes: int 
     return node.requantize(sums, scales.reshape(shape) / quantization_of(node.output).scale)
 
 
-def conv(node: Node, weight_order: tuple[int, ...] = CHANNELS_FIRST) -> Value:
+def conv(node: OperatorNode, weight_order: tuple[int, ...] = CHANNELS_FIRST) -> Value:
     zero_point, x, weights = _zero_point(node), node.value(0, CHANNELS_FIRST), node.value(1, weight_order)
     if 0 in weights.shape:
         raise Damaged("it has no weights")
@@ -75,13 +75,13 @@ def conv(node: Node, weight_order: tuple[int, ...] = CHANNELS_FIRST) -> Value:
     return node.build(nn.Transpose, _layer_output(node, sums, weight_order[0], 2), permutation=CHANNELS_LAST)
 
 
-def depthwise_conv(node: Node) -> Value:
+def depthwise_conv(node: OperatorNode) -> Value:
     if node.input(1).shape[:1] != (1,):
         raise Damaged(f"its weights have shape {list(node.input(1).shape)}, which does not start with 1")
     return conv(node, (3, 0, 1, 2))
 
 
-def fully_connected(node: Node) -> Value:
+def fully_connected(node: OperatorNode) -> Value:
     zero_point = _zero_point(node)
     if node.option("WeightsFormat", "DEFAULT") != "DEFAULT":
         raise UnsupportedError("shuffled weights")
@@ -98,11 +98,11 @@ def fully_connected(node: Node) -> Value:
     return _reshaped(node, y, (*x.shape[:-1], outputs)) if keeps_axes else y
 
 
-def _reshaped(node: Node, x: Value, shape: tuple[int, ...]) -> Value:
+def _reshaped(node: OperatorNode, x: Value, shape: tuple[int, ...]) -> Value:
     return x if x.shape == shape else node.build(nn.Reshape, x, shape=shape)
 
 
-def pool(node: Node, kind: str) -> Value:
+def pool(node: OperatorNode, kind: str) -> Value:
     """The "max", the "mean" or the "root mean square" of each window."""
     is_quantized, is_squared = node.is_quantized(0), kind == "root mean square"
     if is_quantized and is_squared:
@@ -116,7 +116,7 @@ def pool(node: Node, kind: str) -> Value:
     return node.build(nn.Transpose, y, permutation=CHANNELS_LAST)
 
 
-def reduce(node: Node, kind: str) -> Value:
+def reduce(node: OperatorNode, kind: str) -> Value:
     """A mean or a maximum, which is what global pools become."""
     is_quantized, x = node.is_quantized(0), node.value(0)
     axes = sorted({axis_of(axis, len(x.shape)) for axis in node.integers(1)})
@@ -129,7 +129,7 @@ def reduce(node: Node, kind: str) -> Value:
     return y if node.option("KeepDims", False) else _reshaped(node, y, kept)
 
 
-def _quantized_mean(node: Node, x: Value, axes: list[int]) -> Value:
+def _quantized_mean(node: OperatorNode, x: Value, axes: list[int]) -> Value:
     given, count = quantization_of(node.input(0)), math.prod(x.shape[axis] for axis in axes)
     if not 0 < count < 1 << 23:
         raise UnsupportedError(f"the mean of {count} integers")

@@ -52,7 +52,7 @@ def quantization_of(tensor: StoredTensor) -> Quantization:
     return Quantization(float(tensor.scales[0]), zero_point)
 
 
-class Node:
+class OperatorNode:
     """An operator while it is being translated."""
 
     def __init__(self, operator: StoredOperator, build: Builder, values: dict[StoredTensor, Value]) -> None:

@@ -1,1 +1,1 @@
-"""HostKernel generators for the host. Each turns an `nn.fused` group into `scf` and `vector` ops."""
+"""Kernel generators for the host. Each turns an `nn.fused` group into `scf` and `vector` ops."""

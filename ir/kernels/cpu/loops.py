@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ir.core.index import Index, Position, flatten, unflatten
-from ir.core.kernel import Buffer, Lanes, TensorOp
+from ir.core.kernel import Lanes, TensorOp, Writer
 from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
@@ -121,7 +121,7 @@ def _emit_nest(k: HostKernel, merged_axes: int) -> None:
         k.piece(piece, count, width, partial(element, row, 0))
 
 
-class _Result(Buffer):
+class _Result(Writer):
     def __init__(self, memory: Memory, value: Value) -> None:
         self._memory = memory
         self._shape = value.shape

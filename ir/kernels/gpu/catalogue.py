@@ -15,14 +15,14 @@ from ir.kernels.gpu.depthwise import Depthwise
 from ir.kernels.gpu.gemm import Gemm
 from ir.kernels.gpu.generator import MOST_INPUTS, GpuGenerator, Map
 from ir.kernels.gpu.kernel import INDEX_LIMIT
-from ir.kernels.gpu.rows import Normalisation, Reduce
+from ir.kernels.gpu.rows import Normalisation, RowReduce
 from ir.support.errors import UnsupportedError
 from ir.target.gpu import Gpu
 
 MOST_ELEMENTS = INDEX_LIMIT // 2
 """Of a tensor. A last tile may reach beyond its end, and must still be counted."""
 
-_KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Normalisation, Reduce, Map)
+_KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Normalisation, RowReduce, Map)
 """In order of preference."""
 
 

@@ -28,27 +28,27 @@ LARGEST_WINDOW = 49
 
 
 @dataclass(frozen=True)
-class Patch(Schedule):
+class PatchSchedule(Schedule):
     threads: tuple[int, int, int]
     """Over planes, columns of results in a plane's height, and its width."""
     shape: tuple[int, int, int]
 
 
-class Depthwise(GpuGenerator[Patch]):
+class Depthwise(GpuGenerator[PatchSchedule]):
     name = "depthwise"
     anchors = (nn.Conv,)
-    schedule = Patch
+    schedule = PatchSchedule
 
     def accepts(self, op: Op) -> bool:
         assert isinstance(op, nn.Conv)
         is_depthwise = op.weights.shape[1] == 1 < op.groups and len(op.window) == 2
         return is_depthwise and math.prod(op.window) <= LARGEST_WINDOW and self._patch(op).threads[0] > 0
 
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> Patch:
+    def plan(self, draft: Draft, anchors: Sequence[Op]) -> PatchSchedule:
         assert isinstance(anchors[0], nn.Conv)
         return self._patch(anchors[0])
 
-    def _patch(self, op: nn.Conv) -> Patch:
+    def _patch(self, op: nn.Conv) -> PatchSchedule:
         (images, channels, height, width), threads = op.y.shape, self.gpu.work_group_size
         across = _even_share(width, min(WARP, threads))
         down = _even_share(divide_up(height, COLUMN), threads // across)
@@ -56,9 +56,9 @@ class Depthwise(GpuGenerator[Patch]):
         rows, columns = ((size - 1) * stride + (taps - 1) * dilation + 1 for size, stride, taps, dilation in spans)
         room = self.gpu.local_memory // (rows * columns * unrounded(op.y.element).byte_size)
         planes = min(threads // (across * down), images * channels, room)
-        return Patch((planes, down, across), (planes, rows, columns))
+        return PatchSchedule((planes, down, across), (planes, rows, columns))
 
-    def emit(self, group: nn.Fused, anchor: Op, schedule: Patch) -> list[GpuKernel]:
+    def emit(self, group: nn.Fused, anchor: Op, schedule: PatchSchedule) -> list[GpuKernel]:
         assert isinstance(anchor, nn.Conv)
         return [_convolve(group, anchor, schedule)]
 
@@ -67,7 +67,7 @@ def _even_share(count: int, most: int) -> int:
     return divide_up(count, divide_up(count, most))
 
 
-def _convolve(group: nn.Fused, op: nn.Conv, patch: Patch) -> GpuKernel:
+def _convolve(group: nn.Fused, op: nn.Conv, patch: PatchSchedule) -> GpuKernel:
     (images, channels, height, width), element = op.y.shape, unrounded(op.y.element)
     planes, down, across = patch.threads
     grid = (divide_up(images * channels, planes), divide_up(height, down * COLUMN), divide_up(width, across))

@@ -24,7 +24,7 @@ from ir.kernels.fusion.layout import Layout
 from ir.kernels.gpu import tiling
 from ir.kernels.gpu.generator import GpuGenerator
 from ir.kernels.gpu.kernel import GpuKernel, unrounded
-from ir.kernels.gpu.products import Matrix, Product, product_of
+from ir.kernels.gpu.products import Matrix, MatrixProduct, product_of
 from ir.kernels.gpu.tiling import PADDING, Tile
 from ir.support.rounding import divide_up
 
@@ -116,7 +116,7 @@ class _Slab:
         return [self._memory.load(first + offset) for offset in self._offsets]
 
 
-def _multiply(group: nn.Fused, product: Product, element: Type, tile: Tile, splits: int) -> GpuKernel:
+def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile, splits: int) -> GpuKernel:
     sizes = product.sizes
     grid = (splits, sizes.batch, divide_up(sizes.rows, tile.rows), divide_up(sizes.columns, tile.columns))
     steps = divide_up(sizes.depth, tile.depth * splits)

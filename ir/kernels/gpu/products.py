@@ -45,7 +45,7 @@ class Matrix(NamedTuple):
         return abs((flatten(other, value.shape) - flatten(first, value.shape)).constant)
 
 
-class Product(NamedTuple):
+class MatrixProduct(NamedTuple):
     """An op seen as `result[batch, row, column] = sum(left[batch, row, :] * right[batch, :, column])`."""
 
     sizes: Sizes
@@ -55,12 +55,12 @@ class Product(NamedTuple):
     """Takes a batch, a row, a column and their sum."""
 
 
-def product_of(op: Op) -> Product:
+def product_of(op: Op) -> MatrixProduct:
     assert isinstance(op, nn.MatMul | nn.Conv)
     return _matmul(op) if isinstance(op, nn.MatMul) else _convolution(op)
 
 
-def _matmul(op: nn.MatMul) -> Product:
+def _matmul(op: nn.MatMul) -> MatrixProduct:
     # Where every batch has the same right matrix, the batches are just more rows.
     batch_axes = 0 if math.prod(op.b.shape[:-2]) == 1 else len(op.y.shape) - 2
     batches, rows = op.y.shape[:batch_axes], op.y.shape[batch_axes:-1]
@@ -78,10 +78,12 @@ def _matmul(op: nn.MatMul) -> Product:
     def finish(k: GpuKernel, batch: Index, row: Index, column: Index, total: Lanes) -> None:
         k.finish(op.y, (*leading(batch, row), column), total)
 
-    return Product(sizes, Matrix(op.a, sizes.rows, left, op.zero_point), Matrix(op.b, sizes.columns, right), finish)
+    return MatrixProduct(
+        sizes, Matrix(op.a, sizes.rows, left, op.zero_point), Matrix(op.b, sizes.columns, right), finish
+    )
 
 
-def _convolution(op: nn.Conv) -> Product:
+def _convolution(op: nn.Conv) -> MatrixProduct:
     """Each group is a batch, filters are rows, and the pixels of all images are columns.
 
     The inner axis runs over the window and then the channels. So one step of a tile usually stays on one tap, and a
@@ -108,4 +110,4 @@ def _convolution(op: nn.Conv) -> Product:
         k.finish(op.y, at, total + k.cast(k.read(op.bias, at[1:2]), total.type) if op.bias else total)
 
     patches = Matrix(op.x, sizes.columns, right, op.zero_point, is_padded=True)
-    return Product(sizes, Matrix(op.weights, sizes.rows, left), patches, finish)
+    return MatrixProduct(sizes, Matrix(op.weights, sizes.rows, left), patches, finish)

@@ -32,7 +32,7 @@ STEPS_PER_PART = 16
 FEWEST_PARTS = 4
 
 
-class Rows(NamedTuple):
+class RowSet(NamedTuple):
     shape: Sequence[int]
     length: int
     contiguous: bool
@@ -50,7 +50,7 @@ class Rows(NamedTuple):
 class RowKernel(GpuKernel):
     """A kernel in which `reduce` is the work of the row's whole team. Call it outside any branch."""
 
-    def __init__(self, group: nn.Fused, name: str, work: Rows, gpu: Gpu) -> None:
+    def __init__(self, group: nn.Fused, name: str, work: RowSet, gpu: Gpu) -> None:
         row_shape, _, contiguous = work
         self._rows = rows = math.prod(row_shape)
         teams, self._team_size = work.teams(gpu)
@@ -101,9 +101,9 @@ class RowKernel(GpuKernel):
 class _PartKernel(RowKernel):
     """Its `reduce` covers one of the `parts` of a long row, and leaves the result for a `_WholeKernel`."""
 
-    def __init__(self, group: nn.Fused, rows: Rows, parts: int, gpu: Gpu) -> None:
+    def __init__(self, group: nn.Fused, rows: RowSet, parts: int, gpu: Gpu) -> None:
         self._shape, self._length = (parts, *rows.shape), divide_up(rows.length, parts)
-        super().__init__(group, "reduce_parts", Rows(self._shape, self._length, rows.contiguous), gpu)
+        super().__init__(group, "reduce_parts", RowSet(self._shape, self._length, rows.contiguous), gpu)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         identity = self.constant(identity_of(kind, type), type)
@@ -121,8 +121,8 @@ class _PartKernel(RowKernel):
 class _WholeKernel(RowKernel):
     """Its `reduce` combines what a `_PartKernel` has left."""
 
-    def __init__(self, group: nn.Fused, rows: Rows, parts: int, gpu: Gpu) -> None:
-        super().__init__(group, Reduce.name, Rows(rows.shape, parts, contiguous=math.prod(rows.shape) == 1), gpu)
+    def __init__(self, group: nn.Fused, rows: RowSet, parts: int, gpu: Gpu) -> None:
+        super().__init__(group, RowReduce.name, RowSet(rows.shape, parts, contiguous=math.prod(rows.shape) == 1), gpu)
         self._shape = (parts, *rows.shape)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
@@ -132,10 +132,10 @@ class _WholeKernel(RowKernel):
         )
 
 
-def _rows_of(shape: Sequence[int], axes: Sequence[int]) -> Rows:
+def _rows_of(shape: Sequence[int], axes: Sequence[int]) -> RowSet:
     row_shape = [1 if axis in axes else size for axis, size in enumerate(shape)]
     contiguous = math.prod(row_shape[max(axes, default=0) :]) == 1
-    return Rows(row_shape, math.prod(shape[axis] for axis in axes), contiguous)
+    return RowSet(row_shape, math.prod(shape[axis] for axis in axes), contiguous)
 
 
 class _RowGenerator(GpuGenerator[S]):
@@ -149,7 +149,7 @@ class ReduceSchedule(Schedule):
     """Rows too few to fill the device are reduced in this many parts first."""
 
 
-class Reduce(_RowGenerator[ReduceSchedule]):
+class RowReduce(_RowGenerator[ReduceSchedule]):
     """For ops whose own `compute` is one long `reduce`."""
 
     name = "reduce"
@@ -166,10 +166,10 @@ class Reduce(_RowGenerator[ReduceSchedule]):
         parts = min(wanted, rows.length // (size * STEPS_PER_PART))
         return ReduceSchedule(parts if isinstance(anchors[0], nn.Reduce) and parts >= FEWEST_PARTS else 1)
 
-    def _rows(self, op: Op) -> Rows:
+    def _rows(self, op: Op) -> RowSet:
         assert isinstance(op, nn.Reduce | nn.Pool)
         return (
-            Rows(op.y.shape, math.prod(op.window), True) if isinstance(op, nn.Pool) else _rows_of(op.x.shape, op.axes)
+            RowSet(op.y.shape, math.prod(op.window), True) if isinstance(op, nn.Pool) else _rows_of(op.x.shape, op.axes)
         )
 
     def emit(self, group: nn.Fused, anchor: Op, schedule: ReduceSchedule) -> list[GpuKernel]:

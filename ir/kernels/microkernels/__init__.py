@@ -14,7 +14,7 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
         "vpdpbusd": "ir.kernels.microkernels.x86:BytesByVnni",
         "pmaddwd": "ir.kernels.microkernels.x86:Pairs",
         "sdot": "ir.kernels.microkernels.neon:BytesByDot",
-        "smlal": "ir.kernels.microkernels.neon:Widening",
+        "smlal": "ir.kernels.microkernels.neon:WideningMultiply",
         "vmlava": "ir.kernels.microkernels.cortex_m:BytesAcross",
         "smlad_bytes": "ir.kernels.microkernels.cortex_m:ScalarBytes",
         "smlad": "ir.kernels.microkernels.cortex_m:ScalarPairs",

@@ -21,7 +21,7 @@ class BytesByDot(WordDot):
         return self.cpu.has("dotprod")
 
 
-class Widening(IntegerMicrokernel):
+class WideningMultiply(IntegerMicrokernel):
     """One 16-bit product to a lane."""
 
     name = "smlal"

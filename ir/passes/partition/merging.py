@@ -27,7 +27,9 @@ def merge(predecessors: Sequence[Sequence[int]], claimed: Sequence[bool]) -> lis
                 leaders[leader(source)] = node
 
     # Of the nodes with one count, the unclaimed ones come first: an edge into them would have raised it.
-    graph = _Graph({node: (exits[node], claimed[node], node) for node in range(len(claimed)) if leader(node) == node})
+    graph = _OrderedDag(
+        {node: (exits[node], claimed[node], node) for node in range(len(claimed)) if leader(node) == node}
+    )
     for node, sources in enumerate(predecessors):
         for source in sources:
             graph.connect(leader(source), leader(node))
@@ -49,7 +51,7 @@ def merge(predecessors: Sequence[Sequence[int]], claimed: Sequence[bool]) -> lis
     return list(groups.values())
 
 
-class _Graph:
+class _OrderedDag:
     """Keeps a topological order as its edges are contracted, so that a search for a cycle can stop early."""
 
     def __init__(self, ranks: dict[int, tuple[int, ...]]) -> None:

@@ -16,7 +16,7 @@ from ir.passes.unpacked_api.resources import Resources
 from ir.passes.unpacked_api.sites import number_sites
 from ir.passes.unpacked_api.survey import survey
 from ir.rewrite.passes import Pass
-from ir.support.interface import DLPACK_OTHER, Device, Interface
+from ir.support.interface import DLPACK_OTHER, DeviceInstance, Interface
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class UnpackedApi(Pass):
         init = entries.init(deinit)
         run = entries.run(functions[entry], inputs, outputs, parameters, results)
         devices = tuple(
-            Device(
+            DeviceInstance(
                 device.instance,
                 device.prefix,
                 device.hooks,

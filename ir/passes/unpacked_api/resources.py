@@ -19,7 +19,7 @@ from ir.dialects.rt.calls import MAX_THREADS, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
 from ir.passes.unpacked_api.survey import HANDLE, POOL, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.graphs import reachable
-from ir.support.interface import STATE_POOL, Pool
+from ir.support.interface import STATE_POOL, CallerPool
 from ir.support.rounding import round_up
 from ir.target.compiled import Compiled, compiled_of
 from ir.target.host import host_of
@@ -97,13 +97,13 @@ class Resources:
             raise user.error(f"uses the device '{instance}', which no 'dev.device' declares")
         return self.devices[instance]
 
-    def caller_pools(self) -> tuple[Pool, ...]:
-        pools = [Pool(name, pool.device, pool.size, pool.alignment) for name, pool in self.pools.items()]
+    def caller_pools(self) -> tuple[CallerPool, ...]:
+        pools = [CallerPool(name, pool.device, pool.size, pool.alignment) for name, pool in self.pools.items()]
         if self.state_bytes:
             name = STATE_POOL
             while name in self.pools:
                 name += "_"
-            pools.append(Pool(name, HOST, self.state_bytes, self.machine.alignment))
+            pools.append(CallerPool(name, HOST, self.state_bytes, self.machine.alignment))
         return tuple(pools)
 
     def call_c(self, build: Builder, name: str, arguments: Sequence[Value], **simulates: object) -> rt.Call:

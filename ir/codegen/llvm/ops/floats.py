@@ -82,7 +82,7 @@ def _c_function(e: Emitter, op: Op) -> str:
 
 
 @EMITTERS.add(math.Rsqrt)
-def _rsqrt(e: Emitter, op: math.Unary) -> str:
+def _rsqrt(e: Emitter, op: math.UnaryFunction) -> str:
     text, (operand,) = computed(e, op.input)
     root = e.call(f"llvm.sqrt.{mangle(text)}", text, (text, operand), flags=flags(op))
     one = splat(lanes_of(op.input.type), _scalar(text), "1.0")

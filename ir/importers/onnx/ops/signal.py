@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ir.importers.onnx.node import AtLeast, Converters, Node
-from ir.importers.onnx.ops.windows import Window
+from ir.importers.onnx.ops.windows import AxisWindow
 from ir.importers.onnx.tensor import Tensor, table_size
 from ir.support.errors import Error, UnsupportedError
 
@@ -46,5 +46,5 @@ def dft(node: Node) -> Tensor:
 def stft(node: Node) -> Tensor:
     x, step, window = node.input(), node.static_int(1, "frame_step"), node.optional(2)
     length = node.static_int(3, "frame_length", default=window.count if window else x.shape[1])
-    frames = x.take(Window(length, step, 1, 0, 0).positions(x.shape[1]), 1)
+    frames = x.take(AxisWindow(length, step, 1, 0, 0).positions(x.shape[1]), 1)
     return _transformed(frames * window.along(0, 2) if window else frames, length, False, node.flag("onesided", True))

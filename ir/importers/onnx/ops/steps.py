@@ -9,7 +9,7 @@ from ir.core.operation import Block, Region
 from ir.core.types import I64
 from ir.dialects import arith, mem, nn, scf
 from ir.importers.onnx.node import EnclosingGraph
-from ir.importers.onnx.tensor import Emitter, Tensor, concat, stack, types_of, values_of
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat, stack, types_of, values_of
 from ir.support.errors import UnsupportedError
 
 MOST_UNROLLED = 6
@@ -51,7 +51,7 @@ def repeated(scope: EnclosingGraph, count: int, states: list[Tensor], step: Step
     return states, [stack(parts, 0) for parts in zip(*rows, strict=True)]
 
 
-def looped(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Stepped:
+def looped(emit: TensorBuilder, count: int, states: list[Tensor], step: Step) -> Stepped:
     """Storing a step's output copies those that its loop has so far, so many steps get loops within loops."""
     if count <= _MOST_IN_ONE_LOOP:
         return _loop(emit, count, states, step)
@@ -70,7 +70,7 @@ def looped(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Stepp
     return states, [concat(parts, 0) for parts in zip(outputs, last, strict=True)]
 
 
-def _loop(emit: Emitter, count: int, states: list[Tensor], step: Step) -> Stepped:
+def _loop(emit: TensorBuilder, count: int, states: list[Tensor], step: Step) -> Stepped:
     block = Block([I64, *types_of(states)])
     with emit.inside(block):
         number = Tensor(emit, emit.build(mem.FromScalar, block.arguments[0]))

@@ -21,7 +21,7 @@ converts = Converters()
 
 
 @dataclass(frozen=True)
-class Window:
+class AxisWindow:
     """How a window slides along one axis."""
 
     size: int
@@ -44,7 +44,7 @@ class Window:
         return starts + np.arange(self.size) * self.dilation
 
 
-def tap_places(windows: Sequence[Window], extents: Sequence[int]) -> list[Array]:
+def tap_places(windows: Sequence[AxisWindow], extents: Sequence[int]) -> list[Array]:
     """For each axis, the coordinate that each tap of each window covers, as `[windows, taps]`."""
     rank, taps, grids = len(windows), math.prod(window.size for window in windows), []
     table_size(taps * math.prod(window.steps(extent) for window, extent in zip(windows, extents, strict=True)))
@@ -55,32 +55,32 @@ def tap_places(windows: Sequence[Window], extents: Sequence[int]) -> list[Array]
     return [grid.reshape(-1, taps) for grid in np.broadcast_arrays(*grids)]
 
 
-def tap_offsets(windows: Sequence[Window], extents: Sequence[int]) -> tuple[Array, Array]:
+def tap_offsets(windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[Array, Array]:
     """The flat position that each tap of each window covers, and whether it lies outside the padding."""
     places = tap_places(windows, extents)
     inside = np.all([(place >= 0) & (place < extent) for place, extent in zip(places, extents, strict=True)], axis=0)
     return np.asarray(np.ravel_multi_index(places, extents, "clip")), inside
 
 
-def explicit_windows(node: Node, sizes: Sequence[int]) -> list[Window]:
+def explicit_windows(node: Node, sizes: Sequence[int]) -> list[AxisWindow]:
     rank = len(sizes)
     strides, dilations = (node.ints(name, None) or [1] * rank for name in ("strides", "dilations"))
     pads = node.ints("pads", None) or [0] * 2 * rank
     if not 0 < rank == len(strides) == len(dilations) == len(pads) / 2 or min(*sizes, *strides, *dilations) < 1:
         raise Error(f"it needs a positive size, stride and dilation, and two pads, for each of {rank} axes")
-    return [Window(*axis) for axis in zip(sizes, strides, dilations, pads[:rank], pads[rank:], strict=True)]
+    return [AxisWindow(*axis) for axis in zip(sizes, strides, dilations, pads[:rank], pads[rank:], strict=True)]
 
 
 def _padding_mode(node: Node) -> str:
     return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"
 
 
-def _padded_by(window: Window, total: int, extra_at_end: bool) -> Window:
+def _padded_by(window: AxisWindow, total: int, extra_at_end: bool) -> AxisWindow:
     before = total // 2 if extra_at_end else total - total // 2
     return replace(window, before=before, after=total - before)
 
 
-def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[Window]:
+def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[AxisWindow]:
     """The node's windows over `x`, with `auto_pad` worked out."""
     if len(sizes) != x.rank - 2:
         raise Error(f"a window of {list(sizes)} does not fit an input of shape {list(x.shape)}")
@@ -93,7 +93,7 @@ def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[Window]:
     return [_padded_by(w, 0 if mode == "VALID" else max(total, 0), mode == "SAME_UPPER") for w, total in pairs]
 
 
-def geometry(windows: Sequence[Window]) -> dict[str, Any]:
+def geometry(windows: Sequence[AxisWindow]) -> dict[str, Any]:
     """The attributes of an `nn.Windowed` op."""
     return {
         "strides": [window.stride for window in windows],
@@ -149,7 +149,7 @@ def conv_transpose(node: Node) -> Tensor:
 
 
 def _phase(
-    x: Tensor, weights: Tensor, windows: Sequence[Window], phase: Sequence[int], shape: Sequence[int], groups: int
+    x: Tensor, weights: Tensor, windows: Sequence[AxisWindow], phase: Sequence[int], shape: Sequence[int], groups: int
 ) -> Tensor:
     """The outputs whose positions leave the remainders `phase` when divided by the strides."""
     plain = []
@@ -160,11 +160,11 @@ def _phase(
         common = math.gcd(window.stride, window.dilation)
         weights = weights.slice(axis, taps[-1], len(taps), -window.stride // common)
         first, last = (tap * window.dilation // window.stride for tap in (taps[0], taps[-1]))
-        plain.append(Window(len(taps), 1, window.dilation // common, last, shape[axis] - x.shape[axis] - first))
+        plain.append(AxisWindow(len(taps), 1, window.dilation // common, last, shape[axis] - x.shape[axis] - first))
     return x.apply(nn.Conv, weights, groups=groups, **geometry(plain))
 
 
-def _transposed_crop(node: Node, windows: Sequence[Window], extents: Sequence[int]) -> tuple[list[int], list[int]]:
+def _transposed_crop(node: Node, windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[list[int], list[int]]:
     """Where the result starts in the whole transposed convolution, and its size, on each spatial axis."""
     extras, mode = node.ints("output_padding", None) or [0] * len(windows), _padding_mode(node)
     axes = zip(windows, extents, extras, strict=True)
@@ -179,7 +179,7 @@ def _transposed_crop(node: Node, windows: Sequence[Window], extents: Sequence[in
     return [w.before for w in windows], [whole - w.before - w.after for w, whole in zip(windows, full, strict=True)]
 
 
-def _pooling_windows(node: Node, x: Tensor) -> tuple[list[Window], list[Window]]:
+def _pooling_windows(node: Node, x: Tensor) -> tuple[list[AxisWindow], list[AxisWindow]]:
     """The declared windows, and the same with the further padding that `ceil_mode` asks for."""
     declared = windows_of(node, x, node.ints("kernel_shape"))
     if not node.flag("ceil_mode") or _padding_mode(node) != "NOTSET":
@@ -195,7 +195,7 @@ def _pooling_windows(node: Node, x: Tensor) -> tuple[list[Window], list[Window]]
     return declared, extended
 
 
-def _pool(kind: type[nn.Pool], x: Tensor, windows: Sequence[Window], **attributes: Any) -> Tensor:
+def _pool(kind: type[nn.Pool], x: Tensor, windows: Sequence[AxisWindow], **attributes: Any) -> Tensor:
     return x.apply(kind, kernel_shape=[window.size for window in windows], **geometry(windows), **attributes)
 
 
@@ -207,7 +207,7 @@ def max_pool(node: Node) -> list[Tensor]:
     return [y, _winners(x, y, windows, column_major)] if node.wants_output(1) else [y]
 
 
-def _winners(x: Tensor, y: Tensor, windows: Sequence[Window], column_major: bool) -> Tensor:
+def _winners(x: Tensor, y: Tensor, windows: Sequence[AxisWindow], column_major: bool) -> Tensor:
     """The flat position in `x` of the first element of each window that equals its maximum in `y`."""
     extents, pixels = x.shape[2:], math.prod(x.shape[2:])
     offsets, inside = tap_offsets(windows, extents)
