@@ -25,8 +25,9 @@ from ir.core.sizes import Condition, Size, parse_condition, parse_size
 from ir.core.types import I1, I64, Type
 
 __all__ = [
-    "ANY_ATTRIBUTE", "BOOLEAN", "ELEMENTS", "FLAG", "FOR_PYTHON_TYPE", "INT", "INTS", "REAL", "REALS", "RECORD",
-    "STRING", "STRINGS", "SYMBOL", "TYPE", "Codec", "choice", "dense_array", "list_of", "raw",
+    "ANY_ATTRIBUTE", "BOOLEAN", "CONDITION", "ELEMENTS", "FLAG", "FOR_PYTHON_TYPE", "INT", "INTS", "REAL", "REALS",
+    "RECORD", "SIZE", "SIZES", "STRING", "STRINGS", "SYMBOL", "TYPE", "Codec", "choice", "dense_array", "list_of",
+    "raw",
 ]  # fmt: skip
 
 T = TypeVar("T")

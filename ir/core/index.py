@@ -15,8 +15,8 @@ from ir.core.sizes import Size, certainly, exact_quotient
 from ir.core.types import row_major_strides
 
 __all__ = [
-    "ZERO", "Atom", "Division", "Index", "Position", "Variable", "broadcast_position", "flatten", "unflatten",
-    "with_axis",
+    "ZERO", "Atom", "Division", "Index", "Position", "Scaled", "Variable", "broadcast_position", "flatten",
+    "unflatten", "with_axis",
 ]  # fmt: skip
 
 _serials = itertools.count()

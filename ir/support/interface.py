@@ -116,7 +116,7 @@ class Dim:
 
 
 @dataclass(frozen=True)
-class Pool:
+class CallerPool:
     """Writable memory. For a pool on a device the caller may pass NULL, and `init` then allocates it.
 
     One whose size has names is the caller's to allocate. Only `run` uses it, so each run may be given another.
@@ -131,7 +131,7 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceInstance:
     instance: str
     prefix: str
     hooks: tuple[str, ...] = ()
@@ -175,8 +175,8 @@ class Site:
 class Interface:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    pools: tuple[Pool, ...]
-    devices: tuple[Device, ...]
+    pools: tuple[CallerPool, ...]
+    devices: tuple[DeviceInstance, ...]
     sites: tuple[Site, ...]
     reentrant: bool
     """Whether runs on different pools are known to share nothing writable."""
@@ -222,6 +222,13 @@ class Interface:
                 for part in {"dims": (), **record}[key]
             )
 
-        kinds = {"inputs": Tensor, "outputs": Tensor, "pools": Pool, "devices": Device, "sites": Site, "dims": Dim}
+        kinds = {
+            "inputs": Tensor,
+            "outputs": Tensor,
+            "pools": CallerPool,
+            "devices": DeviceInstance,
+            "sites": Site,
+            "dims": Dim,
+        }
         fields: dict[str, Any] = {**record, **{key: parts(key, kind) for key, kind in kinds.items()}}
         return Interface(**fields)

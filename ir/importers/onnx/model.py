@@ -32,7 +32,7 @@ from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
 from ir.importers.onnx.refusals import Refusal, listing, stand_in
 from ir.importers.onnx.solving import solve
-from ir.importers.onnx.tensor import Emitter, Tensor
+from ir.importers.onnx.tensor import Tensor, TensorBuilder
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
@@ -119,7 +119,7 @@ def _convert(
     """Without `inputs`, it only lists what is not supported. `checks` come first, and imply what is `solved`."""
     graph, types = file.proto.graph, inputs.types if inputs else {}
     function = func.Func.create("main", ())
-    emit = Emitter(function.block, list(inputs.dimensions.values()) if inputs else [], bounds)
+    emit = TensorBuilder(function.block, list(inputs.dimensions.values()) if inputs else [], bounds)
     conversion = Conversion(file, emit)
     scope = Scope(conversion, opsets_of(file.proto.opset_import))
     if inputs is None:

@@ -52,7 +52,7 @@ def release_operands(block: Block) -> None:
             inner.set_operands(())
 
 
-class Emitter(SizeChecker):
+class TensorBuilder(SizeChecker):
     """Makes `Tensor`s at the end of a block."""
 
     def __init__(self, block: Block, dimensions: Sequence[Dimension] = (), bounds: Mapping[str, Bounds] = {}) -> None:
@@ -173,7 +173,7 @@ class Tensor:
     __slots__ = ("emit", "value")
     __array_ufunc__ = None
 
-    def __init__(self, emit: Emitter, value: Value) -> None:
+    def __init__(self, emit: TensorBuilder, value: Value) -> None:
         self.emit = emit
         self.value = value
 

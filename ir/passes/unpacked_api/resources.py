@@ -21,7 +21,7 @@ from ir.dialects.rt.simulator import SIMULATES
 from ir.passes.unpacked_api.dims import Dims, formula
 from ir.passes.unpacked_api.survey import HANDLE, POOL, SIZES, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.graphs import reachable
-from ir.support.interface import STATE_POOL, Pool
+from ir.support.interface import STATE_POOL, CallerPool
 from ir.support.rounding import round_up
 from ir.target.compiled import Compiled, compiled_of
 from ir.target.host import host_of
@@ -112,16 +112,16 @@ class Resources:
             raise user.error(f"uses the device '{instance}', which no 'dev.device' declares")
         return self.devices[instance]
 
-    def caller_pools(self) -> tuple[Pool, ...]:
+    def caller_pools(self) -> tuple[CallerPool, ...]:
         pools = [
-            Pool(name, pool.device, formula(pool.size), pool.alignment, self.dims.largest.get(name, ""))
+            CallerPool(name, pool.device, formula(pool.size), pool.alignment, self.dims.largest.get(name, ""))
             for name, pool in self.pools.items()
         ]
         if self.state_bytes:
             name = STATE_POOL
             while name in self.pools:
                 name += "_"
-            pools.append(Pool(name, HOST, self.state_bytes, self.machine.alignment))
+            pools.append(CallerPool(name, HOST, self.state_bytes, self.machine.alignment))
         return tuple(pools)
 
     def call_c(self, build: Builder, name: str, arguments: Sequence[Value], **simulates: object) -> rt.Call:

@@ -16,7 +16,7 @@ from ir.core.types import F32, F64, I64
 from ir.dialects import nn
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.node import AtLeast, Converters, Item, Node
-from ir.importers.onnx.tensor import Emitter, Tensor, concat
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -231,7 +231,7 @@ def slice_axes(node: Node) -> Tensor:
     return x
 
 
-def _picked(emit: Emitter, size: int, start: int, end: int, step: int) -> tuple[int, int]:
+def _picked(emit: TensorBuilder, size: int, start: int, end: int, step: int) -> tuple[int, int]:
     """The first element of a slice, and how many it has."""
 
     def from_start(place: int) -> int:
@@ -282,7 +282,7 @@ def pad(node: Node) -> Tensor:
     return x
 
 
-def _padded_positions(emit: Emitter, size: int, before: int, after: int, mode: str) -> Tensor:
+def _padded_positions(emit: TensorBuilder, size: int, before: int, after: int, mode: str) -> Tensor:
     emit.require(size >= 1, f"an empty axis cannot be padded in mode '{mode}'")
     at = emit.iota(before + size + after) - before
     if mode == "edge":
