@@ -25,6 +25,7 @@ from ir.core.fields import (
 from ir.core.kernel import Elementwise, KernelBuilder, Lanes, TensorOp
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size, certainly
 from ir.dialects import nn
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Miss, Rewrite, apply_rules, rule
@@ -32,6 +33,7 @@ from ir.support.errors import Error
 from ir.support.plugins import load_plugin
 from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFunction
 from ir.target.backend import BACKENDS, Backend
+from ir.target.c_sizes import c_size
 from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.parsing import Tag
 from ir.target.patterns import Match, Pattern, op, optional, pattern
@@ -72,6 +74,7 @@ __all__ = [
     "PythonFunction",
     "Region",
     "Rewrite",
+    "Size",
     "Step",
     "Tag",
     "TensorOp",
@@ -79,7 +82,9 @@ __all__ = [
     "Value",
     "apply_rules",
     "attribute",
+    "c_size",
     "c_type",
+    "certainly",
     "codecs",
     "constraints",
     "device_of",

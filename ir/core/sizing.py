@@ -62,6 +62,11 @@ def names_used_by(op: Op) -> frozenset[str]:
     return names_in(*sizes)
 
 
+def names_used_in(root: Op) -> tuple[str, ...]:
+    """By `root` and by all the ops inside it, in alphabetical order."""
+    return tuple(sorted(frozenset().union(*map(names_used_by, root.walk()))))
+
+
 def substituted_type(type: Type, values: Mapping[str, int]) -> Type:
     if isinstance(type, FunctionType):
         inputs, results = (tuple(substituted_type(t, values) for t in side) for side in (type.inputs, type.results))

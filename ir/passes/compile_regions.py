@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
+from ir.core.sizing import names_used_in
 from ir.dialects import dev, func
 from ir.passes.build_kernels import BuildKernels
 from ir.passes.cse import equality_key
@@ -62,12 +63,14 @@ def generate(
     """Run a back end on a copy of a region."""
     kind, module = engine.entry.kind, function.parent_op
     assert isinstance(module, ModuleOp)
+    sizes = names_used_in(function)
     try:
         body = prepared(function, engine.backend)
         for value in (*body.arguments, *(result for op in body for result in op.results)):
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
-            region = Region(body, symbol, engine.backend, engine.device, machine, thread_count(module), first_status)
+            threads = thread_count(module)
+            region = Region(body, symbol, engine.backend, engine.device, machine, threads, first_status, sizes)
             region.kernels = kernels
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
@@ -132,6 +135,7 @@ class _Compiler:
             tuple(region.failures),
             {suffix: stored_bytes(text.encode()) for suffix, text in region.listings.items()},
             engine.instance,
+            region.sizes,
         )
         if isinstance(artifact, CSource | LLVMSource):
             # A model's repeated layers differ only in their constants, so their code is built once.

@@ -14,6 +14,8 @@ from ir.core.kernel import TensorOp
 from ir.core.metadata import Port
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value, is_constant
+from ir.core.sizes import Dimension, typical_value
+from ir.core.sizing import recorded_dimensions
 from ir.core.types import HOST, FunctionType, ShapedType, TensorType, Type
 from ir.dialects import dev, func, mem, nn
 from ir.passes.partition.graph import is_view
@@ -57,7 +59,7 @@ class PlaceDevices(Pass):
             placer = _Placer(module, function, written)
             placer.place_block(function.block)
             erase_dead([view.producer for view in placer.views if view.producer])
-            copies += [_record(copy) for copy in function.find_all(dev.Copy)]
+            copies += [_record(copy, recorded_dimensions(module)) for copy in function.find_all(dev.Copy)]
             view_devices |= {node: view.device for node, view in placer.device_views if view.users}
         record_devices(module, view_devices)
         if copies:
@@ -77,9 +79,12 @@ def _uses_devices(function: func.Func) -> bool:
     )
 
 
-def _record(copy: dev.Copy) -> dict[str, object]:
+def _record(copy: dev.Copy, dimensions: Sequence[Dimension]) -> dict[str, object]:
+    """With named sizes, `bytes` is at typical ones, and `size` is the expression."""
     source, destination = copy.inputs[0].shaped, copy.outputs[0].shaped
-    return {"value": node_name(copy), "from": source.device, "to": destination.device, "bytes": source.byte_size}
+    record: dict[str, object] = {"value": node_name(copy), "from": source.device, "to": destination.device}
+    record["bytes"] = typical_value(source.byte_size, dimensions)
+    return record if source.is_static else record | {"size": str(source.byte_size)}
 
 
 def _place_ports(module: ModuleOp, target: Target, written: dict[Value, str]) -> None:
@@ -232,7 +237,7 @@ class _Placer:
 
     def _move(self, value: Value, device: str, user: Op) -> Value:
         producer, type = value.producer, value.shaped.on(device)
-        if not type.is_static:
+        if not type.is_sized:
             raise user.error(f"needs '{value.type}' on {device}, but only tensors of known shape can be copied")
         if producer and is_constant(value):
             stored = Builder.before(user).insert(producer.clone()).result
@@ -291,4 +296,4 @@ def _is_reshape(op: Op) -> bool:
     if not isinstance(op, TensorOp) or len(op.operands) != 1 or len(op.results) != 1:
         return False
     source, view = op.operands[0].shaped, op.result.shaped
-    return source.is_static and view.is_static and source.count == view.count and op.view_offset() == 0
+    return source.is_sized and view.is_sized and source.count == view.count and op.view_offset() == 0

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ir.core.builder import Builder
-from ir.core.module import ModuleOp
+from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Block, is_constant
+from ir.core.sizes import UnknownSize
+from ir.core.sizing import names_used_in, record_dimensions, recorded_dimensions
 from ir.core.verifier import verify
 from ir.dialects import dev, func, nn
 from ir.rewrite.rules import Rule, apply_rules
@@ -23,9 +25,16 @@ def uncompiled_regions(module: ModuleOp) -> dict[func.Func, list[dev.Call]]:
     return {region: users for region, users in calls.items() if compiled_of(region) is None}
 
 
+def needs_fixed_shapes(backend: Backend, name: str) -> UnknownSize:
+    return UnknownSize(f"back end '{backend.name}' takes only fixed shapes, and '{name}' is known only at run time")
+
+
 def prepared(function: func.Func, backend: Backend) -> Block:
     """A copy of the region's body, after the back end's own passes."""
-    module = ModuleOp.empty()
+    module, names = ModuleOp.empty(), names_used_in(function)
+    if names and not backend.takes_runtime_sizes:
+        raise needs_fixed_shapes(backend, names[0])
+    record_dimensions(module, [each for each in recorded_dimensions(enclosing_module(function)) if each.name in names])
     copy = module.block.append(function.clone())
     copy.sym_visibility = None
     with blaming(backend.name, f"running its passes on @{function.sym_name}"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
+from ir.core.sizes import substitute
+from ir.core.sizing import substituted_type
 from ir.core.types import ShapedType
 from ir.dialects import dev, func
 from ir.interp import Interpreter
@@ -53,7 +55,9 @@ class RegionRunner:
         self._devices = dev.declared_devices(module)
         self._host_alignment = host_of(module).machine.alignment
 
-    def run(self, function: func.Func, inputs: Sequence[Array]) -> list[Array]:
+    def run(self, function: func.Func, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None) -> list[Array]:
+        """`sizes` has the value of each name that the region mentions."""
+        sizes = sizes or {}
         compiled = compiled_of(function)
         assert compiled is not None
         with ExitStack() as cleanups:
@@ -66,13 +70,13 @@ class RegionRunner:
             def poisoned(name: str, size: int, alignment: int) -> _Guarded:
                 return run.place(name, np.full(size, _POISON, np.uint8), max(compiled.alignment, alignment))
 
-            types = [type for type in function.function_type.results if isinstance(type, ShapedType)]
+            results = (substituted_type(type, sizes) for type in function.function_type.results)
+            types = [type for type in results if isinstance(type, ShapedType)]
             ins = [given(f"input {at}", np.asarray(array)) for at, array in enumerate(inputs)]
             outs = [poisoned(f"output {at}", type.byte_size, type.element.byte_size) for at, type in enumerate(types)]
             constants = [given(f"constant {at}", stored.array) for at, stored in enumerate(compiled.constants)]
-            scratch = (
-                [poisoned("its scratch space", compiled.scratch, self._host_alignment)] if compiled.scratch else []
-            )
+            room = substitute(compiled.scratch, sizes)
+            scratch = [poisoned("its scratch space", room, self._host_alignment)] if compiled.scratch != 0 else []
             run.hook("wait")
             state = []
             if compiled.keeps_state:
@@ -84,7 +88,8 @@ class RegionRunner:
             cleanups.callback(run.hook, "deactivate")
             run.hook("open")
             try:
-                run.call(compiled.symbol, *run.words([*ins, *outs, *constants, *scratch]), *state)
+                numbers = [sizes[name] for name in compiled.sizes]
+                run.call(compiled.symbol, *run.words([*ins, *outs, *constants, *scratch]), *numbers, *state)
             finally:
                 run.hook("close")
             run.fetch([*ins, *outs, *constants, *scratch])
@@ -187,7 +192,7 @@ class ComparingInterpreter(Interpreter):
         nodes = f" (nodes {', '.join(names[:6])}{', ...' if len(names) > 6 else ''})" if names else ""
         subject = f"region @{function.sym_name} of back end '{backend_of(function)}'{nodes}"
         try:
-            results = self._runner.run(function, arguments)
+            results = self._runner.run(function, arguments, self.sizes)
         except RegionFault as fault:
             return f"{subject}: {fault}"
         for at, value in enumerate(function.block.terminator.operands):

@@ -12,6 +12,7 @@ import numpy as np
 from ir.codegen.artifacts import LinkUnit
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
+from ir.core.sizes import substitute
 from ir.core.types import TensorType
 from ir.dialects import dev, func
 from ir.passes.compile_regions import generate
@@ -161,19 +162,21 @@ class Simulators:
         declaration = dev.declared_devices(self._module).get(compiled.device)
         is_on_host = declaration is None or not declaration.own_memory
 
-        def argument(buffer: Buffer, words: Iterator[int]) -> Array | DeviceBuffer:
-            type = TensorType(buffer.type.shape, buffer.type.element)
+        buffer_words = sum(1 if buffer.is_pointer else 2 for buffer in parameters)
+
+        def argument(buffer: Buffer, words: Iterator[int], sizes: dict[str, int]) -> Array | DeviceBuffer:
+            type = TensorType(tuple(substitute(size, sizes) for size in buffer.type.shape), buffer.type.element)
             if not is_on_host:
                 return DeviceBuffer(*objects.find(next(words), 0 if buffer.is_pointer else next(words)), type)
             array = _host_bytes(next(words), type.byte_size).view(to_dtype(type.element)).reshape(type.shape)
             return _read_only(array) if buffer.role in ("input", "constant") else array
 
         def call(*given: int) -> None:
-            words = iter(given)
-            buffers = [argument(buffer, words) for buffer in parameters]
-            returned = body(*buffers, *(objects.find(word)[0] for word in words))
+            words, sizes = iter(given), dict(zip(region.sizes, given[buffer_words:], strict=False))
+            buffers = [argument(buffer, words, sizes) for buffer in parameters]
+            returned = body(*buffers, *(objects.find(word)[0] for word in given[buffer_words + len(sizes) :]))
             if is_on_host and isinstance(returned, np.ndarray) and not _is_among(returned, buffers):
                 raise Error(f"the function of back end '{kind}' must write into its outputs, not return a new array")
 
-        count = sum(1 if buffer.is_pointer else 2 for buffer in parameters) + (declaration is not None)
+        count = buffer_words + len(region.sizes) + (declaration is not None)
         return self._export(kind, f"running @{function.sym_name}", count, call)

@@ -32,12 +32,15 @@ class Backend:
     """Says which ops it can run, and generates code for regions of them.
 
     Make a subclass a dataclass to give it options: its fields are the keys that a JSON target may set. Any
-    attribute but `name` and `device` may be a property that reads them.
+    attribute but `name`, `device` and `takes_runtime_sizes` may be a property that reads them.
     """
 
     name: ClassVar[str] = ""
     device: ClassVar[type[Device] | None] = None
     """Where its regions run; None for the host. Back ends that name one class share its instances."""
+
+    takes_runtime_sizes: ClassVar[bool] = False
+    """Whether a dimension may be an `api.Size`, which only a run gives a value. If not, it sees only numbers."""
 
     @property
     def patterns(self) -> Sequence[Pattern]:
@@ -68,7 +71,10 @@ class Backend:
         return None
 
     def estimate(self, match: Match) -> float | None:
-        """Seconds that `match` would take. With estimates, a region that doesn't repay its copies is handed back."""
+        """Seconds that `match` would take. With estimates, a region that doesn't repay its copies is handed back.
+
+        Where the ops have named sizes, it is shown copies of them at typical ones.
+        """
         return None
 
     def review(self, matches: Sequence[Match]) -> Iterable[tuple[Match, Miss]]:

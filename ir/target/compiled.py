@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ir.core.attributes import StringAttr, from_attribute, to_attribute
+from ir.core.codecs import SIZE
 from ir.core.elements import ElementsAttr
 from ir.core.operation import Op
 from ir.core.types import HOST
@@ -49,6 +50,8 @@ class Compiled:
     listings: dict[str, ElementsAttr] = field(default_factory=dict)
     device: str = HOST
     """The instance that the code was generated for."""
+    sizes: tuple[str, ...] = ()
+    """The names whose values are passed after the scratch space."""
 
     @cached_property
     def artifact(self) -> Artifact:
@@ -65,12 +68,13 @@ class Compiled:
                 "symbol": self.symbol,
                 "artifact": self.code,
                 "constants": self.constants or None,
-                "scratch": self.scratch,
+                "scratch": SIZE.encode(self.scratch),
                 "alignment": self.alignment,
                 "keeps_state": self.keeps_state or None,
                 "failures": [failure._asdict() for failure in self.failures] or None,
                 "listings": self.listings or None,
                 "device": None if self.device == HOST else self.device,
+                "sizes": self.sizes or None,
             }
         )
 
@@ -82,17 +86,19 @@ def compiled_of(function: Op) -> Compiled | None:
     record = from_attribute(function.attributes[COMPILED])
     try:
         constants, listings = tuple(record.get("constants", ())), dict(record.get("listings", {}))
-        if all(isinstance(stored, ElementsAttr) for stored in (*constants, *listings.values())):
+        scratch = to_attribute(record["scratch"])
+        if SIZE.accepts(scratch) and all(isinstance(each, ElementsAttr) for each in (*constants, *listings.values())):
             return Compiled(
                 str(record["symbol"]),
                 dict(record["artifact"]),
                 constants,
-                int(record["scratch"]),
+                SIZE.decode(scratch),
                 int(record["alignment"]),
                 bool(record.get("keeps_state")),
                 tuple(Failure(**failure) for failure in record.get("failures", ())),
                 listings,
                 str(record.get("device", HOST)),
+                tuple(map(str, record.get("sizes", ()))),
             )
     except (AttributeError, KeyError, TypeError, ValueError):
         pass

@@ -12,15 +12,17 @@ from ir.core.elements import ElementsAttr, elements
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
+from ir.core.sizes import Size, certainly, named, names_in
 from ir.core.types import F32, F64, HOST, UI8, IntegerType, ShapedType, TensorType, Type
 from ir.support.errors import Error
 from ir.support.lazy import Array, np
+from ir.target.c_sizes import HELPERS, c_size
 from ir.target.claims import Claims
 from ir.target.compiled import Failure
 from ir.target.device import Device, memory_name
 from ir.target.host import Cpu
 from ir.target.patterns import Match
-from ir.target.scratch import ScratchSpace
+from ir.target.scratch import ScratchSlots, ScratchSpace
 
 Role = Literal["input", "output", "constant", "scratch"]
 _STEMS = {"input": "in", "output": "out", "constant": "constant"}
@@ -61,15 +63,15 @@ class Buffer:
     def c_offset(self) -> str:
         """A C expression for its bytes from `name`."""
         if self.is_pointer:
-            return str(self.offset)
-        return f"{self.name}_offset" + (f" + {self.offset}" if self.offset else "")
+            return c_size(self.offset)
+        return f"{self.name}_offset" + (f" + {c_size(self.offset)}" if self.offset != 0 else "")
 
     @property
     def c_argument(self) -> str:
         """C that passes it on: a typed pointer, or else `base, offset`."""
         if not self.is_pointer:
             return f"{self.name}, {self.c_offset}"
-        return f"({c_type(self.type.element)} *)(scratch + {self.offset})" if self.role == "scratch" else self.name
+        return f"({c_type(self.type.element)} *)(scratch + {self.c_offset})" if self.role == "scratch" else self.name
 
     @property
     def c_parameter(self) -> str:
@@ -109,6 +111,7 @@ class Region:
         machine: Cpu,
         threads: int,
         first_status: int,
+        sizes: Sequence[str] = (),
     ) -> None:
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
@@ -121,6 +124,8 @@ class Region:
         self.threads = threads
         """How many of the host's threads the model may use."""
         self.inputs = tuple(body.arguments)
+        self.sizes = tuple(sizes)
+        """The names in its dimensions. The function takes their values as `int64_t`s, after the buffers."""
         self.kernels: ModuleOp | None = None
         """For a `KernelBackend`, what `build-kernels` made of the region."""
         self.failures: list[Failure] = []
@@ -135,7 +140,7 @@ class Region:
         self.alignment = max(backend.alignment, device.alignment if device else 1)
         self._memory = memory_name(device)
         self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
-        self._scratch = ScratchSpace(max(self.alignment, machine.alignment))
+        self._scratch = (ScratchSlots if sizes else ScratchSpace)(max(self.alignment, machine.alignment))
         self._declared: list[Buffer] | None = None
 
     def _make(self, role: Role, index: int, type: ShapedType, offset: int = 0) -> Buffer:
@@ -196,13 +201,17 @@ class Region:
 
         `live` is the first and the last step that use it; by default, all. Buffers never live together share memory.
         """
-        if not isinstance(size, ShapedType) and size < 0:
+        if not isinstance(size, ShapedType) and certainly(size < 0):
             raise Error(f"scratch space cannot have {size} bytes")
-        type = size if isinstance(size, ShapedType) else TensorType((int(size),), UI8)
+        type = (
+            size if isinstance(size, ShapedType) else TensorType((size if isinstance(size, Size) else int(size),), UI8)
+        )
+        if foreign := names_in(*type.shape).difference(self.sizes):
+            raise Error(f"scratch space cannot depend on '{min(foreign)}', which is not among the region's sizes")
         if live is not None and live[0] > live[1]:
             raise Error(f"scratch space cannot be live from step {live[0]} to step {live[1]}")
         offset = self._scratch.take(type.byte_size, live)
-        self.scratch_bytes = max(self.scratch_bytes, offset + type.byte_size, 1)
+        self.scratch_bytes = 1 if self._scratch.size == 0 else self._scratch.size
         return self._make("scratch", 0, type, offset)
 
     def failure(self, op: Op, message: str) -> int:
@@ -217,7 +226,7 @@ class Region:
             *(self._make("input", at, value.shaped) for at, value in enumerate(self.inputs)),
             *(self._make("output", at, value.shaped) for at, value in enumerate(self.outputs)),
             *(self._make("constant", at, stored.type) for at, stored in enumerate(self.constants)),
-            *([self._make("scratch", 0, TensorType((self.scratch_bytes,), UI8))] if self.scratch_bytes else []),
+            *([self._make("scratch", 0, TensorType((self.scratch_bytes,), UI8))] if self.scratch_bytes != 0 else []),
         ]
 
     def c_function(
@@ -226,21 +235,25 @@ class Region:
         """The C definition of the region, from its statements. Each function ends by returning 0, for success.
 
         The statements see each buffer by its `name` and, on a device, the instance's `handle`. `init` runs once at
-        load, with the constants, and may set `*state`; `body` and `deinit` then see `state`.
+        load, with the constants, and may set `*state`; `body` and `deinit` then see `state`. Only `body` sees
+        named sizes.
         """
         parts = [_statements(lines) for lines in (body, init or (), deinit or ())]
         self.keeps_state = init is not None or deinit is not None
         self._declared = self.parameters
         buffers = [buffer.c_parameter for buffer in self._declared]
         constants = [buffer.c_parameter for buffer in self._declared if buffer.role == "constant"]
+        sizes = [f"int64_t {c_size(named(name))}" for name in self.sizes]
         handle = ["void *handle"] if self.device else []
+        helpers = [HELPERS] if sizes else []
         if not self.keeps_state:
-            return _c_definition(self.symbol, [*buffers, *handle], parts[0])
+            return "\n".join([*helpers, _c_definition(self.symbol, [*buffers, *sizes, *handle], parts[0])])
         return "\n".join(
             [
+                *helpers,
                 _c_definition(f"{self.symbol}_init", [*constants, "void **state", *handle], parts[1]),
                 _c_definition(f"{self.symbol}_deinit", ["void *state", *handle], parts[2]),
-                _c_definition(self.symbol, [*buffers, "void *state", *handle], parts[0]),
+                _c_definition(self.symbol, [*buffers, *sizes, "void *state", *handle], parts[0]),
             ]
         )
 

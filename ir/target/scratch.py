@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
+from ir.core.sizes import certainly
 from ir.support.rounding import round_up
 
 _STEPS_PER_BUCKET = 32
@@ -21,6 +23,7 @@ class ScratchSpace:
 
     def __init__(self, alignment: int) -> None:
         self._alignment = alignment
+        self.size = 0
         self._lasting: list[_Taken] = []
         self._buckets: dict[int, list[_Taken]] = {}
         """By time, so that a region of thousands of steps is not quadratic."""
@@ -40,6 +43,29 @@ class ScratchSpace:
             if offset + size <= rival.start:
                 break
             offset = max(offset, round_up(rival.end, self._alignment))
+        self.size = max(self.size, offset + size)
         for bucket in buckets:
             bucket.append(_Taken(offset, offset + size, *(live or (0, 0))))
+        return offset
+
+
+class ScratchSlots:
+    """For named sizes: slots in a row, so that each offset stays a plain sum. A buffer takes one that surely fits."""
+
+    def __init__(self, alignment: int) -> None:
+        self._alignment = alignment
+        self._slots: dict[int, list[tuple[int, list[tuple[float, float]]]]] = {}
+        """By size: each one's offset, and the spans of time in which it is in use."""
+        self.size = 0
+
+    def take(self, size: int, live: tuple[int, int] | None) -> int:
+        first, last = live or (-math.inf, math.inf)
+        larger = (room for room in self._slots if room != size and certainly(size <= room))
+        for room in (size, *larger):
+            for offset, spans in self._slots.get(room, ()):
+                if all(end < first or last < start for start, end in reversed(spans)):
+                    spans.append((first, last))
+                    return offset
+        offset, self.size = self.size, self.size + round_up(size, self._alignment)
+        self._slots.setdefault(size, []).append((offset, [(first, last)]))
         return offset

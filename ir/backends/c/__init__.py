@@ -23,6 +23,7 @@ class C(api.Backend):
     """Readable C for elementwise ops, matmul and convolution."""
 
     name = "c"
+    takes_runtime_sizes = True
     patterns = (
         api.pattern("elementwise", api.Elementwise, check=_is_elementwise),
         api.pattern("matmul", api.nn.MatMul, check=_has_c_types),

@@ -75,7 +75,7 @@ class RegionWriter:
                 self._elementwise([op for op in run if isinstance(op, api.Elementwise)])
             elif isinstance(self._op, api.nn.MatMul) and self._is_plain(self._op):
                 self._matmul(self._op)
-            elif isinstance(self._op, api.nn.Conv) and self._is_plain(self._op) and len(self._op.window) <= 2:
+            elif isinstance(self._op, api.nn.Conv) and self._is_plain(self._op) and _has_fixed_plane(self._op):
                 self._conv(self._op)
             else:
                 assert isinstance(self._op, api.TensorOp)
@@ -147,8 +147,11 @@ class RegionWriter:
             return self._region.scratch(api.types.TensorType(shape, element), live).c_argument
 
         self._uses_products = True
-        panel = scratch(api.types.F32, min(depth, self._panel_depth), 2 * self._lanes)
-        totals = scratch(api.types.F64, sums) if depth > run else "NULL"
+        lines = depth if api.certainly(depth <= self._panel_depth) else self._panel_depth
+        panel = scratch(api.types.F32, lines, 2 * self._lanes)
+        totals = "NULL" if api.certainly(depth <= run) else scratch(api.types.F64, sums)
+        if totals != "NULL" and isinstance(depth, api.Size):
+            totals = f"{api.c_size(depth)} > {run} ? {totals} : NULL"
         return f"(struct graft_c_workspace){{{panel}, {totals}, {run}}}"
 
     def _matmul(self, op: api.nn.MatMul) -> None:
@@ -160,26 +163,26 @@ class RegionWriter:
         for axis, size in enumerate(batch, -len(batch) - 2):
             if size != 1:
                 counter = f"i{len(loops)}"
-                loops.append(f"for (ptrdiff_t {counter} = 0; {counter} < {size}; {counter}++)")
+                loops.append(f"for (ptrdiff_t {counter} = 0; {counter} < {api.c_size(size)}; {counter}++)")
                 for number, value in enumerate(tensors):
                     if value.shape[axis : axis + 1] == (size,):
-                        pointers[number] += f" + {counter} * {math.prod(value.shape[axis + 1 :])}"
+                        pointers[number] += f" + {counter} * {api.c_size(math.prod(value.shape[axis + 1 :]))}"
         workspace = self._workspace(depth, rows * columns, _RUN_PANELS * self._panel_depth)
-        call = f"graft_c_matmul({rows}, {depth}, {columns}, {', '.join(pointers)}, {workspace});"
+        call = f"graft_c_matmul({', '.join([*map(api.c_size, (rows, depth, columns)), *pointers])}, {workspace});"
         self._lines += ["    " * level + line for level, line in enumerate([*loops, call])]
 
     def _conv(self, op: api.nn.Conv) -> None:
         def pair(values: Sequence[int], fill: int = 1) -> str:
-            return f"{{{', '.join(map(str, (fill, *values)[-2:]))}}}"
+            return f"{{{', '.join(map(api.c_size, (fill, *values)[-2:]))}}}"
 
         x, weights, y = (self._array(value) for value in (op.x, op.weights, op.y))
         bias, shape = self._array(op.bias) if op.bias else "NULL", f"shape{self._times[op]}"
         run = _RUN_TAPS if op.x.shape[1] == op.y.shape[1] == op.groups else _RUN_PANELS * self._panel_depth
         workspace = self._workspace(math.prod(op.weights.shape[1:]), math.prod(op.y.shape[1:]) // op.groups, run)
+        batch, channels, outputs = map(api.c_size, (*op.x.shape[:2], op.y.shape[1]))
         self._lines += [
-            f"static const struct graft_c_conv {shape} = {{",
-            f"    .batch = {op.x.shape[0]}, .groups = {op.groups}, .channels = {op.x.shape[1]}, "
-            f".outputs = {op.y.shape[1]},",
+            f"{'' if self._region.sizes else 'static '}const struct graft_c_conv {shape} = {{",
+            f"    .batch = {batch}, .groups = {op.groups}, .channels = {channels}, .outputs = {outputs},",
             f"    .in = {pair(op.x.shape[2:])}, .out = {pair(op.y.shape[2:])}, .window = {pair(op.window)},",
             f"    .stride = {pair(op.strides)}, .dilation = {pair(op.dilations)}, "
             f".pad = {pair(op.pads[: len(op.window)], 0)},",
@@ -188,5 +191,11 @@ class RegionWriter:
         ]
 
 
+def _has_fixed_plane(op: api.nn.Conv) -> bool:
+    """Whether its filters have a known, positive size, in one or two dimensions."""
+    return len(op.window) <= 2 and op.weights.shaped.is_static
+
+
 def _shape_text(value: api.Value) -> str:
-    return "x".join([*map(str, value.shape), str(value.element)])
+    """For a comment, which a dimension's name must not be able to end."""
+    return "x".join([*map(api.c_size, value.shape), str(value.element)])

@@ -62,6 +62,7 @@ static void end_run(struct graft_c_workspace space, ptrdiff_t done, ptrdiff_t de
 void graft_c_matmul(ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns, const float *a, const float *b, float *y,
                     struct graft_c_workspace space) {
     float *panel = space.panel;
+    if (!depth && rows && columns) memset(y, 0, sizeof(float) * (size_t)(rows * columns));
     for (ptrdiff_t k0 = 0; k0 < depth; k0 += DEPTH) {
         for (ptrdiff_t j0 = 0; j0 < columns; j0 += COLUMNS) {
             const struct block block = {least(DEPTH, depth - k0), least(COLUMNS, columns - j0), k0 == 0};

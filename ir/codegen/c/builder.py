@@ -8,12 +8,14 @@ from ir.codegen.c.expression import Expression
 from ir.codegen.c.statements import EMITTERS
 from ir.codegen.c.writer import CWriter
 from ir.core.kernel import Function, KernelBuilder, Lanes
-from ir.core.operation import Block
-from ir.core.types import DYNAMIC, MemRefType, Type
+from ir.core.operation import Block, Value
+from ir.core.sizes import Size
+from ir.core.types import DYNAMIC, INDEX, MemRefType, Type
 from ir.dialects import math, rt
 from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
+from ir.target.c_sizes import c_size
 from ir.target.host import Cpu
 from ir.target.region import c_type
 
@@ -36,6 +38,14 @@ class CKernelBuilder(Arithmetic):
         value = self._entry.add_argument(MemRefType((DYNAMIC,), storage_type(element)))
         self._writer.values[value] = Expression(name, c_type(element))
         return Memory(self, value, element)
+
+    def number(self, value: int) -> Value:
+        """The region's function has the names as parameters, so C itself computes a size."""
+        if isinstance(value, Size) and value not in self._numbers:
+            self._numbers[value] = self._entry.add_argument(INDEX)
+            expression = Expression(c_size(value), "int64_t")
+            self._writer.values[self._numbers[value]] = expression.cast(self._writer.c_type(INDEX))
+        return super().number(value)
 
     def statements(self) -> list[str]:
         """The lines of C for what has been built since the last call."""

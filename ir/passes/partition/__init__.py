@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ir.analysis.report import Placement, current_placements, record_placements
+from ir.analysis.rooms import Rooms
 from ir.core.kernel import Movement
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
@@ -79,7 +80,8 @@ class Partition(Pass):
             pin.replace_with(pin.x)
 
         blocks = dict.fromkeys(op.parent for op in free if op.parent and engines)
-        offerings = {block: Offering(block, engines, preferences, free, target.host.machine) for block in blocks}
+        machine, rooms = target.host.machine, Rooms(module)
+        offerings = {block: Offering(block, engines, preferences, free, machine, rooms) for block in blocks}
         candidates = [candidate for offering in offerings.values() for candidate in offering.candidates]
         taken = {op for candidate in candidates for op in candidate.ops}
         for op, placement in free.items():

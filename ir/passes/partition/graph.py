@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ir.core.operation import Block, Op, Value, is_constant
+from ir.core.sizing import names_used_by, names_used_in
 from ir.core.types import TensorType
-from ir.dialects import mem
+from ir.dialects import mem, size
 from ir.support.graphs import topological_order
 
 
@@ -35,12 +36,17 @@ class Dependences:
         self.ops = [op for op in block if op is not block.last]
         self._sources: dict[Op, list[Op]] = {}
         last_effect: list[Op] = []
+        guards: dict[str, Op] = {}  # For each name, the latest op that defines it or checks it.
         for op in self.ops:
             values = (value for user in op.walk() for value in user.operands) if op.regions else op.operands
             self._sources[op] = [owner for value in values if (owner := value.producer) and owner.parent is block]
             if not op.is_pure:
                 self._sources[op] += last_effect
                 last_effect = [op]
+            if guards:
+                self._sources[op] += [guards[name] for name in names_used_in(op) if name in guards]
+            if isinstance(op, size.Define | size.Require):
+                guards |= dict.fromkeys([op.dimension] if isinstance(op, size.Define) else names_used_by(op), op)
 
     def contract(self, groups: Iterable[Sequence[Op]], queues: Mapping[Op, str] | None = None) -> Contracted:
         """`queues` has the device of each op that runs on one. What must wait for a device then comes last.

@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ir.analysis.report import Placement
+from ir.analysis.rooms import Rooms
 from ir.core.operation import Block, Op
+from ir.core.sizes import named
+from ir.core.sizing import names_used_by
 from ir.core.types import HOST, TensorType
 from ir.passes.partition import costs
 from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
 from ir.passes.partition.preferences import Preferences
+from ir.passes.regions import needs_fixed_shapes
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
 from ir.target.blame import blaming
@@ -40,9 +44,9 @@ def _unfit(op: Op) -> str | None:
     if not op.is_pure or op.aliases():
         return "its result may share an operand's memory" if op.is_pure else "it has effects"
     for value in (*op.operands, *op.results):
-        if not isinstance(value.type, TensorType) or not value.type.is_static:
+        if not isinstance(value.type, TensorType) or not value.type.is_sized:
             return f"{value.type} is not a tensor of known shape"
-        if not value.type.count:
+        if value.type.count == 0:
             return f"{value.type} has no elements"
     return None
 
@@ -55,7 +59,9 @@ class Offering:
         preferences: Preferences,
         placements: Mapping[Op, Placement],
         machine: Cpu,
+        rooms: Rooms,
     ) -> None:
+        self._rooms = rooms
         self._engines, self._preferences, self._placements, self._machine = engines, preferences, placements, machine
         self._dependences = Dependences(block)
         self._claims = {engine: Claims(engine.backend, engine.device) for engine in engines}
@@ -78,6 +84,8 @@ class Offering:
     def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
         claims = self._claims[engine]
         reasons = {op: reason for op in ops if (reason := self._preferences.objection(op, engine) or _unfit(op))}
+        if not engine.backend.takes_runtime_sizes:
+            reasons |= {op: reason for op in ops if op not in reasons and (reason := self._unfixed(op, engine))}
         matches = claims.cover([op for op in ops if op not in reasons])
         nearby = self._ops_sharing_device(engine)
         accepted: set[tuple[Match, ...]] = set()
@@ -98,6 +106,15 @@ class Offering:
             if op not in taken:
                 self._placements[op].declined.append((name, reasons.get(op) or claims.reason(op)))
         return candidates
+
+    def _unfixed(self, op: Op, engine: Engine) -> str | None:
+        """Why a back end with fixed shapes can't have `op`. Where the inputs' shapes would settle that, it raises."""
+        names = names_used_by(op)
+        if defined := self._rooms.defined_in(*map(named, names)):
+            return f"the size '{min(defined)}' depends on data, and the back end takes only fixed shapes"
+        if names:
+            raise needs_fixed_shapes(engine.backend, min(names))
+        return None
 
     def _count(self, engine: Engine) -> int:
         return sum(other.entry.kind == engine.entry.kind for other in self._engines)
@@ -136,7 +153,7 @@ class Offering:
                         raise Error(f"'review' of back end '{kind}' must give pairs: one of its matches, and a Miss")
         if returned or any(map(self._preferences.insists, candidate.ops)):
             return returned
-        reason = costs.loss(candidate.engine, candidate.matches, self._machine, nearby)
+        reason = costs.loss(candidate.engine, candidate.matches, self._machine, nearby, self._rooms.weight)
         return dict.fromkeys(candidate.matches, reason) if reason else {}
 
     def _spread(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
@@ -159,7 +176,8 @@ class Offering:
             if candidate := first.get(node[0]):
                 by_load = [peer for *_, peer in sorted((loads.get((wave, p), 0), at, p) for at, p in enumerate(peers))]
                 candidate.engine = next(peer for peer in by_load if peer is engine or self._accepts(peer, candidate))
-                loads[wave, candidate.engine] = loads.get((wave, candidate.engine), 0) + sum(map(costs.work_of, node))
+                work = self._rooms.weight(sum(map(costs.work_of, node)))
+                loads[wave, candidate.engine] = loads.get((wave, candidate.engine), 0) + work
 
     def _accepts(self, engine: Engine, candidate: Candidate) -> bool:
         ops = candidate.ops
