@@ -132,7 +132,7 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
     for op in main.block:
         match op:
             case mem.Place():
-                buffers[op.buffer] = Temporary(op.byte_size, op.offset, pools.index(op.definition))
+                buffers[op.buffer] = Temporary(op.buffer.shaped.byte_size, op.offset, pools.index(op.definition))
             case memref.GetGlobal() if op.definition.constant:
                 buffers[op.output] = nn.constant(Builder(block, block.first), op.definition.contents())
             case mem.View() if op.is_whole:

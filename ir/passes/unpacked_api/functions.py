@@ -8,7 +8,7 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import Size
+from ir.core.sizes import Size, named
 from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
 from ir.dialects import arith, func, memref, rt, scf, size, vector
 from ir.dialects.rt.base import DENSE_ON_HOST, SIZED
@@ -232,6 +232,8 @@ class _Conversion:
 
         arguments = passed((*op.inputs, *op.outputs)) + constant_arguments(build, self.resources, state, region)
         arguments += passed([op.scratch_buffer] if op.scratch_buffer else [])
+        sizes = (number(build, named(name)) for name in region.code.sizes)
+        arguments += [build(arith.IndexCast, each, result_types=[I64]) for each in sizes]
         arguments += [load_pointer(build, state, region.slot)] if state and region.slot is not None else []
         arguments += [self.given[HANDLE, op.device]] if region.device else []
         form = {"own_memory": region.memory != HOST, "offsets": region.takes_offsets}
