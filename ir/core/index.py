@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from ir.core.types import row_major_strides
 
 __all__ = [
     "ZERO", "Atom", "Division", "Index", "Position", "Scaled", "Variable", "broadcast_position", "flatten",
-    "unflatten", "with_axis",
+    "reshaped", "unflatten", "with_axis",
 ]  # fmt: skip
 
 _serials = itertools.count()
@@ -335,6 +336,16 @@ def unflatten(offset: Index, shape: Sequence[int]) -> Position:
             offset, index = divmod(offset, shape[axis])
             position.append(index)
     return tuple(reversed(position))
+
+
+def reshaped(position: Position, shape: Sequence[int], other: Sequence[int]) -> Position:
+    """The same element's position in `other`. Runs of axes that hold the same elements in both are taken apart."""
+    ends = {count: axis + 1 for axis, count in enumerate(itertools.accumulate(other[:-1], operator.mul))}
+    for axis, count in enumerate(itertools.accumulate(shape[:-1], operator.mul), 1):
+        if count in ends:
+            outer = unflatten(flatten(position[:axis], shape[:axis]), other[: ends[count]])
+            return outer + reshaped(position[axis:], shape[axis:], other[ends[count] :])
+    return unflatten(flatten(position, shape), other)
 
 
 def broadcast_position(position: Position, shape: Sequence[int]) -> Position:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ir.core.codecs import INTS, SIZES
 from ir.core.constraints import INTEGER, tensor
 from ir.core.fields import attribute, operand, operands, result
-from ir.core.index import Index, Position, broadcast_position, flatten, unflatten, with_axis
+from ir.core.index import Index, Position, broadcast_position, reshaped, with_axis
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op
 from ir.core.sizes import Condition, certainly, equal, maximum, possibly
@@ -44,10 +44,10 @@ class Reshape(Movement):
         yield equal(self.x.shaped.count, self.y.shaped.count), fault
 
     def source(self, at: Position) -> Position:
-        return unflatten(flatten(at, self.y.shape), self.x.shape)
+        return reshaped(at, self.y.shape, self.x.shape)
 
     def destination(self, at: Position) -> Position:
-        return unflatten(flatten(at, self.x.shape), self.y.shape)
+        return reshaped(at, self.x.shape, self.y.shape)
 
     def view_offset(self) -> int:
         return 0

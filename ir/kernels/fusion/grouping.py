@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ir.core.facts import Trait
-from ir.core.index import flatten, unflatten
+from ir.core.index import reshaped
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import certainly
@@ -183,7 +183,7 @@ def _count_parts(ops: Iterable[Op]) -> int:
 
 def _divisions(shape: Sequence[int], other: Sequence[int]) -> int:
     """How many it takes to turn a position in `shape` into the same one in `other`; at least 1."""
-    position = unflatten(flatten(symbolic_position(shape)[1], shape), other)
+    position = reshaped(symbolic_position(shape)[1], shape, other)
     return max(1, sum(index.divisions() for index in position))
 
 
