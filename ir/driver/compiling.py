@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
-from ir.driver.files import LibraryFile
+from ir.driver.dims import Declared, Dims, checked_dims
+from ir.driver.files import ImportedFile, LibraryFile
 from ir.driver.model import FixedModel, Model, from_image, from_library
 from ir.driver.module import Module, open_source
 from ir.driver.options import MAX_THREADS, Options
@@ -16,9 +17,11 @@ from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import Build, OpenInputs
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, within_memory
+from ir.support.diagnostics import remark
+from ir.support.errors import Error, did_you_mean, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
+from ir.support.interface import INPUT, Interface
 from ir.support.processor import check_host, usable_cores
 from ir.support.progress import doing, showing_progress
 
@@ -33,47 +36,106 @@ def compile(
     threads: int | None = None,
     *,
     shapes: Shapes | None = None,
+    dims: Dims | None = None,
     pools: str | Sequence[str] | None = None,
     entry: str | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Model:
     """Compile a module, or the model at a path, for this process.
 
-    `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. A model with open
-    dimensions and no `shapes` is compiled for each new set of shapes that it is called with. A library from
-    `ir-compile --shared` is loaded as it is.
+    `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. Open dimensions that
+    `shapes` does not fix may take any size, or those that `dims` allows. A library from `ir-compile --shared` is
+    loaded as it is.
     """
     check_host()
     load_plugins(plugins)
-    options = Options(target, threads, pools, entry, default_threads=min(usable_cores(), MAX_THREADS))
+    cores = min(usable_cores(), MAX_THREADS)
+    options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
     source, shapes = open_source(module), checked_shapes(shapes)
     found = compile_source(source, shapes or None, options)
-    if isinstance(found, FixedModel) and not (found.dlpack_devices and options.lets_inputs_move()):
-        return found
+    if isinstance(found, OpenInputs):
+        general, declared = None, found.declared
+        if found.reason:
+            remark(f"the model will be compiled for each set of shapes that it is called with: {found.reason}")
+    else:
+        general, interface = found, found.interface
+        declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
+        may_move = found.dlpack_devices and options.lets_inputs_move()
+        if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface)):
+            return found
 
     # What is left to the calls: the shapes, or which devices hold the inputs. They must not need the target's file.
-    on_host = found if isinstance(found, FixedModel) else None
-    options = replace(options, target=options.target_json(), shares_weights=on_host is None)
-    specialize = partial(_specialize, source, shapes, options)
-    return SpecializingModel(found.input_names, specialize, options.lets_inputs_move(), on_host)
+    options = replace(options, target=options.target_json())
+    specialize = partial(_specialize, source, shapes, options, {each.name for each in declared.dims})
+    declared = declared._replace(is_binding=bool(dims or shapes))
+    return SpecializingModel(declared, specialize, options.lets_inputs_move(), general)
+
+
+def _may_refuse_right_inputs(interface: Interface) -> bool:
+    """Models often give one name to dimensions that may differ."""
+    named_axes = sum(isinstance(size, str) for port in interface.inputs for size in port.shape)
+    names = sum(each.role == INPUT for each in interface.dims)
+    return named_axes > names or (names > 0 and any(site.assumed for site in interface.sites))
 
 
 @postponing_forks()
 def compile_source(source: Source, shapes: Shapes | None, options: Options) -> FixedModel | OpenInputs:
-    """The model for one set of shapes. With None for them, a model that needs some gives its inputs instead."""
+    """One compilation. A model that needs more `shapes` than it is given says what its inputs are instead."""
     if isinstance(source, LibraryFile):
-        if shapes or options != Options(default_threads=options.default_threads):
-            raise Error(f"{source.label} is compiled already, so it takes no target, threads, shapes or pools")
+        if shapes or options.dims or replace(options, dims=None) != Options(default_threads=options.default_threads):
+            raise Error(f"{source.label} is compiled already, so it takes no target, threads, shapes, dims or pools")
         return from_library(source.content, source.label)
     # The IR lives and dies within one pause, so the first collection after it frees the weights that it refers to.
     with showing_progress(), collection_paused(), within_memory("compiling the model"):
         found = stored.fetch(source, shapes, options)
         if found is None:
-            names = source.open_inputs(options.entry) if shapes is None else None
-            found = OpenInputs(names) if names else _build(source.module(shapes or {}, options.entry), options)
+            found = _build_if_possible(source, shapes, options)
             stored.store(source, shapes, options, found)
         doing("loading")
         return found if isinstance(found, OpenInputs) else from_image(*found)
+
+
+def _build_if_possible(source: Source, shapes: Shapes | None, options: Options) -> Build | OpenInputs:
+    from ir.driver.shapes import declared_by, open_inputs
+
+    entry, dims, declared = options.entry, options.dims, None
+    if dims is None and shapes is None and source.open_inputs(entry) and (declared := source.declared({}, {})):
+        return OpenInputs(declared)
+    try:
+        module = source.module(shapes or {}, entry, dims)
+        if shapes is None and open_inputs(module, entry):
+            return OpenInputs(declared_by(module, entry))
+        declared = declared_by(module, entry) if _can_take_shapes(module, entry) else None
+        return _build(module, options)
+    except Error as failure:
+        # Any failure may come of the names; but one who gives bounds wants to know at once.
+        if dims is None or (dims and not _needs_numbers(failure)):
+            raise
+        declared = declared or source.declared(shapes or {}, dims)
+        if declared is None or all(port.shape is not None and port.is_static for port in declared.inputs):
+            raise
+        source.open_inputs(entry)  # It raises an error if no shapes would help.
+        names = [each.name for each in declared.dims]
+        for name in dims:
+            if name not in names and (hint := did_you_mean(str(name), names)):
+                raise Error(f"bounds are given for '{name}', but the model has no such dimension{hint}") from None
+        return OpenInputs(declared, str(failure))
+
+
+def _can_take_shapes(module: ModuleOp, entry: str | None) -> bool:
+    """Whether it has names that numbers can still replace."""
+    from ir.core.sizes import names_in
+    from ir.driver.shapes import signature_for
+    from ir.rewrite.staging import has_passed
+
+    sizes = (size for port in signature_for(module, entry).inputs for size in port.type.shape)
+    return bool(names_in(*sizes)) and not has_passed(module, "fuse")
+
+
+def _needs_numbers(failure: BaseException | None) -> bool:
+    from ir.core.sizes import UnknownSize
+
+    return failure is not None and (isinstance(failure, UnknownSize) or _needs_numbers(failure.__context__))
 
 
 def _build(module: ModuleOp, options: Options) -> Build:
@@ -87,13 +149,18 @@ def _build(module: ModuleOp, options: Options) -> Build:
 
 
 def compile_fixed(source: Source, shapes: Shapes, options: Options) -> FixedModel:
-    """For a model whose open dimensions, if it has any, `shapes` fixes."""
+    """For a model that needs no more shapes than these."""
     model = compile_source(source, shapes, options)
-    assert isinstance(model, FixedModel)
+    if isinstance(model, OpenInputs):
+        raise Error(model.reason)
     return model
 
 
 def _specialize(
-    source: Source, given: Shapes, options: Options, shapes: Shapes, devices: Mapping[str, str]
+    source: Source, given: Shapes, options: Options, names: set[str], shapes: Shapes | None, devices: Mapping[str, str]
 ) -> FixedModel:
-    return compile_fixed(source, given or shapes, options.with_inputs_on(devices) if devices else options)
+    """`names` are the inputs', which `shapes` leaves no more of."""
+    if shapes is not None:
+        dims = {name: bounds for name, bounds in (options.dims or {}).items() if name not in names}
+        options = replace(options, dims=dims, shares_weights=True)
+    return compile_fixed(source, shapes or given, options.with_inputs_on(devices) if devices else options)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ir.driver.dims import Bounds, Declared, Dims, bounds_of
 from ir.driver.source import ModuleSource, Shapes, Source
 from ir.support import cache
 from ir.support.errors import Error, UnsupportedError
@@ -58,7 +59,7 @@ class LibraryFile(Source):
     def __init__(self, path: str) -> None:
         self.label, self.content = f"'{path}'", read_bytes(path)
 
-    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
+    def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         raise Error(f"{self.label} is machine code, with no IR in it; ir.compile and ir-run can run it")
 
 
@@ -109,17 +110,17 @@ class ImportedFile(Source):
     def has_side_files(self, digests: Mapping[str, str]) -> bool:
         return self._file.hold_side_files(digests)
 
-    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
+    def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         doing(f"reading {self._file.path.name}")
         with self._file.unchanged():
-            return self._import(shapes)
+            return self._import(shapes, None if dims is None else bounds_of(dims))
 
-    def _import(self, shapes: Shapes) -> ModuleOp:
+    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         raise NotImplementedError
 
 
 class TfliteFile(ImportedFile):
-    def _import(self, shapes: Shapes) -> ModuleOp:
+    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         from ir.importers import tflite
 
         return tflite.import_model(self._file, shapes)
@@ -141,12 +142,17 @@ class OnnxFile(ImportedFile):
                 onnx.hold_weights_files(self._file)
         return [each.name for each in declared]
 
-    def _import(self, shapes: Shapes) -> ModuleOp:
+    def declared(self, shapes: Shapes, dims: Dims) -> Declared:
+        from ir.importers.onnx.declaring import declared_ports
+
+        return Declared(*declared_ports(self._file, shapes, bounds_of(dims)))
+
+    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         """Models often give one name to dimensions that may differ, so that is a fault only where an op finds one."""
         from ir.importers import onnx
 
         try:
-            return onnx.import_model(self._file, shapes)
+            return onnx.import_model(self._file, shapes, dims=bounds)
         except Error as failure:
             if isinstance(failure, UnsupportedError) or len(shapes) < 2:
                 raise

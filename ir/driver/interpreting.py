@@ -12,15 +12,16 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
-from ir.core.sizes import Size, bind_names, parse_size
+from ir.core.sizes import bind_names, parse_size
 from ir.core.sizing import dimensions_of
-from ir.core.types import DYNAMIC, HOST, IndexType, MemRefType, ShapedType, Type
+from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
 from ir.dialects import memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
 from ir.dialects.size import BadSize
+from ir.driver.dims import Dims, checked_dims
 from ir.driver.module import Module, open_source
-from ir.driver.shapes import entry_of, signature_for
+from ir.driver.shapes import described, entry_of, signature_for
 from ir.driver.source import ModuleSource, load_plugins
 from ir.interp import CapacityExceeded, Interpreter
 from ir.runtime.dlpack import numpy_dtype
@@ -40,26 +41,25 @@ def interpret(
     module: Module | ModuleOp | PathLike,
     inputs: Mapping[str, Any],
     *,
+    dims: Dims | None = None,
     entry: str | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> dict[str, Array]:
     """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`."""
     load_plugins(plugins)
     source = open_source(module)
+    if dims := checked_dims(dims):
+        return run_entry(Interpreter(source.module({}, entry, dims)), inputs, entry)
     names = source.open_inputs(entry) or ()
     shapes = {name: shape_of(name, value) for name, value in zip(names, names and in_order(names, inputs), strict=True)}
-    op = source.op if isinstance(source, ModuleSource) and not shapes else source.module(shapes, entry)
+    op = source.op if isinstance(source, ModuleSource) and not shapes else source.module(shapes, entry, {})
     return run_entry(Interpreter(op), inputs, entry)
-
-
-def _anonymous(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(DYNAMIC if isinstance(size, Size) else size for size in shape)
 
 
 def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
     """As the interpreter takes them: on the host."""
     ports = signature_for(module, entry).inputs
-    return [Tensor(port.name, _anonymous(port.type.shape), to_dtype(port.type.element).name) for port in ports]
+    return [described(port.name, port.type) for port in ports]
 
 
 @within_memory("interpreting the model")

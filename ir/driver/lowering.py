@@ -8,6 +8,7 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.dialects import dev, func
+from ir.driver.dims import Dims, checked_dims
 from ir.driver.module import Module, open_source
 from ir.driver.options import Options
 from ir.driver.shapes import open_inputs, signature_for
@@ -27,9 +28,14 @@ from ir.target.parsing import parse_target
 from ir.target.target import set_target
 
 
-def module_of(model: Module | ModuleOp | PathLike, shapes: Shapes | None = None, entry: str | None = None) -> ModuleOp:
-    """A module of the caller's own, with `shapes` fixed."""
-    return open_source(model).module(checked_shapes(shapes), entry)
+def module_of(
+    model: Module | ModuleOp | PathLike,
+    shapes: Shapes | None = None,
+    entry: str | None = None,
+    dims: Dims | None = None,
+) -> ModuleOp:
+    """A module of the caller's own, with `shapes` fixed. Without `dims`, a model file needs all its shapes."""
+    return open_source(model).module(checked_shapes(shapes), entry, None if dims is None else checked_dims(dims))
 
 
 def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1]) -> ModuleOp:

@@ -3,18 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ir.driver.source import Frozen, freeze, thaw
+from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.executable import Executable
 from ir.runtime.image import ModelImage
 from ir.runtime.inputs import check_count, in_order
 from ir.runtime.weights import settle
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks
-from ir.support.interface import DLPACK_CPU, DLPACK_OTHER, Interface
+from ir.support.interface import DLPACK_CPU, DLPACK_OTHER, Interface, Tensor
 
 Report = dict[str, Any]
+
+
+class Port(NamedTuple):
+    """An input or an output. What a model that is compiled for each shape leaves unsaid is None."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+    """Numbers, names, expressions of names, and "?" for a size without one."""
+
+
+def ports_of(tensors: Sequence[Tensor]) -> tuple[Port, ...]:
+    def shown(size: int | str) -> int | str:
+        """A name that is no identifier has quotes only within an expression."""
+        if isinstance(size, str) and size[0] == size[-1] == "'" and size.count("'") == 2:
+            return size[1:-1]
+        return "?" if size == -1 else size
+
+    return tuple(
+        Port(each.name, numpy_dtype(each.dtype) if each.dtype else None, each.shape and tuple(map(shown, each.shape)))
+        for each in tensors
+    )
 
 
 class Model:
@@ -26,6 +51,15 @@ class Model:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Like `run`, by position. Gives the only output, or else a tuple."""
+        raise NotImplementedError
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        """In declared order, each with a `name`, a `dtype` and a `shape` of numbers and names."""
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
         raise NotImplementedError
 
     @property
@@ -43,7 +77,7 @@ def by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str,
 
 
 class FixedModel(Model):
-    """For one set of shapes."""
+    """One compilation: for one set of shapes, or for any values of their names."""
 
     def __init__(self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]]) -> None:
         """`recipe` gives what `__reduce__` does."""
@@ -60,6 +94,14 @@ class FixedModel(Model):
     @property
     def interface(self) -> Interface:
         return self._executable.interface
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return ports_of(self.interface.inputs)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return ports_of(self.interface.outputs)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -85,7 +127,7 @@ class FixedModel(Model):
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in ports)
+            ", ".join(f"{port.name}: {port.dtype}[{', '.join(map(str, port.shape))}]" for port in ports)
             for ports in (self.interface.inputs, self.interface.outputs)
         )
         return f"<ir.Model ({inputs}) -> ({outputs})>"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ir.driver.dims import Dims, checked_dims
 from ir.driver.files import TextFile, open_file
 from ir.driver.source import ModuleSource, Shapes, Source, checked_shapes, load_plugins
 from ir.support import cache
@@ -71,13 +72,15 @@ def open_source(given: Module | ModuleOp | PathLike) -> Source:
 
 
 @postponing_forks()
-def load(path: PathLike, shapes: Shapes | None = None, *, plugins: Iterable[PathLike] = ()) -> Module:
-    """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes the open dimensions of inputs, by name."""
+def load(
+    path: PathLike, shapes: Shapes | None = None, *, dims: Dims | None = None, plugins: Iterable[PathLike] = ()
+) -> Module:
+    """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes inputs, and `dims` bounds what stays open."""
     load_plugins(plugins)
-    file, shapes = open_file(_checked_path(path)), checked_shapes(shapes)
-    op = file.op if isinstance(file, TextFile) and not shapes else file.module(shapes)
-    if (key := file.key()) and shapes:
-        key = cache.digest(f"{key} {shapes}")
+    file, shapes, dims = open_file(_checked_path(path)), checked_shapes(shapes), checked_dims(dims)
+    op = file.op if isinstance(file, TextFile) and not (shapes or dims) else file.module(shapes, None, dims)
+    if (key := file.key()) and (shapes or dims):
+        key = cache.digest(f"{key} {shapes} {dims}")
     return Module(ModuleSource(op, key, file.side_files()))
 
 

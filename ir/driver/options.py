@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ir.driver.dims import Dims
 from ir.support.errors import Error
 from ir.support.files import PathLike
 
@@ -26,6 +27,8 @@ class Options:
     save_stages: PathLike | None = None
     default_threads: int = 1
     shares_weights: bool = False
+    dims: Dims | None = None
+    """With these, even if there are none, a model file's open dimensions stay open as names."""
     all_sizes: bool = False
     """Whether a run tells its caller every size that depends on data, which explains a failure."""
 

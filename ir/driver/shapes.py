@@ -6,15 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ir.core import metadata
+from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
+from ir.core.sizes import Dimension, Size, bind_names
+from ir.core.sizing import dimensions_of
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, FunctionType, ShapedType, TensorType, Type
 from ir.core.verifier import verify
 from ir.dialects import arith, func
+from ir.driver.bounds import bound_names, fix_names
+from ir.driver.dims import Bounds, Declared
 from ir.rewrite import manager
 from ir.rewrite.staging import has_passed
 from ir.support.errors import Error, did_you_mean
+from ir.support.interface import Dim, Tensor
 
 
 def _is_open(type: Type) -> bool:
@@ -46,8 +52,29 @@ def open_inputs(module: ModuleOp, entry: str | None = None) -> list[str] | None:
     return [port.name for port in signature.inputs] if is_open else None
 
 
-def fix_shapes(module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str | None = None) -> None:
+def declared_by(module: ModuleOp, entry: str | None) -> Declared:
+    signature = signature_for(module, entry)
+    inputs, outputs = (
+        tuple(described(port.name, port.type) for port in ports) for ports in (signature.inputs, signature.outputs)
+    )
+    dims = tuple(input_dim(each) for each in dimensions_of(module, signature) if not each.capacity_of)
+    return Declared(inputs, outputs, dims)
+
+
+def described(name: str, type: ShapedType) -> Tensor:
+    return Tensor(name, tuple(str(n) if isinstance(n, Size) else n for n in type.shape), to_dtype(type.element).name)
+
+
+def input_dim(dimension: Dimension) -> Dim:
+    return Dim(dimension.name, low=dimension.low, high=dimension.high)
+
+
+def fix_shapes(
+    module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str | None = None, bounds: Mapping[str, Bounds] = {}
+) -> None:
     """Give the entry's tensors `shapes`, and infer the rest. A shape that is known already must agree."""
+    if bounds:
+        bound_names(module, signature_for(module, entry), bounds)
     if not shapes:
         return
     signature = signature_for(module, entry)
@@ -58,9 +85,14 @@ def fix_shapes(module: ModuleOp, shapes: Mapping[str, Sequence[int]], entry: str
             raise Error(f"a shape is given for '{name}', but the model has no such input{hint}")
         declared = ports[name].type
         if len(shape) != declared.rank or any(
-            a not in (b, DYNAMIC) for a, b in zip(declared.shape, shape, strict=True)
+            a not in (b, DYNAMIC) and not isinstance(a, Size) for a, b in zip(declared.shape, shape, strict=True)
         ):
             raise Error(f"input '{name}' is declared {declared}, so it cannot have shape {tuple(shape)}")
+    named = {name: ports[name].type.shape for name in shapes}
+    if values := bind_names(named, shapes, dimensions_of(module, signature)):
+        fix_names(module, signature, values)
+        signature = signature_for(module, entry)
+        ports = {port.name: port for port in signature.inputs}
     changed = False
     for port, argument in zip(signature.inputs, function.block.arguments, strict=False):
         if _is_open(argument.type) and port.name in shapes:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ir.driver.dims import Declared, Dims, bounds_of
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
@@ -36,8 +37,12 @@ class Source:
         """The names of all its inputs, if it needs shapes before it can be compiled."""
         return None
 
-    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
-        """A module of the caller's own, with `shapes` fixed."""
+    def declared(self, shapes: Shapes, dims: Dims) -> Declared | None:
+        """For a file that may need all its shapes before it can be imported."""
+        return None
+
+    def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
+        """A module of the caller's own, with `shapes` fixed. Without `dims`, a model file needs all its shapes."""
         raise NotImplementedError
 
 
@@ -63,12 +68,12 @@ class ModuleSource(Source):
 
         return open_inputs(self.op, entry)
 
-    def module(self, shapes: Shapes, entry: str | None = None) -> ModuleOp:
+    def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         from ir.driver.shapes import fix_shapes
 
         with collection_paused():
             copy = self.op.clone()
-        fix_shapes(copy, shapes, entry)
+        fix_shapes(copy, shapes, entry, bounds_of(dims or {}))
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""A model that is compiled for the inputs that it is called with."""
+"""A model that is compiled for the inputs that it is called with, where one compilation will not do for them all."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ir.driver.model import FixedModel, Model, Report, by_position
+from ir.driver.dims import Declared
+from ir.driver.model import FixedModel, Model, Port, Report, by_position, ports_of
 from ir.driver.source import Shapes
 from ir.runtime.inputs import check_count, device_of, in_order, shape_of
+from ir.runtime.sizing import NamesDisagree, WrongAssumption, bind
+from ir.support.diagnostics import remark
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks, process_lock
 
 MAX_VERSIONS = 16
 """The one that has gone unused for longest makes way."""
 
-Specialize = Callable[[Shapes, Mapping[str, str]], FixedModel]
-"""Takes the inputs' shapes, and the device of each one that is not on the host."""
+Specialize = Callable[[Shapes | None, Mapping[str, str]], FixedModel]
+"""Takes the inputs' shapes, or None for the general version, and the device of each input that is not on the host."""
 
 _ShapeList = tuple[tuple[int, ...], ...]
 
@@ -25,26 +28,35 @@ class SpecializingModel(Model):
     """Has a version for each set of input shapes, and of devices that hold the inputs. They share equal weights."""
 
     def __init__(
-        self, names: Sequence[str], specialize: Specialize, inputs_may_move: bool, on_host: FixedModel | None
+        self, declared: Declared, specialize: Specialize, inputs_may_move: bool, general: FixedModel | None
     ) -> None:
-        """`on_host` is given where the shapes are fixed."""
-        self._names, self._specialize, self._inputs_may_move = tuple(names), specialize, inputs_may_move
-        self._on_host = self._latest = on_host
-        self._versions: OrderedDict[tuple[_ShapeList, tuple[tuple[str, str], ...]], FixedModel] = OrderedDict()
-        self._built_from = dict(on_host.built_from if on_host else {})
+        """`general` takes inputs on the host, of all the shapes that suit what it assumes."""
+        self._declared, self._specialize, self._inputs_may_move = declared, specialize, inputs_may_move
+        self._names = tuple(port.name for port in declared.inputs)
+        self._general = self._latest = general
+        self._direct = None if general is None or (inputs_may_move and general.dlpack_devices) else general
+        """The general version, if there is no need to look where the inputs are."""
+        self._refusals = (WrongAssumption,) if declared.is_binding else (WrongAssumption, NamesDisagree)
+        self._versions: OrderedDict[tuple[_ShapeList | None, tuple[tuple[str, str], ...]], FixedModel] = OrderedDict()
+        self._built_from = dict(general.built_from if general else {})
         self._compiling = process_lock()
+        self._has_remarked = False
         self._short_cut: tuple[_ShapeList, FixedModel] | None = None
         """The last call's shapes and version, if shapes alone chose it: a tiny model runs in microseconds."""
 
-    def _version(self, shapes: _ShapeList, devices: Mapping[str, str]) -> FixedModel:
+    def _version(self, shapes: _ShapeList | None, devices: Mapping[str, str]) -> FixedModel:
         key = shapes, tuple(devices.items())
         try:
             self._versions.move_to_end(key)
             return self._versions[key]
         except KeyError:
             pass
+        by_name = None if shapes is None else dict(zip(self._names, shapes, strict=True))
+        if by_name and self._declared.is_binding:
+            ranked = [port for port in self._declared.inputs if port.shape is not None]
+            bind(ranked, self._declared.dims, [by_name[port.name] for port in ranked])
         with postponing_forks(), self._compiling():
-            version = self._versions.get(key) or self._specialize(dict(zip(self._names, shapes, strict=False)), devices)
+            version = self._versions.get(key) or self._specialize(by_name, devices)
             for path, state in version.built_from.items():
                 if self._built_from.setdefault(path, state) != state:
                     raise Error(f"'{path}' has changed since the model was first compiled; compile it again")
@@ -53,38 +65,76 @@ class SpecializingModel(Model):
                 self._versions.popitem(last=False)
             return version
 
-    def _version_for(self, values: Sequence[Any]) -> FixedModel:
-        check_count(self._names, values)
-        shapes = () if self._on_host else tuple(map(shape_of, self._names, values))
-        version = self._on_host or self._version(shapes, {})
+    def _placed(self, version: FixedModel, shapes: _ShapeList | None, values: Sequence[Any]) -> FixedModel:
+        """`version` is for inputs on the host."""
+        self._short_cut = None
         if self._inputs_may_move and (known := version.dlpack_devices):
             places = zip(self._names, (device_of(value, known) for value in values), strict=True)
             if devices := {name: known[place] for name, place in places if place in known}:
                 version = self._version(shapes, devices)
-            self._short_cut = None
-        else:
+        elif shapes is not None:
             self._short_cut = shapes, version
         self._latest = version
         return version
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def _exact(self, values: Sequence[Any], refusal: Error | None = None) -> FixedModel:
+        """`refusal` is the general version's. It names the dimension, so it leads if the inputs are really wrong."""
+        shapes = tuple(map(shape_of, self._names, values))
         try:
-            shapes = tuple([inputs[name].shape for name in self._names])
-        except (LookupError, AttributeError, TypeError):
-            shapes = None
-        if (last := self._short_cut) and last[0] == shapes:
-            return last[1].run(inputs)
-        return self._version_for(in_order(self._names, inputs)).run(inputs)
+            version = self._version(shapes, {})
+        except Error as failure:
+            if refusal is None or (isinstance(refusal, NamesDisagree) and str(failure).startswith("dimension")):
+                raise failure from None
+            refusal.args = (f"{refusal}; nor can the model be compiled for these shapes: {failure}",)
+            raise refusal from None
+        if refusal and not self._has_remarked:
+            self._has_remarked = True
+            remark(f"compiling the model again for these shapes: {refusal}")
+        return self._placed(version, shapes, values)
+
+    def _call(self, values: Sequence[Any], invoke: Callable[[FixedModel], Any]) -> Any:
+        check_count(self._names, values)
+        if self._general is None:
+            return invoke(self._exact(values))
+        try:
+            return invoke(self._placed(self._general, None, values))
+        except self._refusals as refusal:
+            return invoke(self._exact(values, refusal))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if last := self._short_cut:
+            try:
+                shapes = tuple([inputs[name].shape for name in self._names])
+            except (LookupError, AttributeError, TypeError):
+                shapes = None
+            if last[0] == shapes:
+                return last[1].run(inputs)
+        elif self._direct:
+            try:
+                return self._direct.run(inputs)
+            except self._refusals as refusal:
+                return self._exact(in_order(self._names, inputs), refusal).run(inputs)
+        outputs: dict[str, Any] = self._call(in_order(self._names, inputs), lambda version: version.run(inputs))
+        return outputs
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         values = by_position(self._names, inputs, named) if named else inputs
-        try:
-            shapes = tuple([value.shape for value in values])
-        except (AttributeError, TypeError):
-            shapes = None
-        if (last := self._short_cut) and last[0] == shapes:
-            return last[1](*values)
-        return self._version_for(values)(*values)
+        if last := self._short_cut:
+            try:
+                shapes = tuple([value.shape for value in values])
+            except (AttributeError, TypeError):
+                shapes = None
+            if last[0] == shapes:
+                return last[1](*values)
+        return self._call(values, lambda version: version(*values))
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return ports_of(self._declared.inputs)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return ports_of(self._declared.outputs)
 
     @property
     def report(self) -> Report:
@@ -94,9 +144,9 @@ class SpecializingModel(Model):
         return self._latest.report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpecializingModel, (self._names, self._specialize, self._inputs_may_move, self._on_host)
+        return SpecializingModel, (self._declared, self._specialize, self._inputs_may_move, self._general)
 
     def __repr__(self) -> str:
-        if self._on_host:
-            return repr(self._on_host)
+        if self._general:
+            return repr(self._general)
         return f"<ir.Model ({', '.join(self._names)}), compiled for {len(self._versions)} shapes>"

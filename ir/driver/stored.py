@@ -7,19 +7,20 @@ other shapes share it. Offloaded models are left out: their code depends on driv
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import llvmlite
 
+from ir.driver.dims import Declared
 from ir.driver.files import ImportedFile
 from ir.driver.options import Options
 from ir.driver.source import Shapes, Source
 from ir.runtime.image import ModelImage
 from ir.runtime.weights import Blob, make_room, resident, settle
 from ir.support import cache, processor
-from ir.support.interface import Interface
+from ir.support.interface import Dim, Interface, Tensor, from_records
 from ir.support.lazy import Array
 
 _LARGE_BYTES = 2**18
@@ -31,9 +32,15 @@ class Build(NamedTuple):
 
 
 class OpenInputs(NamedTuple):
-    """What a model with open dimensions comes to, where it is given no shapes."""
+    """What a model comes to that must be compiled for each set of shapes."""
 
-    input_names: list[str]
+    declared: Declared
+    reason: str = ""
+    """Why it could not be compiled for them all, if that was tried."""
+
+    @property
+    def input_names(self) -> list[str]:
+        return [port.name for port in self.declared.inputs]
 
 
 def _key(source: Source, shapes: Shapes | None, options: Options) -> str | None:
@@ -61,7 +68,8 @@ def store(source: Source, shapes: Shapes | None, options: Options, found: Build 
     if isinstance(found, OpenInputs):
         # An open text must be parsed in any case, to get hold of its weights.
         if isinstance(source, ImportedFile):
-            cache.write(key, [json.dumps(header | found._asdict()).encode()])
+            header |= {"declared": [list(map(asdict, part)) for part in found.declared[:3]], "reason": found.reason}
+            cache.write(key, [json.dumps(header).encode()])
     elif found.image.offloaded is None and _store_weights(found.image.data):
         image = found.image
         header |= {
@@ -106,8 +114,10 @@ def fetch(source: Source, shapes: Shapes | None, options: Options) -> Build | Op
     header = json.loads(text)
     if not source.has_side_files(header["side_files"]):
         return None
-    if "input_names" in header:
-        return OpenInputs(header["input_names"])
+    if "declared" in header:
+        inputs, outputs, dims = header["declared"]
+        declared = Declared(from_records(Tensor, inputs), from_records(Tensor, outputs), from_records(Dim, dims))
+        return OpenInputs(declared, header["reason"])
     data = _fetch_weights([Blob(*blob) for blob in header["blobs"]])
     if data is None:
         return None

@@ -21,7 +21,7 @@ _REMEMBERED_SHAPES = 256
 
 
 def load_executable(
-    interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None
+    interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None = None
 ) -> Executable:
     return (SizedExecutable if interface.dims else Executable)(interface, addresses, owner, drivers)
 

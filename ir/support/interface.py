@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -215,13 +215,6 @@ class Interface:
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Interface:
         """Raises KeyError or TypeError on a record of another form."""
-
-        def parts(key: str, kind: type) -> tuple[Any, ...]:
-            return tuple(
-                kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in part.items()})
-                for part in {"dims": (), **record}[key]
-            )
-
         kinds = {
             "inputs": Tensor,
             "outputs": Tensor,
@@ -230,5 +223,12 @@ class Interface:
             "sites": Site,
             "dims": Dim,
         }
-        fields: dict[str, Any] = {**record, **{key: parts(key, kind) for key, kind in kinds.items()}}
-        return Interface(**fields)
+        fields: dict[str, Any] = {"dims": (), **record}
+        return Interface(**fields | {key: from_records(kind, fields[key]) for key, kind in kinds.items()})
+
+
+def from_records(kind: type, records: Iterable[Mapping[str, Any]]) -> tuple[Any, ...]:
+    return tuple(
+        kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in record.items()})
+        for record in records
+    )

@@ -163,7 +163,7 @@ def test_processes_that_race_or_are_killed_leave_a_usable_cache(tmp_path, entrie
 
 
 def test_a_large_weight_is_stored_once_and_mended(tmp_path, entries, builds):
-    layer = dense(tmp_path / "a.onnx", rows="batch", size=512, seed=12)
+    layer = dense(tmp_path / "a.onnx", rows=None, size=512, seed=12)
     for rows in (1, 192):
         ir.compile(layer.path, threads=1)(layer.input(rows))
     (weight,) = (path for path in entries.iterdir() if path.stat().st_size > 2**19)
@@ -192,7 +192,7 @@ def test_inputs_that_disagree_on_a_named_dimension(tmp_path):
 def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
     monkeypatch.setenv("IR_CACHE_BYTES", "0")
     monkeypatch.setattr(specializing, "MAX_VERSIONS", 2)
-    layer = dense(tmp_path / "a.onnx", rows="batch")
+    layer = dense(tmp_path / "a.onnx", rows=None)
     compiled = ir.compile(layer.path)
     with pytest.raises(ir.Error, match="no report until"):
         _ = compiled.report
@@ -200,14 +200,14 @@ def test_each_new_shape_is_compiled_once(tmp_path, builds, monkeypatch):
         layer.assert_right(layer.input(rows), compiled.run({"x": layer.input(rows)}))
         assert len(builds) == total
     assert compiled.report["ops"]
-    with pytest.raises(ir.Error, match=r"declared \[batch, 16\]"):
+    with pytest.raises(ir.Error, match="node 'project'"):
         compiled(np.zeros((2, 15), np.float32))
-    with pytest.raises(ir.Error, match="--shape x=1x16"):
+    with pytest.raises(ir.Error, match="--shape x=1"):
         ir.load(layer.path)
 
 
 def test_versions_share_their_weights(tmp_path):
-    layer = dense(tmp_path / "a.onnx", rows="batch", size=768, seed=7)
+    layer = dense(tmp_path / "a.onnx", rows=None, size=768, seed=7)
     for _ in ("compiled", "from the cache"):
         compiled, others = ir.compile(layer.path), set(weights._resident)
         for rows in (1, 6, 50, 400):
@@ -233,7 +233,7 @@ def test_text_with_open_dimensions():
 
 def test_threads_compile_call_and_evict_versions_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(specializing, "MAX_VERSIONS", 2)
-    layer = dense(tmp_path / "a.onnx", rows="batch")
+    layer = dense(tmp_path / "a.onnx", rows=None)
     models = [ir.compile(layer.path, threads=threads) for threads in (1, 2)]
 
     def call(number):

@@ -30,11 +30,11 @@ def large_files(tmp_path, monkeypatch):
 
 
 def onnx_file(folder, seed):
-    return dense(folder / "model.onnx", rows="batch", seed=seed)
+    return dense(folder / "model.onnx", rows=None, seed=seed)
 
 
 def external_data(folder, seed):
-    return dense(folder / "model.onnx", rows="batch", seed=seed, **EXTERNAL)
+    return dense(folder / "model.onnx", rows=None, seed=seed, **EXTERNAL)
 
 
 def text_file(folder, seed):
@@ -149,7 +149,7 @@ def test_a_relative_path_outlives_the_working_directory(tmp_path, monkeypatch):
 def test_a_file_that_changes_while_it_is_read(tmp_path, monkeypatch):
     layer, read = dense(tmp_path / "a.onnx"), onnx_importer.import_model
     with monkeypatch.context() as patch, pytest.raises(ir.Error, match="has changed"):
-        patch.setattr(onnx_importer, "import_model", lambda *given: dense(layer.path, seed=1) and read(*given))
+        patch.setattr(onnx_importer, "import_model", lambda *a, **k: dense(layer.path, seed=1) and read(*a, **k))
         ir.compile(layer.path)
     assert_right(dense(layer.path), ir.compile(layer.path), 2)
 

@@ -36,13 +36,14 @@ class Dense(NamedTuple):
 
 
 def dense(path, rows=2, size=16, seed=0, **options):
+    """With None for `rows` even the rank is open, so it must be compiled for each shape."""
     w = np.random.default_rng(seed).standard_normal((size, size), np.float32)
     nodes = [
         helper.make_node("MatMul", ["x", "w"], ["product"], "project"),
         helper.make_node("Relu", ["product"], ["y"], "clamp"),
         helper.make_node("Add", ["x", "x"], ["total"], "double"),
     ]
-    write(path, nodes, [("x", FLOAT, [rows, size])], ["y", "total"], {"w": w}, **options)
+    write(path, nodes, [("x", FLOAT, None if rows is None else [rows, size])], ["y", "total"], {"w": w}, **options)
     return Dense(path, w)
 
 

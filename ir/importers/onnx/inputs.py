@@ -38,7 +38,7 @@ def given_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def inputs_of(graph: onnx.GraphProto) -> list[DeclaredInput]:
-    declared = list(map(_declared, given_inputs(graph)))
+    declared = list(map(declared_tensor, given_inputs(graph)))
     if len({each.name for each in declared}) < len(declared):
         raise Error("the model has two inputs of the same name")
     return declared
@@ -57,14 +57,14 @@ def tensor_element(info: onnx.ValueInfoProto, noun: str) -> Type:
         raise type(failure)(f"{noun} '{info.name}': {failure}") from None
 
 
-def _declared(info: onnx.ValueInfoProto) -> DeclaredInput:
+def declared_tensor(info: onnx.ValueInfoProto, noun: str = "input") -> DeclaredInput:
     def dimension(declared: onnx.TensorShapeProto.Dimension) -> int | str:
         is_fixed = declared.HasField("dim_value") and declared.dim_value >= 0
         return int(declared.dim_value) if is_fixed else str(declared.dim_param or "?")
 
     tensor = info.type.tensor_type
     dimensions = tuple(map(dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return DeclaredInput(info.name, tensor_element(info, "input"), dimensions)
+    return DeclaredInput(info.name, tensor_element(info, noun), dimensions)
 
 
 def with_shapes(declared: Sequence[DeclaredInput], shapes: Shapes) -> list[DeclaredInput]:
