@@ -131,7 +131,9 @@ class Direct(Contraction[DirectSchedule]):
         (op,) = anchors
         layer, schedule = self.choose(op, draft.group)
         layer, module = replace(layer, geometry=layer.geometry.turned()), enclosing_module(draft.group)
-        if layer.is_packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
+        if layer.is_packed and draft.like:
+            _, schedule = plan_direct(layer, self.threads_for(draft.group), draft.like)
+        elif layer.is_packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
             _, typical = plan_direct(replace(layer, geometry=_typical(layer.geometry)), self.threads, None)
             _, schedule = plan_direct(layer, self.threads_for(draft.group), typical)
         if layer.is_packed:

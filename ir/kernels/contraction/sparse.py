@@ -76,8 +76,8 @@ def _count_parts(layer: Layer) -> int:
     return math.prod(layer.geometry.window) * divide_up(layer.geometry.channels, _chunk_size(layer))
 
 
-def _tile(layer: Layer, panel_multiple: int) -> costs.RegisterTile:
-    """The fastest register tile, with its cycles for one pixel."""
+def _tile(layer: Layer, panel_multiple: int, width: int) -> costs.RegisterTile:
+    """The fastest register tile, with its cycles for one pixel. It is `width` vectors wide, if that isn't 0."""
     g, microkernel, machine, parts = layer.geometry, layer.microkernel, layer.microkernel.cpu, _count_parts(layer)
     all_vectors, distance = divide_up(g.columns, microkernel.lanes), min(max(g.strides), max(g.window))
 
@@ -93,15 +93,15 @@ def _tile(layer: Layer, panel_multiple: int) -> costs.RegisterTile:
         return costs.RegisterTile(rows, vectors, cycles * uneven * (1.02 if rest else 1))
 
     widest = min(all_vectors, 3 * machine.l1_bytes // 4 // (_chunk_size(layer) * machine.vector_bytes))
-    shapes = itertools.product(range(1, 5), range(1, widest + 1))
+    shapes = itertools.product(range(1, 5), [width] if width else range(1, widest + 1))
     tiles = (tile(*shape) for shape in shapes if math.prod(shape) + min(shape) < machine.registers)
     return min(tiles, key=lambda tile: tile.cycles)
 
 
 @planned_once
-def _plan(layer: Layer, threads: int) -> tuple[float, SparseSchedule]:
+def _plan(layer: Layer, threads: int, vectors: int = 0) -> tuple[float, SparseSchedule]:
     g, machine = layer.geometry, layer.microkernel.cpu
-    tiles = {sharers: _tile(layer, sharers) for sharers in {1, threads}}
+    tiles = {sharers: _tile(layer, sharers, vectors) for sharers in {1, threads}}
     weight_bytes = layer.stored.byte_size * g.depth * g.columns
 
     def estimate(band: int) -> tuple[float, SparseSchedule]:
@@ -141,6 +141,8 @@ class Sparse(Contraction[SparseSchedule]):
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> SparseSchedule:
         layer, schedule = self.choose(anchors[0], draft.group)
+        if draft.like:
+            _, schedule = _plan(layer, self.threads_for(draft.group), draft.like.tile[1])
         g, tiles = layer.geometry, (schedule.tile[1] * layer.microkernel.lanes, 1, _chunk_size(layer))
         view = (g.columns, math.prod(g.window), g.channels)
         weights.pack(draft, g.op, weights.by_column(g.op), view, tiles, (0, 4, 2, 3, 5, 1))

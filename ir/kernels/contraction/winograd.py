@@ -79,7 +79,8 @@ def _exact_sizes(layer: Layer) -> Iterator[Pair]:
 
 
 @planned_once
-def _plan(layer: Layer, threads: int, sizes: tuple[Pair, ...]) -> tuple[float, WinogradSchedule | None]:
+def _plan(layer: Layer, threads: int, sizes: tuple[Pair, ...], width: int = 0) -> tuple[float, WinogradSchedule | None]:
+    """Panels are `width` vectors wide, if that isn't 0."""
     g, microkernel, machine = layer.geometry, layer.microkernel, layer.microkernel.cpu
     staged_bytes, sum_bytes = microkernel.staged.byte_size, microkernel.accumulator.byte_size
     room = g.footprint // 2 if g.scratch_budget(machine) else math.inf
@@ -93,7 +94,7 @@ def _plan(layer: Layer, threads: int, sizes: tuple[Pair, ...]) -> tuple[float, W
         blocks = g.images * divide_up(height, band)
         tiles, points = band * _tiles_along(g, 1, across) * math.prod(g.dilations), (down + 2) * (across + 2)
         shares_panels = costs.shares_inner_loop(blocks, threads)
-        tile = costs.choose_tile(microkernel, tiles, steps, 0, 0, threads if shares_panels else 1)
+        tile = costs.choose_tile(microkernel, tiles, steps, 0, 0, threads if shares_panels else 1, width)
         resident = tiles * staged_bytes * g.channels * (points + down * across)
         resident += tiles * sum_bytes * points * tile.vectors * microkernel.lanes
         if resident > room:
@@ -136,6 +137,8 @@ class Winograd(Contraction[WinogradSchedule]):
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> WinogradSchedule:
         (op,) = anchors
         layer, schedule = self.choose(op, draft.group)
+        if like := draft.like:
+            schedule = _plan(layer, self.threads_for(draft.group), (like.outputs,), like.tile[1])[1] or schedule
         plain = weights.by_column(op)
         _transform_weights(draft, layer, schedule)
         weights.fold_zero_point(draft, op, plain)

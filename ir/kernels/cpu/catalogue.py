@@ -9,6 +9,7 @@ from ir.core.module import ModuleOp
 from ir.core.sizing import recorded_dimensions
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.fusion.generator import Generators
+from ir.kernels.fusion.precedents import Precedents
 from ir.kernels.microkernels import MICROKERNELS
 from ir.support.plugins import Catalogue, name_of_subclass
 from ir.target.host import host_of
@@ -37,4 +38,5 @@ def host_generators(module: ModuleOp) -> Generators[HostGenerator[Any]]:
     for kind in GENERATORS.all():
         tiers.setdefault(kind.rivalry or kind.name, []).append(kind(host, threads, dimensions))
     hardware = host.machine, [(kind.name, kind.version) for kind in MICROKERNELS.all()]
-    return Generators(list(tiers.values()), repr(hardware), host.machine.alignment)
+    precedents = Precedents(is_kept=any(len(each.sizes) > 1 for each in dimensions))
+    return Generators(list(tiers.values()), repr(hardware), host.machine.alignment, precedents=precedents)

@@ -85,8 +85,11 @@ def _shared_rows(window: Geometry, band: int) -> int:
     return maximum(0, minimum(window.in_size[0], window.span(0, band)) - band * window.strides[0])
 
 
-def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSchedule]:
-    """The fastest schedule, and its cycles."""
+def plan_chain(
+    machine: Cpu, links: Links, threads: int, like: ChainSchedule | None = None
+) -> tuple[float, ChainSchedule]:
+    """The fastest schedule, and its cycles. `like` fixes the packing: the vectors of each convolution's panels."""
+    vectors = [tile[1] if tile else 0 for tile in ((like.before, like.after) if like else (None, None))]
     cache, lanes, size = costs.private_cache(machine), machine.lanes(F32), F32.byte_size
     before, window, after = links.before, links.window, links.after
 
@@ -95,7 +98,8 @@ def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSc
         shares_slices = after is None and not keeps_rows and bands % threads != 0
         cycles, row_bytes = band * window_cycles(machine, window) + 200, size * window.in_size[1] * links.channels
         if before:
-            g, tile = before.geometry, tile_for(before, (rows, window.in_size[1]), threads if shares_slices else 1)
+            g = before.geometry
+            tile = tile_for(before, (rows, window.in_size[1]), threads if shares_slices else 1, vectors=vectors[0])
             width = tile.vectors * before.microkernel.lanes
             schedule = ChainSchedule(band, width, (tile.rows, tile.vectors), keeps_rows=keeps_rows)
             cycles, resident = cycles + tile.cycles, size * g.span(0, rows) * g.in_size[1] * g.channels
@@ -110,7 +114,7 @@ def plan_chain(machine: Cpu, links: Links, threads: int) -> tuple[float, ChainSc
             cycles += resident / costs.L2_BANDWIDTH
         resident += size * (rows * window.in_size[1] * schedule.slice + band * window.width * links.channels)
         if after:
-            tile = tile_for(after, (band, window.width), staged=True)
+            tile = tile_for(after, (band, window.width), staged=True, vectors=vectors[1])
             schedule, cycles = replace(schedule, after=(tile.rows, tile.vectors)), cycles + tile.cycles
             resident += size * band * window.width * after.geometry.columns
         weights = sum(x.stored.byte_size * x.geometry.depth * x.geometry.columns for x in (before, after) if x)
@@ -142,7 +146,9 @@ class Chain(HostGenerator[ChainSchedule]):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
 
-    def takes_neighbours(self, anchor: Op, before: Group | None, after: Group | None) -> tuple[bool, bool]:
+    def takes_neighbours(
+        self, anchor: Op, before: Group | None, after: Group | None, like: object
+    ) -> tuple[bool, bool]:
         def cycles(takes: tuple[bool, bool]) -> float:
             linked, total = [anchor], 0.0
             for group, taken, between in ((before, takes[0], anchor.operands[0]), (after, takes[1], anchor.result)):
@@ -157,11 +163,12 @@ class Chain(HostGenerator[ChainSchedule]):
 
         before = before if _dense_conv(before) else None
         after = after if (geometry := _dense_conv(after)) and geometry.flat else None
-        return min(itertools.product({False, before is not None}, {False, after is not None}), key=cycles)
+        choices = list(itertools.product({False, before is not None}, {False, after is not None}))
+        return min([each for each in choices if each == like] or choices, key=cycles)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> ChainSchedule:
         links = Links.of(self.machine, anchors, self.dimensions)
-        _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group))
+        _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group), draft.like)
         pack_window_weights(self.machine, draft, links.window)
         for layer, tile in ((links.before, schedule.before), (links.after, schedule.after)):
             if layer and tile:

@@ -18,9 +18,11 @@ from ir.support.pages import weight_room
 class Draft:
     """A group whose ops and layouts are settled, and whose constants its generator may still replace."""
 
-    def __init__(self, group: nn.Fused, alignment: int) -> None:
+    def __init__(self, group: nn.Fused, alignment: int, like: Any = None) -> None:
         self.group = group
         self.body = group.body.block
+        self.like = like
+        """The generator's schedule for the same weights in another version of the model, whose packing to keep."""
         self._alignment = alignment
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:

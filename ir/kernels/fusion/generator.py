@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
+from ir.kernels.fusion.precedents import Precedents
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,11 @@ class Generator(ABC, Generic[S]):
             return axis == len(op.x.shape) - 1 and bool(op.y.shape) and op.y.shape[-1] % op.x.shape[-1] == 0
         return isinstance(op, nn.Transpose) and axis is not None
 
-    def takes_neighbours(self, anchor: Op, before: Any, after: Any) -> tuple[bool, bool]:
-        """Whether to take in the `Group` that only `anchor` reads, and the one that alone reads this group, if any."""
+    def takes_neighbours(self, anchor: Op, before: Any, after: Any, like: object) -> tuple[bool, bool]:
+        """Whether to take in the `Group` that only `anchor` reads, and the one that alone reads this group, if any.
+
+        `like` is the answer for the same weights in another version of the model, or None.
+        """
         return False, False
 
     def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
@@ -104,6 +108,7 @@ class Generators(Generic[G]):
     """Of packed weights, in bytes."""
     prefers_earlier_anchor: bool = False
     """Which of the two products that feed a residual sum takes it."""
+    precedents: Precedents = field(default_factory=Precedents)
 
     def for_anchor(self, op: Op) -> list[G]:
         """The rivals that accept `op`, from the first tier that has any."""

@@ -19,6 +19,7 @@ from ir.core.sizes import certainly
 from ir.dialects import nn
 from ir.kernels.fusion.body import is_cheap, symbolic_position
 from ir.kernels.fusion.generator import Generator, Generators
+from ir.kernels.fusion.precedents import Precedents
 
 _MOST_OPS = 48
 """In one group; it bounds the depth of recursion and the size of the code."""
@@ -69,7 +70,7 @@ def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
             groups_of.update((member, [group]) for member in group.frames)
     for op in ops:
         if op in groups_of and groups_of[op][0].anchors == [op]:
-            _offer_neighbours(groups_of[op][0], groups_of)
+            _offer_neighbours(groups_of[op][0], groups_of, generators.precedents)
     for op in reversed(ops):
         if op not in groups_of:
             groups_of[op] = _place_cheap_op(op, generators.for_anchor(op), groups_of)
@@ -116,7 +117,7 @@ def _anchored_group(
     return group
 
 
-def _offer_neighbours(group: Group, groups_of: dict[Op, list[Group]]) -> None:
+def _offer_neighbours(group: Group, groups_of: dict[Op, list[Group]], precedents: Precedents) -> None:
     """Let a generator join its group with those around it, so that the tensors between them never exist."""
 
     def feeds(early: Group, late: Group) -> bool:
@@ -129,7 +130,10 @@ def _offer_neighbours(group: Group, groups_of: dict[Op, list[Group]]) -> None:
     before = next((early for op in producers for early in groups_of.get(op, []) if feeds(early, group)), None)
     users = group.root.results[0].users
     after = next((late for op in users for late in groups_of.get(op, []) if feeds(group, late)), None)
-    takes_before, takes_after = group.generator.takes_neighbours(anchor, before, after)
+    key = precedents.key(each.anchors[0] if each else None for each in (before, group, after))
+    takes_before, takes_after = group.generator.takes_neighbours(anchor, before, after, precedents.neighbours.get(key))
+    if key:
+        precedents.neighbours.setdefault(key, (takes_before, takes_after))
     if before and takes_before:
         group.anchors[:0] = before.anchors
         group.frames.update(before.frames)

@@ -31,6 +31,8 @@ class Stored(NamedTuple):
 def outline_groups(block: Block, generators: Generators[Any]) -> None:
     groups = form_groups(block, generators)
     outliner = _Outliner(block, {op for group in groups for op in group.frames}, generators)
+    precedents = generators.precedents
+    keys = {group: precedents.key(group.anchors) for group in groups}
     for group in groups:
         outliner.replace(group)
     erase_dead(block)
@@ -38,16 +40,22 @@ def outline_groups(block: Block, generators: Generators[Any]) -> None:
     while outliner.drafts:
         group, fused = outliner.drafts.pop()
         if fused.parent is not None:
-            generator = _fastest(group.rivals, fused)
-            schedule = generator.plan(Draft(fused, generators.alignment), generator.anchors_of(fused))
+            name, like = precedents.plans.get(key := keys.get(group), (None, None))
+            generator = _fastest(group.rivals, fused, name)
+            draft = Draft(fused, generators.alignment, like if generator.name == name else None)
+            schedule = generator.plan(draft, generator.anchors_of(fused))
+            if key:
+                precedents.plans.setdefault(key, (generator.name, schedule))
             fused.kernel, fused.schedule = generator.name, schedule.to_record()
             fused.seal = seal_of(fused, generators)
 
 
-def _fastest(rivals: Sequence[Generator[Any]], fused: nn.Fused) -> Generator[Any]:
+def _fastest(rivals: Sequence[Generator[Any]], fused: nn.Fused, preferred: str | None) -> Generator[Any]:
     if len(rivals) == 1:
         return rivals[0]
-    return min(rivals, key=lambda generator: generator.cycles(generator.anchors_of(fused)[0], fused))
+    cycles = {generator: generator.cycles(generator.anchors_of(fused)[0], fused) for generator in rivals}
+    suited = [generator for generator in rivals if generator.name == preferred and cycles[generator] < math.inf]
+    return min(suited or rivals, key=cycles.__getitem__)
 
 
 class _Outliner:
