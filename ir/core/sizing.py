@@ -18,14 +18,17 @@ from ir.support.diagnostics import DiagnosticError
 
 def recorded_dimensions(module: ModuleOp) -> list[Dimension]:
     def is_valid(each: Dimension) -> bool:
-        numbers = (each.low, each.low if each.high is None else each.high, each.typical)
+        numbers = (each.low, each.low if each.high is None else each.high, each.typical, *each.sizes)
         return isinstance(each.name, str) and all(isinstance(n, int) for n in numbers) and 0 <= numbers[0] <= numbers[1]
 
     with suppress(TypeError):
         recorded = [Dimension(**each) for each in metadata.read(module, metadata.DIMS, list) or []]
+        recorded = [replace(each, sizes=tuple(each.sizes)) for each in recorded]
         if all(map(is_valid, recorded)):
             return recorded
-    message = f"each entry of '{metadata.DIMS}' needs a name, and may have the numbers `low`, `high` and `typical`"
+    message = (
+        f"each entry of '{metadata.DIMS}' needs a name, and may have the numbers `low`, `high`, `typical` and `sizes`"
+    )
     raise DiagnosticError(message, module.location)
 
 
@@ -39,7 +42,7 @@ def dimensions_of(module: ModuleOp, signature: metadata.Signature | None = None)
 
 def record_dimensions(module: ModuleOp, dimensions: Sequence[Dimension]) -> None:
     if dimensions:
-        metadata.write(module, metadata.DIMS, list(map(asdict, dimensions)))
+        metadata.write(module, metadata.DIMS, [asdict(each) | {"sizes": each.sizes or None} for each in dimensions])
     else:
         module.attributes.pop(metadata.DIMS, None)
 

@@ -39,7 +39,9 @@ def bind(inputs: Sequence[Tensor], dims: Sequence[Dim], shapes: Sequence[Shape])
     except Error as failure:
         raise NamesDisagree(str(failure)) from None
     return bind_names(
-        declared, given, [Dimension(each.name, each.low, each.high) for each in dims if each.role == INPUT]
+        declared,
+        given,
+        [Dimension(each.name, each.low, each.high, sizes=each.sizes) for each in dims if each.role == INPUT],
     )
 
 
@@ -102,6 +104,8 @@ class Sizing:
             extents[at] = -1
         for each, value in zip(self._given, dims, strict=False):
             if value < each.low or (each.high is not None and value > each.high):
+                return None
+            if each.sizes and value not in each.sizes:
                 return None
         return dims if list(self._extents(*dims)) == extents else None
 

@@ -36,6 +36,12 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def either(choices: Iterable[object]) -> str:
+    """As in "32, 64 or 128"."""
+    *others, last = map(str, choices)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The one of `known` that `name` most resembles, if any is near."""
     import difflib

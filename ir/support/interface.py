@@ -33,6 +33,7 @@ Formula = Any
 
 _OPTIONAL = {
     "room": None,
+    "sizes": (),
     "largest": "",
     "names": (),
     "condition": None,
@@ -113,6 +114,10 @@ class Dim:
     high: int | None = None
     formula: Formula = None
     """An input's value, from `extent_name`s; a capacity's first value; or else the most that the run may write."""
+    typical: int = 0
+    """Of an input's name: the value that the code is tuned for."""
+    sizes: tuple[int, ...] = ()
+    """If it may have only these values, for each of which the model has a version."""
 
 
 @dataclass(frozen=True)

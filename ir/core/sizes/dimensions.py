@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ir.core.sizes.algebra import Condition, Size, names_in, substitute
-from ir.support.errors import Error
+from ir.support.errors import Error, either
 
 DEFAULT_TYPICAL = 64
 
@@ -22,6 +22,8 @@ class Dimension:
     """Schedules are tuned for it, and memory without bounds is laid out at it."""
     capacity_of: str | None = None
     """A size that depends on data, and that only this bounds. The JIT raises it when a run needs more."""
+    sizes: tuple[int, ...] = ()
+    """If it may have only these values, for each of which the module has a version."""
 
     @property
     def likely(self) -> int:
@@ -65,6 +67,8 @@ def bind_names(
             raise Error(f"axis {axis} of input '{input}' must be {size}, but is {found}; dimension {known}")
     for each in dimensions:
         value = values.get(each.name, each.low)
+        if each.sizes and value not in each.sizes:
+            raise Error(f"dimension '{each.name}' must be {either(each.sizes)}, but is {value} in {places[each.name]}")
         if value < each.low or (each.high is not None and value > each.high):
             bound = f"at least {each.low}" if value < each.low else f"at most {each.high}"
             raise Error(f"dimension '{each.name}' must be {bound}, but is {value} in {places[each.name]}")

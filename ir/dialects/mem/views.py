@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ir.core.builder import Builder
-from ir.core.codecs import SIZE, SIZES, TYPE
+from ir.core.codecs import FLAG, SIZE, SIZES, TYPE
 from ir.core.constraints import BUFFER, INDEX_TYPE, SCALAR, tensor
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Access, Trait
@@ -24,6 +24,7 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
 
 _OUTSIDE = "the view does not lie inside its operand"
+_PARTIAL = "the view is not the whole of its operand"
 _MISALIGNED = "the view is not aligned to its element"
 
 
@@ -33,6 +34,8 @@ class View(Op):
 
     The offset is `byte_offset` plus the operand `offset`, from the start of `source`. The view must lie inside
     `source` and be aligned to its element: what the verifier can't tell is checked when the program runs.
+
+    A `whole` view has all of `source`, though their sizes may be written differently.
     """
 
     source = operand(BUFFER, Access.NONE)
@@ -40,6 +43,7 @@ class View(Op):
     shape = optional_attribute(SIZES)
     dtype = optional_attribute(TYPE)
     byte_offset = optional_attribute(SIZE)
+    whole = attribute(FLAG, default=False)
     view = result(BUFFER, view_of=source)
 
     def infer(self) -> Type:
@@ -58,7 +62,7 @@ class View(Op):
     @property
     def is_whole(self) -> bool:
         """Whether the view is known to have all the bytes of its source."""
-        return self.offset is None and self.byte_offset in (None, 0) and self._slack == 0
+        return self.offset is None and self.byte_offset in (None, 0) and (self.whole or self._slack == 0)
 
     @property
     def _slack(self) -> int | None:
@@ -82,6 +86,8 @@ class View(Op):
                 f"does not lie inside its operand: {view.byte_size} bytes"
                 f"{'' if start is None else f' at offset {start}'}, in {source.byte_size} bytes"
             )
+        if self.whole and (slack is None or start != 0 or not possibly(equal(slack, 0))):
+            raise self.error(f"cannot be the whole of '{source}'")
         origin = origin_of(self.view)
         if not origin.shifts and not possibly(equal(origin.offset % view.element.byte_size, 0)):
             raise self.error(
@@ -106,6 +112,8 @@ class View(Op):
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         shape = None if self.shape is None else list(map(executor.size, self.shape))
         window = self._window(operands[0], sum(operands[1:]) + executor.size(self.start), shape)
+        if self.whole and window.nbytes != operands[0].nbytes:
+            raise DiagnosticError(_PARTIAL, self.location)
         if self.offset is not None:
             executor.state[View, self.offset] = operands[1]
         origin = origin_of(self.view)

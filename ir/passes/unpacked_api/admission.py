@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial, reduce
 
 from ir.core.builder import Builder
 from ir.core.operation import Op, Value
@@ -15,7 +16,8 @@ from ir.passes.unpacked_api.places import stack_bytes
 from ir.passes.unpacked_api.resources import Resources
 from ir.passes.unpacked_api.sites import Sites
 from ir.passes.unpacked_api.survey import FunctionSurvey
-from ir.support.interface import CAPACITY, INPUT, Site
+from ir.support.errors import either
+from ir.support.interface import CAPACITY, INPUT, Dim, Site
 
 
 class Admission:
@@ -51,11 +53,8 @@ class Admission:
             value, offset = zero, dims.offsets[each.name]
             if each.role in (INPUT, CAPACITY):
                 value = build(rt.Load, struct, byte_offset=offset, result_types=[I64])
-                high = self._largest if each.high is None else min(each.high, self._largest)
-                for bound, predicate, word in ((each.low, "sge", "least"), (high, "sle", "most")):
-                    holds = build(arith.CmpI, value, arith.constant(build, bound, I64), predicate=predicate)
-                    message = f"dimension '{each.name}' must be at {word} {bound}"
-                    sites.check(build, holds, Site(0, "", message, (each.name,)))
+                for holds, wanted in self._bounds(build, each, value):
+                    sites.check(build, holds, Site(0, "", f"dimension '{each.name}' must be {wanted}", (each.name,)))
             build.op(rt.Store, value, table, byte_offset=offset)
         dims.declare(build, table)
         for limit in limits_of(self._sizes, {each.name: each.high for each in dims.table}, self._largest):
@@ -63,6 +62,17 @@ class Admission:
         for op in self._requirements:
             sites.number_requirement(build.insert(op), on_entry=True)
         return table
+
+    def _bounds(self, build: Builder, dim: Dim, value: Value) -> Iterator[tuple[Value, str]]:
+        def compare(predicate: str, number: int) -> Value:
+            return build(arith.CmpI, value, arith.constant(build, number, I64), predicate=predicate)
+
+        if dim.sizes:
+            yield reduce(partial(build, arith.OrI), [compare("eq", each) for each in dim.sizes]), either(dim.sizes)
+            return
+        high = self._largest if dim.high is None else min(dim.high, self._largest)
+        yield compare("sge", dim.low), f"at least {dim.low}"
+        yield compare("sle", high), f"at most {high}"
 
     def reporting(self, build: Builder, table: Value, struct: Value) -> Builder:
         """A builder for what works out the sizes that the caller is then told."""

@@ -62,7 +62,10 @@ class Dims:
         given = [each for each in self.dimensions if each.name in solved]
         capacities = [each for each in self.dimensions if each.capacity_of]
         self.table = (
-            *(Dim(each.name, INPUT, each.low, each.high, formula(solved[each.name])) for each in given),
+            *(
+                Dim(each.name, INPUT, each.low, each.high, formula(solved[each.name]), each.likely, each.sizes)
+                for each in given
+            ),
             *(written(name, OUTPUT) for name in shown),
             *(Dim(each.name, CAPACITY, each.low, each.high, each.likely) for each in capacities),
             *(written(name, INNER) for name in self.defined if name not in shown),
