@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import ir
 
 from . import cli
-from .model_flags import add_shape_flag, shapes_of
+from .model_flags import add_shape_flags, shapes_of
 
 _DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
 
@@ -17,7 +17,7 @@ With -o, large weights go to a safetensors file beside the text; without it, to 
 def _import(arguments: Sequence[str] | None) -> None:
     parser = cli.ArgumentParser("ir-import", _DESCRIPTION)
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file")
-    add_shape_flag(parser)
+    add_shape_flags(parser)
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
     module = ir.load(options.model, shapes_of(options))

@@ -11,11 +11,16 @@ from ir.driver.options import Options
 from .cli import UsageError
 
 _SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
+_NUMBER = r"\d{1,18}"
+_BOUNDS = re.compile(rf"({_NUMBER})?\.\.({_NUMBER})?", re.ASCII)
+_LIST = re.compile(rf"{_NUMBER}(,{_NUMBER})*", re.ASCII)
 
 
-def add_shape_flag(parser: argparse.ArgumentParser) -> None:
+def add_shape_flags(parser: argparse.ArgumentParser) -> None:
     summary = "fix the open dimensions of an input; may repeat"
     parser.add_argument("--shape", action="append", default=[], metavar="NAME=1x128", help=summary)
+    summary = "bound a named dimension, or list its only sizes, as in NAME=32,64; may repeat"
+    parser.add_argument("--dim", action="append", default=[], metavar="NAME=1..512", help=summary)
 
 
 def shapes_of(options: argparse.Namespace) -> dict[str, tuple[int, ...]]:
@@ -30,11 +35,30 @@ def shapes_of(options: argparse.Namespace) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def dims_of(options: argparse.Namespace) -> dict[str, Any]:
+    """As `dims=` takes them: a tuple of bounds, or a list of sizes."""
+    dims: dict[str, Any] = {}
+    for given in options.dim:
+        name, _, text = given.rpartition("=")
+        sizes: tuple[int, int | None] | list[int]
+        if name and text != ".." and (bounds := _BOUNDS.fullmatch(text)):
+            sizes = int(bounds[1] or 0), int(bounds[2]) if bounds[2] else None
+            if sizes[1] is not None and sizes[1] < sizes[0]:
+                raise UsageError(f"--dim takes the least size first, as in {name}={sizes[1]}..{sizes[0]}")
+        elif name and _LIST.fullmatch(text):
+            sizes = sorted(set(map(int, text.split(","))))
+        else:
+            raise UsageError(f"--dim takes bounds, as in NAME=1..512, or sizes, as in NAME=32,64, not '{given}'")
+        if dims.setdefault(name, sizes) != sizes:
+            raise UsageError(f"--dim is given twice for '{name}'")
+    return dims
+
+
 def add_compile_flags(parser: argparse.ArgumentParser, threads_by_default: str) -> None:
-    """Adds `--shape` too."""
+    """Adds `--shape` and `--dim` too."""
     add = parser.add_argument
     add("--target", metavar="T", help="back ends in order of priority, such as npu,dnnl,llvm; or a tag, or JSON")
-    add_shape_flag(parser)
+    add_shape_flags(parser)
     add("--entry", metavar="FUNC", help="the function to compile; by default @main")
     add("--threads", type=int, metavar="N", help=f"how many threads share the work; by default {threads_by_default}")
     add("--pools", metavar="NAME[@DEVICE]:BYTES,...", help="the memory to plan in, in order of preference")

@@ -1,9 +1,10 @@
-"""Named sizes in the C of a region."""
+"""Named sizes in C: that of a region, and a library's header."""
 
 from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Callable
 
 from ir.core.sizes import Size
 from ir.core.sizes.algebra import Operation
@@ -26,9 +27,14 @@ def c_size(size: int) -> str:
 
     A number is itself. One with names is an `int64_t`, in parentheses where an operator beside it would need them.
     """
+    return c_expression(size, _parameter)
+
+
+def c_expression(size: int, variable: Callable[[str], str]) -> str:
+    """With the `variable` that holds each name."""
     if not isinstance(size, Size):
         return str(size)
-    text = size.fold(str, _parameter, _operate)
+    text = size.fold(str, variable, _operate)
     return text if size.name else f"({text})"
 
 

@@ -17,7 +17,7 @@ from ir.rewrite.pipeline import find_pass
 from ir.support.plugins import load_plugin
 
 from .. import cli
-from ..model_flags import add_shape_flag
+from ..model_flags import add_shape_flags
 from .listings import list_passes
 
 SPLIT_MARKER = "// -----"
@@ -93,7 +93,7 @@ class _Parser(cli.ArgumentParser):
 def _parser() -> _Parser:
     p = _Parser()
     p.add_argument("input", nargs="?", default="-", metavar="FILE", help="text, .onnx or .tflite; by default stdin")
-    add_shape_flag(p)
+    add_shape_flags(p)
     p.option("-o --output", "OUT", "write the result here, and its weights beside it", default="-")
     p.option("-p --pass-pipeline", "PIPELINE", "run exactly these passes: 'builtin.module(func.func(cse),inline)'")
     p.option("--report", "FILE", "write where ops run and where memory goes, as .json or .html")

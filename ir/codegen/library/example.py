@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
 from ir.codegen.library.header import Declarations, Member, element_type, holder_type
 from ir.codegen.library.names import c_string
+from ir.core.sizes.examples import example_values_of
 from ir.core.types import HOST
-from ir.support.interface import Tensor
+from ir.support.interface import INPUT, Tensor
 
 SIGNATURE = "ir-compile overwrites this file for as long as it has this line."
 
@@ -37,6 +38,45 @@ static void save(const char *path, const void *data, size_t bytes)
     }
 }
 """
+_SET_DIM = """
+static int set_dim(const char *argument, const char *field, int64_t *size)
+{
+    size_t length = strlen(field);
+    char *end;
+    if (strncmp(argument, field, length) != 0 || argument[length] != '=') return 0;
+    *size = strtoll(argument + length + 1, &end, 10);
+    return end > argument + length + 1 && *end == 0;
+}
+"""
+_SIZED_USAGE = """ *
+ * Sizes come first, as in `main {example} INPUT...`. Those are the values that they have otherwise.
+"""
+
+
+def _count(member: Member[Tensor]) -> str:
+    return f"{member.macro}_COUNT" if member.part.is_static else f"{member.macro}_COUNT_AT(dims)"
+
+
+def _bytes(member: Member[Tensor], variable: str) -> str:
+    return f"{member.macro}_BYTES" if member.part.is_static else f"(size_t){_count(member)} * sizeof *{variable}"
+
+
+def _reading_dims(declarations: Declarations, values: Mapping[str, int]) -> str:
+    """Takes the sizes off the arguments. The files are read before the run can refuse those that are too large."""
+    given = [member for member in declarations.dims if member.part.role == INPUT]
+    fields = ", ".join(str(values.get(member.part.name, 0)) for member in declarations.dims)
+    lines = [f"{declarations.name}_dims dims = {{{fields}}};", ""]
+    if given:
+        tests = " &&\n            ".join(f'!set_dim(argv[1], "{field}", &dims.{field})' for _, field, _ in given)
+        lines += ["for (; argc > 1; argc--, argv++) {", f"    if ({tests}) break;", "    argv[1] = argv[0];", "}"]
+    for _, field, macro in given:
+        lines += [
+            f"if (dims.{field} < {macro}_MIN || dims.{field} > {macro}_MAX) {{",
+            f'    fprintf(stderr, "{field} must be from %ld to %ld\\n", (long){macro}_MIN, (long){macro}_MAX);',
+            "    return EXIT_FAILURE;",
+            "}",
+        ]
+    return "".join(f"    {line}\n" if line else "\n" for line in lines)
 
 
 class _Program:
@@ -46,6 +86,7 @@ class _Program:
         self.buffers: list[str] = []
         self.before: list[str] = []
         self.after: list[str] = []
+        self.formulas = declarations.formulas
         self.devices = {device.part.instance: device for device in declarations.devices}
 
     def hook(self, instance: str, hook: str, *arguments: str) -> list[str]:
@@ -58,8 +99,8 @@ class _Program:
 
     def buffer(self, member: Member[Tensor], variable: str) -> None:
         tensor = member.part
-        count = math.prod(abs(size) for size in tensor.shape)
-        size = f"{member.macro}_COUNT" if tensor.is_static and count else max(count, 1)
+        count = math.prod(map(abs, tensor.shape)) if tensor.has_descriptor else self.formulas.greatest_count(tensor)
+        size = f"{member.macro}_COUNT" if count and not tensor.has_descriptor else max(count, 1)
         self.buffers.append(f"static {element_type(tensor)} {variable}[{size}] ALIGNED({member.macro}_ALIGNMENT);")
 
     def stage(self, member: Member[Tensor], variable: str) -> str:
@@ -73,9 +114,9 @@ class _Program:
     def add_input(self, member: Member[Tensor], position: int) -> str:
         tensor, variable = member.part, f"input_{position}"
         self.buffer(member, variable)
-        size = f"{member.macro}_BYTES" if tensor.is_static else f"sizeof {variable}"
+        size = f"sizeof {variable}" if tensor.has_descriptor else _bytes(member, variable)
         self.before.append(f"if (argc > input_count) load(argv[{1 + position}], {variable}, {size});")
-        if not tensor.is_static:
+        if tensor.has_descriptor:
             shape = ", ".join(str(abs(size)) for size in tensor.shape)
             self.buffers.append(f"static {holder_type(member)} {variable}_tensor = {{{variable}, {{{shape}}}}};")
             return f"&{variable}_tensor"
@@ -87,12 +128,12 @@ class _Program:
 
     def add_output(self, member: Member[Tensor], position: int) -> str:
         tensor, variable = member.part, f"output_{position}"
-        data, count, release = variable, f"{member.macro}_COUNT", []
-        if tensor.is_static:
+        data, count, release = variable, _count(member), []
+        if not tensor.has_descriptor:
             self.buffer(member, variable)
             if (there := self.stage(member, variable)) != variable:
                 self.before.append(f"outputs.{member.field} = {there};")
-                self.after += self.hook(tensor.device, "copy_out", variable, there, "0", f"{member.macro}_BYTES")
+                self.after += self.hook(tensor.device, "copy_out", variable, there, "0", _bytes(member, variable))
                 self.after += self.hook(tensor.device, "wait") + self.hook(tensor.device, "free", there)
         else:
             self.buffers.append(f"static {holder_type(member)} {variable};")
@@ -105,7 +146,7 @@ class _Program:
             f"if (argc > 1 + input_count) save(argv[{1 + position} + input_count], {data}, {count} * sizeof *{data});",
             *release,
         ]
-        return variable if tensor.is_static else f"&{variable}"
+        return f"&{variable}" if tensor.has_descriptor else variable
 
 
 def main_program(declarations: Declarations) -> str:
@@ -122,13 +163,19 @@ def main_program(declarations: Declarations) -> str:
             program.buffers.append(f"static uint8_t pool_{position}[{macro}_BYTES] ALIGNED({macro}_ALIGNMENT);")
     for instance in reversed(program.devices):
         program.after += program.hook(instance, "destroy")
+    values = example_values_of(declarations.interface, {})
+    example = " ".join(f"{field}={values[dim.name]}" for dim, field, _ in declarations.dims if dim.role == INPUT)
     return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
         name=declarations.name,
         signature=SIGNATURE,
         input_count=len(inputs),
         output_count=len(outputs),
         buffers="\n".join(program.buffers),
-        helpers=(_LOAD if inputs else "") + (_SAVE if outputs else ""),
+        helpers=(_LOAD if inputs else "") + (_SAVE if outputs else "") + (_SET_DIM if example else ""),
+        sized_usage=_SIZED_USAGE.format(example=example) if example else "",
+        sized_includes="#include <string.h>\n" if example else "",
+        dims=_reading_dims(declarations, values) if declarations.dims else "",
+        run=f"{declarations.interface.run}({'&dims, ' if declarations.dims else ''}",
         input_fields=", ".join(inputs) or "NULL",
         output_fields=", ".join(outputs) or "NULL",
         pool_fields=", ".join(pools) or "NULL",

@@ -11,6 +11,7 @@ from ir.codegen.library.binary import archive, data_object
 from ir.codegen.library.example import cmake_file, main_program
 from ir.codegen.library.header import Declarations, header
 from ir.codegen.library.names import check_library_name
+from ir.codegen.library.sizes import check_bounded
 from ir.codegen.llvm.module import Weight
 from ir.codegen.llvm.objects import object_codes
 from ir.codegen.llvm.translate import translate
@@ -35,10 +36,15 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     machine = host_of(module).machine
     if shared and machine.is_microcontroller:
         raise Error(f"a shared library needs an operating system, and '{machine.cpu}' has none")
+    check_bounded(module)
     interface = rt.interface_of(module)
     entries = {role: getattr(interface, role) for role in ("init", "run", "deinit", "packed")}
     symbols = {role: f"{name}_{role}" for role, function in entries.items() if function}
+    if interface.dims:
+        symbols["run"] = f"{name}_run_sized"
     interface = replace(interface, **symbols)  # type: ignore[arg-type]
+    declarations = Declarations(name, interface)
+    _check_addressable(declarations, machine)
 
     parts = static_parts(module, machine, name)
     exports = {entries[role]: symbol for role, symbol in symbols.items()}
@@ -51,7 +57,6 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     uses_threads = any(symbol.startswith("pthread_") for symbol in translation.imports)
     flags = list(dict.fromkeys([*parts.flags, *(["-pthread"] if uses_threads else []), "-lm"]))
 
-    declarations = Declarations(name, interface)
     files = {
         f"{name}.h": header(declarations, machine.cpu).encode(),
         f"lib{name}.a": archive(objects),
@@ -65,6 +70,17 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
         objects[f"{name}.interface.o"] = data_object(strings, code, visible=True)
         files[f"lib{name}.so"] = _link_shared(f"lib{name}.so", objects | parts.shared, flags, machine)
     return files
+
+
+def _check_addressable(declarations: Declarations, machine: Cpu) -> None:
+    """The caller is told to give each tensor room for its greatest size."""
+    for tensor, _, _ in (*declarations.inputs, *declarations.outputs) if declarations.dims else ():
+        size = declarations.formulas.greatest_count(tensor) * tensor.dlpack_dtype[1] // 8
+        if size >> (8 * machine.pointer_bytes - 1):
+            raise Error(
+                f"'{tensor.name}', of shape {tensor.shape_text}, may take {size:,} bytes, which is more than "
+                f"'{machine.cpu}' can address; give --dim lower bounds"
+            )
 
 
 def _needs(machine: Cpu) -> str:

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem
+from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem, size_in_comment
+from ir.codegen.library.sizes import Formulas
 from ir.core.types import HOST
-from ir.support.interface import CallerPool, DeviceInstance, Interface, Tensor
+from ir.support.interface import INPUT, CallerPool, DeviceInstance, Dim, Interface, Tensor
+from ir.target.c_sizes import HELPERS
 
-Part = TypeVar("Part", Tensor, CallerPool, DeviceInstance)
+Part = TypeVar("Part", Tensor, CallerPool, DeviceInstance, Dim)
 
 _C_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 
@@ -25,9 +27,14 @@ _HOOKS = {
     "explain": "char *text, size_t size, void *handle",
 }
 
+_SIZED_TENSORS = """\
+/* A tensor is dense at the sizes of its run. SHAPE_AT and COUNT_AT give those from a {name}_dims.
+ * COUNT and BYTES are enough for any run. */
+"""
+
 
 class Member(NamedTuple, Generic[Part]):
-    """A field of one of the four structs."""
+    """A field of one of the structs."""
 
     part: Part
     field: str
@@ -45,6 +52,8 @@ class Declarations:
         self.outputs = self._members("OUTPUT", interface.outputs, [part.name for part in interface.outputs])
         self.pools = self._members("POOL", interface.pools, [part.name for part in interface.pools])
         self.devices = self._members("DEVICE", interface.devices, [part.instance for part in interface.devices])
+        self.dims = self._members("DIM", interface.dims, [part.name for part in interface.dims])
+        self.formulas = Formulas(interface, {member.part.name: member.field for member in self.dims})
 
     def _members(self, role: str, parts: Sequence[Part], names: Sequence[str]) -> list[Member[Part]]:
         return [
@@ -62,9 +71,38 @@ def holder_type(member: Member[Tensor]) -> str:
     return f"{member.macro.lower()}_tensor"
 
 
-def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
+def _dim_facts(member: Member[Dim], formulas: Formulas) -> Iterator[str]:
+    dim, _, macro = member
+    low, high = formulas.bounds(dim.name)
+    note = ", which a run works out" if dim.role != INPUT else ", with a version for each size" if dim.sizes else ""
+    yield f"/* Dimension {in_comment(dim.name)}{note} */"
+    yield f"#define {macro}_MIN {low}"
+    yield f"#define {macro}_MAX {high}"
+    if dim.sizes:
+        yield f"#define {macro}_SIZES {{{', '.join(map(str, dim.sizes))}}}"
+    yield ""
+
+
+def _extents(member: Member[Tensor], formulas: Formulas, is_sized: bool) -> Iterator[str]:
+    """In a model with dims, every tensor has the macros that take them."""
     tensor, _, macro = member
-    shape = ", ".join("?" if size < 0 else str(size) for size in tensor.shape)
+    if tensor.shape and (tensor.is_static or tensor.has_descriptor):
+        yield f"#define {macro}_SHAPE {{{', '.join(map(str, tensor.shape))}}}"
+    if tensor.has_descriptor:
+        return
+    count = formulas.greatest_count(tensor)
+    yield f"#define {macro}_COUNT {count}"
+    yield f"#define {macro}_BYTES {count * tensor.dlpack_dtype[1] // 8}"
+    if is_sized:
+        axes = list(map(formulas.in_c, tensor.shape))
+        if axes:
+            yield f"#define {macro}_SHAPE_AT(dims) {{{', '.join(axes)}}}"
+        yield f"#define {macro}_COUNT_AT(dims) ((int64_t){' * '.join(axes) or 1})"
+
+
+def _tensor_facts(member: Member[Tensor], qualifier: str, declarations: Declarations) -> Iterator[str]:
+    tensor, _, macro = member
+    shape = ", ".join("?" if size == -1 else size_in_comment(str(size)) for size in tensor.shape)
     notes = [f"{tensor.dtype}[{shape}]"]
     if tensor.dtype in ("float16", "bfloat16"):
         notes.append("as its bits")
@@ -73,20 +111,18 @@ def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
         notes.append(f"real value = {tensor.scale:.9g} * (stored {'+' if zero_point < 0 else '-'} {abs(zero_point)})")
     if tensor.device != HOST:
         notes.append(f"in the memory of {in_comment(tensor.device)}")
+    if tensor.room is not None:
+        notes.append("at the start of room for COUNT elements")
     if tensor.written:
         notes.append("which a run may overwrite")
     yield f"/* {in_comment(tensor.name)}: {', '.join(notes)} */"
     yield f"#define {macro}_RANK {len(tensor.shape)}"
-    if tensor.shape:
-        yield f"#define {macro}_SHAPE {{{', '.join(map(str, tensor.shape))}}}"
-    if tensor.is_static:
-        yield f"#define {macro}_COUNT {math.prod(tensor.shape)}"
-        yield f"#define {macro}_BYTES {tensor.byte_size}"
+    yield from _extents(member, declarations.formulas, bool(declarations.dims))
     yield f"#define {macro}_ALIGNMENT {max(tensor.alignment, tensor.dlpack_dtype[1] // 8)}"
     if tensor.scale is not None and math.isfinite(tensor.scale):
         yield f"#define {macro}_SCALE {tensor.scale:.8e}f"
         yield f"#define {macro}_ZERO_POINT ({tensor.zero_point or 0})"
-    if not tensor.is_static:
+    if tensor.has_descriptor:
         yield "/* Fill this in for an input. A run fills it in for an output, whose data you must free(). */"
         data = f"{'' if tensor.written else qualifier}{element_type(tensor)} *data;"
         yield f"typedef struct {{ {data} int64_t shape[{len(tensor.shape)}]; }} {holder_type(member)};"
@@ -95,7 +131,9 @@ def _tensor_facts(member: Member[Tensor], qualifier: str) -> Iterator[str]:
 
 def _tensor_field(member: Member[Tensor], qualifier: str) -> str:
     tensor = member.part
-    pointee = holder_type(member) if not tensor.is_static else element_type(tensor) if tensor.device == HOST else "void"
+    pointee = (
+        holder_type(member) if tensor.has_descriptor else element_type(tensor) if tensor.device == HOST else "void"
+    )
     return f"{'' if tensor.written else qualifier}{pointee} *{member.field};"
 
 
@@ -116,6 +154,19 @@ def _struct(name: str, comment: str, fields: Sequence[str]) -> Iterator[str]:
     yield ""
 
 
+def _dims_struct(declarations: Declarations) -> Iterator[str]:
+    if declarations.dims:
+        yield from _struct(
+            f"{declarations.name}_dims",
+            "The sizes of one run. If the caller's are out of bounds or don't suit the model, the run gives\n"
+            f" * a status before it touches any tensor or pool, and {declarations.name}_error says why.",
+            [
+                f"int64_t {field}; /* {'Set by the caller' if dim.role == INPUT else 'Written by the run'} */"
+                for dim, field, _ in declarations.dims
+            ],
+        )
+
+
 def _functions(declarations: Declarations) -> Iterator[str]:
     name, interface = declarations.name, declarations.interface
     context = f"const {name}_pools *pools, const {name}_devices *devices"
@@ -123,7 +174,8 @@ def _functions(declarations: Declarations) -> Iterator[str]:
     yield "/* Each gives 0 on success. Call init once, run any number of times, then deinit, all with the same"
     yield f" * pools and devices. {sharing} */"
     yield f"int32_t {interface.init}({context});"
-    yield f"int32_t {interface.run}(const {name}_inputs *inputs, const {name}_outputs *outputs,"
+    dims = f"{name}_dims *dims, " if interface.dims else ""
+    yield f"int32_t {interface.run}({dims}const {name}_inputs *inputs, const {name}_outputs *outputs,"
     yield f"{' ' * len(f'int32_t {interface.run}(')}{context});"
     yield f"int32_t {interface.deinit}({context});"
     yield ""
@@ -145,14 +197,21 @@ def _functions(declarations: Declarations) -> Iterator[str]:
 
 def header(declarations: Declarations, cpu: str) -> str:
     name = declarations.name
+    tensors = [
+        *(line for member in declarations.inputs for line in _tensor_facts(member, "const ", declarations)),
+        *(line for member in declarations.outputs for line in _tensor_facts(member, "", declarations)),
+    ]
     lines = [
         f"/* The model {name}, compiled by Graft for {cpu}. Tensors are dense and row-major. */",
         f"#ifndef GRAFT_{name}_H\n#define GRAFT_{name}_H\n",
         "#include <stddef.h>\n#include <stdint.h>\n",
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        *(line for member in declarations.inputs for line in _tensor_facts(member, "const ")),
-        *(line for member in declarations.outputs for line in _tensor_facts(member, "")),
+        *(line for member in declarations.dims for line in _dim_facts(member, declarations.formulas)),
+        *([HELPERS] if declarations.dims else []),
+        *([_SIZED_TENSORS.format(name=name)] if declarations.dims else []),
+        *tensors,
         *(line for pool in declarations.pools for line in _pool_facts(pool)),
+        *_dims_struct(declarations),
         *_struct(
             f"{name}_inputs",
             "Where the inputs are, each with its alignment.",

@@ -70,6 +70,11 @@ def in_comment(text: str) -> str:
     return json.dumps(text[:_LONGEST_TEXT]).replace("*", "\\u002a").replace("?", "\\u003f")
 
 
+def size_in_comment(formula: str) -> str:
+    """Its operators have spaces round them. A star or a question mark without is part of a name."""
+    return in_comment(formula)[1:-1].replace(" \\u002a ", " * ")
+
+
 def c_string(text: str) -> str:
     data = text[:_LONGEST_TEXT].encode(errors="replace")
     return '"' + re.sub(rb'[^ -~]|["\\?]', lambda match: b"\\%03o" % match[0][0], data).decode() + '"'
