@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ VISION: dict[str, tuple[str, bool, int, dict[str, Any]]] = {
     "densenet121": ("densenet121", False, 1, {}),
     "rexnet": ("rexnet_100", False, 1, {}),
     "efficientnet-b0": ("efficientnet_b0", False, 1, {}),
+}
+# Name: the repository and the file on Hugging Face.
+SPEECH = {
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
 SEQUENCE_LENGTHS = {"minilm": 128, "minilm-19": 19, "minilm-384": 384}
 
@@ -58,23 +64,38 @@ def model_inputs(name: str) -> dict[str, Any]:
             "attention_mask": np.ones(shape, np.int64),
             "token_type_ids": np.zeros(shape, np.int64),
         }
+    if name in SPEECH:
+        return speech_inputs(name, 64)
+    if name == "ssdlite":
+        return {"image": random.random((1, 3, 320, 320), np.float32)}
     batch = VISION[name][2] if name in VISION else 1
     return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
 
 
+def speech_inputs(name: str, phonemes: int) -> dict[str, Any]:
+    """Seeded phonemes. Piper's noise is scaled to nothing, so that two runtimes can be compared."""
+    random = np.random.default_rng(phonemes)
+    tokens = random.integers(14, 130, (1, phonemes))
+    if name == "piper":
+        return {"input": tokens, "input_lengths": np.array([phonemes]), "scales": np.array([0, 1, 0], np.float32)}
+    style = 0.1 * random.standard_normal((1, 256), np.float32)
+    return {"input_ids": tokens, "style": style, "speed": np.ones(1, np.float32)}
+
+
 def _fetch(name: str, path: Path) -> None:
-    if name in SEQUENCE_LENGTHS:
+    if name in SEQUENCE_LENGTHS or name in SPEECH:
         from huggingface_hub import hf_hub_download
 
-        shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), path)
+        shutil.copyfile(hf_hub_download(*SPEECH.get(name, (MINILM, "onnx/model.onnx"))), path)
         return
     import torch
 
     torch.manual_seed(0)
-    network = _vit() if name == "vit" else _vision(name)
+    network = _vit() if name == "vit" else _ssdlite() if name == "ssdlite" else _vision(name)
+    outputs = ["boxes", "scores", "labels"] if name == "ssdlite" else ["logits"]
     example = (torch.from_numpy(model_inputs(name)["image"]),)
     torch.onnx.export(
-        network.eval(), example, path, input_names=["image"], output_names=["logits"], opset_version=17, dynamo=False
+        network.eval(), example, path, input_names=["image"], output_names=outputs, opset_version=17, dynamo=False
     )
 
 
@@ -84,6 +105,19 @@ def _vit() -> Any:
     return ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", attn_implementation="eager")
 
 
+def _ssdlite() -> Any:
+    """With its NMS. The weights are random, and sharpened so that a few hundred boxes pass the threshold."""
+    import torch
+    from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+
+    network = ssdlite320_mobilenet_v3_large(weights=None, weights_backbone=None, score_thresh=0.2)
+    images = torch.rand(4, 3, 320, 320) * 2 - 1
+    _settle_statistics(network, lambda: network.head(list(network.backbone(images).values())))
+    for head in network.head.classification_head.module_list:
+        torch.nn.init.normal_(head[-1].weight, 0, 1.2 * head[-1].in_channels ** -0.5)
+    return network
+
+
 def _vision(name: str) -> Any:
     import timm
     import torch
@@ -91,15 +125,22 @@ def _vision(name: str) -> Any:
     architecture, trained, _, options = VISION[name]
     network = timm.create_model(architecture, pretrained=trained, **options)
     if not trained:
-        # Without real statistics, a random network's activations fade to nothing and any error would pass.
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 1.0
-                torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
-                torch.nn.init.normal_(layer.bias, 0.5, 0.2)
-        with torch.no_grad():
-            network.train()(torch.randn(2, 3, 224, 224))
+        _settle_statistics(network, lambda: network(torch.randn(2, 3, 224, 224)))
     return network
+
+
+def _settle_statistics(network: Any, run: Callable[[], object]) -> None:
+    """Without real statistics, a random network's activations fade to nothing and any error would pass."""
+    import torch
+
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
+            torch.nn.init.normal_(layer.bias, 0.5, 0.2)
+    network.train()
+    with torch.no_grad():
+        run()
 
 
 if __name__ == "__main__":
