@@ -72,7 +72,8 @@ class BackendRep(base.BackendRep):
                     found = arrays[name].dtype
                     raise Error(f"input '{name}' is {found}, but must be {wanted}; convert it with .astype('{wanted}')")
             try:
-                return import_model(self._model, shapes, {name: arrays[name] for name in self._shape_inputs})
+                values = {name: arrays[name] for name in self._shape_inputs}
+                return import_model(self._model, shapes, values, specializes=True)
             except UnsupportedModelError as refusal:
                 if not refusal.shape_inputs:
                     raise
@@ -107,7 +108,7 @@ class Backend(base.Backend):
         if not isinstance(model, onnx.ModelProto):
             raise Error(f"expected an onnx.ModelProto, but got a {type(model).__name__}; ir.compile takes a path")
         try:
-            import_model(model)
+            import_model(model, specializes=True)
         except UnsupportedModelError as refusal:
             if not refusal.shape_inputs:
                 raise

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ir.core.facts import Trait
 from ir.core.index import Index, Position, broadcast_position
 from ir.core.operation import Op
 from ir.core.sizes import Condition, certainly, possibly
-from ir.core.types import I32, I64, FloatType, IntegerType, TensorType, Type
+from ir.core.types import I1, I32, I64, FloatType, IntegerType, TensorType, Type
 from ir.support.rounding import even_piece
 
 Function = Literal[
@@ -158,6 +158,20 @@ class KernelBuilder(ABC):
     def check(self, condition: Lanes, message: str) -> None:
         """Stop the run with an error that names the node, unless `condition` holds."""
 
+    def repeat(
+        self, initial: Sequence[Lanes], condition: Callable[..., Lanes], step: Callable[..., Sequence[Lanes]]
+    ) -> Sequence[Lanes]:
+        """Replace scalars by `step(*scalars)` while `condition(*scalars)` holds."""
+        raise NotImplementedError
+
+    def temporary(self, shape: Sequence[int], type: Type) -> Writer:
+        """Working space for `TensorOp.generate`. It starts as garbage."""
+        raise NotImplementedError
+
+    def any_of(self, count: int, test: Callable[[Index], Lanes]) -> Lanes:
+        """Whether `test` holds for any index below `count`, a small power of two. Several may be tried at once."""
+        return self.fold([count], [self.constant(0, I1)], lambda at, found: [found[0] | test(at[0])])[0]
+
     def maximum(self, a: Number, b: Number) -> Lanes:
         return self.binary("max", a, b)
 
@@ -255,6 +269,8 @@ class TensorOp(Op):
     """A pure op on tensors. Defining `compute`, `generate` or `legalize` lets every target compile it."""
 
     traits = frozenset({Trait.PURE, Trait.STATIC_SHAPES})
+    updates_operand: ClassVar[bool] = False
+    """Whether the result holds the first operand when `generate` starts. In a loop, that takes no copy."""
 
     def compute(self, k: KernelBuilder, at: Position, /, *operands: Any, **unused: Any) -> Lanes:
         """The result's element `at` a position, from a `Reader` for each operand that is present."""

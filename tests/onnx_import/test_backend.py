@@ -31,9 +31,9 @@ def test_data_is_never_specialised_even_if_a_shape_depends_on_it():
     g = Graph()
     x = g.input(g.normal(2, 3))
     y = g.ConstantOfShape(g.ArgMax(x, axis=1, keepdims=False))
-    assert not onnx_backend.is_compatible(g.model(y))
-    with pytest.raises(ir.UnsupportedError, match="'shape' that is known only at run time is not supported"):
-        onnx_backend.prepare(g.model(y))
+    prepared = onnx_backend.prepare(g.model(y))
+    assert [prepared.run(np.eye(3, dtype="f4")[rows])[0].shape for rows in ([1, 2], [2, 0])] == [(1, 2), (2, 0)]
+    assert len(prepared._versions) == 1
 
 
 def test_named_dimensions_and_ways_to_pass_inputs():

@@ -77,12 +77,11 @@ def growing_loop(g, count):
     return g.model(*control(g, "Loop", [count, g.constant(True), x], [x._replace(shape=None)], body=graph))
 
 
-def test_a_loop_whose_shapes_change_is_unrolled_if_its_count_is_known():
+def test_a_loop_whose_shapes_change_with_a_known_and_a_run_time_count():
     g = Graph()
     check_all(growing_loop(g, g.constant(3)), [g.feeds])
     g = Graph()
-    with pytest.raises(ir.UnsupportedError, match="known only at run time"):
-        import_model(growing_loop(g, g.input(3)))
+    check_all(growing_loop(g, g.input(3)), [g.feeds, g.feeds | {"x0": np.array(9)}])
 
 
 @pytest.mark.parametrize("count", [2, 12, 307])
@@ -143,7 +142,7 @@ def test_an_endless_loop_is_not_unrolled_for_ever():
     g = Graph()
     graph = subgraph(g, [STEP, GOES_ON], lambda step, goes_on: [g.Identity(goes_on), g.Identity(step)])
     model = g.model(*control(g, "Loop", [None, g.constant(True)], [STEP._replace(shape=None)], body=graph))
-    with pytest.raises(ir.UnsupportedError, match="more than 2048 steps"):
+    with pytest.raises(ir.UnsupportedError, match="never ends"):
         import_model(model)
 
 

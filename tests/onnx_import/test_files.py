@@ -253,14 +253,12 @@ def test_a_small_file_that_asks_for_more_memory_than_there_is(tmp_path, grow):
 def test_one_error_lists_every_unsupported_op(tmp_path):
     g = Graph()
     x = g.input(g.normal(2, 2))
-    outputs = [g.Det(x), g.Det(g.RandomUniformLike(x)), g.Cast(x, to=TensorProto.FLOAT8E5M2), g.NonZero(x)]
+    outputs = [g.Det(x), g.Det(g.Neg(x)), g.Cast(x, to=TensorProto.FLOAT8E5M2)]
     with pytest.raises(ir.UnsupportedError) as caught:
         ir.compile(saved(g.model(*outputs), tmp_path))
     assert str(caught.value).splitlines()[1:] == [
         "  Det, 2 nodes ('det_0', 'det_2')",
-        "  RandomUniformLike, 1 node ('randomuniformlike_1')",
         "  Cast, 1 node ('cast_3'): element type float8e5m2 is not supported",
-        "  NonZero, 1 node ('nonzero_4'): a result whose shape depends on the data is not supported",
     ]
 
 
@@ -275,21 +273,21 @@ def _refused_ops(signature, nodes):
 @pytest.mark.parametrize(
     ("nodes", "refused"),
     [
-        ("a = Det(x) y = NonZero(a)", "Det NonZero"),
-        ("a = NonZero(x) b = Gather(x, a) y = Relu<slope = 1>(b)", "NonZero Relu"),
+        ("a = Det(x) y = Abs<sign = 1>(a)", "Det Abs"),
+        ("a = Abs<sign = 1>(x) b = Add(x, a) y = Relu<slope = 1>(b)", "Abs Relu"),
         ('a = acme.Blur(x) y = Resize<mode = "area">(a, , scales)', "acme.Blur Resize"),
-        ("a = Det(x) b = MatMul(a, a) y = NonZero(b)", "Det NonZero"),
+        ("a = Det(x) b = MatMul(a, a) y = Abs<sign = 1>(b)", "Det Abs"),
         ("a = QuantizeLinear<mode = 1>(x, scales) y = MatMulInteger(a, a)", "QuantizeLinear"),
         (
-            """a = If<then_branch = t () => (float u) { u = NonZero(x) },
+            """a = If<then_branch = t () => (float u) { u = Abs<sign = 1>(x) },
                       else_branch = e () => (float v) { v = Cast<to = 17>(x) }>(c)
                y = Relu<slope = 1>(a)""",
-            "NonZero Cast Relu",
+            "Abs Cast Relu",
         ),
         (
             """a = Det(x)
-               y = Loop<body = b (int64 i, bool go, float s) => (bool go, float t) { t = NonZero(s) }>(, c, a)""",
-            "Det NonZero",
+               y = Loop<body = b (int64 i, bool go, float s) => (bool go, float t) { t = Abs<sign = 1>(s) }>(, c, a)""",
+            "Det Abs",
         ),
     ],
 )
@@ -298,7 +296,7 @@ def test_unsupported_ops_are_listed_past_the_first(nodes, refused):
 
 
 def test_unsupported_ops_are_listed_before_the_shapes_are_fixed():
-    assert _refused_ops("(float[n, 2, 2] x) => (y)", "a = Det(x) y = NonZero(a)") == ["Det", "NonZero"]
+    assert _refused_ops("(float[n, 2, 2] x) => (y)", "a = Det(x) y = Abs<sign = 1>(a)") == ["Det", "Abs"]
 
 
 def test_ordinary_variety(tmp_path):

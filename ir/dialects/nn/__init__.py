@@ -42,7 +42,9 @@ from ir.dialects.nn.quantized import (
     QuantizedSoftmax,
     Requantize,
 )
+from ir.dialects.nn.random import RandomBits
 from ir.dialects.nn.reductions import LayerNorm, Reduce, Softmax
+from ir.dialects.nn.selection import NonMaxSuppression, NonZero
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
 from ir.dialects.nn.sizes import Iota, Sizes
 from ir.dialects.nn.windows import AveragePool, Conv, MaxPool, Pool, Windowed
@@ -79,6 +81,8 @@ __all__ = [
     "Minimum",
     "Mul",
     "Neg",
+    "NonMaxSuppression",
+    "NonZero",
     "Or",
     "Pad",
     "Pool",
@@ -87,6 +91,7 @@ __all__ = [
     "QuantizedAdd",
     "QuantizedAveragePool",
     "QuantizedSoftmax",
+    "RandomBits",
     "Reduce",
     "Relu",
     "Rem",

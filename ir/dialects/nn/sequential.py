@@ -15,7 +15,11 @@ from ir.core.sizes import Condition, certainly, possibly
 from ir.core.types import I64, FloatType, Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index
+from ir.dialects.nn.sorting import Sorter, sort_key
 from ir.support.lazy import Array, np
+
+_MOST_INSERTED = 16
+"""For so few of the best, an insertion sort is the fastest, and needs no working space."""
 
 
 def _compensated_sum(k: KernelBuilder, term: Lanes, total: Lanes, excess: Lanes) -> list[Lanes]:
@@ -73,6 +77,7 @@ class Scatter(TensorOp):
     updates = operand(tensor())
     kind = attribute(choice("replace", "add", "mul", "max", "min"), default="replace")
     y = result(tensor())
+    updates_operand = True
 
     def infer(self) -> Type:
         if len(self.indices.shape) != 1:
@@ -94,11 +99,8 @@ class Scatter(TensorOp):
         return y
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
-        (x, indices, updates), (y,) = operands, results
+        (_, indices, updates), (y,) = operands, results
         kind: Any = self.kind
-
-        def copy(at: Position) -> None:
-            y[at] = x(at)
 
         def one_row(update: Position) -> None:
             row = checked_index(k, indices(update), self.x.shape[0])
@@ -109,7 +111,6 @@ class Scatter(TensorOp):
 
             k.each_apart(self.x.shape[1:], store)
 
-        k.each_apart(self.x.shape, copy)
         k.each(self.indices.shape, one_row)
 
 
@@ -142,8 +143,27 @@ class TopK(TensorOp):
         return as_result(self, x.shape[-1] - 1 - order[..., : self.count])
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
+        (self._insert if certainly(self.count <= _MOST_INSERTED) else self._sort)(k, operands[0], results[0])
+
+    def _sort(self, k: KernelBuilder, x: Reader, best: Writer) -> None:
+        sorter = Sorter(k, self.x.shape[-1], self.count)
+
+        def one_row(row: Position) -> None:
+            def offer(at: Index) -> tuple[Lanes, None]:
+                key = sort_key(k, x((*row, at)))
+                return key if self.smallest else ~key, None
+
+            def store(rank: Position) -> None:
+                best[(*row, *rank)] = position_of(k.from_index(rank[0], I64))
+
+            _, position_of = sorter.least(k.constant(self.count, I64), offer)
+            k.each([self.count], store)
+
+        k.each(self.x.shape[:-1], one_row)
+
+    def _insert(self, k: KernelBuilder, x: Reader, best: Writer) -> None:
         """An insertion sort that keeps only the best: most elements cost one comparison, with the worst so far."""
-        (x,), (best,), size, count = operands, results, self.x.shape[-1], self.count
+        size, count = self.x.shape[-1], self.count
 
         def one_row(row: Position) -> None:
             def beats(challenger: Lanes, holder: Lanes) -> Lanes:

@@ -23,6 +23,8 @@ class OpenInputs:
     def __init__(self, declared: Sequence[DeclaredInput], bounds: Mapping[str, Bounds]) -> None:
         self.types: dict[str, TensorType] = {}
         self.dimensions: dict[str, Dimension] = {}
+        self.may_be_values = False
+        """Whether the caller would rather give the values of the small inputs that fix a shape."""
         self._bounds = bounds
         self._labels = {label for each in declared for label in each.dimensions or () if isinstance(label, str)}
         for each in declared:

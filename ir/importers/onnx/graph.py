@@ -13,7 +13,7 @@ from ir.importers.onnx.files import InvalidModel, ModelFile, widened
 from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name, schema_of
 from ir.importers.onnx.node import Item, Node, TensorList
 from ir.importers.onnx.ops import CONVERTERS
-from ir.importers.onnx.ordering import node_name, schedule
+from ir.importers.onnx.ordering import node_digest, node_name, schedule
 from ir.importers.onnx.refusals import Refusal, inferred_types, stand_in
 from ir.importers.onnx.tensor import Tensor, TensorBuilder
 from ir.support.diagnostics import DiagnosticError
@@ -59,6 +59,10 @@ class Scope:
         """The names of that function's inputs that the call leaves out."""
         self._standing_for: onnx.NodeProto | None = outer._standing_for if outer else None
         """The model's own node, while one of ONNX's functions is expanded for it."""
+        self.lineage: tuple[Tensor | int, ...] = ()
+        """Tells this run of the graph from its others: a number for each node around it, and each loop's step."""
+        self._running = 0
+        """That number, for the node that is being converted."""
 
     def lookup(self, name: str, widen: bool = False) -> Item:
         if name in self.values:
@@ -95,10 +99,11 @@ class Scope:
         self._run_nodes(graph.node, names)
         return [self.lookup(name) for name in names]
 
-    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item]) -> list[Item]:
+    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item], step: Tensor | int = 0) -> list[Item]:
         if len(arguments) != len(graph.input):
             raise InvalidModel(f"its subgraph takes {len(graph.input)} inputs, but gets {len(arguments)}")
         inner = Scope(self.conversion, self.opsets, self)
+        inner.lineage = (*self.lineage, self._running, step)
         inner.values = {info.name: argument for info, argument in zip(graph.input, arguments, strict=True)}
         return inner.run_graph(graph)
 
@@ -135,6 +140,7 @@ class Scope:
         conversion, blamed = self.conversion, self._standing_for or node
         location = self.emit.build.location = NameLocation(node_name(blamed))
         refused = len(conversion.refusals)
+        self._running = node_digest(node)
         self.spend(1)
         try:
             return self._run_node(node)
@@ -200,6 +206,7 @@ class Scope:
     ) -> list[Item | None]:
         inner = Scope(self.conversion, {**self.opsets, **opsets_of(function.opset_import)})
         inner._depth, inner._arguments = self._depth + 1, attributes
+        inner.lineage = (*self.lineage, self._running)
         is_local = self.conversion.functions.local(node.proto) is not None
         inner._standing_for = self._standing_for or (None if is_local else node.proto)
         inner.values = {name: node.item(at) for at, name in enumerate(function.input) if node.has_input(at)}

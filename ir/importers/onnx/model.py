@@ -9,7 +9,6 @@ import onnx
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.core.operation import Value
 from ir.core.sizes import SizeFacts, substitute
 from ir.core.sizing import dimensions_of, names_used_by, record_dimensions
 from ir.core.types import TensorType
@@ -28,11 +27,12 @@ from ir.importers.onnx.inputs import (
     tensor_element,
     with_shapes,
 )
+from ir.importers.onnx.naming import apply_bounds, with_declared_names
 from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
-from ir.importers.onnx.refusals import Refusal, listing, stand_in
+from ir.importers.onnx.refusals import Refusal, could_be_a_shape, listing, stand_in
 from ir.importers.onnx.solving import solve
-from ir.importers.onnx.tensor import Tensor, TensorBuilder
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, values_of
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
@@ -53,10 +53,12 @@ def import_model(
     shapes: Shapes | None = None,
     values: Mapping[str, Array] | None = None,
     dims: Dims | None = None,
+    specializes: bool = False,
 ) -> ModuleOp:
     """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
 
     With `dims`, which may be empty, the other dimensions stay open as names. What needs numbers raises `UnknownSize`.
+    A caller that `specializes` is asked for the `values` of small inputs that fix a shape, which then needs no name.
     """
     file, values, bounds = ModelFile(source), values or {}, checked_bounds(dims or {})
     with collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
@@ -69,6 +71,7 @@ def import_model(
                 _convert(file, None, values, bounds)
             raise
         inputs = OpenInputs([each for each in declared if each.name not in values], bounds)
+        inputs.may_be_values = specializes
         module = _convert_and_solve(file, inputs, values, bounds)
     labels = [label for each in inputs_of(file.proto.graph) for label in each.dimensions or () if label in bounds]
     defined = [op.dimension for op in module.find_all(size.Define)] if bounds else []
@@ -129,6 +132,7 @@ def _convert(
         emit.build.location = check.location
         emit.require(check.condition, check.message, check.assumed)
     arguments = {function.block.add_argument(type): name for name, type in types.items()}
+    emit.pinned = frozenset(filter(could_be_a_shape, arguments if inputs and inputs.may_be_values else ()))
     for argument, name in arguments.items():
         scope.values[name] = Tensor(emit, argument).ensure_shape([substitute(n, solved) for n in argument.shape])
     emit.build.location = UNKNOWN
@@ -143,9 +147,11 @@ def _convert(
         listed = {refusal[:2] for refusal in refusals}
         refusals += [refusal for refusal in conversion.refusals if refusal[:2] not in listed]
         raise listing(file.label, refusals, arguments, bool(inputs and inputs.dimensions))
-    results = [_output(*pair) for pair in zip(graph.output, items, strict=True)]
     emit.build.location = UNKNOWN
+    tensors = [(info, _output(info, item)) for info, item in zip(graph.output, items, strict=True)]
+    results = values_of(with_declared_names(function, tensors))
     emit.build.op(func.Return, results)
+    apply_bounds(emit, function)
     erase_dead(list(function.walk())[1:])
     function.infer_type()
     module = ModuleOp.empty()
@@ -159,10 +165,10 @@ def _convert(
     return module
 
 
-def _output(info: onnx.ValueInfoProto, result: Item) -> Value:
+def _output(info: onnx.ValueInfoProto, result: Item) -> Tensor:
     if not isinstance(result, Tensor):
         raise UnsupportedError(f"output '{info.name}': sequence values are not supported")
     is_typed = info.type.tensor_type.elem_type or info.type.WhichOneof("value") not in (None, "tensor_type")
     if (is_typed or not isinstance(info.name, str)) and (declared := tensor_element(info, "output")) != result.element:
         raise Error(f"output '{info.name}' is declared as {declared}, but the graph computes {result.element}")
-    return result.value
+    return result

@@ -14,7 +14,7 @@ from ir.core.sizes import certainly, equal, names_in
 from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile
-from ir.importers.onnx.tensor import Tensor, TensorBuilder
+from ir.importers.onnx.tensor import Entry, Tensor, TensorBuilder
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 
@@ -55,6 +55,7 @@ class EnclosingGraph(Protocol):
 
     emit: TensorBuilder
     file: ModelFile
+    lineage: tuple[Tensor | int, ...]
 
     def lookup(self, name: str, widen: bool = False) -> Item: ...
 
@@ -64,7 +65,7 @@ class EnclosingGraph(Protocol):
     def tentatively(self) -> AbstractContextManager[None]:
         """What a subgraph finds unsupported in this block is raised, and not held against the model."""
 
-    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item]) -> list[Item]: ...
+    def run_subgraph(self, graph: onnx.GraphProto, arguments: Sequence[Item], step: Tensor | int = 0) -> list[Item]: ...
 
 
 class Node:
@@ -158,16 +159,24 @@ class Node:
         self.emit.require(equal(x.count, 1), f"'{name}' must be one number, not {x.count}")
         return x.reshape()
 
-    def sizes(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
+    def entries(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> Sequence[Entry]:
+        """A list of integers, of which only the run may know some."""
+        if self.version < since or not self.has_input(position):
+            return self.static_ints(position, name, since, default)
+        return self.input(position).entries(f"'{name}'")
+
+    def sizes(
+        self, position: int, name: str, since: int = 0, default: Any = REQUIRED, most: int | None = None
+    ) -> list[int]:
         """Like `static_ints`, for a list that may hold expressions of the named dimensions."""
         if self.version < since or not self.has_input(position):
             return self.static_ints(position, name, since, default)
-        return self.input(position).as_sizes(f"'{name}'")
+        return self.input(position).as_sizes(f"'{name}'", most)
 
-    def size(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> int:
+    def size(self, position: int, name: str, since: int = 0, default: Any = REQUIRED, most: int | None = None) -> int:
         if self.version < since or not self.has_input(position):
             return self.static_int(position, name, since, default)
-        return self.scalar(position, name).as_sizes(f"'{name}'")[0]
+        return self.scalar(position, name).as_sizes(f"'{name}'", most)[0]
 
     def static_ints(self, position: int, name: str, since: int = 0, default: Any = REQUIRED) -> list[int]:
         """A list that is the attribute `name` before opset `since`, and an input from then on."""

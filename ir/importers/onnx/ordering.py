@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError
 
@@ -11,6 +12,11 @@ from ir.importers.onnx.files import InvalidModel
 from ir.support.graphs import topological_order
 
 _CYCLE_SHOWN = 9
+
+
+def node_digest(node: onnx.NodeProto) -> int:
+    """A number that tells a node from the others of its graph, and is the same in every process."""
+    return zlib.crc32(repr(list(node.output)).encode())
 
 
 def node_name(node: onnx.NodeProto) -> str:

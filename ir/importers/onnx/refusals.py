@@ -81,10 +81,10 @@ def listing(
     causes = [refusal.cause for refusal in refusals if not refusal.follows_guess]
     needs = [cause.sources if isinstance(cause, DependsOnInputs) else () for cause in causes]
     sources = [source for need in needs for source in need]
-    if all(needs) and all(source in arguments and _could_be_a_shape(source) for source in sources):
+    if all(needs) and all(source in arguments and could_be_a_shape(source) for source in sources):
         error.shape_inputs = tuple(dict.fromkeys(arguments[source] for source in sources))
     return error
 
 
-def _could_be_a_shape(value: Value) -> bool:
+def could_be_a_shape(value: Value) -> bool:
     return len(value.shape) <= 1 and value.shaped.is_static and value.shaped.count <= _MOST_SHAPE_ELEMENTS

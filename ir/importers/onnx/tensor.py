@@ -12,14 +12,16 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value, is_constant
-from ir.core.sizes import Dimension, Size, equal, names_in, possibly
+from ir.core.sizes import Dimension, Size, equal, minimum, names_in, possibly
+from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.sizing import names_used_by
 from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, FloatType, Type
-from ir.dialects import nn
+from ir.dialects import mem, nn, rt
 from ir.importers.dimensions import Bounds
-from ir.importers.onnx.checks import SizeChecker
+from ir.importers.onnx.definitions import SizeDefiner
 from ir.importers.onnx.dtypes import check_shape
 from ir.importers.onnx.formulas import formulas_of, is_number
+from ir.importers.onnx.ranges import greatest, origin
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 
@@ -28,6 +30,8 @@ _FOLDED_ELEMENTS = 64
 
 _MOST_TABLE_ENTRIES = 1 << 26
 _LONGEST_LIST = 1 << 20
+_TYPICAL_AMONG_OTHERS = 4
+"""The first capacity of one of several sizes. Memory is planned for their product."""
 
 
 class DependsOnInputs(UnsupportedError):
@@ -52,7 +56,7 @@ def release_operands(block: Block) -> None:
             inner.set_operands(())
 
 
-class TensorBuilder(SizeChecker):
+class TensorBuilder(SizeDefiner):
     """Makes `Tensor`s at the end of a block."""
 
     def __init__(self, block: Block, dimensions: Sequence[Dimension] = (), bounds: Mapping[str, Bounds] = {}) -> None:
@@ -63,16 +67,40 @@ class TensorBuilder(SizeChecker):
         """For the small tensors that are not constants, but follow at least in part from shapes."""
 
     @contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
-        """Build in `block` for a while. If that fails, it is thrown away."""
-        outer, self.build.block, facts = self.build.block, block, self.facts
+    def inside(self, block: Block, pinned: Sequence[Value] = ()) -> Iterator[None]:
+        """Build in `block` for a while, with more values `pinned`. If that fails, it is thrown away."""
+        outer = self.build.block, self.facts, self.pinned
+        self.build.block, self.pinned = block, self.pinned.union(pinned)
         try:
-            yield
+            with self.forgetting_on_failure():
+                yield
         except Error:
             release_operands(block)
             raise
         finally:
-            self.build.block, self.facts = outer, facts
+            self.build.block, self.facts, self.pinned = outer
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Build as usual, but leave nothing behind on failure."""
+        with self.inside(block := Block()):
+            yield
+            facts = self.facts
+        self.facts = facts
+        self.splice(block)
+
+    def splice(self, block: Block) -> None:
+        for op in list(block):
+            self.build.block.append(op.detach())
+
+    def check(self, condition: Tensor, message: str) -> None:
+        """Stop a run in which an element of `condition` is false."""
+        known = condition.known
+        if known is not None and not known.all():
+            raise Error(message)
+        if known is None:
+            holds = condition if condition.count == 1 else condition.cast(I32).reduce("min", range(condition.rank)) > 0
+            self.build.op(rt.Check, self.build(mem.ToScalar, holds.value), message=message)
 
     def tensors(self, values: Iterable[Value]) -> list[Tensor]:
         return [Tensor(self, value) for value in values]
@@ -177,6 +205,10 @@ class Tensor:
         self.emit = emit
         self.value = value
 
+    def __repr__(self) -> str:
+        """As it stands in a message, among numbers that are known."""
+        return "?"
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
@@ -208,7 +240,7 @@ class Tensor:
                 order.append(op)
             elif value not in seen:
                 seen.add(value)
-                if op is None or op.regions or names_used_by(op):
+                if op is None or op.regions or not op.is_pure or names_used_by(op):
                     sources.append(value)
                 else:
                     pending += [(value, True), *((operand, False) for operand in op.operands)]
@@ -242,13 +274,53 @@ class Tensor:
         known = self.known
         return None if known is None else known.astype(object)
 
-    def as_sizes(self, what: str) -> list[int]:
-        """The elements of a list of sizes. Every converter gets the operands that fix its result's shape from here."""
+    def entries(self, what: str) -> list[Entry]:
+        """The elements of a list of integers."""
         if self.count > _LONGEST_LIST:
             raise Error(f"{what} has too many elements")
-        sizes = self.sizes
-        found = self.static(what) if sizes is None else sizes
-        return [self.emit.facts.simplified(each) if isinstance(each, Size) else int(each) for each in found.flat]
+        found = self.sizes
+        if found is None:
+            self._check_not_pinned(what)
+            found = self.emit.formulas.get(self.value, np.full(self.shape, None))
+
+        def entry(position: int, formula: Any) -> Entry:
+            if isinstance(formula, Size):
+                return self.emit.facts.simplified(formula)
+            return int(formula) if is_number(formula) else self._element(position)
+
+        return [entry(*each) for each in enumerate(found.flat)]
+
+    def _check_not_pinned(self, what: str) -> None:
+        try:
+            self.static(what)
+        except DependsOnInputs as unknown:
+            if self.emit.pinned.issuperset(unknown.sources):
+                raise
+
+    def _element(self, position: int) -> Tensor:
+        value, position = origin(self.value, position)
+        return Tensor(self.emit, value).flattened().at(0, position).cast(I64)
+
+    def as_sizes(self, what: str, most: int | None = None) -> list[int]:
+        """The elements of a list of sizes. One that only a run knows gets a name, and must lie from 0 to `most`."""
+        entries = self.entries(what)
+        return [self.size_at(at, most) if isinstance(each, Tensor) else each for at, each in enumerate(entries)]
+
+    def size_at(self, position: int, most: int | None = None) -> int:
+        key = self.emit.build.block, origin(self.value, position)
+        if key not in self.emit.made:
+            role, typical = ("size", DEFAULT_TYPICAL) if self.count == 1 else (f"size{position}", _TYPICAL_AMONG_OTHERS)
+            self.emit.made[key] = self._element(position).as_size(role, most, typical)
+        found: int = self.emit.made[key]
+        return found
+
+    def as_size(self, role: str, most: int | None = None, typical: int = DEFAULT_TYPICAL) -> int:
+        """This one integer. If it needs a name, that is the node's with `role`; without a bound it has a capacity."""
+        (entry,) = self.entries(role)
+        if not isinstance(entry, Tensor):
+            return entry
+        bounds = [bound for bound in (most, greatest(entry.value)) if bound is not None]
+        return self.emit.define(self.emit.fresh_name(role), entry.value, minimum(*bounds) if bounds else None, typical)
 
     def ensure_shape(self, shape: Sequence[int], message: str = "", assumed: bool = False) -> Tensor:
         """This tensor, with other expressions for its sizes. A run checks that they come to the same."""
@@ -395,6 +467,8 @@ class Tensor:
 
 
 Operand = Tensor | Array | float
+Entry = Tensor | int
+"""One of a list of sizes: a number or an expression of names, or else an `i64` that only a run knows."""
 
 
 def values_of(tensors: Sequence[Tensor]) -> list[Value]:

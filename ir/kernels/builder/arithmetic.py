@@ -349,6 +349,23 @@ class Arithmetic(Code, KernelBuilder):
 
         return wrap(nest((), unwrap(initial)))
 
+    def repeat(
+        self, initial: Sequence[Lanes], condition: Callable[..., Lanes], step: Callable[..., Sequence[Lanes]]
+    ) -> Sequence[Lanes]:
+        def wrap(values: Sequence[Value]) -> list[Lanes]:
+            return [Lanes(self, value, like.type) for value, like in zip(values, initial, strict=True)]
+
+        def following(values: Sequence[Value]) -> list[Value]:
+            return [x.value for x in step(*wrap(values))]
+
+        return wrap(self.carry_while([x.value for x in initial], lambda held: condition(*wrap(held)).value, following))
+
+    def any_of(self, count: int, test: Callable[[Index], Lanes]) -> Lanes:
+        if self.native_width() == 1:
+            return super().any_of(count, test)
+        with self.lanes(count) as lane:
+            return self.cast(self.lane_bits(test(lane)), I1)
+
     def fold_sums(
         self,
         extents: Sequence[int],

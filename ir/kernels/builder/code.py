@@ -232,6 +232,22 @@ class Code:
         self.append(op)
         return op.results
 
+    def carry_while(
+        self,
+        initial: Sequence[Value],
+        condition: Callable[[Sequence[Value]], Value],
+        step: Callable[[Sequence[Value]], Sequence[Value]],
+    ) -> Sequence[Value]:
+        types = [value.type for value in initial]
+        before, after = Block(types), Block(types)
+        with self._inside(before):
+            self.append(scf.Condition((condition(before.arguments), *before.arguments)))
+        with self._inside(after):
+            self.append(scf.Yield(step(after.arguments)))
+        op = scf.While(initial, types, regions=[Region([before]), Region([after])])
+        self.append(op)
+        return op.results
+
     def choose(
         self,
         condition: Value,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ir.core.attributes import Attribute
-from ir.core.index import Index, Position
-from ir.core.kernel import Lanes
+from ir.core.index import Index, Position, flatten
+from ir.core.kernel import Lanes, Writer
 from ir.core.operation import Value
 from ir.core.sizes import Size
 from ir.core.types import DYNAMIC, I1, I8, FloatType, IntegerType, MemRefType, Type, VectorType
@@ -125,3 +126,16 @@ class Strided:
 
     def store(self, position: Position, lanes: Lanes) -> None:
         self.memory.store(self.address(position), lanes)
+
+
+class Dense(Writer):
+    """A row-major tensor that fills `memory`."""
+
+    def __init__(self, memory: Memory, shape: Sequence[int]) -> None:
+        self._memory, self._shape = memory, shape
+
+    def __getitem__(self, position: Position) -> Lanes:
+        return self._memory.load(flatten(position, self._shape))
+
+    def __setitem__(self, position: Position, value: Lanes) -> None:
+        self._memory.store(flatten(position, self._shape), value)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
 from ir.core.index import ZERO, Index, Position
-from ir.core.kernel import Lanes, Movement
+from ir.core.kernel import Lanes, Movement, Writer
 from ir.core.operation import Region, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, named, typical_value
 from ir.core.types import F32, I8, I64, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn
 from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
-from ir.kernels.builder.memory import Memory, flat_type
+from ir.kernels.builder.memory import Dense, Memory, flat_type
 from ir.kernels.fusion.body import computing_ops
 from ir.kernels.fusion.kernel import GroupKernel, Launch
 from ir.support.rounding import round_up
@@ -58,6 +59,8 @@ class HostKernel(GroupKernel):
         self._resumes = False
         self._is_first_range: Lanes | None = None
         self._divided_task: Index | None = None
+        self.updated: Value | None = None
+        """The input whose elements the result must hold when the kernel starts."""
 
     def typical(self, size: int) -> int:
         return typical_value(size, self._dimensions)
@@ -87,6 +90,9 @@ class HostKernel(GroupKernel):
         view = self.emit(memref.View, operands, flat_type(count, element), depth=0)
         self._scratch_bytes += round_up(count * element.byte_size, self.machine.alignment)
         return Memory(self, view, element)
+
+    def temporary(self, shape: Sequence[int], type: Type) -> Writer:
+        return Dense(self.scratch(math.prod(shape), type), shape)
 
     @contextmanager
     def tasks(self, outer: int, inner: int = 1) -> Iterator[tuple[Index, Callable[[], AbstractContextManager[Index]]]]:
@@ -159,7 +165,8 @@ class HostKernel(GroupKernel):
             "useful_threads": worth if isinstance(worth, Size) and self._tasks != 1 else 0,
             "scratch": self._scratch_bytes,
             "resumes": self._resumes,
-            "overwrites": self.overwrites(),
+            "overwrites": self.overwrites() if self.updated is None else (self.updated.index,),
+            "updates": self.updated is not None,
             "work": group_work(self.group),
         }
         results = [result.type for result in self.group.results]

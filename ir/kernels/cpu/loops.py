@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ir.core.index import Index, Position, flatten, unflatten
-from ir.core.kernel import Lanes, TensorOp, Writer
-from ir.core.operation import Op, Value
+from ir.core.index import Index, flatten, unflatten
+from ir.core.kernel import TensorOp
+from ir.core.operation import Op
 from ir.core.sizes import certainly, possibly
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
-from ir.kernels.builder.memory import Memory
+from ir.kernels.builder.memory import Dense
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import is_cheap, moved, moves_after, symbolic_position
@@ -130,18 +130,6 @@ def _emit_nest(k: HostKernel, merged_axes: int) -> None:
         k.piece(piece, count, width, partial(element, row, 0))
 
 
-class _Result(Writer):
-    def __init__(self, memory: Memory, value: Value) -> None:
-        self._memory = memory
-        self._shape = value.shape
-
-    def __getitem__(self, position: Position) -> Lanes:
-        return self._memory.load(flatten(position, self._shape))
-
-    def __setitem__(self, position: Position, value: Lanes) -> None:
-        self._memory.store(flatten(position, self._shape), value)
-
-
 class Sequential(HostGenerator[Schedule]):
     """Runs an op's own `generate` hook, on one thread."""
 
@@ -163,5 +151,10 @@ class Sequential(HostGenerator[Schedule]):
         (op,) = anchors
         assert isinstance(op, TensorOp)
         k.node, k.repeats_work = op.location, True
-        results = [_Result(memory, result) for memory, result in zip(k.outputs, op.results, strict=True)]
-        op.generate(k, [partial(k.read, operand) for operand in op.operands], results)
+        results = [Dense(memory, result.shape) for memory, result in zip(k.outputs, op.results, strict=True)]
+        readers = [partial(k.read, operand) for operand in op.operands]
+        if op.updates_operand and op.operands[0] in k.inputs and op.operands[0].has_one_use:
+            k.updated = op.operands[0]
+        if op.updates_operand and k.updated is None:
+            k.each_apart(op.result.shape, lambda at: results[0].__setitem__(at, readers[0](at)))
+        op.generate(k, readers, results)

@@ -16,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST, I8, MemRefType, ShapedType, buffer_type
-from ir.dialects import arith, dev, func, mem, memref, scf
+from ir.dialects import arith, dev, func, mem, memref, rt, scf
 from ir.passes.bufferize import control
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
 from ir.rewrite.passes import count
@@ -175,6 +175,11 @@ class BlockRewriter:
         if op.results and all(output.shaped.count == 0 for output in outputs):
             op.replace_with(outputs)
             return
+        if isinstance(op, rt.Launch) and op.updates and op.results:
+            (position,) = op.overwrites
+            if mem.origin_of(inputs[position]) != mem.origin_of(outputs[0]):
+                self.copy(build, inputs[position], outputs[0])
+                inputs[position] = outputs[0]
         if alignment := op.buffer_alignment():
             rebased = {value: self._rebased(build, value, alignment) for value in dict.fromkeys(inputs)}
             inputs = [rebased[value] for value in inputs]

@@ -44,6 +44,8 @@ def _record_in_block(block: Block, known: set[Condition | bool]) -> None:
                     place(Builder.before(op).op(size.Require, condition=condition, message=fault))
         else:
             record_requirements(op, frozenset(known))
+            if op.regions:
+                ends |= {define.dimension: (number, op) for define in op.find_all(size.Define)}
 
 
 def _is_sized(op: Op) -> bool:

@@ -11,10 +11,12 @@ from ir.importers.onnx.ops import (
     normalization,
     optimized,
     quantization,
+    random,
     recurrent,
     reductions,
     resize,
     sampling,
+    selection,
     shapes,
     signal,
     windows,
@@ -22,7 +24,7 @@ from ir.importers.onnx.ops import (
 
 _MODULES = (
     attention, block_weights, control, elementwise, indexing, linear, normalization, optimized, quantization,
-    recurrent, reductions, resize, sampling, shapes, signal, windows,
+    random, recurrent, reductions, resize, sampling, selection, shapes, signal, windows,
 )  # fmt: skip
 
 CONVERTERS: dict[str, Converter] = {

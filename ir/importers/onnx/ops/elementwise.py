@@ -231,14 +231,3 @@ def shrink(node: Node) -> Tensor:
 @converts("Gelu")
 def gelu(node: Node) -> Tensor:
     return node.input().apply(nn.Gelu, approximate=node.choice("approximate", "none", "tanh") == "tanh")
-
-
-@converts("Dropout")
-def dropout(node: Node) -> list[Tensor]:
-    node.ignore("ratio", "seed", "is_test")
-    x, training, ratio = node.input(), node.optional(2), node.optional(1)
-    if training is not None:
-        mode, rate = training.known, ratio.known if ratio else None
-        if (mode is None or mode.any()) and (rate is None or rate.any()):
-            raise UnsupportedError("training mode is not supported")
-    return [x, node.emit.full(x.shape, 1, I1 if node.version >= 10 else x.element)]

@@ -120,8 +120,9 @@ def tensor_scatter(node: Node) -> Tensor:
 @converts("TopK")
 def top_k(node: Node) -> list[Tensor]:
     node.ignore("sorted")
-    x, axis, count = node.input(), node.int("axis", -1), node.static_int(1, "k", since=10)
-    rows = x.move_axis(axis, -1)
+    axis = node.int("axis", -1)
+    rows = node.input().move_axis(axis, -1)
+    count = node.size(1, "k", since=10, most=rows.shape[-1])
     positions = rows.apply(nn.TopK, count=count, smallest=not node.flag("largest", True))
     values = rows.flattened().take(element_offsets(rows, positions, -1))
     return [values.move_axis(-1, axis), positions.move_axis(-1, axis)]
@@ -148,20 +149,6 @@ def reverse_sequence(node: Node) -> Tensor:
     items = x.emit.iota(x.shape[batch_axis], batch_axis, 2)
     offsets = _offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
     return x.flattened(0, 2).take(offsets)
-
-
-@converts("Compress")
-def compress(node: Node) -> Tensor:
-    x, axis = node.input(), node.int("axis", None)
-    return (x.flattened() if axis is None else x).take(np.flatnonzero(node.static(1, "condition")), axis or 0)
-
-
-@converts("NonZero")
-def non_zero(node: Node) -> Tensor:
-    known = node.input().known
-    if known is None:
-        raise UnsupportedError("a result whose shape depends on the data is not supported")
-    return node.emit.constant(np.argwhere(known).T, I64)
 
 
 @converts("MaxUnpool")

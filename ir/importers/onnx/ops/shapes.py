@@ -13,9 +13,10 @@ import onnx
 from ir.core.dtypes import from_dtype
 from ir.core.sizes import UNBOUNDED, Size, certainly, equal, exact_quotient, maximum, minimum, possibly
 from ir.core.types import F32, F64, I64
-from ir.dialects import nn
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.node import AtLeast, Converters, Item, Node
+from ir.importers.onnx.ops import computed_shapes as computed
+from ir.importers.onnx.ops.computed_shapes import foreseen
 from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat
 from ir.support.errors import Error, UnsupportedError
 
@@ -52,9 +53,7 @@ def constant_of_shape(node: Node) -> Tensor:
 def number_range(node: Node) -> Tensor:
     node.ignore("stash_type")
     first, limit, delta = (node.scalar(at, name) for at, name in enumerate(("start", "limit", "delta")))
-    step = delta.known
-    if step is not None and step == 0:
-        raise Error("its step is 0")
+    node.emit.check(delta.differs(0), "its step is 0")
     if first.is_float:
         steps = ((limit.widened() - first.widened()) / delta.widened()).math("ceil").maximum(0).cast(I64)
     else:
@@ -96,8 +95,11 @@ def size(node: Node) -> Tensor:
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, wanted, emit = node.input(), node.sizes(1, "shape", since=5), node.emit
-    copies, sizes, fault = not node.flag("allowzero"), list(wanted), f"cannot reshape {list(x.shape)} to {wanted}"
+    x, entries, copies = node.input(), node.entries(1, "shape", since=5), not node.flag("allowzero")
+    emit, wanted = node.emit, foreseen(entries)
+    if wanted is None:
+        return computed.reshaped(x, entries, copies)
+    sizes, fault = list(wanted), f"cannot reshape {list(x.shape)} to {wanted}"
     for axis, size in enumerate(wanted):
         old = x.shape[axis] if copies and axis < x.rank else 0
         if size == 0:
@@ -140,6 +142,8 @@ def flatten(node: Node) -> Tensor:
 @converts("Squeeze")
 def squeeze(node: Node) -> Tensor:
     x = node.input()
+    if node.has_input(1) and foreseen(entries := node.entries(1, "axes")) is None:
+        return computed.squeezed(x, entries)
     axes = node.static_ints(1, "axes", since=13, default=None)
     if axes is None:
         axes = [axis for axis, size in enumerate(x.shape) if node.emit.is_one(size, f"the size of axis {axis}")]
@@ -148,7 +152,9 @@ def squeeze(node: Node) -> Tensor:
 
 @converts("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
-    x, axes = node.input(), node.static_ints(1, "axes", since=13)
+    x, entries = node.input(), node.entries(1, "axes", since=13)
+    if (axes := foreseen(entries)) is None:
+        return computed.unsqueezed(x, entries)
     added, sizes = {x.axis(axis, extra=len(axes)) for axis in axes}, iter(x.shape)
     if len(added) < len(axes):
         raise Error(f"axes {axes} name one axis twice")
@@ -163,7 +169,9 @@ def transpose(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    x, wanted = node.input(), node.sizes(1, "shape")
+    x, wanted = node.input(), foreseen(node.entries(1, "shape"))
+    if wanted is None:
+        return computed.expanded(x, node.input(1))
     wanted, rank = [1] * (x.rank - len(wanted)) + wanted, max(x.rank, len(wanted))
     given = [1] * (rank - x.rank) + list(x.shape)
     fault = f"cannot broadcast {list(x.shape)} to {wanted}"
@@ -206,7 +214,8 @@ def split(node: Node) -> list[Tensor]:
     axis, parts = x.axis(node.int("axis", 0)), len(node.proto.output)
     if node.int("num_outputs", parts) != parts:
         raise Error(f"num_outputs is {node.int('num_outputs')}, but it has {parts} outputs")
-    return split_by(x, axis, node.sizes(1, "split", since=13, default=None) or _even_parts(node, x.shape[axis], parts))
+    sizes = node.sizes(1, "split", since=13, default=None, most=x.shape[axis])
+    return split_by(x, axis, sizes or _even_parts(node, x.shape[axis], parts))
 
 
 def _even_parts(node: Node, size: int, parts: int) -> list[int]:
@@ -220,14 +229,18 @@ def _even_parts(node: Node, size: int, parts: int) -> list[int]:
 @converts("Slice")
 def slice_axes(node: Node) -> Tensor:
     x = node.input()
-    starts, ends = node.sizes(1, "starts", since=10), node.sizes(2, "ends", since=10)
-    axes = node.static_ints(3, "axes", since=10, default=range(len(starts)))
-    steps = node.static_ints(4, "steps", default=[1] * len(starts))
+    starts, ends = node.entries(1, "starts", since=10), node.entries(2, "ends", since=10)
+    axes = node.entries(3, "axes", since=10, default=range(len(starts)))
+    steps = node.entries(4, "steps", default=[1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise Error(f"it cannot go from {starts} to {ends} by {steps} on axes {list(axes)}")
-    for start, end, axis, step in zip(starts, ends, map(x.axis, axes), steps, strict=True):
-        first, count = _picked(node.emit, x.shape[axis], start, end, step)
-        x = x.slice(axis, 0 if count == 0 else first, count, 1 if count in (0, 1) else step)
+    for axis, entries in computed.by_axis(x, axes, (starts, 0), (ends, UNBOUNDED), (steps, 1)):
+        known = foreseen(entries)
+        if known is None or isinstance(known[2], Size):
+            x = computed.sliced(x, axis, *entries)
+        else:
+            first, count = _picked(node.emit, x.shape[axis], *known)
+            x = x.slice(axis, 0 if count == 0 else first, count, 1 if count in (0, 1) else known[2])
     return x
 
 
@@ -250,7 +263,7 @@ def _picked(emit: TensorBuilder, size: int, start: int, end: int, step: int) -> 
         first = minimum(maximum(start, 0), size - 1)
         span = first - maximum(end, -1)
     count = emit.positive_part(span if abs(step) == 1 else (span + abs(step) - 1) // abs(step))
-    if isinstance(count, Size) and emit.facts.proves(count <= 1):
+    if isinstance(count, Size) and emit.facts.proves(count <= 1) and not emit.depends_on_data(count):
         # One element broadcasts, so later ops need to know.
         count = int(emit.decide(count >= 1, "the length of a slice"))
     return emit.facts.simplified(first), count
@@ -263,17 +276,21 @@ def gather(node: Node) -> Tensor:
 
 @converts("Pad")
 def pad(node: Node) -> Tensor:
-    x, amounts = node.input(), node.sizes(1, "pads", since=11)
-    axes = [x.axis(axis) for axis in node.static_ints(3, "axes", default=range(x.rank))]
+    x, amounts = node.input(), node.entries(1, "pads", since=11)
+    axes = node.entries(3, "axes", default=range(x.rank))
     if len(amounts) != 2 * len(axes):
         raise Error(f"it needs {2 * len(axes)} pads, but has {len(amounts)}")
-    low, high = [0] * x.rank, [0] * x.rank
-    for position, axis in enumerate(axes):
-        low[axis], high[axis] = amounts[position], amounts[position + len(axes)]
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
-    fill = x.like(node.float("value", 0.0)) if node.version < 11 else node.optional(2)
+    given = x.like(node.float("value", 0.0)) if node.version < 11 else node.optional(2)
+    fill = given.reshape() if given and given.count != 0 and mode == "constant" else x.like(0)
+    low, high = [0] * x.rank, [0] * x.rank
+    for axis, entries in computed.by_axis(x, axes, (amounts[: len(axes)], 0), (amounts[len(axes) :], 0)):
+        if (known := foreseen(entries)) is None:
+            x = computed.padded(x, axis, entries[0], entries[1], mode, fill)
+        else:
+            low[axis], high[axis] = known
     if mode == "constant":
-        return pad_with(x, low, high, fill.reshape() if fill and fill.count != 0 else x.like(0))
+        return pad_with(x, low, high, fill)
     before, after = ([node.emit.positive_part(each) for each in amounts] for amounts in (low, high))
     x = x.pad(list(map(operator.sub, low, before)), list(map(operator.sub, high, after)))
     for axis, added in enumerate(zip(before, after, strict=True)):
@@ -284,14 +301,7 @@ def pad(node: Node) -> Tensor:
 
 def _padded_positions(emit: TensorBuilder, size: int, before: int, after: int, mode: str) -> Tensor:
     emit.require(size >= 1, f"an empty axis cannot be padded in mode '{mode}'")
-    at = emit.iota(before + size + after) - before
-    if mode == "edge":
-        at = at.clip(0, size - 1)
-    elif mode == "wrap":
-        at = (at.apply(nn.Rem, size) + size).apply(nn.Rem, size)
-    else:
-        at = (size - 1) - abs(abs(at).apply(nn.Rem, 2 * size - 2) - (size - 1))
-    return at.settled()
+    return computed.padded_positions(emit.iota(before + size + after) - before, size, mode).settled()
 
 
 def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:

@@ -1,21 +1,20 @@
-"""A known number of steps that carry states and give outputs to stack: unrolled, or as `scf.for` loops."""
+"""Steps that carry states and give outputs to stack: unrolled, or as an `scf.for`."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from ir.core.operation import Block, Region
+from ir.core.sizes import Size, names_in
 from ir.core.types import I64
-from ir.dialects import arith, mem, nn, scf
+from ir.dialects import arith, mem, nn, scf, size
 from ir.importers.onnx.node import EnclosingGraph
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat, stack, types_of, values_of
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, types_of, values_of
 from ir.support.errors import UnsupportedError
 
 MOST_UNROLLED = 6
 """Past this many steps a loop compiles faster, and runs as fast."""
 
-_MOST_IN_ONE_LOOP = 16
 _MOST_COPIES = 2048
 
 Stepped = tuple[list[Tensor], list[Tensor]]
@@ -24,9 +23,25 @@ Step = Callable[[Tensor, list[Tensor]], Stepped]
 """Takes the step's number and the states."""
 
 
-def check_steady(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
-    if types_of(before) != types_of(after):
-        raise UnsupportedError("a loop whose values change shape from step to step is not supported")
+class ShapeChanges(UnsupportedError):
+    def __init__(self, axes: set[tuple[int, int]]) -> None:
+        super().__init__("a loop whose values change shape from step to step is not supported")
+        self.axes = axes
+        """The number of a state, and an axis of it that changes."""
+
+
+def steadied(shapes: Sequence[Sequence[int | None]], before: Sequence[Tensor], after: Sequence[Tensor]) -> list[Tensor]:
+    """The states `after` a step, with sizes as in `shapes`. None stands for a size that may change."""
+    if [(x.rank, x.element) for x in before] != [(x.rank, x.element) for x in after]:
+        raise UnsupportedError("a loop whose values change rank or type from step to step is not supported")
+    changed, steady = set(), []
+    for number, (shape, x) in enumerate(zip(shapes, after, strict=True)):
+        wanted = [new if old is None else old for old, new in zip(shape, x.shape, strict=True)]
+        changed |= {(number, axis) for axis in range(x.rank) if not x.emit.facts.equates(wanted[axis], x.shape[axis])}
+        steady.append(x if changed else x.ensure_shape(wanted))
+    if changed:
+        raise ShapeChanges(changed)
+    return steady
 
 
 def check_unrollable(count: int) -> None:
@@ -36,10 +51,12 @@ def check_unrollable(count: int) -> None:
 
 def repeated(scope: EnclosingGraph, count: int, states: list[Tensor], step: Step) -> Stepped:
     """The last states, and each output with the steps as a new first axis."""
+    if isinstance(count, Size):
+        return looped(scope.emit, count, states, step)
     if count > MOST_UNROLLED:
         try:
             with scope.tentatively():
-                return looped(scope.emit, count, states, step)
+                return looped(scope.emit, count, states, step, may_unroll=count <= _MOST_COPIES)
         except UnsupportedError:
             pass  # A body whose shapes depend on the step can still be unrolled.
     check_unrollable(count)
@@ -51,36 +68,32 @@ def repeated(scope: EnclosingGraph, count: int, states: list[Tensor], step: Step
     return states, [stack(parts, 0) for parts in zip(*rows, strict=True)]
 
 
-def looped(emit: TensorBuilder, count: int, states: list[Tensor], step: Step) -> Stepped:
-    """Storing a step's output copies those that its loop has so far, so many steps get loops within loops."""
-    if count <= _MOST_IN_ONE_LOOP:
-        return _loop(emit, count, states, step)
-    root = min(math.isqrt(count), _MOST_IN_ONE_LOOP)
-    inner = next((size for size in range(root, root // 2, -1) if count % size == 0), root)
-    outer, rest = divmod(count, inner)
-
-    def run_of(first: Tensor, length: int, states: list[Tensor]) -> Stepped:
-        return _loop(emit, length, states, lambda number, states: step(first + number, states))
-
-    states, runs = looped(emit, outer, states, lambda number, states: run_of(number * inner, inner, states))
-    outputs = [each.flattened(0, 2) for each in runs]
-    if not rest:
-        return states, outputs
-    states, last = run_of(emit.constant(outer * inner, I64), rest, states)
-    return states, [concat(parts, 0) for parts in zip(outputs, last, strict=True)]
-
-
-def _loop(emit: TensorBuilder, count: int, states: list[Tensor], step: Step) -> Stepped:
-    block = Block([I64, *types_of(states)])
-    with emit.inside(block):
+def looped(emit: TensorBuilder, count: int, states: list[Tensor], step: Step, may_unroll: bool = False) -> Stepped:
+    """If the caller `may_unroll`, a size that follows from the step alone is refused, since that would fix it."""
+    block, outer_names = Block([I64, *types_of(states)]), set(emit.defined)
+    with emit.inside(block, pinned=block.arguments if may_unroll else ()):
         number = Tensor(emit, emit.build(mem.FromScalar, block.arguments[0]))
         following, outputs = step(number, emit.tensors(block.arguments[1:]))
-        check_steady(states, following)
-        for output in outputs:
-            stacked = Tensor(emit, block.add_argument(output.value.shaped.with_shape((count, *output.shape))))
-            following = [*following, stacked.apply(nn.Scatter, number.reshape(1), output.unsqueeze(0))]
+        following = steadied([x.shape for x in states], states, following)
+        following += stored(block, count, number, outputs, outer_names)
         emit.build.op(scf.Yield, values_of(following))
     initial = [*states, *(emit.full([count, *output.shape], 0, output.element) for output in outputs)]
-    bounds = [arith.constant(emit.build, bound, I64) for bound in (0, count, 1)]
-    results = emit.tensors(emit.build.op(scf.For, *bounds, values_of(initial), regions=[Region([block])]).results)
+    zero, one = (arith.constant(emit.build, bound, I64) for bound in (0, 1))
+    if isinstance(count, Size):
+        end = emit.build(arith.IndexCast, emit.build(size.Number, size=count), result_types=[I64])
+    else:
+        end = arith.constant(emit.build, count, I64)
+    loop = emit.build.op(scf.For, zero, end, one, values_of(initial), regions=[Region([block])])
+    results = emit.tensors(loop.results)
     return results[: len(states)], results[len(states) :]
+
+
+def stored(block: Block, rows: int, number: Tensor, outputs: Sequence[Tensor], outer_names: set[str]) -> list[Tensor]:
+    """Give a loop's `block` a table of `rows` for each output, and put it in row `number`. That is done in place."""
+    emit, tables = number.emit, []
+    for output in outputs:
+        if names_in(*output.shape) & emit.defined.keys() - outer_names:
+            raise UnsupportedError("a scan output whose shape may change from step to step is not supported")
+        table = Tensor(emit, block.add_argument(output.value.shaped.with_shape((rows, *output.shape))))
+        tables.append(table.apply(nn.Scatter, number.reshape(1), output.unsqueeze(0)))
+    return tables
