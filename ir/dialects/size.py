@@ -125,7 +125,10 @@ def size_operation(build: Builder, operation: Operation, a: Value, b: Value) -> 
     """One step of `Size.fold`, on indices."""
     if operation != "floordiv":
         return build(_OPS[operation], a, b)
-    if arith.known_integer(b):
+    divisor = arith.known_integer(b)
+    if divisor and divisor.bit_count() == 1 and divisor > 0:
+        return build(arith.ShRSI, a, arith.index(build, divisor.bit_length() - 1))
+    if divisor:
         return build(arith.FloorDivSI, a, b)
     zero, one = (arith.constant(build, number, INDEX) for number in (0, 1))
     is_zero = build(arith.CmpI, b, zero, predicate="eq")

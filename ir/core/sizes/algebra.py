@@ -23,6 +23,10 @@ T = TypeVar("T")
 Operation = Literal["add", "mul", "floordiv", "min", "max"]
 
 _PROOF_DEPTH = 6
+_EXAMPLES = (0, 7, 1009, 4099)
+_TEXT = operator.attrgetter("text")
+_remembered = lru_cache(maxsize=1 << 15)
+"""A network repeats a few sizes in every layer, and so repeats their arithmetic."""
 
 
 class UnknownSize(UnsupportedError):
@@ -119,20 +123,14 @@ class Size(_Integer):
         return zlib.crc32(self._text.encode())
 
     def __add__(self, other: int) -> int:
-        if not isinstance(other, Size | Integral):
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
-        terms = Counter(self.terms)
-        terms.update(_terms(other))
-        return _from_terms(terms)
+        return self if other == 0 else _sum(self, other)
 
     def __mul__(self, other: int) -> int:
-        if not isinstance(other, Size | Integral):
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
-        terms = Counter[Monomial]()
-        for first, a in self.terms.items():
-            for second, b in _terms(other).items():
-                terms[tuple(sorted(first + second, key=lambda factor: factor.text))] += a * b
-        return _from_terms(terms)
+        return self if other == 1 else _product(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -161,10 +159,10 @@ class Size(_Integer):
         return self // other, self % other
 
     def __ge__(self, other: int) -> Any:
-        return _at_least_zero(self - other) if isinstance(other, Size | Integral) else NotImplemented
+        return _at_least_zero(self - other) if isinstance(other, _OPERANDS) else NotImplemented
 
     def __le__(self, other: int) -> Any:
-        return _at_least_zero(other - self) if isinstance(other, Size | Integral) else NotImplemented
+        return _at_least_zero(other - self) if isinstance(other, _OPERANDS) else NotImplemented
 
     def __gt__(self, other: int) -> Any:
         return self - 1 >= other
@@ -193,6 +191,9 @@ class Size(_Integer):
 
     def __repr__(self) -> str:
         return self._text
+
+
+_OPERANDS = (int, Size, Integral)
 
 
 @dataclass(frozen=True)
@@ -233,6 +234,7 @@ def equal(a: int, b: int) -> Condition | bool:
     return Condition(excess, is_equality=True)
 
 
+@_remembered
 def named(name: str) -> int:
     """Quotes and backslashes can't be part of a name."""
     return _from_terms({(_Factor(None, name=name),): 1})
@@ -289,6 +291,7 @@ def value_range(size: int, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, 
     return size.fold(lambda number: (number, number), lambda name: ranges.get(name, (named(name),) * 2), on_ranges)
 
 
+@_remembered
 def exact_quotient(dividend: int, divisor: int) -> int | None:
     """If the one is the other times a polynomial."""
     if not isinstance(divisor, Size):
@@ -334,12 +337,30 @@ def _from_terms(terms: Terms) -> int:
     return size
 
 
+@_remembered
+def _sum(a: Size, b: int) -> int:
+    terms = dict(a.terms)
+    for monomial, scale in _terms(b).items():
+        terms[monomial] = terms.get(monomial, 0) + scale
+    return _from_terms(terms)
+
+
+@_remembered
+def _product(a: Size, b: int) -> int:
+    terms: dict[Monomial, int] = {}
+    for first, scale in a.terms.items():
+        for second, other in _terms(b).items():
+            monomial = tuple(sorted(first + second, key=_TEXT)) if second else first
+            terms[monomial] = terms.get(monomial, 0) + scale * other
+    return _from_terms(terms)
+
+
 def _as_factor(size: int) -> _Factor | None:
     (monomial, scale), *others = _terms(size).items()
     return monomial[0] if len(monomial) == scale == 1 and not others else None
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def _floor_divide(dividend: int, divisor: int) -> int:
     if (quotient := exact_quotient(dividend, divisor)) is not None:
         return quotient
@@ -364,7 +385,8 @@ def _floor_divide(dividend: int, divisor: int) -> int:
     return whole + (int(factor.low) if factor.low == factor.high else _from_terms({(factor,): 1}))
 
 
-def _extreme(kind: Operation, sizes: Iterable[int]) -> int:
+@_remembered
+def _extreme(kind: Operation, sizes: tuple[int, ...]) -> int:
     kept: list[int] = []
 
     def hides(a: int, b: int) -> bool:
@@ -381,6 +403,7 @@ def _extreme(kind: Operation, sizes: Iterable[int]) -> int:
 # Proofs.
 
 
+@_remembered
 def _interval(size: int) -> tuple[float, float]:
     low: float = 0
     high: float = 0
@@ -392,15 +415,30 @@ def _interval(size: int) -> tuple[float, float]:
     return low, high
 
 
+@_remembered
 def _at_least_zero(size: int) -> Condition | bool:
     if not isinstance(size, Size):
         return size >= 0
-    if _is_never_negative(size, _PROOF_DEPTH):
+    # Each example rules out one of the two proofs, and failing at a proof is what takes time.
+    signs = {_example(size, value) >= 0 for value in _EXAMPLES}
+    if signs == {True} and _is_never_negative(size, _PROOF_DEPTH):
         return True
-    return False if _is_never_negative(-size - 1, _PROOF_DEPTH) else Condition(size)
+    return False if signs == {False} and _is_never_negative(-size - 1, _PROOF_DEPTH) else Condition(size)
 
 
-@lru_cache(maxsize=1 << 16)
+def _example(size: int, seed: int) -> int:
+    """Its value at some point: all zeros for the seed 0."""
+    return sum(scale * math.prod([_factor_example(each, seed) for each in m]) for m, scale in _terms(size).items())
+
+
+@_remembered
+def _factor_example(factor: _Factor, seed: int) -> int:
+    if factor.kind is None:
+        return seed and zlib.crc32(factor.text.encode(), seed) % seed
+    return reduce(_OPERATIONS[factor.kind], (_example(operand, seed) for operand in factor.operands))
+
+
+@_remembered
 def _is_never_negative(size: int, depth: int) -> bool:
     """By its range, or else with its most complex factor replaced by what bounds that."""
     if _interval(size)[0] >= 0:
