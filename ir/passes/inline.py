@@ -9,7 +9,7 @@ from ir.core.builder import Builder
 from ir.core.dialect import DIALECTS
 from ir.core.module import ModuleOp
 from ir.core.operation import MAX_NESTING, Op
-from ir.dialects import func, rt
+from ir.dialects import func, rt, size
 from ir.passes.symbol_dce import unreachable_symbols
 from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import remark
@@ -86,6 +86,8 @@ def _can_move(function: func.Func) -> bool:
     """An op of an unknown dialect may depend on the function around it, and an `rt` op may return from it."""
     if function.no_inline or len(function.body.blocks) > 1 or not isinstance(function.block.last, func.Return):
         return False
+    if function.find_all(size.Define):
+        return False  # A name is defined only once.
     dialects = {op.name.partition(".")[0] for op in function.walk()}
     return all(DIALECTS.find(name) not in (None, rt.dialect) for name in dialects) and not _is_recursive(function)
 

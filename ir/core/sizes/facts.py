@@ -61,6 +61,16 @@ class SizeFacts:
             return bool(condition)
         return all(map(self._is_never_negative, _excesses(condition)))
 
+    def restated(self, condition: Condition | bool) -> Condition | bool:
+        """As a plain bound on its one name, if that says the same here."""
+        if not isinstance(condition, Condition) or len(condition.excess.names) != 1:
+            return condition
+        (name,) = condition.excess.names
+        low, high = self.given(condition).range_of(name)
+        bounds = (named(name) >= low, named(name) <= high, equal(named(name), low))[: 3 if low == high else 2]
+        is_met = self.given(equal(named(name), low)).proves(condition)
+        return next((bound for bound in bounds if is_met and self.given(bound).proves(condition)), condition)
+
     def implies(self, premise: Condition | bool, conclusion: Condition | bool) -> bool:
         return self.refutes(premise) or self.given(premise).proves(conclusion)
 

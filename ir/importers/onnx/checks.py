@@ -32,6 +32,7 @@ class SizeChecker:
         if not possibly(condition):
             raise UnknownSize(f"it takes fixed sizes to tell whether {message}") if assumed else Error(message)
         if not self.facts.proves(condition):
+            condition = self.facts.restated(condition)
             size.require(self.build, condition, message, assumed)
             self.facts = self.facts.given(condition)
 

@@ -40,6 +40,10 @@ def element_type(code: int) -> types.Type:
     raise UnsupportedError(f"element type {onnx.TensorProto.DataType.Name(code).lower()} is not supported")
 
 
+def type_proto(element: types.Type, shape: Sequence[int]) -> onnx.TypeProto:
+    return onnx.helper.make_tensor_type_proto(CODES[element], [str(n) if isinstance(n, Size) else n for n in shape])
+
+
 def check_shape(shape: Sequence[int], what: str) -> None:
     """Refuse a shape that no machine could hold, before anything tries to."""
     if len(shape) > _MOST_AXES:

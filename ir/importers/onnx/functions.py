@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
-from ir.importers.onnx.dtypes import CODES
+from ir.importers.onnx.dtypes import type_proto
 from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Node
 from ir.importers.onnx.ops import CONVERTERS
@@ -99,9 +99,7 @@ class Functions:
             call.attribute.append(attribute)
             call.attribute[-1].name = name
         given = map(node.optional, range(len(call.input)))
-        types = [
-            onnx.helper.make_tensor_type_proto(CODES[x.element], x.shape) if x else onnx.TypeProto() for x in given
-        ]
+        types = [type_proto(x.element, x.shape) if x else onnx.TypeProto() for x in given]
         try:
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 version, call.SerializeToString(), [each.SerializeToString() for each in types]

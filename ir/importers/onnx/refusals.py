@@ -13,7 +13,7 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 from ir.core.operation import Block, Value
 from ir.core.sizes import UnknownSize
 from ir.core.types import F32, TensorType
-from ir.importers.onnx.dtypes import CODES, ELEMENTS
+from ir.importers.onnx.dtypes import ELEMENTS, type_proto
 from ir.importers.onnx.tensor import DependsOnInputs, Tensor, TensorBuilder
 from ir.support.errors import UnsupportedError, counted
 
@@ -55,10 +55,7 @@ def inferred_types(
     node: onnx.NodeProto, schema: onnx.defs.OpSchema | None, inputs: Mapping[str, Tensor]
 ) -> dict[str, onnx.TypeProto]:
     """What ONNX's own inference can say of the node's outputs."""
-    types = {
-        name: onnx.helper.make_tensor_type_proto(CODES[x.element], [x.emit.typical(size) for size in x.shape])
-        for name, x in inputs.items()
-    }
+    types = {name: type_proto(x.element, x.shape) for name, x in inputs.items()}
     with suppress(InferenceError, ValidationError, RuntimeError, LookupError, ValueError, TypeError):
         return infer_node_outputs(schema, node, types) if schema else {}
     return {}

@@ -8,7 +8,18 @@ from dataclasses import dataclass, field
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.passes.canonicalize import activations, arithmetic, attention, folding, layout, linear, pruning, quantized
+from ir.dialects import size
+from ir.passes.canonicalize import (
+    activations,
+    arithmetic,
+    attention,
+    folding,
+    layout,
+    linear,
+    pruning,
+    quantized,
+    sizes,
+)
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
@@ -24,7 +35,7 @@ _RULES = (
     folding.fold_regions,
     *(
         folding.on_host_only(rule)
-        for module in (arithmetic, activations, attention, linear, quantized, pruning, layout)
+        for module in (sizes, arithmetic, activations, attention, linear, quantized, pruning, layout)
         for rule in vars(module).values()
         if isinstance(rule, Rule) and rule is not arithmetic.broadcast_last
     ),
@@ -47,6 +58,8 @@ class Canonicalize(Pass):
     An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
     A large constant that only repeats a smaller one stays a broadcast, which kernels read in place. A loop on constant
     tensors is run, if it ends within 10,000 steps.
+
+    What ops need of named sizes becomes `size.require`s, as early as the names allow, without those that others imply.
     """
 
     name = "canonicalize"
@@ -78,6 +91,8 @@ class Canonicalize(Pass):
                     break
                 erase_dead(_open_ops(op))
                 eliminate_common(op)
+            if any(isinstance(inner, size.Require) for inner in _open_ops(op)):
+                record_requirements(op)  # Rules may have added checks.
 
 
 def _open_ops(root: Op) -> Iterator[Op]:

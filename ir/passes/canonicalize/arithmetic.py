@@ -31,7 +31,7 @@ def broadcast_last(op: Elementwise, build: Builder) -> Rewrite:
     for operand in op.operands:
         if isinstance(operand.producer, nn.Broadcast):
             operand = operand.producer.x
-        elif operand.shaped.count > 1 and (array := operand.constant) is not None and is_splat(array):
+        elif (array := operand.constant) is not None and array.size > 1 and is_splat(array):
             operand = nn.constant(build, array.flat[0])
         operands.append(operand)
     if tuple(operands) == op.operands:

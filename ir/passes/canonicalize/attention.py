@@ -118,7 +118,7 @@ def _scores_behind(value: Value, steps_left: int) -> _Scores | None:
 def _is_zero(mask: Value) -> bool:
     """Exporters store a mask that hides nothing in full."""
     array = mask.constant
-    return array is not None and not (array.flat[0] if is_splat(array) else array.any())
+    return scalar(mask) == 0 or (array is not None and not is_splat(array) and not array.any())
 
 
 def _masks(build: Builder, steps: Sequence[tuple[Op, Value]]) -> tuple[Value | None, Value | None]:

@@ -31,16 +31,21 @@ _MOST_MOVES = 8
 _MOST_ITERATIONS = 10_000
 
 
+def _is_on_host(value: Value) -> bool:
+    type = value.type
+    return not isinstance(type, ShapedType) or (type.is_sized and type.device == HOST)
+
+
 def _is_plain(value: Value) -> bool:
     type = value.type
     return not isinstance(type, ShapedType) or (type.is_static and type.device == HOST)
 
 
 def on_host_only(inner: Rule) -> Rule:
-    """`inner`, for ops whose tensors have known shapes and lie on the host, as the constants that it makes will."""
+    """`inner`, for ops whose tensors are sized and lie on the host, as the constants that it makes will."""
 
     def apply(op: Op, build: Builder) -> Rewrite:
-        return inner.apply(op, build) if all(map(_is_plain, op.operands + op.results)) else None
+        return inner.apply(op, build) if all(map(_is_on_host, op.operands + op.results)) else None
 
     return Rule(inner.name, inner.root, apply)
 
@@ -57,7 +62,7 @@ def simplify(op: Op, build: Builder) -> Rewrite:
 def _origin(value: Value) -> Value:
     """The value whose elements `value` moves about or repeats."""
     for _ in range(_MOST_MOVES):
-        if not isinstance(value.producer, Movement):
+        if not isinstance(value.producer, Movement) or names_used_by(value.producer):
             break
         value = value.producer.operands[0]
     return value
@@ -101,7 +106,7 @@ def fold_for_devices(op: Movement, build: Builder) -> Rewrite:
 
 def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
     is_empty = isinstance(op, TensorOp) and all(map(_is_empty, op.results))
-    if not op.operands or not (is_empty or all(map(_is_known, op.operands))):
+    if not (op.operands or isinstance(op, nn.Sizes | nn.Iota)) or not (is_empty or all(map(_is_known, op.operands))):
         return None
     if names_used_by(op):
         return None
@@ -134,7 +139,7 @@ def _evaluated(op: Op, repeated_bytes: int) -> Sequence[Any] | Miss:
     outcome = op.evaluate(*map(_known, op.operands))
     if len(op.results) > 1:
         return list(outcome)
-    if isinstance(op, TensorOp) and not stored:
+    if isinstance(op, TensorOp) and op.operands and not stored:
         # Splats that are padded or joined often make another.
         bits = np.asarray(outcome).view(f"u{outcome.itemsize}")
         if bits.min() == bits.max():

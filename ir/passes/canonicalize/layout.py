@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.kernel import Elementwise
 from ir.core.operation import Value, is_constant
+from ir.core.sizes import UNBOUNDED, Size, exact_quotient, possibly
 from ir.core.types import row_major_strides
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import rebuilt, reshaped, sole_producer, transposed
+from ir.passes.canonicalize.sizes import gathered_run
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import np
 
@@ -38,7 +40,8 @@ def merge_repeats(op: nn.Reshape | nn.Broadcast | nn.Slice | nn.Transpose, build
         case nn.Slice() as first, nn.Slice() as second:
             starts = [a + b * step for a, b, step in zip(first.starts, second.starts, first.steps, strict=True)]
             steps = [
-                a * b if size > 1 else 1 for a, b, size in zip(first.steps, second.steps, second.sizes, strict=True)
+                a * b if size not in (0, 1) else 1
+                for a, b, size in zip(first.steps, second.steps, second.sizes, strict=True)
             ]
             return rebuilt(build, second, first.x, starts=starts, steps=steps)
     return None
@@ -58,15 +61,15 @@ def _by_axis(runs: Sequence[Run], shape: Sequence[int]) -> list[list[Run]] | Non
     pending, axes = _merged(runs)[::-1], []
     for left in shape:
         own = []
-        while left > 1:
+        while left != 1:
             size, stride = pending.pop()
-            if size > left and size % left == 0:
-                pending.append((size // left, stride))
-                size, stride = left, stride * (size // left)
-            if left % size:
+            if (rest := exact_quotient(size, left)) is not None and rest != 1:
+                pending.append((rest, stride))
+                size, stride = left, stride * rest
+            if (quotient := exact_quotient(left, size)) is None:
                 return None
             own.append((size, stride))
-            left //= size
+            left = quotient
         axes.append(own)
     return axes
 
@@ -76,11 +79,14 @@ def _as_transpose(source: Sequence[int], runs: Sequence[Run], shape: Sequence[in
     axes = _by_axis(runs, shape)
     is_direct = axes is not None and all(len(own) <= 1 for own in axes)
     visits = [own[0] if own else (1, 0) for own in axes] if axes and is_direct else _merged(runs)
-    moved = iter(sorted((axis for axis, (size, _) in enumerate(visits) if size > 1), key=lambda at: -visits[at][1]))
+    strides = {axis: stride for axis, (size, stride) in enumerate(visits) if size != 1}
+    # A stride is a multiple of all the smaller ones, which orders named sizes too.
+    outside = {at: sum(exact_quotient(each, strides[at]) is not None for each in strides.values()) for at in strides}
+    moved = iter(sorted(outside, key=outside.__getitem__))
     units = iter([axis for axis, (size, _) in enumerate(visits) if size == 1])
     sizes = [size for size, _ in visits]
     # Axes of size 1 can go anywhere: where `source` has them, no reshape is needed.
-    model = source if sorted(source) == sorted(sizes) else sizes
+    model = source if Counter(source) == Counter(sizes) else sizes
     order = [next(units if size == 1 else moved) for size in model]
     return [sizes[axis] for axis in order], [order.index(axis) for axis in range(len(order))]
 
@@ -107,7 +113,9 @@ def shorten_chain(op: nn.Reshape | nn.Transpose, build: Builder) -> Rewrite:
 
 def _runs_of(chain: Sequence[nn.Reshape | nn.Transpose]) -> list[Run] | None:
     source = chain[0].x.shape
-    runs = [run for run in zip(source, row_major_strides(source), strict=True) if run[0] > 1]
+    runs = [run for run in zip(source, row_major_strides(source), strict=True) if run[0] != 1]
+    if 0 in source or any(op.x.shaped.count != op.y.shaped.count for op in chain):
+        return None
     for op in chain:
         if isinstance(op, nn.Transpose):
             axes = _by_axis(runs, op.x.shape)
@@ -167,24 +175,24 @@ def tidy_concat(op: nn.Concat, build: Builder) -> Rewrite:
     for part in op.parts:
         inner = sole_producer(part)
         is_small = isinstance(inner, nn.Concat) and inner.axis == op.axis and len(inner.parts) + len(op.parts) <= 64
-        parts += inner.operands if inner and is_small else [part] * bool(part.shaped.count)
+        parts += inner.operands if inner and is_small else [part] * (part.shaped.count != 0)
     if len(parts) == 1:
         return parts[0]
-    return None if tuple(parts) == op.parts else build(nn.Concat, parts, axis=op.axis)
+    return None if not parts or tuple(parts) == op.parts else build(nn.Concat, parts, axis=op.axis)
 
 
 @rule
 def gather_into_slice(op: nn.Gather, build: Builder) -> Rewrite:
     """Constant indices that are evenly spaced."""
-    indices, shape = op.indices.constant, op.x.shape
-    if indices is None or not 0 < indices.size <= shape[op.axis] or is_constant(op.x):
+    indices, size = op.indices.constant, op.x.shape[op.axis]
+    if indices is None or not possibly(indices.size <= size) or not indices.size or is_constant(op.x):
         return None
-    if not -shape[op.axis] <= int(indices.min()) <= int(indices.max()) < shape[op.axis]:
+    least, greatest = int(indices.min()), int(indices.max())
+    if not possibly(size > max(greatest, -least - 1)) or (isinstance(size, Size) and least < 0 <= greatest):
         return None
-    picks = indices.reshape(-1).astype(np.int64) % shape[op.axis]
+    picks = indices.reshape(-1).astype(np.int64)
+    picks = picks if isinstance(size, Size) else picks % size
     step = int(picks[1] - picks[0]) if len(picks) > 1 else 1
-    if step == 0 or (np.diff(picks) != step).any():
+    if step == 0 or (np.diff(picks) != step).any() or greatest >= UNBOUNDED:
         return None
-    starts, sizes, steps = [0] * len(shape), list(shape), [1] * len(shape)
-    starts[op.axis], sizes[op.axis], steps[op.axis] = int(picks[0]), math.prod(indices.shape), step
-    return reshaped(build, build(nn.Slice, op.x, starts=starts, sizes=sizes, steps=steps), op.y.shape)
+    return gathered_run(build, op, int(picks[0]) + (size if picks[0] < 0 else 0), step)

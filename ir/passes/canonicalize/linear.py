@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ir.core.builder import Builder
 from ir.core.operation import Value, is_constant
+from ir.core.sizes import names_in
 from ir.core.types import BF16, F16
 from ir.dialects import nn
 from ir.passes.canonicalize.matching import is_float, per_axis, rebuilt, reshaped, sole_producer, transposed
@@ -69,7 +70,7 @@ def pad_into_conv(op: nn.Conv, build: Builder) -> Rewrite:
     if not isinstance(pad, nn.Pad) or pad.value != op.zero_point:
         return None
     low, high = ([amounts[axis] for axis in order] for amounts in (pad.low, pad.high))
-    if any(low[:2] + high[:2]):
+    if names_in(*low, *high) or any(low[:2] + high[:2]):
         return None
     pads = [own + added for own, added in zip(op.pads, low[2:] + high[2:], strict=True)]
     return rebuilt(build, op, transposed(build, pad.x, order), op.weights, op.bias, pads=pads)

@@ -8,6 +8,7 @@ from typing import Any
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.operation import Op, Value, is_constant
+from ir.core.sizes import Size, names_in
 from ir.core.types import FloatType
 from ir.dialects import nn
 from ir.support.lazy import Array, np
@@ -23,13 +24,15 @@ def is_splat(array: Array) -> bool:
 
 def scalar(value: Value) -> float | None:
     """The number that fills `value`, if it is a constant that holds only one."""
+    if isinstance(value.producer, nn.Broadcast) and not value.shaped.is_static:
+        value = value.producer.x
     array = value.constant
     return array.flat[0].item() if array is not None and is_splat(array) else None
 
 
 def per_axis(value: Value, shape: Sequence[int], axis: int) -> Array | None:
     """A constant that broadcasts to `shape` and varies on `axis` alone, as a number for each place on that axis."""
-    if not is_constant(value) or not varies_only_on(value, shape, axis):
+    if not is_constant(value) or isinstance(shape[axis], Size) or not varies_only_on(value, shape, axis):
         return None
     return np.broadcast_to(np.reshape(value.constant, -1), (shape[axis],))  # type: ignore[arg-type]
 
@@ -65,5 +68,7 @@ def transposed(build: Builder, value: Value, permutation: Sequence[int]) -> Valu
 
 
 def filled(build: Builder, like: Value, number: float, shape: Sequence[int]) -> Value:
-    """A constant of `shape`, with the element type of `like`."""
+    """A constant of `shape`, with the element type of `like`. For named sizes, it is a broadcast."""
+    if names_in(*shape):
+        return build(nn.Broadcast, filled(build, like, number, ()), shape=shape)
     return nn.constant(build, np.broadcast_to(np.asarray(number, to_dtype(like.element)), shape))

@@ -59,7 +59,7 @@ def _narrowed(build: Builder, op: Op, x: Value, kept: Array) -> Value:
 @rule
 def unused_channels(op: nn.Conv | nn.MatMul, build: Builder) -> Rewrite:
     x, weights, *bias = op.operands
-    if is_float(weights) or not _mixes_channels(op) or not x.shaped.is_static or x.shape[1] <= _GRANULE:
+    if is_float(weights) or not _mixes_channels(op) or x.shape[1] <= _GRANULE:
         return None
     chain = [sole_producer(x)]
     while (last := chain[-1]) and _keeps_channels(last):

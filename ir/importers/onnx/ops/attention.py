@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ir.core.sizes import equal, possibly
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.linear import matrix_product
@@ -32,10 +33,12 @@ def _by_head(node: Node, x: Tensor) -> Tensor:
 
 def _is_seen(padding: Tensor, batch: int, keys: int) -> Tensor:
     """`padding` has each sequence's length, or a flag for each key, or one for each query and key."""
-    if padding.shape == (batch,):
+    if padding.rank == 1 and possibly(equal(padding.count, batch)):
+        padding = padding.ensure_shape([batch], assumed=True)
         return padding.emit.iota(keys, element=padding.element) < padding.along(0, 4)
-    if padding.rank not in (2, 3) or padding.shape[-1] != keys:
+    if padding.rank not in (2, 3) or not possibly(equal(padding.shape[-1], keys)):
         raise UnsupportedError(f"a mask of shape {list(padding.shape)} is not supported")
+    padding = padding.ensure_shape([*padding.shape[:-1], keys])
     return (padding > 0).reshape(padding.shape[0], 1, padding.shape[1] if padding.rank == 3 else 1, keys)
 
 
@@ -47,12 +50,20 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
     if padding:
         term = query.like(0).where(_is_seen(padding, batch, keys), penalty)
         mask = mask + term if mask else term
-    if node.flag("unidirectional") and length > 1:
-        if keys != length and not node.has_input(6):
-            raise UnsupportedError("unidirectional attention to another sequence is not supported")
+    if node.flag("unidirectional") and possibly(length > 1):
+        if not node.has_input(6):
+            fault = "unidirectional attention to another sequence is not supported"
+            if not possibly(equal(keys, length)):
+                raise UnsupportedError(fault)
+            node.emit.require(equal(keys, length), fault, assumed=True)
         is_past = node.emit.iota(keys) <= node.emit.iota(length, 0, 2) + (keys - length)
         mask = (mask or query.like(0)).where(is_past, -math.inf)
-    mixed = node.emit.op(nn.Attention, query, key, value, mask, is_past, scale=node.float("scale", 0.0) or depth**-0.5)
+    if mask and mask.rank <= 4:
+        sizes = zip(mask.shape, (batch, heads, length, keys)[4 - mask.rank :], strict=True)
+        mask = mask.broadcast(*(1 if own == 1 else size for own, size in sizes))
+    mixed = node.emit.op(
+        nn.Attention, query, key, value, mask, is_past, scale=node.float("scale", 0.0) or int(depth) ** -0.5
+    )
     return mixed.transpose(0, 2, 1, 3).reshape(batch, length, heads * value.shape[-1])
 
 

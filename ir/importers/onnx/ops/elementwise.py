@@ -116,7 +116,7 @@ def _is_exact_in(x: Tensor, other: Tensor) -> bool:
 def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
     """By squaring, since a float would round a large result. Past 63, only 0, 1 and -1 don't overflow."""
     known = exponent.value.constant
-    result, square = base.emit.full(np.broadcast_shapes(base.shape, exponent.shape), 1, base.element), base
+    result, square = base.like(1), base
     steps = abs(exponent).where(abs(exponent) < 64, (exponent & 1) + 62)
     for bit in range(6 if known is None else min(int(abs(known).max(initial=0)).bit_length(), 6)):
         result, square = (result * square).where((steps & 1 << bit).differs(0), result), square * square

@@ -7,8 +7,6 @@ import math
 import operator
 from collections.abc import Sequence
 
-import numpy as np
-
 from ir.core.types import F64, I1, I64, UI8, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
@@ -32,8 +30,10 @@ def _offsets(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
 def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """For each of `indices`, the flat position in `x` that has its own coordinates on every axis but `axis`."""
     axis = x.axis(axis)
-    if indices.rank != x.rank or any(indices.shape[at] > x.shape[at] for at in range(x.rank) if at != axis):
-        raise Error(f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}")
+    fault = f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}"
+    x.emit.require(indices.rank == x.rank, fault)
+    for at in range(x.rank):
+        x.emit.require(at == axis or indices.shape[at] <= x.shape[at], fault)
     coordinates = [x.emit.iota(size, at, x.rank) for at, size in enumerate(indices.shape)]
     coordinates[axis] = checked(indices, x.shape[axis])
     return _offsets(coordinates, x.shape)
@@ -41,9 +41,10 @@ def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def _row_offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
     """`x` with the axes that the tuples in `indices` cover as one, and the position on it that each names."""
-    covered = batch + indices.shape[-1]
-    if not 0 <= batch < indices.rank or covered > x.rank or indices.shape[:batch] != x.shape[:batch]:
-        raise Error(f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}")
+    covered = batch + int(indices.shape[-1])
+    fault = f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}"
+    x.emit.require(0 <= batch < indices.rank and covered <= x.rank, fault)
+    indices = indices.ensure_shape([*x.shape[:batch], *indices.shape[batch:]], fault)
     coordinates = [x.emit.iota(x.shape[axis], axis, indices.rank - 1) for axis in range(batch)]
     coordinates += [checked(indices.at(-1, axis - batch), x.shape[axis]) for axis in range(batch, covered)]
     offsets = _offsets(coordinates, x.shape[:covered]) if coordinates else x.emit.constant(0, I64)
@@ -51,9 +52,9 @@ def _row_offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor
 
 
 def scatter(rows: Tensor, offsets: Tensor, updates: Tensor, kind: str = "replace") -> Tensor:
-    if updates.shape != (*offsets.shape, *rows.shape[1:]):
-        raise Error(f"it needs updates of shape {[*offsets.shape, *rows.shape[1:]]}, not {list(updates.shape)}")
-    if not offsets.count:
+    shape = [*offsets.shape, *rows.shape[1:]]
+    updates = updates.ensure_shape(shape, f"it needs updates of shape {shape}, not {list(updates.shape)}")
+    if offsets.count == 0:
         return rows
     if kind == "mean":
         return _scattered_mean(rows, offsets, updates)
@@ -130,7 +131,11 @@ def top_k(node: Node) -> list[Tensor]:
 
 @converts("OneHot")
 def one_hot(node: Node) -> Tensor:
-    indices, depth, values = node.input(0).cast(I64), node.static_int(1, "depth"), node.input(2)
+    indices, depth, values = (
+        node.input(0).cast(I64),
+        node.scalar(1, "depth").cast(I64).as_sizes("'depth'")[0],
+        node.input(2),
+    )
     axis = indices.axis(node.int("axis", -1), extra=1)
     if node.version >= 11:
         indices = (indices + depth).where(indices < 0, indices)
@@ -156,18 +161,18 @@ def max_unpool(node: Node) -> Tensor:
     x, windows = node.input(), explicit_windows(node, node.ints("kernel_shape"))
     pairs = zip(windows, x.shape[2:], strict=True)
     natural = [*x.shape[:2], *((size - 1) * w.stride + w.size - w.before - w.after for w, size in pairs)]
-    shape = node.static_ints(2, "output_shape", default=natural)
+    shape = node.sizes(2, "output_shape", default=natural)
     return scatter(node.emit.full([math.prod(shape)], 0, x.element), node.input(1), x).reshape(*shape)
 
 
 @converts("Col2Im", ranks=[3])
 def columns_to_image(node: Node) -> Tensor:
-    x, extents = node.input(), node.static_ints(1, "image_shape")
-    offsets, inside = tap_offsets(explicit_windows(node, node.static_ints(2, "block_shape")), extents)
+    x, extents = node.input(), node.sizes(1, "image_shape")
+    offsets, inside = tap_offsets(node.emit, explicit_windows(node, node.static_ints(2, "block_shape")), extents)
     (steps, taps), pixels = offsets.shape, math.prod(extents)
     planes = x.shape[0] * (x.shape[1] // taps)
     # What falls in the padding goes to a spare last row.
-    targets = node.emit.constant(np.where(inside, offsets, pixels).T, I64)
+    targets = offsets.where(inside, pixels).transpose(1, 0).settled()
     columns = x.reshape(planes, taps, steps).move_axis(0, 2)
     image = scatter(node.emit.full([pixels + 1, planes], 0, x.element), targets, columns, "add")
     return image.slice(0, 0, pixels).transpose(1, 0).reshape(x.shape[0], x.shape[1] // taps, *extents)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ir.core.sizes import possibly
 from ir.core.types import F32, I8, I16, I32, UI8
 from ir.dialects import nn
 from ir.importers.onnx.ops.shapes import pad_with
@@ -103,7 +104,7 @@ def on_integers(
     if not left or not right or not {left.x.element, right.x.element} <= {I8, UI8}:
         return None
     terms = math.prod(weights.shape[1:]) if axis == 0 else weights.shape[-2]
-    if not left.varies_only_on(None) or not right.varies_only_on(axis) or terms > _LONGEST_SUM:
+    if not left.varies_only_on(None) or not right.varies_only_on(axis) or possibly(terms > _LONGEST_SUM):
         return None
     left = Dequantized(left.x, left.scale.reshape(), left.zero_point.reshape())
     scale = left.scale * right.scale.flattened()
@@ -112,7 +113,7 @@ def on_integers(
     whole_bias = bias and _integer_bias(bias, scale)
     total = product(left, right, whole_bias)
     channels = 1 if axis == 0 else total.rank - 1
-    y = total.apply(nn.Dequantize, scale.along(channels, total.rank) if scale.count > 1 else scale.reshape(), 0)
+    y = total.apply(nn.Dequantize, scale.along(channels, total.rank) if scale.count != 1 else scale.reshape(), 0)
     return y + bias.along(channels, y.rank) if bias and not whole_bias else y
 
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import string
 from collections.abc import Callable
-
-import numpy as np
 
 from ir.core.types import BF16, F16, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_matmul, on_integers
-from ir.importers.onnx.tensor import Tensor, table_size
+from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -44,7 +43,7 @@ def matmul(node: Node) -> Tensor:
 def gemm(node: Node) -> Tensor:
     alpha, beta = node.float("alpha", 1.0), node.float("beta", 1.0)
     is_layer = alpha == beta == 1 and (not node.has_input(2) or node.input(2).rank == 1)
-    if not is_layer or node.input(0).rank != 2 or not node.input(0).count:
+    if not is_layer or node.input(0).rank != 2 or node.input(0).count == 0:
         node.compute_in_f32()
     a, b, addend = node.input(0), node.input(1), node.optional(2)
     if b.rank != 2 or (a.rank != 2 and node.version < 29):
@@ -107,12 +106,12 @@ def _diagonal(x: Tensor, labels: str) -> tuple[Tensor, str]:
     sizes = dict(zip(labels, x.shape, strict=True))
     if len(sizes) == len(labels):
         return x, labels
-    if any(sizes[label] != size for label, size in zip(labels, x.shape, strict=True)):
-        raise Error(f"the axes of {list(x.shape)} that share a label differ in size")
-    table_size(math.prod(sizes.values()))
-    grids = dict(zip(sizes, np.indices(list(sizes.values()), sparse=True), strict=True))
-    offsets = sum(grids[label] * stride for label, stride in zip(labels, row_major_strides(x.shape), strict=True))
-    return x.flattened().take(np.asarray(offsets)), "".join(sizes)
+    x = x.ensure_shape(
+        [sizes[label] for label in labels], f"the axes of {list(x.shape)} that share a label differ in size"
+    )
+    grids = {label: x.emit.iota(size, axis, len(sizes)) for axis, (label, size) in enumerate(sizes.items())}
+    terms = (grids[label] * stride for label, stride in zip(labels, row_major_strides(x.shape), strict=True))
+    return x.flattened().take(functools.reduce(operator.add, terms).settled()), "".join(sizes)
 
 
 def _summed(x: Tensor, labels: str, kept: str) -> tuple[Tensor, str]:
@@ -127,7 +126,9 @@ def _arranged(x: Tensor, labels: str, order: str) -> Tensor:
 def _contract(x: Tensor, mine: str, y: Tensor, theirs: str, kept: str) -> tuple[Tensor, str]:
     (x, mine), (y, theirs) = _summed(x, mine, theirs + kept), _summed(y, theirs, mine + kept)
     sizes = dict(zip(mine, x.shape, strict=True))
-    sizes |= {label: size for label, size in zip(theirs, y.shape, strict=True) if size != 1 or label not in sizes}
+    for label, size in zip(theirs, y.shape, strict=True):
+        fault = f"the shapes {list(x.shape)} and {list(y.shape)} differ on axes that share a label"
+        sizes[label] = x.emit.common_size(sizes.get(label, size), size, fault, broadcasts=True)
     batch = "".join(label for label in mine if label in theirs and label in kept)
     inner = "".join(label for label in mine if label in theirs and label not in kept)
     rows, columns = ("".join(label for label in own if label not in batch + inner) for own in (mine, theirs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ir.core.sizes import equal
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
@@ -75,9 +76,12 @@ def instance_norm(node: Node) -> Tensor:
 def group_norm(node: Node) -> Tensor:
     node.ignore("stash_type")
     x, groups = node.input(), node.int("num_groups")
-    if groups < 1 or x.shape[1] % groups:
-        raise Error(f"cannot divide {x.shape[1]} channels into {groups} groups")
-    y = _standardised(x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups), 2, node.float("epsilon", 1e-5))
+    node.emit.require(
+        groups > 0 and equal(x.shape[1] % groups, 0), f"cannot divide {x.shape[1]} channels into {groups} groups"
+    )
+    y = _standardised(
+        x.reshape(x.shape[0], groups, x.shape[1] // groups * math.prod(x.shape[2:])), 2, node.float("epsilon", 1e-5)
+    )
     # Opset 18 has a scale and a bias for each group; later ones have them for each channel.
     y = y.reshape(*x.shape) if node.version >= 21 else y
     return (y * node.input(1).along(1, y.rank) + node.input(2).along(1, y.rank)).reshape(*x.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ir.core.sizes import Size
 from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
@@ -13,7 +14,7 @@ from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requanti
 from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.tensor import Tensor, concat
-from ir.support.errors import Error, UnsupportedError
+from ir.support.errors import UnsupportedError
 
 converts = Converters()
 
@@ -28,15 +29,14 @@ def _spread(node: Node, x: Tensor, parameter: Tensor) -> Tensor:
         before, blocks, after = parameter.shape[:axis], parameter.shape[axis], parameter.shape[axis + 1 :]
         repeated = parameter.unsqueeze(axis + 1).broadcast(*before, blocks, block, *after)
         return repeated.reshape(*before, blocks * block, *after).slice(axis, 0, x.shape[axis]).broadcast(*x.shape)
-    if parameter.shape != (x.shape[axis],):
-        raise Error(f"it needs a scale and a zero point for each of {x.shape[axis]} places on axis {axis}")
-    return parameter.along(axis, x.rank)
+    fault = f"it needs a scale and a zero point for each of {x.shape[axis]} places on axis {axis}"
+    return parameter.ensure_shape([x.shape[axis]], fault, assumed=isinstance(parameter.count, Size)).along(axis, x.rank)
 
 
 def _fitted(node: Node, x: Tensor, *parameters: Tensor) -> list[Tensor]:
     """`x` and its parameters, so that they broadcast. Whole blocks get an axis, which lets constant weights fold."""
     block = node.int("block_size", 0)
-    if block < 1 or x.shape[axis := x.axis(node.int("axis", 1))] % block:
+    if block < 1 or x.shape[axis := x.axis(node.int("axis", 1))] % block != 0:
         return [x, *(_spread(node, x, parameter) for parameter in parameters)]
     blocks = x.reshape(*x.shape[:axis], x.shape[axis] // block, block, *x.shape[axis + 1 :])
     return [blocks, *(each.reshape() if each.count == 1 else each.unsqueeze(axis + 1) for each in parameters)]
@@ -76,7 +76,7 @@ def quantized_by_range(x: Tensor) -> list[Tensor]:
 
 
 def _per_row(parameter: Tensor) -> Tensor:
-    return parameter.along(0, 2) if parameter.rank == 1 and parameter.count > 1 else parameter
+    return parameter.along(0, 2) if parameter.rank == 1 and parameter.count != 1 else parameter
 
 
 def _matmul(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
@@ -86,8 +86,9 @@ def _matmul(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) 
 
 def _conv(node: Node, weights: Tensor, weights_zero: Tensor | None, bias: Tensor | None) -> Tensor:
     x, zero = node.input(0), (weights_zero or weights.like(0)).along(0, weights.rank)
-    attributes = windows.conv_attributes(node, x, weights)
-    return integer_conv(x, node.optional(2) or x.like(0), weights, zero, bias, attributes)
+    x_zero = node.optional(2) or x.like(0)
+    x, attributes = windows.conv_geometry(node, x, weights, x_zero.reshape())
+    return integer_conv(x, x_zero, weights, zero, bias, attributes)
 
 
 @converts("MatMulInteger")
@@ -99,7 +100,7 @@ def scaled_matmul(
     a: Tensor, a_scale: Tensor, a_zero: Tensor | None, b: Tensor, b_scale: Tensor, b_zero: Tensor | None
 ) -> Tensor:
     """The product of two quantised tensors, as floats."""
-    if a_scale.count > 1 or (a_zero and a_zero.count > 1):
+    if a_scale.count != 1 or (a_zero and a_zero.count != 1):
         raise UnsupportedError("a scale or a zero point for each row is not supported")
     total = _matmul(a, a_zero and a_zero.reshape(), b, b_zero)
     return (total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())).cast(b_scale.element)

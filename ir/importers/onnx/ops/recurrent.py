@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import onnx
 
+from ir.core.sizes import Size
+from ir.core.types import I64
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.elementwise import ACTIVATIONS
 from ir.importers.onnx.ops.quantization import dynamic_matmul
@@ -121,12 +123,14 @@ def _layer(node: Node, kind: str, weights: Sequence[_Matrix], recurrence: Sequen
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     batch, directions, (size, width) = x.shape[1], len(backwards), recurrence[0].weights.shape
+    size, width = int(size), int(width)
     if not directions == len(weights) == len(recurrence) or node.int("hidden_size", size) != size:
         raise Error(f"weights of shape {list(node.input(2).shape)} do not fit its direction and hidden size")
     biases = (node.optional(3) or node.emit.full([directions, 2 * width], 0, x.element)).widened()
     zeros, peepholes = node.emit.full([directions, batch, size], 0, x.element), node.optional(7)
     given = [node.optional(position) for position in ((5, 6) if kind == "LSTM" else (5,))]
     initial = [(each.move_axis(0, 1) if batch_first else each).widened() if each else zeros for each in given]
+    initial = [state.ensure_shape([directions, batch, size]) for state in initial]
     functions, per_direction, runs = _activations(node, kind, directions), len(_DEFAULTS[kind]), []
     for side, is_backwards in enumerate(backwards):
         own_bias, own_peepholes = biases.at(0, side), peepholes and peepholes.widened().at(0, side)
@@ -149,7 +153,8 @@ def _run(
     Past a sequence's length, its outputs are zero and its states rest.
     """
     count, lengths = inputs.shape[0], node.optional(4)
-    if not count:
+    lengths = lengths and lengths.ensure_shape(inputs.shape[1:2])
+    if count == 0:
         zeros = node.emit.full(states[0].shape, 0, inputs.element)
         return [zeros.broadcast(0, *zeros.shape)] * node.wants_output(0) + [zeros] * len(states)
 
@@ -164,6 +169,7 @@ def _run(
         return following, [output] * node.wants_output(0)
 
     states, outputs = repeated(node.scope, count, states, step)
-    if lengths:
-        states = [state.where(lengths.along(0, 2) > 0, 0) for state in states]
+    if lengths or isinstance(count, Size):
+        has_run = lengths.along(0, 2) > 0 if lengths else node.emit.constant(count, I64) > 0
+        states = [state.where(has_run, 0) for state in states]
     return [*(y.flip(0) if backwards else y for y in outputs), *states]

@@ -42,7 +42,10 @@ def _reduced(kind: str, x: Tensor, axes: Sequence[int]) -> Tensor:
             return _as_float(x).reduce("add", axes).apply(nn.Log)
         case "ReduceLogSumExp":
             return _log_sum_exp(_as_float(x), axes)
-    return (x.cast(I32) if x.element == I1 and x.count else x).reduce(_PLAIN[kind], axes)
+    if x.element == I1 and x.count != 0:
+        total = x.cast(I32).reduce(_PLAIN[kind], axes)
+        return total if x.value.shaped.is_static else total > 0  # The greatest of no elements is negative.
+    return x.reduce(_PLAIN[kind], axes)
 
 
 @converts(*_PLAIN, "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")

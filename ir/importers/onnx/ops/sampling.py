@@ -14,7 +14,7 @@ from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.indexing import checked
 from ir.importers.onnx.ops.windows import explicit_windows, tap_places
 from ir.importers.onnx.tensor import Tensor
-from ir.support.errors import Error, UnsupportedError
+from ir.support.errors import UnsupportedError
 
 converts = Converters()
 
@@ -65,9 +65,10 @@ def _interpolated(images: Tensor, items: Tensor, taps: Sequence[Sequence[Tap]]) 
     return functools.reduce(operator.add, _weighted_samples(images, items, taps))
 
 
-def _reflected(place: Tensor, low: float, high: float) -> Tensor:
-    span = high - low
-    return high - abs(abs(place - low).apply(nn.Rem, 2 * span) - span) if span else place * 0
+def _reflected(place: Tensor, extent: int, margin: float) -> Tensor:
+    span = extent - 1 + int(2 * margin)
+    mirrored = place.like(extent - 1) + margin - abs(abs(place + margin).apply(nn.Rem, 2 * span) - span)
+    return mirrored.where(place.like(span) > 0, place * 0)
 
 
 @converts("GridSample", ranks=[AtLeast(3), AtLeast(3)])
@@ -77,13 +78,14 @@ def grid_sample(node: Node) -> Tensor:
     grid = node.input(1).cast(x.element)
     mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = node.choice("padding_mode", "zeros", "border", "reflection")
-    if not grid.rank == x.rank <= 5 or grid.shape[-1] != x.rank - 2 or grid.shape[0] != x.shape[0]:
-        raise Error(f"a grid of shape {list(grid.shape)} does not fit an input of shape {list(x.shape)}")
+    fault = f"a grid of shape {list(grid.shape)} does not fit an input of shape {list(x.shape)}"
+    node.emit.require(grid.rank == x.rank <= 5, fault)
+    grid = grid.ensure_shape([x.shape[0], *grid.shape[1:-1], x.rank - 2], fault)
     taps_at: Callable[[Tensor], list[Tap]] = {"linear": _linear_taps, "cubic": _cubic_taps}.get(mode, _nearest_taps)
 
     def inside(place: Tensor, extent: int) -> Tensor:
         margin = 0 if corners else 0.5
-        place = _reflected(place, -margin, extent - 1 + margin) if padding == "reflection" else place
+        place = _reflected(place, extent, margin) if padding == "reflection" else place
         return place if padding == "zeros" else place.clip(0, extent - 1)
 
     taps = []
@@ -127,12 +129,16 @@ def deformable_conv(node: Node) -> Tensor:
     node.ignore("kernel_shape")
     x, weights, offsets = (node.input(position) for position in range(3))
     windows, groups = explicit_windows(node, weights.shape[2:]), node.int("offset_group", 1)
-    (batch, channels, *extents), steps = x.shape, offsets.shape[2:]
+    channels = weights.shape[1] * node.int("group", 1)
+    batch, _, *extents = x.shape
+    x = x.ensure_shape([batch, channels, *extents])
+    steps = [window.steps(extent) for window, extent in zip(windows, extents, strict=True)]
     size, pixels = math.prod(weights.shape[2:]), math.prod(steps)
-    if list(steps) != [window.steps(extent) for window, extent in zip(windows, extents, strict=True)]:
-        raise Error(f"offsets of shape {list(offsets.shape)} do not fit its windows")
+    fault = f"offsets of shape {list(offsets.shape)} do not fit its windows"
+    offsets = offsets.ensure_shape([batch, groups * size * len(extents), *steps], fault)
     offsets = offsets.reshape(batch * groups, size, len(extents), pixels)
-    taps = [_linear_taps(offsets.at(2, axis) + places.T) for axis, places in enumerate(tap_places(windows, extents))]
+    places = (each.transpose(1, 0).cast(x.element) for each in tap_places(node.emit, windows, extents))
+    taps = [_linear_taps(offsets.at(2, axis) + place) for axis, place in enumerate(places)]
     images = x.reshape(batch * groups, channels // groups, *extents)
     columns = _interpolated(images, node.emit.iota(batch * groups, 0, 3), taps)
     if mask := node.optional(4):

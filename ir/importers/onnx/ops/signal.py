@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ir.core.sizes import Size
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import AxisWindow
 from ir.importers.onnx.tensor import Tensor, table_size
@@ -14,10 +15,13 @@ converts = Converters()
 
 def _transformed(x: Tensor, length: int, inverse: bool, one_sided: bool) -> Tensor:
     """Along the axis before the last, which holds a real part and perhaps an imaginary one."""
-    if x.shape[-1] not in (1, 2) or length < 1:
+    if int(x.shape[-1]) not in (1, 2) or int(length) < 1:
         raise Error(f"cannot take a transform of length {length} of shape {list(x.shape)}")
     half = length // 2 + 1
-    x = x.slice(-2, 0, min(x.shape[-2], half if inverse else length))
+    used = half if inverse else length
+    if isinstance(x.shape[-2], Size):
+        x = x.pad([0, 0], [used - x.shape[-2], 0])
+    x = x.slice(-2, 0, min(x.shape[-2], used))
     (*leading, size, parts), outputs = x.shape, half if one_sided and not inverse else length
     table_size(4 * max(size, 1) * outputs)
     turns = np.outer(np.arange(size), np.arange(outputs)) % length / length
@@ -46,5 +50,5 @@ def dft(node: Node) -> Tensor:
 def stft(node: Node) -> Tensor:
     x, step, window = node.input(), node.static_int(1, "frame_step"), node.optional(2)
     length = node.static_int(3, "frame_length", default=window.count if window else x.shape[1])
-    frames = x.take(AxisWindow(length, step, 1, 0, 0).positions(x.shape[1]), 1)
+    frames = x.take(AxisWindow(length, step, 1, 0, 0).positions(node.emit, x.shape[1]), 1)
     return _transformed(frames * window.along(0, 2) if window else frames, length, False, node.flag("onesided", True))

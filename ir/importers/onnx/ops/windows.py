@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from ir.core.kernel import identity_of
+from ir.core.sizes import Size, UnknownSize, maximum, names_in
+from ir.core.types import I64
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
-from ir.importers.onnx.tensor import Tensor, stack, table_size
+from ir.importers.onnx.ops.shapes import pad_with
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, table_size
 from ir.support.errors import Error, UnsupportedError
-from ir.support.lazy import Array
 
 converts = Converters()
 
@@ -37,29 +38,31 @@ class AxisWindow:
     def steps(self, extent: int) -> int:
         return (extent + self.before + self.after - self.reach) // self.stride + 1
 
-    def positions(self, extent: int) -> Array:
+    def positions(self, emit: TensorBuilder, extent: int) -> Tensor:
         """For each step and each tap, the position that it covers, which may lie in the padding."""
-        table_size(self.steps(extent) * self.size)
-        starts = np.arange(self.steps(extent))[:, None] * self.stride - self.before
-        return starts + np.arange(self.size) * self.dilation
+        steps = self.steps(extent)
+        emit.require(steps >= 0, "the window is larger than its padded input")
+        return (emit.iota(steps, 0, 2) * self.stride - self.before + emit.iota(self.size) * self.dilation).settled()
 
 
-def tap_places(windows: Sequence[AxisWindow], extents: Sequence[int]) -> list[Array]:
+def tap_places(emit: TensorBuilder, windows: Sequence[AxisWindow], extents: Sequence[int]) -> list[Tensor]:
     """For each axis, the coordinate that each tap of each window covers, as `[windows, taps]`."""
-    rank, taps, grids = len(windows), math.prod(window.size for window in windows), []
-    table_size(taps * math.prod(window.steps(extent) for window, extent in zip(windows, extents, strict=True)))
+    rank, sizes, places = len(windows), [window.size for window in windows], []
+    steps = [window.steps(extent) for window, extent in zip(windows, extents, strict=True)]
     for axis, (window, extent) in enumerate(zip(windows, extents, strict=True)):
         shape = [1] * 2 * rank
-        shape[axis], shape[rank + axis] = window.steps(extent), window.size
-        grids.append(window.positions(extent).reshape(shape))
-    return [grid.reshape(-1, taps) for grid in np.broadcast_arrays(*grids)]
+        shape[axis], shape[rank + axis] = steps[axis], window.size
+        grid = window.positions(emit, extent).reshape(*shape).broadcast(*steps, *sizes)
+        places.append(grid.reshape(math.prod(steps), math.prod(sizes)).settled())
+    return places
 
 
-def tap_offsets(windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[Array, Array]:
+def tap_offsets(emit: TensorBuilder, windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The flat position that each tap of each window covers, and whether it lies outside the padding."""
-    places = tap_places(windows, extents)
-    inside = np.all([(place >= 0) & (place < extent) for place, extent in zip(places, extents, strict=True)], axis=0)
-    return np.asarray(np.ravel_multi_index(places, extents, "clip")), inside
+    offsets, inside = emit.constant(0, I64), emit.constant(True)
+    for place, extent in zip(tap_places(emit, windows, extents), extents, strict=True):
+        offsets, inside = offsets * extent + place.clip(0, extent - 1), inside & (place >= 0) & (place < extent)
+    return offsets.settled(), inside.settled()
 
 
 def explicit_windows(node: Node, sizes: Sequence[int]) -> list[AxisWindow]:
@@ -87,10 +90,34 @@ def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[AxisWindow]:
     windows, mode = explicit_windows(node, sizes), _padding_mode(node)
     if mode == "NOTSET":
         return windows
-    axes = zip(windows, x.shape[2:], strict=True)
-    totals = [(extent - 1) // window.stride * window.stride + window.reach - extent for window, extent in axes]
-    pairs = zip(windows, totals, strict=True)
-    return [_padded_by(w, 0 if mode == "VALID" else max(total, 0), mode == "SAME_UPPER") for w, total in pairs]
+    if mode == "VALID":
+        return [_padded_by(window, 0, True) for window in windows]
+    return [_same(*axis, mode == "SAME_UPPER") for axis in zip(windows, x.shape[2:], strict=True)]
+
+
+def _same(window: AxisWindow, extent: int, extra_at_end: bool) -> AxisWindow:
+    """With the padding that gives a step for each `stride` elements. It depends on how many are left over."""
+
+    def padded(extent: int) -> AxisWindow:
+        return _padded_by(window, maximum(window.reach - 1 - (extent - 1) % window.stride, 0), extra_at_end)
+
+    exact = padded(extent)
+    if names_in(exact.before, exact.after) and len({padded(n).before for n in range(table_size(window.stride))}) == 1:
+        # No window reaches the further padding at the end, and so one amount does for every extent.
+        return replace(window, before=padded(0).before, after=window.reach - 1 - padded(0).before)
+    return exact
+
+
+def with_fixed_pads(x: Tensor, windows: Sequence[AxisWindow], fill: Tensor | float) -> tuple[Tensor, list[AxisWindow]]:
+    """An op's pads are numbers, so those that depend on a named size become part of its input."""
+    varies = [bool(names_in(window.before, window.after)) for window in windows]
+    if not any(varies):
+        return x, list(windows)
+    pairs = list(zip(windows, varies, strict=True))
+    x = pad_with(
+        x, [0, 0, *(w.before * own for w, own in pairs)], [0, 0, *(w.after * own for w, own in pairs)], x.like(fill)
+    )
+    return x, [replace(w, before=0, after=0) if own else w for w, own in pairs]
 
 
 def geometry(windows: Sequence[AxisWindow]) -> dict[str, Any]:
@@ -105,24 +132,34 @@ def geometry(windows: Sequence[AxisWindow]) -> dict[str, Any]:
 def _kernel_shape(node: Node, weights: Tensor) -> Sequence[int]:
     if weights.rank != node.input().rank:
         raise Error(f"weights of shape {list(weights.shape)} do not fit an input of shape {list(node.input().shape)}")
+    if names_in(*weights.shape[2:]):
+        raise UnknownSize(f"needs numbers for the window of weights {list(weights.shape)}")
     if tuple(node.ints("kernel_shape", None) or weights.shape[2:]) != weights.shape[2:]:
         raise Error(f"kernel_shape {node.ints('kernel_shape')} is not that of its weights {list(weights.shape)}")
     return weights.shape[2:]
 
 
-def conv_attributes(node: Node, x: Tensor, weights: Tensor) -> dict[str, Any]:
-    return {"groups": node.int("group", 1), **geometry(windows_of(node, x, _kernel_shape(node, weights)))}
+def conv_geometry(node: Node, x: Tensor, weights: Tensor, fill: Tensor | float) -> tuple[Tensor, dict[str, Any]]:
+    """The input and the attributes of an `nn.conv`. `fill` is the input's zero."""
+    windows, groups = windows_of(node, x, _kernel_shape(node, weights)), node.int("group", 1)
+    if names_in(x.shape[1], weights.shape[1]):
+        x = x.ensure_shape([x.shape[0], weights.shape[1] * groups, *x.shape[2:]])
+    x, windows = with_fixed_pads(x, windows, fill)
+    return x, {"groups": groups, **geometry(windows)}
 
 
 @converts("Conv")
 def conv(node: Node) -> Tensor:
     x, weights, bias = node.input(0), node.input(1), node.optional(2)
-    attributes = conv_attributes(node, x, weights)
 
     def exactly(left: Dequantized, right: Dequantized, bias: Tensor | None) -> Tensor:
-        return integer_conv(left.x, left.zero_point, right.x, right.zero_point, bias, attributes)
+        padded, attributes = conv_geometry(node, left.x, weights, left.zero_point)
+        return integer_conv(padded, left.zero_point, right.x, right.zero_point, bias, attributes)
 
-    return on_integers(x, weights, bias, 0, exactly) or node.emit.op(nn.Conv, x, weights, bias, **attributes)
+    if integers := on_integers(x, weights, bias, 0, exactly):
+        return integers
+    x, attributes = conv_geometry(node, x, weights, 0)
+    return node.emit.op(nn.Conv, x, weights, bias, **attributes)
 
 
 @converts("ConvTranspose", ranks=[AtLeast(3), AtLeast(3)], positive=["group"], rounds_once=True)
@@ -131,6 +168,7 @@ def conv_transpose(node: Node) -> Tensor:
     x, weights, bias, groups = node.input(0), node.input(1), node.optional(2), node.int("group", 1)
     windows, extents = explicit_windows(node, _kernel_shape(node, weights)), x.shape[2:]
     channels, depth, *sizes = weights.shape
+    x = x.ensure_shape([x.shape[0], channels, *extents])
     weights = weights.reshape(groups, channels // groups, depth, *sizes).move_axis(1, 2)
     weights = weights.reshape(groups * depth, channels // groups, *sizes)
     steps = [extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True)]
@@ -174,7 +212,7 @@ def _transposed_crop(node: Node, windows: Sequence[AxisWindow], extents: Sequenc
         wanted = [extent * window.stride for window, extent in zip(windows, extents, strict=True)]
     if wanted:
         axes = zip(windows, full, wanted, strict=True)
-        return [_padded_by(w, max(whole - size, 0), mode == "SAME_UPPER").before for w, whole, size in axes], wanted
+        return [_padded_by(w, maximum(whole - size, 0), mode == "SAME_UPPER").before for w, whole, size in axes], wanted
     windows = [_padded_by(window, 0, True) for window in windows] if mode == "VALID" else windows
     return [w.before for w in windows], [whole - w.before - w.after for w, whole in zip(windows, full, strict=True)]
 
@@ -186,6 +224,11 @@ def _pooling_windows(node: Node, x: Tensor) -> tuple[list[AxisWindow], list[Axis
         return declared, declared
     extended = []
     for window, extent in zip(declared, x.shape[2:], strict=True):
+        if isinstance(extent, Size):
+            # The most that any extent needs. With more, the last window would start in the padding.
+            after = min(window.after + window.stride - 1, window.reach - 1)
+            extended.append(replace(window, after=after))
+            continue
         short = -(extent + window.before + window.after - window.reach) % window.stride
         longer = replace(window, after=window.after + short)
         if (longer.steps(extent) - 1) * window.stride >= extent + window.before:
@@ -196,6 +239,12 @@ def _pooling_windows(node: Node, x: Tensor) -> tuple[list[AxisWindow], list[Axis
 
 
 def _pool(kind: type[nn.Pool], x: Tensor, windows: Sequence[AxisWindow], **attributes: Any) -> Tensor:
+    if kind is nn.MaxPool or attributes.get("count_include_pad"):
+        x, windows = with_fixed_pads(x, windows, identity_of("max", x.element) if kind is nn.MaxPool else 0)
+    elif any(names_in(window.before, window.after) for window in windows):
+        ones = x.emit.full([1, 1, *x.shape[2:]], 1, x.widened().element)
+        total, share = (_pool(kind, each, windows, count_include_pad=True) for each in (x.widened(), ones))
+        return (total / share).cast(x.element)
     return x.apply(kind, kernel_shape=[window.size for window in windows], **geometry(windows), **attributes)
 
 
@@ -210,14 +259,16 @@ def max_pool(node: Node) -> list[Tensor]:
 def _winners(x: Tensor, y: Tensor, windows: Sequence[AxisWindow], column_major: bool) -> Tensor:
     """The flat position in `x` of the first element of each window that equals its maximum in `y`."""
     extents, pixels = x.shape[2:], math.prod(x.shape[2:])
-    offsets, inside = tap_offsets(windows, extents)
+    offsets, inside = tap_offsets(x.emit, windows, extents)
     planes = math.prod(x.shape[:2])
     values = x.reshape(planes, pixels).take(offsets, 1)
-    wins = (values.equals(y.reshape(planes, len(offsets), 1)) | values.differs(values)) & x.emit.constant(inside)
+    wins = (values.equals(y.reshape(planes, offsets.shape[0], 1)) | values.differs(values)) & inside
     # Within a window, row-major offsets rise with the taps.
-    first = x.emit.constant(offsets).where(wins, pixels - 1).reduce("min", [2])
+    first = offsets.where(wins, pixels - 1).reduce("min", [2])
     if column_major:
-        first = x.emit.constant(np.arange(table_size(pixels)).reshape(extents[::-1]).T.reshape(-1)).take(first)
+        first = (
+            x.emit.iota(pixels).reshape(*extents[::-1]).transpose(*range(len(extents))[::-1]).flattened().take(first)
+        )
     return (first + x.emit.iota(planes, 0, 3) * pixels).reshape(*y.shape)
 
 
