@@ -51,7 +51,7 @@ def bound_names(module: ModuleOp, signature: metadata.Signature, bounds: Mapping
             raise Error(f"dimension '{name}' can only be bounded at a stage before '{stage}'")
     capacities = {}
     for each in dimensions:
-        if each.capacity_of in bounds and (high := bounds[each.capacity_of][1]) is not None:
+        if each.capacity_of and each.capacity_of in bounds and (high := bounds[each.capacity_of][1]) is not None:
             capacities[each.name] = high
     record_dimensions(
         module, [_narrowed(each, *bounds[each.name]) if each.name in bounds else each for each in dimensions]

@@ -87,10 +87,12 @@ class _Checks(Sites):
         """The extent, the formula that it must equal, and the message."""
 
     def _evaluate(self, build: Builder, formula: Formula) -> Value:
-        parsed, constant = parse_size(str(formula)), partial(arith.index, build)
+        parsed = parse_size(str(formula))
         if isinstance(parsed, Size):
-            return parsed.fold(constant, self._values.__getitem__, partial(size_operation, build))
-        return constant(parsed or 0)
+            return parsed.fold(
+                lambda number: arith.index(build, number), self._values.__getitem__, partial(size_operation, build)
+            )
+        return arith.index(build, parsed or 0)
 
     def solve(self, build: Builder) -> Value:
         """The struct of dims, from the inputs' extents."""

@@ -134,6 +134,10 @@ class Executable:
             if lock:
                 lock.release()
 
+    def latest_dims(self) -> dict[str, int]:
+        """Those of the run that ended last, while no other is under way."""
+        return dict(zip((each.name for each in self.interface.dims), self._idle[-1].dims, strict=True))
+
     def _adapt(self, port: Tensor, value: Any, later: list[Any]) -> int:
         """The field for an input. `later` gains what must outlive the run, and any function to call after it."""
         if port.device != HOST:

@@ -12,6 +12,7 @@ from ir.codegen.llvm.objects import object_code
 from ir.core.attributes import from_attribute
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
+from ir.core.sizes import Size, substitute
 from ir.core.symbols import SymbolTable
 from ir.core.types import I64
 from ir.dialects import arith, func, rt
@@ -60,7 +61,7 @@ class Profiler:
                 numbers = [arith.constant(place, number, I64) for number in (row, sign)]
                 place.op(func.Call, numbers, callee=clock, result_types=())
         self._rows: list[dict[str, Any]] = [
-            {"name": call.label if call.location.names else call.callee, "kernel": call.callee, "work": call.work or 0}
+            {"name": call.label if call.location.names else call.callee, "kernel": call.callee, "work": call.work}
             for call in calls
         ]
         self._counters = np.zeros((len(calls), 2), np.int64)
@@ -75,10 +76,15 @@ class Profiler:
         self._samples.append(self._counters.copy())
 
     def rows(self) -> list[dict[str, Any]]:
-        """In program order: the median over the runs so far of `seconds` and `calls`, and `gflops`."""
-        rows = []
+        """In program order: the median over the runs so far of `seconds` and `calls`, and `gflops`.
+
+        Work with named sizes is that of the last run, or 0 where the run has not told their values.
+        """
+        rows, dims = [], self._executable.latest_dims()
         for row, (nanoseconds, readings) in zip(self._rows, np.median(self._samples, axis=0).tolist(), strict=True):
             if calls := int(readings) // 2:
+                work = substitute(0 if row["work"] is None else row["work"], dims)
+                row = row | {"work": 0 if isinstance(work, Size) else work}
                 gflops = row["work"] * calls / nanoseconds if nanoseconds else 0.0
                 rows.append(row | {"calls": calls, "seconds": nanoseconds / 1e9, "gflops": gflops})
         return rows

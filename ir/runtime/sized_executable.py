@@ -18,6 +18,7 @@ from ir.support.interface import CAPACITY, Interface, Tensor
 from ir.support.pages import ARRAY_DATA, address_of, lasting, pointer_at
 
 _REMEMBERED_SHAPES = 256
+_LARGEST = 2**63 - 1
 
 
 def load_executable(
@@ -32,8 +33,8 @@ class SizedExecutable(Executable):
     ) -> None:
         super().__init__(interface, addresses, owner, drivers)
         self._sizing = Sizing(interface)
-        self._capacity_names = [each.name for each in interface.dims if each.role == CAPACITY]
-        self._capacities: Shape = tuple(each.formula for each in interface.dims if each.role == CAPACITY)
+        self._capacity_dims = [each for each in interface.dims if each.role == CAPACITY]
+        self._capacities: Shape = tuple(each.formula for each in self._capacity_dims)
         self._demands: dict[tuple[tuple[Shape, ...], Shape], Demand] = {}
         self._growing = [at for at, pool in enumerate(interface.pools) if isinstance(pool.bytes, str)]
         self._is_plain = [
@@ -61,7 +62,7 @@ class SizedExecutable(Executable):
                 return self._run_with_room(context, values, shapes, self._capacities)
             except _TooLarge as failure:
                 # Capacities that earlier calls raised, one each, may be too much together.
-                least = (1,) * len(self._capacities)
+                least = tuple(max(each.low, 1) for each in self._capacity_dims)
                 if self._capacities == least:
                     raise failure.error from None
             try:
@@ -99,7 +100,7 @@ class SizedExecutable(Executable):
             demand = self._sizing.demand(shapes, capacities)
         except RunError as failure:
             site = self.interface.site_of(failure.status or 0)
-            if site and any(name in self._capacity_names for name in site.names):
+            if site and any(each.name in site.names for each in self._capacity_dims):
                 raise _TooLarge(failure) from None
             raise
         if len(self._demands) >= _REMEMBERED_SHAPES:
@@ -172,8 +173,10 @@ class SizedExecutable(Executable):
             raise self._devices.failure(status)
         if site.capacity is None or (count := values[site.names[0]]) <= values[site.capacity]:
             raise site_failure(site, values)
-        named = zip(self._capacity_names, capacities, strict=True)
-        return tuple(min(max(count, 2 * old), 2**63 - 1) if name == site.capacity else old for name, old in named)
+        return tuple(
+            max(count, min(2 * old, each.high or _LARGEST)) if each.name == site.capacity else old
+            for each, old in zip(self._capacity_dims, capacities, strict=True)
+        )
 
     def _trimmed(self, port: Tensor, room: Any, shape: Shape) -> Any:
         """A view would keep all the room alive."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from ir.runtime.formulas import compile_formulas
 from ir.runtime.inputs import check_shape
@@ -48,7 +48,7 @@ def bind(inputs: Sequence[Tensor], dims: Sequence[Dim], shapes: Sequence[Shape])
 class Demand(NamedTuple):
     """What a run takes."""
 
-    dims: list[int]
+    dims: list[Any]
     pools: Shape
     """In bytes."""
     outputs: list[Shape]

@@ -229,7 +229,8 @@ class Interface:
             "dims": Dim,
         }
         fields: dict[str, Any] = {"dims": (), **record}
-        return Interface(**fields | {key: from_records(kind, fields[key]) for key, kind in kinds.items()})
+        fields.update({key: from_records(kind, fields[key]) for key, kind in kinds.items()})
+        return Interface(**fields)
 
 
 def from_records(kind: type, records: Iterable[Mapping[str, Any]]) -> tuple[Any, ...]:

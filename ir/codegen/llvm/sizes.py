@@ -23,7 +23,7 @@ class _Table:
     def operand(self, size: Size) -> str:
         if size in self._hoisted:
             return self._hoisted[size]
-        operand = size.fold(str, self._name, self._operate)
+        operand = size.fold(lambda number: str(_saturated(self.e, number)), self._name, self._operate)
         return operand if operand in self._varying else self._hoisted.setdefault(size, operand)
 
     def _step(self, key: Hashable, varies: bool, compute: Callable[[], str]) -> str:
@@ -52,6 +52,12 @@ class _Table:
         return self._step((kind, a, b), varies, partial(_operation, self.e, kind, a, b))
 
 
+def _saturated(e: Emitter, number: int) -> int:
+    """A bound such as a slice's "to the end" may be too wide for an index."""
+    largest = (1 << e.module.index_bits - 1) - 1
+    return max(-largest, min(number, largest))
+
+
 def _operation(e: Emitter, kind: Operation, a: str, b: str) -> str:
     type = e.index
     if kind in ("add", "mul"):
@@ -77,7 +83,7 @@ def use_table(e: Emitter, op: rt.SizeTable) -> None:
 def size_operand(e: Emitter, size: int) -> int | str:
     """The number, or else the index that holds it."""
     if not isinstance(size, Size):
-        return size
+        return _saturated(e, size)
     if _Table not in e.state:
         raise UnsupportedError(f"the size {size} has no value until 'unpacked-api' has run")
     table: _Table = e.state[_Table]

@@ -9,7 +9,7 @@ from ir.core.builder import Builder
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
-from ir.core.sizes import Size, maximum, named, names_in, substitute, typical_value
+from ir.core.sizes import Size, maximum, named, names_in, substitute
 from ir.core.sizing import dimensions_of
 from ir.core.types import I64
 from ir.dialects import arith, func, rt, size
@@ -44,7 +44,7 @@ class Dims:
         self, module: ModuleOp, signature: Signature, functions: Mapping[func.Func, FunctionSurvey], writes_all: bool
     ) -> None:
         """With `writes_all`, or with capacities, the caller's struct has every name."""
-        self.dimensions = dimensions_of(module, signature)
+        dimensions = dimensions_of(module, signature)
         self._rooms = Rooms(module)
         self.defined = dict.fromkeys(
             op.dimension for each in functions.values() for op in each.find(size.Define)
@@ -59,8 +59,8 @@ class Dims:
             high = self._rooms.at_bounds(named(name))
             return Dim(name, role, 0, None if isinstance(high, Size) else high, formula(self.most(named(name))))
 
-        given = [each for each in self.dimensions if each.name in solved]
-        capacities = [each for each in self.dimensions if each.capacity_of]
+        given = [each for each in dimensions if each.name in solved]
+        capacities = [each for each in dimensions if each.capacity_of]
         self.table = (
             *(
                 Dim(each.name, INPUT, each.low, each.high, formula(solved[each.name]), each.likely, each.sizes)
@@ -89,8 +89,8 @@ class Dims:
             if isinstance(pool := view.source.producer, rt.PoolBytes) and not pool.memory.shaped.is_static
         ]
         lengths = {view.view.shaped.byte_size for _, view in views}
-        typical = {length: typical_value(length, self.dimensions) for length in lengths if isinstance(length, Size)}
-        for name, view in sorted(views, key=lambda each: typical.get(each[1].view.shaped.byte_size, 0)):
+        typical = {length: self._rooms.weight(length) if isinstance(length, Size) else 0 for length in lengths}
+        for name, view in sorted(views, key=lambda each: typical[each[1].view.shaped.byte_size]):
             yield name, view.location.describe()
 
     def declare(self, build: Builder, table: Value) -> None:

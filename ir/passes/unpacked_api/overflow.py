@@ -12,7 +12,7 @@ from ir.core.sizes.algebra import Operation
 from ir.dialects import rt, size
 
 Monomial = tuple[str, ...]
-Envelope = dict[Monomial, float]
+Magnitude = dict[Monomial, float]
 """A polynomial with positive coefficients that is at least a size's magnitude, wherever each name is at least 1."""
 
 
@@ -48,22 +48,24 @@ def sizes_computed_by(op: Op) -> list[int]:
     return []
 
 
-def _envelope(value: Size) -> Envelope:
+def _magnitude(value: Size) -> Magnitude:
     """It also covers what is divided or compared on the way. Sums and products may wrap and still end right."""
-    operands: Envelope = {}
+    operands: Magnitude = {}
 
-    def widen(envelope: Envelope, other: Envelope) -> Envelope:
-        return envelope | {key: max(scale, envelope.get(key, 0)) for key, scale in other.items()}
+    def widen(magnitude: Magnitude, other: Magnitude) -> Magnitude:
+        return magnitude | {key: max(scale, magnitude.get(key, 0)) for key, scale in other.items()}
 
-    def operate(kind: Operation, a: Envelope, b: Envelope) -> Envelope:
+    def operate(kind: Operation, a: Magnitude, b: Magnitude) -> Magnitude:
         if kind == "add":
             return a | {key: scale + a.get(key, 0) for key, scale in b.items()}
         if kind == "mul":
-            total: Envelope = {}
+            total: Magnitude = {}
             for first, scale in a.items():
                 total = operate("add", total, {tuple(sorted(first + key)): scale * by for key, by in b.items()})
             return total
         operands.update(widen(widen(operands, a), b))
+        if kind == "min" and {()} in (a.keys(), b.keys()):
+            return b if a.keys() == {()} else a  # The number only caps the other, and may be huge.
         if kind != "floordiv":
             return widen(a, b)
         divisor = b[()] if b.keys() == {()} else 1
@@ -80,9 +82,9 @@ def limits_of(sizes: Iterable[tuple[int, Op]], highs: Mapping[str, int | None], 
             first_users.setdefault(value, op)
     limits: dict[Monomial, Limit] = {}
     for value, op in first_users.items():
-        envelope = _envelope(value)
-        for names, scale in ((names, scale) for names, scale in envelope.items() if names):
-            most = int(largest // (len(envelope) + 1) // max(math.ceil(scale), 1))
+        magnitude = _magnitude(value)
+        for names, scale in ((names, scale) for names, scale in magnitude.items() if names):
+            most = int(largest // (len(magnitude) + 1) // max(math.ceil(scale), 1))
             earlier = limits.setdefault(names, Limit(names, most, op))
             if most < earlier.most:
                 limits[names] = Limit(names, most, op if op.location.names else earlier.op)
