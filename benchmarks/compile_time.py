@@ -22,7 +22,7 @@ from onnx import helper, numpy_helper
 from benchmarks.models import model_inputs, model_path
 
 # The clock starts after NumPy's import, which both need, and before the import of the run time.
-_SCRIPT = """
+SCRIPT = """
 import sys, time, numpy
 path, inputs = sys.argv[1], dict(numpy.load(sys.argv[2]))
 start = time.perf_counter()
@@ -30,8 +30,8 @@ start = time.perf_counter()
 seconds = time.perf_counter() - start
 print(seconds, next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
 """
-_GRAFT = _SCRIPT.format("import ir; ir.compile(path).run(inputs)")
-_ONNX_RUNTIME = _SCRIPT.format("import onnxruntime; onnxruntime.InferenceSession(path).run(None, inputs)")
+_GRAFT = SCRIPT.format("import ir; ir.compile(path).run(inputs)")
+_ONNX_RUNTIME = SCRIPT.format("import onnxruntime; onnxruntime.InferenceSession(path).run(None, inputs)")
 
 
 class Cost(NamedTuple):

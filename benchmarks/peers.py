@@ -13,17 +13,21 @@ Key = TypeVar("Key")
 Runner = Callable[[], Any]
 """Runs a model on fixed inputs, and gives its first output."""
 
-_SETTLE_SECONDS = 0.12
+SETTLE_SECONDS = 0.12
 """Long enough for a run time's spinning threads to fall asleep."""
 
 
-def onnx_runtime(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
+def onnx_runtime_session(path: Path, threads: int) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
+    session = onnx_runtime_session(path, threads)
     return lambda: session.run(None, inputs)[0]
 
 
@@ -43,7 +47,7 @@ def interleaved_times(runners: Mapping[Key, Runner], rounds: int, seconds: float
     samples: dict[Key, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(SETTLE_SECONDS)
             run()
             deadline, runs = time.perf_counter() + seconds, 0
             while runs < 2 or time.perf_counter() < deadline:
