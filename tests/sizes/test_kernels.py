@@ -11,8 +11,14 @@ from ir.core.sizes import Dimension, named, substitute
 from ir.core.sizing import record_dimensions
 from ir.core.types import TensorType
 from ir.dialects import nn
+from ir.support import diagnostics
 
 N, H, W = map(named, "nhw")
+
+
+def compiled_once(module, threads=None):
+    with diagnostics.handling(lambda remark: pytest.fail(remark.message)):
+        return ir.compile(module, threads=threads)
 
 
 class OpenNetwork(Network):
@@ -38,7 +44,7 @@ class OpenNetwork(Network):
         return {f"arg{x.index}": values(x.type) for x in self.function.block.arguments}
 
     def check_at(self, points, threads):
-        model = ir.compile(self.module, threads=threads)
+        model = compiled_once(self.module, threads)
         for point in points:
             feeds = self.feeds(dict(zip("nhw", point, strict=False)))
             assert_close(model.run(feeds), ir.interpret(self.module, feeds), 4e-5)
@@ -144,5 +150,5 @@ def test_long_sums(count):
         return n.build(nn.Reduce, x, kind="add", axes=[1]), n.build(nn.MatMul, x, n.input(W, 3))
 
     feeds = {"arg0": np.full((2, count), 0.1, np.float32), "arg1": np.ones((count, 3), np.float32)}
-    for total in ir.compile(built(case, opens_images=False).module).run(feeds).values():
+    for total in compiled_once(built(case, opens_images=False).module).run(feeds).values():
         np.testing.assert_allclose(total, count * float(np.float32(0.1)), rtol=1e-5)
