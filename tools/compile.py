@@ -13,7 +13,7 @@ from ir.support.files import make_folder, read_bytes, replacing
 from ir.support.progress import doing, showing_progress
 
 from . import cli
-from .model_flags import add_compile_flags, options_of, shapes_of, show_report
+from .model_flags import add_compile_flags, dims_of, options_of, shapes_of, show_report, suggesting_numbers
 
 _DESCRIPTION = """\
 Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a
@@ -43,13 +43,15 @@ def _compile(arguments: Sequence[str] | None) -> None:
     options = _parser().parse(arguments)
     # Imported late, so that --help and a mistyped flag are answered at once.
     from ir.analysis.report import report_of
-    from ir.codegen.library import EXAMPLE_FILES, SIGNATURE, build_library, check_library_name
+    from ir.codegen.library import EXAMPLE_FILES, SIGNATURE, build_library, check_bounded, check_library_name
     from ir.driver.lowering import lower, module_of
+    from ir.driver.shapes import signature_for
 
     check_library_name(options.name)
     folder = Path(options.folder)
-    with showing_progress(), collection_paused():
-        module = module_of(options.model, shapes_of(options), options.entry)
+    with showing_progress(), collection_paused(), suggesting_numbers():
+        module = module_of(options.model, shapes_of(options), options.entry, dims_of(options))
+        check_bounded(module, signature_for(module, options.entry))
         lower(module, options_of(options), until="packed-api" if options.shared else "unpacked-api")
         doing("generating machine code")
         files = build_library(module, options.name, options.shared)

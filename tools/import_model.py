@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import ir
 
 from . import cli
-from .model_flags import add_shape_flags, shapes_of
+from .model_flags import add_shape_flags, dims_of, shapes_of, suggesting_numbers
 
 _DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
 
@@ -20,7 +20,8 @@ def _import(arguments: Sequence[str] | None) -> None:
     add_shape_flags(parser)
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
-    module = ir.load(options.model, shapes_of(options))
+    with suggesting_numbers():
+        module = ir.load(options.model, shapes_of(options), dims=dims_of(options))
     if options.output == "-":
         print(module, end="")
     else:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ir.driver.options import Options
+from ir.support.errors import Error
 
 from .cli import UsageError
 
@@ -52,6 +55,20 @@ def dims_of(options: argparse.Namespace) -> dict[str, Any]:
         if dims.setdefault(name, sizes) != sizes:
             raise UsageError(f"--dim is given twice for '{name}'")
     return dims
+
+
+@contextmanager
+def suggesting_numbers() -> Iterator[None]:
+    """Says what to do where something needs a number for a dimension that is open."""
+    from ir.core.sizes import UnknownSize
+
+    try:
+        yield
+    except UnknownSize as failure:
+        if "--shape" in str(failure) or "--dim" in str(failure):
+            raise
+        hint = "list the sizes of each open dimension, as in --dim NAME=32,64, or fix them with --shape"
+        raise Error(f"{failure}\n{hint}") from None
 
 
 def add_compile_flags(parser: argparse.ArgumentParser, threads_by_default: str) -> None:

@@ -17,12 +17,14 @@ from ir.driver.dims import Bounds
 from ir.importers.dimensions import check_names
 from ir.rewrite.staging import has_passed
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import Error
+from ir.support.errors import Error, either
 
 
 def fix_names(module: ModuleOp, signature: metadata.Signature, values: Mapping[str, int]) -> None:
-    """Kernels that are planned for names keep them, and are only held to `values`."""
-    if has_passed(module, "fuse"):
+    """Kernels that are planned for names keep them, as do branches to versions, and are only held to `values`."""
+    if has_passed(module, "fuse") or any(
+        each.sizes and each.name in values for each in dimensions_of(module, signature)
+    ):
         bound_names(module, signature, {name: (value, value) for name, value in values.items()})
         return
     for op in module.find_all(size.Require):
@@ -70,4 +72,10 @@ def _narrowed(dimension: Dimension, low: int, high: int | None) -> Dimension:
     if (high is not None and high > min(highs)) or any(max(low, dimension.low) > each for each in highs):
         span = f"from {dimension.low}" + ("" if dimension.high is None else f" to {dimension.high}")
         raise Error(f"the module is made for dimension '{dimension.name}' {span}, so it cannot take {(low, high)}")
+    if sizes := tuple(each for each in dimension.sizes if low <= each <= min(highs)):
+        return replace(dimension, low=sizes[0], high=sizes[-1], sizes=sizes)
+    if dimension.sizes:
+        raise Error(
+            f"the module is made for dimension '{dimension.name}' to be {either(dimension.sizes)}, and no other"
+        )
     return replace(dimension, low=max(low, dimension.low), high=min(highs, default=None))

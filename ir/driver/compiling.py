@@ -52,7 +52,11 @@ def compile(
     cores = min(usable_cores(), MAX_THREADS)
     options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
     source, shapes = open_source(module), checked_shapes(shapes)
-    found = compile_source(source, shapes or None, options)
+    return with_fallback(source, shapes, options, compile_source(source, shapes or None, options))
+
+
+def with_fallback(source: Source, shapes: Shapes, options: Options, found: FixedModel | OpenInputs) -> Model:
+    """`found` itself if it serves all calls, or else a model that compiles again for those that it doesn't."""
     if isinstance(found, OpenInputs):
         general, declared = None, found.declared
         if found.reason:
@@ -67,7 +71,7 @@ def compile(
     # What is left to the calls: the shapes, or which devices hold the inputs. They must not need the target's file.
     options = replace(options, target=options.target_json())
     specialize = partial(_specialize, source, shapes, options, {each.name for each in declared.dims})
-    declared = declared._replace(is_binding=bool(dims or shapes))
+    declared = declared._replace(is_binding=bool(options.dims or shapes))
     return SpecializingModel(declared, specialize, options.lets_inputs_move(), general)
 
 

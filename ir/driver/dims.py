@@ -46,6 +46,10 @@ def bounds_of(dims: Dims) -> dict[str, Bounds]:
     return {name: (given[0], given[-1]) for name, given in dims.items()}
 
 
+def lists_of(dims: Dims | None) -> dict[str, list[int]]:
+    return {name: given for name, given in (dims or {}).items() if isinstance(given, list)}
+
+
 class Declared(NamedTuple):
     """What a model says of its inputs and outputs. A shape is None where even the rank is open."""
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ir.driver.dims import Bounds, Declared, Dims, bounds_of
+from ir.driver.dims import Bounds, Declared, Dims, bounds_of, lists_of
 from ir.driver.source import ModuleSource, Shapes, Source
 from ir.support import cache
 from ir.support.errors import Error, UnsupportedError
@@ -113,7 +114,27 @@ class ImportedFile(Source):
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         doing(f"reading {self._file.path.name}")
         with self._file.unchanged():
+            if dims and lists_of(dims):
+                return self._import_versions(shapes, dims)
             return self._import(shapes, None if dims is None else bounds_of(dims))
+
+    def _import_versions(self, shapes: Shapes, dims: Dims) -> ModuleOp:
+        """Where one import will not serve all the listed sizes, each version is imported with its own shapes."""
+        from ir.driver.versions import apply_lists, join_versions
+
+        lists = lists_of(dims)
+        try:
+            module = self._import(shapes, bounds_of(dims))
+            apply_lists(module, lists)
+        except UnsupportedError:
+            declared = self.declared(shapes, dims)
+            if not declared or {each.name for each in declared.dims} != lists.keys():
+                raise
+            if any(port.shape is None for port in declared.inputs):
+                raise
+            others = {name: bounds for name, bounds in bounds_of(dims).items() if name not in lists}
+            return join_versions(declared.inputs, lists, lambda fixed: self._import(fixed, others))
+        return module
 
     def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         raise NotImplementedError
@@ -145,7 +166,13 @@ class OnnxFile(ImportedFile):
     def declared(self, shapes: Shapes, dims: Dims) -> Declared:
         from ir.importers.onnx.declaring import declared_ports
 
-        return Declared(*declared_ports(self._file, shapes, bounds_of(dims)))
+        inputs, outputs, names = declared_ports(self._file, shapes, bounds_of(dims))
+        lists = lists_of(dims)
+        listed = (
+            replace(each, sizes=tuple(sizes), typical=sizes[-1]) if (sizes := lists.get(each.name)) else each
+            for each in names
+        )
+        return Declared(inputs, outputs, tuple(listed))
 
     def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         """Models often give one name to dimensions that may differ, so that is a fault only where an op finds one."""

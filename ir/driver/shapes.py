@@ -66,7 +66,7 @@ def described(name: str, type: ShapedType) -> Tensor:
 
 
 def input_dim(dimension: Dimension) -> Dim:
-    return Dim(dimension.name, low=dimension.low, high=dimension.high)
+    return Dim(dimension.name, low=dimension.low, high=dimension.high, typical=dimension.likely, sizes=dimension.sizes)
 
 
 def fix_shapes(

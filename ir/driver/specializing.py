@@ -137,6 +137,11 @@ class SpecializingModel(Model):
         return ports_of(self._declared.outputs)
 
     @property
+    def latest(self) -> FixedModel | None:
+        """The version that was called last."""
+        return self._latest
+
+    @property
     def report(self) -> Report:
         """That of the version that was called last."""
         if self._latest is None:

@@ -10,13 +10,23 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ir.core import metadata
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Region, Value
-from ir.core.sizes import Condition, Dimension, UnknownSize, explain_failure, named, names_in, possibly, substitute
+from ir.core.sizes import (
+    Condition,
+    Dimension,
+    UnknownSize,
+    explain_failure,
+    named,
+    names_in,
+    parse_size,
+    possibly,
+    substitute,
+)
 from ir.core.sizing import dimensions_of, names_used_by, record_dimensions, substitute_names
 from ir.core.types import TensorType
 from ir.core.verifier import verify
@@ -25,8 +35,9 @@ from ir.driver.shapes import entry_of, signature_for
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.inline import inline_calls
 from ir.rewrite.staging import has_passed
-from ir.support.diagnostics import DiagnosticError
+from ir.support.diagnostics import DiagnosticError, warn
 from ir.support.errors import Error
+from ir.support.interface import Tensor
 
 MAX_VERSIONS = 256
 
@@ -39,14 +50,38 @@ class _Version(NamedTuple):
     body: Block
 
 
-def make_versions(module: ModuleOp, lists: Lists, entry: str | None = None) -> None:
+def apply_lists(module: ModuleOp, lists: Lists, entry: str | None = None) -> None:
+    """Hold names to their sizes. Those that can still have versions get them."""
+    if not lists:
+        return
+    signature = signature_for(module, entry)
+    function, dimensions = entry_of(module, signature), dimensions_of(module, signature)
+    known = {each.name: each for each in dimensions}
+    for name in sorted(lists.keys() - known.keys()):
+        if any(op.dimension == name for op in module.find_all(size.Define)):
+            raise Error(
+                f"the size '{name}' depends on data, so it takes bounds, such as 0..{lists[name][-1]}, and no list"
+            )
+        warn(f"sizes are listed for the dimension '{name}', but the given shapes fix it")
+    lists = {name: lists[name] for name in known if name in lists}
+    for name, sizes in lists.items():
+        each = known[name]
+        for value in (value for value in sizes if value < each.low or (each.sizes and value not in each.sizes)):
+            raise Error(f"the module is not made for dimension '{name}' to be {value}")
+    ports = (*function.function_type.inputs, *function.function_type.results)
+    can_branch = not has_passed(module, "partition") and all(isinstance(type, TensorType) for type in ports)
+    fresh = {name: sizes for name, sizes in lists.items() if can_branch and not known[name].sizes}
+    held = (replace(each, sizes=tuple(lists[each.name])) if each.name in lists else each for each in dimensions)
+    record_dimensions(module, list(held))
+    if fresh:
+        _make_versions(module, function, signature, fresh)
+
+
+def _make_versions(module: ModuleOp, function: func.Func, signature: metadata.Signature, lists: Lists) -> None:
     """Put numbers for the names in a copy of the entry's body, for each combination that the model takes.
 
     Raises `UnknownSize` if the module, which is for all sizes, assumes something that is untrue of a combination.
     """
-    signature = signature_for(module, entry)
-    function = entry_of(module, signature)
-    _check_can_branch(module, function, signature, lists)
     inline_calls(module, lambda call: True)
     record_requirements(function)
     given = names_in(*(each for port in signature.inputs for each in port.type.shape))
@@ -69,36 +104,28 @@ def make_versions(module: ModuleOp, lists: Lists, entry: str | None = None) -> N
 
 
 def join_versions(
-    inputs: Mapping[str, TensorType], lists: Lists, imported: Callable[[dict[str, tuple[int, ...]]], ModuleOp]
+    inputs: Sequence[Tensor], lists: Lists, imported: Callable[[dict[str, tuple[int, ...]]], ModuleOp]
 ) -> ModuleOp:
     """For a model that can only be `imported` with fixed shapes. Its `inputs` have no names but those of `lists`."""
+    shapes = {port.name: [cast(int, parse_size(str(each))) for each in port.shape] for port in inputs}
     versions = []
     for values in _combinations(lists):
         try:
-            module = imported({name: _fixed(type.shape, values) for name, type in inputs.items()})
+            module = imported({name: _fixed(shape, values) for name, shape in shapes.items()})
         except Error as failure:
-            raise Error(f"{_describe(values)}: {failure}") from None
+            raise Error(f"there can be no version {_describe(values)}: {failure}") from None
         signature = metadata.signature_of(module)
         versions.append(_Version(values, (function := entry_of(module, signature)).block))
     outputs = [
         replace(port, type=port.type.with_shape(_common_shape(port.name, position, versions)))
         for position, port in enumerate(signature.outputs)
     ]
-    ports = tuple(replace(port, type=inputs[port.name]) for port in signature.inputs)
+    ports = tuple(replace(port, type=port.type.with_shape(shapes[port.name])) for port in signature.inputs)
     signature = metadata.Signature(signature.function, ports, tuple(outputs))
     function.detach()
     function = func.Func.create(signature.function, [port.type for port in ports], [port.type for port in outputs])
     _finish(module, module.block.append(function), signature, lists, versions)
     return module
-
-
-def _check_can_branch(module: ModuleOp, function: func.Func, signature: metadata.Signature, lists: Lists) -> None:
-    given = names_in(*(each for port in signature.inputs for each in port.type.shape))
-    for name in lists.keys() - given:
-        raise Error(f"no input's shape has the dimension '{name}', so it takes bounds, but no list of sizes")
-    ports = (*function.function_type.inputs, *function.function_type.results)
-    if has_passed(module, "partition") or not all(isinstance(type, TensorType) for type in ports):
-        raise Error("a list of sizes needs a model of tensors, at a stage before 'partition'")
 
 
 def _fixed(shape: Sequence[int], values: Mapping[str, int]) -> tuple[int, ...]:
@@ -154,8 +181,8 @@ def _with_implied(values: dict[str, int], checks: Sequence[size.Require]) -> dic
 def _common_shape(output: str, position: int, versions: Sequence[_Version]) -> list[int]:
     """An axis that is no multiple of a name gets a name of its own, which each version defines."""
     results = [version.body.terminator.operands[position] for version in versions]
-    if len({len(result.shape) for result in results}) > 1 or not all(result.shaped.is_static for result in results):
-        raise Error(f"output '{output}' must have a fixed shape in each version, and one rank in them all")
+    if len({len(result.shape) for result in results}) > 1:
+        raise Error(f"output '{output}' must have the same rank in every version")
     shape, first = [], versions[0].values
     for axis, lengths in enumerate(zip(*(result.shape for result in results), strict=True)):
         guesses = [lengths[0], *(lengths[0] // value * named(name) for name, value in first.items() if value)]
@@ -166,7 +193,7 @@ def _common_shape(output: str, position: int, versions: Sequence[_Version]) -> l
         shape.append(next(fitting, named(name)))
         for version, length in zip(versions, lengths, strict=True) if shape[-1] == named(name) else ():
             build = Builder.before(version.body.terminator)
-            build.op(size.Define, arith.index(build, length), dimension=name, most=max(lengths))
+            build.op(size.Define, size.as_index(build, length), dimension=name, most=length)
     return shape
 
 

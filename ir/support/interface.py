@@ -117,7 +117,7 @@ class Dim:
     typical: int = 0
     """Of an input's name: the value that the code is tuned for."""
     sizes: tuple[int, ...] = ()
-    """If it may have only these values, for each of which the model has a version."""
+    """If it may have only these values."""
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ BAD_ARRAYS = {
     "needs 64000000000000 bytes": GOOD.replace(b"(3, 16), }" + b" " * 12, b"(1000000000000, 16), }"),
     "damaged .npy file": GOOD.replace(b"'shape': (", b"'shape': [["[:10]),
     "convert it with .astype(np.float32)": npy(np.zeros((3, 16))),
-    "declared [batch, 16]": npy(np.zeros(16, np.float32)),
+    "must have shape (batch, 16)": npy(np.zeros(16, np.float32)),
 }
 
 
@@ -154,7 +154,7 @@ def test_bad_arrays(layer, tool, message):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "--shape x=1x16"),
+        ("", "missing 'x' (float32, (batch, 16)); pass --input"),
         ("--shape x=1x16", "missing 'x' (float32, (1, 16)); pass --input"),
         ("--shape x=1by16", "--shape takes NAME=SIZES"),
         ("--shape x=2x16 --input x=x.npy", "input 'x' has shape (3, 16), but --shape says (2, 16)"),

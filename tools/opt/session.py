@@ -22,7 +22,7 @@ from ir.text import PrintOptions, reading, weights, writing
 from ir.text.roundtrip import check_round_trip
 
 from .. import cli
-from ..model_flags import shapes_of
+from ..model_flags import dims_of, shapes_of, suggesting_numbers
 from . import listings, reproducers
 from .dumps import Dumps
 from .expectations import find_expectations, mismatches
@@ -159,10 +159,11 @@ class Session:
         if self._is_model:
             from ir.driver.lowering import module_of
 
-            module = module_of(options.input, shapes_of(options))
+            with suggesting_numbers():
+                module = module_of(options.input, shapes_of(options), dims=dims_of(options))
             return module, module
-        if options.shape:
-            raise cli.UsageError("--shape is for an .onnx or .tflite model")
+        if options.shape or options.dim:
+            raise cli.UsageError(f"{'--shape' if options.shape else '--dim'} is for an .onnx or .tflite model")
         return reading.parse_top_level(
             text,
             filename=self._filename,

@@ -6,28 +6,32 @@ import argparse
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ir.driver.compiling import compile_fixed, compile_source
-from ir.driver.files import LibraryFile, open_file
-from ir.driver.model import FixedModel
+from ir.driver.compiling import compile_fixed, compile_source, with_fallback
+from ir.driver.dims import Declared, checked_dims
+from ir.driver.files import LibraryFile, TextFile, open_file
+from ir.driver.specializing import SpecializingModel
+from ir.driver.stored import OpenInputs
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
-from ir.support.diagnostics import warn
+from ir.runtime.sizing import Shape, bind
+from ir.support.diagnostics import remark, warn
 from ir.support.errors import Error
-from ir.support.interface import Tensor
+from ir.support.interface import INPUT, Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.processor import usable_cores
 from ir.support.progress import doing, showing_progress
 
-from ..model_flags import options_of, shapes_of, show_report
+from ..model_flags import dims_of, options_of, shapes_of, show_report, suggesting_numbers
 from .arrays import random_input, read_inputs, write_arrays
 from .signals import ending_at_ctrl_c, reporting_crashes
 from .timing import profile_table, summary, time_runs
 
 if TYPE_CHECKING:
     from ir.core.module import ModuleOp
+    from ir.core.sizes import Condition
 
 Run = Callable[[Mapping[str, Any]], dict[str, Any]]
 
@@ -37,80 +41,95 @@ _INTERPRETED_PER_SECOND = 2e6
 """Arithmetic operations, in kernels of loops and vectors."""
 
 
+class _Prepared(NamedTuple):
+    run: Run
+    declared: Declared
+    inputs: dict[str, Array]
+    report: dict[str, Any]
+
+
 class Job:
+    """`--shape` fixes open dimensions, and so do the given inputs where the compilation is timed or looked into.
+
+    With `--dim`, the names stay, and those shapes say only what the run is like.
+    """
+
     def __init__(self, flags: argparse.Namespace) -> None:
-        self.flags, self.shapes, self.options = flags, shapes_of(flags), options_of(flags, usable_cores())
+        self.flags, self.shapes = flags, shapes_of(flags)
+        self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
         self.source = open_file(flags.model)
         if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile):
             raise Error(f"{self.source.label} is machine code, so it cannot be interpreted, checked or profiled")
+        self.asks_decisions = flags.explain or flags.report or flags.save_stages
+        self.examines = self.asks_decisions or flags.interpret or flags.check or flags.bench or flags.profile
+        self.asks_run = self.given or any(
+            (flags.random_inputs, flags.output, flags.interpret, flags.check, flags.bench, flags.profile)
+        )
+        self.fixed = dict(self.shapes) if self.shapes and self._shapes_fix_names() else {}
+        """The shapes that the model is compiled for."""
 
-    def _take_shapes_from_inputs(self) -> None:
+    def _shapes_fix_names(self) -> bool:
+        if isinstance(self.source, LibraryFile) or (self.options.dims and self.asks_run):
+            return False
+        if not isinstance(self.source, TextFile):
+            return True
+        from ir.rewrite.staging import has_passed
+
+        # The kernels of a late stage keep their names.
+        return not has_passed(self.source.op, "fuse")
+
+    def _known_shapes(self) -> dict[str, Shape]:
+        shapes = dict(self.shapes)
         for name, value in self.given.items():
-            if self.shapes.setdefault(name, found := shape_of(name, value)) != found:
-                raise Error(f"input '{name}' has shape {found}, but --shape says {self.shapes[name]}")
+            if shapes.setdefault(name, found := shape_of(name, value)) != found:
+                raise Error(f"input '{name}' has shape {found}, but --shape says {shapes[name]}")
+        return shapes
 
-    def _compiled(self) -> FixedModel:
-        if not self.shapes:
-            found = compile_source(self.source, None, self.options)
-            if isinstance(found, FixedModel):
-                return found
-            check_names(found.input_names, self.given)
-        self._take_shapes_from_inputs()
-        return compile_fixed(self.source, self.shapes, self.options)
-
-    def _module(self) -> ModuleOp:
+    def _fix_given_shapes(self) -> None:
+        if (
+            self.options.dims
+            or isinstance(self.source, LibraryFile)
+            or not (self.given and (self.fixed or self.examines))
+        ):
+            return
         with showing_progress():
             if names := self.source.open_inputs(self.options.entry):
                 check_names(names, self.given)
-                self._take_shapes_from_inputs()
-            return self.source.module(self.shapes, self.options.entry)
+                self.fixed = self._known_shapes()
 
-    def _module_to_interpret(self) -> ModuleOp:
-        from ir.dialects import rt
+    def _fix_all_shapes(self, declared: Declared, inputs: Mapping[str, Array]) -> None:
+        names, dims = {each.name for each in declared.dims}, self.options.dims or {}
+        self.fixed = {name: array.shape for name, array in inputs.items()}
+        self.options = replace(self.options, dims={name: dims[name] for name in dims if name not in names})
 
-        module = self._module()
-        calls = (op for op in module.walk() if isinstance(op, rt.Launch | rt.Parallel | rt.Call))
-        work = sum(call.work or 0 for call in calls if not (isinstance(call, rt.Call) and call.region))
-        if (seconds := work / _INTERPRETED_PER_SECOND) > _PATIENCE_SECONDS:
-            warn(
-                f"the interpreter steps through this stage's kernels, which may take {math.ceil(seconds / 60)} min; "
-                "a stage before 'legalize' is far quicker"
-            )
-        return module
+    def _module(self) -> ModuleOp:
+        with showing_progress():
+            return self.source.module(self.fixed, self.options.entry, self.options.dims)
 
     def _lowered_report(self) -> dict[str, Any]:
         from ir.analysis.report import report_of
         from ir.driver.lowering import lower
 
-        with showing_progress():
+        with showing_progress(), suggesting_numbers():
             return report_of(lower(self._module(), self.options))
 
     def run(self) -> None:
         flags = self.flags
-        asks_decisions = flags.explain or flags.report or flags.save_stages
-        asks_run = self.given or any(
-            (flags.random_inputs, flags.output, flags.interpret, flags.check, flags.bench, flags.profile)
-        )
-        if asks_decisions and not asks_run:
+        if self.asks_decisions and not self.asks_run:
             show_report(flags, self._lowered_report())
             return
-        if flags.interpret:
-            report = self._lowered_report() if asks_decisions else {}
-            run, ports = self._interpreted()
-        else:
-            model = self._compiled()
-            report = model.report if asks_decisions else {}
-            run, ports = model.run, model.interface.inputs
-        inputs = self._inputs(ports)
+        self._fix_given_shapes()
+        run, declared, inputs, report = self._interpreted() if flags.interpret else self._compiled()
         if not flags.profile:
             show_report(flags, report)
         check = None
         if flags.check:
             from .checking import OutputCheck
 
-            check = OutputCheck(self._module_to_interpret(), self.options, inputs)
-        outputs = _outputs(run, inputs, ports)
+            _warn_if_slow(module := self._module(), _sizes(declared, inputs))
+            check = OutputCheck(module, self.options, inputs)
+        outputs = _outputs(run, inputs, declared.inputs)
         if check:
             check.judge(outputs, flags.tolerance)
         if flags.output not in (None, "-"):
@@ -124,26 +143,73 @@ class Job:
             print(profile_table(rows))
             show_report(flags, report | {"profile": rows})
 
-    def _interpreted(self) -> tuple[Run, Sequence[Tensor]]:
-        from ir.driver.interpreting import input_tensors, run_entry
+    def _compiled(self) -> _Prepared:
+        found = compile_source(self.source, self.fixed or None, self.options)
+        if isinstance(found, OpenInputs):
+            return self._specialized(found.declared, self._inputs(found.declared, list), found.reason)
+        interface = found.interface
+        declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
+        inputs = self._inputs(declared, lambda: _entry_conditions(interface))
+        model = with_fallback(self.source, self.fixed, self.options, found) if declared.dims else found
+        if self.examines and isinstance(model, SpecializingModel):
+            # Only a run tells whether the code for all sizes takes these.
+            _outputs(model.run, inputs, declared.inputs)
+            if model.latest is not found:
+                return self._specialized(declared, inputs, "")
+        return _Prepared(model.run, declared, inputs, found.report if self.asks_decisions else {})
+
+    def _specialized(self, declared: Declared, inputs: dict[str, Array], reason: str) -> _Prepared:
+        if reason and self.options.dims:
+            remark(f"compiling the model for the inputs' shapes: {reason}")
+        self._fix_all_shapes(declared, inputs)
+        model = compile_fixed(self.source, self.fixed, self.options)
+        declared = Declared(model.interface.inputs, model.interface.outputs)
+        return _Prepared(model.run, declared, inputs, model.report if self.asks_decisions else {})
+
+    def _interpreted(self) -> _Prepared:
+        from ir.core.sizes import UnknownSize
+        from ir.driver.interpreting import run_entry
         from ir.driver.lowering import choose_target
+        from ir.driver.shapes import declared_by
         from ir.interp import Interpreter
 
-        module, entry = self._module_to_interpret(), self.options.entry
-        choose_target(module, self.options)
-        return lambda inputs: run_entry(Interpreter(module), inputs, entry), input_tensors(module, entry)
+        from .sizes import conditions_in
 
-    def _inputs(self, ports: Sequence[Tensor]) -> dict[str, Array]:
+        entry = self.options.entry
+        try:
+            module = self._module()
+        except UnknownSize:
+            if (declared := self.source.declared(self.fixed, self.options.dims or {})) is None:
+                raise
+            self._fix_all_shapes(declared, self._inputs(declared, list))
+            module = self._module()
+        declared = declared_by(module, entry)
+        inputs = self._inputs(declared, lambda: conditions_in(module))
+        _warn_if_slow(module, _sizes(declared, inputs))
+        report = self._lowered_report() if self.asks_decisions else {}
+        choose_target(module, self.options)
+        return _Prepared(lambda inputs: run_entry(Interpreter(module), inputs, entry), declared, inputs, report)
+
+    def _inputs(self, declared: Declared, conditions: Callable[[], Sequence[Condition]]) -> dict[str, Array]:
         """Checked, and in declared order."""
-        names, inputs = [port.name for port in ports], dict(self.given)
+        ports, inputs = declared.inputs, dict(self.given)
+        names = [port.name for port in ports]
         check_names(names, inputs)
-        generator = np.random.default_rng(self.flags.seed)
+        check_names(names, self.shapes)
         missing = [port for port in ports if port.name not in inputs]
         if missing and not self.flags.random_inputs:
-            wanted = ", ".join(f"'{port.name}' ({port.dtype}, {port.shape_text})" for port in missing)
+            wanted = ", ".join(f"'{port.name}' ({port.dtype}, {_shape_text(port)})" for port in missing)
             raise Error(f"missing {wanted}; pass --input NAME=FILE.npy, --inputs FILE.npz or --random-inputs")
+        shapes = {port.name: port.shape for port in ports} | self.fixed | self._known_shapes()
+        is_open = declared.dims or any(port.shape is None for port in ports)
+        if is_open and (missing or self.options.dims):
+            from .sizes import complete_shapes
+
+            shapes = complete_shapes(declared, conditions() if missing else (), self.fixed | self._known_shapes())
+        generator = np.random.default_rng(self.flags.seed)
         for port in missing:
-            inputs[port.name] = random_input(port, self.shapes.get(port.name, port.shape), generator)
+            inputs[port.name] = random_input(port, shapes[port.name], generator)
+        ports = tuple(replace(port, shape=shapes[port.name]) if port.shape is None else port for port in ports)
         return {port.name: host_array(port, value) for port, value in zip(ports, in_order(names, inputs), strict=True)}
 
     def _profile(self, inputs: Sequence[Array]) -> list[dict[str, Any]]:
@@ -151,9 +217,37 @@ class Job:
         from ir.runtime.profile import Profiler
 
         with showing_progress():
-            profiler = Profiler(lower(self._module(), replace(self.options, save_stages=None)))
+            profiler = Profiler(lower(self._module(), replace(self.options, save_stages=None, all_sizes=True)))
         time_runs(lambda: profiler.run(inputs), self.flags.runs)
         return profiler.rows()
+
+
+def _shape_text(port: Tensor) -> str:
+    return "of any shape" if port.shape is None else port.shape_text
+
+
+def _entry_conditions(interface: Interface) -> list[Condition]:
+    from ir.core.sizes.examples import entry_conditions
+
+    return entry_conditions(interface.sites)
+
+
+def _sizes(declared: Declared, inputs: Mapping[str, Array]) -> dict[str, int]:
+    return bind(declared.inputs, declared.dims, [each.shape for each in inputs.values()]) if declared.dims else {}
+
+
+def _warn_if_slow(module: ModuleOp, sizes: Mapping[str, int]) -> None:
+    from ir.core.sizes import Size, substitute
+    from ir.dialects import rt
+
+    calls = (op for op in module.walk() if isinstance(op, rt.Launch | rt.Parallel | rt.Call))
+    kernels = (call for call in calls if call.work is not None and not (isinstance(call, rt.Call) and call.region))
+    work = sum(number for call in kernels if not isinstance(number := substitute(call.work, sizes), Size))
+    if (seconds := work / _INTERPRETED_PER_SECOND) > _PATIENCE_SECONDS:
+        warn(
+            f"the interpreter steps through this stage's kernels, which may take {math.ceil(seconds / 60)} min; "
+            "a stage before 'legalize' is far quicker"
+        )
 
 
 def _outputs(run: Run, inputs: Mapping[str, Array], ports: Sequence[Tensor]) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from string import Template
 
 from ir.codegen.library.header import Declarations, Member, element_type, holder_type
 from ir.codegen.library.names import c_string
-from ir.core.sizes.examples import example_values_of
+from ir.core.sizes.examples import entry_conditions, example_values
 from ir.core.types import HOST
 from ir.support.interface import INPUT, Tensor
 
@@ -163,7 +163,7 @@ def main_program(declarations: Declarations) -> str:
             program.buffers.append(f"static uint8_t pool_{position}[{macro}_BYTES] ALIGNED({macro}_ALIGNMENT);")
     for instance in reversed(program.devices):
         program.after += program.hook(instance, "destroy")
-    values = example_values_of(declarations.interface, {})
+    values = example_values(declarations.interface.dims, entry_conditions(declarations.interface.sites), {})
     example = " ".join(f"{field}={values[dim.name]}" for dim, field, _ in declarations.dims if dim.role == INPUT)
     return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
         name=declarations.name,

@@ -74,7 +74,7 @@ def holder_type(member: Member[Tensor]) -> str:
 def _dim_facts(member: Member[Dim], formulas: Formulas) -> Iterator[str]:
     dim, _, macro = member
     low, high = formulas.bounds(dim.name)
-    note = ", which a run works out" if dim.role != INPUT else ", with a version for each size" if dim.sizes else ""
+    note = ", which a run works out" if dim.role != INPUT else ", which takes only its SIZES" if dim.sizes else ""
     yield f"/* Dimension {in_comment(dim.name)}{note} */"
     yield f"#define {macro}_MIN {low}"
     yield f"#define {macro}_MAX {high}"

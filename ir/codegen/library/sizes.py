@@ -6,6 +6,7 @@ import math
 import shlex
 from collections.abc import Mapping
 
+from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
 from ir.core.sizes import parse_size, value_range
 from ir.core.sizing import dimensions_of
@@ -14,9 +15,9 @@ from ir.support.interface import Formula, Interface, Tensor
 from ir.target.c_sizes import c_expression
 
 
-def check_bounded(module: ModuleOp) -> None:
+def check_bounded(module: ModuleOp, signature: Signature | None = None) -> None:
     """With no heap, all memory is laid out for the greatest sizes."""
-    unbounded = [each for each in dimensions_of(module) if each.high is None or each.capacity_of]
+    unbounded = [each for each in dimensions_of(module, signature) if each.high is None or each.capacity_of]
     names = [each.name for each in unbounded if not each.capacity_of]
     counts = [each.capacity_of for each in unbounded if each.capacity_of]
     if not unbounded:

@@ -23,7 +23,7 @@ class Dimension:
     capacity_of: str | None = None
     """A size that depends on data, and that only this bounds. The JIT raises it when a run needs more."""
     sizes: tuple[int, ...] = ()
-    """If it may have only these values, for each of which the module has a version."""
+    """If it may have only these values. The entry then usually branches to a version for each."""
 
     @property
     def likely(self) -> int:

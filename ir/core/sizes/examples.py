@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ir.core.sizes.algebra import Condition, Size, certainly, substitute
-from ir.core.sizes.dimensions import Dimension
+from ir.core.sizes.algebra import Condition, certainly, substitute
 from ir.core.sizes.reading import parse_condition
-from ir.support.interface import INPUT, Interface
+from ir.support.interface import INPUT, Dim, Site
 
 _REACH = 512
-"""How far from its likely value a name is moved."""
+"""How far from its typical value a name is moved."""
 
 
-def example_values(
-    dimensions: Sequence[Dimension], conditions: Sequence[Condition], given: Mapping[str, int]
-) -> dict[str, int]:
-    """Each name's likely value, moved where that helps to meet `conditions`. They may still be unmet."""
-    free = {each.name: each for each in dimensions if each.name not in given}
-    values = {name: each.likely for name, each in free.items()} | dict(given)
+def entry_conditions(sites: Iterable[Site]) -> list[Condition]:
+    """What a compiled model checks of its dims before it runs."""
+    conditions = (parse_condition(site.condition) for site in sites if site.condition)
+    return [each for each in conditions if isinstance(each, Condition)]
+
+
+def example_values(dims: Sequence[Dim], conditions: Sequence[Condition], given: Mapping[str, int]) -> dict[str, int]:
+    """Each input name's typical value, moved where that helps to meet `conditions`. They may still be unmet."""
+    free = {each.name: each for each in dims if each.role == INPUT and each.name not in given}
+    values = {name: each.typical for name, each in free.items()} | dict(given)
     conditions = [each for each in conditions if each.excess.names <= values.keys()]
 
     def unmet(trial: Mapping[str, int]) -> list[Condition]:
@@ -30,7 +33,8 @@ def example_values(
             for fault in faults
             for name in reversed(free)
             if name in fault.excess.names
-            for value in _candidates(free[name], fault.excess, values)
+            for value in _candidates(free[name], fault, values)
+            if certainly(fault.substitute(values | {name: value}))
         )
         better = next((trial for trial in moves if len(unmet(trial)) < len(faults)), None)
         if better is None:
@@ -39,24 +43,13 @@ def example_values(
     return values
 
 
-def example_values_of(interface: Interface, given: Mapping[str, int]) -> dict[str, int]:
-    """For the dims that a compiled model's caller sets."""
-    dimensions = [
-        Dimension(each.name, each.low, each.high, each.typical, sizes=each.sizes)
-        for each in interface.dims
-        if each.role == INPUT
-    ]
-    conditions = (parse_condition(site.condition) for site in interface.sites if site.condition)
-    return example_values(dimensions, [each for each in conditions if isinstance(each, Condition)], given)
-
-
-def _candidates(dimension: Dimension, excess: Size, values: Mapping[str, int]) -> Iterator[int]:
-    """First the root of `excess`, if it is linear; then the neighbours of the likely value."""
-    if dimension.sizes:
-        yield from reversed(dimension.sizes)
+def _candidates(dim: Dim, fault: Condition, values: Mapping[str, int]) -> Iterator[int]:
+    """First the value at which `fault` is just met, if it is linear; then the neighbours of the typical one."""
+    if dim.sizes:
+        yield from reversed(dim.sizes)
         return
-    start, end = (substitute(excess, {**values, dimension.name: at}) for at in (0, 1))
-    near = (dimension.likely + sign * distance for distance in range(1, _REACH) for sign in (1, -1))
+    start, end = (substitute(fault.excess, {**values, dim.name: at}) for at in (0, 1))
+    near = (dim.typical + sign * distance for distance in range(1, _REACH) for sign in (1, -1))
     for value in (start // (start - end or 1), *near):
-        if value >= max(dimension.low, 1) and (dimension.high is None or value <= dimension.high):
+        if value >= max(dim.low, 1) and (dim.high is None or value <= dim.high):
             yield value

@@ -27,7 +27,9 @@ def declared_ports(
         sizes = tuple(str(size) if isinstance(size, Size) else size for size in named.types[each.name].shape)
         shape: Any = None if each.dimensions is None else sizes
         inputs.append(Tensor(each.name, shape, to_dtype(each.element).name))
-    dims = tuple(Dim(each.name, low=each.low, high=each.high) for each in named.dimensions.values())
+    dims = tuple(
+        Dim(each.name, low=each.low, high=each.high, typical=each.likely) for each in named.dimensions.values()
+    )
     return tuple(inputs), tuple(map(_output, graph.output)), dims
 
 
