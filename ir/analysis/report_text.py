@@ -22,10 +22,18 @@ def explain(report: Mapping[str, Any]) -> str:
             (pool["name"], pool["device"], f"{pool['bytes']:,} bytes", f"(at least {pool['lower_bound']:,})")
             for pool in report["pools"]
         ]
-        lines += ["", "Pools:", *table(rows)]
+        lines += ["", "Pools:"]
+        for row, pool in zip(table(rows), report["pools"], strict=True):
+            lines += [row, *([f"      {size_formula(pool)}"] if "size" in pool else [])]
     if report["thread_scratch_bytes"]:
         lines += ["", f"Each thread also needs {report['thread_scratch_bytes']:,} bytes of buffers on its stack."]
     return "\n".join(lines)
+
+
+def size_formula(pool: Mapping[str, Any]) -> str:
+    """Of a pool whose size depends on names."""
+    typical = ", ".join(f"{name} = {value}" for name, value in pool["typical"].items())
+    return f"That is at {typical}. For any sizes it takes {pool['size']} bytes."
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:

@@ -26,7 +26,7 @@ class Rooms:
         self._module = module
         self._bounds = {name: (each.low, each.high) for name, each in self.dimensions.items() if each.high is not None}
         self._ranges: dict[str, tuple[int, int]] | None = None
-        self.envelope, self.largest = cache(self._envelope), cache(self._largest)
+        self.envelope, self.at_bounds = cache(self._envelope), cache(self._at_bounds)
         self.weight = cache(lambda size: typical_value(size, self.dimensions.values()))
 
     def defined_in(self, *sizes: int) -> frozenset[str]:
@@ -47,14 +47,12 @@ class Rooms:
     def unbounded_in(self, *sizes: int) -> list[str]:
         return sorted(names_in(*map(self.on_entry, sizes)) - self._bounds.keys())
 
-    def at_bounds(self, size: int) -> int:
-        """An upper bound. It is a number, unless it depends on a name that has none."""
-        size = self.on_entry(size)
-        if not isinstance(size, Size):
-            return size
-        # Ranges lose sight of terms that cancel, and envelopes of rounding.
-        by_range, by_envelope = (value_range(each, self._bounds)[1] for each in (size, above(size).floor()))
-        return by_range if names_in(by_range, by_envelope) else min(by_range, by_envelope)
+    def largest(self, type: ShapedType) -> int | None:
+        """Bytes at the bounds, if there are enough of those."""
+        if type.is_static:
+            return type.byte_size
+        sizes = list(map(self.at_bounds, type.shape))
+        return None if names_in(*sizes) else math.prod(max(size, 0) for size in sizes) * type.element.byte_size
 
     def typical(self, type: ShapedType) -> int:
         """Bytes at the typical sizes."""
@@ -63,10 +61,14 @@ class Rooms:
     def typical_values(self, size: int) -> dict[str, int]:
         return {name: self.dimensions.get(name, Dimension(name)).likely for name in sorted(names_in(size))}
 
-    def _largest(self, type: ShapedType) -> int | None:
-        """Bytes at the bounds, if there are enough of those."""
-        sizes = [self.at_bounds(size) for size in type.shape]
-        return None if names_in(*sizes) else math.prod(max(size, 0) for size in sizes) * type.element.byte_size
+    def _at_bounds(self, size: int) -> int:
+        """An upper bound. It is a number, unless it depends on a name that has none."""
+        size = self.on_entry(size)
+        if not isinstance(size, Size):
+            return size
+        # Ranges lose sight of terms that cancel, and envelopes of rounding.
+        by_range, by_envelope = (value_range(each, self._bounds)[1] for each in (size, above(size).floor()))
+        return by_range if names_in(by_range, by_envelope) else min(by_range, by_envelope)
 
     def _envelope(self, type: ShapedType) -> Envelope:
         """Of its bytes. It is never negative, though a size may be in a branch that a run doesn't take."""

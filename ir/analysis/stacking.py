@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _MOST_ALTERNATIVES = 4
 def stack(requests: Sequence[Request], rooms: Sequence[Envelope], weights: Weights) -> int:
     """Make each offset the greatest aligned end among the requests under it. Gives the height of them all."""
     problem = Problem([request.item for request in requests])
-    ends = [above(0)]
+    ends, ceiling = [above(0)], cache(Envelope.ceiling)
     skyline = np.zeros(len(problem.moments), np.int64)
     """For each section, the last of `ends` that lies there."""
 
@@ -25,7 +26,7 @@ def stack(requests: Sequence[Request], rooms: Sequence[Envelope], weights: Weigh
         under = above(0)
         for end in np.unique(skyline[sections]).tolist():
             under = (under | ends[end]).simplified(_MOST_ALTERNATIVES, weights)
-        return under.ceiling(alignment)
+        return ceiling(under, alignment)
 
     for at in sorted(range(len(requests)), key=lambda at: requests[at].offset):
         request, sections = requests[at], slice(problem.start[at], problem.stop[at])

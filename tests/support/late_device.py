@@ -49,11 +49,13 @@ class LateBackend(api.Backend):
 
     name = "late"
     device = Late
+    takes_runtime_sizes = True
     patterns = (api.pattern("sub", api.nn.Sub),)
 
     def codegen(self, region):
         def run(*arguments):
             *buffers, device = arguments
+            buffers = [each for each in buffers if not isinstance(each, int)]  # Without the sizes.
             arrays = dict(zip(ports, map(_array, buffers), strict=True))
             device.queue.append(lambda: subtract(arrays))
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ir.core.sizes import Size, minimum, named
+from ir.core.types import IntegerType, TensorType
+
 WIDTHS = {"i8": 1, "i16": 2, "i32": 4}
 
 
@@ -17,7 +20,11 @@ class Tensor(NamedTuple):
 
     @property
     def type(self):
-        return f"tensor<{self.count}x{self.element}>"
+        return str(self.shaped)
+
+    @property
+    def shaped(self):
+        return TensorType((self.count,), IntegerType(int(self.element[1:])))
 
 
 def names(values):
@@ -227,7 +234,7 @@ class TensorProgram(Program):
 
     def round_trip(self, scope, depth):
         source = self.pick(scope)
-        remote = source.type.replace(">", f', "{self.device}">')
+        remote = source.shaped.on(self.device)
         there = self.emit(f"dev.copy {source.name} : ({source.type}) -> {remote}")
         others = self.fill(scope, 0, 2)[len(scope) :]
         back = self.emit(f"dev.copy {there} : ({remote}) -> {source.type}")
@@ -337,3 +344,103 @@ class DecidedBufferProgram(BufferProgram):
     """Its loops write to memory, so they cannot be dropped merely for having no users."""
 
     count = DecidedProgram.count
+
+
+class SizedProgram(TensorProgram):
+    """Its tensors have named sizes: the inputs' `a` and `b`, expressions of those, and names that the run defines."""
+
+    simple_moves = ("arithmetic",) * 4 + ("view", "rebase", "join", "join", "slice", "constant", "outer", "define")
+
+    def __init__(self, seed, device=None, high=None):
+        """Both names have the bound `high`."""
+        Program.__init__(self, seed)
+        self.device, self.counters, self.may_define = device, ["%n"], True
+        self.simple_moves += ("round_trip",) * 2 * bool(device)
+        self.function("@main", [Tensor("%x", named("a")), Tensor("%y", named("b"))], None, self.depth, 12)
+        bound = "" if high is None else f", high = {high}"
+        dimensions = ", ".join(f'{{name = "{name}", typical = {self.random.randint(1, 40)}{bound}}}' for name in "ab")
+        self.text = "\n".join([f"module attributes {{graft.dims = [{dimensions}]}} {{", *self.functions, "}"])
+
+    @staticmethod
+    def inputs(steps, a, b):
+        x, y = np.arange(a, dtype=np.int32) * 40503 + 7, np.arange(b, dtype=np.int32) * -977 + 3
+        return {"arg0": x, "arg1": y, "arg2": np.array(steps)}
+
+    def hand_on(self, terminator, scope, likes, depth):
+        """A `for` loop's counter gives its body's names another value in each iteration."""
+        outer = self.counters
+        if self.lines[-1].count("scf.for"):
+            self.counters = [*outer, *[self.lines[-1].split("scf.for ")[1].split()[0]] * 3]
+        super().hand_on(terminator, scope, likes, depth)
+        self.counters = outer
+
+    def function(self, header, arguments, likes, depth, steps):
+        """One that may be called twice gives no size that it defines."""
+        outer, self.counters = self.counters, ["%n"]
+        results = super().function(header, arguments, None if header == "@main" else arguments, depth, steps)
+        self.counters = outer
+        return results
+
+    def while_loop(self, scope, depth):
+        """It may carry any value that it sees, so it defines no names."""
+        outer, self.may_define = self.may_define, False
+        results = super().while_loop(scope, depth)
+        self.may_define = outer
+        return results
+
+    def constant_like(self, like):
+        numbers = self.op("nn.iota", [], f"count = {_size(like.count)}", Tensor("", like.count, "i64"))
+        return self.op("nn.cast", [numbers], f"to = {like.element}", like._replace(alignment=4))
+
+    def span(self, count):
+        """Where a part starts, and its length."""
+        third = count // 3
+        return self.random.choice([(0, count), (0, count // 2), (third, count - third), (third, minimum(third, 5))])
+
+    def view(self, scope, depth):
+        source = self.pick(scope)
+        width = WIDTHS[source.element]
+        element = self.random.choice([name for name, narrow in WIDTHS.items() if narrow <= width])
+        start, count = self.span(source.count * (width // WIDTHS[element]))
+        attributes = f"shape = [{_size(count)}], dtype = {element}, byte_offset = {_size(start * WIDTHS[element])}"
+        return [self.op("mem.view", [source], attributes, Tensor("", count, element, 1))]
+
+    def join(self, scope, depth):
+        first = self.pick(scope)
+        parts = [first, *self.some([value for value in scope if value.element == first.element])]
+        whole = Tensor("", sum(part.count for part in parts), first.element)
+        return [self.op("nn.concat", parts, "axis = 0", whole)] if len(str(whole.count)) <= 60 else []
+
+    def slice(self, scope, depth, source=None, span=None):
+        source = source or self.pick(scope)
+        start, count = span or self.span(source.count)
+        attributes = f"starts = [{_size(start)}], sizes = [{_size(count)}], steps = [1]"
+        return [self.op("nn.slice", [source], attributes, Tensor("", count, source.element))]
+
+    def outer(self, scope, depth):
+        """Sums a temporary that grows with the product of two sizes."""
+        source, rows = self.pick(scope), self.random.choice([named("a"), (named("b") + 1) // 2 + 1])
+        matrix = TensorType((rows, source.count), IntegerType(8 * WIDTHS[source.element]))
+        shape = f"shape = [{_size(rows)}, {_size(source.count)}]"
+        spread = self.emit(f"nn.broadcast {source.name} {{{shape}}} : ({source.type}) -> {matrix}")
+        kept = self.emit(f"mem.ensure_zero_offset {spread} : ({matrix}) -> {matrix}")
+        row = matrix.with_shape([1, source.count])
+        summed = self.emit(f'nn.reduce {kept} {{kind = "add", axes = [0]}} : ({matrix}) -> {row}')
+        total = self.emit(f"nn.reshape {summed} {{shape = [{_size(source.count)}]}} : ({row}) -> {source.type}")
+        return [Tensor(total, source.count, source.element)]
+
+    def define(self, scope, depth):
+        """The first elements of a tensor: all but as many as a counter says."""
+        if not self.may_define:
+            return []
+        source, name = self.pick(scope), "d" + self.fresh()[2:]
+        length = self.emit(f"size.number {{size = {_size(source.count)}}} : () -> index")
+        less = self.emit(f"arith.subi {length}, {self.random.choice(self.counters)} : index")
+        count = self.emit(f"arith.maxsi {less}, {self.index(0)} : index")
+        self.lines.append(f'size.define {count} {{dimension = "{name}", most = {_size(source.count)}}} : (index) -> ()')
+        part = self.slice(scope, depth, source, (0, named(name)))
+        return part + self.arithmetic(part, depth)
+
+
+def _size(size):
+    return f'"{size}"' if isinstance(size, Size) else size

@@ -9,6 +9,7 @@ from typing import Any
 
 from ir.analysis.html.chart import chart, peak_step
 from ir.analysis.html.markup import Markup, size_text, table, tag
+from ir.analysis.report_text import size_formula
 from ir.support.errors import counted
 
 Record = Mapping[str, Any]
@@ -61,6 +62,8 @@ def _memory(report: Record) -> Iterator[Markup]:
         yield tag("h3", pool["name"], tag("small", f" on {pool['device']}"))
         gap = f"{size / bound - 1:.1%} above the lower bound of {bound:,}" if size > bound > 0 else "the lower bound"
         yield tag("p", f"{size:,} bytes, {gap}, for {counted(len(buffers), 'buffer')}." if size else "Empty.")
+        if "size" in pool:
+            yield tag("p", size_formula(pool))
         if size and buffers:
             legend = {
                 "tensor": "tensor",

@@ -244,6 +244,15 @@ def names_in(*sizes: object) -> frozenset[str]:
     return frozenset().union(*(size.names for size in sizes if isinstance(size, Size)))
 
 
+def total(sizes: Iterable[int]) -> int:
+    """Like `sum`, but in linear time."""
+    terms: dict[Monomial, int] = {}
+    for size in sizes:
+        for monomial, scale in _terms(size).items():
+            terms[monomial] = terms.get(monomial, 0) + scale
+    return _from_terms(terms)
+
+
 def minimum(*sizes: int) -> int:
     return _extreme("min", sizes) if Size in map(type, sizes) else min(sizes)
 
@@ -339,10 +348,7 @@ def _from_terms(terms: Terms) -> int:
 
 @_remembered
 def _sum(a: Size, b: int) -> int:
-    terms = dict(a.terms)
-    for monomial, scale in _terms(b).items():
-        terms[monomial] = terms.get(monomial, 0) + scale
-    return _from_terms(terms)
+    return total([a, b])
 
 
 @_remembered

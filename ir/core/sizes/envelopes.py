@@ -14,7 +14,7 @@ from fractions import Fraction
 from functools import lru_cache, reduce
 from itertools import combinations
 
-from ir.core.sizes.algebra import Monomial, Size, _Factor, maximum
+from ir.core.sizes.algebra import Monomial, Size, _Factor, maximum, names_in, total
 from ir.core.sizes.reading import parse_size
 
 Coefficient = int | Fraction
@@ -24,7 +24,8 @@ Weights = Callable[[int], int]
 """A positive number for each factor."""
 
 _MOST_POLYNOMIALS = 64
-_LEAST_COEFFICIENT = Fraction(1, 1 << 16)
+_MOST_FRACTION_BITS = 16
+_LARGE = 1024
 _NEGLIGIBLE = 1 / 128
 
 
@@ -34,6 +35,12 @@ class Envelope:
         for new in polynomials:
             if not any(_covers(old, new) for old in self.polynomials):
                 self.polynomials = [*(old for old in self.polynomials if not _covers(new, old)), new]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Envelope) and self.covers(other) and other.covers(self)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(term for each in self.polynomials for term in each.items() if term[1]))
 
     def __add__(self, other: Envelope) -> Envelope:
         return Envelope(_sum(a, b) for a in self.polynomials for b in other.polynomials)
@@ -67,7 +74,7 @@ class Envelope:
         def round_up(term: tuple[str, ...], coefficient: Coefficient) -> Coefficient:
             if not term or coefficient.denominator == 1:
                 return math.ceil(coefficient)
-            step = min(max(Fraction(2) ** (math.floor(math.log2(coefficient)) - 6), _LEAST_COEFFICIENT), 1)
+            step = Fraction(1, 1 << min(max(6 - math.floor(math.log2(coefficient)), 0), _MOST_FRACTION_BITS))
             return math.ceil(coefficient / step) * step
 
         return self._mapped(round_up)
@@ -122,7 +129,7 @@ class Envelope:
     def _as_size(self) -> int:
         """Of one with whole coefficients."""
         sizes = (
-            sum(int(scale) * math.prod(map(_factor, term)) for term, scale in polynomial.items())
+            total(int(scale) * math.prod(map(_factor, term)) for term, scale in polynomial.items())
             for polynomial in self.polynomials
         )
         return maximum(*sizes)
@@ -143,13 +150,13 @@ def below(size: int) -> Envelope:
 def _bound(size: int, is_upper: bool) -> Envelope:
     if not isinstance(size, Size):
         return _constant(size)
-    total = _constant(0)
+    bound = _constant(0)
     for monomial, scale in size.terms.items():
         part = _bound_monomial(monomial, is_upper == (scale > 0))
-        total += part.scaled(scale) if scale > 0 else _negated(part, is_upper).scaled(-scale)
-        if len(total.polynomials) > _MOST_POLYNOMIALS:
-            total = total.merged() if is_upper else Envelope(total.polynomials[:1])
-    return total
+        bound += part.scaled(scale) if scale > 0 else _negated(part, is_upper).scaled(-scale)
+        if len(bound.polynomials) > _MOST_POLYNOMIALS:
+            bound = bound.merged() if is_upper else Envelope(bound.polynomials[:1])
+    return bound
 
 
 def _negated(envelope: Envelope, is_upper: bool) -> Envelope:
@@ -175,10 +182,11 @@ def _bound_factor(factor: _Factor, is_upper: bool) -> Envelope:
         return reduce(Envelope.__or__, map(bound, factor.operands))
     if factor.kind == "floordiv" and not isinstance(divisor := factor.operands[1], Size):
         return (bound(factor.operands[0]) + _constant(0 if is_upper else 1 - divisor)).scaled(Fraction(1, divisor))
+    if factor.kind == "min" and is_upper and (factor.low < 0 or len(set(map(names_in, factor.operands))) == 1):
+        # Operands with the same names grow alike, as where a U-Net crops. Any one is a bound.
+        return min(map(above, factor.operands), key=lambda operand: operand.at(lambda _: _LARGE))
     if factor.low >= 0:
         return Envelope([{(factor.text,): 1}])
-    if factor.kind == "min" and is_upper:
-        return min(map(above, factor.operands), key=lambda operand: operand.at(lambda _: 1024))
     return _within(_magnitude(factor), is_upper)
 
 

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from ir.core.sizes.algebra import Condition, equal, maximum, minimum, named
+from ir.core.sizes.algebra import Condition, equal, maximum, minimum, named, total
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
 _LONGEST = 1 << 16
 _MOST_TERMS = 1024
+
+
+def _summands(node: ast.expr) -> Iterator[int]:
+    """Without recursion, since a join may have hundreds."""
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        yield _size_of(node.right) if isinstance(node.op, ast.Add) else -_size_of(node.right)
+        node = node.left
+    yield _size_of(node)
 
 
 def _size_of(node: ast.expr) -> int:
@@ -28,6 +34,9 @@ def _size_of(node: ast.expr) -> int:
             return named(name)
         case ast.UnaryOp(ast.USub(), operand):
             return -_size_of(operand)
+        case ast.BinOp(_, ast.Add() | ast.Sub()):
+            if len(getattr(size := total(_summands(node)), "terms", ())) <= _MOST_TERMS:
+                return size
         case ast.BinOp(left, kind, right) if type(kind) in _OPERATORS:
             size = _OPERATORS[type(kind)](_size_of(left), _size_of(right))
             if len(getattr(size, "terms", ())) <= _MOST_TERMS:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.codecs import SIZE, SYMBOL
-from ir.core.constraints import Constraint
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_attribute, result
 from ir.core.operation import Executor, Op, Value
@@ -17,13 +16,10 @@ from ir.core.types import HOST, I8, MemRefType, ShapedType
 from ir.dialects import rt
 from ir.dialects.mem.base import dialect
 from ir.dialects.memref.base import ALIGNMENT
+from ir.dialects.rt.base import SIZED
 from ir.dialects.rt.simulator import bytes_of, pool_memory, typed
 from ir.support.lazy import Array
 
-SIZED = Constraint(
-    "a memref of known shape, with no layout",
-    lambda type: isinstance(type, MemRefType) and type.layout is None and type.is_sized,
-)
 POISON = 0xFF
 """Floats made of this byte are NaN."""
 

@@ -11,11 +11,15 @@ from ir.core.builder import Builder
 from ir.core.elements import elements
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
+from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import certainly, possibly
 from ir.core.symbols import SymbolTable
-from ir.core.types import HOST, I8, MemRefType
-from ir.dialects import dev, func, mem, memref
+from ir.core.types import HOST, I8, INDEX, MemRefType
+from ir.dialects import dev, func, mem, memref, scf
 from ir.dialects.mem.pools import POISON
+from ir.dialects.size import as_index
+
+_LARGEST_COPY = 1 << 16
 
 
 class Death(NamedTuple):
@@ -31,7 +35,7 @@ def poison_after(module: ModuleOp, deaths: Sequence[Death]) -> None:
     deaths = [death for death in deaths if Trait.TERMINATOR not in death.last_user.traits]
     can_copy = {op.instance for op in module.block if isinstance(op, dev.Device) and "copy" in op.hooks}
     sources = {
-        device: _source(module, device, max(death.size for death in deaths if death.device == device))
+        device: _source(module, device, max(_piece(death.size) for death in deaths if death.device == device))
         for device in sorted(can_copy & {death.device for death in deaths})
     }
     for op, device, pool, offset, size in deaths:
@@ -40,9 +44,25 @@ def poison_after(module: ModuleOp, deaths: Sequence[Death]) -> None:
             build.op(mem.Poison, pool=pool, offset=offset, size=size)
         elif source := sources.get(device):
             whole = build(memref.GetGlobal, symbol=source.sym_name, result_types=[source.type])
-            part = build(mem.View, whole, shape=[size])
-            dead = build(mem.Place, pool=pool, offset=offset, result_types=[part.type])
-            build.op(dev.Copy, [part, dead], outs=1, result_types=[])
+            dead = build(mem.Place, pool=pool, offset=offset, result_types=[whole.shaped.with_shape([size])])
+            _fill(build, dead, whole)
+
+
+def _piece(size: int) -> int:
+    return size if certainly(size <= _LARGEST_COPY) else _LARGEST_COPY
+
+
+def _fill(build: Builder, buffer: Value, source: Value) -> None:
+    (size,), (step,) = buffer.shape, source.shape
+    if possibly(size > step):
+        rest, body = size % step, Builder(Block([INDEX]), location=build.location)
+        piece = body(mem.View, buffer, body.block.arguments[0], shape=[step])
+        body.op(dev.Copy, [source, piece], outs=1, result_types=[])
+        body.op(scf.Yield, [])
+        bounds = [as_index(build, bound) for bound in (0, size - rest, step)]
+        build.op(scf.For, *bounds, [], regions=[Region([body.block])])
+        buffer = build(mem.View, buffer, shape=[rest], byte_offset=size - rest)
+    build.op(dev.Copy, [build(mem.View, source, shape=buffer.shape), buffer], outs=1, result_types=[])
 
 
 def _source(module: ModuleOp, device: str, size: int) -> memref.Global:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 from ir.analysis.aliases import Aliases, Facts, graph_functions, unawaited_operands
 from ir.analysis.rooms import Rooms
 from ir.core.builder import Builder
 from ir.core.facts import Access, Trait
 from ir.core.module import ModuleOp, enclosing_module
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import Size, certainly, maximum
+from ir.core.sizes import Size, certainly, maximum, named
+from ir.core.sizing import names_used_by, substitute_names
 from ir.core.types import DYNAMIC, I8, INDEX, MemRefType, ShapedType
 from ir.dialects import arith, dev, func, mem, memref, scf
 from ir.dialects.memref.base import memref_type
-from ir.dialects.size import Number, as_index
+from ir.dialects.size import Define, Number, as_index
 from ir.support.diagnostics import warn
 from ir.support.rounding import round_up
 
@@ -49,6 +52,12 @@ def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
     manages: dict[func.Func, bool] = {}
     active: list[func.Func] = []
     recursive: set[func.Func] = set()
+    inlined: set[func.Func] = set()
+    defined = {op.dimension for function in functions for op in function.find_all(Define)}
+
+    def needs_inlining(op: Op) -> bool:
+        """A name that the run defines may be renamed in each copy, along with all the ops that use it."""
+        return is_plannable(op) or isinstance(op, memref.Dealloc) or bool(defined and defined & names_used_by(op))
 
     def flatten(function: func.Func) -> bool:
         if function in active:
@@ -57,13 +66,15 @@ def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
             active.append(function)
             size = 0
             for call in function.find_all(func.Call):
-                if flatten(call.function) and call.function not in recursive:
-                    size += len(call.function.find_all(Op))
-                    call.replace_with(scf.inline(Builder.before(call), call.function.block, call.operands))
+                callee = call.function
+                if flatten(callee) and callee not in recursive:
+                    size += len(callee.find_all(Op))
+                    _inline(call, callee, is_repeat=callee in inlined)
+                    inlined.add(callee)
                     if size > _MOST_INLINED_OPS:
                         raise call.error(f"leads to too many calls that allocate: over {_MOST_INLINED_OPS} ops")
             active.pop()
-            manages[function] = any(is_plannable(op) or isinstance(op, memref.Dealloc) for op in function.walk())
+            manages[function] = any(map(needs_inlining, function.walk()))
         return manages.get(function, False)
 
     called = {call.function for function in functions for call in function.find_all(func.Call)}
@@ -75,6 +86,22 @@ def inline_allocating_calls(module: ModuleOp) -> list[func.Func]:
         elif function in called and manages[function] and not function.is_public:
             function.erase()
     return [function for function in functions if function.parent is not None and function not in recursive]
+
+
+def _inline(call: func.Call, callee: func.Func, is_repeat: bool) -> None:
+    """A block defines a name once, so a further copy of a body gets other names."""
+    if is_repeat and (defines := callee.find_all(Define)):
+        taken = {name for op in enclosing_module(call).walk() for name in names_used_by(op)}
+        taken |= {op.dimension for op in enclosing_module(call).find_all(Define)}
+        for name in sorted(names_used_by(call) & {op.dimension for op in defines}):
+            raise call.error(f"gives a result whose size '{name}' another call to @{call.callee} defines too")
+        callee, fresh = callee.clone(), {}
+        for op in callee.find_all(Define):
+            if op.dimension not in fresh:
+                fresh[op.dimension] = next(new for n in count(1) if (new := f"{op.dimension}_{n}") not in taken)
+            op.dimension = fresh[op.dimension]
+        substitute_names(callee, {name: named(new) for name, new in fresh.items()})
+    call.replace_with(scf.inline(Builder.before(call), callee.block, call.operands))
 
 
 def _leave_on_heap(function: func.Func) -> None:

@@ -11,11 +11,13 @@ from ir.analysis.lifetimes import Timeline, overwritable
 from ir.analysis.schedule import Scheduler, Task, TaskBuffer
 from ir.core.facts import Access, Trait
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import possibly
+from ir.core.sizes import names_in, possibly
 from ir.dialects import func, mem, memref
 from ir.rewrite.passes import count
 from ir.support.graphs import reachable
 
+_MOST_NAMES = 8
+"""In an offset that is worth comparing with all the others."""
 _ANYWHERE = "memory from elsewhere"
 """Stands for all memory that is not known to be distinct."""
 
@@ -118,6 +120,8 @@ def _is_distinct(root: Value) -> bool:
 def _touch(task: int, value: Value, root: Value | None = None) -> _Touch:
     origin = mem.origin_of(value)
     if origin.root is not root or origin.shifts or value is root or not value.shaped.is_sized:
+        return _Touch(task)
+    if len(names_in(origin.offset)) > _MOST_NAMES:
         return _Touch(task)
     return _Touch(task, (origin.offset, origin.offset + value.shaped.byte_size))
 
