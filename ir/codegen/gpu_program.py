@@ -6,19 +6,22 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from ir.codegen.c import opencl
-from ir.codegen.gpu_kernels import is_read_only
+from ir.codegen.gpu_kernels import is_read_only, is_size
 from ir.codegen.llvm import ptx
 from ir.codegen.llvm.ptx import ARCHITECTURES
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import Size, certainly
 from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type
-from ir.dialects import arith, func, gpu, mem, memref, nn, rt, scf
+from ir.dialects import arith, func, gpu, mem, memref, nn, rt, scf, size
 from ir.kernels.gpu.catalogue import refusal
 from ir.kernels.gpu.generator import MOST_INPUTS
+from ir.kernels.gpu.kernel import ARGUMENT_BYTES
 from ir.passes.build_kernels import build_kernels
 from ir.passes.regions import separate_outputs
 from ir.target.gpu import Gpu, KernelBackend
@@ -26,6 +29,7 @@ from ir.target.gpu import Gpu, KernelBackend
 __all__ = [
     "ARCHITECTURES",
     "MOST_PARAMETERS",
+    "MOST_SIZES",
     "STATUS",
     "Gpu",
     "Kernel",
@@ -41,6 +45,7 @@ __all__ = [
 
 MOST_PARAMETERS = MOST_INPUTS + 3
 """A kernel's inputs, partial sums, its result and the status."""
+MOST_SIZES = ARGUMENT_BYTES // 4
 
 Failure = Callable[[Op, str], int]
 """Gives the status that stands for a message about an op."""
@@ -78,6 +83,8 @@ class Kernel(NamedTuple):
     parameters: tuple[Parameter, ...]
     shared: tuple[Parameter, ...]
     function: gpu.Func
+    sizes: tuple[int, ...] = ()
+    """What it takes after its `parameters`, in 32 bits each. With named sizes, `groups` may come to 0."""
 
 
 class KernelLaunch(NamedTuple):
@@ -123,13 +130,13 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
     program.pool_alignment = max((pool.alignment for pool in pools), default=1)
 
     @cache
-    def kernel_for(function: gpu.Func, groups: int, threads: int) -> Kernel:
+    def kernel_for(function: gpu.Func, groups: int, threads: int, sizes: tuple[int, ...]) -> Kernel:
         is_taken = any(kernel.function is function for kernel in program.kernels)
-        kernel = _kernel(function.clone() if is_taken else function, groups, threads, failure)
+        kernel = _kernel(function.clone() if is_taken else function, groups, threads, sizes, failure)
         program.kernels[kernel] = f"{kernel.schedule}_{len(program.kernels)}"
         return kernel
 
-    for op in main.block:
+    for op in map(_unguarded, main.block):
         match op:
             case mem.Place():
                 buffers[op.buffer] = Temporary(op.buffer.shaped.byte_size, op.offset, pools.index(op.definition))
@@ -139,44 +146,69 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
                 buffers[op.view] = buffers[op.source]
             case gpu.LaunchFunc():
                 kernel = kernel_for(op.function, *_sizes(op))
-                reports = [STATUS] * (len(kernel.parameters) - len(op.arguments))
-                program.launches.append(KernelLaunch(kernel, (*(buffers[value] for value in op.arguments), *reports)))
-            case _ if not isinstance(op, arith.Constant | func.Return):
+                passed = [buffers[value] for value in op.arguments if not is_size(value)]
+                reports = [STATUS] * (len(kernel.parameters) - len(passed))
+                program.launches.append(KernelLaunch(kernel, (*passed, *reports)))
+            case _ if not isinstance(op, arith.Constant | arith.CmpI | size.Number | size.Require | func.Return):
                 raise op.error("cannot be compiled in a region: it has only launches on whole buffers")
     return program
 
 
-def _sizes(launch: gpu.LaunchFunc) -> tuple[int, int]:
-    groups, *grid, threads, block_y, block_z = (arith.known_integer(size) or 0 for size in launch.operands[:6])
-    if not launch.is_plain or min(groups, threads) < 1 or {*grid, block_y, block_z} != {1}:
+def _size_of(value: Value) -> int | None:
+    return value.producer.size if isinstance(value.producer, size.Number) else arith.known_integer(value)
+
+
+def _unguarded(op: Op) -> Op:
+    """The launch, for a branch that only skips one with no work-groups."""
+    if isinstance(op, scf.If) and not op.regions[1].blocks:
+        test, (launch, *rest) = op.operands[0].producer, op.regions[0].block
+        if isinstance(test, arith.CmpI) and isinstance(launch, gpu.LaunchFunc) and len(rest) == 1:
+            is_guard = (test.lhs, test.predicate, _size_of(test.rhs)) == (launch.grid_x, "sgt", 0)
+            return launch if is_guard else op
+    return op
+
+
+def _sizes(launch: gpu.LaunchFunc) -> tuple[int, int, tuple[int, ...]]:
+    """Its work-groups, their threads, and the sizes that it passes."""
+    groups, *grid, threads, block_y, block_z = (0 if n is None else n for n in map(_size_of, launch.operands[:6]))
+    is_empty = certainly(groups < 1) or isinstance(threads, Size) or threads < 1
+    if not launch.is_plain or is_empty or {*grid, block_y, block_z} != {1}:
         raise launch.error("cannot be compiled: it needs constant sizes, along x only")
     if launch.function.threads not in (None, threads):
         raise launch.error(f"has work-groups of {threads}, for which {launch.kernel} was not made")
-    if len(launch.arguments) >= MOST_PARAMETERS or not all(isinstance(v.type, MemRefType) for v in launch.arguments):
-        raise launch.error(f"cannot be compiled: it may pass only memrefs, and fewer than {MOST_PARAMETERS}")
-    return groups, threads
+    buffers = list(takewhile(lambda value: isinstance(value.type, MemRefType), launch.arguments))
+    rest = launch.arguments[len(buffers) :]
+    sizes = tuple(known for value in rest if is_size(value) and (known := _size_of(value)) is not None)
+    if len(buffers) >= MOST_PARAMETERS or len(sizes) < len(rest) or len(sizes) > MOST_SIZES:
+        raise launch.error(
+            f"cannot be compiled: it may pass only memrefs, and fewer than {MOST_PARAMETERS}; "
+            f"and then up to {MOST_SIZES} sizes"
+        )
+    return groups, threads, sizes
 
 
-def _kernel(function: gpu.Func, groups: int, threads: int, failure: Failure) -> Kernel:
+def _kernel(function: gpu.Func, groups: int, threads: int, sizes: tuple[int, ...], failure: Failure) -> Kernel:
     if checks := function.find_all(rt.Check):
         _report_through_status(function, checks, failure)
     parameters = tuple(
         Parameter(f"p{value.index}", value.element, value.shaped.count, "input" if is_read_only(value) else "output")
         for value in function.parameters
+        if not is_size(value)
     )
     shared = tuple(
         Parameter(f"s{number}", array.element, array.shaped.count, "shared")
         for number, array in enumerate(function.shared)
     )
     schedule = re.sub(r"\W", "_", re.sub(r"_\d+$", "", function.sym_name), flags=re.ASCII)
-    return Kernel(schedule, groups, threads, parameters, shared, function)
+    return Kernel(schedule, groups, threads, parameters, shared, function, sizes)
 
 
 def _report_through_status(function: gpu.Func, checks: list[rt.Check], failure: Failure) -> None:
-    """A thread can't stop the run. It leaves a status in a last parameter, which the host reads when it waits."""
+    """A thread can't stop the run. It leaves a status in a last buffer, which the host reads when it waits."""
     word = Value(MemRefType((1,), I32), function.block, -1)
-    function.block.set_arguments([*function.parameters, word, *function.block.arguments[len(function.parameters) :]])
-    function.function_type = FunctionType((*function.function_type.inputs, word.type), ())
+    parameters = sorted([*function.parameters, word], key=is_size)
+    function.block.set_arguments([*parameters, *function.block.arguments[len(function.parameters) :]])
+    function.function_type = FunctionType(tuple(value.type for value in parameters), ())
     sites = {(check.location, check.message): check for check in checks}
     statuses = {site: failure(check, check.message) for site, check in sites.items()}
     for check in checks:

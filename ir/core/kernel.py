@@ -108,6 +108,9 @@ Reader = Callable[[Position], Lanes]
 class KernelBuilder(ABC):
     """Emits the code of a kernel. Arithmetic on `f16` and `bf16` is done in `f32`, and rounded by `cast`."""
 
+    _has_short_indices = False
+    """Whether every index is known to fit 31 bits."""
+
     @abstractmethod
     def constant(self, value: float, type: Type) -> Lanes: ...
 
@@ -240,7 +243,8 @@ class KernelBuilder(ABC):
                 return otherwise
             if possibly(index.low < 0) or possibly(index.high >= size):
                 # A negative index is a huge unsigned one, so one comparison checks both ends.
-                width = 32 if all(certainly(end < 1 << 31) for end in (-index.low, index.high, size)) else 64
+                ends = (-index.low, index.high, size)
+                width = 32 if self._has_short_indices or all(certainly(end < 1 << 31) for end in ends) else 64
                 fits = self.from_index(index, IntegerType(width, "u")) < size
                 condition = fits if condition is None else condition & fits
         if condition is None:

@@ -14,6 +14,10 @@ from ir.target.device import Device
 GPU = "graft.gpu"
 """On a module whose tensor ops become GPU kernels, not the host's."""
 
+INDEX_LIMIT = 1 << 31
+"""An `index` has 32 bits on a GPU."""
+TOO_LARGE = "the GPU kernels count elements in 31 bits"
+
 _LEAST = {"multiprocessors": 1, "work_group_size": 1, "local_memory": 1024, "allocation_limit": 0}
 
 

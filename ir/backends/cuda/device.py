@@ -176,13 +176,18 @@ class CudaDevice(GpuDevice):
         with handle.code.when(handle.code.compare("ne", module, NULL)):
             handle.code.check("cuModuleUnload", module)
 
-    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+    def write_launch(
+        self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str, sizes: str
+    ) -> None:
         code = handle.code
         # The driver takes the address of each argument.
-        addresses = code.slot(api.gpu.MOST_PARAMETERS)
+        addresses = code.slot(api.gpu.MOST_PARAMETERS + api.gpu.MOST_SIZES)
         with code.repeat(count) as number:
             pair = code.word(buffers, code.binary("mul", number, i64(2)))
             code.store(code.advance(code.load("ptr", pair), code.load("i64", code.word(pair, 1))), pair)
             code.store(pair, code.word(addresses, number))
+        with code.repeat(sizes) as number:
+            position = code.binary("add", count, number)
+            code.store(code.word(buffers, code.binary("add", count, position)), code.word(addresses, position))
         grid, block = ((code.convert("trunc", size, "i32"), i32(1), i32(1)) for size in (groups, threads))
         code.check("cuLaunchKernel", kernel, *grid, *block, i32(0), handle.get(Word.QUEUE), addresses, NULL)

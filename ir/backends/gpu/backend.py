@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from ir import api
 from ir.backends.gpu.device import GpuDevice, Handle, Word, i32, i64
+from ir.backends.gpu.sizes import size_reader
 
 
 def _generates(match: api.Match) -> api.Miss | None:
@@ -21,6 +22,8 @@ def _generates(match: api.Match) -> api.Miss | None:
 class GpuBackend(api.gpu.KernelBackend, ABC):
     multiprocessors: int = 128
     """Tiles and splits are chosen to keep this many busy. It changes the speed, and the order of sums."""
+
+    takes_runtime_sizes = True
 
     suffix: ClassVar[str]
     """Of the file in which `--save-stages` leaves a region's kernels."""
@@ -62,10 +65,10 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
 def _take_scratch(region: api.Region, program: api.gpu.Program) -> int:
     """The first pool is the region's scratch space. Gives the alignment for which there is room in it."""
     assert region.device is not None
-    if not any(program.pool_bytes):
+    if all(size == 0 for size in program.pool_bytes):
         return 1
     size, slack = program.pool_bytes[0], max(0, program.pool_alignment - region.alignment)
-    has_room = size + slack <= (region.device.allocation_limit or math.inf)
+    has_room = isinstance(size, api.Size) or size + slack <= (region.device.allocation_limit or math.inf)
     region.scratch(size + slack * has_room)
     return program.pool_alignment if has_room else 1
 
@@ -108,16 +111,20 @@ def _define_run(
     alignment: int,
 ) -> None:
     assert region.device is not None
-    with module.define(region.symbol, *types * len(region.parameters), "ptr", "ptr") as code:
+    prefix = region.device.prefix
+    with module.define(
+        region.symbol, *types * len(region.parameters), *["i64"] * len(region.sizes), "ptr", "ptr"
+    ) as code:
         given = iter(code.parameters)
         parameters = {
             buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
         }
         if "scratch" in parameters:
             parameters["scratch"] = _aligned(code, *parameters["scratch"], region.device.pointer_arithmetic, alignment)
+        size = size_reader(code, {name: next(given) for name in region.sizes})
         state, handle = next(given), Handle(code, next(given))
         numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
-        arguments = code.slot(2 * max(len(launch.buffers) for launch in program.launches))
+        arguments = code.slot(max(2 * len(buffers) + len(kernel.sizes) for kernel, buffers in program.launches))
         for kernel, buffers in program.launches:
             for position, buffer in enumerate(buffers):
                 if buffer is api.gpu.STATUS:
@@ -127,11 +134,18 @@ def _define_run(
                     base, offset = code.load("ptr", code.word(state, buffer.pool)), i64(buffer.offset)
                 elif isinstance(buffer, api.gpu.Temporary):
                     base, offset = parameters["scratch"]
-                    offset = code.binary("add", offset, i64(buffer.offset))
+                    offset = code.binary("add", offset, size(buffer.offset))
                 else:
                     base, offset = parameters[places[buffer].name]
                 code.store(base, code.word(arguments, 2 * position))
                 code.store(offset, code.word(arguments, 2 * position + 1))
             loaded = code.load("ptr", code.word(code.load("ptr", state), numbers[kernel]))
-            sizes = i64(kernel.groups), i64(kernel.threads)
-            code.check(f"{region.device.prefix}_launch", loaded, *sizes, arguments, i64(len(buffers)), handle.pointer)
+            for position, passed in enumerate(kernel.sizes, 2 * len(buffers)):
+                code.store(code.convert("trunc", size(passed), "i32"), code.word(arguments, position))
+            groups = size(kernel.groups)
+            launch = (loaded, groups, i64(kernel.threads), arguments, i64(len(buffers)))
+            if kernel.sizes or isinstance(kernel.groups, api.Size):
+                with code.when(code.compare("sgt", groups, i64(0))):
+                    code.check(f"{prefix}_launch_sized", *launch, i64(len(kernel.sizes)), handle.pointer)
+            else:
+                code.check(f"{prefix}_launch", *launch, handle.pointer)

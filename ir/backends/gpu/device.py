@@ -67,6 +67,8 @@ class GpuDevice(api.Device, ABC):
     - `PREFIX_load(source, names, count, &state, handle)`; the state holds the program, and then each kernel
     - `PREFIX_unload(state, count, handle)`
     - `PREFIX_launch(kernel, groups, threads, buffers, count, handle)`; each buffer is a base and an offset
+    - `PREFIX_launch_sized(kernel, groups, threads, buffers, count, sizes, handle)`; that many more words follow the
+      buffers, each with a size in its first 32 bits
     """
 
     own_memory = True
@@ -128,7 +130,9 @@ class GpuDevice(api.Device, ABC):
     def write_unload(self, handle: Handle, state: str, count: str) -> None: ...
 
     @abstractmethod
-    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+    def write_launch(
+        self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str, sizes: str
+    ) -> None:
         """Runs between `open` and `close`."""
 
     def driver(self) -> api.LLVMSource:
@@ -215,5 +219,8 @@ class GpuDevice(api.Device, ABC):
             handle.code.on_exit("free", state)
             handle.code.on_exit(f"{self.prefix}_release", state, count, handle.pointer)
             self.write_finish(handle)
-        with self._define(module, "launch", "ptr", "i64", "i64", "ptr", "i64", enter=False) as (handle, parameters):
+        types = ("ptr", "i64", "i64", "ptr", "i64")
+        with self._define(module, "launch_sized", *types, "i64", enter=False) as (handle, parameters):
             self.write_launch(handle, *parameters)
+        with self._define(module, "launch", *types, enter=False) as (handle, parameters):
+            handle.code.check(f"{self.prefix}_launch_sized", *parameters, i64(0), handle.pointer)

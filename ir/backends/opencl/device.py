@@ -186,10 +186,14 @@ class OpenCLDevice(GpuDevice):
         with code.when(code.compare("ne", program := code.load("ptr", state), NULL)):
             code.check("clReleaseProgram", program)
 
-    def write_launch(self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str) -> None:
+    def write_launch(
+        self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str, sizes: str
+    ) -> None:
         code = handle.code
-        with code.repeat(code.binary("mul", count, i64(2))) as number:
+        words = code.binary("mul", count, i64(2))
+        with code.repeat(code.binary("add", words, sizes)) as number:
             position = code.convert("trunc", number, "i32")
-            code.check("clSetKernelArg", kernel, position, i64(8), code.word(buffers, number))
-        sizes = code.holding(code.binary("mul", groups, threads)), code.holding(threads)
-        code.check("clEnqueueNDRangeKernel", handle.get(Word.QUEUE), kernel, i32(1), NULL, *sizes, *_NO_EVENTS)
+            width = code.select(code.compare("ult", number, words), i64(8), i64(4))
+            code.check("clSetKernelArg", kernel, position, width, code.word(buffers, number))
+        extents = code.holding(code.binary("mul", groups, threads)), code.holding(threads)
+        code.check("clEnqueueNDRangeKernel", handle.get(Word.QUEUE), kernel, i32(1), NULL, *extents, *_NO_EVENTS)

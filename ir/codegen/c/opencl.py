@@ -1,4 +1,7 @@
-"""A `gpu.module` as OpenCL C 1.2. Each buffer is two arguments: a `cl_mem`, and a `ulong` offset in bytes."""
+"""A `gpu.module` as OpenCL C 1.2. Each buffer is two arguments: a `cl_mem`, and a `ulong` offset in bytes.
+
+A size is an `int`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from ir.codegen.c import arithmetic, statements
 from ir.codegen.c.expression import Expression, call
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
-from ir.codegen.gpu_kernels import INDEX_BITS, SHARED_ALIGNMENT, is_read_only, kernels_of
+from ir.codegen.gpu_kernels import INDEX_BITS, SHARED_ALIGNMENT, is_read_only, is_size, kernels_of
 from ir.core.types import BF16, F16, F32, INDEX, IntegerType, Type
 from ir.dialects import arith, gpu, rt
 
@@ -74,12 +77,18 @@ def to_opencl(module: gpu.Module) -> str:
 
 def _kernel(kernel: gpu.Func) -> str:
     w = _OpenCLWriter(EMITTERS, INDEX_BITS)
-    names = [f"buffer{value.index}" for value in kernel.parameters]
+    names = {value: f"{'size' if is_size(value) else 'buffer'}{value.index}" for value in kernel.parameters}
     sizes = kernel.known_block_size
     w.emit("__kernel" + (f" __attribute__((reqd_work_group_size{tuple(sizes)}))" if sizes else ""))
-    arguments = ", ".join(f"__global uchar *{name}_base, ulong {name}_offset" for name in names)
+    arguments = ", ".join(
+        f"int {name}" if is_size(value) else f"__global uchar *{name}_base, ulong {name}_offset"
+        for value, name in names.items()
+    )
     with w.scope(f"void {kernel.sym_name}({arguments})"):
-        for name, value in zip(names, kernel.parameters, strict=True):
+        for value, name in names.items():
+            if is_size(value):
+                w.values[value] = Expression(name, w.c_type(INDEX))
+                continue
             w.values[value] = Expression(name, w.c_type(value.element))
             pointer = f"__global {'const ' * is_read_only(value)}{w.c_type(value.element)} *"
             w.emit(f"{pointer}restrict {name} = ({pointer})({name}_base + {name}_offset);")

@@ -1,8 +1,8 @@
-"""A `gpu.module` as PTX, through LLVM's NVPTX target. Each buffer is one pointer."""
+"""A `gpu.module` as PTX, through LLVM's NVPTX target. Each buffer is one pointer, and each size has 32 bits."""
 
 from __future__ import annotations
 
-from ir.codegen.gpu_kernels import INDEX_BITS, SHARED_ALIGNMENT, is_read_only, kernels_of
+from ir.codegen.gpu_kernels import INDEX_BITS, SHARED_ALIGNMENT, is_read_only, is_size, kernels_of
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule
 from ir.codegen.llvm.objects import assembly
@@ -90,9 +90,11 @@ def _check_limits(kernel: gpu.Func) -> None:
 def _define(output: LLVMModule, kernel: gpu.Func) -> None:
     e, name = Emitter(output, EMITTERS), kernel.sym_name
     names = [e.name() for _ in kernel.parameters]
-    parameters = ", ".join(
-        f"{_GLOBAL} noalias {'readonly ' * is_read_only(value)}{names[value.index]}" for value in kernel.parameters
+    types = (
+        e.index if is_size(value) else f"{_GLOBAL} noalias{' readonly' * is_read_only(value)}"
+        for value in kernel.parameters
     )
+    parameters = ", ".join(f"{type} {name}" for type, name in zip(types, names, strict=True))
     for number, array in enumerate(kernel.shared):
         names.append(symbol := f"@{name}_shared{number}")
         type = f"[{array.shaped.count} x {e.type(array.element)}]"

@@ -75,7 +75,7 @@ class Call(RegionCall):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         if self.results and self.kernels:
-            outputs = [memref.poisoned(result.shape, result.element) for result in self.results]
+            outputs = [memref.poisoned(tuple(map(executor.size, value.shape)), value.element) for value in self.results]
             inputs = [np.require(operand, requirements="C") for operand in operands]
             executor.call(executor.symbol(self.kernels, "main"), [*inputs, *outputs])
             return outputs

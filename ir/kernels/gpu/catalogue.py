@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Region, Value
+from ir.core.sizes import Dimension, certainly
 from ir.core.types import BF16, F16, F32, IntegerType, TensorType
 from ir.dialects import nn
 from ir.kernels.fusion.generator import Generators
 from ir.kernels.gpu.depthwise import Depthwise
 from ir.kernels.gpu.gemm import Gemm
 from ir.kernels.gpu.generator import MOST_INPUTS, GpuGenerator, Map
-from ir.kernels.gpu.kernel import INDEX_LIMIT
 from ir.kernels.gpu.rows import Normalisation, RowReduce
 from ir.support.errors import UnsupportedError
-from ir.target.gpu import Gpu
+from ir.target.gpu import INDEX_LIMIT, Gpu
 
 MOST_ELEMENTS = INDEX_LIMIT // 2
 """Of a tensor. A last tile may reach beyond its end, and must still be counted."""
@@ -26,10 +27,11 @@ _KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Normalisation, R
 """In order of preference."""
 
 
-def gpu_generators(gpu: Gpu) -> Generators[GpuGenerator[Any]]:
+def gpu_generators(gpu: Gpu, dimensions: Sequence[Dimension] = ()) -> Generators[GpuGenerator[Any]]:
     # Packed weights are only copied to the device. A residual block's main branch comes first, and with the sum in it
     # the kernel is that of the next blocks too.
-    return Generators([[kind(gpu)] for kind in _KINDS], gpu, alignment=1, prefers_earlier_anchor=True)
+    tiers = [[kind(gpu, dimensions)] for kind in _KINDS]
+    return Generators(tiers, gpu, alignment=1, prefers_earlier_anchor=True)
 
 
 def refusal(op: Op) -> str | None:
@@ -68,9 +70,9 @@ def _check_types(op: Op) -> None:
     if len(set(op.operands)) > MOST_INPUTS:
         raise UnsupportedError(f"a GPU kernel reads at most {MOST_INPUTS} tensors")
     for value in (*op.operands, *op.results):
-        if not isinstance(value.type, TensorType) or not value.type.is_static:
+        if not isinstance(value.type, TensorType) or not value.type.is_sized:
             raise UnsupportedError(f"the GPU kernels need tensors of known shape, not {value.type}")
-        if not 0 < value.type.count <= MOST_ELEMENTS:
+        if value.type.count == 0 or certainly(value.type.count > MOST_ELEMENTS):
             raise UnsupportedError(f"the GPU kernels take from 1 to {MOST_ELEMENTS} elements, not {value.type.count}")
         element = value.element
         if element not in (F16, BF16, F32) and not (

@@ -14,6 +14,7 @@ from functools import cache, partial
 from ir.core.index import Index, Position, flatten, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
+from ir.core.sizes import certainly
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
@@ -25,6 +26,7 @@ COLUMN = 4
 """Results that a thread makes."""
 
 LARGEST_WINDOW = 49
+_LEAST_OPEN_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Depthwise(GpuGenerator[PatchSchedule]):
 
     def accepts(self, op: Op) -> bool:
         assert isinstance(op, nn.Conv)
-        is_depthwise = op.weights.shape[1] == 1 < op.groups and len(op.window) == 2
+        is_depthwise = op.weights.shape[1] == 1 < op.groups and len(op.window) == 2 and op.weights.shaped.is_static
         return is_depthwise and math.prod(op.window) <= LARGEST_WINDOW and self._patch(op).threads[0] > 0
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> PatchSchedule:
@@ -49,7 +51,8 @@ class Depthwise(GpuGenerator[PatchSchedule]):
         return self._patch(anchors[0])
 
     def _patch(self, op: nn.Conv) -> PatchSchedule:
-        (images, channels, height, width), threads = op.y.shape, self.gpu.work_group_size
+        images, channels, threads = *map(self.typical, op.y.shape[:2]), self.gpu.work_group_size
+        height, width = (self.typical(size, _LEAST_OPEN_SIDE) for size in op.y.shape[2:])
         across = _even_share(width, min(WARP, threads))
         down = _even_share(divide_up(height, COLUMN), threads // across)
         spans = zip((down * COLUMN, across), op.strides, op.window, op.dilations, strict=True)
@@ -102,7 +105,7 @@ def _convolve(group: nn.Fused, op: nn.Conv, patch: PatchSchedule) -> GpuKernel:
     image, channel = image_and_channel(plane)
     corner = flatten((plane, own_row * (COLUMN * op.strides[0]), own_column * op.strides[1]), patch.shape)
     held = cache(lambda row, column: shared.load(corner + (row * patch.shape[2] + column)))
-    for number in range(min(COLUMN, height)):
+    for number in range(height if certainly(height < COLUMN) else COLUMN):
         total = k.cast(k.read(op.bias, (channel,)), element) if op.bias else zero
         for row in range(op.window[0]):
             for column in range(op.window[1]):

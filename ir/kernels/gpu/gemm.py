@@ -15,6 +15,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, flatten, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Op
+from ir.core.sizes import Size, certainly, maximum, minimum, possibly
 from ir.core.types import FloatType, Type
 from ir.dialects import nn
 from ir.kernels.fusion.body import constant_of
@@ -25,7 +26,7 @@ from ir.kernels.gpu import tiling
 from ir.kernels.gpu.generator import GpuGenerator
 from ir.kernels.gpu.kernel import GpuKernel, unrounded
 from ir.kernels.gpu.products import Matrix, MatrixProduct, product_of
-from ir.kernels.gpu.tiling import PADDING, Tile
+from ir.kernels.gpu.tiling import PADDING, Sizes, Tile
 from ir.support.rounding import divide_up
 
 VECTOR = 4
@@ -55,22 +56,38 @@ class Gemm(GpuGenerator[GemmSchedule]):
             # As `[window..., channels, outputs]`, a tile's lines are contiguous.
             layout = Layout((*range(2, filters.ndim), 1, 0))
             draft.replace_operand(op, 1, filters.transpose(layout.axes), layout.from_stored)
-        tile, splits = tiling.choose(product_of(op).sizes, unrounded(op.result.element).byte_size, self.gpu)
+        sizes = Sizes(*map(self.typical, product_of(op).sizes))
+        tile, splits = tiling.choose(sizes, unrounded(op.result.element).byte_size, self.gpu)
         return GemmSchedule(tuple(tile), splits)
 
     def emit(self, group: nn.Fused, anchor: Op, schedule: GemmSchedule) -> list[GpuKernel]:
-        product, tile, splits = product_of(anchor), Tile(*schedule.tile), schedule.splits
+        product, tile = product_of(anchor), Tile(*schedule.tile)
+        splits, room = self._splits(product.sizes, tile, schedule.splits)
         shape, element = product.sizes[:3], unrounded(anchor.result.element)
         count = math.prod(shape)
 
         def add_up(k: GpuKernel, index: Index) -> None:
-            partials = k.partials_in(splits * count, element)
-            terms = [partials.load(index + split * count) for split in range(splits)]
+            partials = k.partials_in(room, element)
+            if isinstance(splits, Size):
+                terms = [k.reduce("add", element, [splits], lambda at: partials.load(index + at[0] * count))]
+            else:
+                terms = [partials.load(index + split * count) for split in range(splits)]
             batch, row, column = unflatten(index, shape)
             product.finish(k, batch, row, column, sum(terms[1:], terms[0]))
 
-        first = _multiply(group, product, element, tile, splits)
+        first = _multiply(group, product, element, tile, splits, room)
         return [first] if splits == 1 else [first, self.map_kernel(group, "sum_splits", add_up)]
+
+    def _splits(self, sizes: Sizes, tile: Tile, most: int) -> tuple[int, int]:
+        """How many work-groups share each sum, and a bound on the count of their partial sums.
+
+        A run with more tiles than is typical splits less, so that it needs no more work-groups and little more room.
+        """
+        count, tiles = math.prod(sizes[:3]), math.prod(tile.grid(sizes))
+        if most == 1 or not isinstance(tiles, Size):
+            return most, most * count
+        groups = most * math.prod(tile.grid(Sizes(*map(self.typical, sizes))))
+        return maximum(1, minimum(most, groups // tiles)), maximum(count, groups * tile.rows * tile.columns)
 
 
 class _Slab:
@@ -116,10 +133,10 @@ class _Slab:
         return [self._memory.load(first + offset) for offset in self._offsets]
 
 
-def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile, splits: int) -> GpuKernel:
+def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile, splits: int, room: int) -> GpuKernel:
     sizes = product.sizes
-    grid = (splits, sizes.batch, divide_up(sizes.rows, tile.rows), divide_up(sizes.columns, tile.columns))
-    steps = divide_up(sizes.depth, tile.depth * splits)
+    grid = (splits, *tile.grid(sizes))
+    steps = divide_up(divide_up(sizes.depth, tile.depth), splits)
     k = GpuKernel(group, Gemm.name, math.prod(grid), tile.threads)
     split, batch, tile_row, tile_column = k.split(k.work_group, grid)
     row_owner, column_owner = k.split(k.thread, (tile.rows // tile.thread_rows, tile.columns // tile.thread_columns))
@@ -151,9 +168,9 @@ def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile
 
     def advance(step: Index, totals: Sequence[Lanes]) -> Sequence[Lanes]:
         # The last step fetches its own slabs again, which is cheaper than a branch in every other.
-        following = fetch(k.clamped(step + 1, steps)) if steps > 1 else None
+        following = fetch(k.clamped(step + 1, steps)) if possibly(steps > 1) else None
         half = k.named(step % 2)
-        for line in range(min(tile.depth, sizes.depth)):
+        for line in range(tile.depth if isinstance(sizes.depth, Size) else min(tile.depth, sizes.depth)):
             rows, columns = left.get(half, line, row_owner), right.get(half, line, column_owner)
             pairs = ((a, b) for a in rows for b in columns)
             totals = [k.multiply_add(a, b, total) for (a, b), total in zip(pairs, totals, strict=True)]
@@ -163,12 +180,13 @@ def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile
 
     put(ZERO, fetch(ZERO))
     zeros = [zero] * (left.share * right.share)
-    if isinstance(element, FloatType) and steps * tile.depth > LONGEST_SUM:
+    is_short = certainly(sizes.depth <= LONGEST_SUM) or certainly(steps * tile.depth <= LONGEST_SUM)
+    if isinstance(element, FloatType) and not is_short:
         totals = _sum_in_blocks(k, steps, BLOCK // tile.depth, zeros, advance)
     else:
         totals = k.iterate(steps, zeros, advance)
     shape = (splits, *sizes[:3])
-    partials = k.partials_out(math.prod(shape), element) if splits > 1 else None
+    partials = k.partials_out(room, element) if splits != 1 else None
 
     def store(row: Index, column: Index, total: Lanes) -> None:
         if partials:
@@ -208,7 +226,7 @@ def _sum_in_blocks(
 
     def run_block(number: Index, carried: Sequence[Lanes]) -> Sequence[Lanes]:
         first = k.named(number * block)
-        length = k.clamp(steps - first, 1, block) if steps % block else block
+        length = k.clamp(steps - first, 1, block) if steps % block != 0 else block
         inner = k.iterate(length, carried[count:], lambda step, totals: advance(k.named(first + step, steps), totals))
         totals, lost = zip(*map(add, carried[:count], inner), strict=True)
         return (*totals, *lost)

@@ -10,6 +10,7 @@ from ir.core.facts import Trait
 from ir.core.index import Index, flatten, unflatten
 from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Op
+from ir.core.sizes import Dimension, Size, typical_value
 from ir.dialects import nn
 from ir.kernels.fusion.body import symbolic_position
 from ir.kernels.fusion.draft import Draft
@@ -34,9 +35,14 @@ class GpuGenerator(Generator[S]):
     computes_epilogue_operands = True  # A launch costs more than a longer epilogue.
     has_plain_buffers = True
     most_inputs = MOST_INPUTS
+    takes_named_sizes = True
 
-    def __init__(self, gpu: Gpu) -> None:
-        self.gpu = gpu
+    def __init__(self, gpu: Gpu, dimensions: Sequence[Dimension] = ()) -> None:
+        self.gpu, self._dimensions = gpu, dimensions
+
+    def typical(self, size: int, least: int = 1) -> int:
+        """The number to schedule for. A guess that is too low costs the most, so one is at least `least`."""
+        return max(least, typical_value(size, self._dimensions)) if isinstance(size, Size) else size
 
     def lane_axis(self, op: Op) -> None:
         return None
@@ -47,7 +53,7 @@ class GpuGenerator(Generator[S]):
         place = op.destination(position) if isinstance(op, Movement) else None
         if place is None:
             return False
-        moving = [variable for variable in variables if variable.high]
+        moving = [variable for variable in variables if variable.high != 0]
         is_returned = any(Trait.TERMINATOR in user.traits for user in op.result.users)
         return is_returned or not moving or flatten(place, op.result.shape).stride(moving[-1]) == 1
 
@@ -65,7 +71,8 @@ class GpuGenerator(Generator[S]):
     def map_kernel(self, group: nn.Fused, name: str, body: Callable[[GpuKernel, Index], None]) -> GpuKernel:
         """A kernel with a thread for each element of the group's result."""
         count = group.result.shaped.count
-        threads = min(self.gpu.work_group_size, max(WARP, power_of_two(count)))
+        most = self.gpu.work_group_size
+        threads = min(most, max(WARP, power_of_two(self.typical(count, least=most))))
         k = GpuKernel(group, name, divide_up(count, threads), threads)
         index = k.work_group * threads + k.thread
         k.when_inside((index,), (count,), lambda: body(k, k.named(index, count)))

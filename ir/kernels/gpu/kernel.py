@@ -5,29 +5,34 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.facts import Trait
-from ir.core.index import Atom, Division, Index, Position, Variable, unflatten
+from ir.core.index import ZERO, Atom, Division, Index, Position, Scaled, Variable, unflatten
 from ir.core.kernel import Function, Lanes, Number, Operator
 from ir.core.operation import Op, Value
+from ir.core.sizes import Size, UnknownSize, certainly, possibly
+from ir.core.sizes.envelopes import Envelope, above
 from ir.core.types import BF16, F16, F32, I32, INDEX, UI32, UI64, FloatType, MemRefType, TensorType, Type
-from ir.dialects import gpu, nn
+from ir.dialects import arith, gpu, nn
 from ir.kernels import approximations
 from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
 from ir.kernels.fusion.kernel import GroupKernel, Launch
 from ir.support.errors import UnsupportedError
+from ir.target.gpu import INDEX_LIMIT, TOO_LARGE
 
-INDEX_LIMIT = 1 << 31
-"""An `index` has 32 bits on a GPU."""
+ARGUMENT_BYTES = 1024
+"""What all OpenCL devices take. A buffer needs 16 of them, and a size 4."""
 
 _UNROLLED_TRIPS = 9
 """The longest loop that is written out: a 3 x 3 window."""
 _WIDEST_ACCESS = 16
 """In bytes: four floats of a shared array are read at once."""
+
+_INDEXED_AXES = "the axes that data has indexed, and that may be empty"
 
 _INSTRUCTIONS = InstructionSet(vector_bytes=0, has_fma=True, has_extremes=False)
 # PTX has no math library, and every device should agree.
@@ -47,7 +52,12 @@ class _SharedMemory(Memory):
 
 
 class GpuKernel(GroupKernel):
-    """Runs as `groups` work-groups of `threads` threads, in one dimension. Each thread works on scalars."""
+    """Runs as `groups` work-groups of `threads` threads, in one dimension. Each thread works on scalars.
+
+    `groups` may be a named size, and must be 0 where the result is empty. The host computes each size that it reads.
+    """
+
+    _has_short_indices = True
 
     def __init__(self, group: nn.Fused, name: str, groups: int, threads: int) -> None:
         super().__init__(group, _INSTRUCTIONS)
@@ -57,6 +67,10 @@ class GpuKernel(GroupKernel):
         self._written = TensorType(self.result.shape, self.result.element)
         self._shared: list[Memory] = []
         self._variables: dict[tuple[Value, int, int], Index] = {}
+        self._sizes: dict[int, Value] = {}
+        tensors = (*self.body.arguments, *(result for op in self.body for result in op.results))
+        self._reaches = dict.fromkeys([groups, *(2 * tensor.shaped.count for tensor in tensors)])
+        """Bounds on the magnitudes of its indices, where only a run can tell whether they fit."""
         self.thread = self._coordinate(gpu.ThreadId, threads)
         self.work_group = self._coordinate(gpu.BlockId, groups)
 
@@ -65,12 +79,18 @@ class GpuKernel(GroupKernel):
 
     def close(self) -> Launch:
         reads = [number for number, memory in enumerate(self._readable) if memory.value.users]
-        memories = [*(self._readable[number] for number in reads), *self.outputs, *self._shared]
-        self.entry.set_arguments(memory.value for memory in memories)
+        buffers = [memory.value for memory in (*(self._readable[number] for number in reads), *self.outputs)]
+        if 16 * (len(buffers) + self.has_checks) + 4 * len(self._sizes) > ARGUMENT_BYTES:
+            raise UnknownSize(f"a GPU kernel cannot take {len(buffers)} buffers and {len(self._sizes)} sizes")
+        self.entry.set_arguments([*buffers, *self._sizes.values(), *(memory.value for memory in self._shared)])
         self.append(gpu.Return())
         function = gpu.Func.create(self._name, self.entry, len(self._shared), self.threads)
-        function.known_grid_size = (self.groups, 1, 1)
-        return Launch(function, reads, [self._written], {"groups": self.groups}, self.has_checks)
+        if not isinstance(self.groups, Size):
+            function.known_grid_size = (self.groups, 1, 1)
+        attributes: dict[str, object] = {"groups": self.groups}
+        if reaches := [above(size) for size in (*self._reaches, *self._sizes) if isinstance(size, Size)]:
+            attributes |= {"sizes": list(self._sizes), "reach": reduce(Envelope.__or__, reaches).merged().floor()}
+        return Launch(function, reads, [self._written], attributes, self.has_checks)
 
     # Values. Schedules write out their tiles, so each pure value is made once, in the outermost block that can.
 
@@ -114,18 +134,39 @@ class GpuKernel(GroupKernel):
 
     # Indices.
 
+    def number(self, value: int) -> Value:
+        if not isinstance(value, Size):
+            return super().number(value)
+        # Sizes that differ only by a factor and a term share a parameter.
+        if term := value.terms.get((), 0):
+            return self.emit(arith.AddI, (self.number(value - term), self.number(term)), INDEX)
+        if (factor := value.content) > 1:
+            return self.emit(arith.MulI, (self.number(value // factor), self.number(factor)), INDEX)
+        if value not in self._sizes:
+            self._sizes[value] = self.entry.add_argument(INDEX)
+        return self._sizes[value]
+
+    def _require_31_bits(self, index: Index) -> None:
+        # What is made of quotients by named sizes has only a loose bound. It is a place in a tensor, which is counted.
+        tight = Index(index.constant, tuple(term for term in index.terms if not _divides_by_name(term[0])))
+        for end in (-tight.low, tight.high):
+            if isinstance(end, Size):
+                self._reaches[end] = None
+            elif end >= INDEX_LIMIT:
+                raise UnsupportedError(TOO_LARGE)
+
     def variable(self, value: Value, low: int, high: int) -> Index:
         if (value, low, high) not in self._variables:
             self._variables[value, low, high] = Index.of(Variable(low, high, (value, self._depth(value))))
         return self._variables[value, low, high]
 
     def index_value(self, index: Index | int) -> Value:
-        _require_31_bits(Index.of(index))
+        self._require_31_bits(Index.of(index))
         return super().index_value(index)
 
     def _term(self, atom: Atom, factor: int) -> tuple[Value, int]:
         if isinstance(atom, Division):
-            _require_31_bits(atom.dividend)
+            self._require_31_bits(atom.dividend)
         return super()._term(atom, factor)
 
     def from_index(self, index: Index, type: Type) -> Lanes:
@@ -133,24 +174,42 @@ class GpuKernel(GroupKernel):
 
     def to_index(self, x: Lanes, extent: int) -> Index:
         # A failed check doesn't stop the other threads, or this one: stay inside the buffer regardless.
+        if isinstance(extent, Size) and possibly(extent < 1):
+            self.remember(_INDEXED_AXES, {*(self.recall(_INDEXED_AXES) or ()), extent})
+        return self._below(x, extent)
+
+    def _below(self, x: Lanes, extent: int) -> Index:
         unsigned = self.cast(x, UI64 if x.type.byte_size == 8 else UI32)
         return super().to_index(self.minimum(unsigned, extent - 1), extent)
 
     def clamped(self, index: Index, extent: int) -> Index:
         """`index`, or the last of `extent` where it lies beyond. For threads whose result is not stored."""
-        return index if index.high < extent else self.to_index(self.from_index(index, UI32), extent)
+        return index if certainly(index.high < extent) else self._below(self.from_index(index, UI32), extent)
 
-    def named(self, index: Index, extent: int = INDEX_LIMIT) -> Index:
+    def named(self, index: Index, extent: int | None = None) -> Index:
         """`index` as a plain variable. A test around this code may have shown that it is below `extent`."""
-        return self.variable(self.index_value(index), index.low, min(index.high, extent - 1))
+        high = index.high if extent is None or certainly(index.high < extent) else extent - 1
+        return self.variable(self.index_value(index), index.low, high)
 
     def split(self, index: Index, shape: Sequence[int]) -> Position:
         """Like `unflatten`, giving plain variables, which keep later arithmetic short."""
-        return tuple(self.named(part) for part in unflatten(index, shape))
+        return tuple(map(self.named, unflatten(index, shape), shape))
 
     # Memory.
 
+    def _parameter(self, tensor: Value) -> Memory:
+        type = MemRefType((tensor.shaped.count,), storage_type(tensor.element))
+        return Memory(self, self.entry.add_argument(type), tensor.element)
+
+    def _compute(self, value: Value, position: Position) -> Lanes:
+        compute = partial(super()._compute, value, position)
+        if value.producer is not None or not (axes := self.recall(_INDEXED_AXES)):
+            return compute()
+        # On an empty axis the check has failed, and there is no element to read in place of the one that it named.
+        return self.inside((ZERO,) * len(axes), sorted(axes, key=str), compute, self.constant(0, value.element))
+
     def _buffer(self, count: int, element: Type, space: Attribute | None = None) -> Value:
+        self._reaches[count] = None
         return self.entry.add_argument(MemRefType((count,), storage_type(unrounded(element)), memory_space=space))
 
     def shared(self, count: int, element: Type) -> Memory:
@@ -182,12 +241,13 @@ class GpuKernel(GroupKernel):
 
     def fold(
         self,
-        extents: Sequence[int],  # type: ignore[override]
+        extents: Sequence[Index | int],
         initial: Sequence[Lanes],
         step: Callable[[Position, Sequence[Lanes]], Sequence[Lanes]],
     ) -> Sequence[Lanes]:
-        if math.prod(extents) <= _UNROLLED_TRIPS:
-            for position in itertools.product(*map(range, extents)):
+        numbers = [each for each in extents if not isinstance(each, Index | Size)]
+        if len(numbers) == len(extents) and math.prod(numbers) <= _UNROLLED_TRIPS:
+            for position in itertools.product(*map(range, numbers)):
                 initial = step(tuple(map(Index, position)), initial)
             return initial
 
@@ -199,15 +259,18 @@ class GpuKernel(GroupKernel):
     def when_inside(self, position: Position, shape: Sequence[int], body: Callable[[], None]) -> None:
         """Run `body` where `position`, which is never negative, lies inside `shape`."""
         axes = list(zip(position, shape, strict=True))
-        if any(index.low >= size for index, size in axes):
+        if any(certainly(index.low >= size) for index, size in axes):
             return
-        tests = [self.from_index(index, UI32) < size for index, size in axes if index.high >= size]
+        tests = [self.from_index(index, UI32) < size for index, size in axes if possibly(index.high >= size)]
         if tests:
             self.choose(reduce(Lanes.__and__, tests).value, body)
         else:
             body()
 
 
-def _require_31_bits(index: Index) -> None:
-    if max(-index.low, index.high) >= INDEX_LIMIT:
-        raise UnsupportedError("the GPU kernels count elements in 31 bits")
+def _divides_by_name(atom: Atom) -> bool:
+    if isinstance(atom, Scaled):
+        return _divides_by_name(atom.atom)
+    if not isinstance(atom, Division) or atom.is_remainder:
+        return False
+    return isinstance(atom.divisor, Size) or any(_divides_by_name(inner) for inner, _ in atom.dividend.terms)

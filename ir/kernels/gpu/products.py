@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ir.core.index import ZERO, Index, Position, broadcast_position, flatten, unflatten
 from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Op, Value
+from ir.core.sizes import maximum, typical_value
 from ir.core.types import Type
 from ir.dialects import nn
 from ir.kernels.gpu.kernel import GpuKernel
@@ -42,7 +43,8 @@ class Matrix(NamedTuple):
         value, first, other = self.value, self.position(ZERO, ZERO, ZERO), self.position(ZERO, across, inner)
         while isinstance(op := value.producer, Movement):
             value, first, other = op.operands[0], op.source(first), op.source(other)
-        return abs((flatten(other, value.shape) - flatten(first, value.shape)).constant)
+        distance = (flatten(other, value.shape) - flatten(first, value.shape)).constant
+        return typical_value(maximum(distance, -distance), ())
 
 
 class MatrixProduct(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ir.core.index import Index, Position, flatten, unflatten, with_axis
 from ir.core.kernel import Lanes, Reader, Reduction, identity_of
 from ir.core.operation import Op
+from ir.core.sizes import possibly
 from ir.core.types import F32, Type
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
@@ -37,12 +38,20 @@ class RowSet(NamedTuple):
     length: int
     contiguous: bool
     """Whether a row's elements are neighbours in memory; otherwise, the rows are."""
+    typical: Callable[[int, int], int]
+    """`GpuGenerator.typical`."""
+
+    @property
+    def typical_sizes(self) -> tuple[int, int]:
+        """The number of rows, and their length."""
+        return self.typical(math.prod(self.shape), WARP), self.typical(self.length, WARP * ELEMENTS_PER_THREAD)
 
     def teams(self, gpu: Gpu) -> tuple[int, int]:
         """The teams of a work-group, and the threads of a team. Both are powers of two."""
         most = min(gpu.work_group_size, gpu.local_memory // SHARED_BYTES_PER_THREAD)
-        threads, rows = 1 << most.bit_length() - 1, power_of_two(math.prod(self.shape))
-        wanted = power_of_two(divide_up(self.length, ELEMENTS_PER_THREAD))
+        count, length = self.typical_sizes
+        threads, rows = 1 << most.bit_length() - 1, power_of_two(count)
+        wanted = power_of_two(divide_up(length, ELEMENTS_PER_THREAD))
         size = min(wanted, threads if self.contiguous else threads // min(WARP, threads, rows))
         return min(max(1, threads // 2 // size) if self.contiguous else threads // size, rows), size
 
@@ -51,7 +60,7 @@ class RowKernel(GpuKernel):
     """A kernel in which `reduce` is the work of the row's whole team. Call it outside any branch."""
 
     def __init__(self, group: nn.Fused, name: str, work: RowSet, gpu: Gpu) -> None:
-        row_shape, _, contiguous = work
+        row_shape, contiguous = work.shape, work.contiguous
         self._rows = rows = math.prod(row_shape)
         teams, self._team_size = work.teams(gpu)
         super().__init__(group, name, divide_up(rows, teams), teams * self._team_size)
@@ -103,7 +112,7 @@ class _PartKernel(RowKernel):
 
     def __init__(self, group: nn.Fused, rows: RowSet, parts: int, gpu: Gpu) -> None:
         self._shape, self._length = (parts, *rows.shape), divide_up(rows.length, parts)
-        super().__init__(group, "reduce_parts", RowSet(self._shape, self._length, rows.contiguous), gpu)
+        super().__init__(group, "reduce_parts", rows._replace(shape=self._shape, length=self._length), gpu)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         identity = self.constant(identity_of(kind, type), type)
@@ -122,7 +131,7 @@ class _WholeKernel(RowKernel):
     """Its `reduce` combines what a `_PartKernel` has left."""
 
     def __init__(self, group: nn.Fused, rows: RowSet, parts: int, gpu: Gpu) -> None:
-        super().__init__(group, RowReduce.name, RowSet(rows.shape, parts, contiguous=math.prod(rows.shape) == 1), gpu)
+        super().__init__(group, RowReduce.name, rows._replace(length=parts, contiguous=math.prod(rows.shape) == 1), gpu)
         self._shape = (parts, *rows.shape)
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
@@ -132,15 +141,14 @@ class _WholeKernel(RowKernel):
         )
 
 
-def _rows_of(shape: Sequence[int], axes: Sequence[int]) -> RowSet:
-    row_shape = [1 if axis in axes else size for axis, size in enumerate(shape)]
-    contiguous = math.prod(row_shape[max(axes, default=0) :]) == 1
-    return RowSet(row_shape, math.prod(shape[axis] for axis in axes), contiguous)
-
-
 class _RowGenerator(GpuGenerator[S]):
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return not isinstance(op, nn.Pool) and op.operands[operand].shape == op.operands[0].shape
+
+    def _rows_of(self, shape: Sequence[int], axes: Sequence[int]) -> RowSet:
+        row_shape = [1 if axis in axes else size for axis, size in enumerate(shape)]
+        contiguous = math.prod(row_shape[max(axes, default=0) :]) == 1
+        return RowSet(row_shape, math.prod(shape[axis] for axis in axes), contiguous, self.typical)
 
 
 @dataclass(frozen=True)
@@ -157,20 +165,20 @@ class RowReduce(_RowGenerator[ReduceSchedule]):
     schedule = ReduceSchedule
 
     def accepts(self, op: Op) -> bool:
-        return not isinstance(op, nn.Pool) or math.prod(op.window) >= LONG_WINDOW
+        return not isinstance(op, nn.Pool) or possibly(math.prod(op.window) >= LONG_WINDOW)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> ReduceSchedule:
         rows = self._rows(anchors[0])
-        teams, size = rows.teams(self.gpu)
-        wanted = GROUPS_PER_PROCESSOR * self.gpu.multiprocessors // divide_up(math.prod(rows.shape), teams)
-        parts = min(wanted, rows.length // (size * STEPS_PER_PART))
+        (teams, size), (count, length) = rows.teams(self.gpu), rows.typical_sizes
+        wanted = GROUPS_PER_PROCESSOR * self.gpu.multiprocessors // divide_up(count, teams)
+        parts = min(wanted, length // (size * STEPS_PER_PART))
         return ReduceSchedule(parts if isinstance(anchors[0], nn.Reduce) and parts >= FEWEST_PARTS else 1)
 
     def _rows(self, op: Op) -> RowSet:
         assert isinstance(op, nn.Reduce | nn.Pool)
-        return (
-            RowSet(op.y.shape, math.prod(op.window), True) if isinstance(op, nn.Pool) else _rows_of(op.x.shape, op.axes)
-        )
+        if isinstance(op, nn.Pool):
+            return RowSet(op.y.shape, math.prod(op.window), True, self.typical)
+        return self._rows_of(op.x.shape, op.axes)
 
     def emit(self, group: nn.Fused, anchor: Op, schedule: ReduceSchedule) -> list[GpuKernel]:
         rows, earlier = self._rows(anchor), list[GpuKernel]()
@@ -192,7 +200,7 @@ class Normalisation(_RowGenerator[Schedule]):
     def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
         assert isinstance(op, nn.Softmax | nn.LayerNorm)
         axis = op.axis if isinstance(op, nn.Softmax) else len(op.x.shape) - 1
-        k = RowKernel(group, op.name.removeprefix("nn."), _rows_of(op.x.shape, [axis]), self.gpu)
+        k = RowKernel(group, op.name.removeprefix("nn."), self._rows_of(op.x.shape, [axis]), self.gpu)
         length = op.x.shape[axis]
 
         def x(at: Position) -> Lanes:

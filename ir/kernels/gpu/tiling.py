@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from ir.support.rounding import divide_up
@@ -38,6 +39,10 @@ class Tile(NamedTuple):
     @property
     def shared_elements(self) -> int:
         return 2 * self.depth * (self.rows + self.columns + 2 * PADDING)
+
+    def grid(self, sizes: Sizes) -> tuple[int, int, int]:
+        """How many of these cover the results."""
+        return sizes.batch, divide_up(sizes.rows, self.rows), divide_up(sizes.columns, self.columns)
 
     def within(self, threads: int, shared_elements: int) -> Tile | None:
         """This tile, or the largest part of it that keeps to a device's limits."""
@@ -86,7 +91,7 @@ def choose(sizes: Sizes, element_bytes: int, gpu: Gpu) -> tuple[Tile, int]:
 
 
 def _cycles(sizes: Sizes, tile: Tile, splits: int, element_bytes: int, processors: int) -> float:
-    groups = splits * sizes.batch * divide_up(sizes.rows, tile.rows) * divide_up(sizes.columns, tile.columns)
+    groups = splits * math.prod(tile.grid(sizes))
     each = divide_up(groups, processors)
     shared_reads = tile.threads * (tile.thread_rows + tile.thread_columns)
     instructions = tile.rows * tile.columns + shared_reads + (tile.rows + tile.columns) * _INSTRUCTIONS_PER_LOAD

@@ -10,6 +10,7 @@ from ir.core.facts import Trait
 from ir.core.kernel import TensorOp
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
+from ir.core.sizing import recorded_dimensions
 from ir.dialects import func, nn
 from ir.rewrite.passes import Pass
 from ir.target.gpu import gpu_of
@@ -23,7 +24,7 @@ def generators_of(module: ModuleOp) -> Generators[Any]:
     if gpu := gpu_of(module):
         from ir.kernels.gpu.catalogue import gpu_generators
 
-        return gpu_generators(gpu)
+        return gpu_generators(gpu, recorded_dimensions(module))
     from ir.kernels.cpu.catalogue import host_generators
 
     return host_generators(module)
