@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ir.core.attributes import UNIT, SymbolRefAttr
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
+from ir.core.operation import Block, Op, Value
+from ir.core.sizes import named, substitute
+from ir.core.sizing import names_used_by, substitute_names, substituted_type
 from ir.core.symbols import SymbolTable, symbol_name
-from ir.dialects import dev, func, gpu, nn, rt
+from ir.dialects import dev, func, gpu, nn, rt, size
 from ir.passes.cse import equality_key
 from ir.passes.fuse import Fuse, generators_of, host_blocks
 from ir.passes.tensor_loops import launch_loop, maps_over_tensors
@@ -82,23 +84,49 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
 
 
 def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    generators, made = generators_of(module), dict[str, list["Launch"]]()
+    generators, made = generators_of(module), dict[Hashable, tuple[list["Launch"], list[str]]]()
     kind, define = (dev.Launch, _gpu_definer(module)) if gpu_of(module) else (rt.Launch, _host_definer(module))
+    defined = {op.dimension for op in module.find_all(size.Define)}
     for group in groups:
-        if group.seal not in made or any(launch.names_a_node for launch in made[group.seal]):
+        key, names = _likeness(group, defined)
+        if key not in made or any(launch.names_a_node for launch in made[key][0]):
             generator = generators.named(group.kernel)
             assert generator is not None
-            made[group.seal] = generator.generate(group)
-            for launch in made[group.seal]:
+            made[key] = generator.generate(group), names
+            for launch in made[key][0]:
                 launch.function.location = group.location
                 define(launch, group)
                 count("kernels", launch.function.parent is not None)
-        values = list(group.operands)
-        for launch in made[group.seal]:
+        values, (launches, first_names) = list(group.operands), made[key]
+        renamed = {old: named(new) for old, new in zip(first_names, names, strict=True) if old != new}
+        for launch in launches:
             inputs = [values[position] for position in launch.reads]
-            call = Builder.before(group).op(kind, inputs, result_types=launch.results, **launch.attributes)
+            call = _call(Builder.before(group), kind, inputs, launch, renamed)
             values += call.results
         group.replace_with(call.results)
+
+
+def _likeness(group: nn.Fused, defined: Container[str]) -> tuple[Hashable, list[str]]:
+    """A key that groups share if they differ only in the sizes that the run defines; and the names of those."""
+    used = (name for op in group.walk() for name in sorted(names_used_by(op))) if defined else ()
+    names = [name for name in dict.fromkeys(used) if name in defined]
+    if not names:
+        return group.seal, names
+    from ir.kernels.fusion.body import structure_of
+
+    copy = group.clone(dict(zip(group.operands, Block(x.type for x in group.operands).arguments, strict=True)))
+    substitute_names(copy, {name: named(f"#{number}") for number, name in enumerate(names)})
+    return (group.kernel, repr(group.schedule), structure_of(copy.regions[0].block)), names
+
+
+def _call(build: Builder, kind: type[Op], inputs: list[Value], launch: Launch, renamed: Mapping[str, int]) -> Op:
+    def with_own_names(held: Any) -> Any:
+        return tuple(map(with_own_names, held)) if isinstance(held, tuple) else substitute(held, renamed)
+
+    attributes = (
+        {name: with_own_names(held) for name, held in launch.attributes.items()} if renamed else launch.attributes
+    )
+    return build.op(kind, inputs, result_types=[substituted_type(t, renamed) for t in launch.results], **attributes)
 
 
 def _host_definer(module: ModuleOp) -> Callable[[Launch, nn.Fused], None]:

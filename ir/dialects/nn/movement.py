@@ -246,25 +246,42 @@ class Pad(TensorOp):
 
 @dialect.op("gather")
 class Gather(TensorOp):
-    """Pick from `axis` of `x` by `indices`. A negative index counts from the end; one out of range stops the run."""
+    """Pick from `axis` of `x` by `indices`. A negative index counts from the end; one out of range stops the run.
+
+    With `clamps`, an index outside the axis picks the nearest end instead, so that the kernel cannot fail.
+    """
 
     x = operand(tensor(min_rank=1))
     indices = operand(tensor(INTEGER))
     axis = attribute(int, default=0)
+    clamps = attribute(bool, default=False)
     y = result(tensor())
 
     def infer(self) -> Type:
         shape = self.x.shape
         check_axis(self, self.axis, len(shape))
+        if self.clamps and shape[self.axis] == 0:
+            raise self.error("cannot clamp to an empty axis")
         return self.x.shaped.with_shape((*shape[: self.axis], *self.indices.shape, *shape[self.axis + 1 :]))
 
+    def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
+        yield from super().requirements()
+        if self.clamps:
+            yield maximum(self.x.shape[self.axis] - 1, -self.indices.shaped.count) >= 0, _out_of_range(0)
+
     def evaluate(self, x: Array, indices: Array) -> Array:
+        if self.clamps:
+            indices = indices.astype(np.int64).clip(0, x.shape[self.axis] - 1)
         check_indices(self, indices, x.shape[self.axis])
         return np.asarray(np.take(x, indices.astype(np.int64), self.axis))
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader, indices: Reader) -> Lanes:
         end = self.axis + len(self.indices.shape)
-        index = checked_index(k, indices(at[self.axis : end]), self.x.shape[self.axis])
+        given, size = indices(at[self.axis : end]), self.x.shape[self.axis]
+        if self.clamps:
+            index = k.to_index(k.minimum(k.maximum(k.cast(given, I64), 0), size - 1), size)
+        else:
+            index = checked_index(k, given, size)
         return x((*at[: self.axis], index, *at[end:]))
 
 

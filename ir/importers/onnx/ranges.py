@@ -38,6 +38,12 @@ def greatest(value: Value) -> int | None:
     return None if high is None or certainly(high > _LOOSEST) else maximum(high, 0)
 
 
+def lies_within(value: Value, size: int) -> bool:
+    """Whether every element is sure to be a position on an axis of `size`."""
+    low, high = _range_of(value, _DEEPEST)
+    return low is not None and high is not None and certainly(low >= 0) and certainly(high < size)
+
+
 def _range_of(value: Value, depth: int) -> Range:
     op, known = value.producer, value.constant
     if not isinstance(value.element, IntegerType) or op is None or not depth:
@@ -46,10 +52,14 @@ def _range_of(value: Value, depth: int) -> Range:
         return int(known.min()), int(known.max())
     if value.element == I1:
         return 0, 1
+    if isinstance(op, nn.Iota):
+        return 0, op.count - 1
     if isinstance(op, nn.Sizes):
         return minimum(*op.values), maximum(*op.values)
     if isinstance(op, nn.TopK):
         return 0, op.x.shape[-1] - 1
+    if isinstance(op, nn.Slice) and isinstance(source := op.x.producer, nn.NonZero) and op.x is source.positions:
+        return 0, source.x.shape[0] - 1
     if value.element not in (I32, I64):
         return None, None
     if isinstance(op, nn.Select) and (choice := op.operands[0].constant) is not None and choice.size == 1:

@@ -21,7 +21,7 @@ from ir.importers.dimensions import Bounds
 from ir.importers.onnx.definitions import SizeDefiner
 from ir.importers.onnx.dtypes import check_shape
 from ir.importers.onnx.formulas import formulas_of, is_number
-from ir.importers.onnx.ranges import greatest, origin
+from ir.importers.onnx.ranges import greatest, lies_within, origin
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 
@@ -316,7 +316,7 @@ class Tensor:
 
     def as_size(self, role: str, most: int | None = None, typical: int = DEFAULT_TYPICAL) -> int:
         """This one integer. If it needs a name, that is the node's with `role`; without a bound it has a capacity."""
-        (entry,) = self.entries(role)
+        (entry,) = self.entries("a size")
         if not isinstance(entry, Tensor):
             return entry
         bounds = [bound for bound in (most, greatest(entry.value)) if bound is not None]
@@ -458,7 +458,12 @@ class Tensor:
 
     def take(self, indices: Tensor | Array, axis: int = 0) -> Tensor:
         picks = indices if isinstance(indices, Tensor) else self.emit.constant(indices, I64)
-        return self.emit.op(nn.Gather, self, picks, axis=self.axis(axis))
+        axis = self.axis(axis)
+        return self.emit.op(nn.Gather, self, picks, axis=axis, clamps=picks.are_found_on(self.shape[axis]))
+
+    def are_found_on(self, size: int) -> bool:
+        """Whether these are positions that the data chose on an axis of `size`, and so need no check."""
+        return size != 0 and self.emit.depends_on_data(*self.shape) and lies_within(self.value, size)
 
     def reduce(self, kind: str, axes: Iterable[int]) -> Tensor:
         """The axes stay, with size 1."""

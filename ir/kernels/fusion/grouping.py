@@ -25,6 +25,7 @@ _MOST_OPS = 48
 """In one group; it bounds the depth of recursion and the size of the code."""
 MOST_PARTS = 64
 """That one kernel interleaves; its compile time grows with their square."""
+_MOST_NAMED_PARTS = 8
 _LONGEST_EPILOGUE = 12
 """Each op of an epilogue is repeated for every register of a tile."""
 _MOST_DIVISIONS = 512
@@ -154,6 +155,7 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
             divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
     fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
     fits = fits and all(group.can_read_operands_of([op, *group.frames]) for group in readers)
+    fits = fits and not any(map(_is_ragged, [op, *op.result.users]))
     if isinstance(op, nn.Concat):
         fits = fits and all(_count_parts([op, *group.frames]) <= MOST_PARTS for group in readers)
     escapes = any(user not in groups_of for user in op.result.users)
@@ -173,6 +175,13 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
 def is_interleaved(op: nn.Concat) -> bool:
     """Whether its parts are not each one run of the result."""
     return any(size not in (0, 1) for size in op.y.shape[: op.axis])
+
+
+def _is_ragged(op: Op) -> bool:
+    """Whether it joins many runs of named lengths. Those are written in place: no kernel should tell them apart."""
+    if not isinstance(op, nn.Concat) or is_interleaved(op):
+        return False
+    return sum(not part.shaped.is_static for part in op.parts) > _MOST_NAMED_PARTS
 
 
 def _repeats_nothing(user: Op, value: Value) -> bool:

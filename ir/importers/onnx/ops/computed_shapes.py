@@ -12,6 +12,7 @@ from ir.importers.onnx.tensor import Entry, Tensor, stack
 
 _SMALL_PLAN = 1 << 16
 """So many elements are planned for without a thought."""
+_MOST_NAMES = 8
 
 
 def _numbers(x: Tensor, entries: Sequence[Entry]) -> list[Tensor]:
@@ -22,6 +23,17 @@ def foreseen(entries: Sequence[Entry]) -> list[int] | None:
     """The entries, unless one depends on data."""
     known = [each for each in entries if not isinstance(each, Tensor)]
     return known if len(known) == len(entries) else None
+
+
+def with_short_size(x: Tensor, axis: int) -> Tensor:
+    """A sum of many counts, such as a detector's boxes of all classes, gets one name for later ops to work with."""
+    emit, size = x.emit, x.shape[axis]
+    if len(names_in(size) & emit.defined.keys()) <= _MOST_NAMES:
+        return x
+    if (key := (emit.build.block, size)) not in emit.made:
+        emit.made[key] = emit.define(emit.fresh_name("size"), emit.constant(size).value, emit.upper_bound(size))
+    shape = [*x.shape[:axis], emit.made[key], *x.shape[axis + 1 :]]
+    return Tensor(emit, emit.build(nn.EnsureShape, x.value, shape=shape))
 
 
 def reshaped(x: Tensor, wanted: Sequence[Entry], copies_zeros: bool) -> Tensor:

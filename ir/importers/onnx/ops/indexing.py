@@ -19,7 +19,7 @@ converts = Converters()
 
 def checked(indices: Tensor, size: int) -> Tensor:
     """`indices` counted from the start. Each axis is checked alone, since a flat offset could hide one that is out."""
-    return indices.emit.iota(size).take(indices)
+    return indices.cast(I64) if indices.are_found_on(size) else indices.emit.iota(size).take(indices)
 
 
 def _offsets(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:

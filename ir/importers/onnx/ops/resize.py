@@ -12,7 +12,7 @@ import numpy as np
 from ir.core.sizes import Size, exact_quotient, minimum
 from ir.core.types import F32, F64, I64, IntegerType
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, table_size
+from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, table_size
 from ir.support.errors import Error
 
 converts = Converters()
@@ -94,10 +94,11 @@ def _plan_axes(node: Node, x: Tensor, crops: bool) -> list[_Axis]:
     if len(scales) != len(axes) or len(region) != 2 * len(axes) or not is_positive:
         raise Error(f"it needs a positive scale or size for each of {len(axes)} axes")
     if lengths:
+        emit.check(stack(scales, 0) > 0, "its scales must be positive")
         kept = [scale.known == 1 for scale in scales]
         sizes = [
-            n if is_kept else new.cast(I64).as_sizes("'scales'")[0]
-            for n, new, is_kept in zip(old, lengths, kept, strict=True)
+            n if is_kept else new.cast(I64).as_size(f"size{axis}", typical=max(1, emit.typical(n)))
+            for axis, n, new, is_kept in zip(axes, old, lengths, kept, strict=True)
         ]
     return [_Axis(*each) for each in zip(axes, old, sizes, scales, region, region[len(axes) :], strict=False)]
 

@@ -199,7 +199,8 @@ def tile(node: Node) -> Tensor:
 
 @converts("Concat")
 def concatenate(node: Node) -> Tensor:
-    return concat(node.inputs, node.int("axis"))
+    joined = concat(node.inputs, node.int("axis"))
+    return computed.with_short_size(joined, joined.axis(node.int("axis")))
 
 
 def split_by(x: Tensor, axis: int, sizes: list[int]) -> list[Tensor]:
