@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import pickle
+import zlib
 
 import numpy as np
 import onnx
@@ -60,8 +61,10 @@ CHANGES = {
 def models(tmp_path, make):
     for name in ("first", "other"):
         (tmp_path / name).mkdir()
-    make(tmp_path / "other", 1)
-    return make(tmp_path / "first", 0)
+    # Weights that the process holds already are not read again, so these must be no other test's.
+    seed = zlib.crc32(bytes(tmp_path))
+    make(tmp_path / "other", seed + 1)
+    return make(tmp_path / "first", seed)
 
 
 def change(tmp_path, how):

@@ -271,7 +271,7 @@ def test_emulated_methods(tmp_path, kind, kernel):
 @pytest.mark.parametrize(("kind", "kernel"), [(Squares, "winograd"), (Matrices, "product")])
 @pytest.mark.usefixtures("as_if_large")
 def test_methods_with_the_widest_vectors(kind, kernel):
-    layers = kind(2, 1, largest=24)
+    layers = kind(0, 1, largest=24)
     assert layers.schedules("skylake-avx512", kernel)
     for passes in ("canonicalize,fuse", "legalize"):
         lower(layers.module, "skylake-avx512", passes)

@@ -166,7 +166,7 @@ class Code:
     def carry(
         self, count: Index | int, initial: Sequence[Value], step: Callable[[Index, Sequence[Value]], Sequence[Value]]
     ) -> Sequence[Value]:
-        """A loop that passes values from each turn to the next."""
+        """A loop that passes values from each iteration to the next."""
         if isinstance(count, int) and count <= 1:
             return step(Index(), initial) if count else initial
         types = [value.type for value in initial]
