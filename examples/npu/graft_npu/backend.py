@@ -146,6 +146,13 @@ def _pieces(length, most):
     return [range(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def _packed(weights):
+    """As [panel, tap, depth, lane]. It doesn't depend on the input's shape, so a model's versions share it."""
+    *_, depth, outputs = weights.shape
+    panels = [weights[..., each.start : each.stop].reshape(-1, depth, len(each)) for each in _pieces(outputs, LANES)]
+    return np.stack([np.pad(panel, [(0, 0), (0, 0), (0, LANES - panel.shape[-1])]) for panel in panels])
+
+
 class Program:
     """The commands for one step. A matrix product is a 1 x 1 convolution over one row of pixels."""
 
@@ -159,7 +166,7 @@ class Program:
         else:
             self.weights = weights.reshape(1, 1, *weights.shape[-2:])
             self.steps, self.pads = (1, 1), (0, 0)
-        self.commands, self.packed_weights, self.weight_offsets = bytearray(), bytearray(), {}
+        self.commands, self.packed_weights = bytearray(), _packed(self.weights)
         self.slots = {}
         """The values that it names. Slot 0 is the program, and slot 1 the weights."""
         self.x = self.view(self.product.operands[0])
@@ -189,15 +196,13 @@ class Program:
         self.transfer(opcode, view, tile, near, (len(tile.columns) * LANES * 4, LANES * 4, 4))
 
     def load_weights(self, depths, channels):
-        """Each block is packed once, as the multipliers read it: [height, width, depth, lane]."""
-        block = self.weights[:, :, depths.start : depths.stop, channels.start : channels.stop]
-        if (depths, channels) not in self.weight_offsets:
-            self.weight_offsets[depths, channels] = len(self.packed_weights)
-            self.packed_weights += np.pad(block, [(0, 0)] * 3 + [(0, LANES - len(channels))]).tobytes()
-        size = block.nbytes // len(channels) * LANES
-        far = self.weight_offsets[depths, channels]
-        self.emit(Opcode.LOAD, 1, far, FIRST_OPERAND, 1, *(1, 1, size), *(0, 0, 1), *(0, 0, 1))
-        return size
+        """Gather a block in local memory, as the multipliers read it: [height, width, depth, lane]."""
+        _, taps, depth, _ = self.packed_weights.shape
+        panel = channels.start // len(_pieces(self.weights.shape[-1], LANES)[0])
+        row = LANES * self.packed_weights.itemsize
+        far, run = (panel * taps * depth + depths.start) * row, len(depths) * row
+        self.emit(Opcode.LOAD, 1, far, FIRST_OPERAND, 1, *(1, taps, run), *(0, depth * row, 1), *(0, run, 1))
+        return taps * run
 
     def reach(self, axis, outputs):
         """The input rows (axis 0) or columns (axis 1) that some outputs read, padding included."""
@@ -270,7 +275,9 @@ def submission(step):
     """The C statement that queues a step. Its program and weights are constants, so they go over once, at load."""
     program, region = Program(step), step.region
     program.generate()
-    slots = [region.constant(np.frombuffer(data, np.uint8)) for data in (program.commands, program.packed_weights)]
+    slots = [
+        region.constant(np.frombuffer(data, np.uint8)) for data in (program.commands, program.packed_weights.tobytes())
+    ]
     slots += map(region.buffer, program.slots)
     table = ", ".join(f"{{{slot.c_argument}}}" for slot in slots)
     return f"if ((status = npu_submit((npu_buffer[]){{{table}}}, {len(slots)}, handle))) return status;"
