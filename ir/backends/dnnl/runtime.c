@@ -5,13 +5,40 @@ int omp_get_max_threads(void);
 void omp_set_num_threads(int);
 int omp_pause_resource_all(int kind);
 
+/* A constant in one of oneDNN's layouts. Regions share it, as those of a model's versions for other sizes do. */
+typedef struct reordered {
+    struct reordered *next;
+    const void *source;
+    dnnl_memory_desc_t from, to;
+    void *data;
+    int users;
+} reordered;
+
+static reordered *all_reordered;
+static pthread_mutex_t reordered_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void) { pthread_mutex_lock(&reordered_lock); }
+static void unlock(void) { pthread_mutex_unlock(&reordered_lock); }
+
 /* A forked child would wait for ever for OpenMP threads that it doesn't have. Stopped first, they start again. */
-static void stop_openmp_threads(void) { omp_pause_resource_all(1 /* omp_pause_soft */); }
-__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(stop_openmp_threads, NULL, NULL); }
+static void before_fork(void)
+{
+    lock();
+    omp_pause_resource_all(1 /* omp_pause_soft */);
+}
+
+/* A child may drop its parent's models without unloading them, and then use their addresses for other constants. */
+static void start_child(void)
+{
+    all_reordered = NULL;
+    unlock();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(before_fork, unlock, start_child); }
 
 #define TRY(call) do { if ((call) != dnnl_success) return dnnl_runtime_error; } while (0)
 
-/* A layer reorders at most its three operands, its residual (twice) and its result, and so makes at most 58 objects. */
+/* A layer reorders at most its three operands, its residual (twice) and its result, and so makes at most 61 objects. */
 enum { ACTIONS_PER_LAYER = 7, MAX_ARGUMENTS = 5, OBJECTS_PER_LAYER = 64 };
 
 /* A tensor as it is stored: in one of the region's buffers, or else in `memory`, which the state owns. */
@@ -30,7 +57,7 @@ typedef struct {
 } action;
 
 typedef struct {
-    enum { LAYOUT, MEMORY, DESCRIPTION, PRIMITIVE, ATTRIBUTES, POST_OPS } kind;
+    enum { LAYOUT, MEMORY, DESCRIPTION, PRIMITIVE, ATTRIBUTES, POST_OPS, REORDERED } kind;
     void *handle;
 } object;
 
@@ -141,6 +168,46 @@ static dnnl_status_t grow_scratchpad(region *r)
     return r->scratchpad ? dnnl_success : dnnl_out_of_memory;
 }
 
+static void release(reordered *entry)
+{
+    if (--entry->users) return;
+    reordered **link = &all_reordered;
+    while (*link && *link != entry) link = &(*link)->next;
+    if (*link) *link = entry->next;
+    if (entry->from) dnnl_memory_desc_destroy(entry->from);
+    if (entry->to) dnnl_memory_desc_destroy(entry->to);
+    free(entry->data);
+    free(entry);
+}
+
+static dnnl_status_t reorder_constant(region *r, stored given, const_dnnl_memory_desc_t wanted,
+                                      const void *const *constants, stored *out)
+{
+    const void *source = (const char *)constants[given.place.slot] + given.place.offset;
+    reordered *entry = all_reordered;
+    while (entry && !(entry->source == source && dnnl_memory_desc_equal(entry->from, given.layout) &&
+                      dnnl_memory_desc_equal(entry->to, wanted)))
+        entry = entry->next;
+    if (!entry && !(entry = calloc(1, sizeof *entry))) return dnnl_out_of_memory;
+    r->objects[r->object_count++] = (object){REORDERED, entry};
+    const int is_new = !entry->users++;
+    if (is_new) entry->data = aligned_alloc(64, (dnnl_memory_desc_get_size(wanted) | 63) + 1);
+    if (!entry->data) return dnnl_out_of_memory;
+    *out = (stored){.layout = wanted};
+    MAKE(r, MEMORY, out->memory, dnnl_memory_create, wanted, r->engine, entry->data);
+    if (!is_new) return dnnl_success;
+    TRY(dnnl_memory_desc_clone(&entry->from, given.layout));
+    TRY(dnnl_memory_desc_clone(&entry->to, wanted));
+    TRY(add_reorder(r, given, *out));
+    TRY(grow_scratchpad(r));
+    TRY(execute(r, &r->actions[--r->action_count], constants));
+    TRY(dnnl_stream_wait(r->stream));
+    entry->source = source;
+    entry->next = all_reordered;
+    all_reordered = entry;
+    return dnnl_success;
+}
+
 /* An operand in the layout that a primitive wants. A constant is reordered now, and anything else on each run. */
 static dnnl_status_t convert(region *r, const graft_dnnl_tensor *tensor, const_dnnl_memory_desc_t wanted,
                              graft_dnnl_room room, const void *const *constants, stored *out)
@@ -149,11 +216,14 @@ static dnnl_status_t convert(region *r, const graft_dnnl_tensor *tensor, const_d
     TRY(locate(r, tensor, &given));
     *out = given;
     if (!tensor->rank || dnnl_memory_desc_equal(given.layout, wanted)) return dnnl_success;
-    TRY(tensor->is_constant ? allocate(r, wanted, out) : house(r, wanted, room, out));
-    TRY(add_reorder(r, given, *out));
-    if (!tensor->is_constant) return dnnl_success;
-    TRY(grow_scratchpad(r));
-    return execute(r, &r->actions[--r->action_count], constants);
+    if (tensor->is_constant) {
+        lock();
+        dnnl_status_t status = reorder_constant(r, given, wanted, constants, out);
+        unlock();
+        return status;
+    }
+    TRY(house(r, wanted, room, out));
+    return add_reorder(r, given, *out);
 }
 
 static dnnl_status_t describe(region *r, const graft_dnnl_layer *layer, dnnl_primitive_desc_t *out)
@@ -297,6 +367,11 @@ void graft_dnnl_unload(void *state)
         case PRIMITIVE: dnnl_primitive_destroy(last.handle); break;
         case ATTRIBUTES: dnnl_primitive_attr_destroy(last.handle); break;
         case POST_OPS: dnnl_post_ops_destroy(last.handle); break;
+        case REORDERED:
+            lock();
+            release(last.handle);
+            unlock();
+            break;
         }
     }
     if (r->stream) dnnl_stream_destroy(r->stream);
