@@ -260,7 +260,7 @@ class Gather(TensorOp):
     def infer(self) -> Type:
         shape = self.x.shape
         check_axis(self, self.axis, len(shape))
-        if self.clamps and shape[self.axis] == 0:
+        if self.clamps and shape[self.axis] == 0 and certainly(self.indices.shaped.count > 0):
             raise self.error("cannot clamp to an empty axis")
         return self.x.shaped.with_shape((*shape[: self.axis], *self.indices.shape, *shape[self.axis + 1 :]))
 

@@ -46,9 +46,12 @@ def dft(node: Node) -> Tensor:
     return _transformed(x.move_axis(axis, -2), length, inverse, one_sided).move_axis(-2, axis)
 
 
-@converts("STFT", ranks=[3], rounds_once=True)
+@converts("STFT", ranks=[AtLeast(2)], rounds_once=True)
 def stft(node: Node) -> Tensor:
     x, step, window = node.input(), node.static_int(1, "frame_step"), node.optional(2)
+    if x.rank > 3:
+        raise Error(f"its signal must have rank 2 or 3, but has shape {list(x.shape)}")
+    x = x.unsqueeze(2) if x.rank == 2 else x  # PyTorch leaves out the last axis of a real signal.
     length = node.static_int(3, "frame_length", default=window.count if window else x.shape[1])
     frames = x.take(AxisWindow(length, step, 1, 0, 0).positions(node.emit, x.shape[1]), 1)
     return _transformed(frames * window.along(0, 2) if window else frames, length, False, node.flag("onesided", True))
