@@ -41,6 +41,8 @@ class _Allocation:
     """Where it starts at the typical sizes."""
     bytes: int
     """What it counts for in the peak."""
+    largest: int | None
+    """Its bytes at the bounds."""
     first: int = _FOREVER
     last: int = -1
     is_kept: bool = False
@@ -67,7 +69,7 @@ def check_plan(module: ModuleOp) -> dict[str, int]:
     for buffer in trace.buffers:
         if buffer.is_kept:
             buffer.first, buffer.last = 0, _FOREVER
-        if buffer.first <= buffer.last and trace.rooms.largest(buffer.place.extent) != 0:
+        if buffer.first <= buffer.last and buffer.largest != 0:
             by_pool[buffer.pool].append(buffer)
     return {name: _sweep(by_pool[name], trace.handovers, trace.rooms) for name in trace.pools}
 
@@ -132,7 +134,7 @@ class _Trace:
             raise op.error(f"needs a place that is known on entry, but the run defines '{min(defined)}'")
         level, largest = above(offset).at(rooms.weight) if isinstance(offset, Size) else offset, rooms.largest(type)
         counted = rooms.typical(type) if largest is None or isinstance(size, Size) else largest
-        buffer = _Allocation(op, name, offset, offset + type.byte_size, level, counted)
+        buffer = _Allocation(op, name, offset, offset + type.byte_size, level, counted, largest)
         if not (certainly(offset >= 0) and _ends_by(buffer, size, rooms)):
             verb = "may be" if names_in(offset, buffer.top, size) else "is"
             raise op.error(f"{verb} out of bounds: bytes {offset} to {buffer.top} of @{name}")
@@ -250,9 +252,10 @@ class _Trace:
 
 def _ends_by(buffer: _Allocation, limit: int, rooms: Rooms) -> bool:
     """Whether it is proved to end at `limit` or earlier, in every run."""
-    bottom, type = buffer.bottom, buffer.place.extent
-    if not isinstance(limit, Size) and (largest := rooms.largest(type)) is not None:
-        return certainly(rooms.at_bounds(bottom) + largest <= limit)
+    bottom = buffer.bottom
+    if not isinstance(limit, Size) and buffer.largest is not None:
+        return certainly((rooms.at_bounds(bottom) if isinstance(bottom, Size) else bottom) + buffer.largest <= limit)
+    type = buffer.place.extent
     if below(limit).covers(above(bottom) + rooms.envelope(type)):
         return True
     # A plan that is written by hand may leave no slack for an envelope.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ir.analysis.rooms import Rooms
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.core.sizes import Size, substitute
+from ir.core.sizes import Size
 from ir.dialects import mem
 from ir.support.diagnostics import DiagnosticError
 
@@ -55,8 +55,7 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
 def _size_fields(size: int, rooms: Rooms) -> dict[str, Any]:
     if not isinstance(size, Size):
         return {"bytes": size}
-    typical = rooms.typical_values(size)
-    return {"bytes": substitute(size, typical), "size": str(size), "typical": typical}
+    return {"bytes": rooms.at_typical(size), "size": str(size), "typical": rooms.typical_values(size)}
 
 
 def _is_record(row: object) -> bool:

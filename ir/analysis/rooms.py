@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.core.sizes import Dimension, Size, maximum, names_in, typical_value, value_range
+from ir.core.sizes import Dimension, Size, maximum, names_in, substitute, typical_value, value_range
 from ir.core.sizes.envelopes import Envelope, above
 from ir.core.sizing import recorded_dimensions
 from ir.core.types import MemRefType, ShapedType, buffer_type
@@ -31,8 +31,9 @@ class Rooms:
 
     def defined_in(self, *sizes: int) -> frozenset[str]:
         """The names in `sizes` that the run defines."""
-        names = names_in(*sizes)
-        return names and frozenset(name for name in names if name in self._defined_ranges())
+        if Size not in map(type, sizes):
+            return frozenset()
+        return frozenset(name for name in names_in(*sizes) if name in self._defined_ranges())
 
     def on_entry(self, size: int) -> int:
         """An upper bound that has no name that the run defines."""
@@ -57,6 +58,9 @@ class Rooms:
     def typical(self, type: ShapedType) -> int:
         """Bytes at the typical sizes."""
         return type.byte_size if type.is_static else math.ceil(self.envelope(type).at(self.weight))
+
+    def at_typical(self, size: int) -> int:
+        return substitute(size, self.typical_values(size)) if isinstance(size, Size) else size
 
     def typical_values(self, size: int) -> dict[str, int]:
         return {name: self.dimensions.get(name, Dimension(name)).likely for name in sorted(names_in(size))}

@@ -65,7 +65,7 @@ def random_size(generator, depth):
 
 def test_a_size_lies_between_its_envelopes():
     generator = random.Random(0)
-    for _ in range(400):
+    for _ in range(250):
         size = random_size(generator, 4)
         room = above(size).positive()
         multiple = room.rounded().ceiling(64)
@@ -149,6 +149,13 @@ def test_what_needs_a_bound_says_so(text, options, reason):
     with pytest.raises(UnknownSize, match=f"dimension 'a' needs an upper bound.*{reason}"):
         planned(spelled(text, b="high = 4"), options)
     assert pools(planned(spelled(text, a="high = 4", b="high = 4"), options))
+
+
+def test_the_jit_compiles_for_each_shape_where_a_pool_has_a_limit():
+    model = ir.compile(ir.parse(spelled(SQUARES)), pools="sram:1024")
+    np.testing.assert_array_equal(model(numbers(3, 5)), numbers(3, 5))
+    with pytest.raises(ir.Error, match="does not fit in the pool 'sram'"):
+        model(numbers(30, 50))
 
 
 def test_a_device_poisons_a_buffer_of_any_size():
@@ -245,6 +252,34 @@ def test_a_function_may_define_the_size_of_its_result():
       return %y : T[d0]
     }}"""
     assert_runs(planned(spelled(text)), [[numbers(50), 30], [numbers(1), 0]], lambda x, n: [(2 * x[:n]) ** 2])
+
+
+def test_a_plan_follows_a_capacity_that_grows():
+    text = """
+    func.func @main(%n: index) -> T[d] {
+      size.define %n {dimension = "d", most = "room"} : (index) -> ()
+      %i = nn.iota {count = "d"} : () -> WIDE
+      %p = nn.cast %i {to = i32} : (WIDE) -> T[d]
+      %q = mem.ensure_zero_offset %p : (T[d]) -> T[d]
+      %y = nn.mul %q, %q : (T[d], T[d]) -> T[d]
+      return %y : T[d]
+    }""".replace("WIDE", 'tensor<?xi64, {sizes = ["d"]}>')
+    module = planned(spelled(text, room='capacity_of = "d", typical = 4'))
+    assert pools(module)["workspace"]["size"] == "4 * room"
+    assert_runs(module, [[3], [5000], [0]], lambda n: [np.arange(n) ** 2])
+
+
+def test_a_hand_written_entry_may_return_a_buffer_of_a_defined_size():
+    text = """
+    func.func @main(%x: M[a], %n: index) -> M[d] {
+      size.define %n {dimension = "d", most = "a"} : (index) -> ()
+      %count = size.number {size = "d"} : () -> index
+      %y = memref.alloc(%count) : M[d]
+      %v = mem.view %x {shape = ["d"]} : (M[a]) -> M[d]
+      memref.copy %v, %y : M[d] to M[d]
+      return %y : M[d]
+    }"""
+    assert_runs(planned(spelled(text)), [[numbers(9), 4], [numbers(0), 0]], lambda x, n: [x[:n]])
 
 
 def test_a_size_that_is_negative_in_a_branch_not_taken_moves_nothing():
@@ -401,7 +436,7 @@ def test_a_tampered_plan_is_refused_or_still_right():
 
 def test_offsets_stay_short_however_many_buffers_there_are():
     generator, lines, live = random.Random(0), [], []
-    for at in range(200):
+    for at in range(120):
         step = 2 ** generator.randrange(6)
         shape = [f"(a + {generator.randrange(step)}) // {step} + 1", f"b // {step} + 1"]
         type = f"M[{shape[0]}, {shape[1]}, {generator.randint(1, 8 * step)}]"

@@ -17,7 +17,7 @@ from ir.analysis.stacking import stack
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
-from ir.core.sizes import UnknownSize, names_in, substitute
+from ir.core.sizes import UnknownSize, names_in
 from ir.core.sizes.envelopes import Envelope
 from ir.core.symbols import SymbolTable, symbols_of
 from ir.core.types import HOST
@@ -52,10 +52,10 @@ class Planner:
 
     def __init__(self, module: ModuleOp, functions: Sequence[func.Func]) -> None:
         self._module, self._rooms = module, Rooms(module)
-        allocations = (op for function in functions for op in function.find_all(memref.Alloc) if is_plannable(op))
+        allocations = (op for function in functions for op in function.find_all(memref.Alloc) if op.operands)
         self._unbounded: dict[str, tuple[Location, str]] = {}
         """For each device that is planned at the typical sizes: a buffer's place, and its name without a bound."""
-        for op in allocations:
+        for op in filter(is_plannable, allocations):
             if self._rooms.largest(type := planned_type(op)) is None:
                 self._unbounded.setdefault(type.device, (op.location, self._rooms.unbounded_in(*type.shape)[0]))
         self._moments: list[Op] = []
@@ -206,7 +206,7 @@ class Planner:
         steps = [moment for moment, op in enumerate(self._moments) if op in users or moment in ends]
         records: dict[str, list[plan.BufferRecord]] = {spec.name: [] for spec in specs}
         for _, request, chain in self._chains:
-            offset = substitute(request.offset, self._rooms.typical_values(request.offset))
+            offset = self._rooms.at_typical(request.offset)
             for previous, member in zip((None, *chain), chain, strict=False):
                 reasons = [*request.passed_over, *["a function may keep it"] * member.is_kept]
                 if previous:
@@ -250,7 +250,7 @@ def _allocation(buffer: Value) -> memref.Alloc:
 
 
 def _erase(allocation: memref.Alloc) -> None:
-    sources = dict.fromkeys(size.producer for size in allocation.sizes)
+    sources = dict.fromkeys(size.producer for size in allocation.operands)
     allocation.erase()
     for source in sources:
         if isinstance(source, Number) and not source.number.users:

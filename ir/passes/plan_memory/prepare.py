@@ -33,6 +33,8 @@ def planned_type(op: memref.Alloc) -> ShapedType:
 
 
 def _known_shape(op: memref.Alloc) -> list[int] | None:
+    if not op.operands:
+        return list(op.output.shape)
     operands, shape = iter(op.sizes), []
     for size in op.output.shape:
         given = _known_size(next(operands)) if size == DYNAMIC or isinstance(size, Size) else size
