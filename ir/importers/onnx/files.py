@@ -6,6 +6,8 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,11 +40,21 @@ class ModelFile:
     def __init__(self, source: OnnxSource) -> None:
         self._file = None if isinstance(source, onnx.ModelProto) else Snapshot.of(source)
         self._spans: dict[str, Span] = {}
+        self._read = _read
         self.label = "the model" if self._file is None else f"'{self._file.path}'"
         self.proto = source if isinstance(source, onnx.ModelProto) else self._parse()
         if not self.proto.graph.output:
             lack = "its graph has no outputs" if self.proto.HasField("graph") else "it has no graph"
             raise Error(f"{self.label} is not a complete ONNX model: {lack}")
+
+    @contextmanager
+    def reading_once(self) -> Iterator[None]:
+        """For a graph that is converted several times. Afterwards only its constants keep the weights alive."""
+        self._read = cache(_read)
+        try:
+            yield
+        finally:
+            self._read = _read
 
     def _parse(self) -> onnx.ModelProto:
         if not (data := self._file):
@@ -107,7 +119,7 @@ class ModelFile:
             return None
         start, end = self._spans[tensor.name]
         _check_size(what, end - start, size)
-        return _read(self._file, start, end - start)
+        return self._read(self._file, start, end - start)
 
     def weights_file(self, tensor: onnx.TensorProto) -> Snapshot:
         """The file of a tensor that is stored outside the model. The model's own snapshot holds on to it."""
@@ -139,7 +151,7 @@ class ModelFile:
                 f"and {what} needs bytes {offset} to {offset + length}"
             )
         _check_size(f"the weights file '{file.path}' does not match the model: {what}", length, size)
-        return _read(file, offset, length)
+        return self._read(file, offset, length)
 
 
 def hold_weights_files(model: Snapshot) -> None:

@@ -61,7 +61,7 @@ def import_model(
     A caller that `specializes` is asked for the `values` of small inputs that fix a shape, which then needs no name.
     """
     file, values, bounds = ModelFile(source), values or {}, checked_bounds(dims or {})
-    with collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
+    with collection_paused(), np.errstate(all="ignore"), within_memory(file.label), file.reading_once():
         try:
             declared = with_shapes(inputs_of(file.proto.graph), shapes or {})
             check_fixed(declared, may_be_named=dims is not None)

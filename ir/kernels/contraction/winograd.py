@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -278,17 +278,21 @@ class _Emission:
                     total = self._unscaled(total) + bias
                 self.epilogue.store(g.result_position(block.image, row, column, channel), total)
 
+            def if_inside(axis: int, place: Index, then: Callable[[], None]) -> None:
+                is_whole = self.blocks.geometry.out_size[axis] == g.out_size[axis]
+                return then() if is_whole else k.if_below(place, g.out_size[axis], then)
+
             def store_row(row: Index, totals: Sequence[Lanes]) -> None:
                 for offset, total in enumerate(totals):
                     column = block.left + left + offset * g.dilations[1]
-                    k.if_below(column, g.width, partial(store, row, column, total))
+                    if_inside(1, column, partial(store, row, column, total))
 
             self.epilogue.prepare(channel)
             down, across = (each.output for each in self.algorithms)
             values = on_both_axes(down, across, load, self.size)
             for offset in range(self.outputs[0]):
                 row = block.top + top + offset * g.dilations[0]
-                k.if_below(row, g.height, partial(store_row, row, list(itertools.islice(values, self.outputs[1]))))
+                if_inside(0, row, partial(store_row, row, list(itertools.islice(values, self.outputs[1]))))
 
     def _unscaled(self, total: Lanes) -> Lanes:
         assert isinstance(total.type, IntegerType)
