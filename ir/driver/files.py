@@ -144,7 +144,7 @@ class TfliteFile(ImportedFile):
     def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         from ir.importers import tflite
 
-        return tflite.import_model(self._file, shapes)
+        return tflite.import_model(self._file, shapes, bounds)
 
 
 class OnnxFile(ImportedFile):

@@ -38,6 +38,9 @@ def guarded():
     """Guards the pools and the outputs of models that are compiled and run in the block."""
     guards = Guards()
     replacements = {"lasting": guards.allocate, "aligned": guards.allocate, "_is_small": lambda port: False}
-    with mock.patch.multiple("ir.runtime.executable", **replacements):
+    with (
+        mock.patch.multiple("ir.runtime.executable", **replacements),
+        mock.patch.multiple("ir.runtime.sized_executable", lasting=guards.allocate, SMALL_BYTES=0),
+    ):
         yield guards
     guards.check()

@@ -49,7 +49,7 @@ def _run(module, arrays):
     return list(ir.interpret(module, arrays).values())
 
 
-def _is_assumption(failure):
+def is_assumption(failure):
     cause = failure.__context__
     return isinstance(cause, BadSize) and getattr(cause.diagnostic.op, "assumed", False)
 
@@ -69,7 +69,7 @@ def check(case, tries=3):
     try:
         Runner.assert_similar_outputs(expected, _run(stages[-1], arrays), case.rtol, case.atol)
     except ir.RunError as failure:
-        assert _is_assumption(failure), failure
+        assert is_assumption(failure), failure
         outcome = f"assumed otherwise: {failure}"
     random = np.random.default_rng(zlib.crc32(case.name.encode()))
     sizes = sorted({size for array in arrays.values() for size in array.shape if size > 1})
@@ -90,7 +90,7 @@ def _compare(model, values, stages, arrays):
             found = _run(module, arrays)
         except ir.Error as failure:
             is_empty = any(0 in shape for shape in shapes.values())
-            assert expected is None or _is_assumption(failure) or is_empty, f"{shapes}: {failure}"
+            assert expected is None or is_assumption(failure) or is_empty, f"{shapes}: {failure}"
         else:
             # Without elements, there is room to be more lenient than an import for those shapes is.
             assert expected is not None or any(0 in shape for shape in shapes.values()), f"{shapes} must fail"

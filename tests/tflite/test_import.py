@@ -42,6 +42,10 @@ def test_open_batch_can_be_set(path):
     (together,) = ir.interpret(ir.load(path, shapes={"x": batch.shape}), {"x": batch}).values()
     apart = [next(iter(ir.interpret(ir.load(path), {"x": one[None]}).values())) for one in batch]
     np.testing.assert_array_equal(together, np.concatenate(apart))
+    general = ir.compile(path, dims={"batch": (1, 4)})
+    assert general.inputs[0].shape == ("batch", 2, 2, 3)
+    for count in 3, 1:
+        np.testing.assert_array_equal(general(batch[:count]), together[:count])
     with pytest.raises(ir.Error, match=r"input 'x' has shape \?x2x2x3, which 1x4x2x3 does not fit"):
         import_model(path, {"x": (1, 4, 2, 3)})
     with pytest.raises(ir.Error, match="no input 'y'; its inputs are x"):
@@ -59,6 +63,9 @@ def test_a_shape_that_the_model_computes(path):
     model.op("RESHAPE", [x, shape], model.tensor((1, 6)))
     given = model.sample((5, 2, 3))
     np.testing.assert_array_equal(ir.compile(model.save(path), shapes={"x": (5, 2, 3)})(given), given.reshape(5, 6))
+    general = ir.compile(path, dims={"batch": (1, 8)})
+    assert general.outputs[0].shape == ("batch", 6)
+    np.testing.assert_array_equal(general(given), given.reshape(5, 6))
 
 
 def test_a_shape_that_the_caller_gives(path):

@@ -11,6 +11,7 @@ from ir.core.sizes.algebra import (
     certainly,
     equal,
     named,
+    names_in,
     operate,
     substitute,
     value_range,
@@ -62,7 +63,11 @@ class SizeFacts:
         return all(map(self._is_never_negative, _excesses(condition)))
 
     def restated(self, condition: Condition | bool) -> Condition | bool:
-        """As a plain bound on its one name, if that says the same here."""
+        """In plainer terms that say the same here: such as a bound on its one name."""
+        if isinstance(condition, Condition) and not condition.is_equality:
+            match condition.excess.operation:
+                case "max", operands if len(left := [n for n in operands if not self.proves(n < 0)]) == 1:
+                    condition = left[0] >= 0
         if not isinstance(condition, Condition) or len(condition.excess.names) != 1:
             return condition
         (name,) = condition.excess.names
@@ -103,8 +108,8 @@ class SizeFacts:
         return len(str(simpler)) < len(str(size)) and self._is_never_negative(simpler)
 
     def simplified(self, size: int) -> int:
-        """Without the minima and maxima whose outcome is known."""
-        if not isinstance(size, Size) or not ("min(" in str(size) or "max(" in str(size)):
+        """Without the minima, maxima and quotients whose outcome is known."""
+        if not isinstance(size, Size) or not any(factor.kind for monomial in size.terms for factor in monomial):
             return size
 
         def decide(kind: Operation, a: int, b: int) -> int:
@@ -112,7 +117,11 @@ class SizeFacts:
                 for less, more in (a, b), (b, a):
                     if self.proves(less <= more):
                         return less if kind == "min" else more
-            return operate(kind, a, b)
+            outcome = operate(kind, a, b)
+            if kind == "floordiv":
+                low, high = value_range(outcome, {name: self.range_of(name) for name in names_in(outcome)})
+                return low if low == high else outcome
+            return outcome
 
         return size.fold(int, named, decide)
 

@@ -18,7 +18,7 @@ import numpy as np
 from ir.core.dtypes import to_dtype
 from ir.core.kernel import Elementwise, Movement
 from ir.core.operation import Op
-from ir.core.sizes import UNBOUNDED, Condition, Size, maximum, minimum
+from ir.core.sizes import UNBOUNDED, Condition, Size, maximum, minimum, names_in
 from ir.core.types import F32, F64, I1, I32, I64
 from ir.dialects import nn
 from ir.importers.onnx.checks import SizeChecker
@@ -38,7 +38,9 @@ class _Ratio:
     denominator: int = 1
     needs: tuple[Condition | bool, ...] = ()
     is_rounded: bool = False
-    """Whether the float is only near the ratio. Its floor and its ceiling are still the ratio's."""
+    """Whether the float is only near the ratio. Its floor is still the ratio's."""
+    has_ceiling: bool = True
+    """Whether its ceiling is too."""
 
 
 def is_number(formula: object) -> bool:
@@ -129,8 +131,17 @@ def _on_integers(op: Elementwise, checker: SizeChecker, a: int, b: int = 0, c: i
 
 
 def _truncated(checker: SizeChecker, dividend: int, divisor: int) -> int:
-    first, second = (1 if checker.decide(n >= 0, "the sign in a division") else -1 for n in (dividend, divisor))
+    if not names_in(dividend) <= checker.dimensions.keys() and checker.facts.proves(divisor > 0):
+        # Nothing is assumed of a size that depends on data.
+        return checker.positive_part(dividend) // divisor - checker.positive_part(-dividend) // divisor
+    first, second = _sign(checker, dividend), _sign(checker, divisor)
     return 0 if divisor == 0 else first * second * (first * dividend // (second * divisor))
+
+
+def _sign(checker: SizeChecker, size: int) -> int:
+    """Either will do for 0."""
+    sign = -1 if checker.facts.proves(size <= 0) or checker.typical(size) < 0 else 1
+    return sign if checker.decide(sign * size >= 0, "the sign in a division") else -sign
 
 
 def _compared(checker: SizeChecker, predicate: str, difference: int) -> int:
@@ -157,7 +168,7 @@ def _on_floats(op: Elementwise, checker: SizeChecker, operands: Sequence[Any]) -
     match op:
         case nn.Math(function="floor"):
             return _Ratio(a.numerator // a.denominator, 1, a.needs)
-        case nn.Math(function="ceil"):
+        case nn.Math(function="ceil") if a.has_ceiling:
             return _Ratio((a.numerator + a.denominator - 1) // a.denominator, 1, a.needs)
         case nn.Cast() if op.to in (I32, I64):
             if not all(_is_typical(checker, need) for need in a.needs):
@@ -188,6 +199,8 @@ def _on_exact_floats(op: Elementwise, a: _Ratio, b: _Ratio) -> _Ratio | None:
             return _exact((minimum if isinstance(op, nn.Minimum) else maximum)(left, right), common, a, b)
         case nn.Mul():
             size, scale = (a, b) if isinstance(a.numerator, Size) else (b, a)
+            if not isinstance(scale.numerator, Size) and scale.numerator.bit_count() == 1:
+                return _Ratio(a.numerator * b.numerator, a.denominator * b.denominator, size.needs)
             if isinstance(scale.numerator, Size) or scale.denominator == 1 or abs(scale.numerator) < _SHORT_MANTISSA:
                 return _exact(a.numerator * b.numerator, a.denominator * b.denominator, a, b)
             return _scaled(size, scale, op) if size.denominator == 1 else None
@@ -205,7 +218,8 @@ def _scaled(size: _Ratio, scale: _Ratio, op: Op) -> _Ratio | None:
     sizes, dtype = np.arange(_SIZES_TRIED + 1), to_dtype(op.result.element)
     products = sizes.astype(dtype) * dtype.type(scale.numerator / scale.denominator)
     whole, rest = np.divmod(sizes * simple.numerator, simple.denominator)
-    if (np.floor(products) != whole).any() or (np.ceil(products) != whole + (rest > 0)).any():
+    if (np.floor(products) != whole).any():
         return None
     needs = (*size.needs, size.numerator >= 0, size.numerator <= _SIZES_TRIED)
-    return _Ratio(size.numerator * simple.numerator, simple.denominator, needs, is_rounded=True)
+    has_ceiling = np.array_equal(np.ceil(products), whole + (rest > 0))
+    return _Ratio(size.numerator * simple.numerator, simple.denominator, needs, True, has_ceiling)

@@ -12,7 +12,7 @@ from ir.core.module import ModuleOp
 from ir.core.sizes import SizeFacts, substitute
 from ir.core.sizing import dimensions_of, names_used_by, record_dimensions
 from ir.core.types import TensorType
-from ir.dialects import func, nn, size
+from ir.dialects import func, size
 from ir.importers.dimensions import Bounds, Dims, check_names, checked_bounds
 from ir.importers.onnx.dimensions import OpenInputs
 from ir.importers.onnx.files import ModelFile, OnnxSource
@@ -90,14 +90,13 @@ def _convert_and_solve(
         if not inputs.dimensions:
             break
         (function,), facts = module.find_all(func.Func), SizeFacts(inputs.dimensions.values())
-        earlier, checks = checks, [op for op in function.block if isinstance(op, size.Require)]
+        checks = [op for op in function.block if isinstance(op, size.Require)]
         checks = [op for op in checks if names_used_by(op) <= inputs.dimensions.keys()]
         for check in checks:
             facts = facts.given(check.condition)
         known, solved = solved, solve((op.condition for op in checks), inputs.preferred_names(), facts)
         inputs.adopt(solved)
-        has_ties = any(op.x.producer for op in module.find_all(nn.EnsureShape))
-        if solved == known and (earlier or not has_ties):
+        if solved == known:
             break
         solved = {name: each for name, each in solved.items() if name in inputs.dimensions}
         checks = [op for op in checks if names_used_by(op) <= inputs.dimensions.keys()]

@@ -11,9 +11,12 @@ from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
+from ir.core.sizes import Dimension, UnknownSize, named, typical_value
+from ir.core.sizing import record_dimensions
 from ir.core.types import TensorType
 from ir.core.verifier import verify
 from ir.dialects import func, nn
+from ir.importers.dimensions import Bounds, Dims, check_names, checked_bounds
 from ir.importers.tflite import elementwise, layers, shapes
 from ir.importers.tflite.node import OperatorNode, quantization_of
 from ir.importers.tflite.reader import (
@@ -65,23 +68,29 @@ OPERATORS: dict[str, Callable[[OperatorNode], Value]] = {
     "TRANSPOSE": shapes.transpose,
 }
 NAMES_SHOWN = 3
+BATCH = "batch"
 
 
 class _Misfit(Error):
     """An operator fails on the sizes that were chosen for the inputs, so the file itself may be sound."""
 
 
-def import_model(source: PathLike | Snapshot, shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
-    """Read a `.tflite` file. `shapes` sets the sizes that the model leaves open in its inputs, such as the batch."""
-    file = Snapshot.of(source)
+def import_model(
+    source: PathLike | Snapshot, shapes: Mapping[str, Sequence[int]] | None = None, dims: Dims | None = None
+) -> ModuleOp:
+    """Read a `.tflite` file. `shapes` sets the sizes that the model leaves open in its inputs, such as the batch.
+
+    An open first axis stays open, as `batch`, if `dims` has bounds for that name.
+    """
+    file, bounds = Snapshot.of(source), checked_bounds(dims or {})
     try:
-        return _Importer(read_model(file[:]), shapes or {}).module()
+        return _Importer(read_model(file[:]), shapes or {}, bounds).module()
     except Damaged as failure:
         raise Error(f"'{file.path}' is not a valid TFLite model: {failure}") from None
     except _Misfit as failure:
         raise Error(f"'{file.path}' {failure}") from None
     except UnsupportedError as failure:
-        raise UnsupportedError(f"'{file.path}' is not supported: {failure}") from None
+        raise type(failure)(f"'{file.path}' is not supported: {failure}") from None
 
 
 def _port_names(tensors: Sequence[StoredTensor]) -> list[str]:
@@ -110,8 +119,11 @@ def _refusal_line(cause: str, names: Sequence[str]) -> str:
 
 
 class _Importer:
-    def __init__(self, model: StoredModel, chosen: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, model: StoredModel, chosen: Mapping[str, Sequence[int]], bounds: Mapping[str, Bounds]) -> None:
         self.model = model
+        check_names(bounds, [BATCH] * any(tensor.signature[:1] == (-1,) for tensor in model.inputs))
+        self.dimensions = [Dimension(name, *ends, typical=1) for name, ends in bounds.items()]
+        self.needs_numbers = False
         self.function = func.Func.create("main", ())
         self.values: dict[StoredTensor, Value] = {}
         self.refusals: dict[str, list[str]] = {}
@@ -135,6 +147,8 @@ class _Importer:
             if shape != tensor.shape and not (fits and math.prod(shape) <= MAX_ELEMENTS):
                 wanted = "x".join("?" if size == -1 else str(size) for size in tensor.signature)
                 raise Error(f"input '{name}' has shape {wanted}, which {'x'.join(map(str, shape))} does not fit")
+            if self.dimensions and name not in chosen and tensor.signature[:1] == (-1,):
+                shape = (named(BATCH), *shape[1:])
             if tensor.type_name in DTYPES:
                 self.values[tensor] = self.function.block.add_argument(TensorType(shape, from_dtype(tensor.dtype)))
             else:
@@ -148,7 +162,9 @@ class _Importer:
                 self.refuse(operator, operator.kind)
         if self.refusals:
             lines = "".join(_refusal_line(cause, names) for cause, names in self.refusals.items())
-            raise UnsupportedError(f"it has operators that Graft cannot import:{lines}")
+            raise (UnknownSize if self.needs_numbers else UnsupportedError)(
+                f"it has operators that Graft cannot import:{lines}"
+            )
         if not self.model.outputs:
             raise Damaged("it has no output")
         build, arguments = Builder(self.function.block), self.function.block.arguments
@@ -159,6 +175,8 @@ class _Importer:
         module.block.append(self.function)
         inputs, outputs = _ports(self.model.inputs, arguments), _ports(self.model.outputs, results)
         metadata.Signature("main", inputs, outputs).record(module)
+        if any(not port.type.is_static for port in inputs):
+            record_dimensions(module, self.dimensions)
         metadata.write(module, metadata.STAGE, IMPORTED)
         try:
             verify(module)
@@ -181,6 +199,7 @@ class _Importer:
             node = OperatorNode(operator, build, self.values)
             self.define(node.output, node.folded(OPERATORS[operator.kind](node)))
         except UnsupportedError as failure:
+            self.needs_numbers |= isinstance(failure, UnknownSize)
             self.refuse(operator, f"{operator.kind} ({failure})")
         except (Damaged, DiagnosticError) as failure:
             if self.refusals:
@@ -201,7 +220,7 @@ class _Importer:
     def define(self, tensor: StoredTensor, value: Value) -> None:
         if tensor in self.values or (tensor.data is not None and tensor.data.size):
             raise Damaged("it writes a tensor that already has a value")
-        if value.shaped.count > MAX_ELEMENTS:
+        if typical_value(value.shaped.count, self.dimensions) > MAX_ELEMENTS:
             raise Damaged(f"its result has the absurd shape {list(value.shape)}")
         pairs = zip(value.shape, tensor.shape, tensor.signature, strict=False)
         fits = len(value.shape) == len(tensor.shape) and all(size == held or fixed == -1 for size, held, fixed in pairs)

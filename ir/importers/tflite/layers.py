@@ -88,7 +88,7 @@ def fully_connected(node: OperatorNode) -> Value:
     x, weights = node.value(0), node.value(1, (1, 0))
     depth, outputs = weights.shape
     keeps_axes = node.option("KeepNumDims", False)
-    if not depth or x.shaped.count % depth or (keeps_axes and x.shape[-1:] != (depth,)):
+    if not depth or x.shaped.count % depth != 0 or (keeps_axes and x.shape[-1:] != (depth,)):
         raise Damaged(f"it cannot apply weights [{outputs}, {depth}] to shape {list(x.shape)}")
     rows = _reshaped(node, x, (x.shaped.count // depth, depth))
     y = node.build(nn.MatMul, rows, weights, zero_point=zero_point)

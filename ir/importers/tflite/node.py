@@ -10,7 +10,10 @@ import numpy as np
 
 from ir.core.builder import Builder
 from ir.core.dtypes import from_dtype
+from ir.core.kernel import Movement
 from ir.core.operation import Value
+from ir.core.sizes import Size, certainly
+from ir.core.sizing import names_used_by
 from ir.core.types import I32, I64
 from ir.dialects import nn
 from ir.dialects.nn.fixed_point import MAX_SHIFT, split_scale
@@ -50,6 +53,19 @@ def quantization_of(tensor: StoredTensor) -> Quantization:
     if not np.iinfo(tensor.dtype).min <= zero_point <= np.iinfo(tensor.dtype).max:
         raise Damaged(f"{tensor} has zero point {zero_point}, which does not fit {tensor.dtype}")
     return Quantization(float(tensor.scales[0]), zero_point)
+
+
+def _known_sizes(value: Value) -> Array | None:
+    """A constant, or a list that is pieced together from shapes with an open batch."""
+    op = value.producer
+    if isinstance(op, nn.Sizes):
+        return np.array(op.values, object)
+    if isinstance(op, nn.Cast) and isinstance(op.x.producer, nn.Sizes):
+        return _known_sizes(op.x)
+    if not isinstance(op, Movement | nn.Concat) or names_used_by(op):
+        return value.constant
+    operands = list(map(_known_sizes, op.operands))
+    return None if any(operand is None for operand in operands) else np.asarray(op.evaluate(*operands))
 
 
 class OperatorNode:
@@ -97,24 +113,24 @@ class OperatorNode:
     def integers(self, position: int) -> list[int]:
         """An input that must be known at compile time, such as a shape."""
         tensor = self.input(position)
-        data = self.values[tensor].constant if tensor in self.values else tensor.data
+        data = _known_sizes(self.values[tensor]) if tensor in self.values else tensor.data
         if data is None:
             raise UnsupportedError(f"input '{short_name(tensor.name)}' is not a constant")
         if tensor.dtype.kind != "i" or data.size > SHORT_LIST:
             raise Damaged(f"input '{short_name(tensor.name)}' is not a short list of integers")
-        return [int(number) for number in data.flat]
+        return [number if isinstance(number, Size) else int(number) for number in data.flat]
 
     def folded(self, y: Value) -> Value:
         """`y` as a constant, if it is arithmetic on shapes: a later operator may need its numbers."""
 
         def known(value: Value) -> Array | None:
             op = value.producer
-            if value.constant is not None or op is None or op.location is not self.build.location:
+            if value.constant is not None or op is None or names_used_by(op) or op.location is not self.build.location:
                 return value.constant
             operands = list(map(known, op.operands))
             return None if any(operand is None for operand in operands) else np.asarray(op.evaluate(*operands))
 
-        is_shape = y.element in (I32, I64) and y.shaped.count <= SHORT_LIST
+        is_shape = y.element in (I32, I64) and certainly(y.shaped.count <= SHORT_LIST)
         data = known(y) if is_shape and y.constant is None else None
         return y if data is None else nn.constant(self.build, data)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ir.core.dtypes import from_dtype
 from ir.core.operation import Value
+from ir.core.sizes import certainly
 from ir.dialects import nn
 from ir.importers.tflite.node import OperatorNode, quantization_of
 from ir.importers.tflite.reader import Damaged
@@ -41,21 +42,29 @@ def reshape(node: OperatorNode) -> Value:
 def shape_of(node: OperatorNode) -> Value:
     if node.output.type_name not in ("INT32", "INT64"):
         raise Damaged(f"it gives a shape as {node.output.dtype} values")
-    return nn.constant(node.build, np.array(node.value(0).shape), from_dtype(node.output.dtype))
+    x, element = node.value(0), from_dtype(node.output.dtype)
+    if x.shaped.is_static:
+        return nn.constant(node.build, np.array(x.shape), element)
+    return node.build(nn.Cast, node.build(nn.Sizes, values=x.shape), to=element)
 
 
-def _sliced(node: OperatorNode, x: Value, picks: Sequence[range]) -> Value:
+def _sliced(node: OperatorNode, x: Value, picks: Sequence[range | None]) -> Value:
+    """None takes a whole axis, whose size may be open."""
     node.keep_quantization(0)
-    starts, steps = [pick.start if pick else 0 for pick in picks], [pick.step for pick in picks]
-    return node.build(nn.Slice, x, starts=starts, sizes=[len(pick) for pick in picks], steps=steps)
+    starts, steps = [pick.start if pick else 0 for pick in picks], [1 if pick is None else pick.step for pick in picks]
+    sizes = [whole if pick is None else len(pick) for pick, whole in zip(picks, x.shape, strict=True)]
+    return node.build(nn.Slice, x, starts=starts, sizes=sizes, steps=steps)
 
 
 def slice_by_size(node: OperatorNode) -> Value:
     x, starts, sizes = node.value(0), node.integers(1), node.integers(2)
-    if not len(starts) == len(sizes) == len(x.shape) or min(sizes, default=0) < -1:
+    if not len(starts) == len(sizes) == len(x.shape) or any(size < -1 for size in sizes):
         raise Damaged(f"it cannot take sizes {sizes} at {starts} from shape {list(x.shape)}")
-    axes = zip(starts, sizes, x.shape, strict=True)
-    return _sliced(node, x, [range(start, whole if size == -1 else start + size) for start, size, whole in axes])
+    node.keep_quantization(0)
+    counts = [whole - start if size == -1 else size for start, size, whole in zip(starts, sizes, x.shape, strict=True)]
+    counts = [0 if certainly(count < 0) else count for count in counts]
+    starts = [0 if count == 0 else start for start, count in zip(starts, counts, strict=True)]
+    return node.build(nn.Slice, x, starts=starts, sizes=counts, steps=[1] * len(counts))
 
 
 def strided_slice(node: OperatorNode) -> Value:
@@ -64,15 +73,17 @@ def strided_slice(node: OperatorNode) -> Value:
         raise UnsupportedError("an ellipsis, a new axis, or ends that are offsets")
     if not len(begins) == len(ends) == len(steps) <= len(x.shape) or 0 in steps:
         raise Damaged(f"it cannot go from {begins} to {ends} by {steps} in shape {list(x.shape)}")
-    picks, dropped = [range(size) for size in x.shape], set()
+    picks: list[range | None] = [None] * len(x.shape)
+    dropped = set()
     for axis, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
         is_open, is_endless, drops = (node.option(f"{mask}Mask", 0) >> axis & 1 for mask in _SLICE_MASKS)
-        picks[axis] = picks[axis][None if is_open else begin : None if is_endless or drops else end : step]
+        if drops or step != 1 or not ((is_open or begin == 0) and (is_endless or end == x.shape[axis])):
+            pick = range(x.shape[axis])[None if is_open else begin : None if is_endless or drops else end : step]
+            picks[axis] = pick[:1] if drops else pick
         if drops:
-            picks[axis] = picks[axis][:1]
             dropped.add(axis)
-    shape = [len(pick) for axis, pick in enumerate(picks) if axis not in dropped]
-    return node.build(nn.Reshape, _sliced(node, x, picks), shape=shape)
+    y = _sliced(node, x, picks)
+    return node.build(nn.Reshape, y, shape=[size for axis, size in enumerate(y.shape) if axis not in dropped])
 
 
 def pack(node: OperatorNode) -> Value:
@@ -85,7 +96,7 @@ def pack(node: OperatorNode) -> Value:
 def squeeze(node: OperatorNode) -> Value:
     x = node.value(0)
     axes = {axis_of(axis, len(x.shape)) for axis in node.option("SqueezeDims", ())}
-    dropped = axes or {axis for axis, size in enumerate(x.shape) if size == 1}
+    dropped = axes or {axis for axis, size in enumerate(x.shape) if int(size) == 1}
     return node.build(nn.Reshape, x, shape=[size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 

@@ -306,7 +306,7 @@ class TiledProduct:
                 sums = add_products((*position, last), [at], sums)
             return sums
 
-        return k.fold_sums(outer, sums, run, 1 if isinstance(last, Size) else most // (last + (rest > 0)))
+        return k.fold_sums(outer, sums, run, 1 if isinstance(last, Size) else most // (last + (rest != 0)))
 
     def _prefetch_weights(self, number: Index, iterations: int) -> None:
         """Each iteration of each tile fetches its share of the next panel, so that the memory bus is never idle."""

@@ -34,6 +34,7 @@ def _record_in_block(block: Block, facts: SizeFacts) -> None:
         if known[latest].proves(check.condition):
             check.erase()
             return
+        check.attribute_fields["condition"].store(check.attributes, known[latest].restated(check.condition))
         if check.previous is not (previous := ends[latest]):
             check.detach()
             block.insert(check, previous.next if previous else block.first)

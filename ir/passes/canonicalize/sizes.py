@@ -54,6 +54,8 @@ def needless_ensure_shape(op: nn.EnsureShape, build: Builder) -> Rewrite:
     match op.x.producer:
         case nn.EnsureShape(x=x) if all(map(possibly, map(equal, x.shape, op.shape))):
             return rebuilt(build, op, x)
+        case nn.Slice() as part:
+            return rebuilt(build, part, part.x, sizes=op.shape)
         case nn.Iota():
             return build(nn.Iota, count=op.shape[0])
         case nn.Broadcast(x=x) as repeated if all(

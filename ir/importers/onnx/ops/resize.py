@@ -86,21 +86,23 @@ def _plan_axes(node: Node, x: Tensor, crops: bool) -> list[_Axis]:
     else:
         scales, lengths = [_ratio(emit, new, size) for size, new in zip(old, sizes, strict=False)], []
         if policy != "stretch":
-            scales = [functools.reduce(Tensor.minimum if policy == "not_larger" else Tensor.maximum, scales)] * len(
-                scales
-            )
-            lengths = [scales[0] * size + 0.5 for size in old]
+            common = functools.reduce(Tensor.minimum if policy == "not_larger" else Tensor.maximum, scales)
+            scales, lengths = [common] * len(scales), [common * size + 0.5 for size in old]
     is_positive = all(scale.known is None or 0 < scale.static() < math.inf for scale in scales)
     if len(scales) != len(axes) or len(region) != 2 * len(axes) or not is_positive:
         raise Error(f"it needs a positive scale or size for each of {len(axes)} axes")
     if lengths:
         emit.check(stack(scales, 0) > 0, "its scales must be positive")
-        kept = [scale.known == 1 for scale in scales]
-        sizes = [
-            n if is_kept else new.cast(I64).as_size(f"size{axis}", typical=max(1, emit.typical(n)))
-            for axis, n, new, is_kept in zip(axes, old, lengths, kept, strict=True)
-        ]
+        sizes = list(map(_scaled_size, axes, old, scales, lengths))
     return [_Axis(*each) for each in zip(axes, old, sizes, scales, region, region[len(axes) :], strict=False)]
+
+
+def _scaled_size(axis: int, old: int, scale: Tensor, length: Tensor) -> int:
+    known = scale.known
+    if known is not None and known == 1:
+        return old
+    most = None if known is None else old * math.ceil(known)
+    return length.cast(I64).as_size(f"size{axis}", most, typical=max(1, length.emit.typical(old)))
 
 
 def _numbers(x: Tensor) -> list[Tensor]:

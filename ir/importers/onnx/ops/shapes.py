@@ -106,7 +106,7 @@ def reshape(node: Node) -> Tensor:
             sizes[axis] = old
         elif isinstance(size, Size):
             # A 0 would stand for the old size, and a -1 for all that is left.
-            least = 0 if exact_quotient(old, size) is not None else 1
+            least = 0 if exact_quotient(old, size) is not None or emit.depends_on_data(size) else 1
             emit.require(size >= least, f"axis {axis} of the new shape is less than {least}", assumed=True)
     if sizes.count(-1) == 1 and possibly(-math.prod(sizes) > 0):
         count, others = _cancelled(x.shape, [size for size in sizes if size != -1])
@@ -221,6 +221,7 @@ def split(node: Node) -> list[Tensor]:
 
 def _even_parts(node: Node, size: int, parts: int) -> list[int]:
     if isinstance(size, Size) and node.version < 18:
+        node.emit.require(equal(size % parts, 0), f"cannot split {size} into {parts} equal parts", assumed=True)
         return [size // parts] * parts
     chunk = (size + parts - 1) // parts
     ends = [node.emit.facts.simplified(minimum(size, part * chunk)) for part in range(parts)] + [size]
@@ -253,6 +254,8 @@ def _picked(emit: TensorBuilder, size: int, start: int, end: int, step: int) -> 
             if abs(place) < UNBOUNDED:
                 emit.require(size < abs(place), "the axis is longer than its slice", assumed=True)
             return size if place > 0 else -1
+        if emit.depends_on_data(place):
+            return place + size * emit.facts.simplified(minimum(maximum(-place, 0), 1))
         return place if emit.decide(place >= 0, "the sign of a slice's bound") else place + size
 
     start, end = from_start(start), from_start(end)
