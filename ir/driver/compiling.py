@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -58,11 +59,11 @@ def compile(
 def with_fallback(source: Source, shapes: Shapes, options: Options, found: FixedModel | OpenInputs) -> Model:
     """`found` itself if it serves all calls, or else a model that compiles again for those that it doesn't."""
     if isinstance(found, OpenInputs):
-        general, declared = None, found.declared
-        if found.reason:
-            remark(f"the model will be compiled for each set of shapes that it is called with: {found.reason}")
+        general, (declared, reason) = None, found
+        if reason:
+            remark(f"the model will be compiled for each set of shapes that it is called with: {reason}")
     else:
-        general, interface = found, found.interface
+        general, interface, reason = found, found.interface, ""
         declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
         may_move = found.dlpack_devices and options.lets_inputs_move()
         if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface)):
@@ -72,7 +73,7 @@ def with_fallback(source: Source, shapes: Shapes, options: Options, found: Fixed
     options = replace(options, target=options.target_json())
     specialize = partial(_specialize, source, shapes, options, {each.name for each in declared.dims})
     declared = declared._replace(is_binding=bool(options.dims or shapes))
-    return SpecializingModel(declared, specialize, options.lets_inputs_move(), general)
+    return SpecializingModel(declared, specialize, options.lets_inputs_move(), general, reason)
 
 
 def _may_refuse_right_inputs(interface: Interface) -> bool:
@@ -115,7 +116,8 @@ def _build_if_possible(source: Source, shapes: Shapes | None, options: Options) 
         # Any failure may come of the names; but one who gives bounds wants to know at once.
         if dims is None or (dims and not _needs_numbers(failure)):
             raise
-        declared = declared or source.declared(shapes or {}, dims)
+        with suppress(Error):
+            declared = declared or source.declared(shapes or {}, dims)
         if declared is None or all(port.shape is not None and port.is_static for port in declared.inputs):
             raise
         source.open_inputs(entry)  # It raises an error if no shapes would help.

@@ -28,9 +28,9 @@ class SpecializingModel(Model):
     """Has a version for each set of input shapes, and of devices that hold the inputs. They share equal weights."""
 
     def __init__(
-        self, declared: Declared, specialize: Specialize, inputs_may_move: bool, general: FixedModel | None
+        self, declared: Declared, specialize: Specialize, inputs_may_move: bool, general: FixedModel | None, reason: str
     ) -> None:
-        """`general` takes inputs on the host, of all the shapes that suit what it assumes."""
+        """`general` takes inputs on the host, of all shapes that suit what it assumes; or `reason` says why not."""
         self._declared, self._specialize, self._inputs_may_move = declared, specialize, inputs_may_move
         self._names = tuple(port.name for port in declared.inputs)
         self._general = self._latest = general
@@ -40,7 +40,7 @@ class SpecializingModel(Model):
         self._versions: OrderedDict[tuple[_ShapeList | None, tuple[tuple[str, str], ...]], FixedModel] = OrderedDict()
         self._built_from = dict(general.built_from if general else {})
         self._compiling = process_lock()
-        self._has_remarked = False
+        self._reason = reason
         self._short_cut: tuple[_ShapeList, FixedModel] | None = None
         """The last call's shapes and version, if shapes alone chose it: a tiny model runs in microseconds."""
 
@@ -87,8 +87,8 @@ class SpecializingModel(Model):
                 raise failure from None
             refusal.args = (f"{refusal}; nor can the model be compiled for these shapes: {failure}",)
             raise refusal from None
-        if refusal and not self._has_remarked:
-            self._has_remarked = True
+        if refusal and not self._reason:
+            self._reason = str(refusal)
             remark(f"compiling the model again for these shapes: {refusal}")
         return self._placed(version, shapes, values)
 
@@ -149,9 +149,10 @@ class SpecializingModel(Model):
         return self._latest.report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpecializingModel, (self._declared, self._specialize, self._inputs_may_move, self._general)
+        return SpecializingModel, (self._declared, self._specialize, self._inputs_may_move, self._general, self._reason)
 
     def __repr__(self) -> str:
-        if self._general:
+        if self._general and not self._reason:
             return repr(self._general)
-        return f"<ir.Model ({', '.join(self._names)}), compiled for {len(self._versions)} shapes>"
+        reason = f": {self._reason}" * bool(self._reason)
+        return f"<ir.Model ({', '.join(self._names)}), compiled for {len(self._versions)} shapes{reason}>"

@@ -343,8 +343,8 @@ def test_named_dimensions(tmp_path):
     path = saved(model, tmp_path)
     assert [each.dimensions for each in declared_inputs(path)] == [("batch", 3)] * 2
     assert "%arg1: tensor<5x3xf32>" in str(ir.load(path, {"x0": (5, 3)}))
+    assert '%arg1: tensor<?x3xf32, {sizes = ["batch"]}>' in str(ir.load(path))
     for shapes, message in (
-        ({}, "--shape x0=1x3"),
         ({"x": (1, 3)}, "did you mean 'x"),
         ({"x0": (3,)}, r"\[batch, 3\]"),
     ):

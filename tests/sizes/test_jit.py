@@ -174,6 +174,7 @@ def test_a_pass_that_needs_numbers(save, builds, remarks, monkeypatch):
     for source in (save(GRAM), save(GRAM), ir.load(save(GRAM))):
         model = ir.compile(source, dims={"length": (1, 8)})
         assert "it needs numbers" in remarks.pop()
+        assert "it needs numbers" in repr(model)
         assert model.inputs[0].shape == model.outputs[0].shape == ("batch", "length", 4)
         assert_gram(model, 2, 3)
         assert_gram(model, 1, 8)

@@ -57,6 +57,8 @@ class Emitter:
         """The label of the block being written."""
         self.state: dict[Any, Any] = {}
         """What emitters keep for the length of a function, under keys of their choice."""
+        self.scopes: list[dict[Any, str]] = []
+        """For each block that is being emitted, outermost first: operands that the rest of it may use again."""
         self.addresses = Addresses(self.lines, self.name) if module.machine.is_x86 else None
         """None where LLVM reduces the addresses: Arm has modes that only it can choose well."""
         self._emitters = emitters
@@ -144,6 +146,7 @@ class Emitter:
         """Emit a block's ops, and give the operands of its terminator, which is emitted only if it has an emitter."""
         values, emitters = self.values, self._emitters
         values.update(zip(block.arguments, arguments, strict=True))
+        self.scopes.append({})
         op = block.first
         while op is not None:
             emit = emitters.get(type(op))
@@ -157,5 +160,6 @@ class Emitter:
             elif Trait.TERMINATOR not in op.traits:
                 raise op.error("cannot be compiled: nothing lowers it to machine code")
             op = op.next
+        self.scopes.pop()
         last = block.last
         return [values[value] for value in last.operands] if last and Trait.TERMINATOR in last.traits else []

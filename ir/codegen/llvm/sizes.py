@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from enum import IntEnum
 from functools import partial
 
 from ir.codegen.llvm.emitter import Emitter
@@ -12,35 +13,51 @@ from ir.dialects import rt
 from ir.support.errors import UnsupportedError
 
 
+class _Life(IntEnum):
+    """How long a value that has been computed stays right."""
+
+    RUN = 0
+    BLOCK = 1
+    """It depends on a size with one definition, which is in this function."""
+    USE = 2
+
+
 class _Table:
     def __init__(self, e: Emitter, op: rt.SizeTable) -> None:
-        self.e, self.pointer, self.names, self.defined = e, e.values[op.table], op.names, op.defined
-        self._line = e.reserve()
-        self._hoisted: dict[Hashable, str] = {}
-        self._varying: set[str] = set()
-        """The operands that depend on a size that the run defines."""
+        self.e, self.pointer = e, e.values[op.table]
+        self._slots = {name: slot for slot, name in enumerate(op.names)}
+        self._name_lives = dict.fromkeys(op.defined, _Life.BLOCK) | dict.fromkeys(op.volatile, _Life.USE)
+        self._lives: dict[str, _Life] = {}
+        self._line, self._hoisted = e.reserve(), e.scopes[-1]
 
     def operand(self, size: Size) -> str:
-        if size in self._hoisted:
-            return self._hoisted[size]
-        operand = size.fold(lambda number: str(_saturated(self.e, number)), self._name, self._operate)
-        return operand if operand in self._varying else self._hoisted.setdefault(size, operand)
+        if not (operand := self._known(size)):
+            operand = size.fold(lambda number: str(_saturated(self.e, number)), self._name, self._operate)
+            self._remember(size, operand)
+        return operand
 
-    def _step(self, key: Hashable, varies: bool, compute: Callable[[], str]) -> str:
-        if varies:
-            self._varying.add(operand := compute())
+    def _known(self, key: Hashable) -> str | None:
+        return next((scope[key] for scope in self.e.scopes if key in scope), None)
+
+    def _remember(self, key: Hashable, operand: str) -> None:
+        if (life := self._lives.get(operand, _Life.RUN)) != _Life.USE:
+            (self._hoisted if life == _Life.RUN else self.e.scopes[-1])[key] = operand
+
+    def _step(self, key: Hashable, life: _Life, compute: Callable[[], str]) -> str:
+        if operand := self._known(key):
             return operand
-        if key not in self._hoisted:
-            lines, first = self.e.lines, len(self.e.lines)
-            self._hoisted[key] = compute()
+        lines, first = self.e.lines, len(self.e.lines)
+        self._lives[operand := compute()] = life
+        if life == _Life.RUN:
             lines[self._line] = "\n".join([lines[self._line], *lines[first:]])
             del lines[first:]
-        return self._hoisted[key]
+        self._remember(key, operand)
+        return operand
 
     def _name(self, name: str) -> str:
-        if name not in self.names:
+        if name not in self._slots:
             raise UnsupportedError(f"nothing gives the size '{name}' a value")
-        return self._step(name, name in self.defined, partial(self._load, self.names.index(name)))
+        return self._step(name, self._name_lives.get(name, _Life.RUN), partial(self._load, self._slots[name]))
 
     def _load(self, slot: int) -> str:
         e = self.e
@@ -48,8 +65,8 @@ class _Table:
         return value if e.index == "i64" else e.compute(f"trunc i64 {value} to {e.index}")
 
     def _operate(self, kind: Operation, a: str, b: str) -> str:
-        varies = a in self._varying or b in self._varying
-        return self._step((kind, a, b), varies, partial(_operation, self.e, kind, a, b))
+        life = max(self._lives.get(a, _Life.RUN), self._lives.get(b, _Life.RUN))
+        return self._step((kind, a, b), life, partial(_operation, self.e, kind, a, b))
 
 
 def _saturated(e: Emitter, number: int) -> int:

@@ -20,12 +20,14 @@ from ir.support.lazy import np
 class SizeTable(Op):
     """In the rest of this function, the sizes `names` have the values of the `i64`s at `table`.
 
-    Only those that are `defined` may change there, each just before its `size.define`.
+    A value changes there only just before a `size.define`. Those that are `defined` have one, in this function. Those
+    that are `volatile` have several, or one in another function.
     """
 
     table = operand(ADDRESS)
     names = attribute(STRINGS)
     defined = attribute(STRINGS, default=())
+    volatile = attribute(STRINGS, default=())
 
     def verify(self) -> None:
         if not isinstance(self.parent_op, func.Func):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import onnx
@@ -13,6 +14,7 @@ from ir.importers.dimensions import Bounds
 from ir.importers.onnx.dimensions import OpenInputs
 from ir.importers.onnx.files import ModelFile, OnnxSource
 from ir.importers.onnx.inputs import Shapes, declared_tensor, inputs_of, with_shapes
+from ir.support.errors import Error
 from ir.support.interface import Dim, Tensor
 
 
@@ -36,7 +38,7 @@ def declared_ports(
 def _output(info: onnx.ValueInfoProto) -> Tensor:
     shape: Any = None
     dtype: Any = None
-    if info.type.tensor_type.elem_type:
+    with suppress(Error):
         declared = declared_tensor(info, "output")
         shape = declared.dimensions and tuple(-1 if size == "?" else size for size in declared.dimensions)
         dtype = to_dtype(declared.element).name

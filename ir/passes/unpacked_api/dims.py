@@ -46,9 +46,11 @@ class Dims:
         """With `writes_all`, or with capacities, the caller's struct has every name."""
         dimensions = dimensions_of(module, signature)
         self._rooms = Rooms(module)
-        self.defined = dict.fromkeys(
-            op.dimension for each in functions.values() for op in each.find(size.Define)
-        ).keys()
+        self._definers: dict[str, list[func.Func]] = {}
+        for function in functions.values():
+            for op in function.find(size.Define):
+                self._definers.setdefault(op.dimension, []).append(function.op)
+        self.defined = self._definers.keys()
         """The names that depend on data."""
         solved, shapes = _solve(signature), [each for port in signature.outputs for each in port.type.shape]
         for name in sorted(names_in(*(each for port in signature.inputs for each in port.type.shape)) - solved.keys()):
@@ -94,7 +96,9 @@ class Dims:
             yield name, view.location.describe()
 
     def declare(self, build: Builder, table: Value) -> None:
-        build.op(rt.SizeTable, table, names=list(self.offsets), defined=list(self.defined))
+        own = {name: definers == [build.block.parent_op] for name, definers in self._definers.items()}
+        defined, volatile = ([name for name in own if own[name] == wanted] for wanted in (True, False))
+        build.op(rt.SizeTable, table, names=list(self.offsets), defined=defined, volatile=volatile)
 
     def store(self, build: Builder, table: Value, op: size.Define) -> None:
         """Before it is checked, so that the caller learns a count that is too large."""

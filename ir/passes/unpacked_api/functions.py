@@ -201,9 +201,9 @@ class _Conversion:
         kernel = self.functions.get(op.kernel)
         if kernel is None or op.results or any(map(self._is_on_device, op.operands)):
             raise op.error("needs a kernel with a body, and memrefs on the host")
+        arguments = [self._pointer(build, buffer) for buffer in op.operands]
         if isinstance(count := sum(output.shaped.count for output in op.outputs), Size):
             build = unless_empty(build, count)
-        arguments = [self._pointer(build, buffer) for buffer in op.operands]
         attributes: dict[str, Any] = {"callee": op.callee, "work": op.work}
         threads = self.resources.threads_for(op)
         for thread in range(threads * op.resumes):
