@@ -265,3 +265,27 @@ def test_a_scan_over_an_open_length_writes_its_rows_in_place():
     body = str(lowered).partition("func.func @main")[2].partition("scf.for")[2].partition("\n    }")[0]
     assert "updates = true" in body
     assert "memref.copy" not in body
+
+
+def test_scan_outputs_whose_size_the_body_works_out():
+    text = """(float[7] x, int64 most, int64[1] width) => (rows) <bool start = {1}> {
+        rows = Loop(most, start) <body = b (int64 i, bool on) => (go, o) {
+            go = Identity(on)
+            axis = Constant<value_ints = [0]>()
+            from = Unsqueeze(i, axis)
+            to = Add(from, width)
+            o = Slice(x, from, to)
+        }>
+    }"""
+    agrees(text, (normal(7), 3, [2]), (normal(7), 7, [1]), (normal(7), 1, [9]))
+    fails(text, (normal(7), 7, [2]), "scan output 0 changes its shape")
+
+
+@pytest.mark.parametrize("how", ['mode = "nearest"', 'mode = "linear", antialias = 1'])
+def test_resize(how):
+    text = f"""(float[1, 2, 8, w] x, float[4] scales, int64[4] sizes) => (a, b) {{
+        a = Resize<{how}>(x, , scales)
+        b = Resize<{how}>(x, , , sizes)
+    }}"""
+    cases = [(6, (2, 1.5), (3, 7)), (20, (0.5, 0.25), (16, 4))]
+    agrees(text, *((normal(1, 2, 8, w), np.float32([1, 1, *scales]), [1, 2, *sizes]) for w, scales, sizes in cases))

@@ -27,6 +27,8 @@ from . import isolation
 ROOT = Path(__file__).parents[2]
 PASSING = ROOT / "tests" / "onnx_import" / "passing_node_tests.txt"
 TABLE = ROOT / "docs" / "onnx-ops.md"
+RANDOM_DRAWS = "test_bernoulli"
+"""ONNX says that their expected values are only an example."""
 
 
 def load_cases(skip=()):
@@ -48,6 +50,10 @@ def run_case(case):
     prepared = ir.onnx_backend.prepare(case.model, threads=1)
     for inputs, expected in case.data_sets:
         outputs = prepared.run([as_array(each) for each in inputs])
+        if case.name.startswith(RANDOM_DRAWS):
+            assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in expected]
+            assert set(outputs[0].tolist()) <= {0, 1}
+            continue
         Runner.assert_similar_outputs([as_array(each) for each in expected], outputs, case.rtol, case.atol)
 
 
@@ -80,6 +86,7 @@ def _table(everything, outcomes):
         f"Of the {len(outcomes):,} node tests in onnx {onnx.__version__}, {totals['passed']:,} pass through the JIT",
         f'and {totals["unsupported"]} end in "not supported". `python -m tests.support.node_tests` runs them.',
         "",
+        "The Bernoulli tests hold one random draw, so only their results' shapes, types and ranges are checked.",
         "A *function* is expanded into other ops, by ONNX's own definition.",
         "",
         "| Op | Imported | Tests passed | Why the others stop |",

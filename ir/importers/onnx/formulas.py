@@ -215,11 +215,13 @@ def _scaled(size: _Ratio, scale: _Ratio, op: Op) -> _Ratio | None:
     simple = Fraction(scale.numerator, scale.denominator).limit_denominator(_SHORT_MANTISSA)
     if not 0 < simple < _SHORT_MANTISSA:
         return None
-    sizes, dtype = np.arange(_SIZES_TRIED + 1), to_dtype(op.result.element)
+    unit = min(size.numerator.content, _EXACT_IN_FLOAT) if isinstance(size.numerator, Size) else 1
+    most = min(_SIZES_TRIED * unit, _EXACT_IN_FLOAT)
+    sizes, dtype = np.arange(0, most + 1, unit), to_dtype(op.result.element)
     products = sizes.astype(dtype) * dtype.type(scale.numerator / scale.denominator)
     whole, rest = np.divmod(sizes * simple.numerator, simple.denominator)
     if (np.floor(products) != whole).any():
         return None
-    needs = (*size.needs, size.numerator >= 0, size.numerator <= _SIZES_TRIED)
+    needs = (*size.needs, size.numerator >= 0, size.numerator <= most)
     has_ceiling = np.array_equal(np.ceil(products), whole + (rest > 0))
     return _Ratio(size.numerator * simple.numerator, simple.denominator, needs, True, has_ceiling)

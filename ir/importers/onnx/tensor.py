@@ -280,7 +280,7 @@ class Tensor:
             raise Error(f"{what} has too many elements")
         found = self.sizes
         if found is None:
-            self._check_not_pinned(what)
+            self.check_not_pinned(what)
             found = self.emit.formulas.get(self.value, np.full(self.shape, None))
 
         def entry(position: int, formula: Any) -> Entry:
@@ -290,7 +290,8 @@ class Tensor:
 
         return [entry(*each) for each in enumerate(found.flat)]
 
-    def _check_not_pinned(self, what: str) -> None:
+    def check_not_pinned(self, what: str) -> None:
+        """Raises `DependsOnInputs` if this follows from values that could be given as constants."""
         try:
             self.static(what)
         except DependsOnInputs as unknown:

@@ -139,8 +139,13 @@ def loop(node: Node) -> Sequence[Item]:
     if (count is not None and count <= 0) or _is_true(~starts):
         return [*states, *_no_steps(node, body, no_steps, 1 + len(states))]
     if limit is None or count is not None:
-        with suppress(UnsupportedError):
+        try:
             return _loop_of_fixed_shapes(node, body, count, starts, states)
+        except UnsupportedError as refusal:
+            if isinstance(refusal, DependsOnInputs) and emit.pinned.issuperset(refusal.sources):
+                raise
+    elif len(body.output) > 1 + len(states):
+        limit.check_not_pinned("'trip count'")
     if limit is None and _is_true(starts) and _never_ends(body):
         raise UnsupportedError("a loop that never ends is not supported")
     try:

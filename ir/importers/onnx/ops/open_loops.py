@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from ir.core.operation import Block, Region
 from ir.core.sizes import certainly, maximum
 from ir.core.types import I64
-from ir.dialects import mem, scf
-from ir.importers.onnx.ops.steps import ShapeChanges, Stepped, steadied, stored
+from ir.dialects import mem, nn, scf
+from ir.importers.onnx.ops.steps import ShapeChanges, Stepped, is_own, steadied, stored
 from ir.importers.onnx.ranges import greatest
 from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat, types_of, values_of
 
@@ -55,6 +55,34 @@ class _Carrier:
             return held
         shape = self._sized(carried, moment)
         return held.slice(0, 0, math.prod(shape)).reshape(*shape)
+
+
+class _Table:
+    """A scan output. A size that the body works out is padded to its bound, and goes round the loop beside it."""
+
+    def __init__(self, output: Tensor, number: int, outer_names: set[str]) -> None:
+        emit, self._output, self._number = output.emit, output, number
+        self._open = [axis for axis, size in enumerate(output.shape) if is_own(emit, size, outer_names)]
+        self._bounds = [emit.upper_bound(n) if axis in self._open else n for axis, n in enumerate(output.shape)]
+
+    def extended(self, block: Block, rows: int, step: Tensor) -> list[Tensor]:
+        emit, row, shape = step.emit, self._output, self._output.shape
+        if self._open:
+            spare = [bound - size for bound, size in zip(self._bounds, shape, strict=True)]
+            row = row.apply(nn.Pad, low=[0] * row.rank, high=spare)
+        carried = [stored(block, rows, step, row)]
+        for axis in self._open:
+            carried.append(emit.constant(shape[axis], I64))
+            is_same = Tensor(emit, block.add_argument(carried[-1].value.type)).equals(carried[-1])
+            emit.check(is_same | step.equals(0), f"scan output {self._number} changes its shape from step to step")
+        return carried
+
+    def finished(self, carried: Iterator[Tensor], steps: int) -> Tensor:
+        table = next(carried).slice(0, 0, steps)
+        for axis in self._open:
+            name = table.emit.fresh_name(f"output{self._number}_size{axis + 1}")
+            table = table.slice(axis + 1, 0, table.emit.define(name, next(carried).value, self._bounds[axis]))
+        return table
 
 
 def open_loop(
@@ -104,9 +132,10 @@ def _while_loop(
         taken = step + 1
         if outputs and emit.is_capacity(rows):
             emit.define(f"{name}_so_far", taken.value, rows)
-        tables = stored(after, rows, step, outputs, outer_names)
-        emit.build.op(scf.Yield, values_of([taken, goes_on, *following, *tables]))
-    initial += [emit.full(table.shape, 0, table.element) for table in tables]
+        tables = [_Table(output, number, outer_names) for number, output in enumerate(outputs)]
+        filled = [part for table in tables for part in table.extended(after, rows, step)]
+        emit.build.op(scf.Yield, values_of([taken, goes_on, *following, *filled]))
+    initial += [emit.full(part.shape, 0, part.element) for part in filled]
     with emit.inside(before := Block(types_of(initial))):
         step, goes_on = emit.tensors(before.arguments[:2])
         goes_on = goes_on & (step < limit) if limit else goes_on
@@ -117,4 +146,4 @@ def _while_loop(
     carried = iter(held)
     last = [carrier.unpacked(carried) for carrier in carriers]
     count = emit.define(name, taken.value, rows) if outputs else 0
-    return last, [table.slice(0, 0, count) for table in carried]
+    return last, [table.finished(carried, count) for table in tables]

@@ -186,16 +186,20 @@ class _Filter:
     exclude_outside: bool
 
     def resample(self, x: Tensor, plan: _Axis, sources: Tensor) -> Tensor:
-        squeeze = min(plan.scale.static("with `antialias`, a scale").item(), 1) if self.antialias else 1
-        reach = math.ceil((2 if self.mode == "cubic" else 1) / squeeze)
-        table_size(2 * reach << 13)
-        taps = sources.math("floor") + np.arange(1 - reach, reach + 1)[:, None]
+        emit, squeeze = x.emit, plan.scale.minimum(1) if self.antialias else plan.scale.like(1)
+        reach = ((2 if self.mode == "cubic" else 1) / squeeze).math("ceil").cast(I64).as_size("reach", typical=2)
+        if not isinstance(reach, Size):
+            table_size(2 * reach << 13)
+        taps = sources.math("floor") + (emit.iota(2 * reach, 0, 2) + (1 - reach)).cast(F64)
         distance = abs(taps - sources) * squeeze
         weights = _cubic_weight(distance, self.cubic_coefficient) if self.mode == "cubic" else (1 - distance).maximum(0)
         if self.exclude_outside:
             weights = weights.where((taps >= 0) & (taps < plan.old), 0)
         weights = (weights / weights.reduce("add", [0])).cast(x.element).settled()
         picks, known = taps.clip(0, plan.old - 1).cast(I64).settled(), weights.known
+        if isinstance(reach, Size):
+            spread = weights.reshape(*weights.shape, *[1] * (x.rank - plan.axis - 1))
+            return (x.take(picks, plan.axis) * spread).reduce("add", [plan.axis]).squeeze(plan.axis)
         terms = (
             x.take(picks.at(0, tap).settled(), plan.axis) * weights.at(0, tap).settled().along(plan.axis, x.rank)
             for tap in range(2 * reach)

@@ -75,7 +75,9 @@ def looped(emit: TensorBuilder, count: int, states: list[Tensor], step: Step, ma
         number = Tensor(emit, emit.build(mem.FromScalar, block.arguments[0]))
         following, outputs = step(number, emit.tensors(block.arguments[1:]))
         following = steadied([x.shape for x in states], states, following)
-        following += stored(block, count, number, outputs, outer_names)
+        if any(is_own(emit, each, outer_names) for output in outputs for each in output.shape):
+            raise UnsupportedError("a scan output whose size depends on the step's data is not supported")
+        following += [stored(block, count, number, output) for output in outputs]
         emit.build.op(scf.Yield, values_of(following))
     initial = [*states, *(emit.full([count, *output.shape], 0, output.element) for output in outputs)]
     zero, one = (arith.constant(emit.build, bound, I64) for bound in (0, 1))
@@ -88,12 +90,12 @@ def looped(emit: TensorBuilder, count: int, states: list[Tensor], step: Step, ma
     return results[: len(states)], results[len(states) :]
 
 
-def stored(block: Block, rows: int, number: Tensor, outputs: Sequence[Tensor], outer_names: set[str]) -> list[Tensor]:
-    """Give a loop's `block` a table of `rows` for each output, and put it in row `number`. That is done in place."""
-    emit, tables = number.emit, []
-    for output in outputs:
-        if names_in(*output.shape) & emit.defined.keys() - outer_names:
-            raise UnsupportedError("a scan output whose shape may change from step to step is not supported")
-        table = Tensor(emit, block.add_argument(output.value.shaped.with_shape((rows, *output.shape))))
-        tables.append(table.apply(nn.Scatter, number.reshape(1), output.unsqueeze(0)))
-    return tables
+def is_own(emit: TensorBuilder, extent: int, outer_names: set[str]) -> bool:
+    """Whether a size has a name that the loop's body defines."""
+    return any(name in emit.defined and name not in outer_names for name in names_in(extent))
+
+
+def stored(block: Block, rows: int, number: Tensor, output: Tensor) -> Tensor:
+    """Give a loop's `block` a table of `rows`, and put `output` in row `number` of it. That is done in place."""
+    table = Tensor(output.emit, block.add_argument(output.value.shaped.with_shape((rows, *output.shape))))
+    return table.apply(nn.Scatter, number.reshape(1), output.unsqueeze(0))
