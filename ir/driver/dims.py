@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ir.support.errors import Error
@@ -59,3 +59,16 @@ class Declared(NamedTuple):
     """The inputs' names."""
     is_binding: bool = False
     """Whether the caller has said more of the shapes, which calls are then held to."""
+
+
+def check_allowed(shapes: Mapping[str, Sequence[int]], dims: Dims, declared: Declared) -> None:
+    """A name that `shapes` fixes must still have a size that `dims` allows."""
+    for port in declared.inputs:
+        for label, size in zip(port.shape or (), shapes.get(port.name, ()), strict=False):
+            if (allowed := dims.get(name := label.strip("'")) if isinstance(label, str) else None) is None:
+                continue
+            high = size if allowed[-1] is None else allowed[-1]
+            if size not in (allowed if isinstance(allowed, list) else range(allowed[0], high + 1)):
+                raise Error(
+                    f"the shape of input '{port.name}' makes dimension '{name}' {size}, which is not in {allowed}"
+                )

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ir.driver.dims import Bounds, Declared, Dims, bounds_of, lists_of
+from ir.driver.dims import Bounds, Declared, Dims, bounds_of, check_allowed, lists_of
 from ir.driver.source import ModuleSource, Shapes, Source
 from ir.support import cache
 from ir.support.errors import Error, UnsupportedError
@@ -114,6 +114,8 @@ class ImportedFile(Source):
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         doing(f"reading {self._file.path.name}")
         with self._file.unchanged():
+            if shapes and dims and (declared := self.declared({}, dims)):
+                check_allowed(shapes, dims, declared)
             if dims and lists_of(dims):
                 return self._import_versions(shapes, dims)
             return self._import(shapes, None if dims is None else bounds_of(dims))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ir.driver.dims import Declared, Dims, bounds_of, lists_of
+from ir.driver.dims import Declared, Dims, bounds_of, check_allowed, lists_of
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
@@ -69,11 +69,13 @@ class ModuleSource(Source):
         return open_inputs(self.op, entry)
 
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
-        from ir.driver.shapes import fix_shapes
+        from ir.driver.shapes import declared_by, fix_shapes
         from ir.driver.versions import apply_lists
 
         with collection_paused():
             copy = self.op.clone()
+        if shapes and dims:
+            check_allowed(shapes, dims, declared_by(copy, entry))
         fix_shapes(copy, shapes, entry, bounds_of(dims or {}))
         apply_lists(copy, lists_of(dims), entry)
         return copy

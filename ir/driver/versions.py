@@ -35,9 +35,10 @@ from ir.driver.shapes import entry_of, signature_for
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.inline import inline_calls
 from ir.rewrite.staging import has_passed
-from ir.support.diagnostics import DiagnosticError, warn
+from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
 from ir.support.interface import Tensor
+from ir.support.location import NameLocation
 
 MAX_VERSIONS = 256
 
@@ -62,7 +63,6 @@ def apply_lists(module: ModuleOp, lists: Lists, entry: str | None = None) -> Non
             raise Error(
                 f"the size '{name}' depends on data, so it takes bounds, such as 0..{lists[name][-1]}, and no list"
             )
-        warn(f"sizes are listed for the dimension '{name}', but the given shapes fix it")
     lists = {name: lists[name] for name in known if name in lists}
     for name, sizes in lists.items():
         each = known[name]
@@ -83,6 +83,8 @@ def _make_versions(module: ModuleOp, function: func.Func, signature: metadata.Si
     Raises `UnknownSize` if the module, which is for all sizes, assumes something that is untrue of a combination.
     """
     inline_calls(module, lambda call: True)
+    if any(names_used_by(call) & lists.keys() for call in function.find_all(func.Call)):
+        return  # A function that stays one is compiled for all sizes, and so is its caller.
     record_requirements(function)
     given = names_in(*(each for port in signature.inputs for each in port.type.shape))
     checks = [op for op in function.block if isinstance(op, size.Require) and names_used_by(op) <= given]
@@ -202,7 +204,7 @@ def _finish(
 ) -> None:
     """Give `function` the branches, and put the lists on record, so that any other size is refused on entry."""
     build = Builder(function.block, None, function.location)
-    build.op(func.Return, _dispatch(build, function, list(lists), versions))
+    build.op(func.Return, _dispatch(build, function, signature, versions))
     signature.record(module)
     record_dimensions(module, [_listed(each, lists, versions) for each in dimensions_of(module)])
     if len(versions) > 1:
@@ -218,26 +220,34 @@ def _listed(dimension: Dimension, lists: Lists, versions: Sequence[_Version]) ->
     return dimension if dimension.high is not None else replace(dimension, high=max(dimension.low, sizes[-1]))
 
 
-def _dispatch(build: Builder, function: func.Func, names: Sequence[str], versions: Sequence[_Version]) -> list[Value]:
+def _dispatch(
+    build: Builder, function: func.Func, signature: metadata.Signature, versions: Sequence[_Version]
+) -> list[Value]:
     """A binary search on each name in turn. The largest version comes first, and sets how weights are packed."""
     if len(versions) == 1:
-        body = versions[0].body
-        pairs = zip(function.block.arguments, body.arguments, strict=True)
-        results = scf.inline(build, body, [_reshaped(build, value, fixed.shape) for value, fixed in pairs])
-        types = (type for type in function.function_type.results if isinstance(type, TensorType))
-        return [_reshaped(build, value, type.shape) for value, type in zip(results, types, strict=True)]
-    name, sizes = next((name, sizes) for name in names if len(sizes := {v.values[name] for v in versions}) > 1)
+        return _call(build, function, signature, versions[0])
+    name, sizes = next(
+        (name, sizes) for name in versions[0].values if len(sizes := {v.values[name] for v in versions}) > 1
+    )
     middle = sorted(sizes)[len(sizes) // 2]
     is_large = build(arith.CmpI, build(size.Number, size=named(name)), arith.index(build, middle), predicate="sge")
     regions = []
     for wanted in (True, False):
         branch = Builder(Block(), None, build.location)
         half = [version for version in versions if (version.values[name] >= middle) == wanted]
-        branch.op(scf.Yield, _dispatch(branch, function, names, half))
+        branch.op(scf.Yield, _dispatch(branch, function, signature, half))
         regions.append(Region([branch.block]))
     return list(build.op(scf.If, is_large, regions=regions, result_types=function.function_type.results).results)
 
 
-def _reshaped(build: Builder, value: Value, shape: tuple[int, ...]) -> Value:
-    """No rule looks through a view, so the ops of a version never meet the names."""
-    return value if value.shape == shape else build(mem.View, value, shape=shape, whole=True)
+def _call(build: Builder, function: func.Func, signature: metadata.Signature, version: _Version) -> list[Value]:
+    """No rule looks through a view, so the version's ops never meet the names. The views mark it out in the report."""
+    label = ", ".join(f"{name}={value}" for name, value in version.values.items())
+
+    def view(port: metadata.Port, value: Value, shape: tuple[int, ...]) -> Value:
+        named_build = Builder(build.block, None, NameLocation(f"{port.name} ({label})"))
+        return value if value.shape == shape else named_build(mem.View, value, shape=shape, whole=True)
+
+    inputs = zip(signature.inputs, function.block.arguments, version.body.arguments, strict=True)
+    results = scf.inline(build, version.body, [view(port, value, fixed.shape) for port, value, fixed in inputs])
+    return [view(port, value, port.type.shape) for port, value in zip(signature.outputs, results, strict=True)]

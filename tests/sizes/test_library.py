@@ -189,6 +189,8 @@ def test_a_size_that_only_data_gives_needs_a_bound(tmp_path, capsys):
         ("--dim batch=1..4 --dim seq=1..", "needs a bound for the open dimension 'seq'; add --dim seq=1..MOST"),
         ("--dim batch=1..4 --dim sq=1..9", "no such dimension; did you mean 'seq'?"),
         ("--dim batch=1 --dim sq=1,9", "no such dimension; did you mean 'seq'?"),
+        ("--shape x=1x5x64 --dim seq=4,8", "makes dimension 'seq' 5, which is not in [4, 8]"),
+        ("--shape x=1x5x64 --dim seq=1..4", "makes dimension 'seq' 5, which is not in (1, 4)"),
         ("--dim seq=9..1", "the least size first, as in seq=1..9"),
         ("--dim seq=1..9 --dim seq=2", "given twice for 'seq'"),
         *(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ir.driver.compiling import compile_fixed, compile_source, with_fallback
-from ir.driver.dims import Declared, checked_dims
+from ir.driver.dims import Declared, checked_dims, lists_of
 from ir.driver.files import LibraryFile, TextFile, open_file
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import OpenInputs
@@ -107,6 +107,15 @@ class Job:
         with showing_progress():
             return self.source.module(self.fixed, self.options.entry, self.options.dims)
 
+    def _module_to_check(self, sizes: Mapping[str, int]) -> ModuleOp:
+        """With only the version that runs, so that no branch hides its layers."""
+        dims = self.options.dims or {}
+        chosen = {name: [sizes[name]] for name in lists_of(dims) if name in sizes}
+        with showing_progress():
+            module = self.source.module(self.fixed, self.options.entry, {**dims, **chosen})
+        _warn_if_slow(module, sizes)
+        return module
+
     def _lowered_report(self) -> dict[str, Any]:
         from ir.analysis.report import report_of
         from ir.driver.lowering import lower
@@ -127,8 +136,7 @@ class Job:
         if flags.check:
             from .checking import OutputCheck
 
-            _warn_if_slow(module := self._module(), _sizes(declared, inputs))
-            check = OutputCheck(module, self.options, inputs)
+            check = OutputCheck(self._module_to_check(_sizes(declared, inputs)), self.options, inputs)
         outputs = _outputs(run, inputs, declared.inputs)
         if check:
             check.judge(outputs, flags.tolerance)

@@ -22,7 +22,7 @@ def check_bounded(module: ModuleOp, signature: Signature | None = None) -> None:
     counts = [each.capacity_of for each in unbounded if each.capacity_of]
     if not unbounded:
         return
-    subjects = [f"the open dimension '{name}'" for name in names]
+    subjects = [f"the open dimension{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"] if names else []
     subjects += [f"the size '{name}', which depends on data" for name in counts]
     flags = [*(f"{name}=1..MOST" for name in names), *(f"{name}=0..MOST" for name in counts)]
     raise Error(
