@@ -21,6 +21,7 @@ from ir.core.sizes import (
     Dimension,
     UnknownSize,
     explain_failure,
+    maximum,
     named,
     names_in,
     parse_size,
@@ -110,14 +111,18 @@ def join_versions(
 ) -> ModuleOp:
     """For a model that can only be `imported` with fixed shapes. Its `inputs` have no names but those of `lists`."""
     shapes = {port.name: [cast(int, parse_size(str(each))) for each in port.shape] for port in inputs}
-    versions = []
+    versions, refused = [], []
     for values in _combinations(lists):
         try:
             module = imported({name: _fixed(shape, values) for name, shape in shapes.items()})
         except Error as failure:
-            raise Error(f"there can be no version {_describe(values)}: {failure}") from None
+            refused.append((values, f"there can be no version {_describe(values)}: {failure}"))
+            continue
         signature = metadata.signature_of(module)
         versions.append(_Version(values, (function := entry_of(module, signature)).block))
+    for values, message in refused:
+        if _is_needed(values, [version.values for version in versions], lists):
+            raise Error(message)
     outputs = [
         replace(port, type=port.type.with_shape(_common_shape(port.name, position, versions)))
         for position, port in enumerate(signature.outputs)
@@ -126,6 +131,9 @@ def join_versions(
     signature = metadata.Signature(signature.function, ports, tuple(outputs))
     function.detach()
     function = func.Func.create(signature.function, [port.type for port in ports], [port.type for port in outputs])
+    for values, message in refused:
+        distance = maximum(*(sign * (named(name) - values[name]) for name in lists for sign in (1, -1)))
+        size.require(Builder(function.block), distance >= 1, message)
     _finish(module, module.block.append(function), signature, lists, versions)
     return module
 
@@ -145,7 +153,7 @@ def _combinations(lists: Lists) -> Iterator[dict[str, int]]:
 
 
 def _admitted(lists: Lists, checks: Sequence[size.Require]) -> list[dict[str, int]]:
-    """The checks refuse the other combinations when the model runs. A size that is in none is a mistake."""
+    """The checks refuse the other combinations when the model runs."""
     admitted, refused = [], []
     for values in _combinations(lists):
         values = _with_implied(values, checks)
@@ -157,11 +165,16 @@ def _admitted(lists: Lists, checks: Sequence[size.Require]) -> list[dict[str, in
         else:
             admitted.append(values)
     for values, op in refused:
-        if any(all(other[name] != values[name] for other in admitted) for name in lists):
+        if _is_needed(values, admitted, lists):
             is_known = names_used_by(op) <= values.keys()
             message = explain_failure(op.message, op.condition, values) if is_known else op.message
             raise DiagnosticError(f"there can be no version {_describe(values)}: {message}", op.location)
     return admitted
+
+
+def _is_needed(values: Mapping[str, int], admitted: Sequence[Mapping[str, int]], lists: Lists) -> bool:
+    """Whether a listed size would have no version without this combination, which is then the user's mistake."""
+    return any(all(other[name] != values[name] for other in admitted) for name in lists)
 
 
 def _at(condition: Condition | bool, values: Mapping[str, int]) -> Condition | bool:

@@ -269,5 +269,8 @@ def test_combinations_that_the_model_refuses_have_no_version(tmp_path, capsys):
 def test_a_version_is_imported_anew_where_the_names_would_not_do(tmp_path):
     """With names, the two sizes are taken to be equal; but a 1 broadcasts."""
     text = "(float[n, 4] a, float[m, 4] b) => (y, both) { y = Add(a, b) both = Concat<axis = 0>(a, b) }"
-    library = SizedLibrary(path := saved_model(tmp_path, text), tmp_path, "--dim", "n=3", "--dim", "m=1,3")
-    assert_agrees(path, library, *[((3, m), normal(3, 4), normal(m, 4)) for m in (1, 3)], refused=[(3, 2)])
+    library = SizedLibrary(path := saved_model(tmp_path, text), tmp_path, "--dim", "n=2,3", "--dim", "m=1,3")
+    trials = [((n, m), normal(n, 4), normal(m, 4)) for n, m in [(3, 1), (3, 3), (2, 1)]]
+    reasons = assert_agrees(path, library, *trials, refused=[(3, 2), (2, 3)])
+    assert "no version where 'n' is 2 and 'm' is 3" in reasons[1]
+    assert library.fields("dims") == ["n", "m", "both_0"]
