@@ -26,10 +26,9 @@ from .open_node_tests import is_assumption
 STAGES = ("canonicalize", "fuse", "jit")
 
 
-def _expected(model, all_feeds):
-    """ONNX Runtime's outputs. It refuses many empty tensors, and some crash it: then those for fixed shapes, if any."""
-    for feeds, outputs, failure in isolation.outcomes(lambda feeds: run_peer(model, feeds), all_feeds):
-        yield _when_fixed(model, feeds) if failure else outputs
+def _peer_outputs(model, all_feeds):
+    """None where ONNX Runtime fails. It refuses many empty tensors, and some crash it."""
+    return [outputs for _, outputs, _ in isolation.outcomes(lambda feeds: run_peer(model, feeds), all_feeds)]
 
 
 def _when_fixed(model, feeds):
@@ -46,6 +45,7 @@ def _compare(who, run, model, feeds, expected):
     except ir.Error as failure:
         assert expected is None or is_assumption(failure) or not _when_fixed(model, feeds), f"{who}: {failure}"
         return False
+    expected = expected or _when_fixed(model, feeds)
     if expected is None:
         return False
     for got, wanted in zip(found, expected, strict=True):
@@ -61,8 +61,12 @@ def check(seed, stages=STAGES):
     """Gives the number of sizes at which the imported module's results were compared."""
     g, model, trials = random_open_graph(seed)
     all_feeds = [g.feeds_for(**sizes) for sizes in trials]
-    cases = list(zip(trials, all_feeds, _expected(model, all_feeds), strict=True))
-    module = import_model(model, dims={})
+    cases = list(zip(trials, all_feeds, _peer_outputs(model, all_feeds), strict=True))
+    try:
+        module = import_model(model, dims={})
+    except ir.Error:
+        assert not any(expected for sizes, _, expected in cases if min(sizes.values()) > 1)
+        return 0
 
     def compare_all(who, run):
         return [_compare(f"{who} at {sizes}", run, model, feeds, expected) for sizes, feeds, expected in cases]

@@ -9,24 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ir.core.dtypes import to_dtype
-from ir.core.kernel import TensorOp
-from ir.core.operation import Block, Op, Value, is_constant
+from ir.core.operation import Block, Op, Value
 from ir.core.sizes import Dimension, Size, equal, minimum, names_in, possibly
 from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.sizing import names_used_by
-from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, FloatType, Type
+from ir.core.types import BF16, F16, F32, I32, I64, FloatType, Type
 from ir.dialects import mem, nn, rt
 from ir.importers.dimensions import Bounds
-from ir.importers.onnx.definitions import SizeDefiner
-from ir.importers.onnx.dtypes import check_shape
-from ir.importers.onnx.formulas import formulas_of, is_number
+from ir.importers.onnx.folding import FoldingBuilder, are_sizes
+from ir.importers.onnx.formulas import is_number
 from ir.importers.onnx.ranges import greatest, lies_within, origin
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
-
-_FOLDED_ELEMENTS = 64
-"""Results up to this size are folded at once. Larger ones wait for `canonicalize`, or for `Tensor.static`."""
 
 _MOST_TABLE_ENTRIES = 1 << 26
 _LONGEST_LIST = 1 << 20
@@ -56,15 +50,13 @@ def release_operands(block: Block) -> None:
             inner.set_operands(())
 
 
-class TensorBuilder(SizeDefiner):
+class TensorBuilder(FoldingBuilder):
     """Makes `Tensor`s at the end of a block."""
 
     def __init__(self, block: Block, dimensions: Sequence[Dimension] = (), bounds: Mapping[str, Bounds] = {}) -> None:
         super().__init__(block, dimensions)
         self.bounds = bounds
         """All that the caller gave: they may also be for sizes that depend on data."""
-        self.formulas: dict[Value, Array] = {}
-        """For the small tensors that are not constants, but follow at least in part from shapes."""
 
     @contextmanager
     def inside(self, block: Block, pinned: Sequence[Value] = ()) -> Iterator[None]:
@@ -107,26 +99,10 @@ class TensorBuilder(SizeDefiner):
 
     def constant(self, value: Array | float | Sequence[float], element: Type | None = None) -> Tensor:
         """`value` may hold sizes."""
-        array = np.asarray(value)
-        if array.dtype == object and names_in(*array.flat):
-            return self._from_sizes(array, element or I64)
-        return Tensor(self, nn.constant(self.build, array.astype(to_dtype(element)) if element else array))
-
-    def _from_sizes(self, sizes: Array, element: Type) -> Tensor:
-        value = self.build(nn.Sizes, values=[size if isinstance(size, Size) else int(size) for size in sizes.flat])
-        value = value if sizes.ndim == 1 else self.build(nn.Reshape, value, shape=sizes.shape)
-        if element in (I1, I32):
-            value = self.build(nn.Cast, value, to=element)
-        self.formulas[value] = sizes
-        return Tensor(self, value).cast(element)
+        return Tensor(self, self.build_constant(np.asarray(value), element))
 
     def full(self, shape: Sequence[int], value: Array | float, element: Type) -> Tensor:
-        check_shape(shape, "its result")
-        if not names_in(*shape):
-            return self.constant(np.broadcast_to(np.asarray(value).astype(to_dtype(element)), shape))
-        op = self.build.op(nn.Broadcast, self.constant(value, element).value, shape=shape)
-        self._check_requirements(op)
-        return Tensor(self, op.result)
+        return Tensor(self, self.build_full(shape, value, element))
 
     def iota(self, size: int, axis: int = 0, rank: int = 1, element: Type = I64) -> Tensor:
         """0, 1, 2... along `axis` of a tensor whose other axes have size 1."""
@@ -137,57 +113,7 @@ class TensorBuilder(SizeDefiner):
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
         groups = [[given.value] if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
-        flat = [value for group in groups for value in group]
-        if len(flat) > 1 and not all(value.shaped.is_static for value in flat):
-            agreed = iter(self.agreeing(kind, flat, attributes))
-            groups = [[next(agreed) for _ in group] for group in groups]
-        op = self.build.op(kind, *groups, **attributes)
-        result, has_names = op.result.shaped, bool(names_used_by(op))
-        check_shape(result.shape, "its result")
-        if has_names:
-            self._check_requirements(op)
-        if result.count == 0:
-            op.erase()
-            return self.full(result.shape, 0, result.element)
-        # A dequantised weight stays as it is, for a product that can use its integers.
-        if has_names or result.count > _FOLDED_ELEMENTS or kind is nn.Dequantize:
-            return Tensor(self, op.result)
-        try:
-            folded = self._folded(op)
-        except Error:
-            folded = None  # An index out of range, say, is an error only if this op runs.
-        if folded:
-            op.erase()
-        return folded or Tensor(self, op.result)
-
-    def _check_requirements(self, op: Op) -> None:
-        if isinstance(op, TensorOp):
-            op.detach()
-            for condition, fault in op.requirements():
-                self.require(condition, fault)
-            self.build.insert(op)
-
-    def _folded(self, op: Op) -> Tensor | None:
-        if all(map(is_constant, op.operands)):
-            return self.constant(op.evaluate(*(operand.constant for operand in op.operands)))
-        is_list = isinstance(op, nn.Concat) and len(op.result.shape) == 1
-        if not (is_list or any(operand in self.formulas for operand in op.operands)):
-            return None
-        if any(operand.shaped.count > _FOLDED_ELEMENTS for operand in op.operands):
-            return None
-        found = formulas_of(op, list(map(self._formulas, op.operands)), self)
-        if found is None:
-            return None
-        if all(is_number(each) or isinstance(each, Size) for each in found.flat):
-            return self.constant(found, op.result.element)
-        if any(each is not None for each in found.flat):
-            self.formulas[op.result] = found
-        return None
-
-    def _formulas(self, value: Value) -> Array:
-        if value.constant is not None and value.element in (I1, I32, I64, F32, F64):
-            return np.asarray(value.constant).astype(object)
-        return self.formulas.get(value, np.full(value.shape, None))
+        return Tensor(self, self.build_op(kind, groups, attributes))
 
 
 def _binary(kind: type[Op], **attributes: Any) -> Callable[[Tensor, Operand], Tensor]:
@@ -269,7 +195,7 @@ class Tensor:
     def sizes(self) -> Array | None:
         """The elements as numbers and expressions of names, if they are integers that follow from shapes alone."""
         found = self.emit.formulas.get(self.value)
-        if found is not None and all(is_number(each) or isinstance(each, Size) for each in found.flat):
+        if found is not None and are_sizes(found):
             return found
         known = self.known
         return None if known is None else known.astype(object)

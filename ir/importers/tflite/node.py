@@ -64,8 +64,8 @@ def _known_sizes(value: Value) -> Array | None:
         return _known_sizes(op.x)
     if not isinstance(op, Movement | nn.Concat) or names_used_by(op):
         return value.constant
-    operands = list(map(_known_sizes, op.operands))
-    return None if any(operand is None for operand in operands) else np.asarray(op.evaluate(*operands))
+    operands = [known for known in map(_known_sizes, op.operands) if known is not None]
+    return np.asarray(op.evaluate(*operands)) if len(operands) == len(op.operands) else None
 
 
 class OperatorNode:

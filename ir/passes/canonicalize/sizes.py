@@ -5,7 +5,7 @@ from __future__ import annotations
 from ir.core.builder import Builder
 from ir.core.kernel import Movement, TensorOp, identity_of
 from ir.core.operation import Op, Value
-from ir.core.sizes import certainly, equal, possibly
+from ir.core.sizes import Size, certainly, equal, possibly
 from ir.core.sizing import names_used_by
 from ir.dialects import nn, size
 from ir.passes.canonicalize.matching import filled, rebuilt, reshaped, scalar
@@ -74,7 +74,7 @@ def gather_by_iota(op: nn.Gather, build: Builder) -> Rewrite:
     if isinstance(shift := indices.producer, nn.Add) and shift.a.shape == indices.shape:
         offset = shift.b.producer.x if isinstance(shift.b.producer, nn.Reshape) else shift.b
         starts = offset.producer.values if isinstance(offset.producer, nn.Sizes) else [scalar(offset)]
-        if len(starts) != 1 or starts[0] is None or not certainly(starts[0] >= 0):
+        if len(starts) != 1 or not isinstance(starts[0], int | Size) or not certainly(starts[0] >= 0):
             return None
         indices, start = shift.a, starts[0]
     if not isinstance(indices.producer, nn.Iota) or not possibly(

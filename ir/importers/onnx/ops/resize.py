@@ -44,7 +44,7 @@ class _Axis:
 
     @property
     def is_identity(self) -> bool:
-        return (self.old, self.fixed_scale, self.start.known, self.end.known) == (self.new, 1, 0, 1)
+        return self.old == self.new and self.fixed_scale == 1 and bool(self.start.known == 0 and self.end.known == 1)
 
     def sources(self, transform: str) -> Tensor:
         """The place in the input that each output shows."""
