@@ -50,6 +50,15 @@ class Case:
         self.arrays[value] = array
         return value
 
+    def append(self, op: Op) -> Op:
+        """Add a copy of another case's op, whose operands may have other shapes here."""
+        self.build.insert(op)
+        inferred = op.infer() or [result.type for result in op.results]
+        for result, type in zip(op.results, inferred if isinstance(inferred, Sequence) else [inferred], strict=True):
+            result.type = type
+        op.verify()
+        return op
+
     def evaluate(self, op: Op) -> None:
         """Raises ValueError where the results are not ones that every back end must agree on."""
         results = _run(self.module, op, [self.arrays[value] for value in op.operands])
@@ -71,13 +80,7 @@ class Case:
             for value in op.operands:
                 if value not in mapping:
                     mapping[value] = other.leaf(resize(self.arrays[value]), isinstance(value.producer, nn.Constant))
-            copy = other.build.insert(op.clone(mapping))
-            inferred = copy.infer() or [result.type for result in copy.results]
-            types = inferred if isinstance(inferred, Sequence) else [inferred]
-            for result, type in zip(copy.results, types, strict=True):
-                result.type = type
-            copy.verify()
-            other.evaluate(copy)
+            other.evaluate(other.append(op.clone(mapping)))
         other.end.set_operands([mapping[value] for value in outputs])
         other.function.infer_type()
         return other

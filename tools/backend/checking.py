@@ -32,13 +32,16 @@ from .cases import Case
 from .graphs import Graphs
 from .memory import memory_fault
 from .shrinking import shrink
-from .trials import Trial, Worker, graph_fault
+from .sizes import opened
+from .trials import Run, Trial, Worker, graph_fault
 
 
 class _Checker:
     def __init__(self, target: Target, worker: Worker, tolerance: float) -> None:
         self.engine = Engine.of(target.entries[0])
         self._target, self._worker, self._tolerance = target, worker, tolerance
+        self.failed: dict[Case, Trial] = {}
+        self.sized_runs = 0
 
     def matches(self, case: Case) -> list[Match]:
         return Claims(self.engine.backend, self.engine.device).cover(case.ops)
@@ -56,11 +59,34 @@ class _Checker:
         return text.to_text(case.module)
 
     def fault_of(self, case: Case) -> str | None:
+        fault = self._try(case, Trial(self.text_of(case), [self._run_of(case, {})]))
+        return fault or (self._sized_fault(case) if self.engine.backend.takes_runtime_sizes else None)
+
+    def _sized_fault(self, case: Case) -> str | None:
+        found = opened(case, lambda graph: sum(len(match.ops) for match in self.matches(graph)))
+        runs = [self._run_of(instance, sizes) for sizes, instance in found.instances()] if found else []
+        if not found or not runs:
+            return None
+        self.sized_runs += len(runs)
+        trial = Trial(self.text_of(found.graph), runs)
+        if (fault := self._try(case, trial)) is None:
+            return None
+        for run in runs:
+            if alone := self._try(case, trial._replace(runs=[run])):
+                return f"with {', '.join(f'{name} = {size}' for name, size in run.sizes.items())}, {alone}"
+        return f"when its sizes change from run to run, {fault}"
+
+    def _try(self, case: Case, trial: Trial) -> str | None:
+        if fault := self._worker.fault_of(graph_fault, trial):
+            self.failed[case] = trial
+        return fault
+
+    def _run_of(self, case: Case, sizes: dict[str, int]) -> Run:
         expected = case.expectations(self._tolerance)
         values = (*case.function.block.arguments, *(value for op in case.ops for value in op.results))
         named = {(value.producer.label if value.producer else "", value.index): expected[value] for value in values}
         outputs = [expected[value] for value in case.end.operands]
-        return self._worker.fault_of(graph_fault, Trial(self.text_of(case), case.inputs, outputs, named))
+        return Run(sizes, case.inputs, outputs, named)
 
 
 def check(options: argparse.Namespace) -> int:
@@ -92,7 +118,7 @@ def check(options: argparse.Namespace) -> int:
                     case, fault = shrink(case, fault, checker.fault_of)
                 break
     if fault:
-        _report_failure(options, name, f"graph {number}: {fault}", case, checker.text_of(case))
+        _report_failure(options, name, f"graph {number}: {fault}", case, checker.failed[case])
         return 1
     rows = []
     for pattern, refusals in graphs.refusals.items():
@@ -101,19 +127,21 @@ def check(options: argparse.Namespace) -> int:
     print(*table(rows), sep="\n")
     if not number:
         raise Error(f"back end '{name}' accepted none of the graphs that were made from its patterns")
+    if checker.engine.backend.takes_runtime_sizes:
+        print(f"With named dimensions: {counted(checker.sized_runs, 'run') if checker.sized_runs else 'NOT TESTED'}")
     print(f"{name}: passed {counted(number, 'graph')} (seed {options.seed})")
     return 0
 
 
-def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Case, module: str) -> None:
+def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Case, trial: Trial) -> None:
     path: Path = options.output or Path(f"{name}-failure.mlir")
     inputs = path.with_suffix(".npz")
     flags = [flag for plugin in options.plugin for flag in ("--plugin", plugin)]
     command = shlex.join(["ir-run", str(path), "--inputs", str(inputs), *flags, "--check"])
     comments = "".join(f"// {line}\n" for line in (*fault.splitlines(), command))
     print(f"{name}: FAILED at {fault}")
-    write_arrays(str(inputs), {f"arg{position}": array for position, array in enumerate(case.inputs)})
-    write_atomically(path, comments + module)
+    write_arrays(str(inputs), {f"arg{position}": array for position, array in enumerate(trial.runs[0].inputs)})
+    write_atomically(path, comments + trial.text)
     for op in case.ops:
         print(f"  {op.label}: {op.name}({', '.join(str(value.type) for value in op.operands)})")
     print(f"Wrote the smallest graph that fails to {path}. To see it again:\n  {command}")

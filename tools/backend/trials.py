@@ -32,31 +32,39 @@ from .hooks import hook_fault
 T = TypeVar("T")
 
 
-class Trial(NamedTuple):
-    text: str
+class Run(NamedTuple):
+    sizes: dict[str, int]
     inputs: Sequence[Array]
     outputs: Sequence[Expected]
     values: dict[tuple[str, int], Expected]
     """Every op's results, by its node's name and their place; the inputs have no name."""
 
 
-def _known(trial: Trial, value: Value) -> Expected:
+class Trial(NamedTuple):
+    """A module, which is compiled once for all its runs."""
+
+    text: str
+    runs: Sequence[Run]
+
+
+def _known(run: Run, value: Value) -> Expected:
     """What the interpreter has for a value of the partitioned module."""
     producer = value.producer
     if isinstance(producer, dev.Call):
-        return _known(trial, producer.region.block.terminator.operands[value.index])
-    return trial.values[producer.label if producer else "", value.index]
+        return _known(run, producer.region.block.terminator.operands[value.index])
+    return run.values[producer.label if producer else "", value.index]
 
 
 def _region_fault(module: ModuleOp, trial: Trial) -> str | None:
     """Each region by itself, between guard bytes."""
     calls = module.find_all(dev.Call)
-    inputs = [[_known(trial, value).array for value in call.inputs] for call in calls]
+    jobs = [(run, call, [_known(run, value).array for value in call.inputs]) for run in trial.runs for call in calls]
     manager.run(module, [PlaceDevices(), CompileRegions()])
     runner = RegionRunner(module)
-    for call, arrays in zip(calls, inputs, strict=True):
-        for value, found in zip(call.region.block.terminator.operands, runner.run(call.region, arrays), strict=True):
-            if difference := _known(trial, value).difference(found):
+    for run, call, arrays in jobs:
+        results = runner.run(call.region, arrays, run.sizes)
+        for value, found in zip(call.region.block.terminator.operands, results, strict=True):
+            if difference := _known(run, value).difference(found):
                 return f"the result of '{value.producer.label if value.producer else ''}' {difference}"
     return None
 
@@ -66,15 +74,16 @@ def _model_fault(module: ModuleOp, trial: Trial) -> str | None:
     with tracing() as events:
         model = ir.compile(module, threads=1)
     twin = ir.compile(module, threads=1)
-    for run in ("", "in a second model, ", "on a second run, "):
-        inputs = {f"arg{position}": array.copy() for position, array in enumerate(trial.inputs)}
-        outputs = (twin if "model" in run else model).run(inputs)
-        if "model" in run:
+    first = trial.runs[0]
+    for when, run in (*(("", run) for run in trial.runs), ("in a second model, ", first), ("on a second run, ", first)):
+        inputs = {f"arg{position}": array.copy() for position, array in enumerate(run.inputs)}
+        outputs = (twin if "model" in when else model).run(inputs)
+        if "model" in when:
             del twin
             gc.collect(1)
-        for (name, found), expected in zip(outputs.items(), trial.outputs, strict=True):
+        for (name, found), expected in zip(outputs.items(), run.outputs, strict=True):
             if difference := expected.difference(found):
-                return f"{run}output '{name}' {difference}"
+                return f"{when}output '{name}' {difference}"
     del model
     gc.collect()
     return next(filter(None, (hook_fault(device, events) for device in dev.declared_devices(module).values())), None)
