@@ -218,7 +218,11 @@ def quantized(g):
     x, weights = g.given(g.integers(np.uint8, 1, 5, 6, 6)), g.constant(g.integers(np.int8, 7, 5, 3, 3))
     geometry = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4}
     sums = g(nn.Conv, x, weights, g.constant(np.arange(7, dtype=np.int32)), zero_point=120, **geometry)
-    return g(nn.Requantize, sums, g.constant(0.002, F32), to=UI8, zero_point=100)
+    scale, shift = g.constant(1_500_000_000, I32), g.constant(-8, I32)
+    return [
+        g(nn.Requantize, sums, g.constant(0.002, F32), to=UI8, zero_point=100),
+        g(nn.Requantize, sums, scale, shift, to=I8, rounding="double"),
+    ]
 
 
 def half_precision(g):

@@ -10,7 +10,7 @@ from functools import partial, reduce
 from ir.core.attributes import Attribute, IntegerAttr
 from ir.core.facts import Trait
 from ir.core.index import ZERO, Atom, Division, Index, Position, Scaled, Variable, unflatten
-from ir.core.kernel import Function, Lanes, Number, Operator
+from ir.core.kernel import Function, KernelBuilder, Lanes, Number, Operator
 from ir.core.operation import Op, Value
 from ir.core.sizes import Size, UnknownSize, certainly, possibly
 from ir.core.sizes.envelopes import Envelope, above
@@ -131,6 +131,8 @@ class GpuKernel(GroupKernel):
         if operator == "rem" and isinstance(a.type, FloatType):
             raise UnsupportedError("the GPU kernels have no remainder of floats")
         return super().binary(operator, a, b)
+
+    multiply_high = KernelBuilder.multiply_high  # The `dsp` ops are the host's.
 
     # Indices.
 
