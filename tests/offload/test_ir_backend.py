@@ -139,6 +139,34 @@ def test_flawed_memory_hook_is_named(plug, hook):
     assert message in memory_fault("sim")
 
 
+SIZED = """
+from ir import api
+
+class Sized(api.Backend):
+    name = "sized"
+    takes_runtime_sizes = True
+    check = lambda match: None if match.result.element == api.types.F32 else api.Miss("only f32")
+    patterns = (api.pattern("neg", api.nn.Neg, check=check),)
+
+    def codegen(self, region):
+        lines = []
+        for step in region.steps:
+            (x, y), count = (b.c_argument for b in step.buffers), api.c_size(step.result.shaped.count)
+            lines.append(f"{{ int64_t i = 0; do ({y})[i] = -({x})[i]; while (++i < {count}); }}")
+        return api.CSource(region.c_function(lines))
+"""
+
+
+def test_check_tries_a_size_of_zero(tool, monkeypatch):
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 1)
+    Path("sized.py").write_text(SIZED)
+    status, shown = tool("check sized --plugin sized.py")
+    assert status == 1 and re.search(r"with .*n\d = 0.*, it wrote up to 4 bytes past the end", shown), shown
+    assert "sizes = " in Path("sized-failure.mlir").read_text()
+    status, shown = tool("sized-failure.mlir --inputs sized-failure.npz --plugin sized.py --check", run.main)
+    assert status == 1 and "past the end" in shown, shown
+
+
 def test_check_stops_a_hang(tool):
     edited(tool, "    def codegen(self, region: api.Region) -> api.Artifact:\n", "    def codegen(self, region):\n"
            "        __import__('time').sleep(600)\n")  # fmt: skip

@@ -3,59 +3,9 @@
 import numpy as np
 import pytest
 from support.kernel_cases import CASES, encoder, products
-from support.layers import Network, assert_close
+from support.open_networks import H, N, W, built, compiled_once
 
-import ir
-from ir.core.dtypes import from_dtype, to_dtype
-from ir.core.sizes import Dimension, named, substitute
-from ir.core.sizing import record_dimensions
-from ir.core.types import TensorType
 from ir.dialects import nn
-from ir.support import diagnostics
-
-N, H, W = map(named, "nhw")
-
-
-def compiled_once(module, threads=None):
-    with diagnostics.handling(lambda remark: pytest.fail(remark.message)):
-        return ir.compile(module, threads=threads)
-
-
-class OpenNetwork(Network):
-    """An image's batch and spatial axes get names, and are typically as the case has them."""
-
-    def __init__(self, opens_images):
-        super().__init__()
-        self.opens_images, self.typical = opens_images, {}
-
-    def input(self, *shape, values=None, dtype=None):
-        if self.opens_images:
-            self.typical = dict(zip("nhw", (shape[0], *shape[2:]), strict=False))
-            shape = (N, shape[1], H, W)[: len(shape)]
-        return self.function.block.add_argument(TensorType(shape, from_dtype(np.dtype(dtype or self.dtype))))
-
-    def feeds(self, sizes):
-        def values(type):
-            shape, dtype = [substitute(size, sizes) for size in type.shape], to_dtype(type.element)
-            scale = {"f": 1, "b": 1}.get(dtype.kind, 100)
-            drawn = self.random.standard_normal(shape) * scale
-            return drawn > -0.5 if dtype.kind == "b" else drawn.astype(np.int64 if scale > 1 else dtype).astype(dtype)
-
-        return {f"arg{x.index}": values(x.type) for x in self.function.block.arguments}
-
-    def check_at(self, points, threads):
-        model = compiled_once(self.module, threads)
-        for point in points:
-            feeds = self.feeds(dict(zip("nhw", point, strict=False)))
-            assert_close(model.run(feeds), ir.interpret(self.module, feeds), 4e-5)
-
-
-def built(case, opens_images):
-    n = OpenNetwork(opens_images)
-    results = case(n)
-    n.returning(*(results if isinstance(results, tuple) else (results,)))
-    record_dimensions(n.module, [Dimension(name, typical=size) for name, size in n.typical.items()])
-    return n
 
 
 def integer_conv(channels, outputs, size, stride=1, groups=1):

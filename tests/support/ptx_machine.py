@@ -136,9 +136,10 @@ class _Threads:
 
     def _execute(self, opcode, operands, active):
         if opcode.startswith("ld.param"):
-            self._write(
-                operands[0], self.arguments.take(self.registers[operands[1][1:-1]].view(np.int64), mode="clip"), active
-            )
+            word = self.arguments.take(self.registers[operands[1][1:-1]].view(np.int64), mode="clip")
+            # A narrower load takes the word's first bytes, and extends them to its register.
+            kind, bits = re.fullmatch(r".*\.([bus])(\d+)", opcode).groups()
+            self._write(operands[0], word.astype(f"{'i' if kind == 's' else 'u'}{int(bits) // 8}"), active)
         elif opcode.startswith(("ld.", "st.")):
             self._access(opcode.split("."), operands, active)
         else:

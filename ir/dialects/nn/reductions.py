@@ -107,6 +107,8 @@ class LayerNorm(TensorOp):
         return self.x.type
 
     def evaluate(self, x: Array, scale: Array, bias: Array) -> Array:
+        if not x.size:
+            return x
         centred = for_sums(x) - for_sums(x).mean(-1, keepdims=True)
         deviation = np.sqrt((centred * centred).mean(-1, keepdims=True) + self.epsilon)
         return as_result(self, centred / deviation * for_sums(scale) + for_sums(bias))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from ir.analysis.report import Placement
 from ir.analysis.rooms import Rooms
-from ir.core.operation import Block, Op
-from ir.core.sizes import named
+from ir.core.operation import Block, Op, is_constant
+from ir.core.sizes import certainly, named
 from ir.core.sizing import names_used_by
 from ir.core.types import HOST, TensorType
+from ir.dialects import nn
 from ir.passes.partition import costs
 from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
@@ -23,6 +24,8 @@ from ir.target.claims import Claims
 from ir.target.host import Cpu
 from ir.target.instances import Engine
 from ir.target.patterns import Match
+
+_MOST_SIZES = 64
 
 
 @dataclass
@@ -51,6 +54,21 @@ def _unfit(op: Op) -> str | None:
     return None
 
 
+def _size_arithmetic(ops: Sequence[Op]) -> set[Op]:
+    """The ops that make small tensors from only sizes and constants. A device would cost a launch and a wait."""
+    found: set[Op] = set()
+    for op in ops:
+        sources = {value.owner for value in op.operands if not is_constant(value)}
+        is_derived = isinstance(op, nn.Sizes) or (sources and sources <= found)
+        if (
+            is_derived
+            and not _unfit(op)
+            and all(certainly(result.shaped.count <= _MOST_SIZES) for result in op.results)
+        ):
+            found.add(op)
+    return found
+
+
 class Offering:
     def __init__(
         self,
@@ -67,6 +85,7 @@ class Offering:
         self._claims = {engine: Claims(engine.backend, engine.device) for engine in engines}
         self.candidates: list[Candidate] = []
         free = [op for op in block if op in placements]
+        self._for_host = {op for op in _size_arithmetic(free) if not preferences.insists(op)}
         for engine in engines:
             candidates = self._offer(engine, free)
             self._spread(engine, candidates)
@@ -84,6 +103,7 @@ class Offering:
     def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
         claims = self._claims[engine]
         reasons = {op: reason for op in ops if (reason := self._preferences.objection(op, engine) or _unfit(op))}
+        reasons |= dict.fromkeys(self._for_host, "it computes only with sizes, which the host has")
         if not engine.backend.takes_runtime_sizes:
             reasons |= {op: reason for op in ops if op not in reasons and (reason := self._unfixed(op, engine))}
         matches = claims.cover([op for op in ops if op not in reasons])
