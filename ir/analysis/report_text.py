@@ -56,10 +56,13 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
     return lines
 
 
+def _copied(copy: Mapping[str, Any]) -> str:
+    return f"{copy['size']} bytes, typically {copy['bytes']:,}" if "size" in copy else f"{copy['bytes']:,} bytes"
+
+
 def _copies(copies: Sequence[Mapping[str, Any]]) -> list[str]:
     if not copies:
         return ["Copies on each run: none"]
-    rows = [
-        (short_name(copy["value"]), f"{copy['from']} -> {copy['to']}", f"{copy['bytes']:,} bytes") for copy in copies
-    ]
-    return [f"Copies on each run: {len(copies):,}, of {sum(copy['bytes'] for copy in copies):,} bytes", *table(rows)]
+    rows = [(short_name(copy["value"]), f"{copy['from']} -> {copy['to']}", _copied(copy)) for copy in copies]
+    total = f"{'typically ' * any('size' in copy for copy in copies)}{sum(copy['bytes'] for copy in copies):,}"
+    return [f"Copies on each run: {len(copies):,}, of {total} bytes", *table(rows)]

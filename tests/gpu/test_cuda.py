@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from support import cuda_driver
 from support.gpu_cases import CASES, Graph
+from support.open_networks import N, built, compiled_once
 
 import ir
 from ir import api
@@ -372,3 +373,14 @@ def test_a_region_with_several_pools_leaks_none(driver, monkeypatch):
     driver.failures = {"cuModuleLoadData": 218}
     with pytest.raises(ir.Error, match="CUDA_ERROR_INVALID_PTX"):
         ir.compile(graph.module(), target=ONLY_CUDA)
+
+
+def test_dlpack_tensors_of_any_size_share_one_model(driver):
+    n = built(lambda n: n.relu(n.linear(n.input(N, 5), 20)), opens_images=False)
+    model = compiled_once(n.module, 1, {**ONLY_CUDA, "inputs": {"*": "cuda:0"}, "outputs": {"*": "cuda:0"}})
+    for rows in (3, 70, 1):
+        feeds = n.feeds({"n": rows})
+        x = ForeignTensor(driver, feeds["arg0"])
+        np.testing.assert_allclose(read_back(driver, y := model(x)), *ir.interpret(n.module, feeds).values(), atol=1e-5)
+        assert y.__dlpack_device__() == (2, 0)
+        driver.free(x.address)

@@ -22,11 +22,13 @@ from support.upstream import mlir_opt, needs_mlir
 
 import ir
 from ir import api, text
+from ir.backends.cuda.device import CudaDevice
 from ir.backends.opencl.device import missing_driver
 from ir.core.sizes import Dimension, substitute
 from ir.core.sizing import record_dimensions
 from ir.dialects import gpu, nn, size
 from ir.rewrite import manager
+from ir.runtime.tracing import tracing
 from ir.target.gpu import Gpu
 
 ONLY_CUDA, ONLY_OPENCL = ({"kind": "composite", "devices": [kind], "fallback": False} for kind in ("cuda", "opencl"))
@@ -158,3 +160,20 @@ def test_no_kernel_spills(name):
     kernels = api.gpu.generate(network(name).function.block, lambda *_: 1, 128).kernels
     usage = cuda_toolkit.assemble(api.gpu.to_ptx(kernels, "sm_75"), "sm_75")
     assert {kernel for kernel, (_, spilled) in usage.items() if spilled} == set()
+
+
+@pytest.mark.parametrize("high", [64, None], ids=["bounded", "unbounded"])
+def test_an_allocation_limit_holds_where_there_are_bounds(driver, monkeypatch, high):
+    def case(n):
+        x = n.input(N, 16)
+        return n.build(
+            nn.MatMul, n.build(nn.Add, n.linear(y := n.linear(n.linear(x, 16), 16), 16), y), n.weights(16, 2)
+        )
+
+    monkeypatch.setattr(CudaDevice, "allocation_limit", 5000)
+    n = built(case, opens_images=False)
+    record_dimensions(n.module, [Dimension("n", high=high)])
+    with tracing() as events:
+        n.check_at([(1,), (64,)], target=ONLY_CUDA)
+    largest = max(event.arguments[0] for event in events if event.name == "allocate")
+    assert (largest <= 5000) == (high is not None)

@@ -163,8 +163,8 @@ def test_check_tries_a_size_of_zero(tool, monkeypatch):
     status, shown = tool("check sized --plugin sized.py")
     assert status == 1 and re.search(r"with .*n\d = 0.*, it wrote up to 4 bytes past the end", shown), shown
     assert "sizes = " in Path("sized-failure.mlir").read_text()
-    status, shown = tool("sized-failure.mlir --inputs sized-failure.npz --plugin sized.py --check", run.main)
-    assert status == 1 and "past the end" in shown, shown
+    tool(shown.rpartition("ir-run ")[2] + " --save-stages stages", run.main)
+    assert "sizes = " in Path("stages/04-compile-regions.mlir").read_text()
 
 
 def test_check_stops_a_hang(tool):

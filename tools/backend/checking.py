@@ -137,6 +137,8 @@ def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Ca
     path: Path = options.output or Path(f"{name}-failure.mlir")
     inputs = path.with_suffix(".npz")
     flags = [flag for plugin in options.plugin for flag in ("--plugin", plugin)]
+    # Without these, `ir-run` would compile for just the inputs' shapes.
+    flags += [f"--dim={name}=0.." for name in trial.runs[0].sizes]
     command = shlex.join(["ir-run", str(path), "--inputs", str(inputs), *flags, "--check"])
     comments = "".join(f"// {line}\n" for line in (*fault.splitlines(), command))
     print(f"{name}: FAILED at {fault}")

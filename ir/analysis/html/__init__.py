@@ -118,7 +118,7 @@ def _copies(copies: Sequence[Record]) -> Iterator[Markup]:
     if not copies:
         yield tag("p", "Nothing is copied between devices.")
         return
-    rows = ((copy["value"], copy["from"], copy["to"], f"{copy['bytes']:,}") for copy in copies)
+    rows = ((copy["value"], copy["from"], copy["to"], copy.get("size", f"{copy['bytes']:,}")) for copy in copies)
     listing = table(("Value", "From", "To", "Bytes"), rows, numeric=(3,))
     yield _folded(f"{counted(len(copies), 'copy', 'copies')} on each run", listing, len(copies) <= _SHORT_LIST)
 

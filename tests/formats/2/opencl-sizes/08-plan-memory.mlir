@@ -1,0 +1,28 @@
+module attributes {graft.copies = [{bytes = 4096 : i64, from = "cpu:0", size = "64 * batch", to = "opencl:0", value = "x"}, {bytes = 2048 : i64, from = "opencl:0", size = "32 * batch", to = "cpu:0", value = "flat"}], graft.dims = [{low = 0 : i64, name = "batch", typical = 64 : i64}], graft.entry = @main, graft.inputs = [{name = "x", type = tensor<?x16xf32, {sizes = ["batch"]}>}], graft.memory = {workspace = [["flat", 0, 2048, 2, 3, ""]], workspace_opencl_0 = [["x", 0, 4096, 0, 1, ""], ["flat", 4096, 2048, 1, 2, ""]]}, graft.outputs = [{name = "y", type = tensor<?xf32, {sizes = ["8 * batch"]}>}], graft.placement = [{backend = "opencl", device = "opencl:0", name = "dense", op = "nn.matmul", region = "opencl_region0"}, {backend = "opencl", device = "opencl:0", name = "clip", op = "nn.relu", region = "opencl_region0"}, {backend = "opencl", device = "opencl:0", name = "flat", op = "nn.reshape", region = "opencl_region0"}, {backend = "c", declined = [{backend = "opencl", reason = "it is pinned to c"}], device = "cpu:0", name = "square", op = "nn.mul", region = "c_region0"}], graft.stage = "plan-memory", graft.target = "{\22kind\22: \22composite\22, \22host\22: {\22kind\22: \22llvm\22}, \22devices\22: [{\22kind\22: \22opencl\22, \22index\22: 0}, {\22kind\22: \22c\22}], \22pins\22: {\22square\22: \22c\22}}", graft.threads = 2 : i64, graft.version = 2 : i64} {
+  dev.device {alignment = 16 : i64, allocation_limit = 134217728 : i64, artifact = {content = dense_resource<graft_05f01bf724c8d0f0eb4beea76909eed1> : tensor<21315xui8>, kind = "llvm", libraries = ["libOpenCL.so.1"]}, hooks = ["create", "destroy", "allocate", "free", "copy_in", "copy_out", "copy", "wait", "open", "close", "explain"], instance = "opencl:0", own_memory = true, prefix = "graft_opencl"} : () -> ()
+  mem.pool {alignment = 64 : i64, lower_bound = 2048 : i64, size = "32 * batch", sym_name = "workspace"} : () -> ()
+  mem.pool {alignment = 16 : i64, device = "opencl:0", lower_bound = 6144 : i64, size = "96 * batch", sym_name = "workspace_opencl_0"} : () -> ()
+  func.func @main(%arg0: memref<?x16xf32, {sizes = ["batch"]}>, %arg1: memref<?xf32, {sizes = ["8 * batch"]}>) {
+    size.require {assumed = true, condition = "67108856 >= batch", message = "the GPU kernels count elements in 31 bits"} : () -> () loc(fused["dense", "flat", "clip"])
+    %0 = mem.place {offset = 0 : i64, pool = @workspace_opencl_0} : () -> memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}> loc("x")
+    dev.copy %arg0, %0 {outs = 1 : i64} : (memref<?x16xf32, {sizes = ["batch"]}>, memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>) -> () loc("x")
+    %1 = mem.place {offset = "64 * batch", pool = @workspace_opencl_0} : () -> memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}> loc(fused["dense", "clip", "flat"])
+    dev.call %0, %1 {alignment = 16 : i64, callee = @opencl_region0, device = "opencl:0", outs = 1 : i64} : (memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>, memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>) -> () loc(fused["dense", "clip", "flat"])
+    %2 = mem.place {offset = 0 : i64, pool = @workspace} : () -> memref<?xf32, {sizes = ["8 * batch"]}> loc("flat")
+    dev.copy %1, %2 {outs = 1 : i64} : (memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>, memref<?xf32, {sizes = ["8 * batch"]}>) -> () loc("flat")
+    %3 = dev.wait %2 {device = "opencl:0"} : (memref<?xf32, {sizes = ["8 * batch"]}>) -> memref<?xf32, {sizes = ["8 * batch"]}>
+    dev.call %3, %arg1 {callee = @c_region0, outs = 1 : i64} : (memref<?xf32, {sizes = ["8 * batch"]}>, memref<?xf32, {sizes = ["8 * batch"]}>) -> () loc("square")
+    return
+  }
+  func.func private @opencl_region0(%arg0: tensor<?x16xf32, {sizes = ["batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> attributes {dev.backend = "opencl", dev.compiled = {alignment = 16 : i64, artifact = {content = dense_resource<graft_6e61cf0f231f6cb47940452497eed6d9> : tensor<20965xui8>, kind = "llvm"}, constants = [dense_resource<graft_9f39e21c35f35c14b2c64ef71b1f4f0c> : tensor<16x8xf32>], device = "opencl:0", keeps_state = true, listings = {".cl" = dense_resource<graft_66bbd12e43ad75649d7bde3366b5e7a2> : tensor<17730xui8>}, scratch = 0 : i64, sizes = ["batch"], symbol = "graft_opencl_region0"}} {
+    %0 = nn.constant {value = dense_resource<graft_9f39e21c35f35c14b2c64ef71b1f4f0c> : tensor<16x8xf32>} : () -> tensor<16x8xf32>
+    %1 = nn.matmul %arg0, %0 : (tensor<?x16xf32, {sizes = ["batch"]}>, tensor<16x8xf32>) -> tensor<?x8xf32, {sizes = ["batch"]}> loc("dense")
+    %2 = nn.relu %1 : (tensor<?x8xf32, {sizes = ["batch"]}>) -> tensor<?x8xf32, {sizes = ["batch"]}> loc("clip")
+    %3 = nn.reshape %2 {shape = ["8 * batch"]} : (tensor<?x8xf32, {sizes = ["batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> loc("flat")
+    return %3 : tensor<?xf32, {sizes = ["8 * batch"]}>
+  } loc(fused["dense", "clip", "flat"])
+  func.func private @c_region0(%arg0: tensor<?xf32, {sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> attributes {dev.backend = "c", dev.compiled = {alignment = 1 : i64, artifact = {content = dense_resource<graft_98200b2ef39711a9b333bcf0c82c97d2> : tensor<750xui8>, flags = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"], includes = ["math.h", "stdbool.h"], kind = "c", libraries = ["m"]}, scratch = 0 : i64, sizes = ["batch"], symbol = "graft_c_region0"}} {
+    %0 = nn.mul %arg0, %arg0 : (tensor<?xf32, {sizes = ["8 * batch"]}>, tensor<?xf32, {sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> loc("square")
+    return %0 : tensor<?xf32, {sizes = ["8 * batch"]}>
+  } loc("square")
+}
