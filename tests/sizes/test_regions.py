@@ -174,6 +174,19 @@ def test_no_region_moves_ahead_of_a_definition_or_a_check():
     assert [each.tolist() for each in ir.interpret(module, {"arg0": np.array(2)}).values()] == [2, [2] * 4]
 
 
+def test_a_call_mentions_the_names_that_only_its_region_has():
+    n = built(
+        lambda n: (n.relu(n.input(N)), n.build(nn.Reduce, n.build(nn.Iota, count=N), kind="add", axes=[0])),
+        opens_images=False,
+    )
+    module = partitioned(n.module.clone(), "cuda,llvm")
+    (call,) = (call for call in module.find_all(dev.Call) if not call.inputs)
+    assert call.sizes == (N,) and call.result.shaped.is_static
+    call.sizes = ()
+    with pytest.raises(ir.Error, match=r"needs `sizes` = \['n'\]"):
+        call.verify()
+
+
 def fixed_shapes(seen):
     def check(match):
         seen.extend(value.shape for value in (*match.inputs, match.result))

@@ -12,6 +12,8 @@ from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
 from ir.core.module import ModuleOp
 from ir.core.operation import Executor, Op, Value
+from ir.core.sizes import named
+from ir.core.sizing import names_used_in
 from ir.core.symbols import lookup
 from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType, Type, join_types
 from ir.dialects import func, memref, rt
@@ -61,7 +63,9 @@ class Call(RegionCall):
         region = self.region
         if backend_of(region) is None or region.is_declaration:
             raise self.error(f"calls @{self.callee}, which is not a region: it needs a body and a '{BACKEND}'")
-        compiled_of(region)
+        names = compiled.sizes if (compiled := compiled_of(region)) else names_used_in(region)
+        if names and self.sizes != tuple(map(named, names)):
+            raise self.error(f"needs `sizes` = {list(names)}, the names that @{self.callee} mentions")
         type = region.function_type
         for noun, values, wanted in (("takes", self.inputs, type.inputs), ("gives", self.outputs, type.results)):
             found = [value.type for value in values]
@@ -88,7 +92,7 @@ class Call(RegionCall):
             build.op(rt.Hook, device=self.device, hook="open")
             build, cleanup = rt.protect(build)
             cleanup.op(rt.Hook, device=self.device, hook="close")
-        sizes: dict[str, Any] = {"outs": self.outs, "scratch": self.scratch}
+        sizes: dict[str, Any] = {"outs": self.outs, "scratch": self.scratch, "sizes": self.sizes}
         build.op(rt.Offload, self.operands, callee=self.callee, device=self.device, result_types=[], **sizes)
         return ()
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.builder import Builder
-from ir.core.codecs import SIZE, SYMBOL, choice
+from ir.core.codecs import SIZE, SIZES, SYMBOL, choice
 from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_operand, result
@@ -133,6 +133,8 @@ class RegionCall(Producer):
 
     callee = attribute(SYMBOL)
     device = attribute(str, default=HOST)
+    sizes = attribute(SIZES, default=())
+    """Each name that the region mentions, in alphabetical order. Its buffers' types need not show them all."""
 
     @property
     def region(self) -> func.Func:

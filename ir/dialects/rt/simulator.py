@@ -14,7 +14,7 @@ from ir.core.attributes import from_attribute
 from ir.core.module import enclosing_module
 from ir.core.operation import Executor, Op, Value
 from ir.core.sizing import substituted_type
-from ir.core.types import HOST, I8, FunctionType, ShapedType
+from ir.core.types import HOST, I8, ShapedType
 from ir.dialects import memref
 from ir.support.lazy import Array, np
 
@@ -140,8 +140,7 @@ def simulate_region(executor: Executor, call: Op, region: Op, form: dict[str, An
     """Do what the C function of `region` would. `form` is that function's `rt.simulates` attribute."""
     device, pending = _device_of(arguments), iter(arguments)
     memory = device.instance if form.get("own_memory") else HOST
-    type = substituted_type(from_attribute(region.attributes["function_type"]), executor.sizes)
-    assert isinstance(type, FunctionType)
+    type: Any = substituted_type(from_attribute(region.attributes["function_type"]), executor.sizes)
     buffers = [
         dereference(call, next(pending, None), buffer, memory, next(pending, 0) if form.get("offsets") else 0)
         for buffer in (*type.inputs, *type.results)

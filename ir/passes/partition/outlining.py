@@ -9,6 +9,8 @@ from ir.core.builder import Builder
 from ir.core.elements import DenseAttr, elements
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value, is_constant
+from ir.core.sizes import named
+from ir.core.sizing import names_used_in
 from ir.core.types import HOST
 from ir.dialects import dev, func, nn
 from ir.passes.partition.graph import boundary
@@ -55,6 +57,8 @@ def outline(candidate: Candidate, name: str, before: Op) -> tuple[func.Func, dev
         value.type = value.shaped.on(HOST)
     Builder(function.block).op(func.Return, outputs)
     erase_dead(constants)
+    if names := names_used_in(function):
+        call.sizes = tuple(map(named, names))
     return function, call
 
 

@@ -3,10 +3,10 @@ module attributes {graft.copies = [{bytes = 4096 : i64, from = "cpu:0", size = "
   func.func @main(%arg0: tensor<?x16xf32, {sizes = ["batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> {
     size.require {assumed = true, condition = "67108856 >= batch", message = "the GPU kernels count elements in 31 bits"} : () -> () loc(fused["dense", "flat", "clip"])
     %0 = dev.copy %arg0 : (tensor<?x16xf32, {sizes = ["batch"]}>) -> tensor<?x16xf32, {device = "opencl:0", sizes = ["batch"]}> loc("x")
-    %1 = dev.call %0 {callee = @opencl_region0, device = "opencl:0"} : (tensor<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>) -> tensor<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}> loc(fused["dense", "clip", "flat"])
+    %1 = dev.call %0 {callee = @opencl_region0, device = "opencl:0", sizes = ["batch"]} : (tensor<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>) -> tensor<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}> loc(fused["dense", "clip", "flat"])
     %2 = dev.copy %1 : (tensor<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> loc("flat")
     %3 = dev.wait %2 {device = "opencl:0"} : (tensor<?xf32, {sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}>
-    %4 = dev.call %3 {callee = @c_region0} : (tensor<?xf32, {sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> loc("square")
+    %4 = dev.call %3 {callee = @c_region0, sizes = ["batch"]} : (tensor<?xf32, {sizes = ["8 * batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> loc("square")
     return %4 : tensor<?xf32, {sizes = ["8 * batch"]}>
   }
   func.func private @opencl_region0(%arg0: tensor<?x16xf32, {sizes = ["batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> attributes {dev.backend = "opencl", dev.kernels = @opencl_region0_kernels} {

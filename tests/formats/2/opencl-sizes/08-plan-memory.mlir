@@ -7,11 +7,11 @@ module attributes {graft.copies = [{bytes = 4096 : i64, from = "cpu:0", size = "
     %0 = mem.place {offset = 0 : i64, pool = @workspace_opencl_0} : () -> memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}> loc("x")
     dev.copy %arg0, %0 {outs = 1 : i64} : (memref<?x16xf32, {sizes = ["batch"]}>, memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>) -> () loc("x")
     %1 = mem.place {offset = "64 * batch", pool = @workspace_opencl_0} : () -> memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}> loc(fused["dense", "clip", "flat"])
-    dev.call %0, %1 {alignment = 16 : i64, callee = @opencl_region0, device = "opencl:0", outs = 1 : i64} : (memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>, memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>) -> () loc(fused["dense", "clip", "flat"])
+    dev.call %0, %1 {alignment = 16 : i64, callee = @opencl_region0, device = "opencl:0", outs = 1 : i64, sizes = ["batch"]} : (memref<?x16xf32, {device = "opencl:0", sizes = ["batch"]}>, memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>) -> () loc(fused["dense", "clip", "flat"])
     %2 = mem.place {offset = 0 : i64, pool = @workspace} : () -> memref<?xf32, {sizes = ["8 * batch"]}> loc("flat")
     dev.copy %1, %2 {outs = 1 : i64} : (memref<?xf32, {device = "opencl:0", sizes = ["8 * batch"]}>, memref<?xf32, {sizes = ["8 * batch"]}>) -> () loc("flat")
     %3 = dev.wait %2 {device = "opencl:0"} : (memref<?xf32, {sizes = ["8 * batch"]}>) -> memref<?xf32, {sizes = ["8 * batch"]}>
-    dev.call %3, %arg1 {callee = @c_region0, outs = 1 : i64} : (memref<?xf32, {sizes = ["8 * batch"]}>, memref<?xf32, {sizes = ["8 * batch"]}>) -> () loc("square")
+    dev.call %3, %arg1 {callee = @c_region0, outs = 1 : i64, sizes = ["batch"]} : (memref<?xf32, {sizes = ["8 * batch"]}>, memref<?xf32, {sizes = ["8 * batch"]}>) -> () loc("square")
     return
   }
   func.func private @opencl_region0(%arg0: tensor<?x16xf32, {sizes = ["batch"]}>) -> tensor<?xf32, {sizes = ["8 * batch"]}> attributes {dev.backend = "opencl", dev.compiled = {alignment = 16 : i64, artifact = {content = dense_resource<graft_6e61cf0f231f6cb47940452497eed6d9> : tensor<20965xui8>, kind = "llvm"}, constants = [dense_resource<graft_9f39e21c35f35c14b2c64ef71b1f4f0c> : tensor<16x8xf32>], device = "opencl:0", keeps_state = true, listings = {".cl" = dense_resource<graft_66bbd12e43ad75649d7bde3366b5e7a2> : tensor<17730xui8>}, scratch = 0 : i64, sizes = ["batch"], symbol = "graft_opencl_region0"}} {
