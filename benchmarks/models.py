@@ -106,11 +106,11 @@ def _vit() -> Any:
 
 
 def _ssdlite() -> Any:
-    """With its NMS. The weights are random, and sharpened so that a few hundred boxes pass the threshold."""
+    """With its NMS. The weights are random, and sharpened so that some thousands of boxes pass the threshold."""
     import torch
     from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 
-    network = ssdlite320_mobilenet_v3_large(weights=None, weights_backbone=None, score_thresh=0.2)
+    network = ssdlite320_mobilenet_v3_large(weights=None, weights_backbone=None, score_thresh=0.05)
     images = torch.rand(4, 3, 320, 320) * 2 - 1
     _settle_statistics(network, lambda: network.head(list(network.backbone(images).values())))
     for head in network.head.classification_head.module_list:

@@ -9,7 +9,10 @@ from support.data_sizes import agrees, by_name, parsed, runners
 import ir
 from ir.core.sizing import dimensions_of
 from ir.dialects import size
+from ir.driver.lowering import lower
+from ir.driver.options import Options
 from ir.importers.onnx import import_model
+from ir.rewrite.passes import DEFAULT_PIPELINE
 from ir.text import to_text
 
 RANDOM = np.random.default_rng(0)
@@ -289,3 +292,49 @@ def test_resize(how):
     }}"""
     cases = [(6, (2, 1.5), (3, 7)), (20, (0.5, 0.25), (16, 4))]
     agrees(text, *((normal(1, 2, 8, w), np.float32([1, 1, *scales]), [1, 2, *sizes]) for w, scales, sizes in cases))
+
+
+def test_a_detector_with_many_classes_shares_its_kernels():
+    def detector(classes):
+        each = """s{0} = Gather(scores, class{0}) m{0} = Greater(s{0}, half) p{0} = Compress(s{0}, m{0})
+            n{0} = Shape(p{0}) k{0} = Min(n{0}, few) best{0}, at{0} = TopK(p{0}, k{0})"""
+        constants = "".join(f", int64 class{n} = {{{n}}}" for n in range(classes))
+        return f"""(float[{classes}, 50] scores) => (y) <float half = {{0.5}}, int64[1] few = {{20}} {constants}> {{
+            {" ".join(map(each.format, range(classes)))}
+            all = Concat<axis = 0>({", ".join(f"best{n}" for n in range(classes))})
+            y = Softmax(all)
+        }}"""
+
+    agrees(detector(10), [normal(10, 50)], [normal(10, 50) + 2], [normal(10, 50) - 2])
+    text = to_text(lower(import_model(parsed(detector(10))), Options(threads=1), "legalize"))
+    assert text.count("func.func private @top_k") == 1
+
+
+def test_every_stage_runs_from_its_text():
+    text = """(float[1, n, 4] boxes, float[1, 1, n] scores, int64 steps) => (kept, grown, noise)
+        <int64 most = {30}, float overlap = {0.3}, bool start = {1}> {
+        kept = NonMaxSuppression(boxes, scores, most, overlap)
+        values = Unique(kept)
+        grown, noise = Loop(steps, start, values) <body = b (i, on, s) => (go, t, o) {
+            go = Identity(on)
+            t = Concat<axis = 0>(s, s)
+            o = RandomUniform<shape = [2]>()
+        }>
+    }"""
+    model = parsed(text)
+    feeds = by_name(model, [RANDOM.random((1, 20, 4), "f"), normal(1, 1, 20), 3])
+    expected = ir.interpret(import_model(model, dims={}), feeds)
+    for stage in DEFAULT_PIPELINE:
+        module = ir.parse(to_text(lower(import_model(model, dims={}), Options(threads=1), stage)))
+        np.testing.assert_equal(ir.interpret(module, feeds), expected, stage)
+
+
+def test_nothing_is_assumed_of_a_count_in_a_slice():
+    text = """(bool[3] mask, float[5] x) => (first, rest) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] far = {9}> {
+        at = NonZero(mask)
+        first = Slice(at, zero, one, one)
+        count = Shape<start = 1>(at)
+        from = Sub(count, one)
+        rest = Slice(x, from, far)
+    }"""
+    agrees(text, ([False] * 3, normal(5)), ([False, True, True], normal(5)))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from support.data_sizes import parsed, runners
+from support.sized_library import SizedLibrary, saved_model
 
 import ir
 from ir.importers.onnx import import_model
@@ -87,3 +88,21 @@ def test_each_step_of_a_loop_draws_anew(count):
         rows = Loop<body = b (int64 i, bool on) => (on, o) {{ o = RandomUniform<shape = [2], seed = 1.0>() }}>(n, )
     }}""")
     assert len(set(rows.ravel())) == 2 * count
+
+
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4"])
+def test_a_library_draws_what_the_jit_does(tmp_path, cpu):
+    path = saved_model(tmp_path, "(float[n] x) => (a, b) { a = RandomUniformLike(x) b = RandomNormalLike(x) }")
+    library, model = SizedLibrary(path, tmp_path, "--dim", "n=0..40", cpu=cpu), ir.compile(path)
+    arrays = [np.zeros(n, "f4") for n in (40, 40, 3)]
+    for run, x in zip(library.runs(*((x.shape, x) for x in arrays)), arrays, strict=True):
+        np.testing.assert_allclose(run.outputs, model(x), 1e-5, 1e-6)
+
+
+def test_the_bits_are_those_of_splitmix64():
+    module = ir.parse("""func.func @main(%key: tensor<i64>, %at: tensor<2xi64>) -> tensor<2xi64> {
+        %0 = nn.random_bits %key, %at : (tensor<i64>, tensor<2xi64>) -> tensor<2xi64>
+        return %0 : tensor<2xi64>
+    }""")
+    bits = ir.compile(module)(np.array(0), np.arange(2))
+    assert bits.view("u8").tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]

@@ -238,12 +238,17 @@ def slice_axes(node: Node) -> Tensor:
         raise Error(f"it cannot go from {starts} to {ends} by {steps} on axes {list(axes)}")
     for axis, entries in computed.by_axis(x, axes, (starts, 0), (ends, UNBOUNDED), (steps, 1)):
         known = foreseen(entries)
-        if known is None or isinstance(known[2], Size):
+        if known is None or isinstance(known[2], Size) or any(_has_unknown_sign(node.emit, n) for n in known):
             x = computed.sliced(x, axis, *entries)
         else:
             first, count = _picked(node.emit, x.shape[axis], *known)
             x = x.slice(axis, 0 if count == 0 else first, count, 1 if count in (0, 1) else known[2])
     return x
+
+
+def _has_unknown_sign(emit: TensorBuilder, place: int) -> bool:
+    """Nothing may be assumed of data, since compiling again for the inputs' shapes would not mend it."""
+    return emit.depends_on_data(place) and not emit.facts.proves(place >= 0) and not emit.facts.proves(place < 0)
 
 
 def _picked(emit: TensorBuilder, size: int, start: int, end: int, step: int) -> tuple[int, int]:

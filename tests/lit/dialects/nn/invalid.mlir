@@ -330,6 +330,48 @@ func.func @top_k_count(%a: tensor<4xf32>) {
 
 // -----
 
+func.func @non_zero_rank(%a: tensor<2x2xi1>) {
+  // expected-error @+1 {{expects an operand of rank 1}}
+  %0:2 = nn.non_zero %a : (tensor<2x2xi1>) -> (tensor<4xi64>, tensor<i64>)
+  return
+}
+
+// -----
+
+func.func @boxes_and_scores(%a: tensor<1x6x4xf32>, %n: tensor<i64>, %f: tensor<f32>) {
+  // expected-error @+1 {{expects an operand of type tensor<1x4x4xf32>}}
+  %0:2 = nn.non_max_suppression %a, %a, %n, %f {most = 1}
+    : (tensor<1x6x4xf32>, tensor<1x6x4xf32>, tensor<i64>, tensor<f32>) -> (tensor<6xi64>, tensor<i64>)
+  return
+}
+
+// -----
+
+func.func @box_count(%a: tensor<1x4x4xf32>, %n: tensor<i64>, %f: tensor<f32>) {
+  // expected-error @+1 {{cannot take -1 boxes}}
+  %0:2 = nn.non_max_suppression %a, %a, %n, %f {most = -1}
+    : (tensor<1x4x4xf32>, tensor<1x4x4xf32>, tensor<i64>, tensor<f32>) -> (tensor<0xi64>, tensor<i64>)
+  return
+}
+
+// -----
+
+func.func @narrow_counter(%a: tensor<i32>) {
+  // expected-error @+1 {{expects operands of i64, got i32}}
+  %0 = nn.random_bits %a, %a : (tensor<i32>, tensor<i32>) -> tensor<i32>
+  return
+}
+
+// -----
+
+func.func @clamp_to_nothing(%a: tensor<0xf32>, %at: tensor<1xi64>) {
+  // expected-error @+1 {{cannot clamp to an empty axis}}
+  %0 = nn.gather %a, %at {clamps = true} : (tensor<0xf32>, tensor<1xi64>) -> tensor<1xf32>
+  return
+}
+
+// -----
+
 func.func @window_rank(%a: tensor<1x1x4x4xf32>) {
   // expected-error @+1 {{expects a window size, a stride, a dilation and two pads for each of 2 axes}}
   %0 = nn.max_pool %a {kernel_shape = [2], strides = [1], dilations = [1], pads = [0, 0]}

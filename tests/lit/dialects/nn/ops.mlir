@@ -128,6 +128,20 @@ func.func @along_axes(%x: tensor<2x3xf64>, %row: tensor<3xf64>, %at: tensor<2xi3
   return
 }
 
+// CHECK-LABEL: func.func @selections
+func.func @selections(%mask: tensor<6xi1>, %boxes: tensor<1x6x4xf32>, %scores: tensor<1x2x6xf32>, %f: tensor<f32>) {
+  // CHECK-NEXT: nn.non_zero %arg0 : {{.*}} -> (tensor<6xi64>, tensor<i64>)
+  %at, %n = nn.non_zero %mask : (tensor<6xi1>) -> (tensor<6xi64>, tensor<i64>)
+  // CHECK-NEXT: nn.non_max_suppression {{.*}} {most = 5 : i64} : {{.*}} -> (tensor<10xi64>, tensor<i64>)
+  %0:2 = nn.non_max_suppression %boxes, %scores, %n, %f {most = 5}
+    : (tensor<1x6x4xf32>, tensor<1x2x6xf32>, tensor<i64>, tensor<f32>) -> (tensor<10xi64>, tensor<i64>)
+  // CHECK-NEXT: nn.random_bits {{.*}} -> tensor<6xi64>
+  %1 = nn.random_bits %n, %at : (tensor<i64>, tensor<6xi64>) -> tensor<6xi64>
+  // CHECK-NEXT: nn.gather {{.*}} {clamps = true}
+  %2 = nn.gather %mask, %at {clamps = true} : (tensor<6xi1>, tensor<6xi64>) -> tensor<6xi1>
+  return
+}
+
 // CHECK-LABEL: func.func @windows
 func.func @windows(%x: tensor<1x4x9x8xf32>, %weights: tensor<6x2x3x2xf32>, %bias: tensor<6xf32>) {
   // CHECK-NEXT: nn.conv %arg0, %arg1, %arg2 {dilations = [1, 3], groups = 2 : i64, pads = [1, 0, 0, 2], strides = [2, 1]}
