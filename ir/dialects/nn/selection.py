@@ -133,7 +133,7 @@ class NonMaxSuppression(TensorOp):
                 seen, kept = k.repeat([seen, kept], lambda rank, kept: (rank < found) & (kept < wanted), consider)
                 return seen, kept, k.minimum(4 * depth, size), (found >= depth) & (depth < size) & (kept < wanted)
 
-            start = [zero, zero, k.minimum(4 * wanted, size), wanted > 0]
+            start = [zero, zero, k.minimum(wanted + (wanted >> 1), size), wanted > 0]
             return [earlier[0] + k.repeat(start, lambda *state: state[-1], one_round)[1]]
 
         _clear(k, positions, self.positions.shape)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from ir.core.index import Index, Position
 from ir.core.kernel import KernelBuilder, Lanes
-from ir.core.sizes import minimum
-from ir.core.types import F64, I64, UI64, FloatType
+from ir.core.sizes import certainly, minimum
+from ir.core.types import F64, I1, I64, UI64, FloatType
 
 _LEAST, _GREATEST = I64.bounds
+_AT_ONCE = 16
 _SPARE = 32
 """Room beyond twice the count, so that a short list isn't sorted for every few candidates."""
 
@@ -51,18 +52,46 @@ class Sorter:
         def one_round(seen: Lanes, filled: Lanes, half: Lanes, bar: Lanes) -> Sequence[Lanes]:
             is_open = filled < count
 
-            def admit(seen: Lanes, filled: Lanes) -> Sequence[Lanes]:
-                key, takes_part = offer(k.to_index(seen, self._size))
-                place, is_in = self._at(half + filled), is_open | (key < bar)
-                self._keys[place], self._positions[place] = key, seen
-                return seen + 1, filled + k.cast(is_in if takes_part is None else is_in & takes_part, I64)
+            def entry(at: Index) -> tuple[Lanes, Lanes]:
+                key, takes_part = offer(at)
+                is_in = is_open | (key < bar)
+                return key, is_in if takes_part is None else is_in & takes_part
 
-            seen, filled = k.repeat([seen, filled], lambda seen, filled: (seen < self._size) & (filled < full), admit)
+            def admit(seen: Lanes, filled: Lanes) -> Sequence[Lanes]:
+                key, is_in = entry(k.to_index(seen, self._size))
+                place = self._at(half + filled)
+                self._keys[place], self._positions[place] = key, seen
+                return seen + 1, filled + k.cast(is_in, I64)
+
+            def admit_next(seen: Lanes, filled: Lanes) -> Sequence[Lanes]:
+                seen = self._skip(seen, lambda at: entry(at)[1])
+                end = k.minimum(seen + _AT_ONCE, self._size)
+                return k.repeat([seen, filled], lambda seen, filled: (seen < end) & (filled < full), admit)
+
+            def has_room(seen: Lanes, filled: Lanes) -> Lanes:
+                return (seen < self._size) & (filled < full)
+
+            seen, filled = k.repeat([seen, filled], has_room, admit_next)
             half, filled = self._sort(half, filled), k.minimum(filled, count)
             return seen, filled, half, self._keys[self._at(half + k.maximum(filled - 1, 0))]
 
         _, found, half, _ = k.repeat([zero] * 4, lambda seen, *_: seen < self._size, one_round)
         return found, lambda rank: self._positions[self._at(half + rank)]
+
+    def _skip(self, seen: Lanes, is_in: Callable[[Index], Lanes]) -> Lanes:
+        """Pass over whole vectors of positions that have no candidate, as most soon do."""
+        k = self._k
+
+        def is_barren(first: Lanes) -> Lanes:
+            def has_none() -> list[Lanes]:
+                start = k.to_index(first, self._size - _AT_ONCE + 1)
+                return [~k.any_of(_AT_ONCE, lambda offset: is_in(start + offset))]
+
+            return k.branch(first + _AT_ONCE <= self._size, has_none, lambda: [k.constant(0, I1)])[0]
+
+        if certainly(self._size <= _AT_ONCE):
+            return seen
+        return k.repeat([seen], is_barren, lambda first: [first + _AT_ONCE])[0]
 
     def _sort(self, half: Lanes, filled: Lanes) -> Lanes:
         """Gives the start of the half in which the sorted list lies."""
