@@ -206,6 +206,7 @@ def test_pad(mode):
     }}"""
     cases = [((1, 2, 0, 3), (0, 1)), ((0, 0, 0, 0), (1, 0)), ((-1, 2, 2, 1), (-1, 0)), ((-1, -2, -1, 0), (0, 1))]
     agrees(text, *((normal(4, 5), pads, np.float32(9), axes) for pads, axes in cases))
+    fails(text, (normal(4, 5), (END, 0, END, 0), np.float32(9), (0, 1)), "overflow")
 
 
 def test_if_with_branches_of_different_shapes():
@@ -330,7 +331,8 @@ def test_every_stage_runs_from_its_text():
 
 
 def test_nothing_is_assumed_of_a_count_in_a_slice():
-    text = """(bool[3] mask, float[5] x) => (first, rest) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] far = {9}> {
+    text = """(bool[3] mask, float[5] x) => (first, rest)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] far = {9}> {
         at = NonZero(mask)
         first = Slice(at, zero, one, one)
         count = Shape<start = 1>(at)
@@ -338,3 +340,15 @@ def test_nothing_is_assumed_of_a_count_in_a_slice():
         rest = Slice(x, from, far)
     }"""
     agrees(text, ([False] * 3, normal(5)), ([False, True, True], normal(5)))
+
+
+def test_a_count_of_one_broadcasts():
+    text = """(float[3] x, bool[3] p, bool[3] q) => (y, z) {
+        a = Compress(x, p)
+        b = Compress(x, q)
+        y = Sub(a, b)
+        z = Sub(x, a)
+    }"""
+    one, every, none = [False, True, False], [True] * 3, [False] * 3
+    agrees(text, *((normal(3), *masks) for masks in [(one, every), (every, one), (every, every), (one, none)]))
+    fails(text, (normal(3), every, [True, True, False]), "cannot broadcast the sizes a_count and b_count")

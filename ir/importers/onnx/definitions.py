@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from ir.core.operation import Block, Value
-from ir.core.sizes import Dimension, Size, maximum, named, names_in, value_range
+from ir.core.sizes import Dimension, Size, equal, maximum, minimum, named, names_in, value_range
 from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.types import INDEX
-from ir.dialects import arith, mem, size
+from ir.dialects import arith, mem, nn, size
 from ir.importers.onnx.checks import SizeChecker
 from ir.support.errors import Error
 
@@ -70,6 +71,36 @@ class SizeDefiner(SizeChecker):
 
     def depends_on_data(self, *sizes: int) -> bool:
         return not self.defined.keys().isdisjoint(names_in(*sizes))
+
+    def stretched(self, operands: Sequence[Value]) -> list[Value]:
+        """Where unrelated counts broadcast, a run may find one to be 1. So each is read with clamped indices."""
+        values = list(operands)
+        for axis in range(-max(len(x.shape) for x in values), 0):
+            sizes = {at: x.shape[axis] for at, x in enumerate(values) if -axis <= len(x.shape) and x.shape[axis] != 1}
+            if len({names_in(each) & frozenset(self.defined) for each in sizes.values()}) < 2:
+                continue
+            common = functools.reduce(self._broadcast_size, sizes.values())
+            for at, each in sizes.items():
+                if self.depends_on_data(each) and not self.facts.equates(each, common):
+                    positions, place = self.build(nn.Iota, count=common), len(values[at].shape) + axis
+                    values[at] = self.build(nn.Gather, values[at], positions, axis=place, clamps=True)
+        return values
+
+    def _broadcast_size(self, a: int, b: int) -> int:
+        fault = f"cannot broadcast the sizes {a} and {b}"
+        if self.facts.equates(a, b):
+            return a
+        if not self.depends_on_data(a) or not self.depends_on_data(b):
+            count, other = (a, b) if self.depends_on_data(a) else (b, a)
+            if self.depends_on_data(count):
+                self.require(equal((count - 1) * (count - other), 0), fault, assumed=isinstance(other, Size))
+            return other
+        if (key := (self.build.block, frozenset((a, b)))) not in self.made:
+            self.require(equal((a - 1) * (b - 1) * (a - b), 0), fault)
+            greater = self.build(nn.Sizes, values=[minimum(a * b, maximum(a, b))])
+            self.made[key] = self.define(self.fresh_name("size"), greater, maximum(a, b))
+        found: int = self.made[key]
+        return found
 
     def upper_bound(self, bounded: int) -> int:
         """One that has none of the defined names."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ir.core.kernel import Elementwise
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import Dimension, Size, equal, minimum, names_in, possibly
 from ir.core.sizes.dimensions import DEFAULT_TYPICAL
@@ -113,6 +114,8 @@ class TensorBuilder(FoldingBuilder):
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
         groups = [[given.value] if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
+        if self.defined and issubclass(kind, Elementwise):
+            groups = [[value] for value in self.stretched([value for group in groups for value in group])]
         return Tensor(self, self.build_op(kind, groups, attributes))
 
 

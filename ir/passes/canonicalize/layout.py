@@ -185,7 +185,7 @@ def tidy_concat(op: nn.Concat, build: Builder) -> Rewrite:
 def gather_into_slice(op: nn.Gather, build: Builder) -> Rewrite:
     """Constant indices that are evenly spaced."""
     indices, size = op.indices.constant, op.x.shape[op.axis]
-    if indices is None or not possibly(indices.size <= size) or not indices.size or is_constant(op.x):
+    if indices is None or op.clamps or not possibly(indices.size <= size) or not indices.size or is_constant(op.x):
         return None
     least, greatest = int(indices.min()), int(indices.max())
     if not possibly(size > max(greatest, -least - 1)) or (isinstance(size, Size) and least < 0 <= greatest):

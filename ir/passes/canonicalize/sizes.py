@@ -68,6 +68,8 @@ def needless_ensure_shape(op: nn.EnsureShape, build: Builder) -> Rewrite:
 @rule
 def gather_by_iota(op: nn.Gather, build: Builder) -> Rewrite:
     """Such as the rows of a table of positions, from `past` on."""
+    if op.clamps:
+        return None
     indices, start = op.indices, 0
     while isinstance(indices.producer, nn.Reshape):
         indices = indices.producer.x

@@ -13,6 +13,7 @@ from ir.importers.onnx.tensor import Entry, Tensor, stack
 _SMALL_PLAN = 1 << 16
 """So many elements are planned for without a thought."""
 _MOST_NAMES = 8
+_FARTHEST = 1 << 61
 
 
 def _numbers(x: Tensor, entries: Sequence[Entry]) -> list[Tensor]:
@@ -147,6 +148,8 @@ def padded(x: Tensor, axis: int, low: Entry, high: Entry, mode: str, fill: Tenso
     """A negative amount crops, and then the rest is padded."""
     emit, size = x.emit, x.shape[axis]
     before, after = _numbers(x, [low, high])
+    amounts = stack([before, after], 0)
+    emit.check((amounts > -_FARTHEST) & (amounts < _FARTHEST), "its pads would overflow a size")
     kept = size + before.minimum(0) + after.minimum(0)
     if mode != "constant":
         is_cropped = (before <= 0) & (after <= 0)
