@@ -12,19 +12,24 @@ from ir.core.sizes import Condition, Dimension, explain_failure, minimum, named,
 from ir.core.sizing import dimensions_of, record_dimensions, substitute_names
 from ir.core.symbols import lookup
 from ir.core.verifier import verify
-from ir.dialects import size
+from ir.dialects import dev, size
 from ir.driver.dims import Bounds
 from ir.importers.dimensions import check_names
 from ir.rewrite.staging import has_passed
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, either
+from ir.target.compiled import compiled_of
+
+
+def keeps_names(module: ModuleOp) -> bool:
+    """Whether kernels have been made for its names, on the host or in a region, so that no number can replace one."""
+    calls = (call for call in module.find_all(dev.Call) if call.sizes)
+    return has_passed(module, "fuse") or any(call.kernels or compiled_of(call.region) for call in calls)
 
 
 def fix_names(module: ModuleOp, signature: metadata.Signature, values: Mapping[str, int]) -> None:
     """Kernels that are planned for names keep them, as do branches to versions, and are only held to `values`."""
-    if has_passed(module, "fuse") or any(
-        each.sizes and each.name in values for each in dimensions_of(module, signature)
-    ):
+    if keeps_names(module) or any(each.sizes and each.name in values for each in dimensions_of(module, signature)):
         bound_names(module, signature, {name: (value, value) for name, value in values.items()})
         return
     for op in module.find_all(size.Require):

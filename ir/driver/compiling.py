@@ -131,11 +131,11 @@ def _build_if_possible(source: Source, shapes: Shapes | None, options: Options) 
 def _can_take_shapes(module: ModuleOp, entry: str | None) -> bool:
     """Whether it has names that numbers can still replace."""
     from ir.core.sizes import names_in
+    from ir.driver.bounds import keeps_names
     from ir.driver.shapes import signature_for
-    from ir.rewrite.staging import has_passed
 
     sizes = (size for port in signature_for(module, entry).inputs for size in port.type.shape)
-    return bool(names_in(*sizes)) and not has_passed(module, "fuse")
+    return bool(names_in(*sizes)) and not keeps_names(module)
 
 
 def _needs_numbers(failure: BaseException | None) -> bool:

@@ -63,7 +63,7 @@ def generate(
     """Run a back end on a copy of a region."""
     kind, module = engine.entry.kind, function.parent_op
     assert isinstance(module, ModuleOp)
-    sizes = names_used_in(function)
+    sizes = names_used_in(function) if engine.backend.takes_runtime_sizes else ()
     try:
         body = prepared(function, engine.backend)
         for value in (*body.arguments, *(result for op in body for result in op.results)):

@@ -31,10 +31,10 @@ def needs_fixed_shapes(backend: Backend, name: str) -> UnknownSize:
 
 def prepared(function: func.Func, backend: Backend) -> Block:
     """A copy of the region's body, after the back end's own passes."""
-    module, names = ModuleOp.empty(), names_used_in(function)
-    if names and not backend.takes_runtime_sizes:
+    if not backend.takes_runtime_sizes and (names := names_used_in(function)):
         raise needs_fixed_shapes(backend, names[0])
-    record_dimensions(module, [each for each in recorded_dimensions(enclosing_module(function)) if each.name in names])
+    module = ModuleOp.empty()
+    record_dimensions(module, recorded_dimensions(enclosing_module(function)))
     copy = module.block.append(function.clone())
     copy.sym_visibility = None
     with blaming(backend.name, f"running its passes on @{function.sym_name}"):

@@ -16,6 +16,7 @@ from support.open_networks import (
     H,
     N,
     W,
+    at_stage,
     built,
     check_data_sizes,
     check_stages,
@@ -185,6 +186,15 @@ def test_a_call_mentions_the_names_that_only_its_region_has():
     call.sizes = ()
     with pytest.raises(ir.Error, match=r"needs `sizes` = \['n'\]"):
         call.verify()
+
+
+@needs_compiler
+@pytest.mark.parametrize("stage", ["partition", "compile-regions"])
+def test_a_saved_stage_takes_shapes_for_some_inputs(stage):
+    n = built(lambda n: n.build(nn.Add, n.input(N, 1), n.input(1, H)), opens_images=False)
+    model = ir.compile(at_stage(n, "c,llvm", stage), shapes={"arg0": (2, 1)})
+    x, y = n.feeds({"n": 2, "h": 5}).values()
+    np.testing.assert_array_equal(model(x, y), x + y)
 
 
 def fixed_shapes(seen):

@@ -74,10 +74,9 @@ class Job:
             return False
         if not isinstance(self.source, TextFile):
             return True
-        from ir.rewrite.staging import has_passed
+        from ir.driver.bounds import keeps_names
 
-        # The kernels of a late stage keep their names.
-        return not has_passed(self.source.op, "fuse")
+        return not keeps_names(self.source.op)
 
     def _known_shapes(self) -> dict[str, Shape]:
         shapes = dict(self.shapes)

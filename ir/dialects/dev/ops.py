@@ -12,7 +12,7 @@ from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
 from ir.core.module import ModuleOp
 from ir.core.operation import Executor, Op, Value
-from ir.core.sizes import named
+from ir.core.sizes import names_in
 from ir.core.sizing import names_used_in
 from ir.core.symbols import lookup
 from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType, Type, join_types
@@ -64,7 +64,7 @@ class Call(RegionCall):
         if backend_of(region) is None or region.is_declaration:
             raise self.error(f"calls @{self.callee}, which is not a region: it needs a body and a '{BACKEND}'")
         names = compiled.sizes if (compiled := compiled_of(region)) else names_used_in(region)
-        if names and self.sizes != tuple(map(named, names)):
+        if not names_in(*self.sizes).issuperset(names):
             raise self.error(f"needs `sizes` = {list(names)}, the names that @{self.callee} mentions")
         type = region.function_type
         for noun, values, wanted in (("takes", self.inputs, type.inputs), ("gives", self.outputs, type.results)):
