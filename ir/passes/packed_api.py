@@ -88,11 +88,12 @@ class _Checks(Sites):
 
     def _evaluate(self, build: Builder, formula: Formula) -> Value:
         parsed = parse_size(str(formula))
-        if isinstance(parsed, Size):
-            return parsed.fold(
-                lambda number: arith.index(build, number), self._values.__getitem__, partial(size_operation, build)
-            )
-        return arith.index(build, parsed or 0)
+        if not isinstance(parsed, Size):
+            return arith.index(build, parsed or 0)
+        value: Value = parsed.fold(
+            partial(arith.index, build), self._values.__getitem__, partial(size_operation, build)
+        )
+        return value
 
     def solve(self, build: Builder) -> Value:
         """The struct of dims, from the inputs' extents."""

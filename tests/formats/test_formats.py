@@ -3,7 +3,8 @@
 A numbered folder holds one model, `relu(x @ WEIGHTS) ** 2`: as `ir-import` wrote it, and some of the stages that
 `ir-run --target target.json --threads 2 --save-stages` then saved. From version 2, `opencl` holds stages for that
 target, and `attention.mlir` the same model behind an attention that sees one key. Never regenerate one: add one for a
-new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`.
+new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`. `sized-entry.mlir` has an open
+batch and a size that depends on data, after `unpacked-api`.
 """
 
 import json

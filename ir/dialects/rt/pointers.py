@@ -113,24 +113,23 @@ class Store(Op):
 class AsMemRef(Op):
     """The host's memory at `pointer` as a memref, with one of `sizes` for each `?`.
 
-    A flat memref may go without its size, if nothing asks for that.
+    One that is `endless` is a `memref<?xT>` without a size, which nothing may ask for.
     """
 
     pointer = operand(ADDRESS, Access.NONE)
     sizes = operands(INDEX_TYPE, Access.NONE)
     buffer = result(DENSE_ON_HOST, view_of=pointer)
-
-    @property
-    def is_endless(self) -> bool:
-        return self.buffer.shape == (DYNAMIC,) and not self.sizes
+    endless = attribute(bool, default=False)
 
     def verify(self) -> None:
-        if not self.is_endless:
+        if not self.endless:
             require_sizes(self, memref_type(self.buffer), len(self.sizes))
+        elif self.sizes or self.buffer.shape != (DYNAMIC,):
+            raise self.error("is endless, so it needs one `?` and no sizes")
 
     def evaluate(self, pointer: Any, *sizes: int) -> Array:
         type = memref_type(self.buffer)
-        if self.is_endless:
+        if self.endless:
             left = pointer.memory.size - pointer.offset if isinstance(pointer, Pointer) else 0
             sizes = (left // type.element.byte_size,)
         return dereference(self, pointer, type.with_shape(resolve_shape(self, type, sizes)))

@@ -92,7 +92,7 @@ class _Conversion:
 
     def _as_memref(self, build: Builder, place: Address, type: Type) -> Value:
         pointer = place.pointer(build)
-        view = build.op(rt.AsMemRef, pointer, (), result_types=[type])
+        view = build.op(rt.AsMemRef, pointer, (), endless=not SIZED.accepts(type), result_types=[type])
         self.spare += [pointer.producer, view] if pointer is not place.base and pointer.producer else [view]
         self.places[view.buffer] = place
         return view.buffer

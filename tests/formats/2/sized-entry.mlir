@@ -68,9 +68,9 @@ module attributes {graft.dims = [{low = 0 : i64, name = "batch", typical = 1 : i
     return %c0_i32 : i32
   }
   func.func private @mul_reduce(%arg0: !rt.ptr, %arg1: !rt.ptr, %arg2: !rt.ptr, %arg3: index, %arg4: index) -> i32 {
-    %0 = rt.as_memref %arg0 : (!rt.ptr) -> memref<?xf32> loc(fused["reducesum", "mul", "unsqueeze"])
+    %0 = rt.as_memref %arg0 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["reducesum", "mul", "unsqueeze"])
     %1 = rt.as_memref %arg1 : (!rt.ptr) -> memref<128xf32> loc(fused["reducesum", "mul", "unsqueeze"])
-    %2 = rt.as_memref %arg2 : (!rt.ptr) -> memref<?xf32> loc(fused["reducesum", "mul", "unsqueeze"])
+    %2 = rt.as_memref %arg2 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["reducesum", "mul", "unsqueeze"])
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
     %cst = arith.constant 0.000000e+00 : f32
@@ -96,8 +96,8 @@ module attributes {graft.dims = [{low = 0 : i64, name = "batch", typical = 1 : i
     return %c0_i32 : i32
   } loc(fused["reducesum", "mul", "unsqueeze"])
   func.func private @relu_mul(%arg0: !rt.ptr, %arg1: !rt.ptr, %arg2: index, %arg3: index, %arg4: index) -> i32 {
-    %0 = rt.as_memref %arg0 : (!rt.ptr) -> memref<?xf32> loc(fused["mul", "relu", "reducesum"])
-    %1 = rt.as_memref %arg1 : (!rt.ptr) -> memref<?xf32> loc(fused["mul", "relu", "reducesum"])
+    %0 = rt.as_memref %arg0 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["mul", "relu", "reducesum"])
+    %1 = rt.as_memref %arg1 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["mul", "relu", "reducesum"])
     %c0 = arith.constant 0 : index
     %c-1 = arith.constant -1 : index
     %2 = arith.addi %arg2, %c-1 : index
@@ -122,8 +122,8 @@ module attributes {graft.dims = [{low = 0 : i64, name = "batch", typical = 1 : i
     return %c0_i32 : i32
   } loc(fused["mul", "relu", "reducesum"])
   func.func private @compare(%arg0: !rt.ptr, %arg1: !rt.ptr, %arg2: index, %arg3: index, %arg4: index) -> i32 {
-    %0 = rt.as_memref %arg0 : (!rt.ptr) -> memref<?xf32> loc(fused["greaterorequal", "reshape"])
-    %1 = rt.as_memref %arg1 : (!rt.ptr) -> memref<?xi8> loc(fused["greaterorequal", "reshape"])
+    %0 = rt.as_memref %arg0 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["greaterorequal", "reshape"])
+    %1 = rt.as_memref %arg1 {endless = true} : (!rt.ptr) -> memref<?xi8> loc(fused["greaterorequal", "reshape"])
     %c0 = arith.constant 0 : index
     %c-1 = arith.constant -1 : index
     %2 = arith.addi %arg2, %c-1 : index
@@ -147,8 +147,8 @@ module attributes {graft.dims = [{low = 0 : i64, name = "batch", typical = 1 : i
     return %c0_i32 : i32
   } loc(fused["greaterorequal", "reshape"])
   func.func private @non_zero(%arg0: !rt.ptr, %arg1: !rt.ptr, %arg2: !rt.ptr, %arg3: index) -> i32 {
-    %0 = rt.as_memref %arg0 : (!rt.ptr) -> memref<?xi8> loc("compress")
-    %1 = rt.as_memref %arg1 : (!rt.ptr) -> memref<?xi64> loc("compress")
+    %0 = rt.as_memref %arg0 {endless = true} : (!rt.ptr) -> memref<?xi8> loc("compress")
+    %1 = rt.as_memref %arg1 {endless = true} : (!rt.ptr) -> memref<?xi64> loc("compress")
     %2 = rt.as_memref %arg2 : (!rt.ptr) -> memref<1xi64> loc("compress")
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
@@ -177,9 +177,9 @@ module attributes {graft.dims = [{low = 0 : i64, name = "batch", typical = 1 : i
     return %c0_i32 : i32
   } loc("compress")
   func.func private @gather(%arg0: !rt.ptr, %arg1: !rt.ptr, %arg2: !rt.ptr, %arg3: index, %arg4: index, %arg5: index, %arg6: index) -> i32 {
-    %0 = rt.as_memref %arg0 : (!rt.ptr) -> memref<?xf32> loc(fused["compress", "reshape"])
-    %1 = rt.as_memref %arg1 : (!rt.ptr) -> memref<?xi64> loc(fused["compress", "reshape"])
-    %2 = rt.as_memref %arg2 : (!rt.ptr) -> memref<?xf32> loc(fused["compress", "reshape"])
+    %0 = rt.as_memref %arg0 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["compress", "reshape"])
+    %1 = rt.as_memref %arg1 {endless = true} : (!rt.ptr) -> memref<?xi64> loc(fused["compress", "reshape"])
+    %2 = rt.as_memref %arg2 {endless = true} : (!rt.ptr) -> memref<?xf32> loc(fused["compress", "reshape"])
     %c0 = arith.constant 0 : index
     %c3 = arith.constant 3 : index
     %3 = arith.addi %arg3, %c3 : index

@@ -56,9 +56,9 @@ def _store(e: Emitter, op: rt.Store) -> None:
 @EMITTERS.add(rt.AsMemRef)
 def _as_memref(e: Emitter, op: rt.AsMemRef) -> str:
     type = memref_type(op.buffer)
-    if op.is_endless:
+    if op.endless:
         e.pointers[op.buffer] = e.values[op.pointer]
-    sizes: list[Index] = [0] if op.is_endless else sizes_of(e, type, op.sizes)
+    sizes: list[Index] = [0] if op.endless else sizes_of(e, type, op.sizes)
     return pack(e, type, contiguous(e, e.values[op.pointer], sizes))
 
 

@@ -26,12 +26,16 @@ _DECLARATION = re.compile(r"^declare (\w+) @([\w.]+)\((.*)\)\n", re.MULTILINE)
 _COMMENT = re.compile(r";.*")
 
 
+def _source(name: str) -> str:
+    return _COMMENT.sub("", Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
 def _require_pool(module: LLVMModule) -> None:
     if "pool." in module.definitions:
         return
     if module.machine.is_microcontroller:
         raise UnsupportedError(f"{module.machine.cpu} has no threads")
-    text = _COMMENT.sub("", Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"))
+    text = _source("threads.ll")
     for result, name, parameters in _DECLARATION.findall(text):
         module.declare(name, result, parameters)
     if module.machine.is_x86:
@@ -86,6 +90,8 @@ def _parallel(e: Emitter, op: rt.Parallel) -> None:
     if isinstance(grain, int) and op.useful_threads is None:
         launch = f"@pool.launch({start}, i64 {divide_up(op.tasks, grain)}, i64 {op.threads})"
     else:
+        if "pool.share" not in e.module.definitions:
+            e.module.definitions["pool.share"] = _source("share.ll")
         useful = op.threads if op.useful_threads is None else size_operand(e, op.useful_threads)
         launch = f"@pool.share({start}, i64 {numbers[1]}, i64 {grain}, i64 {op.threads}, i64 {useful})"
     propagate(e, op, e.compute(f"call i32 {launch}"))
