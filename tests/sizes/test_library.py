@@ -1,5 +1,6 @@
 """C libraries with named sizes, and their versions for listed sizes."""
 
+import gc
 import json
 import re
 import subprocess
@@ -12,6 +13,7 @@ from support.data_sizes import by_name
 from support.offloading import NPU_PLUGIN
 from support.onnx_graphs import run_peer
 from support.sized_library import SizedLibrary, saved_model
+from support.tflite_models import Model
 
 import ir
 from ir.backends.dnnl import Dnnl
@@ -250,6 +252,20 @@ def test_convolutions_are_packed_alike_for_every_size(tmp_path):
     assert weight_bytes(library) < 1.02 * weight_bytes(largest)
 
 
+def test_int8_versions_on_a_microcontroller(tmp_path):
+    model = Model()
+    x = model.input((1, 6, 6, 8), name="x", signature=(-1, 6, 6, 8))
+    model.dense(model.reshape(model.conv(x, 16), (-1, 576)), 10)
+    path = model.save(tmp_path / "model.tflite")
+    library = SizedLibrary(path, tmp_path, "--dim", "batch=1,3", cpu="cortex-m55")
+    batches = [model.sample((count, 6, 6, 8)) for count in (3, 1)]
+    for x, run in zip(batches, library.runs(*[((len(x),), x) for x in batches]), strict=True):
+        (expected,) = ir.interpret(ir.load(path, {"x": x.shape}), {"x": x}).values()
+        np.testing.assert_array_equal(run.outputs[0], expected)
+    fixed = Library(path, tmp_path / "fixed", "cortex-m55")
+    assert weight_bytes(library) == weight_bytes(fixed)
+
+
 @pytest.mark.parametrize("target", ["llvm", "c"])
 def test_a_list_beside_bounds(tmp_path, target):
     library = SizedLibrary(path := encoder(tmp_path), tmp_path, "--dim=batch=1..3", "--dim=seq=4,9", "--target", target)
@@ -274,3 +290,15 @@ def test_a_version_is_imported_anew_where_the_names_would_not_do(tmp_path):
     reasons = assert_agrees(path, library, *trials, refused=[(3, 2), (2, 3)])
     assert "no version where 'n' is 2 and 'm' is 3" in reasons[1]
     assert library.fields("dims") == ["n", "m", "both_0"]
+
+
+@pytest.mark.skipif(Dnnl().missing() is not None, reason="needs the extra 'dnnl'")
+def test_reordered_weights_outlive_the_model_that_made_them(tmp_path):
+    path = saved_model(tmp_path, "(float[n, 32, 8, 8] x) => (y) { y = Conv(x, w) }", w=(32, 32, 3, 3))
+    first, second = (ir.compile(path, "dnnl", dims={"n": sizes}) for sizes in ([1, 2], [2, 3]))
+    x = normal(2, 32, 8, 8)
+    expected = first(x)
+    del first
+    gc.collect()
+    np.testing.assert_array_equal(second(x), expected)
+    np.testing.assert_allclose(expected, run_peer(str(path), {"x": x})[0], atol=1e-5)

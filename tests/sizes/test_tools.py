@@ -140,3 +140,18 @@ def test_the_text_keeps_bounds_and_versions(tool):
     assert tool("out/liblayer.so --random-inputs --shape x=2x3x8").startswith("y: float32[2, 3, 4]")
     with pytest.raises(ir.Error, match="'seq' must be 2, 3 or 8, but is 5"):
         ir.compile("out/liblayer.so")(np.zeros((1, 5, 8), "f4"), np.zeros((1, 1, 4), "f4"))
+
+
+def test_a_function_that_is_not_inlined_keeps_its_names(tool):
+    rows = 'tensor<?xf32, {sizes = ["n"]}>'
+    Path("called.mlir").write_text(f"""
+        func.func private @negate(%x: {rows}) -> {rows} attributes {{no_inline}} {{
+          %y = nn.neg %x : ({rows}) -> {rows}
+          return %y : {rows}
+        }}
+        func.func @main(%x: {rows}) -> {rows} {{
+          %y = func.call @negate(%x) : ({rows}) -> {rows}
+          return %y : {rows}
+        }}""")
+    assert "[-1., -2.]" in tool("called.mlir --dim n=2,4 --input arg0=[1,2]")
+    assert "must be 2 or 4, but is 3" in tool("called.mlir --dim n=2,4 --input arg0=[1,2,3]", 1)

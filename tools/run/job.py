@@ -244,12 +244,13 @@ def _sizes(declared: Declared, inputs: Mapping[str, Array]) -> dict[str, int]:
 
 
 def _warn_if_slow(module: ModuleOp, sizes: Mapping[str, int]) -> None:
-    from ir.core.sizes import Size, substitute
+    from ir.core.sizes import names_in, substitute
     from ir.dialects import rt
 
     calls = (op for op in module.walk() if isinstance(op, rt.Launch | rt.Parallel | rt.Call))
-    kernels = (call for call in calls if call.work is not None and not (isinstance(call, rt.Call) and call.region))
-    work = sum(number for call in kernels if not isinstance(number := substitute(call.work, sizes), Size))
+    amounts = (call.work for call in calls if not (isinstance(call, rt.Call) and call.region))
+    numbers = [substitute(each, sizes) for each in amounts if each is not None]
+    work = sum(each for each in numbers if not names_in(each))
     if (seconds := work / _INTERPRETED_PER_SECOND) > _PATIENCE_SECONDS:
         warn(
             f"the interpreter steps through this stage's kernels, which may take {math.ceil(seconds / 60)} min; "
