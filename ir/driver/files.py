@@ -135,6 +135,7 @@ class ImportedFile(Source):
             if any(port.shape is None for port in declared.inputs):
                 raise
             others = {name: bounds for name, bounds in bounds_of(dims).items() if name not in lists}
+            lists = {each.name: lists[each.name] for each in declared.dims}
             return join_versions(declared.inputs, lists, lambda fixed: self._import(fixed, others))
         return module
 

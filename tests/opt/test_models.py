@@ -19,7 +19,10 @@ def test_an_onnx_model_goes_through_passes(tmp_path, capsys):
     assert opt.main(["model.onnx", "--shape", "x=3x16", "--fuse", "-o", "fused.mlir"]) == 0
     assert "nn.fused" in (tmp_path / "fused.mlir").read_text()
     layer.assert_right(layer.input(3), ir.compile("fused.mlir").run({"x": layer.input(3)}))
-    for arguments, message in (([], "--shape x=1x16"), (["-o", "model.onnx"], "would overwrite the model")):
+    for arguments, message in (
+        (["--dim", "rows=1..4"], "are batch"),
+        (["-o", "model.onnx"], "would overwrite the model"),
+    ):
         assert opt.main(["model.onnx", *arguments]) == 1
         assert message in capsys.readouterr().err
 

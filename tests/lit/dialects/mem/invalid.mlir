@@ -248,3 +248,11 @@ func.func @f(%x: tensor<8xf32>) {
   %0 = rt.launch %x {callee = @k, overwrites = [1]} : (tensor<8xf32>) -> tensor<8xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<8xf32>) {
+  // expected-error @below {{cannot be the whole of 'tensor<8xf32>'}}
+  %0 = mem.view %x {shape = [4], whole} : (tensor<8xf32>) -> tensor<4xf32>
+  return
+}
