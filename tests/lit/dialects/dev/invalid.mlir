@@ -155,3 +155,15 @@ func.func @f(%x: tensor<4xf32>) {
 }) : () -> ()
 // expected-error @below {{passes buffers of [20] bytes, but @kernels::@fill takes (memref<4xf32>)}}
 %y = dev.launch {kernel = @kernels::@fill, groups = 1} : () -> tensor<5xf32>
+
+// -----
+
+!row = tensor<?xf32, {sizes = ["n"]}>
+func.func private @region(%x: !row) -> !row attributes {dev.backend = "npu"} {
+  return %x : !row
+}
+func.func @f(%x: !row) {
+  // expected-error @below {{needs `sizes` = ['n'], the names that @region mentions}}
+  %0 = dev.call %x {callee = @region} : (!row) -> !row
+  return
+}

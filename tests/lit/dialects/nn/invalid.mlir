@@ -423,3 +423,16 @@ func.func @conv_zero_point(%a: tensor<1x4x4xui8>, %b: tensor<3x4x1xi8>) {
     : (tensor<1x4x4xui8>, tensor<3x4x1xi8>) -> tensor<1x3x4xi32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{expects shape [5], but got [4]}}
+  %0 = nn.ensure_shape %x {shape = [5]} : (tensor<4xf32>) -> tensor<5xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{cannot count to -2}}
+%0 = nn.iota {count = -2} : () -> tensor<0xi64>

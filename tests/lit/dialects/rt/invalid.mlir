@@ -161,3 +161,30 @@ func.func @f(%p: !rt.ptr) {
   %0 = rt.as_memref %p : (!rt.ptr) -> memref<?xf32>
   return
 }
+
+// -----
+
+func.func private @kernel(memref<4xf32>, memref<4xf32>)
+func.func @f(%t: tensor<4xf32>) {
+  // expected-error @below {{needs one output, and an input that it overwrites, to update}}
+  %0 = rt.launch %t {callee = @kernel, updates = true} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%p: !rt.ptr) {
+  // expected-error @below {{is endless, so it needs one `?` and no sizes}}
+  %0 = rt.as_memref %p {endless = true} : (!rt.ptr) -> memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%p: !rt.ptr, %c: i1) {
+  scf.if %c {
+    // expected-error @below {{must be directly in a function}}
+    rt.size_table %p {names = ["n"]} : (!rt.ptr) -> ()
+  }
+  return
+}
