@@ -13,7 +13,7 @@ from ir.driver.lowering import lower
 from ir.driver.options import Options
 from ir.importers.onnx import import_model
 from ir.rewrite.passes import DEFAULT_PIPELINE
-from ir.text import to_text
+from ir.text import parse, to_text
 
 RANDOM = np.random.default_rng(0)
 END = 2**63 - 1
@@ -324,9 +324,10 @@ def test_every_stage_runs_from_its_text():
     }"""
     model = parsed(text)
     feeds = by_name(model, [RANDOM.random((1, 20, 4), "f"), normal(1, 1, 20), 3])
-    expected = ir.interpret(import_model(model, dims={}), feeds)
+    module = import_model(model, dims={})
+    expected = ir.interpret(module, feeds)
     for stage in DEFAULT_PIPELINE:
-        module = ir.parse(to_text(lower(import_model(model, dims={}), Options(threads=1), stage)))
+        module = parse(to_text(lower(module, Options(threads=1), stage)))
         np.testing.assert_equal(ir.interpret(module, feeds), expected, stage)
 
 
@@ -352,3 +353,11 @@ def test_a_count_of_one_broadcasts():
     one, every, none = [False, True, False], [True] * 3, [False] * 3
     agrees(text, *((normal(3), *masks) for masks in [(one, every), (every, one), (every, every), (one, none)]))
     fails(text, (normal(3), every, [True, True, False]), "cannot broadcast the sizes a_count and b_count")
+
+
+def test_a_spectrum_of_a_signal_without_its_last_axis():
+    text = """(float[1, 40] x, int64[1] end) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64 size = {8}> {
+        signal = Slice(x, zero, end, one)
+        y = STFT(signal, size, , size)
+    }"""
+    agrees(text, (normal(1, 40), [8]), (normal(1, 40), [35]))
