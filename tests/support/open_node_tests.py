@@ -32,7 +32,8 @@ def _opened(model, arrays):
         except ir.UnsupportedError as refusal:
             assert refusal.shape_inputs
             fixing += refusal.shape_inputs
-    lists = [name for name, array in arrays.items() if array.dtype == np.int64 and array.ndim == 1]
+    resizes = model.graph.node[0].op_type in ("Resize", "Upsample")
+    lists = [name for name, array in arrays.items() if (array.dtype == np.int64 or resizes) and array.ndim == 1]
     values = {name: arrays[name] for name in (*fixing, *lists) if name in fixing or name != next(iter(arrays))}
     model = copy.deepcopy(model)
     nodes = model.graph.node

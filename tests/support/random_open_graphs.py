@@ -58,12 +58,14 @@ def _compare(who, run, model, feeds, expected):
 
 
 def check(seed, stages=STAGES):
-    """Gives the number of sizes at which the imported module's results were compared."""
+    """Two seeds in five have bounds. Gives the number of sizes at which the imported module's results were compared."""
     g, model, trials = random_open_graph(seed)
     all_feeds = [g.feeds_for(**sizes) for sizes in trials]
     cases = list(zip(trials, all_feeds, _peer_outputs(model, all_feeds), strict=True))
+    names = [size for edge in g.inputs for size in edge.shape if isinstance(size, str)] * (seed % 5 < 2)
+    dims = {name: (min(sizes[name] for sizes in trials), max(sizes[name] for sizes in trials)) for name in names}
     try:
-        module = import_model(model, dims={})
+        module = import_model(model, dims=dims)
     except ir.Error:
         assert not any(expected for sizes, _, expected in cases if min(sizes.values()) > 1)
         return 0
@@ -76,15 +78,15 @@ def check(seed, stages=STAGES):
         stored = ir.parse(str(ir.Module(lower(module, Options(), until=stage))))
         compare_all(stage, lambda feeds, stored=stored: ir.interpret(stored, feeds))
     if "jit" in stages:
-        _check_compiled(seed, model, cases, compared)
+        _check_compiled(seed, model, dims, cases, compared)
     return sum(compared)
 
 
-def _check_compiled(seed, model, cases, compared):
+def _check_compiled(seed, model, dims, cases, compared):
     remarks = []
     with tempfile.TemporaryDirectory() as folder, guarded() as guards, diagnostics.handling(remarks.append):
         onnx.save(model, path := Path(folder, "model.onnx"))
-        compiled = ir.compile(path, threads=1 + seed // 2 % 3)
+        compiled = ir.compile(path, threads=1 + seed // 2 % 3, dims=dims or None)
         # The smallest first, so that each pool is as tight as it can be. Those that may compile again come last.
         order = sorted(zip(compared, cases, strict=True), key=lambda each: (not each[0], each[1][1]["x0"].size))
         for is_general, (sizes, feeds, expected) in order:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ir.core.sizes import Size, exact_quotient, minimum
+from ir.core.sizes import Size, exact_quotient, maximum, minimum
 from ir.core.types import F32, F64, I64, IntegerType
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, table_size
@@ -49,15 +49,15 @@ class _Axis:
     def sources(self, transform: str) -> Tensor:
         """The place in the input that each output shows."""
         at = self.scale.emit.iota(self.new, element=F64)
-        old, new = at.like(self.old), at.like(self.new)
-        share = at / (new - 1).maximum(1)
+        old, new, last = at.like(self.old), at.like(self.new), at.like(self.old - 1)
+        share = at / maximum(self.new - 1, 1)
         match transform:
             case "asymmetric":
                 return at / self.scale
             case "align_corners":
-                return share * (old - 1)
+                return share * last
             case "tf_crop_and_resize":
-                return (self.start + share.where(new > 1, 0.5) * (self.end - self.start)) * (old - 1)
+                return (self.start + share.where(new > 1, 0.5) * (self.end - self.start)) * last
             case "tf_half_pixel_for_nn":
                 return ((at + 0.5) / self.scale).where(self.scale.differs(1), at)
             case "half_pixel_symmetric":
@@ -195,7 +195,9 @@ class _Filter:
         weights = _cubic_weight(distance, self.cubic_coefficient) if self.mode == "cubic" else (1 - distance).maximum(0)
         if self.exclude_outside:
             weights = weights.where((taps >= 0) & (taps < plan.old), 0)
-        weights = (weights / weights.reduce("add", [0])).cast(x.element).settled()
+        if self.exclude_outside or self.antialias:
+            weights = weights / weights.reduce("add", [0])
+        weights = weights.cast(x.element).settled()
         picks, known = taps.clip(0, plan.old - 1).cast(I64).settled(), weights.known
         if isinstance(reach, Size):
             spread = weights.reshape(*weights.shape, *[1] * (x.rank - plan.axis - 1))
