@@ -46,7 +46,7 @@ def agrees(model, module, feeds):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 6, 11, 13, 14, 15, 16, 19, 23, 24, 29])
+@pytest.mark.parametrize("seed", [0, 1, 3, 6, 11, 13, 14, 15, 16, 19, 23, 24, 29, 417])
 def test_random_graphs_agree_with_the_peer_at_several_sizes(seed):
     stages = DEFAULT_PIPELINE if seed == 11 else ("canonicalize", "fuse")
     assert random_open_graphs.check(seed, (*stages, "jit")) > 0

@@ -411,10 +411,19 @@ class Arithmetic(Code, KernelBuilder):
 
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         native = self.native_width(type)
-        if not (self.vectorise_reductions and self.width == 1 < native and extents and possibly(extents[-1] >= native)):
+        if not (self.vectorise_reductions and self.width == 1 < native and extents):
             return super().reduce(kind, type, extents, term)
         # Several registers' worth of lanes hide the latency of combining.
-        width = native * (4 if possibly(extents[-1] >= 8 * native) else 1)
+        widths = [4 * native, native] if possibly(extents[-1] >= 8 * native) else [native]
+        return self._reduce_in_lanes(kind, type, extents, term, widths)
+
+    def _reduce_in_lanes(
+        self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader, widths: Sequence[int]
+    ) -> Lanes:
+        """Each of `widths` takes what the one before it leaves of the last axis."""
+        if not widths or not possibly(extents[-1] >= widths[0]):
+            return super().reduce(kind, type, extents, term)
+        width = widths[0]
         whole, rest = divmod(extents[-1], width)
         with self.lanes(width) as lane:
             lanes = super().reduce(
@@ -423,7 +432,9 @@ class Arithmetic(Code, KernelBuilder):
         total = self.across(lambda a, b: self.binary(kind, a, b), lanes)
         if rest == 0:
             return total
-        tail = self.reduce(kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)))
+        tail = self._reduce_in_lanes(
+            kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)), widths[1:]
+        )
         return self.binary(kind, total, tail)
 
     def branch(
