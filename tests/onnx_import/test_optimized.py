@@ -131,3 +131,14 @@ def test_a_table_in_blocks(dtype):
     g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), block_size=16)
     g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), zeros, block_size=16, gather_axis=0, quantize_axis=1)
     g.check()
+
+
+def test_half_precision_products_add_their_bias_before_they_round():
+    g, bias = Optimized(), np.float16([-60000])
+    x, sevens = g.input(np.full((2, 3, 16), 50, np.float16)), np.full((1, 1, 8), 0xFF, np.uint8)
+    g.add("MatMulNBits", x, sevens, np.float16([16]), None, None, bias, K=16, N=1, block_size=16, outputs=["f2"])
+    a, b, scale = g.input(np.full((2, 3, 1), 100, np.uint8)), np.uint8([[56]]), np.float16(4)
+    g.add("MatMulIntegerToFloat", a, b, scale, scale, None, None, bias, outputs=["f2"])
+    for results in run_both(g.whole(), g.feeds):
+        for found in results:
+            np.testing.assert_array_equal(found, np.full((2, 3, 1), 89600 - 60000, np.float16), strict=True)

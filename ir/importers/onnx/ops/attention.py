@@ -88,7 +88,9 @@ def quantized_attention(node: Node) -> Tensor:
     projected = scaled_matmul(
         node.input(0), node.input(3), node.optional(6), node.input(1), node.input(4), node.optional(7)
     )
-    return _self_attention(node, projected + node.input(2), node.optional(5), None)
+    return _self_attention(node, projected + node.input(2).widened(), node.optional(5), None).cast(
+        node.input(2).element
+    )
 
 
 @converts("com.microsoft.MultiHeadAttention", positive=["num_heads"], rounds_once=True)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from ir.core.types import BF16, F16
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.ops.linear import matrix_product
+from ir.importers.onnx.ops.linear import half_precision_layer, matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.tensor import Tensor
 from ir.support.errors import UnsupportedError
@@ -47,7 +50,11 @@ def block_quantized_matmul(node: Node) -> Tensor:
         zeros = (_unpacked(zeros, bits)[:, :blocks] if zeros.dtype == np.uint8 else zeros).reshape(width, blocks, 1)
     weights -= zeros.astype(np.float32)
     weights *= node.static(2, "scales").reshape(width, blocks, 1).astype(np.float32)
-    return plus_optional(node, matrix_product(a, a.like(weights.reshape(width, -1)[:, :depth]).transpose(1, 0)), 5)
+    matrix = a.like(weights.reshape(width, -1)[:, :depth]).transpose(1, 0)
+    if node.has_input(5) and a.element in (F16, BF16) and a.rank > 0 and a.count != 0:
+        *leading, last = a.shape
+        return half_precision_layer(a.reshape(math.prod(leading), last), matrix, node.input(5)).reshape(*leading, width)
+    return plus_optional(node, matrix_product(a, matrix), 5)
 
 
 @converts("com.microsoft.MatMulBnb4", positive=["block_size", "K", "N"])

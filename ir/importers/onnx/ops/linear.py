@@ -34,6 +34,12 @@ def matrix_product(a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Te
     return multiply(left, right).squeeze(*[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
 
 
+def half_precision_layer(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+    """`a @ b + bias` as a convolution, which adds its bias before it rounds, and keeps its weights at half the size."""
+    y = a.transpose(1, 0).unsqueeze(0).apply(nn.Conv, b.transpose(1, 0).unsqueeze(2), bias.broadcast(b.shape[1]))
+    return y.squeeze(0).transpose(1, 0)
+
+
 @converts("MatMul")
 def matmul(node: Node) -> Tensor:
     return matrix_product(node.input(0), node.input(1)).cast(node.input(0).element)
@@ -51,10 +57,7 @@ def gemm(node: Node) -> Tensor:
     a = a.move_axis(-2, -1) if node.flag("transA") and a.rank > 1 else a
     b = b.transpose(1, 0) if node.flag("transB") else b
     if addend and a.element in (F16, BF16):
-        # A convolution adds its bias before it rounds, and keeps its weights at half the size.
-        bias = addend.broadcast(b.shape[1])
-        y = a.transpose(1, 0).unsqueeze(0).apply(nn.Conv, b.transpose(1, 0).unsqueeze(2), bias)
-        return y.squeeze(0).transpose(1, 0)
+        return half_precision_layer(a, b, addend)
     if alpha == beta == 1 and a.is_float and addend and addend.shape == b.shape[1:]:
         return matrix_product(a, b, functools.partial(_product, bias=addend))
     y = _scaled(matrix_product(a, b), alpha)

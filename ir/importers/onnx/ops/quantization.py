@@ -99,23 +99,23 @@ def matmul_integer(node: Node) -> Tensor:
 def scaled_matmul(
     a: Tensor, a_scale: Tensor, a_zero: Tensor | None, b: Tensor, b_scale: Tensor, b_zero: Tensor | None
 ) -> Tensor:
-    """The product of two quantised tensors, as floats."""
+    """The product of two quantised tensors, as `f32`."""
     if a_scale.count != 1 or (a_zero and a_zero.count != 1):
         raise UnsupportedError("a scale or a zero point for each row is not supported")
     total = _matmul(a, a_zero and a_zero.reshape(), b, b_zero)
-    return (total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())).cast(b_scale.element)
+    return total.cast(F32) * (a_scale.reshape().widened() * b_scale.widened())
 
 
 def dynamic_matmul(a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None) -> Tensor:
     """The product of floats, which are quantised first, with a quantised tensor."""
     a, scale, zero_point = quantized_by_range(a)
-    return scaled_matmul(a, scale, zero_point, b, b_scale, b_zero)
+    return scaled_matmul(a, scale, zero_point, b, b_scale, b_zero).cast(b_scale.element)
 
 
 @converts("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(node: Node) -> Tensor:
     y = scaled_matmul(node.input(0), node.input(2), node.optional(4), node.input(1), node.input(3), node.optional(5))
-    return plus_optional(node, y, 6)
+    return (y + node.input(6).widened() if node.has_input(6) else y).cast(node.input(3).element)
 
 
 @converts("com.microsoft.DynamicQuantizeMatMul")
