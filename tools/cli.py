@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from ir.support.diagnostics import Diagnostic, DiagnosticError, handling
-from ir.support.errors import Error, did_you_mean
+from ir.support.errors import Error, did_you_mean, failed_allocation
 from ir.support.plugins import load_plugin, note_on_broken_plugins
 from ir.support.sources import render
 
@@ -130,7 +130,7 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
     except Error as failure:
         message = str(failure)
     except MemoryError as failure:
-        message = f"out of memory: {failure}".removesuffix(": ")
+        message = f"out of memory{failed_allocation(failure)}"
     except OSError as failure:
         message = f"{failure.strerror or failure}" + (f": '{failure.filename}'" if failure.filename else "")
     print(f"{tool}: error: {message}", file=sys.stderr)

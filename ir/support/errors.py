@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -28,7 +29,15 @@ def within_memory(what: str) -> Iterator[None]:
     try:
         yield
     except MemoryError as failure:
-        raise Error(f"{what} needs more memory than there is" + f": {failure}" * bool(str(failure))) from None
+        raise Error(f"{what} needs more memory than there is{failed_allocation(failure)}") from None
+
+
+def failed_allocation(failure: MemoryError) -> str:
+    """A suffix for a message. Only NumPy's failures say what was asked for."""
+    shape, dtype = getattr(failure, "shape", None), getattr(failure, "dtype", None)
+    if shape is None or dtype is None:
+        return ""
+    return f": {counted(math.prod(shape) * dtype.itemsize, 'byte')} for a tensor of shape {list(shape)}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

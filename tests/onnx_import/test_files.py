@@ -247,7 +247,9 @@ def _padded(g, x):
 def test_a_small_file_that_asks_for_more_memory_than_there_is(tmp_path, grow):
     g = Graph()
     path = saved(g.model(grow(g, g.input(g.normal(1)))), tmp_path)
-    assert re.search("more memory than there is|cannot allocate|table of 17179869184 entries", refusal(path, g.feeds))
+    message = refusal(path, g.feeds)
+    assert re.search("more memory than there is|cannot allocate|table of 17179869184 entries", message)
+    assert "Unable to allocate" not in message
 
 
 def test_one_error_lists_every_unsupported_op(tmp_path):
