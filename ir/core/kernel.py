@@ -167,6 +167,11 @@ class KernelBuilder(ABC):
         """Replace scalars by `step(*scalars)` while `condition(*scalars)` holds."""
         raise NotImplementedError
 
+    @property
+    def has_temporaries(self) -> bool:
+        """A back end's own builder need not."""
+        return type(self).temporary is not KernelBuilder.temporary
+
     def temporary(self, shape: Sequence[int], type: Type) -> Writer:
         """Working space for `TensorOp.generate`. It starts as garbage."""
         raise NotImplementedError
@@ -273,8 +278,8 @@ class TensorOp(Op):
     """A pure op on tensors. Defining `compute`, `generate` or `legalize` lets every target compile it."""
 
     traits = frozenset({Trait.PURE, Trait.STATIC_SHAPES})
-    updates_operand: ClassVar[bool] = False
-    """Whether the result holds the first operand when `generate` starts. In a loop, that takes no copy."""
+    opt_in_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that change the op's meaning, and that a back end may not know. A pattern must say it `reads` them."""
 
     def compute(self, k: KernelBuilder, at: Position, /, *operands: Any, **unused: Any) -> Lanes:
         """The result's element `at` a position, from a `Reader` for each operand that is present."""
@@ -282,6 +287,10 @@ class TensorOp(Op):
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         """For what `compute` can't say (a scan, a scatter, several results): fill the results, in order."""
+        raise NotImplementedError
+
+    def generate_in_place(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
+        """`generate`, where the result holds the first operand already. In a loop, that saves a copy."""
         raise NotImplementedError
 
     def requirements(self) -> Iterator[tuple[Condition | bool, str]]:

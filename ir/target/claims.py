@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ir.core.kernel import TensorOp
 from ir.core.operation import Op
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
@@ -45,7 +46,7 @@ class Claims:
                 if not all(op in free for op in ops):
                     continue
                 match = Match(pattern.name, ops, self.backend, self.device)
-                reason = _escape(match) or (self._check(pattern, match) if checked else None)
+                reason = _escape(match) or _unread(pattern, ops) or (self._check(pattern, match) if checked else None)
                 if reason is None:
                     return match
                 for op in ops:
@@ -80,4 +81,12 @@ def _escape(match: Match) -> str | None:
     for op in match.ops[:-1]:
         if any(user not in match.ops for result in op.results for user in result.users):
             return f"the result of {op.name} is also used outside pattern '{match.name}'"
+    return None
+
+
+def _unread(pattern: Pattern, ops: Sequence[Op]) -> str | None:
+    for op in ops:
+        for field in op.opt_in_fields if isinstance(op, TensorOp) else ():
+            if getattr(op, field) and field not in pattern.reads:
+                return f"{op.name} has '{field}', and pattern '{pattern.name}' does not list that in 'reads'"
     return None

@@ -94,6 +94,8 @@ class Pattern:
     trees: tuple[PatternNode, ...]
     """The alternatives, largest first."""
     check: Check | None = None
+    reads: tuple[str, ...] = ()
+    """The `opt_in_fields` of its ops that the back end honours."""
 
     def bindings(self, root: Op) -> Iterator[tuple[Op, ...]]:
         """Each way in which the structure fits with `root` as the last op."""
@@ -113,22 +115,25 @@ class Pattern:
                     yield ops
 
 
-def pattern(name: str, *chain: Any, check: Check | None = None) -> Pattern:
+def pattern(name: str, *chain: Any, check: Check | None = None, reads: Sequence[str] = ()) -> Pattern:
     """A chain of ops from the last to the first: `pattern("gemm_relu", nn.Relu, nn.MatMul)`.
 
     Each link produces an operand of the one before it. A link is an op class, a union of them or `optional(...)`;
-    the last may be a tree from `op`. `check` returns a `Miss` to decline, and None to accept.
+    the last may be a tree from `op`. `check` returns a `Miss` to decline, and None to accept. An op
+    that sets one of its `opt_in_fields` is declined, unless `reads` names that field.
     """
     if not isinstance(name, str) or not chain:
         raise Error("a pattern takes a name and then at least one op class")
     if check is not None and not callable(check):
         raise Error(f"the check of pattern '{name}' must be a function of a match, not {check!r}")
+    if not isinstance(reads, tuple | list) or not all(isinstance(field, str) for field in reads):
+        raise Error(f"'reads' of pattern '{name}' must be a list of field names, not {reads!r}")
     links = [_node(link) for link in chain]
     if any(link.operands for link in links[:-1]) or any(n.is_optional for n in list(links[-1].walk())[:-1]):
         raise Error(f"in pattern '{name}', only the last link may be a tree, and a tree has no optional part")
     choices = itertools.product(*([link, None] if link.is_optional else [link] for link in links))
     present = sorted(([link for link in choice if link] for choice in choices), key=len, reverse=True)
-    return Pattern(name, tuple(_chained(links) for links in present if links), check)
+    return Pattern(name, tuple(_chained(links) for links in present if links), check, tuple(reads))
 
 
 def _chained(links: Sequence[PatternNode]) -> PatternNode:

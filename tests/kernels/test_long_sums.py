@@ -45,6 +45,14 @@ CASES = {
     "norm": lambda g, n: (g.ReduceL2(tenths(g, n)), n**0.5 * TENTH),
     "global pool": lambda g, n: (g.GlobalAveragePool(tenths(g, 1, 2, n // 64, 64)), TENTH),
     "running sum": lambda g, n: (g.CumSum(tenths(g, n), 0), np.arange(1, n + 1) * TENTH),
+    "scatter": lambda g, n: (
+        g.ScatterElements(tenths(g, 2), g.input(np.arange(n) % 2), tenths(g, n), reduction="add"),
+        (n // 2 + 1) * TENTH,
+    ),
+    "scatter of rows": lambda g, n: (
+        g.ScatterND(tenths(g, 1, 3), np.zeros((n, 1), "i8"), tenths(g, n, 3), reduction="add"),
+        (n + 1) * TENTH,
+    ),
     "softmax": softmax,
     "softmax of columns": lambda g, n: softmax(g, n, 2),
     "log softmax": log_softmax,

@@ -5,11 +5,15 @@ import pytest
 from support.accelerators import graph, lowered, reasons, run_both
 
 import ir
+from ir import api
 from ir.codegen.artifacts import listings
 from ir.core.builder import Builder
-from ir.core.types import F32, F64, TensorType
+from ir.core.operation import Block
+from ir.core.types import F32, F64, I64, TensorType
 from ir.dialects import func, nn
 from ir.driver.module import op_of
+from ir.kernels.builder.memory import Dense
+from ir.target.parsing import parse_target
 
 
 def module_of(inputs, make):
@@ -112,3 +116,23 @@ def test_long_sums_stay_accurate(x, weights, groups):
     tenths, ones = np.full(x, 0.1, np.float32), np.ones(weights, np.float32)
     np.testing.assert_allclose(model(tenths, ones), terms * 0.1, rtol=1e-5)
     assert np.isposinf(model(np.full(x, np.inf, np.float32), ones)).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "operands", "attributes"),
+    [(nn.Scatter, ((999,), (999,), (999,)), {"kind": "add"}), (nn.TopK, ((99,),), {"count": 50})],
+)
+def test_generate_needs_no_more_than_the_abstract_methods_of_a_builder(kind, operands, attributes):
+    """A back end's builder has no temporaries, and its results start as garbage."""
+    types = [TensorType(shape, I64 if at == 1 else F32) for at, shape in enumerate(operands)]
+    block = Block(types)
+    op = Builder(block).op(kind, *block.arguments, **attributes)
+    k = api.CKernelBuilder(parse_target("llvm").host.machine, lambda message: 1)
+    arrays = [k.array(f"p{at}", value.element) for at, value in enumerate((*op.operands, op.result))]
+    read = set()
+
+    def reader(number):
+        return lambda at: read.add(number) or arrays[number].load(at[0])
+
+    op.generate(k, [reader(at) for at in range(len(types))], [Dense(arrays[-1], op.result.shape)])
+    assert read == set(range(len(types)))

@@ -355,3 +355,31 @@ def test_a_view_is_reported_on_the_device_that_has_its_bytes(sim):
     }"""
     devices = {op["name"]: op["device"] for op in run_both(ir.parse(text), "sim").report["ops"]}
     assert devices == {"a": "sim:0", "v": "sim:0", "y": "sim:0", "r": "cpu:0"}
+
+
+OPT_IN = {
+    "visible": """
+func.func @main(%x: tensor<2x2xf32>, %seen: tensor<2xi1>) -> tensor<2x2xf32> {
+  %mask = nn.constant {value = dense<[0.0, -1.0]> : tensor<2xf32>} : () -> tensor<2xf32>
+  %y = nn.attention %x, %x, %x, %mask, %seen
+    : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2xf32>, tensor<2xi1>) -> tensor<2x2xf32> loc("y")
+  return %y : tensor<2x2xf32>
+}""",
+    "clamps": """
+func.func @main(%x: tensor<2xf32>, %at: tensor<2xi64>) -> tensor<2xf32> {
+  %y = nn.gather %x, %at {axis = 0, clamps = true} : (tensor<2xf32>, tensor<2xi64>) -> tensor<2xf32> loc("y")
+  return %y : tensor<2xf32>
+}""",
+}
+
+
+@pytest.mark.parametrize("field", OPT_IN)
+def test_a_field_that_changes_an_op_goes_only_to_a_pattern_that_reads_it(plug, field):
+    kinds, module = nn.Attention | nn.Gather, ir.parse(OPT_IN[field])
+    unaware = api.pattern("any", kinds, check=lambda match: pytest.fail("the check was shown the op"))
+    plug(backend("unaware", unaware), backend("aware", api.pattern("any", kinds, reads=[field])))
+    report = run_both(module, "unaware,aware").report
+    ((name, reason),) = reasons(report, "y")
+    assert name == "unaware"
+    assert reason.endswith(f"has '{field}', and pattern 'any' does not list that in 'reads'")
+    assert regions(report) == [["y"]]

@@ -173,7 +173,8 @@ def _attention(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     length = draw.size()
     key, value = (draw.tensor((*x.shape[:-2], length, *width), x.element) for width in (x.shape[-1:], [draw.size()]))
     mask = draw.tensor(draw.narrower((*x.shape[:-1], length)), x.element) if draw.chance(0.5) else None
-    return [x, key, value, mask], {"scale": 0.25}
+    visible = draw.tensor(draw.narrower((*x.shape[:-1], length)), I1) if mask and draw.chance(0.5) else None
+    return [x, key, value, mask, visible], {"scale": 0.25}
 
 
 def _window(draw: Draw, x: Value) -> tuple[list[int], dict[str, Any]]:

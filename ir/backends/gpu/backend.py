@@ -36,7 +36,7 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
 
     @property
     def patterns(self) -> Sequence[api.Pattern]:
-        return (api.pattern("kernel", api.TensorOp, check=_generates),)
+        return (api.pattern("kernel", api.TensorOp, check=_generates, reads=("visible", "clamps")),)
 
     @abstractmethod
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str: ...

@@ -256,6 +256,7 @@ class Gather(TensorOp):
     axis = attribute(int, default=0)
     clamps = attribute(bool, default=False)
     y = result(tensor())
+    opt_in_fields = ("clamps",)
 
     def infer(self) -> Type:
         shape = self.x.shape

@@ -74,6 +74,7 @@ class Attention(TensorOp):
     masks = operands(tensor())
     scale = attribute(float, default=1.0)
     y = result(tensor())
+    opt_in_fields = ("visible",)
 
     @property
     def mask(self) -> Value | None:

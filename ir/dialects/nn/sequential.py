@@ -77,7 +77,6 @@ class Scatter(TensorOp):
     updates = operand(tensor())
     kind = attribute(choice("replace", "add", "mul", "max", "min"), default="replace")
     y = result(tensor())
-    updates_operand = True
 
     def infer(self) -> Type:
         if len(self.indices.shape) != 1:
@@ -91,23 +90,41 @@ class Scatter(TensorOp):
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
         check_indices(self, indices, len(x))
+        if self._is_long_sum:
+            x, updates = for_sums(x), for_sums(updates)
         y = np.array(x)
         if self.kind == "replace":
             y[indices] = updates
         else:
             combiner_of(self.kind).at(y, indices, updates)
-        return y
+        return as_result(self, y)
+
+    @property
+    def _is_long_sum(self) -> bool:
+        """Whether one element could take too many terms for a running total."""
+        is_float = isinstance(self.x.element, FloatType)
+        return self.kind == "add" and is_float and possibly(self.indices.shape[0] > LONGEST_SUM)
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
+        k.each_apart(self.x.shape, lambda at: results[0].__setitem__(at, operands[0](at)))
+        self.generate_in_place(k, operands, results)
+
+    def generate_in_place(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         (_, indices, updates), (y,) = operands, results
         kind: Any = self.kind
+        excess = k.temporary(self.x.shape, self.x.element) if self._is_long_sum and k.has_temporaries else None
+        if excess is not None:
+            k.each_apart(self.x.shape, lambda at: excess.__setitem__(at, k.constant(0, self.x.element)))
 
         def one_row(update: Position) -> None:
             row = checked_index(k, indices(update), self.x.shape[0])
 
             def store(rest: Position) -> None:
-                new = updates((*update, *rest))
-                y[(row, *rest)] = new if kind == "replace" else k.binary(kind, y[(row, *rest)], new)
+                at, new = (row, *rest), updates((*update, *rest))
+                if excess is not None:
+                    y[at], excess[at] = _compensated_sum(k, new, y[at], excess[at])
+                else:
+                    y[at] = new if kind == "replace" else k.binary(kind, y[at], new)
 
             k.each_apart(self.x.shape[1:], store)
 
@@ -143,7 +160,8 @@ class TopK(TensorOp):
         return as_result(self, x.shape[-1] - 1 - order[..., : self.count])
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
-        (self._insert if certainly(self.count <= _MOST_INSERTED) else self._sort)(k, operands[0], results[0])
+        inserts = certainly(self.count <= _MOST_INSERTED) or not k.has_temporaries
+        (self._insert if inserts else self._sort)(k, operands[0], results[0])
 
     def _sort(self, k: KernelBuilder, x: Reader, best: Writer) -> None:
         sorter = Sorter(k, self.x.shape[-1], self.count)

@@ -153,8 +153,8 @@ class Sequential(HostGenerator[Schedule]):
         k.node, k.repeats_work = op.location, True
         results = [Dense(memory, result.shape) for memory, result in zip(k.outputs, op.results, strict=True)]
         readers = [partial(k.read, operand) for operand in op.operands]
-        if op.updates_operand and op.operands[0] in k.inputs and op.operands[0].has_one_use:
+        if op.defines("generate_in_place") and op.operands[0] in k.inputs and op.operands[0].has_one_use:
             k.updated = op.operands[0]
-        if op.updates_operand and k.updated is None:
-            k.each_apart(op.result.shape, lambda at: results[0].__setitem__(at, readers[0](at)))
-        op.generate(k, readers, results)
+            op.generate_in_place(k, readers, results)
+        else:
+            op.generate(k, readers, results)
