@@ -11,7 +11,7 @@ from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Region, Value
 from ir.core.sizes import Size, named, possibly
-from ir.core.sizes.envelopes import above
+from ir.core.sizes.envelopes import bound_on
 from ir.core.sizing import names_used_by, record_dimensions, recorded_dimensions
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST
@@ -111,15 +111,11 @@ def build_kernels(body: Block, hardware: Gpu) -> ModuleOp:
 
 
 def _require_short_indices(launches: Sequence[dev.Launch], block: Block, rooms: Rooms) -> None:
-    """One check for each launch that may reach further than the others."""
-    furthest: list[dev.Launch] = []
-    for launch in launches:
-        reach = above(launch.reach)
-        may_exceed = possibly(rooms.at_bounds(launch.reach) >= INDEX_LIMIT)
-        if may_exceed and not any(above(other.reach).covers(reach) for other in furthest):
-            furthest = [*(other for other in furthest if not reach.covers(above(other.reach))), launch]
-    for launch in reversed(furthest):
-        size.require(Builder(block, block.first, launch.location), launch.reach < INDEX_LIMIT, TOO_LARGE)
+    """One check for them all, which names the node that typically reaches furthest."""
+    if doubtful := [launch for launch in launches if possibly(rooms.at_bounds(launch.reach) >= INDEX_LIMIT)]:
+        furthest = max(doubtful, key=lambda launch: rooms.weight(launch.reach))
+        fits = bound_on(launch.reach for launch in doubtful) < INDEX_LIMIT
+        size.require(Builder(block, block.first, furthest.location), fits, TOO_LARGE)
 
 
 def _lower(launch: dev.Launch) -> None:

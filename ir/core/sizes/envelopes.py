@@ -147,6 +147,12 @@ def below(size: int) -> Envelope:
     return _bound(size, is_upper=False)
 
 
+def bound_on(sizes: Iterable[int]) -> int:
+    """One polynomial that is never less than any of them."""
+    polynomials = (polynomial for size in dict.fromkeys(sizes) for polynomial in above(size).polynomials)
+    return Envelope([reduce(_greater, polynomials, {})])._whole()._as_size()
+
+
 def _bound(size: int, is_upper: bool) -> Envelope:
     if not isinstance(size, Size):
         return _constant(size)

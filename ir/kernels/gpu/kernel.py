@@ -12,8 +12,8 @@ from ir.core.facts import Trait
 from ir.core.index import ZERO, Atom, Division, Index, Position, Scaled, Variable, unflatten
 from ir.core.kernel import Function, KernelBuilder, Lanes, Number, Operator
 from ir.core.operation import Op, Value
-from ir.core.sizes import Size, UnknownSize, certainly, possibly
-from ir.core.sizes.envelopes import Envelope, above
+from ir.core.sizes import Size, UnknownSize, certainly, names_in, possibly
+from ir.core.sizes.envelopes import bound_on
 from ir.core.types import BF16, F16, F32, I32, INDEX, UI32, UI64, FloatType, MemRefType, TensorType, Type
 from ir.dialects import arith, gpu, nn
 from ir.kernels import approximations
@@ -68,8 +68,7 @@ class GpuKernel(GroupKernel):
         self._shared: list[Memory] = []
         self._variables: dict[tuple[Value, int, int], Index] = {}
         self._sizes: dict[int, Value] = {}
-        tensors = (*self.body.arguments, *(result for op in self.body for result in op.results))
-        self._reaches = dict.fromkeys([groups, *(2 * tensor.shaped.count for tensor in tensors)])
+        self._reaches = {groups: None}
         """Bounds on the magnitudes of its indices, where only a run can tell whether they fit."""
         self.thread = self._coordinate(gpu.ThreadId, threads)
         self.work_group = self._coordinate(gpu.BlockId, groups)
@@ -88,8 +87,11 @@ class GpuKernel(GroupKernel):
         if not isinstance(self.groups, Size):
             function.known_grid_size = (self.groups, 1, 1)
         attributes: dict[str, object] = {"groups": self.groups}
-        if reaches := [above(size) for size in (*self._reaches, *self._sizes) if isinstance(size, Size)]:
-            attributes |= {"sizes": list(self._sizes), "reach": reduce(Envelope.__or__, reaches).merged().floor()}
+        # A quotient by a name is a share of a count, as in a split sum. Bounding it again would be slow and loose.
+        extents = [size for size in (*self._reaches, *self._sizes) if not _has_named_divisor(size)]
+        counts = [2 * value.shaped.count for op in self.body for value in (*op.operands, *op.results)]
+        if self._sizes or names_in(*extents, *counts):
+            attributes |= {"sizes": list(self._sizes), "reach": bound_on([*extents, *counts])}
         return Launch(function, reads, [self._written], attributes, self.has_checks)
 
     # Values. Schedules write out their tiles, so each pure value is made once, in the outermost block that can.
@@ -211,7 +213,6 @@ class GpuKernel(GroupKernel):
         return self.inside((ZERO,) * len(axes), sorted(axes, key=str), compute, self.constant(0, value.element))
 
     def _buffer(self, count: int, element: Type, space: Attribute | None = None) -> Value:
-        self._reaches[count] = None
         return self.entry.add_argument(MemRefType((count,), storage_type(unrounded(element)), memory_space=space))
 
     def shared(self, count: int, element: Type) -> Memory:
@@ -268,6 +269,14 @@ class GpuKernel(GroupKernel):
             self.choose(reduce(Lanes.__and__, tests).value, body)
         else:
             body()
+
+
+def _has_named_divisor(size: int) -> bool:
+    def operate(operation: str, a: tuple[bool, bool], b: tuple[bool, bool]) -> tuple[bool, bool]:
+        """Each pair says whether a value has a name, and whether it has one in a divisor."""
+        return a[0] or b[0], a[1] or b[1] or (operation == "floordiv" and b[0])
+
+    return isinstance(size, Size) and size.fold(lambda _: (False, False), lambda _: (True, False), operate)[1]
 
 
 def _divides_by_name(atom: Atom) -> bool:
