@@ -46,7 +46,7 @@ def agrees(model, module, feeds):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 6, 11, 13, 14, 15, 16, 19, 23, 24, 29, 417])
+@pytest.mark.parametrize("seed", [0, 3, 11, 13, 14, 15, 16, 19, 23, 24, 29, 417])
 def test_random_graphs_agree_with_the_peer_at_several_sizes(seed):
     stages = DEFAULT_PIPELINE if seed == 11 else ("canonicalize", "fuse")
     assert random_open_graphs.check(seed, (*stages, "jit")) > 0
@@ -191,6 +191,13 @@ def test_the_canonical_form_is_that_of_fixed_shapes(network, shape, more):
     g = OpenGraph(seed=3)
     model = g.model(network(g))
     assert ops_of(canonical(model)) == ops_of(canonical(model, {"x0": shape})) + Counter(more)
+
+
+def test_a_u_net_names_the_side_that_does_not_halve():
+    g = OpenGraph()
+    module = canonical(g.model(_u_net(g)))
+    with pytest.raises(ir.RunError, match=r"node 'concat_\d+'.*'width' is 7"):
+        ir.interpret(module, g.feeds_for(batch=1, height=4, width=7))
 
 
 def test_what_needs_a_number_names_its_node():

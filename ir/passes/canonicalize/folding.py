@@ -15,7 +15,7 @@ from ir.core.sizing import names_used_by
 from ir.core.types import HOST, MemRefType, ShapedType, TensorType
 from ir.dialects import arith, func, mem, nn
 from ir.interp import Interpreter
-from ir.passes.canonicalize.matching import is_splat
+from ir.passes.canonicalize.matching import is_empty, is_splat
 from ir.rewrite.rules import Miss, Rewrite, Rule, rule
 from ir.support.errors import Error
 from ir.support.lazy import np
@@ -50,10 +50,6 @@ def on_host_only(inner: Rule) -> Rule:
     return Rule(inner.name, inner.root, apply)
 
 
-def _is_empty(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and 0 in value.type.shape
-
-
 @rule
 def simplify(op: Op, build: Builder) -> Rewrite:
     return op.simplify(build)
@@ -69,11 +65,11 @@ def _origin(value: Value) -> Value:
 
 
 def _is_known(value: Value) -> bool:
-    return _is_plain(value) and (is_constant(_origin(value)) or _is_empty(value))
+    return _is_plain(value) and (is_constant(_origin(value)) or is_empty(value))
 
 
 def _known(value: Value) -> Any:
-    if _is_empty(value):
+    if is_empty(value):
         return np.zeros(value.shape, to_dtype(value.element))
     op = value.producer
     return op.evaluate(_known(op.operands[0])) if isinstance(op, Movement) else value.constant
@@ -84,7 +80,7 @@ def _bytes(values: Sequence[Value]) -> int:
 
 
 def _stored_bytes(values: Sequence[Value]) -> int:
-    arrays = (_known(_origin(value)) for value in values if not _is_empty(value))
+    arrays = (_known(_origin(value)) for value in values if not is_empty(value))
     return sum(0 if is_splat(array) else array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
@@ -105,8 +101,10 @@ def fold_for_devices(op: Movement, build: Builder) -> Rewrite:
 
 
 def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
-    is_empty = isinstance(op, TensorOp) and all(map(_is_empty, op.results))
-    if not (op.operands or isinstance(op, nn.Sizes | nn.Iota)) or not (is_empty or all(map(_is_known, op.operands))):
+    makes_nothing = isinstance(op, TensorOp) and all(map(is_empty, op.results))
+    if not (op.operands or isinstance(op, nn.Sizes | nn.Iota)) or not (
+        makes_nothing or all(map(_is_known, op.operands))
+    ):
         return None
     if names_used_by(op):
         return None
@@ -118,7 +116,7 @@ def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
         return None
     try:
         with np.errstate(all="ignore"):
-            outcome = list(map(_known, op.results)) if is_empty else _evaluated(op, repeated_bytes)
+            outcome = list(map(_known, op.results)) if makes_nothing else _evaluated(op, repeated_bytes)
     except Error as failure:
         return Miss(f"it fails, if it ever runs: {failure}")
     if isinstance(outcome, Miss):

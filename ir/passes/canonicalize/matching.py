@@ -9,13 +9,18 @@ from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.operation import Op, Value, is_constant
 from ir.core.sizes import Size, names_in
-from ir.core.types import FloatType
+from ir.core.types import FloatType, TensorType
 from ir.dialects import nn
 from ir.support.lazy import Array, np
 
 
 def is_float(value: Value) -> bool:
     return isinstance(value.element, FloatType)
+
+
+def is_empty(value: Value) -> bool:
+    """In every run."""
+    return isinstance(value.type, TensorType) and 0 in value.type.shape
 
 
 def is_splat(array: Array) -> bool:

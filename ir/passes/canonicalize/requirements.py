@@ -6,7 +6,7 @@ from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
-from ir.core.sizes import SizeFacts, certainly, named
+from ir.core.sizes import Condition, SizeFacts, certainly, named
 from ir.core.sizing import names_used_by, recorded_dimensions
 from ir.dialects import size
 
@@ -65,7 +65,9 @@ def _record_in_block(block: Block, facts: SizeFacts) -> None:
 
 
 def _outdone(check: size.Require, facts: SizeFacts) -> size.Require | None:
-    """A check of the same kind just ahead of this one, which adds nothing to it."""
+    """A check of the same kind just ahead of this bound, which adds nothing to it."""
+    if isinstance(check.condition, Condition) and check.condition.is_equality:
+        return None  # The first that fails names the node at fault.
     earlier, names, facts = check.previous, names_used_by(check), facts.given(check.condition)
     while isinstance(earlier, size.Require):
         if earlier.assumed == check.assumed and names_used_by(earlier) == names and facts.proves(earlier.condition):

@@ -8,7 +8,7 @@ from ir.core.operation import Op, Value
 from ir.core.sizes import Size, certainly, equal, possibly
 from ir.core.sizing import names_used_by
 from ir.dialects import nn, size
-from ir.passes.canonicalize.matching import filled, rebuilt, reshaped, scalar
+from ir.passes.canonicalize.matching import filled, is_empty, rebuilt, reshaped, scalar
 from ir.rewrite.rules import Rewrite, rule
 
 
@@ -22,14 +22,16 @@ def _splat(build: Builder, op: Op, source: Value) -> Value:
 @rule
 def empty_tensor(op: TensorOp, build: Builder) -> Rewrite:
     """A result that is empty, or is made from nothing, needn't wait for the op's operands."""
-    if len(op.results) != 1 or not names_used_by(op) or (isinstance(op, nn.Broadcast) and op.x.constant is not None):
+    if len(op.results) != 1 or not any(map(is_empty, op.operands + op.results)):
         return None
-    if op.result.shaped.count == 0:
+    if not names_used_by(op) or (isinstance(op, nn.Broadcast) and op.x.constant is not None):
+        return None
+    if is_empty(op.result):
         return filled(build, op.result, 0, op.result.shape)
     match op:
-        case nn.Reduce() if op.x.shaped.count == 0:
+        case nn.Reduce() if is_empty(op.x):
             number = float("nan") if op.kind == "mean" else identity_of(op.kind, op.x.element)  # type: ignore[arg-type]
-        case nn.Pad() if op.x.shaped.count == 0:
+        case nn.Pad() if is_empty(op.x):
             number = op.value
         case nn.MatMul() if op.a.shape[-1] == 0:
             number = 0
@@ -41,7 +43,7 @@ def empty_tensor(op: TensorOp, build: Builder) -> Rewrite:
 @rule
 def moved_splat(op: Movement, build: Builder) -> Rewrite:
     x = op.operands[0]
-    if not names_used_by(op) or scalar(x) is None or (isinstance(op, nn.Broadcast) and not x.shape):
+    if scalar(x) is None or not names_used_by(op) or (isinstance(op, nn.Broadcast) and not x.shape):
         return None
     return _splat(build, op, x)
 
