@@ -155,16 +155,27 @@ def quantized(g):
     return [again, sums, x]
 
 
+def open_length(g):
+    x = g.input(g.w(5, 4))
+    g.inputs[-1] = x._replace(shape=("length", 4))
+    length = g.Shape(x, end=1)
+    places = g.Range(np.int64(0), g.Squeeze(length), np.int64(1))
+    rows = g.Slice(g.w(9, 4), [0], length, [0])._replace(shape=x.shape)
+    splat = g.Transpose(g.Expand(g.w(1, 1), g.Shape(x))._replace(shape=x.shape))
+    nothing = g.Slice(x, [0], [0], [1])
+    return [g.Gather(g.w(9, 4), places), g.Add(x, rows), splat, g.ReduceMax(nothing, [1])]
+
+
 CASES = [
     identities, bounds, clamp_without_top, choices, reductions, movements, constants, layer_norm, gelu, attention,
-    convolution, dense_layer, quantized,
+    convolution, dense_layer, quantized, open_length,
 ]  # fmt: skip
 
 
 def run(case, seed, drawn_as, dtype, simplified=False):
     with np.errstate(all="ignore"):
         g = SpecialGraph(seed, drawn_as, dtype)
-        module = import_model(g.model(*case(g)))
+        module = import_model(g.model(*case(g)), dims={})
     if simplified:
         canonicalize.Canonicalize().run(module)
     return [each.astype("f8") for each in ir.interpret(module, g.feeds).values()]

@@ -102,9 +102,8 @@ def fold_for_devices(op: Movement, build: Builder) -> Rewrite:
 
 def _folded(op: Op, build: Builder, repeated_bytes: int) -> Rewrite:
     makes_nothing = isinstance(op, TensorOp) and all(map(is_empty, op.results))
-    if not (op.operands or isinstance(op, nn.Sizes | nn.Iota)) or not (
-        makes_nothing or all(map(_is_known, op.operands))
-    ):
+    is_computed = op.operands or isinstance(op, nn.Sizes | nn.Iota)
+    if not is_computed or not (makes_nothing or all(map(_is_known, op.operands))):
         return None
     if names_used_by(op):
         return None
