@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from support.accelerators import lowered
 from support.kernel_cases import CASES, encoder, products
 from support.open_networks import H, N, W, built, compiled_once
 
-from ir.dialects import nn
+from ir.dialects import arith, nn, scf
 
 
 def integer_conv(channels, outputs, size, stride=1, groups=1):
@@ -102,3 +103,23 @@ def test_long_sums(count):
     feeds = {"arg0": np.full((2, count), 0.1, np.float32), "arg1": np.ones((count, 3), np.float32)}
     for total in compiled_once(built(case, opens_images=False).module).run(feeds).values():
         np.testing.assert_allclose(total, count * float(np.float32(0.1)), rtol=1e-5)
+
+
+def growing_cache(n):
+    new = n.build(nn.Transpose, n.input(N, W, 3, 64), permutation=[0, 2, 1, 3])
+    return n.build(nn.Concat, [n.input(N, 3, H, 64), new], axis=2)
+
+
+def padded_image(n):
+    return n.build(nn.Pad, n.input(N, 3, H, W), low=[0, 0, 1, 1], high=[0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("case", [growing_cache, padded_image])
+def test_innermost_loops_do_not_divide_by_named_sizes(case):
+    n = built(case, opens_images=False)
+    n.check_at([(2, 5, 3), (1, 0, 4), (1, 9, 1)], threads=2)
+    loops = [op for op in lowered(n.module.clone(), "haswell", "legalize").walk() if isinstance(op, scf.For)]
+    innermost = [loop for loop in loops if sum(isinstance(op, scf.For) for op in loop.walk()) == 1]
+    divisions = [op for loop in innermost for op in loop.walk() if isinstance(op, arith.DivUI | arith.RemUI)]
+    assert innermost
+    assert all(isinstance(op.operands[1].producer, arith.Constant) for op in divisions)

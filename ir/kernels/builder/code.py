@@ -51,6 +51,13 @@ class Code:
         self._locals: dict[str, tuple[Value, int]] = {}
         """Sizes that the kernel itself computes, each with the depth of its block."""
         self._sums: dict[tuple[tuple[Atom, int], ...], tuple[Value, int]] = {}
+        self.division_depth = 0
+        """That of the innermost block that divides by a named size, which takes far longer than by a number."""
+
+    @property
+    def depth(self) -> int:
+        """That of the innermost open block."""
+        return len(self._blocks) - 1
 
     def emit(
         self,
@@ -121,12 +128,12 @@ class Code:
             return index.constant
         # No name of the model's has a backslash.
         name = f"\\{len(self._locals)}"
-        self._locals[name] = self.index_value(index), len(self._blocks) - 1
+        self._locals[name] = self.index_value(index), self.depth
         return named(name)
 
     def variable(self, value: Value, low: int, high: int) -> Index:
         """An `index` value of the innermost block, known to lie from `low` to `high`."""
-        return Index.of(Variable(low, high, (value, len(self._blocks) - 1)))
+        return Index.of(Variable(low, high, (value, self.depth)))
 
     def index_value(self, index: Index | int) -> Value:
         if not isinstance(index, Index):
@@ -166,6 +173,8 @@ class Code:
         depth = max(depth, self._depth_of(atom.dividend.constant, atom.divisor))
         if atom.dividend.constant != 0:
             value = self.emit(arith.AddI, (value, self.number(atom.dividend.constant)), INDEX, depth=depth)
+        if isinstance(atom.divisor, Size):
+            self.division_depth = max(self.division_depth, depth)
         kind = arith.RemUI if atom.is_remainder else arith.DivUI
         # This may be hoisted out of a loop over an extent of zero.
         return self.emit(kind, (value, self.number(maximum(atom.divisor, 1))), INDEX, depth=depth), depth

@@ -12,7 +12,7 @@ from functools import partial
 from ir.core.index import Index, flatten, unflatten
 from ir.core.kernel import TensorOp
 from ir.core.operation import Op
-from ir.core.sizes import certainly, possibly
+from ir.core.sizes import certainly, names_in, possibly
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Dense
@@ -101,10 +101,13 @@ def _spans(k: HostKernel, merged_axes: int) -> list[tuple[int, int]]:
 
 def _emit_nest(k: HostKernel, merged_axes: int) -> None:
     shape = k.result.shape
-    outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
     values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
     native = max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
     width = native * _INTERLEAVED if _reduces(k.group) and k.machine.registers >= 16 and native > 1 else native
+    if not merged_axes and names_in(*shape[1:]):
+        # One loop over all the elements would divide by a named size for each.
+        merged_axes, width = 1, 1
+    outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
 
     def element(outer: Index, first: int, start: Index, count: int) -> None:
         head = 1 << count.bit_length() - 1
@@ -124,10 +127,16 @@ def _emit_nest(k: HostKernel, merged_axes: int) -> None:
         with k.tasks(rows) as (row, _):
             for first, end in spans:
                 k.in_pieces(end - first, width, partial(element, row, first))
-        return
-    count = spans[0][1]
-    with k.tasks(rows, divide_up(count, width)) as (row, pieces), pieces() as piece:
-        k.piece(piece, count, width, partial(element, row, 0))
+            row_depth = k.depth
+    else:
+        count = spans[0][1]
+        with k.tasks(rows, divide_up(count, width)) as (row, pieces):
+            with pieces() as piece:
+                k.piece(piece, count, width, partial(element, row, 0))
+            row_depth = k.depth
+    # With fewer axes merged, one division serves several vectors.
+    if k.division_depth > row_depth and k.typical(math.prod(inner_shape[1:])) > width:
+        raise NotVectorizable
 
 
 class Sequential(HostGenerator[Schedule]):
