@@ -355,6 +355,27 @@ def test_a_count_of_one_broadcasts():
     fails(text, (normal(3), every, [True, True, False]), "cannot broadcast the sizes a_count and b_count")
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "shape = Shape(b)  y = Expand(a, shape)",
+        "shape = Shape(x)  y = Expand(a, shape)",
+        'y = Einsum<equation = "ijk,ikl->ijl">(a, b)',
+        "y = MatMul(a, b)",
+        "y = MatMul(x, a)",
+    ],
+)
+def test_a_count_of_one_broadcasts_in_other_ops(nodes):
+    text = f"""(float[3, 2, 2] x, bool[3] p, bool[3] q) => (y) {{
+        a = Compress<axis = 0>(x, p)
+        b = Compress<axis = 0>(x, q)
+        {nodes}
+    }}"""
+    one, every = [False, True, False], [True] * 3
+    agrees(text, *((normal(3, 2, 2), *masks) for masks in [(one, every), (every, one), (every, every)]))
+    fails(text, (normal(3, 2, 2), [True, True, False], every), "cannot broadcast the sizes")
+
+
 def test_a_spectrum_of_a_signal_without_its_last_axis():
     text = """(float[1, 40] x, int64[1] end) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64 size = {8}> {
         signal = Slice(x, zero, end, one)

@@ -72,21 +72,35 @@ class SizeDefiner(SizeChecker):
     def depends_on_data(self, *sizes: int) -> bool:
         return not self.defined.keys().isdisjoint(names_in(*sizes))
 
-    def stretched(self, operands: Sequence[Value]) -> list[Value]:
-        """Where unrelated counts broadcast, a run may find one to be 1. So each is read with clamped indices."""
+    def stretched(self, operands: Sequence[Value], matrix_axes: int = 0) -> list[Value]:
+        """Operands that broadcast, apart from their last `matrix_axes`, with any count made the common size."""
         values = list(operands)
-        for axis in range(-max(len(x.shape) for x in values), 0):
+        for axis in range(-max(len(x.shape) for x in values), -matrix_axes):
             sizes = {at: x.shape[axis] for at, x in enumerate(values) if -axis <= len(x.shape) and x.shape[axis] != 1}
-            if len({names_in(each) & frozenset(self.defined) for each in sizes.values()}) < 2:
-                continue
-            common = functools.reduce(self._broadcast_size, sizes.values())
-            for at, each in sizes.items():
-                if self.depends_on_data(each) and not self.facts.equates(each, common):
-                    positions, place = self.build(nn.Iota, count=common), len(values[at].shape) + axis
-                    values[at] = self.build(nn.Gather, values[at], positions, axis=place, clamps=True)
+            if self.are_unrelated(*sizes.values()):
+                common = functools.reduce(self._size_with_count, sizes.values())
+                for at in sizes:
+                    values[at] = self.stretch(values[at], axis, common)
         return values
 
-    def _broadcast_size(self, a: int, b: int) -> int:
+    def stretch(self, x: Value, axis: int, wanted: int) -> Value:
+        """A run may find a count to be 1, which repeats. So it is read with clamped indices. `axis` is negative."""
+        count = x.shape[axis]
+        if not self.depends_on_data(count) or self.facts.equates(count, wanted):
+            return x
+        self.require(equal((count - 1) * (count - wanted), 0), f"cannot broadcast the size {count} to {wanted}")
+        return self.build(nn.Gather, x, self.build(nn.Iota, count=wanted), axis=len(x.shape) + axis, clamps=True)
+
+    def broadcast_size(self, a: int, b: int, fault: str) -> int:
+        if self.are_unrelated(a, b) and 1 not in (a, b):
+            return self._size_with_count(a, b)
+        return self.common_size(a, b, fault, broadcasts=True)
+
+    def are_unrelated(self, *sizes: int) -> bool:
+        """Whether they depend on different data, or only some of them do on any."""
+        return len({names_in(each) & frozenset(self.defined) for each in sizes}) > 1
+
+    def _size_with_count(self, a: int, b: int) -> int:
         fault = f"cannot broadcast the sizes {a} and {b}"
         if self.facts.equates(a, b):
             return a

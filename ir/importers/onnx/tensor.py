@@ -114,8 +114,9 @@ class TensorBuilder(FoldingBuilder):
 
     def op(self, kind: type[Op], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
         groups = [[given.value] if isinstance(given, Tensor) else values_of(given or ()) for given in operands]
-        if self.defined and issubclass(kind, Elementwise):
-            groups = [[value] for value in self.stretched([value for group in groups for value in group])]
+        if self.defined and issubclass(kind, Elementwise | nn.MatMul):
+            values = [value for group in groups for value in group]
+            groups = [[value] for value in self.stretched(values, 2 if kind is nn.MatMul else 0)]
         return Tensor(self, self.build_op(kind, groups, attributes))
 
 
@@ -354,11 +355,14 @@ class Tensor:
     def broadcast(self, *shape: int) -> Tensor:
         x, message = self, f"cannot broadcast {list(self.shape)} to {list(shape)}"
         if names_in(*self.shape, *shape) and len(shape) >= self.rank:
-            pairs = list(zip(self.shape, shape[len(shape) - self.rank :], strict=True))
+            for axis in range(-self.rank, 0):
+                if shape[axis] != 1 and self.emit.are_unrelated(self.shape[axis], shape[axis]):
+                    x = Tensor(self.emit, self.emit.stretch(x.value, axis, shape[axis]))
+            pairs = list(zip(x.shape, shape[len(shape) - self.rank :], strict=True))
             for old, new in pairs:
                 if old != 1:
                     self.emit.common_size(old, new, message, broadcasts=new != 1)
-            x = self.ensure_shape([new if self.emit.facts.equates(old, new) and old != 1 else 1 for old, new in pairs])
+            x = x.ensure_shape([new if self.emit.facts.equates(old, new) and old != 1 else 1 for old, new in pairs])
         return x if shape == x.shape else x.apply(nn.Broadcast, shape=shape)
 
     def slice(self, axis: int, start: int, size: int, step: int = 1) -> Tensor:

@@ -131,7 +131,7 @@ def _contract(x: Tensor, mine: str, y: Tensor, theirs: str, kept: str) -> tuple[
     sizes = dict(zip(mine, x.shape, strict=True))
     for label, size in zip(theirs, y.shape, strict=True):
         fault = f"the shapes {list(x.shape)} and {list(y.shape)} differ on axes that share a label"
-        sizes[label] = x.emit.common_size(sizes.get(label, size), size, fault, broadcasts=True)
+        sizes[label] = x.emit.broadcast_size(sizes.get(label, size), size, fault)
     batch = "".join(label for label in mine if label in theirs and label in kept)
     inner = "".join(label for label in mine if label in theirs and label not in kept)
     rows, columns = ("".join(label for label in own if label not in batch + inner) for own in (mine, theirs))

@@ -181,7 +181,7 @@ def expand(node: Node) -> Tensor:
             node.emit.require(equal((new - 1) * (new - old), 0), fault)
             return old
         if isinstance(old, Size) and new != 1:
-            return node.emit.common_size(old, new, fault, broadcasts=True)
+            return node.emit.broadcast_size(old, new, fault)
         return old if new == 1 else new
 
     return x.broadcast(*map(expanded, given, wanted))
