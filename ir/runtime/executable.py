@@ -32,10 +32,15 @@ class Context:
 
     def __init__(self, interface: Interface, handles: Any) -> None:
         self.pool_bytes = [0 if isinstance(pool.bytes, str) else pool.bytes for pool in interface.pools]
-        self.memory: list[Any] = [
-            lasting(size, pool.alignment) if pool.device == HOST else None
-            for pool, size in zip(interface.pools, self.pool_bytes, strict=True)
-        ]
+        try:
+            self.memory: list[Any] = [
+                lasting(size, pool.alignment) if pool.device == HOST else None
+                for pool, size in zip(interface.pools, self.pool_bytes, strict=True)
+            ]
+        except Error as failure:
+            bounds = " and ".join(f"'{each.name}' is {each.high}" for each in interface.dims if each.high is not None)
+            reason = f", which is planned for the bounds, where {bounds}" if bounds else ""
+            raise Error(f"{failure} for the model's workspace{reason}") from None
         addresses = [0 if memory is None else address_of(memory) for memory in self.memory]
         self.state = ((ctypes.c_void_p * len(addresses))(*addresses), handles)
         self.fields = (ctypes.c_void_p * (len(interface.inputs) + len(interface.outputs)))()

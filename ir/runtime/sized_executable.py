@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -172,7 +173,9 @@ class SizedExecutable(Executable):
         if site is None:
             raise self._devices.failure(status)
         if site.capacity is None or (count := values[site.names[0]]) <= values[site.capacity]:
-            raise site_failure(site, values)
+            # A kernel's own check has the names only in its message.
+            words = re.findall(r"[\w.]+", site.message.partition("of size ")[2])
+            raise site_failure(replace(site, names=site.names or tuple(dict.fromkeys(words))), values)
         return tuple(
             max(count, min(2 * old, each.high or _LARGEST)) if each.name == site.capacity else old
             for each, old in zip(self._capacity_dims, capacities, strict=True)

@@ -227,3 +227,15 @@ def test_threads_forks_and_pickles(save):
         list(pool.map(lambda number: assert_gram(model, 1 + number % 3, 1 + 7 * number % 150), range(100)))
     assert [failure for *_, failure in outcomes(lambda rows: assert_gram(model, 2, rows), [3, 400])] == [None, None]
     assert_gram(pickle.loads(pickle.dumps(model)), 3, 77)
+
+
+def test_an_index_out_of_range_is_told_the_size(save):
+    model = ir.compile(save("(float[n] x, int64[2] at) => (float[2] y) { y = Gather(x, at) }"))
+    with pytest.raises(ir.RunError, match=r"node 'gather': .* axis of size n, but 'n' is 3$"):
+        model(np.zeros(3, np.float32), np.array([0, 3]))
+
+
+def test_bounds_that_are_too_large_to_allocate_are_named(save):
+    path = save("(float[n, n] x) => (float[n, n] y) { s = Softmax(x)  y = MatMul(s, s) }")
+    with pytest.raises(ir.Error, match=r"cannot allocate .* workspace, .* where 'n' is 20000000"):
+        ir.compile(path, dims={"n": (1, 20_000_000)})
