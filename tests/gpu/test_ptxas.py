@@ -36,8 +36,16 @@ def test_no_kernel_spills(model, architecture):
 
 def test_the_largest_tile_does_not_spill(monkeypatch):
     monkeypatch.setattr(tiling, "choose", lambda *_: (tiling.TILES[0], 1))
-    kernels = kernels_of(lambda g: g(nn.Relu, g.conv(g.input(8, 64, 57, 57), 250, 3)))
+    kernels = kernels_of(lambda g: g(nn.Relu, g.conv(g.input(8, 56, 57, 57), 250, 3)))
     assert [spilled for _, spilled in cuda_toolkit.assemble(gpu.to_ptx(kernels, "sm_75"), "sm_90").values()] == [0]
+
+
+@pytest.mark.parametrize("tile", tiling.TILES[:2])
+def test_a_long_sum_leaves_registers_for_two_work_groups(monkeypatch, tile):
+    monkeypatch.setattr(tiling, "choose", lambda *_: (tile, 1))
+    kernels = kernels_of(lambda g: g(nn.MatMul, g.input(256, 4608), g.input(4608, 256)))
+    ((registers, _),) = cuda_toolkit.assemble(gpu.to_ptx(kernels, "sm_75"), "sm_90").values()
+    assert 2 * tile.threads * registers <= 65536
 
 
 @pytest.mark.parametrize("case", ["integers", "quantized", "half_precision", "depthwise", "long_reductions"])

@@ -101,7 +101,7 @@ def _define(output: LLVMModule, kernel: gpu.Func) -> None:
         output.definitions[symbol] = f"{symbol} = internal addrspace(3) global {type} undef, align {SHARED_ALIGNMENT}"
     e.emit_block(kernel.block, names)
     e.emit("ret void")
-    # With these bounds, ptxas may take as many registers as one work-group can have before it spills.
-    sizes = kernel.known_block_size
-    bounds = f'"nvvm.maxntid"="{",".join(map(str, sizes))}" "nvvm.minctasm"="1"' if sizes else ""
+    # With these bounds, ptxas may take as many registers as the resident work-groups can each have before it spills.
+    sizes, resident = kernel.known_block_size, kernel.resident_groups
+    bounds = f'"nvvm.maxntid"="{",".join(map(str, sizes))}" "nvvm.minctasm"="{resident}"' if sizes else ""
     output.definitions[name] = f"define ptx_kernel void @{name}({parameters}) {bounds} {{\n{e.body}\n}}"

@@ -23,6 +23,7 @@ CONTAINER = "gpu.container_module"
 """A unit attribute of the module that holds kernels and their launches."""
 KERNEL = "gpu.kernel"
 WORKGROUP_ATTRIBUTIONS = "workgroup_attributions"
+_RESIDENT_GROUPS = "nvvm.minctasm"
 
 WORKGROUP = OpaqueAttr("#gpu.address_space<workgroup>")
 """The memory space of an array that the threads of a work-group share."""
@@ -102,6 +103,16 @@ class Func(Op):
     def threads(self) -> int | None:
         """Of each work-group, if the kernel is made for one size."""
         return math.prod(self.known_block_size) if self.known_block_size else None
+
+    @property
+    def resident_groups(self) -> int:
+        """How many work-groups a multiprocessor must have registers for. A hint, which only PTX can pass on."""
+        given = self.attributes.get(_RESIDENT_GROUPS)
+        return given.value if isinstance(given, IntegerAttr) and 1 <= given.value <= 32 else 1
+
+    @resident_groups.setter
+    def resident_groups(self, count: int) -> None:
+        self.attributes[_RESIDENT_GROUPS] = IntegerAttr(count, I32)
 
     @property
     def parameters(self) -> Sequence[Value]:

@@ -34,7 +34,11 @@ VECTOR = 4
 
 LONGEST_SUM = 512
 """A running total of this many equal terms is within 8e-6. A thread makes longer sums from blocks."""
-BLOCK = 256
+
+_RESIDENT_THREADS = 512
+"""So many threads on a multiprocessor leave each 128 registers."""
+_MOST_PAIRED = 16
+"""Results of a thread for which two totals each fit those registers easily."""
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,10 @@ def _multiply(group: nn.Fused, product: MatrixProduct, element: Type, tile: Tile
     zeros = [zero] * (left.share * right.share)
     is_short = certainly(sizes.depth <= LONGEST_SUM) or certainly(steps * tile.depth <= LONGEST_SUM)
     if isinstance(element, FloatType) and not is_short:
-        totals = _sum_in_blocks(k, steps, BLOCK // tile.depth, zeros, advance)
+        totals = _sum_in_blocks(k, steps, LONGEST_SUM // tile.depth, zeros, advance)
+        if len(zeros) > _MOST_PAIRED and tile.threads >= _RESIDENT_THREADS // 2:
+            # The outer totals rest during a block, so spilling them costs far less than losing a work-group.
+            k.resident_groups = _RESIDENT_THREADS // tile.threads
     else:
         totals = k.iterate(steps, zeros, advance)
     shape = (splits, *sizes[:3])

@@ -62,6 +62,7 @@ class GpuKernel(GroupKernel):
     def __init__(self, group: nn.Fused, name: str, groups: int, threads: int) -> None:
         super().__init__(group, _INSTRUCTIONS)
         self.groups, self.threads = groups, threads
+        self.resident_groups = 1
         self._name = name
         self._readable = list(self.inputs.values())
         self._written = TensorType(self.result.shape, self.result.element)
@@ -84,6 +85,8 @@ class GpuKernel(GroupKernel):
         self.entry.set_arguments([*buffers, *self._sizes.values(), *(memory.value for memory in self._shared)])
         self.append(gpu.Return())
         function = gpu.Func.create(self._name, self.entry, len(self._shared), self.threads)
+        if self.resident_groups > 1:
+            function.resident_groups = self.resident_groups
         if not isinstance(self.groups, Size):
             function.known_grid_size = (self.groups, 1, 1)
         attributes: dict[str, object] = {"groups": self.groups}
