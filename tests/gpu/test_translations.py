@@ -59,6 +59,10 @@ def test_opencl_declares_what_is_only_read():
     assert "__global float *restrict buffer1" in source
 
 
+def test_opencl_adds_a_constant_offset_to_the_pointer():
+    assert "(shared0 + 3)[" in to_opencl(kernels(SUM_OF_FOUR))
+
+
 @pytest.mark.parametrize("translate", [to_opencl, lambda module: to_ptx(module, "sm_75")])
 @pytest.mark.parametrize(
     ("changes", "message"),

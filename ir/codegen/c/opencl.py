@@ -10,6 +10,7 @@ from ir.codegen.c.expression import Expression, call
 from ir.codegen.c.writer import CWriter
 from ir.codegen.emitters import Emitters
 from ir.codegen.gpu_kernels import INDEX_BITS, SHARED_ALIGNMENT, is_read_only, is_size, kernels_of
+from ir.core.operation import Value
 from ir.core.types import BF16, F16, F32, INDEX, IntegerType, Type
 from ir.dialects import arith, gpu, rt
 
@@ -49,6 +50,14 @@ class _OpenCLWriter(CWriter):
 
     def bitcast(self, x: Expression, c_type: str) -> Expression:
         return call(f"as_{c_type}", c_type, x)
+
+    def subscript(self, buffer: Value, index: Value) -> str:
+        """A constant term goes with the pointer. Else PoCL keeps each sum for every thread across the barriers."""
+        if isinstance(total := index.producer, arith.AddI):
+            offset = arith.known_integer(total.rhs)
+            if offset is not None and buffer.shaped.is_static and 0 < offset < buffer.shaped.count:
+                return f"({self.values[buffer].text} + {offset})[{self.integer(total.lhs, unsigned=False).text}]"
+        return super().subscript(buffer, index)
 
 
 @EMITTERS.add(*_COORDINATES)

@@ -22,7 +22,7 @@ _COUNTERS = "ijklmn"
 def _element(w: CWriter, buffer: Value, indices: Sequence[Value]) -> str:
     if len(indices) != 1 or memref_type(buffer).layout:
         raise UnsupportedError("in C, a buffer has one axis and no layout")
-    return f"{w.values[buffer].text}[{w.integer(indices[0], unsigned=False).text}]"
+    return w.subscript(buffer, indices[0])
 
 
 @EMITTERS.add(memref.Load)

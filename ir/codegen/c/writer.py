@@ -50,6 +50,9 @@ class CWriter:
     def bitcast(self, x: Expression, c_type: str) -> Expression:
         return Expression(f"(union {{ {x.c_type} from; {c_type} to; }}){{{x.text}}}.to", c_type)
 
+    def subscript(self, buffer: Value, index: Value) -> str:
+        return f"{self.values[buffer].text}[{self.integer(index, unsigned=False).text}]"
+
     # Integers.
 
     def width(self, type: Type) -> int:
