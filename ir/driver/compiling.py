@@ -15,10 +15,8 @@ from ir.driver.model import FixedModel, Model, from_image, from_library
 from ir.driver.module import Module, open_source
 from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
-from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import Build, OpenInputs
 from ir.support.collector import collection_paused
-from ir.support.diagnostics import remark
 from ir.support.errors import Error, did_you_mean, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
@@ -56,12 +54,11 @@ def compile(
     return with_fallback(source, shapes, options, compile_source(source, shapes or None, options))
 
 
+@postponing_forks()
 def with_fallback(source: Source, shapes: Shapes, options: Options, found: FixedModel | OpenInputs) -> Model:
     """`found` itself if it serves all calls, or else a model that compiles again for those that it doesn't."""
     if isinstance(found, OpenInputs):
         general, (declared, reason) = None, found
-        if reason:
-            remark(f"the model will be compiled for each set of shapes that it is called with: {reason}")
     else:
         general, interface, reason = found, found.interface, ""
         declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
@@ -69,6 +66,11 @@ def with_fallback(source: Source, shapes: Shapes, options: Options, found: Fixed
         if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface)):
             return found
 
+    from ir.driver.specializing import SpecializingModel
+    from ir.support.diagnostics import remark
+
+    if reason:
+        remark(f"the model will be compiled for each set of shapes that it is called with: {reason}")
     # What is left to the calls: the shapes, or which devices hold the inputs. They must not need the target's file.
     options = replace(options, target=options.target_json())
     specialize = partial(_specialize, source, shapes, options, {each.name for each in declared.dims})

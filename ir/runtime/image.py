@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ir.runtime.devices import check_process
 from ir.runtime.executable import Executable
 from ir.runtime.jit import Linked, cpu_features
-from ir.runtime.sized_executable import load_executable
+from ir.runtime.loading import load_executable
 from ir.runtime.weights import Blob
 from ir.support.errors import Error
 from ir.support.interface import Interface

@@ -6,8 +6,8 @@ import ctypes
 import re
 
 from ir.runtime.executable import Executable
+from ir.runtime.loading import load_executable
 from ir.runtime.shared_objects import SharedObject
-from ir.runtime.sized_executable import load_executable
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
 from ir.target.host import native_machine

@@ -22,12 +22,6 @@ _REMEMBERED_SHAPES = 256
 _LARGEST = 2**63 - 1
 
 
-def load_executable(
-    interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None = None
-) -> Executable:
-    return (SizedExecutable if interface.dims else Executable)(interface, addresses, owner, drivers)
-
-
 class SizedExecutable(Executable):
     def __init__(
         self, interface: Interface, addresses: Mapping[str, int], owner: object, drivers: Drivers | None = None

@@ -6,12 +6,11 @@ cannot reset: those of Python's imports, of LLVM and of the dynamic loader. So a
 
 from __future__ import annotations
 
+# It takes a lock before a fork, which a compilation needs. Hooks that are registered later run earlier.
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-
-# It and `logging` take locks before a fork, which a compilation needs. Hooks that are registered later run earlier.
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -84,8 +83,35 @@ def process_lock() -> Callable[[], threading.RLock]:
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """On all cores. The threads end with the call, so a child inherits no pool that has lost its workers."""
+    """On all cores. The threads end with the call, so a child inherits no pool that has lost its workers.
+
+    `concurrent.futures` would have to be imported with `logging`, above, and so by every load from the cache.
+    """
     if len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(len(allowed_cpus())) as threads:
-        return list(threads.map(function, items))
+    pending = iter(list(enumerate(items)))
+    results: dict[int, R] = {}
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        for at, item in pending:
+            try:
+                results[at] = function(item)
+            except BaseException as failure:
+                failures[at] = failure
+            if failures:
+                return
+
+    threads = [threading.Thread(target=work) for _ in range(min(len(allowed_cpus()), len(items)))]
+    for thread in threads:
+        thread.start()
+    try:
+        for thread in threads:
+            thread.join()
+    finally:
+        list(pending)  # After an interrupt, nothing more starts.
+        for thread in threads:
+            thread.join()
+    if failures:
+        raise failures[min(failures)]
+    return [results[at] for at in range(len(items))]

@@ -74,7 +74,8 @@ def test_a_hit_imports_no_compiler(tmp_path):
     script = f"""
 import sys, numpy as np, ir
 print(ir.compile({str(layer.path)!r}, threads=1)(np.ones((2, 16), np.float32))[1].sum())
-print([name for name in sys.modules if name.startswith(("onnx", "google", "lark", "ir.core", "ir.passes"))])
+slow = "onnx", "google", "lark", "ir.core", "ir.passes", "ir.support.location", "concurrent"
+print([name for name in sys.modules if name.startswith(slow)])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "64.0\n[]\n"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ir.backends.opencl import OpenCL
+from ir.support.forking import in_parallel
 
 PRELUDE = """
 import faulthandler, gc, os, sys, threading, warnings
@@ -140,3 +141,9 @@ run(model, 1)
 """
     refusals = [line for line in python(script) if "opencl:0 cannot be used" in line]
     assert len(refusals) == 5 and all("'spawn'" in line for line in refusals)
+
+
+def test_parallel_work_keeps_its_order_and_raises_the_first_failure():
+    assert in_parallel(int, list("0123456")) == list(range(7))
+    with pytest.raises(ValueError, match="'x'"):
+        in_parallel(int, list("01xy"))

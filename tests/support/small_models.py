@@ -31,7 +31,8 @@ class Dense(NamedTuple):
 
     def assert_right(self, x, outputs):
         assert list(outputs) == ["y", "total"]
-        np.testing.assert_allclose(outputs["y"], np.maximum(x @ self.w, 0), rtol=1e-4, atol=1e-4)
+        product = np.einsum("...j,jk", x, self.w)  # Not by BLAS, whose locks a forked child can inherit.
+        np.testing.assert_allclose(outputs["y"], np.maximum(product, 0), rtol=1e-4, atol=1e-4)
         np.testing.assert_array_equal(outputs["total"], x + x)
 
 
