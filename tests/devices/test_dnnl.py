@@ -105,6 +105,17 @@ LIMITS = {
 
 
 @needs_dnnl
+def test_long_sums_are_left_to_the_host():
+    network = network_of(
+        lambda n: n.build(nn.MatMul, n.input(1, 16385), n.weights(16385, 1)),
+        lambda n: n.build(nn.Reduce, n.input(1, 2, 129, 128), kind="mean", axes=[2, 3]),
+        convolution((1, 2000, 3, 3), 2, size=3),
+    )
+    reasons = [reason for _, reason in left_to_host(run_network(network, "dnnl").report)]
+    assert reasons.count("oneDNN would lose precision in a sum of more than 16384 terms") >= 3
+
+
+@needs_dnnl
 def test_limits_give_reasons():
     assert {reason for _, reason in left_to_host(run_network(network_of(*LIMITS.values()), "dnnl").report)} == {*LIMITS}
     report = run_network(network_of(convolution((1, 2, 4, 4), 2), dtype=np.float64), "dnnl").report

@@ -15,6 +15,8 @@ MAX_RANK = 12
 MAX_SPATIAL_AXES = 3
 _MAX_BYTES = 1 << 31
 """Many of oneDNN's kernels keep offsets in 32 bits."""
+_LONGEST_SUM = 1 << 14
+"""Some keep one running total, whose error grows with its length. Ordinary layers are shorter than this."""
 
 
 class Activation(NamedTuple):
@@ -64,6 +66,13 @@ class Primitive:
         return self.kind != "MATMUL"
 
     @property
+    def terms(self) -> int:
+        """How many are added up for each element of the result."""
+        if self.weights is not None:
+            return self.source.shape[-1] if self.kind == "MATMUL" else math.prod(self.weights.shape[1:])
+        return math.prod(self.window.sizes) if self.window and self.kind != "MAX_POOL" else 1
+
+    @property
     def grouped_weights_shape(self) -> list[int]:
         """With as many axes as the result, after one for the groups if there are several."""
         assert self.weights is not None
@@ -80,6 +89,8 @@ def layer_of(match: api.Match) -> Primitive | api.Miss:
     layer = _primitive(match.ops[0], match.result)
     if isinstance(layer, api.Miss):
         return layer
+    if layer.terms > _LONGEST_SUM:
+        return api.Miss(f"oneDNN would lose precision in a sum of more than {_LONGEST_SUM} terms")
     if match.result.shape != match.ops[0].result.shape:
         return api.Miss("a post-op cannot broadcast its result to a larger shape")
     if isinstance(match.root, nn.Mul):
