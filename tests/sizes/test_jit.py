@@ -239,3 +239,20 @@ def test_bounds_that_are_too_large_to_allocate_are_named(save):
     path = save("(float[n, n] x) => (float[n, n] y) { s = Softmax(x)  y = MatMul(s, s) }")
     with pytest.raises(ir.Error, match=r"cannot allocate .* workspace, .* where 'n' is 20000000"):
         ir.compile(path, dims={"n": (1, 20_000_000)})
+
+
+POINTWISE = "w = Constant<value = float[2, 2, 1, 1] {1, 2, 3, 4}>()  y = Conv(x, w)"
+
+
+def test_a_listed_side_with_an_open_batch(save, remarks):
+    model = ir.compile(save(f"(float[n, 2, side, 3] x) => (y) {{ {POINTWISE} }}"), dims={"side": [2, 5]})
+    assert model(np.ones((4, 2, 5, 3), np.float32)).tolist() == [[[[3] * 3] * 5, [[7] * 3] * 5]] * 4
+    assert not remarks
+
+
+def test_a_version_for_a_calls_shapes_keeps_a_batch_that_depends_on_data(save, remarks):
+    nodes = f"s = Add(a, b)  x = Compress<axis = 0>(s, keep)  {POINTWISE}"
+    model = ir.compile(save(f"(float[n, 2, 1, 3] a, float[m, 2, 1, 3] b, bool[n] keep) => (y) {{ {nodes} }}"))
+    y = model(np.ones((3, 2, 1, 3), np.float32), np.ones((1, 2, 1, 3), np.float32), np.array([True, False, True]))
+    assert y.tolist() == [[[[6] * 3], [[14] * 3]]] * 2
+    assert len(remarks) == 1

@@ -110,13 +110,13 @@ def plan_direct(layer: Layer, threads: int, like: DirectSchedule | None) -> tupl
     return costs.cheapest(choice for band in costs.band_sizes(length) for choice in estimates(band))
 
 
-def _typical(g: Geometry) -> Geometry:
+def _typical(g: Geometry, batch: int) -> Geometry:
     """The same for every batch size and sequence length: one image, or a matrix of middling height."""
     if not g.flat:
         return replace(g, images=1)
     if isinstance(g.op, nn.MatMul):
         return replace(g, width=_TYPICAL_ROWS, in_size=(1, _TYPICAL_ROWS), input_strides=(g.channels, 1))
-    pixels = g.width // g.op.result.shape[0]
+    pixels = max(1, g.width // max(1, batch))
     return replace(g, width=pixels, in_size=(1, pixels))
 
 
@@ -134,7 +134,8 @@ class Direct(Contraction[DirectSchedule]):
         if layer.is_packed and draft.like:
             _, schedule = plan_direct(layer, self.threads_for(draft.group), draft.like)
         elif layer.is_packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
-            _, typical = plan_direct(replace(layer, geometry=_typical(layer.geometry)), self.threads, None)
+            geometry = _typical(layer.geometry, self.typical(op.result.shape[0]))
+            _, typical = plan_direct(replace(layer, geometry=geometry), self.threads, None)
             _, schedule = plan_direct(layer, self.threads_for(draft.group), typical)
         if layer.is_packed:
             layer.pack(draft, schedule.tile[1], schedule.parts)
