@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.onnx_graphs import Graph, run_both
 
+import ir
+
 TENTH = float(np.float32(0.1))
 
 
@@ -108,3 +110,14 @@ def test_a_long_running_sum_keeps_an_infinity():
     y = g.CumSum(g.input(np.float32([1, np.inf, *[1] * 500])), 0)
     for (found,) in run_both(g.model(y), g.feeds):
         assert found.tolist() == [1, *[np.inf] * 501]
+
+
+def test_a_scatter_of_halves_rounds_each_step_in_a_kernel_as_in_the_interpreter():
+    module = ir.parse("""
+    func.func @main(%x: tensor<1xf16>, %at: tensor<900xi64>, %terms: tensor<900xf16>) -> tensor<1xf16> {
+      %y = nn.scatter %x, %at, %terms {kind = "add"}
+        : (tensor<1xf16>, tensor<900xi64>, tensor<900xf16>) -> tensor<1xf16>
+      return %y : tensor<1xf16>
+    }""")
+    inputs = {"arg0": np.zeros(1, "f2"), "arg1": np.zeros(900, "i8"), "arg2": np.full(900, 0.1, "f2")}
+    np.testing.assert_equal(ir.compile(module).run(inputs), ir.interpret(module, inputs))

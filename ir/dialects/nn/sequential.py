@@ -12,7 +12,7 @@ from ir.core.fields import attribute, operand, result
 from ir.core.index import Index, Position, with_axis
 from ir.core.kernel import LONGEST_SUM, KernelBuilder, Lanes, Reader, TensorOp, Writer, identity_of
 from ir.core.sizes import Condition, certainly, possibly
-from ir.core.types import I64, FloatType, Type
+from ir.core.types import F32, F64, I64, FloatType, Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, dialect, for_sums, widened
 from ir.dialects.nn.movement import check_indices, checked_index
 from ir.dialects.nn.sorting import Sorter, sort_key
@@ -101,9 +101,8 @@ class Scatter(TensorOp):
 
     @property
     def _is_long_sum(self) -> bool:
-        """Whether one element could take too many terms for a running total."""
-        is_float = isinstance(self.x.element, FloatType)
-        return self.kind == "add" and is_float and possibly(self.indices.shape[0] > LONGEST_SUM)
+        """Whether one element could take too many terms for a running total. Importers widen halves first."""
+        return self.kind == "add" and self.x.element in (F32, F64) and possibly(self.indices.shape[0] > LONGEST_SUM)
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         k.each_apart(self.x.shape, lambda at: results[0].__setitem__(at, operands[0](at)))
