@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import pickle
-import zlib
 
 import numpy as np
 import onnx
@@ -27,6 +26,8 @@ def large_files(tmp_path, monkeypatch):
     """All but the smallest are held open, as a real model's are."""
     ir.parse("")  # Load the parser's tables from the usual cache first.
     monkeypatch.setattr(held_files, "_COPIED_BYTES", 1000)
+    # A text is not cached while a plug-in is loaded, as one of another test's may be.
+    monkeypatch.setattr("ir.driver.files.loaded_plugins", tuple)
     monkeypatch.setenv("IR_CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -61,10 +62,8 @@ CHANGES = {
 def models(tmp_path, make):
     for name in ("first", "other"):
         (tmp_path / name).mkdir()
-    # Weights that the process holds already are not read again, so these must be no other test's.
-    seed = zlib.crc32(bytes(tmp_path))
-    make(tmp_path / "other", seed + 1)
-    return make(tmp_path / "first", seed)
+    make(tmp_path / "other", 1)
+    return make(tmp_path / "first", 0)
 
 
 def change(tmp_path, how):
