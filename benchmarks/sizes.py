@@ -61,7 +61,9 @@ def compiled_once(name: str, threads: int) -> ir.Model:
     return model
 
 
-def error_of(found: Any, wanted: Any) -> float:
+def error_of(name: str, found: Any, wanted: Any) -> float:
+    if name == "ssdlite":  # Boxes whose scores differ only by rounding may change places.
+        found, wanted = np.sort(found, 0), np.sort(wanted, 0)
     return float(np.abs(found - wanted).max() / np.abs(wanted).max()) if found.shape == wanted.shape else np.inf
 
 
@@ -80,7 +82,7 @@ def varied(names: Sequence[str], threads: Sequence[int], rounds: int) -> Iterato
                         _timed(run, work[first : first + 10], row[first:])
                         for run, row in zip(runners, seconds, strict=True)
                     ]
-                    error = max(error, *(error_of(a[0], b[0]) for a, b in zip(*outputs, strict=True)))
+                    error = max(error, *(error_of(name, a[0], b[0]) for a, b in zip(*outputs, strict=True)))
             if not error <= TOLERANCE:
                 raise SystemExit(f"{name} is off by {error:.0e}")
             ours, theirs = 1e3 * seconds.sum(1)

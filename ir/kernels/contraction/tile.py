@@ -25,9 +25,6 @@ from ir.support.rounding import balanced_piece, divide_up, even_piece
 Sums = Sequence[Lanes]
 """A tile's accumulators, in order of row, and then of column."""
 
-_OPEN_PREFETCHES = 2
-"""In each iteration, where only the run knows how many there are to share the work."""
-
 
 class Sink(NamedTuple):
     """Where a product goes. A column index mentions the current lane."""
@@ -37,6 +34,8 @@ class Sink(NamedTuple):
     bias: Callable[[Index], Lanes | None] = lambda column: None
     prefetch: Callable[[Index, Index], None] | None = None
     """Asks for the memory that `take` will touch at a row and a column."""
+    may_repeat: bool = False
+    """Whether it does no harm to take a row twice."""
 
 
 class Step(NamedTuple):
@@ -180,6 +179,11 @@ class TiledProduct:
 
         if not isinstance(count, Size):
             return k.in_pieces(count, height, tile, skipped)
+        if self.sink.may_repeat:
+            with k.loop(divide_up(count, height)) as at:
+                rows = [start + k.clamp(at * height + row, 0, count - 1) for row in range(height)]
+                self._tile(rows, number + at)
+            return None
         # One more copy of the code serves any rest. Its spare rows repeat the last, and their sums are dropped.
         whole, rest = divmod(count, height)
         with k.loop(whole, skipped) as at:
@@ -287,7 +291,9 @@ class TiledProduct:
 
         def iteration(position: Position, sums: Sums) -> Sums:
             if right.ahead:
-                self._prefetch_weights(flatten((number, *position), (tiles, *trips)), tiles * math.prod(trips))
+                self._prefetch_weights(
+                    flatten((number, *position), (tiles, *trips)), tiles * math.prod(trips), loops[-1].right
+                )
             if left.masks:
                 starts = [start + _offsets(loops, position)[0] for start in addresses]
                 mask = reduce(operator.or_, [left.masks.load(start // inner[0].trips) for start in starts])
@@ -308,7 +314,7 @@ class TiledProduct:
 
         return k.fold_sums(outer, sums, run, 1 if isinstance(last, Size) else most // (last + (rest != 0)))
 
-    def _prefetch_weights(self, number: Index, iterations: int) -> None:
+    def _prefetch_weights(self, number: Index, iterations: int, read: int) -> None:
         """Each iteration of each tile fetches its share of the next panel, so that the memory bus is never idle."""
         k, right, line = self.k, self.right, self.right.memory.line
         share = divide_up(right.ahead, iterations)
@@ -317,8 +323,10 @@ class TiledProduct:
             with k.loop(divide_up(share, line)) as at:
                 right.memory.prefetch(start + at * line)
         elif isinstance(share, Size):
-            for piece in range(_OPEN_PREFETCHES):
-                right.memory.prefetch(start + piece * share // _OPEN_PREFETCHES)
+            # There may be so few tiles that each iteration must fetch as much as it reads.
+            pieces = divide_up(read, line)
+            for piece in range(pieces):
+                right.memory.prefetch(start + piece * share // pieces)
         else:
             for offset in range(0, share, line):
                 right.memory.prefetch(start + offset)

@@ -245,7 +245,7 @@ class _Emission:
             )
             columns = round_up(panel.columns, microkernel.lanes)
             right = Right(packed, (panel.number * self.points + point) * size, columns, ahead=size)
-            sink = Sink(lambda tile, column, sums: self.products.store((tile, point, column), sums))
+            sink = Sink(lambda tile, column, sums: self.products.store((tile, point, column), sums), may_repeat=True)
             TiledProduct(k, microkernel, left, right, [step], self.tile_rows, sink).emit()
         with k.loop(grid[0]) as y, k.loop(grid[1]) as x:
             k.in_pieces(panel.columns, microkernel.lanes, partial(self._transform_output, block, panel, y, x))
