@@ -140,6 +140,9 @@ def _longest(holds: Callable[[int], bool], most: int) -> int:
     if most < 1 or not holds(1):
         return 0
     found = 1
+    while 2 * found <= most and holds(2 * found):  # Most counts are small, and `most` is often huge.
+        found *= 2
+    most = min(most, 2 * found - 1)
     while found < most:
         middle = (found + most + 1) // 2
         found, most = (middle, most) if holds(middle) else (found, middle - 1)
