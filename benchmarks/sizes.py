@@ -64,7 +64,9 @@ def compiled_once(name: str, threads: int) -> ir.Model:
 def error_of(name: str, found: Any, wanted: Any) -> float:
     if name == "ssdlite":  # Boxes whose scores differ only by rounding may change places.
         found, wanted = np.sort(found, 0), np.sort(wanted, 0)
-    return float(np.abs(found - wanted).max() / np.abs(wanted).max()) if found.shape == wanted.shape else np.inf
+    # A detector that finds nothing gives probabilities that are all close to zero.
+    scale = max(np.abs(wanted).max(), 0.01)
+    return float(np.abs(found - wanted).max() / scale) if found.shape == wanted.shape else np.inf
 
 
 def varied(names: Sequence[str], threads: Sequence[int], rounds: int) -> Iterator[list[str]]:
