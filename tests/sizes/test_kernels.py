@@ -6,6 +6,8 @@ from support.accelerators import lowered
 from support.kernel_cases import CASES, encoder, products
 from support.open_networks import H, N, W, built, compiled_once
 
+from ir.core.sizes import Dimension
+from ir.core.sizing import record_dimensions
 from ir.dialects import arith, nn, scf
 
 
@@ -92,6 +94,14 @@ def test_sequences(name):
     assert kernel in n.kernels("haswell")
     points = [(1, 1, 1), (2, 19, 7), (0, 3, 3), (2, 0, 3), (1, 4, 0), (1, 48, 96), (3, 131, 421)]
     n.check_at(points, threads=1 + len(name) % 3)
+
+
+def test_blocks_are_no_larger_than_the_bounds():
+    n = built(lambda n: n.linear(n.input(H, 64), 48), opens_images=False)
+    record_dimensions(n.module, [Dimension("h", high=5)])
+    (group,) = n.fused("haswell").find_all(nn.Fused)
+    assert group.schedule["block"] == [1, 5]
+    n.check_at([(1, rows) for rows in range(6)], threads=1)
 
 
 @pytest.mark.parametrize("count", [100, 1021, 2_000_000])

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 from ir.core.index import Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
-from ir.core.sizes import Dimension, Size, certainly, maximum, names_in, typical_value
+from ir.core.sizes import Dimension, Size, certainly, maximum, names_in, typical_value, value_range
 from ir.core.types import IntegerType
 from ir.dialects import nn
 from ir.kernels.fusion.body import linear_layout
@@ -117,12 +117,18 @@ class Geometry:
         return _SMALL_SCRATCH[overlaps] if is_tiny_model else None
 
     def typical(self, dimensions: Sequence[Dimension]) -> Geometry:
-        """With numbers to plan for. No open extent is tiny, since its blocks must suit any other size too."""
+        """With numbers to plan for. An extent is tiny only if its bounds are, since its blocks must suit all sizes."""
         if self.is_static:
             return self
 
+        bounds = {each.name: (each.low, each.high) for each in dimensions if each.high is not None}
+
         def number(size: int, least: int = 1) -> int:
-            return max(least, typical_value(size, dimensions)) if isinstance(size, Size) else size
+            if not isinstance(size, Size):
+                return size
+            _, most = value_range(size, bounds)
+            likely = max(least, typical_value(size, dimensions))
+            return likely if isinstance(most, Size) else max(1, min(likely, most))
 
         least = _LEAST_TYPICAL_LINE if 1 in self.out_size else _LEAST_TYPICAL_SIDE
         height, width = (number(size, least) for size in self.out_size)
