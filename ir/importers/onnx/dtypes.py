@@ -1,14 +1,13 @@
-"""ONNX's element types, and the limit on a tensor's size."""
+"""ONNX's element types."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import onnx
 
 from ir.core import types
-from ir.core.sizes import Size, certainly
+from ir.core.sizes import Size
 from ir.support.errors import Error, UnsupportedError
 
 ELEMENTS: dict[int, types.Type] = {
@@ -28,9 +27,6 @@ ELEMENTS: dict[int, types.Type] = {
 }
 CODES = {element: code for code, element in ELEMENTS.items()}
 
-_MOST_ELEMENTS = 1 << 36
-_MOST_AXES = 32
-
 
 def element_type(code: int) -> types.Type:
     if code in ELEMENTS:
@@ -42,13 +38,3 @@ def element_type(code: int) -> types.Type:
 
 def type_proto(element: types.Type, shape: Sequence[int]) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(CODES[element], [str(n) if isinstance(n, Size) else n for n in shape])
-
-
-def check_shape(shape: Sequence[int], what: str) -> None:
-    """Refuse a shape that no machine could hold, before anything tries to."""
-    if len(shape) > _MOST_AXES:
-        raise Error(f"{what} has {len(shape)} axes, and the most is {_MOST_AXES}")
-    if any(certainly(size < 0) for size in shape):
-        raise Error(f"{what} has a negative dimension: {list(shape)}")
-    if math.prod(size or 1 for size in shape if not isinstance(size, Size)) > _MOST_ELEMENTS:
-        raise Error(f"{what} is too large: shape {list(shape)} has more than 2^36 elements")

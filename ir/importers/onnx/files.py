@@ -15,8 +15,9 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from ir.core.dtypes import to_dtype
+from ir.importers.dimensions import check_shape
 from ir.importers.impostors import LFS_POINTER, impostor_complaint
-from ir.importers.onnx.dtypes import ELEMENTS, check_shape, element_type
+from ir.importers.onnx.dtypes import ELEMENTS, element_type
 from ir.importers.onnx.wire import Span, split_weights
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError

@@ -11,7 +11,7 @@ from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Node
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import schedule, subgraphs
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 NEWEST_OPSET = 29

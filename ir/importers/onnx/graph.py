@@ -15,7 +15,7 @@ from ir.importers.onnx.node import Item, Node, TensorList
 from ir.importers.onnx.ops import CONVERTERS
 from ir.importers.onnx.ordering import node_digest, node_name, schedule
 from ir.importers.onnx.refusals import Refusal, inferred_types, stand_in
-from ir.importers.onnx.tensor import Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error, UnsupportedError
 from ir.support.location import UNKNOWN, NameLocation

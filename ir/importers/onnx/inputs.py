@@ -10,7 +10,8 @@ import onnx
 
 from ir.core.sizes import UnknownSize
 from ir.core.types import Type
-from ir.importers.onnx.dtypes import check_shape, element_type
+from ir.importers.dimensions import check_shape
+from ir.importers.onnx.dtypes import element_type
 from ir.support.errors import Error, UnsupportedError, did_you_mean
 
 Shapes = Mapping[str, Sequence[int]]

@@ -32,7 +32,7 @@ from ir.importers.onnx.node import Item
 from ir.importers.onnx.ordering import node_name
 from ir.importers.onnx.refusals import Refusal, could_be_a_shape, listing, stand_in
 from ir.importers.onnx.solving import solve
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, values_of
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, values_of
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused

@@ -13,7 +13,7 @@ from ir.core.operation import Op
 from ir.core.sizes import Size, minimum, named, names_in, substitute
 from ir.core.sizing import substitute_names
 from ir.dialects import size
-from ir.importers.onnx.tensor import Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
 
 _GENERATED = re.compile(r"unk__\d+")
 _LARGEST_CAPACITY = 1 << 40

@@ -14,7 +14,7 @@ from ir.core.sizes import certainly, equal, names_in
 from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile
-from ir.importers.onnx.tensor import Entry, Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import Entry, Tensor, TensorBuilder
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 

@@ -14,7 +14,7 @@ from ir.core.operation import Block, Value
 from ir.core.sizes import UnknownSize
 from ir.core.types import F32, TensorType
 from ir.importers.onnx.dtypes import ELEMENTS, type_proto
-from ir.importers.onnx.tensor import DependsOnInputs, Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import DependsOnInputs, Tensor, TensorBuilder
 from ir.support.errors import UnsupportedError, counted
 
 _NAMES_SHOWN = 5

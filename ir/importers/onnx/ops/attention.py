@@ -12,7 +12,7 @@ from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.ops.quantization import scaled_matmul
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.onnx.tensor import Tensor, concat
+from ir.importers.vocabulary.tensor import Tensor, concat
 from ir.support.errors import UnsupportedError
 
 converts = Converters()

@@ -10,7 +10,7 @@ from ir.core.types import BF16, F16
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.linear import half_precision_layer, matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
 from ir.support.rounding import divide_up

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ir.core.sizes import Size, equal, names_in
 from ir.core.types import F64, I64
 from ir.dialects import nn
-from ir.importers.onnx.tensor import Entry, Tensor, stack
+from ir.importers.vocabulary.tensor import Entry, Tensor, stack
 
 _SMALL_PLAN = 1 << 16
 """So many elements are planned for without a thought."""

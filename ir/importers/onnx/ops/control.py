@@ -18,7 +18,7 @@ from ir.importers.onnx.node import Converters, Item, Node, TensorList
 from ir.importers.onnx.ops.open_loops import open_loop
 from ir.importers.onnx.ops.shapes import split_by
 from ir.importers.onnx.ops.steps import MOST_UNROLLED, Stepped, check_unrollable, looped, repeated
-from ir.importers.onnx.tensor import (
+from ir.importers.vocabulary.tensor import (
     DependsOnInputs,
     Tensor,
     TensorBuilder,

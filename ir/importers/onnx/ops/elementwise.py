@@ -13,7 +13,7 @@ from ir.core.operation import Op
 from ir.core.types import F64, I1, I64, IntegerType
 from ir.dialects import mem, nn
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -11,7 +11,7 @@ from ir.core.types import F64, I1, I64, UI8, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import explicit_windows, tap_offsets
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -12,7 +12,7 @@ from ir.core.types import BF16, F16, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_matmul, on_integers
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -8,7 +8,7 @@ from ir.core.sizes import equal
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error
 
 converts = Converters()

@@ -13,8 +13,8 @@ from ir.core.sizes import certainly, maximum
 from ir.core.types import I64
 from ir.dialects import mem, nn, scf
 from ir.importers.onnx.ops.steps import ShapeChanges, Stepped, is_own, steadied, stored
-from ir.importers.onnx.ranges import greatest
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat, types_of, values_of
+from ir.importers.vocabulary.ranges import greatest
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat, types_of, values_of
 
 Body = Callable[[Tensor, list[Tensor]], tuple[Tensor, list[Tensor], list[Tensor]]]
 """From the step's number and the states to whether to go on, the new states, and the outputs."""

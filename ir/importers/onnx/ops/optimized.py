@@ -9,7 +9,7 @@ from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import linear, windows
 from ir.importers.onnx.ops.elementwise import ACTIVATIONS
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error
 
 converts = Converters()

@@ -13,7 +13,7 @@ from ir.importers.onnx.ops.elementwise import activated
 from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requantized
 from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
-from ir.importers.onnx.tensor import Tensor, concat
+from ir.importers.vocabulary.tensor import Tensor, concat
 from ir.support.errors import UnsupportedError
 
 converts = Converters()

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, UI64, FloatType, Type
 from ir.dialects import mem, nn, rt
-from ir.importers.onnx.dtypes import check_shape
+from ir.importers.dimensions import check_shape
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ordering import node_digest
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ir.core.types import F64, I1, I32, I64
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 
 converts = Converters()
 

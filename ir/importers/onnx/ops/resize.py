@@ -12,7 +12,7 @@ import numpy as np
 from ir.core.sizes import Size, exact_quotient, maximum, minimum
 from ir.core.types import F32, F64, I64, IntegerType
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, table_size
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, stack, table_size
 from ir.support.errors import Error
 
 converts = Converters()

@@ -13,7 +13,7 @@ from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.indexing import checked
 from ir.importers.onnx.ops.windows import explicit_windows, tap_places
-from ir.importers.onnx.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import UnsupportedError
 
 converts = Converters()

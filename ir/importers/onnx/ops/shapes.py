@@ -17,7 +17,7 @@ from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.node import AtLeast, Converters, Item, Node
 from ir.importers.onnx.ops import computed_shapes as computed
 from ir.importers.onnx.ops.computed_shapes import foreseen
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, concat
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

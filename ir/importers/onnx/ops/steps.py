@@ -9,7 +9,7 @@ from ir.core.sizes import Size, names_in
 from ir.core.types import I64
 from ir.dialects import arith, mem, nn, scf, size
 from ir.importers.onnx.node import EnclosingGraph
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, types_of, values_of
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, stack, types_of, values_of
 from ir.support.errors import UnsupportedError
 
 MOST_UNROLLED = 6

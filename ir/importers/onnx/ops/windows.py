@@ -15,7 +15,7 @@ from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
 from ir.importers.onnx.ops.shapes import pad_with
-from ir.importers.onnx.tensor import Tensor, TensorBuilder, stack, table_size
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, stack, table_size
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -13,7 +13,7 @@ from ir.core.sizes import Dimension, Size, equal, maximum, minimum, named, names
 from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.types import INDEX
 from ir.dialects import arith, mem, nn, size
-from ir.importers.onnx.checks import SizeChecker
+from ir.importers.vocabulary.checks import SizeChecker
 from ir.support.errors import Error
 
 

@@ -1,4 +1,4 @@
-"""A NumPy-like way to write an ONNX op in terms of `nn` ops. Shape arithmetic is folded as it is written."""
+"""A NumPy-like way to write a model's op in terms of `nn` ops. Shape arithmetic is folded as it is written."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from ir.core.sizing import names_used_by
 from ir.core.types import BF16, F16, F32, I32, I64, FloatType, Type
 from ir.dialects import mem, nn, rt
 from ir.importers.dimensions import Bounds
-from ir.importers.onnx.folding import FoldingBuilder, are_sizes
-from ir.importers.onnx.formulas import is_number
-from ir.importers.onnx.ranges import greatest, lies_within, origin
+from ir.importers.vocabulary.folding import FoldingBuilder, are_sizes
+from ir.importers.vocabulary.formulas import is_number
+from ir.importers.vocabulary.ranges import greatest, lies_within, origin
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 

@@ -21,7 +21,7 @@ from ir.core.operation import Op
 from ir.core.sizes import UNBOUNDED, Condition, Size, maximum, minimum, names_in
 from ir.core.types import F32, F64, I1, I32, I64
 from ir.dialects import nn
-from ir.importers.onnx.checks import SizeChecker
+from ir.importers.vocabulary.checks import SizeChecker
 from ir.support.lazy import Array
 
 _EXACT_IN_FLOAT = 1 << 23

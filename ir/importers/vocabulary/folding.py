@@ -14,9 +14,9 @@ from ir.core.sizes import Dimension, Size, names_in
 from ir.core.sizing import names_used_by
 from ir.core.types import F32, F64, I1, I32, I64, Type
 from ir.dialects import nn
-from ir.importers.onnx.definitions import SizeDefiner
-from ir.importers.onnx.dtypes import check_shape
-from ir.importers.onnx.formulas import formulas_of, is_number
+from ir.importers.dimensions import check_shape
+from ir.importers.vocabulary.definitions import SizeDefiner
+from ir.importers.vocabulary.formulas import formulas_of, is_number
 from ir.support.errors import Error
 from ir.support.lazy import Array
 
