@@ -277,6 +277,15 @@ def _quantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     return [x, draw.fixed(shape, real, _SCALES), draw.fixed(shape, narrow, (0, 3, 17))], {}
 
 
+@_recipe(nn.DequantizeBlocks)
+def _dequantize_blocks(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    bits, blocks = draw.choice((2, 4, 4, 8)), x.shape[:-1]
+    block = math.prod(x.shape[-1:]) * 8 // bits
+    zero_points = draw.choice((None, draw.fixed(blocks, UI8, (0, 1, 3))))
+    size = math.prod(blocks[-1:]) * block - draw.unusual(0, block // 2)
+    return [x, draw.fixed(blocks, F32, _SCALES), zero_points], {"bits": bits, "block": block, "size": size}
+
+
 @_recipe(nn.Requantize)
 def _requantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     axis = draw.choice((1, len(x.shape) - 1))

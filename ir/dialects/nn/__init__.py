@@ -1,6 +1,7 @@
 """Graph ops on tensors, with ONNX's meaning. The set is small: importers decompose the rest."""
 
 from ir.dialects.nn.base import Constant, constant, dialect
+from ir.dialects.nn.blocks import DequantizeBlocks, RoundBlocks
 from ir.dialects.nn.elementwise import (
     Abs,
     Add,
@@ -64,6 +65,7 @@ __all__ = [
     "Conv",
     "Cumulative",
     "Dequantize",
+    "DequantizeBlocks",
     "Div",
     "EnsureShape",
     "Erf",
@@ -97,6 +99,7 @@ __all__ = [
     "Rem",
     "Requantize",
     "Reshape",
+    "RoundBlocks",
     "Scatter",
     "Select",
     "ShiftLeft",

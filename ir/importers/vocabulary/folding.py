@@ -69,7 +69,7 @@ class FoldingBuilder(SizeDefiner):
             op.erase()
             return self.build_full(result.shape, 0, result.element)
         # A dequantised weight stays as it is, for a product that can use its integers.
-        if has_names or result.count > _FOLDED_ELEMENTS or kind is nn.Dequantize:
+        if has_names or result.count > _FOLDED_ELEMENTS or kind in (nn.Dequantize, nn.DequantizeBlocks):
             return op.result
         try:
             folded = self._folded(op)

@@ -13,6 +13,7 @@ from ir.passes.canonicalize import (
     activations,
     arithmetic,
     attention,
+    blocks,
     folding,
     layout,
     linear,
@@ -35,7 +36,7 @@ _RULES = (
     folding.fold_regions,
     *(
         folding.on_host_only(rule)
-        for module in (sizes, arithmetic, activations, attention, linear, quantized, pruning, layout)
+        for module in (sizes, arithmetic, activations, attention, linear, quantized, blocks, pruning, layout)
         for rule in vars(module).values()
         if isinstance(rule, Rule) and rule is not arithmetic.broadcast_last
     ),
@@ -56,8 +57,9 @@ class Canonicalize(Pass):
     multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision.
 
     An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
-    A large constant that only repeats a smaller one stays a broadcast, which kernels read in place. A loop on constant
-    tensors is run, if it ends within 10,000 steps.
+    A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.
+    Weights in blocks stay so for a matmul or a gather. A loop on constant tensors is run, if it ends within 10,000
+    steps.
 
     What ops need of named sizes becomes `size.require`s, as early as the names allow, without those that others imply.
     """

@@ -90,8 +90,20 @@ def _is_weights(value: Value) -> bool:
     return any(isinstance(user, nn.Conv) or (isinstance(user, nn.MatMul) and is_matrix) for user in value.users)
 
 
+def _is_read_as_codes(op: nn.DequantizeBlocks) -> bool:
+    def reads_codes(user: Op) -> bool:
+        if isinstance(user, nn.Gather):
+            return user.axis < len(op.y.shape) - 1
+        products = (each for result in user.results for each in result.users if isinstance(each, nn.MatMul))
+        return any(nn.DequantizeBlocks.behind(product.b) is op for product in products)
+
+    return any(map(reads_codes, op.y.users))
+
+
 @rule
 def fold(op: Op, build: Builder) -> Rewrite:
+    if isinstance(op, nn.DequantizeBlocks) and _is_read_as_codes(op):
+        return Miss("kernels widen its codes as they read them")
     return _folded(op, build, _SMALL_BYTES)
 
 
