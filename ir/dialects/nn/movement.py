@@ -12,7 +12,7 @@ from ir.core.index import Index, Position, broadcast_position, reshaped, with_ax
 from ir.core.kernel import KernelBuilder, Lanes, Movement, Reader, TensorOp, broadcast_shapes
 from ir.core.operation import Op
 from ir.core.sizes import Condition, certainly, equal, maximum, possibly
-from ir.core.types import I64, UI64, Type, row_major_strides
+from ir.core.types import I8, I32, I64, UI8, UI64, Type, row_major_strides
 from ir.dialects.nn.base import as_result, check_axis, check_fits, dialect
 from ir.support.diagnostics import DiagnosticError
 from ir.support.lazy import Array, np
@@ -280,7 +280,8 @@ class Gather(TensorOp):
         end = self.axis + len(self.indices.shape)
         given, size = indices(at[self.axis : end]), self.x.shape[self.axis]
         if self.clamps:
-            index = k.to_index(k.minimum(k.maximum(k.cast(given, I64), 0), size - 1), size)
+            is_short = given.type == I32 and certainly(size < 1 << 31)
+            index = k.to_index(k.minimum(k.maximum(given if is_short else k.cast(given, I64), 0), size - 1), size)
         else:
             index = checked_index(k, given, size)
         return x((*at[: self.axis], index, *at[end:]))
@@ -297,6 +298,8 @@ def check_indices(op: Op, indices: Array, size: int) -> None:
 
 def checked_index(k: KernelBuilder, given: Lanes, size: int) -> Index:
     """The place on an axis of `size` that `given` names. One that lies outside stops the run."""
+    if given.type in (I8, UI8) and size == 256:
+        return k.to_index(k.cast(given, I32) & 255, size)  # A table of a function of bytes has an entry for each.
     index = k.cast(given, I64)
     if given.type != UI64:
         index = k.select(index < 0, index + size, index)

@@ -278,6 +278,8 @@ class Tensor:
     __matmul__ = _binary(nn.MatMul)
     __and__ = _binary(nn.And)
     __or__ = _binary(nn.Or)
+    __lshift__ = _binary(nn.ShiftLeft)
+    __rshift__ = _binary(nn.ShiftRight)
     __lt__ = _binary(nn.Compare, predicate="lt")
     __le__ = _binary(nn.Compare, predicate="le")
     __gt__ = _binary(nn.Compare, predicate="gt")
@@ -304,6 +306,11 @@ class Tensor:
 
     def clip(self, low: Operand, high: Operand) -> Tensor:
         return self.maximum(low).minimum(high)
+
+    def modulo(self, other: Tensor) -> Tensor:
+        """The remainder with the divisor's sign."""
+        remainder = self.apply(nn.Rem, other)
+        return (remainder + other).where(remainder.differs(0) & (remainder < 0).differs(other < 0), remainder)
 
     def math(self, function: str) -> Tensor:
         return self.apply(nn.Math, function=function)

@@ -15,9 +15,10 @@ from ir.dialects import mem, scf
 from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Converters, Item, Node, TensorList
-from ir.importers.onnx.ops.open_loops import open_loop
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.onnx.ops.steps import MOST_UNROLLED, Stepped, check_unrollable, looped, repeated
+from ir.importers.onnx.ops.unrolling import MOST_UNROLLED, check_unrollable, repeated
+from ir.importers.vocabulary.open_loops import open_loop
+from ir.importers.vocabulary.steps import Stepped, looped
 from ir.importers.vocabulary.tensor import (
     DependsOnInputs,
     Tensor,

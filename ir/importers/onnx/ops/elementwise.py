@@ -126,11 +126,9 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
 @converts("Mod")
 def modulo(node: Node) -> Tensor:
     a, b = node.input(0), node.input(1)
-    remainder = a.apply(nn.Rem, b)
     if node.flag("fmod"):
-        return remainder
-    opposes = remainder.differs(0) & (remainder < 0).differs(b < 0)
-    remainder = (remainder + b).where(opposes, remainder)
+        return a.apply(nn.Rem, b)
+    remainder = a.modulo(b)
     # A zero takes the divisor's sign too.
     return a.like(-0.0).where(b < 0, 0).where(remainder.equals(0), remainder) if a.is_float else remainder
 

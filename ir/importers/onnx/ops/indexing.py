@@ -2,53 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from collections.abc import Sequence
 
-from ir.core.types import F64, I1, I64, UI8, row_major_strides
+from ir.core.types import F64, I1, I64, UI8
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import explicit_windows, tap_offsets
+from ir.importers.vocabulary.positions import checked, element_offsets, flat_offsets, row_offsets
 from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
-
-
-def checked(indices: Tensor, size: int) -> Tensor:
-    """`indices` counted from the start. Each axis is checked alone, since a flat offset could hide one that is out."""
-    return indices.cast(I64) if indices.are_found_on(size) else indices.emit.iota(size).take(indices)
-
-
-def _offsets(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
-    pairs = zip(coordinates, row_major_strides(shape), strict=True)
-    return functools.reduce(operator.add, (coordinate * stride for coordinate, stride in pairs))
-
-
-def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """For each of `indices`, the flat position in `x` that has its own coordinates on every axis but `axis`."""
-    axis = x.axis(axis)
-    fault = f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}"
-    x.emit.require(indices.rank == x.rank, fault)
-    for at in range(x.rank):
-        x.emit.require(at == axis or indices.shape[at] <= x.shape[at], fault)
-    coordinates = [x.emit.iota(size, at, x.rank) for at, size in enumerate(indices.shape)]
-    coordinates[axis] = checked(indices, x.shape[axis])
-    return _offsets(coordinates, x.shape)
-
-
-def _row_offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
-    """`x` with the axes that the tuples in `indices` cover as one, and the position on it that each names."""
-    covered = batch + int(indices.shape[-1])
-    fault = f"indices of shape {list(indices.shape)} do not fit data of shape {list(x.shape)}"
-    x.emit.require(0 <= batch < indices.rank and covered <= x.rank, fault)
-    indices = indices.ensure_shape([*x.shape[:batch], *indices.shape[batch:]], fault)
-    coordinates = [x.emit.iota(x.shape[axis], axis, indices.rank - 1) for axis in range(batch)]
-    coordinates += [checked(indices.at(-1, axis - batch), x.shape[axis]) for axis in range(batch, covered)]
-    offsets = _offsets(coordinates, x.shape[:covered]) if coordinates else x.emit.constant(0, I64)
-    return x.flattened(0, covered), offsets.broadcast(*indices.shape[:-1])
 
 
 def scatter(rows: Tensor, offsets: Tensor, updates: Tensor, kind: str = "replace") -> Tensor:
@@ -88,7 +52,7 @@ def gather_elements(node: Node) -> Tensor:
 
 @converts("GatherND", ranks=[None, AtLeast(1)])
 def gather_nd(node: Node) -> Tensor:
-    rows, offsets = _row_offsets(node.input(0), node.input(1), node.int("batch_dims", 0))
+    rows, offsets = row_offsets(node.input(0), node.input(1), node.int("batch_dims", 0))
     return rows.take(offsets)
 
 
@@ -101,7 +65,7 @@ def scatter_elements(node: Node) -> Tensor:
 
 @converts("ScatterND", ranks=[None, AtLeast(1)])
 def scatter_nd(node: Node) -> Tensor:
-    rows, offsets = _row_offsets(node.input(0), node.input(1), 0)
+    rows, offsets = row_offsets(node.input(0), node.input(1), 0)
     return scatter(rows, offsets, node.input(2), _reduction(node)).reshape(*node.input(0).shape)
 
 
@@ -114,7 +78,7 @@ def tensor_scatter(node: Node) -> Tensor:
     if node.choice("mode", "linear", "circular") == "circular":
         places = places.apply(nn.Rem, size)
     leading = [node.emit.iota(extent, at, axis + 1) for at, extent in enumerate(cache.shape[:axis])]
-    offsets = _offsets([*leading, checked(places, size)], cache.shape[: axis + 1])
+    offsets = flat_offsets([*leading, checked(places, size)], cache.shape[: axis + 1])
     return scatter(cache.flattened(0, axis + 1), offsets, update).reshape(*cache.shape)
 
 
@@ -152,7 +116,7 @@ def reverse_sequence(node: Node) -> Tensor:
     steps, lengths = x.emit.iota(x.shape[time_axis], time_axis, 2), node.input(1).cast(I64).along(batch_axis, 2)
     sources = checked((lengths - 1 - steps).where(steps < lengths, steps), x.shape[time_axis])
     items = x.emit.iota(x.shape[batch_axis], batch_axis, 2)
-    offsets = _offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
+    offsets = flat_offsets([items, sources] if time_axis else [sources, items], x.shape[:2])
     return x.flattened(0, 2).take(offsets)
 
 

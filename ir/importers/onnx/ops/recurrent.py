@@ -12,7 +12,8 @@ from ir.core.types import I64
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.elementwise import ACTIVATIONS
 from ir.importers.onnx.ops.quantization import dynamic_matmul
-from ir.importers.onnx.ops.steps import Stepped, repeated
+from ir.importers.onnx.ops.unrolling import repeated
+from ir.importers.vocabulary.steps import Stepped
 from ir.importers.vocabulary.tensor import Tensor, stack
 from ir.support.errors import Error, UnsupportedError
 

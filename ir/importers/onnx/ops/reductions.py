@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ir.core.types import F64, I1, I32, I64
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
+from ir.importers.vocabulary.positions import position_of
 from ir.importers.vocabulary.tensor import Tensor
 
 converts = Converters()
@@ -56,16 +57,6 @@ def reduce(node: Node) -> Tensor:
     axes = sorted({x.axis(axis) for axis in given}) or everything
     y = _reduced(kind, x, axes).cast(x.element)
     return y if node.flag("keepdims", True) else y.squeeze(*axes)
-
-
-def position_of(x: Tensor, kind: str, axis: int, last: bool = False) -> Tensor:
-    """Where the "max" or "min" lies along `axis`, which stays with size 1. A NaN counts as the extreme."""
-    is_extreme = x.equals(x.reduce(kind, [axis]))
-    if x.is_float:
-        is_extreme |= x.differs(x)
-    size = x.shape[axis]
-    positions = x.emit.iota(size, axis, x.rank, I32).where(is_extreme, -1 if last else size)
-    return positions.reduce("max" if last else "min", [axis]).cast(I64)
 
 
 @converts("ArgMax", "ArgMin")

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from ir.core.types import I64, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
-from ir.importers.onnx.ops.indexing import checked
 from ir.importers.onnx.ops.windows import explicit_windows, tap_places
+from ir.importers.vocabulary.positions import checked
 from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import UnsupportedError
 

@@ -11,7 +11,8 @@ from ir.core.sizes import certainly, equal, minimum
 from ir.core.types import F32, I1, I64, UI8, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.ops.steps import Stepped, repeated
+from ir.importers.onnx.ops.unrolling import repeated
+from ir.importers.vocabulary.steps import Stepped
 from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat, stack
 
 converts = Converters()

@@ -6,8 +6,8 @@ import numpy as np
 
 from ir.core.sizes import Size
 from ir.importers.onnx.node import AtLeast, Converters, Node
-from ir.importers.onnx.ops.windows import AxisWindow
 from ir.importers.vocabulary.tensor import Tensor, table_size
+from ir.importers.vocabulary.windows import AxisWindow
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ir.core.kernel import identity_of
@@ -15,34 +14,11 @@ from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
 from ir.importers.onnx.ops.shapes import pad_with
-from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, stack, table_size
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
+from ir.importers.vocabulary.windows import AxisWindow, geometry, padded_by, same_padding, transposed_convolution
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
-
-
-@dataclass(frozen=True)
-class AxisWindow:
-    """How a window slides along one axis."""
-
-    size: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def reach(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    def steps(self, extent: int) -> int:
-        return (extent + self.before + self.after - self.reach) // self.stride + 1
-
-    def positions(self, emit: TensorBuilder, extent: int) -> Tensor:
-        """For each step and each tap, the position that it covers, which may lie in the padding."""
-        steps = self.steps(extent)
-        emit.require(steps >= 0, "the window is larger than its padded input")
-        return (emit.iota(steps, 0, 2) * self.stride - self.before + emit.iota(self.size) * self.dilation).settled()
 
 
 def tap_places(emit: TensorBuilder, windows: Sequence[AxisWindow], extents: Sequence[int]) -> list[Tensor]:
@@ -78,11 +54,6 @@ def _padding_mode(node: Node) -> str:
     return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"
 
 
-def _padded_by(window: AxisWindow, total: int, extra_at_end: bool) -> AxisWindow:
-    before = total // 2 if extra_at_end else total - total // 2
-    return replace(window, before=before, after=total - before)
-
-
 def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[AxisWindow]:
     """The node's windows over `x`, with `auto_pad` worked out."""
     if len(sizes) != x.rank - 2:
@@ -91,21 +62,8 @@ def windows_of(node: Node, x: Tensor, sizes: Sequence[int]) -> list[AxisWindow]:
     if mode == "NOTSET":
         return windows
     if mode == "VALID":
-        return [_padded_by(window, 0, True) for window in windows]
-    return [_same(*axis, mode == "SAME_UPPER") for axis in zip(windows, x.shape[2:], strict=True)]
-
-
-def _same(window: AxisWindow, extent: int, extra_at_end: bool) -> AxisWindow:
-    """With the padding that gives a step for each `stride` elements. It depends on how many are left over."""
-
-    def padded(extent: int) -> AxisWindow:
-        return _padded_by(window, maximum(window.reach - 1 - (extent - 1) % window.stride, 0), extra_at_end)
-
-    exact = padded(extent)
-    if names_in(exact.before, exact.after) and len({padded(n).before for n in range(table_size(window.stride))}) == 1:
-        # No window reaches the further padding at the end, and so one amount does for every extent.
-        return replace(window, before=padded(0).before, after=window.reach - 1 - padded(0).before)
-    return exact
+        return [padded_by(window, 0, True) for window in windows]
+    return [same_padding(*axis, mode == "SAME_UPPER") for axis in zip(windows, x.shape[2:], strict=True)]
 
 
 def with_fixed_pads(x: Tensor, windows: Sequence[AxisWindow], fill: Tensor | float) -> tuple[Tensor, list[AxisWindow]]:
@@ -118,15 +76,6 @@ def with_fixed_pads(x: Tensor, windows: Sequence[AxisWindow], fill: Tensor | flo
         x, [0, 0, *(w.before * own for w, own in pairs)], [0, 0, *(w.after * own for w, own in pairs)], x.like(fill)
     )
     return x, [replace(w, before=0, after=0) if own else w for w, own in pairs]
-
-
-def geometry(windows: Sequence[AxisWindow]) -> dict[str, Any]:
-    """The attributes of an `nn.Windowed` op."""
-    return {
-        "strides": [window.stride for window in windows],
-        "dilations": [window.dilation for window in windows],
-        "pads": [window.before for window in windows] + [window.after for window in windows],
-    }
 
 
 def _kernel_shape(node: Node, weights: Tensor) -> Sequence[int]:
@@ -164,42 +113,24 @@ def conv(node: Node) -> Tensor:
 
 @converts("ConvTranspose", ranks=[AtLeast(3), AtLeast(3)], positive=["group"], rounds_once=True)
 def conv_transpose(node: Node) -> Tensor:
-    """One plain convolution for each phase of the strides, so that no product is spent on an inserted zero."""
     x, weights, bias, groups = node.input(0), node.input(1), node.optional(2), node.int("group", 1)
     windows, extents = explicit_windows(node, _kernel_shape(node, weights)), x.shape[2:]
     channels, depth, *sizes = weights.shape
     x = x.ensure_shape([x.shape[0], channels, *extents])
     weights = weights.reshape(groups, channels // groups, depth, *sizes).move_axis(1, 2)
     weights = weights.reshape(groups * depth, channels // groups, *sizes)
-    steps = [extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True)]
-    strides, rank = [window.stride for window in windows], len(windows)
-    if math.prod(strides) > 4096:
-        raise UnsupportedError(f"strides {strides} are not supported")
-    shape = (x.shape[0], groups * depth, *steps)
-    phases = [_phase(x, weights, windows, at, shape, groups) for at in itertools.product(*map(range, strides))]
-    order = (each for axis in range(rank) for each in (2 + axis, 2 + rank + axis))
-    y = stack(phases, -1).reshape(*shape, *strides).transpose(0, 1, *order)
-    y = y.reshape(*shape[:2], *(count * stride for count, stride in zip(steps, strides, strict=True)))
+
+    def convolve(taps: Tensor, attributes: dict[str, Any]) -> Tensor:
+        if 0 not in taps.shape[2:]:
+            return x.apply(nn.Conv, taps, groups=groups, **attributes)
+        steps = (extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True))
+        return x.emit.full([x.shape[0], groups * depth, *steps], 0, x.element)
+
+    y = transposed_convolution(extents, weights, windows, convolve)
     starts, wanted = _transposed_crop(node, windows, extents)
     ends = [start + size - full for start, size, full in zip(starts, wanted, y.shape[2:], strict=True)]
     y = y.pad([-start for start in starts], ends)
     return y + bias.along(1, y.rank) if bias else y
-
-
-def _phase(
-    x: Tensor, weights: Tensor, windows: Sequence[AxisWindow], phase: Sequence[int], shape: Sequence[int], groups: int
-) -> Tensor:
-    """The outputs whose positions leave the remainders `phase` when divided by the strides."""
-    plain = []
-    for axis, (window, remainder) in enumerate(zip(windows, phase, strict=True), start=2):
-        taps = [tap for tap in range(window.size) if tap * window.dilation % window.stride == remainder]
-        if not taps:
-            return x.emit.full(shape, 0, x.element)
-        common = math.gcd(window.stride, window.dilation)
-        weights = weights.slice(axis, taps[-1], len(taps), -window.stride // common)
-        first, last = (tap * window.dilation // window.stride for tap in (taps[0], taps[-1]))
-        plain.append(AxisWindow(len(taps), 1, window.dilation // common, last, shape[axis] - x.shape[axis] - first))
-    return x.apply(nn.Conv, weights, groups=groups, **geometry(plain))
 
 
 def _transposed_crop(node: Node, windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[list[int], list[int]]:
@@ -212,8 +143,8 @@ def _transposed_crop(node: Node, windows: Sequence[AxisWindow], extents: Sequenc
         wanted = [extent * window.stride for window, extent in zip(windows, extents, strict=True)]
     if wanted:
         axes = zip(windows, full, wanted, strict=True)
-        return [_padded_by(w, maximum(whole - size, 0), mode == "SAME_UPPER").before for w, whole, size in axes], wanted
-    windows = [_padded_by(window, 0, True) for window in windows] if mode == "VALID" else windows
+        return [padded_by(w, maximum(whole - size, 0), mode == "SAME_UPPER").before for w, whole, size in axes], wanted
+    windows = [padded_by(window, 0, True) for window in windows] if mode == "VALID" else windows
     return [w.before for w in windows], [whole - w.before - w.after for w, whole in zip(windows, full, strict=True)]
 
 

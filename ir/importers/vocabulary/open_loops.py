@@ -12,8 +12,8 @@ from ir.core.operation import Block, Region
 from ir.core.sizes import certainly, maximum
 from ir.core.types import I64
 from ir.dialects import mem, nn, scf
-from ir.importers.onnx.ops.steps import ShapeChanges, Stepped, is_own, steadied, stored
 from ir.importers.vocabulary.ranges import greatest
+from ir.importers.vocabulary.steps import ShapeChanges, Stepped, is_own, steadied, stored
 from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat, types_of, values_of
 
 Body = Callable[[Tensor, list[Tensor]], tuple[Tensor, list[Tensor], list[Tensor]]]
