@@ -11,8 +11,10 @@ or earlier, whatever the sizes.
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -162,6 +164,9 @@ class _Trace:
     def _use(self, op: Op) -> None:
         for use in self._pending:
             self._touch(use.buffer)
+        if isinstance(op, mem.Producer) and (spans := op.operand_lifetimes()):
+            self._use_in_steps(op, spans)
+            return
         if isinstance(op, dev.Wait):
             self._pending = [use for use in self._pending if use.device != op.device]
         for value, access in self._facts.effects(op) if op.operands else ():
@@ -181,6 +186,17 @@ class _Trace:
             for output, position in zip(op.outputs, op.overwrites, strict=False):
                 if position >= 0:
                     self._hand_over(op, op.inputs[position], output)
+
+    def _use_in_steps(self, op: mem.Producer, spans: Sequence[tuple[int, int]]) -> None:
+        self._check_reach(op)
+        start = self._now
+        for value, span in zip(op.operands, spans, strict=True):
+            for buffer, step in itertools.product(self._of(value), span):
+                self._now = start + step
+                self._touch(buffer)
+        self._now = start + max(last for _, last in spans)
+        for use in self._pending:
+            self._touch(use.buffer)
 
     def _check_reach(self, op: mem.Producer) -> None:
         reachable = op.reachable_pools()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -36,7 +36,7 @@ class Timeline:
 
     def __init__(self, function: func.Func, aliases: Aliases, buffers: Iterable[Value]) -> None:
         self.moments: list[Op] = []
-        """The op at each time. One with regions has a second moment, after them."""
+        """The op at each time. One with regions has a second moment, after them. One with steps has one for each."""
         self.lifetimes: dict[Value, Lifetime] = {}
         self._aliases = aliases
         self._buffers = set(buffers)
@@ -69,6 +69,9 @@ class Timeline:
             self.moments.append(op)
             if op.results and op.results[0] in self._buffers:
                 self._allocated[op.results[0]] = now
+            if isinstance(op, mem.Producer) and (spans := op.operand_lifetimes()):
+                self._visit_steps(op, spans)
+                continue
             for value, access in self._aliases.effects[op]:
                 for root in self._planned_roots(value):
                     self._use(root, op, access, value is root)
@@ -81,6 +84,16 @@ class Timeline:
             if op.regions:
                 self._visit_regions(op, in_flight)
         return in_flight
+
+    def _visit_steps(self, op: Op, spans: Sequence[tuple[int, int]]) -> None:
+        start = len(self.moments) - 1
+        uses = [
+            (root, span) for value, span in zip(op.operands, spans, strict=True) for root in self._planned_roots(value)
+        ]
+        for root, (first, last) in uses:
+            self._extend(root, start + first, start + last).users.append(op)
+            self._note_loops(root)
+        self.moments += [op] * max(last for _, last in spans)
 
     def _visit_regions(self, op: Op, in_flight: defaultdict[str, list[Value]]) -> None:
         start = len(self.moments) - 1
@@ -109,8 +122,11 @@ class Timeline:
         lifetime = self._extend(root, now, now)
         lifetime.users.append(op)
         lifetime.is_kept |= Access.KEEP in access
+        self._note_loops(root)
+
+    def _note_loops(self, root: Value) -> None:
         for start, earlier in self._loops:
-            if self._allocated.get(root, now) < start:
+            if self._allocated.get(root, start) < start:
                 earlier.add(root)
                 break
 

@@ -13,8 +13,6 @@ from ir.dialects import mem
 from ir.support.diagnostics import DiagnosticError
 
 RECORD = "graft.memory"
-SCRATCH = " (scratch)"
-"""Ends the name of an op's scratch space."""
 
 
 class BufferRecord(NamedTuple):

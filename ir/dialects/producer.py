@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ir.core.codecs import INTS, SIZE
 from ir.core.constraints import BUFFER
 from ir.core.facts import Access
@@ -14,7 +16,7 @@ from ir.core.types import MemRefType, TensorType
 class Producer(Op):
     """An op that fills buffers. On tensors it has results; `bufferize` makes them its last operands.
 
-    The operands are then the inputs, `outs` destinations, and the scratch space if `scratch` is not 0.
+    The operands are then the inputs, `outs` destinations, any temporaries, and the scratch space if `scratch` is not 0.
     """
 
     buffers = operands(BUFFER)
@@ -26,8 +28,12 @@ class Producer(Op):
     """For each output, the input of the same size whose memory it may take, or -1."""
 
     @property
+    def _written(self) -> int:
+        return self.outs + len(self.temporary_buffers()) + (self.scratch != 0)
+
+    @property
     def inputs(self) -> tuple[Value, ...]:
-        written = self.outs + (self.scratch != 0) if self.outs else 0
+        written = self._written if self.outs else 0
         return self.operands[: len(self.operands) - written]
 
     @property
@@ -47,7 +53,7 @@ class Producer(Op):
         if self.outs < 0 or certainly(self.scratch < 0):
             raise self.error("needs `outs` and `scratch` that are not negative")
         kind = MemRefType if self.outs else TensorType
-        if self.outs and (self.results or len(self.operands) < self.outs + (self.scratch != 0)):
+        if self.outs and (self.results or len(self.operands) < self._written):
             raise self.error(f"needs no results, and operands for {self.outs} destinations and any scratch space")
         if (self.outs or self.results) and not all(isinstance(v.type, kind) for v in (*self.operands, *self.results)):
             raise self.error("needs tensors and results, or memrefs and destinations")
@@ -63,6 +69,14 @@ class Producer(Op):
     def scratch_bytes(self, threads: int) -> int:
         """The size of the scratch operand."""
         return self.scratch
+
+    def temporary_buffers(self) -> Sequence[tuple[str, int]]:
+        """The name and the size of each further buffer that holds nothing before the op or after it."""
+        return ()
+
+    def operand_lifetimes(self) -> Sequence[tuple[int, int]]:
+        """For an op that works in steps: the first and the last that use each operand. Empty for any other."""
+        return ()
 
     def queue(self) -> str | None:
         """The device that may finish this op later: its buffers are in use until the next wait on it."""

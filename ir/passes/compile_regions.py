@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from ir.analysis.packing import Item, Problem, pack
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.sizing import names_used_in
@@ -31,6 +32,7 @@ from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Cpu
 from ir.target.instances import Engine, engine_for
 from ir.target.region import Region
+from ir.target.scratch import Temporary
 from ir.target.target import target_of
 
 
@@ -58,9 +60,15 @@ class CompileRegions(Pass):
 
 
 def generate(
-    function: func.Func, engine: Engine, machine: Cpu, symbol: str, first_status: int, kernels: ModuleOp | None = None
+    function: func.Func,
+    engine: Engine,
+    machine: Cpu,
+    symbol: str,
+    first_status: int,
+    kernels: ModuleOp | None = None,
+    may_separate: bool = True,
 ) -> tuple[Region, Artifact]:
-    """Run a back end on a copy of a region."""
+    """Run a back end on a copy of a region. Unless it `may_separate` them, its scratch buffers are one block."""
     kind, module = engine.entry.kind, function.parent_op
     assert isinstance(module, ModuleOp)
     sizes = names_used_in(function) if engine.backend.takes_runtime_sizes else ()
@@ -70,7 +78,9 @@ def generate(
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
             threads = thread_count(module)
-            region = Region(body, symbol, engine.backend, engine.device, machine, threads, first_status, sizes)
+            region = Region(
+                body, symbol, engine.backend, engine.device, machine, threads, first_status, sizes, _pack, may_separate
+            )
             region.kernels = kernels
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
@@ -91,6 +101,13 @@ def generate(
             raise Error(f"back end '{kind}' can't run here: {failure}") from None
         raise DiagnosticError(str(failure), function.location) from failure
     return region, with_neighbours(artifact, engine.backend) if isinstance(artifact, NativeArtifact) else artifact
+
+
+def _pack(buffers: Sequence[Temporary], alignment: int) -> list[int]:
+    times = [time for buffer in buffers for time in buffer.live or (0,)]
+    always = min(times), max(times)
+    items = [Item(*(buffer.live or always), buffer.size, alignment) for buffer in buffers]
+    return [int(offset) for offset in pack(Problem(items))]
 
 
 def _is_simulated(device: dev.Device | None) -> bool:
@@ -120,7 +137,11 @@ class _Compiler:
             self._engines[key] = engine_for(self._target, *key)
         engine, symbol = self._engines[key], self._fresh_symbol(key[0])
         kernels = calls[0].kernels
-        region, artifact = generate(function, engine, self._target.host.machine, symbol, self._status, kernels)
+        # While the host runs beside a device in one memory, no plan can let the region's buffers take turns.
+        is_alone = engine.memory == engine.instance or all(call.is_awaited_at_once for call in calls)
+        region, artifact = generate(
+            function, engine, self._target.host.machine, symbol, self._status, kernels, is_alone
+        )
         if kernels:
             kernels.erase()
             del function.attributes[dev.KERNELS]
@@ -136,6 +157,7 @@ class _Compiler:
             {suffix: stored_bytes(text.encode()) for suffix, text in region.listings.items()},
             engine.instance,
             region.sizes,
+            tuple(each.size for each in region.temporaries),
         )
         if isinstance(artifact, CSource | LLVMSource):
             # A model's repeated layers differ only in their constants, so their code is built once.
@@ -147,6 +169,8 @@ class _Compiler:
         if owner is function:
             compiled.store(function)
         for call in calls:
+            call.temporaries, call.labels = compiled.temporaries, tuple(each.label for each in region.temporaries)
+            call.lifetimes = tuple(time for live in region.lifetimes() for time in live)
             call.callee, call.scratch = owner.sym_name, compiled.scratch
             call.alignment, call.pools = compiled.alignment, tuple(engine.backend.pools)
 
@@ -155,7 +179,7 @@ class _Compiler:
         if sum(entry.kind == backend_of(function) for entry in self._target.entries) < 2:
             return function
         *_, body = equality_key(function)
-        key = (compiled.symbol, compiled.constants, compiled.scratch, compiled.alignment, body)
+        key = (compiled.symbol, compiled.constants, compiled.scratch_sizes, compiled.alignment, body)
         twin, instances = self._functions.setdefault(key, (function, set()))
         if instance in instances:
             return function

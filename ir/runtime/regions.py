@@ -75,8 +75,8 @@ class RegionRunner:
             ins = [given(f"input {at}", np.asarray(array)) for at, array in enumerate(inputs)]
             outs = [poisoned(f"output {at}", type.byte_size, type.element.byte_size) for at, type in enumerate(types)]
             constants = [given(f"constant {at}", stored.array) for at, stored in enumerate(compiled.constants)]
-            room = substitute(compiled.scratch, sizes)
-            scratch = [poisoned("its scratch space", room, self._host_alignment)] if compiled.scratch != 0 else []
+            rooms = (substitute(size, sizes) for size in compiled.scratch_sizes)
+            scratch = [poisoned("its scratch space", room, self._host_alignment) for room in rooms]
             run.hook("wait")
             state = []
             if compiled.keeps_state:

@@ -12,7 +12,7 @@ import numpy as np
 from ir.codegen.artifacts import LinkUnit
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
-from ir.core.sizes import substitute
+from ir.core.sizes import certainly, substitute
 from ir.core.types import TensorType
 from ir.dialects import dev, func
 from ir.passes.compile_regions import generate
@@ -21,10 +21,10 @@ from ir.support.errors import Error
 from ir.support.lazy import Array
 from ir.target.artifacts import PythonFunction
 from ir.target.blame import blaming
-from ir.target.compiled import FIRST_STATUS, backend_of, compiled_of
+from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.instances import Engine, engine_for, engines_of
-from ir.target.region import Buffer
+from ir.target.region import Buffer, Region
 from ir.target.target import target_of
 
 _RAISED = FIRST_STATUS - 1
@@ -44,6 +44,14 @@ def _read_only(array: Array) -> Array:
 
 def _is_among(array: Array, buffers: Sequence[Any]) -> bool:
     return any(np.may_share_memory(array, buffer) for buffer in buffers)
+
+
+def _has_room(compiled: Compiled, region: Region) -> bool:
+    """Whether the region can run with the buffers on record. An earlier release may have packed it less tightly."""
+    sizes = [buffer.type.byte_size for buffer in region.parameters if buffer.role == "scratch"]
+    if tuple(region.constants) != compiled.constants or len(sizes) != len(compiled.scratch_sizes):
+        return False
+    return all(certainly(size <= room) for size, room in zip(sizes, compiled.scratch_sizes, strict=True))
 
 
 class _Objects:
@@ -154,9 +162,10 @@ class Simulators:
         assert compiled is not None and kind is not None
         engine = engine_for(target, kind, compiled.device)
         first_status = compiled.failures[0].status if compiled.failures else FIRST_STATUS
-        region, artifact = generate(function, engine, target.host.machine, compiled.symbol, first_status)
+        machine, are_separate = target.host.machine, bool(compiled.temporaries)
+        region, artifact = generate(function, engine, machine, compiled.symbol, first_status, None, are_separate)
         body = artifact.function if isinstance(artifact, PythonFunction) else None
-        if body is None or (tuple(region.constants), region.scratch_bytes) != (compiled.constants, compiled.scratch):
+        if body is None or not _has_room(compiled, region):
             raise Error(f"back end '{kind}' has changed since it compiled @{function.sym_name}; compile it again")
         objects, parameters = self._objects, region.parameters
         declaration = dev.declared_devices(self._module).get(compiled.device)

@@ -86,7 +86,7 @@ def interpose(units: Sequence[LinkUnit], addresses: dict[str, int]) -> list[obje
             device, type = dev.declared_devices(enclosing_module(unit.op)).get(compiled.device), unit.op.function_type
             width = 2 if device and device.own_memory and not device.pointer_arithmetic else 1
             last = compiled.keeps_state + (device is not None)
-            buffers = len(type.inputs) + len(type.results) + len(compiled.constants) + (compiled.scratch != 0)
+            buffers = len(type.inputs) + len(type.results) + len(compiled.constants) + len(compiled.scratch_sizes)
             words = buffers * width + len(compiled.sizes)
             counts = {"call": words + last, "init": len(compiled.constants) * width + last, "deinit": last}
             for symbol, (name, count) in zip(unit.symbols, counts.items(), strict=False):

@@ -114,7 +114,7 @@ class Binary(NativeArtifact):
 
 @dataclass(frozen=True)
 class PythonFunction(Artifact):
-    """For simulators, under the JIT: `function(*inputs, *outputs, *constants[, scratch][, device])`.
+    """For simulators, under the JIT: `function(*inputs, *outputs, *constants, *scratch[, device])`.
 
     A buffer is a NumPy array in the host's memory, and a `DeviceBuffer` in a device's own. The IR names only the
     back end, whose code generator is run again when the module is loaded.

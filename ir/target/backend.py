@@ -32,7 +32,7 @@ class Backend:
     """Says which ops it can run, and generates code for regions of them.
 
     Make a subclass a dataclass to give it options: its fields are the keys that a JSON target may set. Any
-    attribute but `name`, `device` and `takes_runtime_sizes` may be a property that reads them.
+    attribute but `name`, `device`, `takes_runtime_sizes` and `stepwise` may be a property that reads them.
     """
 
     name: ClassVar[str] = ""
@@ -41,6 +41,12 @@ class Backend:
 
     takes_runtime_sizes: ClassVar[bool] = False
     """Whether a dimension may be an `api.Size`, which only a run gives a value. If not, it sees only numbers."""
+
+    stepwise: ClassVar[bool] = False
+    """Whether a region's steps run in order, each touching only its own buffers, which it finds by their names.
+
+    Each scratch buffer is then a parameter, and may share memory with an input that is spent or an output yet to come.
+    """
 
     @property
     def patterns(self) -> Sequence[Pattern]:

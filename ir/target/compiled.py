@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ir.core.attributes import StringAttr, from_attribute, to_attribute
-from ir.core.codecs import SIZE
+from ir.core.codecs import SIZE, SIZES
 from ir.core.elements import ElementsAttr
 from ir.core.operation import Op
 from ir.core.types import HOST
@@ -52,6 +52,12 @@ class Compiled:
     """The instance that the code was generated for."""
     sizes: tuple[str, ...] = ()
     """The names whose values are passed after the scratch space."""
+    temporaries: tuple[int, ...] = ()
+    """The sizes of the scratch buffers that are passed one by one, before the block of `scratch` bytes."""
+
+    @property
+    def scratch_sizes(self) -> tuple[int, ...]:
+        return (*self.temporaries, *[self.scratch] * (self.scratch != 0))
 
     @cached_property
     def artifact(self) -> Artifact:
@@ -75,6 +81,7 @@ class Compiled:
                 "listings": self.listings or None,
                 "device": None if self.device == HOST else self.device,
                 "sizes": self.sizes or None,
+                "temporaries": SIZES.encode(self.temporaries) if self.temporaries else None,
             }
         )
 
@@ -86,19 +93,21 @@ def compiled_of(function: Op) -> Compiled | None:
     record = from_attribute(function.attributes[COMPILED])
     try:
         constants, listings = tuple(record.get("constants", ())), dict(record.get("listings", {}))
-        scratch = to_attribute(record["scratch"])
-        if SIZE.accepts(scratch) and all(isinstance(each, ElementsAttr) for each in (*constants, *listings.values())):
+        sizes = to_attribute([record["scratch"], *record.get("temporaries", ())])
+        if SIZES.accepts(sizes) and all(isinstance(each, ElementsAttr) for each in (*constants, *listings.values())):
+            scratch, *temporaries = SIZES.decode(sizes)
             return Compiled(
                 str(record["symbol"]),
                 dict(record["artifact"]),
                 constants,
-                SIZE.decode(scratch),
+                scratch,
                 int(record["alignment"]),
                 bool(record.get("keeps_state")),
                 tuple(Failure(**failure) for failure in record.get("failures", ())),
                 listings,
                 str(record.get("device", HOST)),
                 tuple(map(str, record.get("sizes", ()))),
+                tuple(temporaries),
             )
     except (AttributeError, KeyError, TypeError, ValueError):
         pass

@@ -38,6 +38,7 @@ _BACKEND: _Members = {
     "patterns": (_tuple_of(Pattern), "a tuple of api.pattern(...)"),
     "passes": (_tuple_of(Pass, Rule), "a tuple of api.Pass instances and @api.rule functions"),
     "takes_runtime_sizes": _FLAG,
+    "stepwise": _FLAG,
     "alignment": _ALIGNMENT,
     "pools": (_tuple_of(str), "a tuple of names"),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -20,9 +20,10 @@ from ir.target.c_sizes import HELPERS, c_size
 from ir.target.claims import Claims
 from ir.target.compiled import Failure
 from ir.target.device import Device, memory_name
+from ir.target.first_fit import Lifetime
 from ir.target.host import Cpu
 from ir.target.patterns import Match
-from ir.target.scratch import ScratchSlots, ScratchSpace
+from ir.target.scratch import BLOCK, SCRATCH, Packer, Scratch, Temporary
 
 Role = Literal["input", "output", "constant", "scratch"]
 _STEMS = {"input": "in", "output": "out", "constant": "constant"}
@@ -46,8 +47,12 @@ class Buffer:
     type: ShapedType
     is_pointer: bool
     """If not, it is in memory that the host can't address, and passed as a base and an offset."""
-    offset: int = 0
-    """Bytes from the start of its parameter. Only scratch buffers have any."""
+    _temporary: Temporary | None = field(default=None, repr=False)
+
+    @property
+    def offset(self) -> int:
+        """Bytes from the start of its parameter. Only scratch buffers have any."""
+        return self._temporary.owner.offset_of(self._temporary) if self._temporary else 0
 
     @property
     def device(self) -> str:
@@ -57,7 +62,9 @@ class Buffer:
     @property
     def name(self) -> str:
         """The C parameter that holds it."""
-        return "scratch" if self.role == "scratch" else f"{_STEMS[self.role]}{self.index}"
+        if self.role == "scratch":
+            return self._temporary.name if self._temporary else BLOCK
+        return f"{_STEMS[self.role]}{self.index}"
 
     @property
     def c_offset(self) -> str:
@@ -69,9 +76,10 @@ class Buffer:
     @property
     def c_argument(self) -> str:
         """C that passes it on: a typed pointer, or else `base, offset`."""
+        address = self._temporary.owner.c_address(self._temporary, self.is_pointer) if self._temporary else None
         if not self.is_pointer:
-            return f"{self.name}, {self.c_offset}"
-        return f"({c_type(self.type.element)} *)(scratch + {self.c_offset})" if self.role == "scratch" else self.name
+            return address or f"{self.name}, {self.c_offset}"
+        return f"({c_type(self.type.element)} *)({address or self.name})" if self.role == "scratch" else self.name
 
     @property
     def c_parameter(self) -> str:
@@ -99,7 +107,8 @@ class Step(Match):
 class Region:
     """What `Backend.codegen` is given. It takes the constants and scratch space that the generator asks for.
 
-    No output shares memory with an input or with another output, and inputs must not be written.
+    Inputs must not be written. Buffers share memory only where their lifetimes are apart, and an input or an output
+    is live in every step unless the back end says otherwise.
     """
 
     def __init__(
@@ -111,7 +120,9 @@ class Region:
         machine: Cpu,
         threads: int,
         first_status: int,
-        sizes: Sequence[str] = (),
+        sizes: Sequence[str],
+        pack: Packer,
+        may_separate: bool,
     ) -> None:
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
@@ -134,17 +145,20 @@ class Region:
         self._first_status = first_status
         self.constants: dict[ElementsAttr, int] = {}
         """Those that have been asked for, in order, each with its place."""
-        self.scratch_bytes = 0
         self.keeps_state = False
         """Whether the code defines `SYMBOL_init` and `SYMBOL_deinit`. `c_function` sets it."""
         self.alignment = max(backend.alignment, device.alignment if device else 1)
         self._memory = memory_name(device)
         self._is_pointer = device is None or self._memory == HOST or device.pointer_arithmetic
-        self._scratch = (ScratchSlots if sizes else ScratchSpace)(max(self.alignment, machine.alignment))
+        self._scratch = Scratch(
+            max(self.alignment, machine.alignment), bool(sizes), pack, may_separate, backend.stepwise
+        )
+        self._lifetimes: dict[Value, Lifetime] = {}
+        """Those that the generator has given for inputs and outputs."""
         self._declared: list[Buffer] | None = None
 
-    def _make(self, role: Role, index: int, type: ShapedType, offset: int = 0) -> Buffer:
-        return Buffer(role, index, type.on(self._memory), self._is_pointer, offset)
+    def _make(self, role: Role, index: int, type: ShapedType, temporary: Temporary | None = None) -> Buffer:
+        return Buffer(role, index, type.on(self._memory), self._is_pointer, temporary)
 
     @property
     def outputs(self) -> tuple[Value, ...]:
@@ -157,7 +171,7 @@ class Region:
 
     @cached_property
     def _buffers(self) -> dict[Value, Buffer]:
-        return dict(zip((*self.inputs, *self.outputs), self.parameters, strict=False))
+        return dict(zip((*self.inputs, *self.outputs), self._ports, strict=True))
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -178,8 +192,18 @@ class Region:
     def _times(self) -> dict[Op, int]:
         return {op: time for time, step in enumerate(self.steps) for op in step.ops}
 
-    def buffer(self, value: Value) -> Buffer:
-        """Where `value` is stored. One that passes between steps gets scratch space for just those steps."""
+    def _lifetime(self, value: Value) -> Lifetime:
+        times = [self._times[op] for op in (value.owner, *value.users) if op in self._times and isinstance(op, Op)]
+        return min(times, default=0), max(times, default=0)
+
+    def buffer(self, value: Value, live: Lifetime | None = None) -> Buffer:
+        """Where `value` is stored. One that passes between steps gets scratch space for just those steps.
+
+        `live` is the first and the last step that use it, for code that doesn't follow `steps`. Give it when you first
+        ask for the value.
+        """
+        if live and value in self._buffers and self._buffers[value].role in ("input", "output"):
+            self._lifetimes.setdefault(value, live)
         if value not in self._buffers:
             if value.block is not self.block:
                 raise Error(f"back end '{self.backend.name}' asked for the buffer of a value from outside the region")
@@ -187,8 +211,8 @@ class Region:
             if known is not None:
                 self._buffers[value] = self.constant(known)
             else:
-                times = [self._times[op] for op in (value.owner, *value.users) if isinstance(op, Op)]
-                self._buffers[value] = self.scratch(value.shaped, live=(min(times), max(times)))
+                label = _label(value.producer) if value.producer else BLOCK
+                self._buffers[value] = self._take(value.shaped, live or self._lifetime(value), label)
         return self._buffers[value]
 
     def constant(self, array: Array) -> Buffer:
@@ -196,7 +220,7 @@ class Region:
         stored = elements(np.asarray(array))
         return self._make("constant", self.constants.setdefault(stored, len(self.constants)), stored.type)
 
-    def scratch(self, size: int | ShapedType, live: tuple[int, int] | None = None) -> Buffer:
+    def scratch(self, size: int | ShapedType, live: Lifetime | None = None) -> Buffer:
         """Working space, of a type or a number of bytes, that holds nothing from one call to the next.
 
         `live` is the first and the last step that use it; by default, all. Buffers never live together share memory.
@@ -208,11 +232,36 @@ class Region:
         )
         if foreign := names_in(*type.shape).difference(self.sizes):
             raise Error(f"scratch space cannot depend on '{min(foreign)}', which is not among the region's sizes")
+        user = self.steps[live[0]].root if live and 0 <= live[0] < len(self.steps) else self.block.parent_op
+        return self._take(type, live, (_label(user) if user else self.symbol) + SCRATCH)
+
+    def _take(self, type: ShapedType, live: Lifetime | None, label: str) -> Buffer:
         if live is not None and live[0] > live[1]:
             raise Error(f"scratch space cannot be live from step {live[0]} to step {live[1]}")
-        offset = self._scratch.take(type.byte_size, live)
-        self.scratch_bytes = 1 if self._scratch.size == 0 else self._scratch.size
-        return self._make("scratch", 0, type, offset)
+        return self._make("scratch", 0, type, self._scratch.take(type.byte_size, live, label))
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The size of the block named `scratch`."""
+        return self._scratch.block_bytes()
+
+    @property
+    def temporaries(self) -> Sequence[Temporary]:
+        """The scratch buffers that are parameters of their own."""
+        return self._scratch.separate
+
+    def lifetimes(self) -> list[Lifetime]:
+        """Of each input, output and temporary, in steps from 0 with no gaps. Empty if all are live together."""
+        ports = (*self.inputs, *self.outputs)
+        known = {value: self._lifetime(value) for value in ports} if self.backend.stepwise else {}
+        lives = [*map((known | self._lifetimes).get, ports), *(each.live for each in self.temporaries)]
+        ranks = {time: rank for rank, time in enumerate(sorted({time for live in lives if live for time in live}))}
+        if len(ranks) < 2:
+            return []
+        end = len(ranks) - 1
+        spans = [(ranks[live[0]], ranks[live[1]]) if live else (0, end) for live in lives]
+        inputs, outputs = spans[: len(self.inputs)], spans[len(self.inputs) : len(ports)]
+        return [*((0, last) for _, last in inputs), *((first, end) for first, _ in outputs), *spans[len(ports) :]]
 
     def failure(self, op: Op, message: str) -> int:
         """A status that the code, or a later `wait`, may return to stop the run with `message`, naming `op`'s node."""
@@ -220,13 +269,21 @@ class Region:
         return self.failures[-1].status
 
     @property
-    def parameters(self) -> list[Buffer]:
-        """The buffers that the function takes, in order, given what has been asked for so far."""
+    def _ports(self) -> list[Buffer]:
         return [
             *(self._make("input", at, value.shaped) for at, value in enumerate(self.inputs)),
             *(self._make("output", at, value.shaped) for at, value in enumerate(self.outputs)),
+        ]
+
+    @property
+    def parameters(self) -> list[Buffer]:
+        """The buffers that the function takes, in order, given what has been asked for so far."""
+        scratch: list[tuple[int, Temporary | None]] = [(each.size, each) for each in self.temporaries]
+        scratch += [(self.scratch_bytes, None)] if self.scratch_bytes != 0 else []
+        return [
+            *self._ports,
             *(self._make("constant", at, stored.type) for at, stored in enumerate(self.constants)),
-            *([self._make("scratch", 0, TensorType((self.scratch_bytes,), UI8))] if self.scratch_bytes != 0 else []),
+            *(self._make("scratch", at, TensorType((size,), UI8), each) for at, (size, each) in enumerate(scratch)),
         ]
 
     def c_function(
@@ -239,6 +296,7 @@ class Region:
         named sizes.
         """
         parts = [_statements(lines) for lines in (body, init or (), deinit or ())]
+        parts[0] = self._scratch.relocate(parts[0])
         self.keeps_state = init is not None or deinit is not None
         self._declared = self.parameters
         buffers = [buffer.c_parameter for buffer in self._declared]
@@ -261,6 +319,12 @@ class Region:
         """Refuse code whose parameters were fixed before the generator asked for more."""
         if self._declared is not None and len(self._declared) != len(self.parameters):
             raise Error(f"back end '{self.backend.name}' asked for a constant or scratch space after c_function")
+
+
+def _label(op: Op) -> str:
+    """A fused op's result is that of its last node."""
+    location = op.location
+    return location.names[-1] if location.names else f"line {location.position.line}" if location.position else op.name
 
 
 def _statements(lines: Iterable[str]) -> list[str]:

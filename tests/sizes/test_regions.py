@@ -33,8 +33,8 @@ from ir.importers.onnx import import_model
 from ir.rewrite import manager
 from ir.support.plugins import temporary_plugin
 from ir.target.c_sizes import HELPERS
+from ir.target.first_fit import ScratchSlots
 from ir.target.parsing import parse_target
-from ir.target.scratch import ScratchSlots
 from ir.target.target import set_target
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from ir.analysis.html.markup import Markup, size_text, tag
-from ir.analysis.plan import SCRATCH
+from ir.target.scratch import SCRATCH
 
 ReportedBuffer = Mapping[str, Any]
 

@@ -57,7 +57,9 @@ class RegionWriter:
     def __init__(self, region: api.Region) -> None:
         self._region = region
         self._runs = _runs(region.ops)
-        self._times = {op: time for time, run in enumerate(self._runs) for op in run}
+        steps = {op: number for number, op in enumerate(region.ops)}
+        self._times = {op: steps[run[-1]] for run in self._runs for op in run}
+        """The ops of a run all happen in its last step."""
         self._arrays: dict[api.Value, str] = {}
         self._op = region.ops[0]
         self._k = api.CKernelBuilder(region.machine, lambda message: region.failure(self._op, message))
@@ -101,13 +103,11 @@ class RegionWriter:
         """The C pointer to a value's elements. One that passes between runs is declared here, in scratch space."""
         if value not in self._arrays:
             producer, region = value.producer, self._region
-            if producer is None or producer not in self._times or value in region.outputs:
-                self._arrays[value] = region.buffer(value).name
-            else:
-                live = (self._times[producer], max(self._times[user] for user in value.users))
-                name = self._arrays[value] = f"array{len(self._arrays)}"
-                pointer = region.scratch(value.shaped, live).c_argument
-                self._lines.append(f"{api.c_type(value.element)} *{name} = {pointer};")
+            times = [self._times[op] for op in (producer, *value.users) if op and op in self._times]
+            buffer = region.buffer(value, live=(min(times), max(times)))
+            name = self._arrays[value] = f"array{len(self._arrays)}" if buffer.role == "scratch" else buffer.name
+            if buffer.role == "scratch":
+                self._lines.append(f"{api.c_type(value.element)} *{name} = {buffer.c_argument};")
         return self._arrays[value]
 
     def _load(self, value: api.Value, shape: Sequence[int], position: api.index.Position) -> api.Lanes:

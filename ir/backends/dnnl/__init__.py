@@ -32,6 +32,7 @@ class Dnnl(api.Backend):
     """Decline ReLU, clamp and max pooling, where oneDNN turns NaN into a number."""
 
     name = "dnnl"
+    stepwise = True
     alignment = 64  # Its SSE kernels fault on a buffer that is not aligned.
     patterns = (
         api.pattern("conv_swish", api.op(nn.Mul, _CONV, api.op(nn.Sigmoid, _CONV)), check=_is_layer),

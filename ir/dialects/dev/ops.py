@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.builder import Builder
-from ir.core.codecs import STRINGS, SYMBOL
+from ir.core.codecs import INTS, STRINGS, SYMBOL
 from ir.core.constraints import BUFFER
 from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
@@ -41,6 +41,8 @@ class Call(RegionCall):
     """Of each of its buffers."""
     pools = attribute(STRINGS, default=())
     """The only pools that it can reach, if it can't reach all."""
+    lifetimes = attribute(INTS, default=())
+    """For each input, output and temporary, the first and the last of the region's steps that use it."""
 
     @property
     def kernels(self) -> ModuleOp | None:
@@ -56,10 +58,26 @@ class Call(RegionCall):
     def reachable_pools(self) -> tuple[str, ...] | None:
         return self.pools or None
 
+    def operand_lifetimes(self) -> Sequence[tuple[int, int]]:
+        # A device that shares the host's memory may be at any step for as long as the host goes on.
+        is_shared = self.queue() is not None and any(value.device != self.device for value in self.operands)
+        if not self.lifetimes or (is_shared and not self.is_awaited_at_once):
+            return ()
+        pairs = list(zip(self.lifetimes[::2], self.lifetimes[1::2], strict=True))
+        return pairs + [(0, max(self.lifetimes))] * (self.scratch != 0)
+
+    @property
+    def is_awaited_at_once(self) -> bool:
+        return isinstance(self.next, Wait) and self.next.device == self.device
+
     def verify(self) -> None:
         super().verify()
         check_instance(self, self.device)
         check_alignment(self, self.alignment)
+        count, times = len(self.inputs) + len(self.outputs) + len(self.temporaries), self.lifetimes
+        are_spans = all(0 <= first <= last < 2 * count for first, last in zip(times[::2], times[1::2], strict=False))
+        if times and not (len(times) == 2 * count and are_spans):
+            raise self.error(f"needs `lifetimes` with a first and a last step for each of its {count} buffers")
         region = self.region
         if backend_of(region) is None or region.is_declaration:
             raise self.error(f"calls @{self.callee}, which is not a region: it needs a body and a '{BACKEND}'")
@@ -93,6 +111,7 @@ class Call(RegionCall):
             build, cleanup = rt.protect(build)
             cleanup.op(rt.Hook, device=self.device, hook="close")
         sizes: dict[str, Any] = {"outs": self.outs, "scratch": self.scratch, "sizes": self.sizes}
+        sizes |= {"temporaries": self.temporaries}
         build.op(rt.Offload, self.operands, callee=self.callee, device=self.device, result_types=[], **sizes)
         return ()
 

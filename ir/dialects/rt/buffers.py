@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir.core.builder import Builder
-from ir.core.codecs import SIZE, SIZES, SYMBOL, choice
+from ir.core.codecs import SIZE, SIZES, STRINGS, SYMBOL, choice
 from ir.core.constraints import INDEX_TYPE
 from ir.core.facts import Access, Trait
 from ir.core.fields import attribute, operand, optional_operand, result
@@ -135,6 +135,18 @@ class RegionCall(Producer):
     device = attribute(str, default=HOST)
     sizes = attribute(SIZES, default=())
     """Each name that the region mentions, in alphabetical order. Its buffers' types need not show them all."""
+    temporaries = attribute(SIZES, default=())
+    """The bytes of each buffer that the region uses only while it runs, apart from `scratch`."""
+    labels = attribute(STRINGS, default=())
+    """What the report calls those."""
+
+    def temporary_buffers(self) -> Sequence[tuple[str, int]]:
+        return list(zip(self.labels or [self.callee] * len(self.temporaries), self.temporaries, strict=True))
+
+    def verify(self) -> None:
+        if len(self.labels) not in (0, len(self.temporaries)) or any(certainly(size < 0) for size in self.temporaries):
+            raise self.error("needs `temporaries` that are not negative, and `labels` for all of them or none")
+        super().verify()
 
     @property
     def region(self) -> func.Func:

@@ -20,6 +20,7 @@ from ir.dialects import arith, dev, func, mem, memref, rt, scf
 from ir.passes.bufferize import control
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
 from ir.rewrite.passes import count
+from ir.support.location import NameLocation
 
 
 class ModuleState:
@@ -184,7 +185,7 @@ class BlockRewriter:
             rebased = {value: self._rebased(build, value, alignment) for value in dict.fromkeys(inputs)}
             inputs = [rebased[value] for value in inputs]
         if op.results:
-            scratch = []
+            scratch = [_temporary(build, name, size, outputs[0].device) for name, size in op.temporary_buffers()]
             if op.scratch != 0:
                 size = op.scratch_bytes(thread_count(self.shared.module))
                 scratch.append(allocate(build, MemRefType((size,), I8).on(outputs[0].device)))
@@ -246,6 +247,12 @@ class BlockRewriter:
         """Outside all loops, so that every iteration uses the one buffer."""
         block = next(outer for outer in op.ancestors() if isinstance(outer, func.Func)).block
         return Slot.of(allocate(Builder(block, block.first, op.location), self.shared.rooms.buffer_for(type)))
+
+
+def _temporary(build: Builder, name: str, size: int, device: str) -> Value:
+    """Bytes that are aligned for any element."""
+    named = Builder(build.block, build.anchor, NameLocation(name))
+    return mem.allocate(named, MemRefType((size,), I8).on(device), alignment=8)
 
 
 def zeros(build: Builder, buffer: Value) -> list[Value]:

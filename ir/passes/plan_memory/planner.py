@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ir.analysis import plan
-from ir.analysis.aliases import Aliases
+from ir.analysis.aliases import Aliases, unawaited_operands
 from ir.analysis.lifetimes import Lifetime, Timeline
 from ir.analysis.packing import Item, Problem
 from ir.analysis.pools import PoolSpec, Request, assign, assign_in_parts
@@ -30,6 +30,7 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
 from ir.support.location import Location, short_name
 from ir.target.gpu import gpu_of
+from ir.target.scratch import SCRATCH
 
 DEFAULT_POOL = "workspace"
 _LARGEST_PLAN = 1 << 56
@@ -224,7 +225,10 @@ class Planner:
             device, request, members = chain
             size = self._room(chain).floor() if device in self._unbounded else request.item.size
             op = self._moments[request.item.last]
-            if request.item.size and members[-1].users and not members[-1].is_kept:
+            # What dies between a region's steps may hold another buffer by the time that the call has ended.
+            is_amid = op in self._moments[request.item.last + 1 : request.item.last + 2] and not op.regions
+            is_early = is_amid or bool(unawaited_operands(op))
+            if request.item.size and members[-1].users and not members[-1].is_kept and not is_early:
                 deaths.append(Death(op, device, request.pool, request.offset, size))
         poison_after(self._module, deaths)
 
@@ -267,7 +271,7 @@ def _name(lifetime: Lifetime, shown: Callable[[str], str] = str) -> str:
     place = f"line {location.position.line}" if location.position else str(lifetime.buffer.type)
     name = shown(location.names[-1]) if location.names else place
     is_scratch = any(isinstance(op, mem.Producer) and op.scratch_buffer is lifetime.buffer for op in lifetime.users[:1])
-    return name + plan.SCRATCH if is_scratch else name
+    return name + SCRATCH if is_scratch else name
 
 
 def _reachable(lifetime: Lifetime) -> frozenset[str] | None:

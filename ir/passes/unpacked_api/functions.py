@@ -231,7 +231,7 @@ class _Conversion:
             return [argument for place in places for argument in place.arguments(build, region.takes_offsets)]
 
         arguments = passed((*op.inputs, *op.outputs)) + constant_arguments(build, self.resources, state, region)
-        arguments += passed([op.scratch_buffer] if op.scratch_buffer else [])
+        arguments += passed(op.operands[len(op.inputs) + op.outs :])
         sizes = (number(build, named(name)) for name in region.code.sizes)
         arguments += [build(arith.IndexCast, each, result_types=[I64]) for each in sizes]
         arguments += [load_pointer(build, state, region.slot)] if state and region.slot is not None else []

@@ -167,3 +167,25 @@ func.func @f(%x: !row) {
   %0 = dev.call %x {callee = @region} : (!row) -> !row
   return
 }
+
+// -----
+
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "npu"} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{needs `temporaries` that are not negative, and `labels` for all of them or none}}
+  %y = dev.call %x {callee = @region, temporaries = [16, 16], labels = ["a"]} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func private @region(%x: tensor<4xf32>) -> tensor<4xf32> attributes {dev.backend = "npu"} {
+  return %x : tensor<4xf32>
+}
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{needs `lifetimes` with a first and a last step for each of its 3 buffers}}
+  %y = dev.call %x {callee = @region, temporaries = [16], lifetimes = [0, 0, 1, 1]} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
