@@ -86,7 +86,12 @@ def _cache_of(tensors: Any) -> Any:
 
 
 def _export(
-    network: Any, forward: Any, inputs: dict[str, tuple[Any, dict[int, str]]], outputs: list[str], path: Path, dynamo: bool
+    network: Any,
+    forward: Any,
+    inputs: dict[str, tuple[Any, dict[int, str]]],
+    outputs: list[str],
+    path: Path,
+    dynamo: bool,
 ) -> None:
     """`inputs` has an example of each, and the names of its open axes."""
     import torch

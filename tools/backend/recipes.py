@@ -265,9 +265,15 @@ def _softmax(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     return [x], {"axis": draw.unusual(len(x.shape) - 1, draw.randrange(len(x.shape)))}
 
 
-@_recipe(nn.LayerNorm)
-def _layer_norm(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x, *(draw.tensor(x.shape[-1:], x.element) for _ in range(2))], {"epsilon": 1e-5}
+@_recipe(nn.LayerNorm, nn.RmsNorm)
+def _norm(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    return [x, *(draw.tensor(x.shape[-1:], x.element) for _ in kind.operand_fields[1:])], {"epsilon": 1e-5}
+
+
+@_recipe(nn.Rotary)
+def _rotary(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    shape = draw.narrower(x.shape)
+    return [x, draw.tensor(shape, x.element), draw.tensor(shape, x.element)], {"interleaved": draw.chance(0.5)}
 
 
 @_recipe(nn.Quantize, nn.Dequantize)

@@ -36,7 +36,9 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
 
     @property
     def patterns(self) -> Sequence[api.Pattern]:
-        return (api.pattern("kernel", api.TensorOp, check=_generates, reads=("visible", "clamps")),)
+        return (
+            api.pattern("kernel", api.TensorOp, check=_generates, reads=("clamps", *api.nn.Attention.opt_in_fields)),
+        )
 
     @abstractmethod
     def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str: ...

@@ -1,5 +1,6 @@
 """Graph ops on tensors, with ONNX's meaning. The set is small: importers decompose the rest."""
 
+from ir.dialects.nn.attention import Attention, Rotary
 from ir.dialects.nn.base import Constant, constant, dialect
 from ir.dialects.nn.blocks import DequantizeBlocks, RoundBlocks
 from ir.dialects.nn.elementwise import (
@@ -34,7 +35,7 @@ from ir.dialects.nn.elementwise import (
 )
 from ir.dialects.nn.fused import Fused, Unpack, Yield
 from ir.dialects.nn.movement import Broadcast, Concat, EnsureShape, Gather, Pad, Reshape, Slice, Transpose
-from ir.dialects.nn.products import Attention, MatMul
+from ir.dialects.nn.products import MatMul
 from ir.dialects.nn.quantized import (
     Dequantize,
     Quantize,
@@ -44,7 +45,7 @@ from ir.dialects.nn.quantized import (
     Requantize,
 )
 from ir.dialects.nn.random import RandomBits
-from ir.dialects.nn.reductions import LayerNorm, Reduce, Softmax
+from ir.dialects.nn.reductions import LayerNorm, Reduce, RmsNorm, Softmax
 from ir.dialects.nn.selection import NonMaxSuppression, NonZero
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
 from ir.dialects.nn.sizes import Iota, Sizes
@@ -99,6 +100,8 @@ __all__ = [
     "Rem",
     "Requantize",
     "Reshape",
+    "RmsNorm",
+    "Rotary",
     "RoundBlocks",
     "Scatter",
     "Select",

@@ -115,10 +115,38 @@ class LayerNorm(TensorOp):
 
     def legalize(self, build: Builder) -> Value:
         def steps(x: Value, scale: Value, bias: Value) -> Value:
-            last = [len(x.shape) - 1]
-            centred = build(Sub, x, build(Reduce, x, kind="mean", axes=last))
-            variance = build(Reduce, build(Mul, centred, centred), kind="mean", axes=last)
-            deviation = build(Sqrt, build(Add, variance, constant(build, self.epsilon, x.element)))
-            return build(Add, build(Mul, build(Div, centred, deviation), scale), bias)
+            centred = build(Sub, x, build(Reduce, x, kind="mean", axes=[len(x.shape) - 1]))
+            return build(Add, build(Mul, _over_root_mean_square(build, centred, self.epsilon), scale), bias)
 
         return rounded_once(build, steps, *self.operands)
+
+
+@dialect.op("rms_norm")
+class RmsNorm(TensorOp):
+    """Divide the last axis by `sqrt(mean(x * x) + epsilon)`, then multiply by `scale`."""
+
+    x = operand(tensor(FLOAT, min_rank=1))
+    scale = operand(tensor(FLOAT))
+    epsilon = attribute(float)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        if (self.scale.shape, self.scale.element) != (self.x.shape[-1:], self.x.element):
+            raise self.error(f"expects a scale of {self.x.shape[-1]} {self.x.element} values")
+        return self.x.type
+
+    def evaluate(self, x: Array, scale: Array) -> Array:
+        if not x.size:
+            return x
+        x = for_sums(x)
+        return as_result(self, x / np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * for_sums(scale))
+
+    def legalize(self, build: Builder) -> Value:
+        return rounded_once(
+            build, lambda x, scale: build(Mul, _over_root_mean_square(build, x, self.epsilon), scale), *self.operands
+        )
+
+
+def _over_root_mean_square(build: Builder, x: Value, epsilon: float) -> Value:
+    mean = build(Reduce, build(Mul, x, x), kind="mean", axes=[len(x.shape) - 1])
+    return build(Div, x, build(Sqrt, build(Add, mean, constant(build, epsilon, x.element))))

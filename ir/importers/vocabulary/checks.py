@@ -96,14 +96,14 @@ def _tied_axes(
 ) -> Iterator[tuple[list[Axis], bool]]:
     """Each set of axes that must have one size, and whether those of size 1 broadcast. Some may not exist."""
     everyone, from_end = range(len(ranks)), range(-max(ranks), 0)
-    if issubclass(kind, Elementwise):
+    if issubclass(kind, Elementwise | nn.Rotary):
         yield from (([(at, axis) for at in everyone], True) for axis in from_end)
     elif kind is nn.MatMul:
         yield [(0, -1), (1, -2)], False
         yield from (([(0, axis), (1, axis)], True) for axis in from_end[:-2])
     elif kind is nn.Concat:
         yield from (([(at, axis) for at in everyone], False) for axis in range(ranks[0]) if axis != attributes["axis"])
-    elif kind is nn.LayerNorm:
+    elif kind in (nn.LayerNorm, nn.RmsNorm):
         yield [(0, -1), (1, 0), (2, 0)], False
     elif kind is nn.Conv:
         yield [(1, 0), (2, 0)], False
@@ -111,5 +111,6 @@ def _tied_axes(
         yield [(1, 0), (2, 0)], False
         yield from (([(0, axis), (2, axis)], False) for axis in range(1, ranks[0]))
     elif kind is nn.Attention:
-        yield from (([(0, axis), (1, axis), (2, axis)], False) for axis in from_end[:-2])
+        yield from (([(0, axis), (1, axis), (2, axis)], False) for axis in from_end[:-3])
+        yield [(1, -3), (2, -3)], False
         yield from (([(0, -1), (1, -1)], False), ([(1, -2), (2, -2)], False))

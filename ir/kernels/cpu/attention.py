@@ -75,6 +75,9 @@ class Attention(HostGenerator[AttentionSchedule]):
     takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
+        assert isinstance(op, nn.Attention)
+        if any(getattr(op, field) for field in op.opt_in_fields[1:]):
+            return False
         is_open = names_in(op.operands[0].shape[-1], op.result.shape[-1])
         return not is_open and op.result.element != F64 and all(value.shaped.count != 0 for value in op.operands)
 

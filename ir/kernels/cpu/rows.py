@@ -1,4 +1,4 @@
-"""Softmax and layer norm along the last axis. A row is computed once, and then stays in the cache."""
+"""Softmax and norms along the last axis. A row is computed once, and then stays in the cache."""
 
 from __future__ import annotations
 
@@ -20,9 +20,13 @@ _LONGEST_ROW = 1 << 18
 """Longer rows would not stay in any cache, and would need too much scratch space."""
 
 
+def _square(x: Lanes) -> Lanes:
+    return x * x
+
+
 class Rows(HostGenerator[Schedule]):
     name = "rows"
-    anchors = (nn.Softmax, nn.LayerNorm)
+    anchors = (nn.Softmax, nn.LayerNorm, nn.RmsNorm)
     takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
@@ -62,16 +66,16 @@ class Rows(HostGenerator[Schedule]):
 
             if isinstance(op, nn.LayerNorm):
                 mean = total(load) / length
-
-                def squared(column: Index) -> Lanes:
-                    centred = row.load(column) - mean
-                    return centred * centred
-
-                factor = 1 / k.function("sqrt", total(squared) / length + op.epsilon)
+                factor = 1 / k.function("sqrt", total(lambda at: _square(row.load(at) - mean)) / length + op.epsilon)
 
                 def element(column: Index) -> Lanes:
                     scale, bias = (k.cast(k.read(given, (column,)), F32) for given in op.operands[1:])
                     return k.multiply_add((row.load(column) - mean) * factor, scale, bias)
+            elif isinstance(op, nn.RmsNorm):
+                factor = 1 / k.function("sqrt", total(lambda at: _square(load(at))) / length + op.epsilon)
+
+                def element(column: Index) -> Lanes:
+                    return row.load(column) * factor * k.cast(k.read(op.operands[1], (column,)), F32)
             else:
                 peak = k.reduce("max", F32, [length], lambda at: load(at[0]))
                 factor = 1 / total(lambda at: kept(at, approximations.exp(k, row.load(at) - peak, may_overflow=False)))

@@ -13,9 +13,8 @@ from ir.support.lazy import Array
 
 def is_cheap(op: Op) -> bool:
     """Whether each element of the result costs a few instructions, so that its consumer may compute it."""
-    return isinstance(op, Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather | nn.Iota | nn.Sizes) and op.defines(
-        "compute"
-    )
+    kinds = Elementwise | Movement | nn.Concat | nn.Pad | nn.Gather | nn.Iota | nn.Sizes | nn.Rotary
+    return isinstance(op, kinds) and op.defines("compute")
 
 
 def constant_of(value: Value) -> Array | None:

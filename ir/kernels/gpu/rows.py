@@ -195,10 +195,10 @@ class RowReduce(_RowGenerator[ReduceSchedule]):
 
 class Normalisation(_RowGenerator[Schedule]):
     name = "normalisation"
-    anchors = (nn.Softmax, nn.LayerNorm)
+    anchors = (nn.Softmax, nn.LayerNorm, nn.RmsNorm)
 
     def emit(self, group: nn.Fused, op: Op, schedule: Schedule) -> list[GpuKernel]:
-        assert isinstance(op, nn.Softmax | nn.LayerNorm)
+        assert isinstance(op, nn.Softmax | nn.LayerNorm | nn.RmsNorm)
         axis = op.axis if isinstance(op, nn.Softmax) else len(op.x.shape) - 1
         k = RowKernel(group, op.name.removeprefix("nn."), self._rows_of(op.x.shape, [axis]), self.gpu)
         length = op.x.shape[axis]
@@ -217,13 +217,14 @@ def _softmax(k: RowKernel, length: int, x: Reader) -> Reader:
     return lambda at: k.function("exp", x(at) - greatest) * scale
 
 
-def _layer_norm(k: RowKernel, length: int, x: Reader, op: nn.LayerNorm) -> Reader:
-    mean = k.reduce("add", F32, [length], x) / length
+def _layer_norm(k: RowKernel, length: int, x: Reader, op: nn.LayerNorm | nn.RmsNorm) -> Reader:
+    mean = k.reduce("add", F32, [length], x) / length if isinstance(op, nn.LayerNorm) else 0
     variance = k.reduce("add", F32, [length], lambda at: (x(at) - mean) * (x(at) - mean)) / length
     inverse = 1 / k.function("sqrt", variance + op.epsilon)
 
     def normalised(at: Position) -> Lanes:
-        scale, bias = (k.cast(k.read(given, at), F32) for given in (op.scale, op.bias))
-        return k.multiply_add((x(at) - mean) * inverse, scale, bias)
+        scale, *bias = (k.cast(k.read(given, at), F32) for given in op.operands[1:])
+        standard = (x(at) - mean) * inverse
+        return k.multiply_add(standard, scale, *bias) if bias else standard * scale
 
     return normalised

@@ -6,6 +6,7 @@ from ir.importers.onnx.ops import (
     block_weights,
     control,
     elementwise,
+    grouped_attention,
     indexing,
     linear,
     normalization,
@@ -15,6 +16,7 @@ from ir.importers.onnx.ops import (
     recurrent,
     reductions,
     resize,
+    rotary,
     sampling,
     selection,
     shapes,
@@ -25,6 +27,7 @@ from ir.importers.onnx.ops import (
 _MODULES = (
     attention, block_weights, control, elementwise, indexing, linear, normalization, optimized, quantization,
     random, recurrent, reductions, resize, sampling, selection, shapes, signal, windows,
+    grouped_attention, rotary,
 )  # fmt: skip
 
 CONVERTERS: dict[str, Converter] = {

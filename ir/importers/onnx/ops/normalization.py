@@ -65,6 +65,24 @@ def layer_norm(node: Node) -> list[Tensor]:
     return [y, mean.cast(statistics), (1 / (variance + epsilon).apply(nn.Sqrt)).cast(statistics)]
 
 
+def over_root_mean_square(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:
+    """Over all the axes from `axis` on. The result has the element type of `scale`."""
+    axis, element = x.axis(axis), scale.element
+    if x.element != element:
+        x, scale = x.widened(), scale.cast(x.widened().element)
+    if scale.rank <= x.rank - axis:
+        y = x.flattened(axis).apply(nn.RmsNorm, scale.broadcast(*x.shape[axis:]).flattened(), epsilon=epsilon)
+        return y.reshape(*x.shape).cast(element)
+    ones = x.emit.full(x.shape[axis:], 1, x.widened().element)
+    return (over_root_mean_square(x.widened(), ones, axis, epsilon) * scale.widened()).cast(element)
+
+
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_norm(node: Node) -> Tensor:
+    node.ignore("stash_type")
+    return over_root_mean_square(node.input(0), node.input(1), node.int("axis", -1), node.float("epsilon", 1e-5))
+
+
 @converts("InstanceNormalization", rounds_once=True)
 def instance_norm(node: Node) -> Tensor:
     x = node.input()

@@ -9,6 +9,7 @@ from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import linear, windows
 from ir.importers.onnx.ops.elementwise import ACTIVATIONS
+from ir.importers.onnx.ops.normalization import over_root_mean_square
 from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error
 
@@ -60,22 +61,10 @@ def quick_gelu(node: Node) -> Tensor:
     return node.input() * (node.input() * node.float("alpha", 1.702)).apply(nn.Sigmoid)
 
 
-def _over_root_mean_square(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:
-    wide = x.widened()
-    root = ((wide * wide).reduce("mean", range(x.axis(axis), x.rank)) + epsilon).apply(nn.Sqrt)
-    return (wide / root * scale.cast(wide.element)).cast(scale.element)
-
-
-@converts("SimplifiedLayerNormalization")
-def simplified_layer_norm(node: Node) -> Tensor:
-    node.ignore("stash_type")
-    return _over_root_mean_square(node.input(0), node.input(1), node.int("axis", -1), node.float("epsilon", 1e-5))
-
-
 @converts("com.microsoft.SkipSimplifiedLayerNormalization", rounds_once=True)
 def skip_simplified_layer_norm(node: Node) -> list[Tensor | None]:
     total = plus_optional(node, node.input(0), 3) + node.input(1)
-    return [_over_root_mean_square(total, node.input(2), -1, node.float("epsilon", 1e-12)), None, None, total]
+    return [over_root_mean_square(total, node.input(2), -1, node.float("epsilon", 1e-12)), None, None, total]
 
 
 def _normalised(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
