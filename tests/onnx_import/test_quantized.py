@@ -34,13 +34,16 @@ def network(tmp_path, caplog):
     return g, tmp_path / "float.onnx", tmp_path / "quantized.onnx"
 
 
-def check_quantized(path, feeds, steps):
-    """Rounding may differ by one step at each layer, so allow `steps` of the result's 255."""
+def check_quantized(path, feeds, steps, pools=0):
+    """Rounding may differ by one step at each layer, so allow `steps` of the result's 255.
+
+    `pools` is how many average pools have become convolutions.
+    """
     ops = canonical_ops(path)
     products = [op for op in ops if op.name in ("nn.conv", "nn.matmul")]
-    assert [op.result.element for op in products] == [I32] * 4
+    assert [op.result.element for op in products] == [I32] * (4 + pools)
     tuned = [kernel for kernel in host_kernels(path) if kernel in ("integer_depthwise", "product")]
-    assert sorted(tuned) == ["integer_depthwise", "product", "product", "product"]
+    assert sorted(tuned) == ["integer_depthwise"] * (1 + pools) + ["product"] * 3
     for results in run_both(path, feeds):
         for found, wanted in zip(results, run_peer(path, feeds), strict=True):
             np.testing.assert_allclose(found, wanted, atol=steps * max(np.ptp(wanted), 1) / 255)
@@ -57,8 +60,8 @@ def test_static(network, form, activations, weights, per_channel):
     types = {"activation_type": QuantType[activations], "weight_type": QuantType[weights]}
     # The narrower range keeps ONNX Runtime's own AVX2 kernels from saturating.
     quantization.quantize_static(source, path, Samples(g), form, per_channel=per_channel, reduce_range=True, **types)
-    names = check_quantized(path, g.feeds, steps=2.5)
-    assert names.count("nn.requantize") == 4
+    names = check_quantized(path, g.feeds, steps=2.5, pools=1)
+    assert names[: names.index("nn.matmul")].count("nn.dequantize") == 0
     assert names[names.index("nn.max_pool") - 1] == "nn.requantize"
 
 

@@ -178,7 +178,10 @@ class Requantize(Saturating):
 
 @dialect.op("quantized_add")
 class QuantizedAdd(Saturating):
-    """`a + b`, or `a - b` with `subtract`, on tensors that have scales of their own, rounded as TFLite does."""
+    """`a + b`, or `a - b` with `subtract`, on tensors that have scales of their own, rounded as TFLite does.
+
+    With `half_even` it is rounded as in ONNX: the result is that of `dequantize`, a sum of `f32`s, and `quantize`.
+    """
 
     a = operand(tensor(BYTE))
     b = operand(tensor(BYTE))
@@ -188,11 +191,14 @@ class QuantizedAdd(Saturating):
     b_zero_point = attribute(int, default=0)
     scale = attribute(float)
     subtract = attribute(bool, default=False)
+    half_even = attribute(bool, default=False)
+    opt_in_fields = ("half_even",)
 
     @property
     def arithmetic(self) -> ScaledSum:
         scales, zero_points = (self.a_scale, self.b_scale, self.scale), (self.a_zero_point, self.b_zero_point)
-        return ScaledSum(scales, (*zero_points, self.zero_point), self.subtract, bounds_of(self.y.element), self.bounds)
+        limits = bounds_of(self.y.element), self.bounds
+        return ScaledSum(scales, (*zero_points, self.zero_point), self.subtract, *limits, self.half_even)
 
     @property
     def factors(self) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""TFLite's sum of two quantised bytes, and a shorter way to the same results."""
+"""The sum of two quantised bytes as TFLite or ONNX rounds it, and a shorter way to the same results."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ir.core.kernel import KernelBuilder, Lanes
+from ir.core.types import F32, I32
 from ir.dialects.nn import fixed_point
 from ir.support.lazy import Array, np
 
@@ -33,6 +34,8 @@ class ScaledSum:
     subtract: bool
     operand_bounds: tuple[int, int]
     bounds: tuple[int, int]
+    half_even: bool = False
+    """ONNX's way: the operands are dequantised, and their `f32` sum is quantised."""
 
     @property
     def factors(self) -> list[tuple[int, int]]:
@@ -43,6 +46,9 @@ class ScaledSum:
         return [(multiplier, -shift) for multiplier, shift in map(fixed_point.split_scale, scales)]
 
     def evaluate(self, a: Array, b: Array) -> Array:
+        if self.half_even:
+            return self._evaluate_as_floats(a, b)
+
         def scaled(x: Array, factor: tuple[int, int]) -> Array:
             return fixed_point.shift_right(fixed_point.multiply(x, factor[0]), factor[1])
 
@@ -53,10 +59,25 @@ class ScaledSum:
             np.clip(scaled(a - b if self.subtract else a + b, for_sum) + self.zero_points[2], *self.bounds)
         )
 
+    def _evaluate_as_floats(self, a: Array, b: Array) -> Array:
+        (a_scale, b_scale, scale), (low, high) = np.array(self.scales, np.float32), self.bounds
+        a = (a.astype(np.float32) - self.zero_points[0]) * a_scale
+        b = (b.astype(np.float32) - self.zero_points[1]) * b_scale
+        whole = np.rint((a - b if self.subtract else a + b) / scale) + self.zero_points[2]
+        return np.asarray(np.fmin(np.fmax(whole, low), high), np.int64)
+
+    def _lanes_as_floats(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
+        (a_scale, b_scale, scale), (low, high) = self.scales, self.bounds
+        a, b = k.cast(a - self.zero_points[0], F32) * a_scale, k.cast(b - self.zero_points[1], F32) * b_scale
+        whole = k.function("round", (a - b if self.subtract else a + b) / scale) + self.zero_points[2]
+        return k.cast(k.minimum(k.select(whole > low, whole, low), high), I32)
+
     def lanes(self, k: KernelBuilder, a: Lanes, b: Lanes) -> Lanes:
         """From `i32` operands to a result that is still to be clamped."""
         if plane := fit_plane(self):
             return (a * plane.slopes[0] + b * plane.slopes[1] + plane.offset) >> plane.places
+        if self.half_even:
+            return self._lanes_as_floats(k, a, b)
 
         def scaled(x: Lanes, multiplier: int, places: int) -> Lanes:
             x = k.multiply_high(x, multiplier)

@@ -20,6 +20,7 @@ from ir.passes.canonicalize import (
     pruning,
     quantized,
     sizes,
+    tables,
 )
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.cse import eliminate_common, is_sealed
@@ -36,7 +37,7 @@ _RULES = (
     folding.fold_regions,
     *(
         folding.on_host_only(rule)
-        for module in (sizes, arithmetic, activations, attention, linear, quantized, blocks, pruning, layout)
+        for module in (sizes, arithmetic, activations, attention, linear, tables, quantized, blocks, pruning, layout)
         for rule in vars(module).values()
         if isinstance(rule, Rule) and rule is not arithmetic.broadcast_last
     ),
@@ -50,6 +51,7 @@ class Canonicalize(Pass):
 
     Scales, biases and padding fold into convolutions; layer norm, GELU and attention become one op each; reshapes
     and transposes merge or cancel; quantised products become integer ones, without the channels that they ignore.
+    Sums, pools and movements between a `dequantize` and a `quantize` become integer ops, and activations tables.
 
     A rule may skip a rounding, and with it an overflow or an underflow on the way; it may reorder a sum or a product,
     and change the sign of a zero that a layer gives. So results differ by rounding, and a quantised value that lies

@@ -18,8 +18,8 @@ func.func @round_trip(%x: !bytes) -> !bytes {
 }
 
 // CHECK-LABEL: func.func @another_scale
-// CHECK:         %[[Y:.*]] = nn.dequantize %arg0
-// CHECK-NEXT:    nn.quantize %[[Y]]
+// CHECK:         %[[Y:.*]] = nn.requantize %arg0, {{.*}}input_zero_point = 100
+// CHECK-NEXT:    return %[[Y]]
 func.func @another_scale(%x: !bytes) -> !bytes {
   %scale = nn.constant {value = dense<0.5> : !s} : () -> !s
   %other = nn.constant {value = dense<0.75> : !s} : () -> !s
