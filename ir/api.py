@@ -28,7 +28,7 @@ from ir.core.operation import Op, Value
 from ir.core.sizes import Size, certainly
 from ir.dialects import nn
 from ir.rewrite.passes import Pass
-from ir.rewrite.rules import Miss, Rewrite, apply_rules, rule
+from ir.rewrite.rules import Miss, Rewrite, apply_rules, expand, rule
 from ir.support.errors import Error
 from ir.support.plugins import load_plugin
 from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFunction
@@ -88,6 +88,7 @@ __all__ = [
     "codecs",
     "constraints",
     "device_of",
+    "expand",
     "gpu",
     "index",
     "load_plugin",

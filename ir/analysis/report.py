@@ -55,6 +55,8 @@ class Placement:
     device: str = HOST
     region: str | None = None
     declined: list[tuple[str, str]] = field(default_factory=list)
+    prepared: list[str] = field(default_factory=list)
+    """What was done for a back end to make this op from the model's."""
 
     def to_record(self) -> dict[str, Any]:
         """What holds for the host is left out, to keep the text short."""
@@ -63,6 +65,8 @@ class Placement:
             record["folded"] = list(folded)
         if self.region:
             record |= {"backend": self.backend, "device": self.device, "region": self.region}
+        if self.prepared:
+            record["prepared"] = self.prepared
         if self.declined:
             record["declined"] = [{"backend": backend, "reason": reason} for backend, reason in self.declined]
         return record

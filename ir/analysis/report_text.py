@@ -52,7 +52,8 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
     lines = [f"Ops: {', '.join(shares) or 'none'}"]
     rows = table([(short_name(op["name"]), op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
     for row, op in zip(rows, ops, strict=True):
-        lines += [row, *(f"      {each['backend']} declined: {each['reason']}" for each in op["declined"])]
+        lines.append(row + (f"  ({', '.join(op['prepared'])})" if "prepared" in op else ""))
+        lines += [f"      {each['backend']} declined: {each['reason']}" for each in op["declined"]]
     return lines
 
 

@@ -47,6 +47,12 @@ def verify(op: Op) -> None:
     _verify_meaning(op, set())
 
 
+def verify_op(op: Op) -> None:
+    """Check one op that has no regions, wherever it stands."""
+    _verify_fields(op)
+    _verify_meaning(op, set())
+
+
 def verify_operands_and_attributes(op: Op) -> None:
     if has_segments(type(op)):
         _verify_segments(op)

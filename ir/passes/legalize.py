@@ -44,7 +44,7 @@ class Legalize(Pass):
 
     def run(self, module: ModuleOp) -> None:
         dissolved = _dissolve_stale_groups(module)
-        hooked = [op for op in _host_ops(module) if op.defines("legalize")]
+        hooked = [op for op in _host_ops(module) if op.defines("legalize") and not op.defines("compute")]
         # A hook may copy its op's regions, so the ops inside them go first.
         hooked.sort(key=lambda op: -len(list(op.ancestors())))
         apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.operation import Op, Value
 from ir.support.diagnostics import DiagnosticError
+from ir.support.errors import Error
 from ir.support.location import fuse_locations
 
 T = TypeVar("T")
@@ -47,6 +48,16 @@ def rule(function: Callable[[Any, Builder], Rewrite]) -> Rule:
     if isinstance(root, str):
         root = eval(root, vars(sys.modules[function.__module__]))
     return Rule(function.__name__, root, function)
+
+
+def expand(kind: Any) -> Rule:
+    """The rule that opens each op of a class, or of a union of them, into the parts that its `legalize` builds."""
+    for each in get_args(kind) or (kind,):
+        if not (isinstance(each, type) and issubclass(each, Op)):
+            raise Error(f"expand takes an op class, such as api.nn.Conv, not {each!r}")
+        if not each.defines("legalize"):
+            raise Error(f"{each.name or each.__name__} has no parts to expand into: write an @api.rule for it")
+    return Rule("expand", kind, lambda op, build: op.legalize(build))
 
 
 def is_dead(op: Op) -> bool:

@@ -16,6 +16,7 @@ from ir.target.device import Device
 from ir.target.host import MACHINES, NATIVE
 
 if TYPE_CHECKING:
+    from ir.core.types import Type
     from ir.rewrite.passes import Pass
     from ir.rewrite.rules import Miss, Rule
     from ir.target.patterns import Match, Pattern
@@ -54,6 +55,16 @@ class Backend:
         return ()
 
     @property
+    def prepare(self) -> Sequence[Pass | Rule]:
+        """Run before it is offered any op. A rewrite is undone if it declines the costliest op that this made."""
+        return ()
+
+    @property
+    def precision(self) -> Type | tuple[Type, ...] | None:
+        """`F16`, `BF16` or `I8`: ops are converted to it, and no others are offered. Or a float type and `I8`."""
+        return None
+
+    @property
     def passes(self) -> Sequence[Pass | Rule]:
         """Run on a copy of each region before `codegen`."""
         return ()
@@ -90,6 +101,11 @@ class Backend:
     def instance(self, index: int) -> Device | None:
         """The device that `KIND:index` names. Override this to pass options on to it."""
         return self.device(index) if self.device else None
+
+
+def precisions_of(backend: Backend) -> tuple[Type, ...]:
+    given = backend.precision
+    return () if given is None else given if isinstance(given, tuple) else (given,)
 
 
 def missing_for(backend: Backend) -> str | None:

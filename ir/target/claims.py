@@ -23,6 +23,7 @@ class Claims:
         with blaming(backend.name, "listing its patterns"):
             self.patterns = backend.patterns
         self._rooted: dict[type[Op], list[Pattern]] = {}
+        self._places: dict[type[Op], list[str]] = {}
         self._misses: dict[Op, dict[str, None]] = {}
 
     def cover(self, ops: Sequence[Op]) -> list[Match]:
@@ -65,15 +66,19 @@ class Claims:
             )
         return None if outcome is None else str(outcome.reason)
 
+    def patterns_with(self, op: Op) -> list[str]:
+        """The names of the patterns that have a place for an op of this kind."""
+        if type(op) not in self._places:
+            trees = ((pattern.name, tree) for pattern in self.patterns for tree in pattern.trees)
+            names = (name for name, tree in trees if any(isinstance(op, node.kinds) for node in tree.walk()))
+            self._places[type(op)] = list(dict.fromkeys(names))
+        return self._places[type(op)]
+
     def reason(self, op: Op) -> str:
         """Why `op` is in no match."""
         if op in self._misses:
             return "; ".join(self._misses[op])
-        names = dict.fromkeys(
-            f"'{pattern.name}'"
-            for pattern in self.patterns
-            if any(isinstance(op, node.kinds) for tree in pattern.trees for node in tree.walk())
-        )
+        names = [f"'{name}'" for name in self.patterns_with(op)]
         return f"{op.name} is taken only as part of {' or '.join(names)}" if names else f"no pattern for {op.name}"
 
 

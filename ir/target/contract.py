@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ir.core.types import BF16, F16, I8
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Rule
 from ir.support.errors import Error
@@ -33,10 +34,14 @@ def _are_statuses(given: Any) -> bool:
 
 _ALIGNMENT = (lambda given: type(given) is int and given > 0 and not given & (given - 1), "a power of two")
 _FLAG = (lambda given: isinstance(given, bool), "True or False")
+_STEPS = (_tuple_of(Pass, Rule), "a tuple of api.Pass instances and @api.rule functions")
+_PRECISIONS = (None, F16, BF16, I8, (F16, I8), (BF16, I8), (I8, F16), (I8, BF16))
 
 _BACKEND: _Members = {
     "patterns": (_tuple_of(Pattern), "a tuple of api.pattern(...)"),
-    "passes": (_tuple_of(Pass, Rule), "a tuple of api.Pass instances and @api.rule functions"),
+    "prepare": _STEPS,
+    "precision": (lambda given: given in _PRECISIONS, "api.types.F16, BF16 or I8, or a pair such as (BF16, I8)"),
+    "passes": _STEPS,
     "takes_runtime_sizes": _FLAG,
     "stepwise": _FLAG,
     "alignment": _ALIGNMENT,

@@ -35,6 +35,7 @@ from ir.dialects.nn.elementwise import (
 )
 from ir.dialects.nn.fused import Fused, Unpack, Yield
 from ir.dialects.nn.movement import Broadcast, Concat, EnsureShape, Gather, Pad, Reshape, Slice, Transpose
+from ir.dialects.nn.patches import Patches
 from ir.dialects.nn.products import MatMul
 from ir.dialects.nn.quantized import (
     Dequantize,
@@ -88,6 +89,7 @@ __all__ = [
     "NonZero",
     "Or",
     "Pad",
+    "Patches",
     "Pool",
     "Pow",
     "Quantize",

@@ -15,7 +15,7 @@ from ir.core.fields import attribute, operand, result
 from ir.core.kernel import Elementwise, Function, KernelBuilder, Lanes, Operator
 from ir.core.operation import Value
 from ir.core.types import BF16, F16, F32, F64, I1, I32, I64, UI64, FloatType, IntegerType, Type
-from ir.dialects.nn.base import as_result, check_fits, dialect, widened
+from ir.dialects.nn.base import as_result, check_fits, constant, dialect, widened
 from ir.support.lazy import Array, np
 
 
@@ -419,3 +419,18 @@ class Gelu(UnaryElementwise):
             power = power * power
         tail = 0.5 / power
         return x * k.select(x < 0, tail, 1 - tail)
+
+    def legalize(self, build: Builder) -> Value:
+        def affine(x: Value, slope: float, offset: float = 0) -> Value:
+            y = build(Mul, x, constant(build, slope, x.element))
+            return build(Add, y, constant(build, offset, x.element)) if offset else y
+
+        def steps(x: Value) -> Value:
+            if self.approximate:
+                slopes = affine(build(Mul, x, x), _GELU_SLOPE / 2 * _GELU_CUBE, _GELU_SLOPE / 2)
+                curve = build(Tanh, build(Mul, x, slopes))
+            else:
+                curve = build(Erf, affine(x, math.sqrt(0.5)))
+            return build(Mul, x, affine(curve, 0.5, 0.5))
+
+        return rounded_once(build, steps, self.x)

@@ -6,16 +6,20 @@ import itertools
 import math
 from collections.abc import Iterator
 
+from ir.core.builder import Builder
 from ir.core.codecs import INTS
 from ir.core.constraints import FLOAT, NUMBER, tensor
 from ir.core.descriptors import AttributeField
 from ir.core.fields import attribute, operand, optional_operand, result
 from ir.core.index import Position
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.sizes import Condition, certainly
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, dialect, for_sums, widened
+from ir.dialects.nn.elementwise import Add
+from ir.dialects.nn.movement import Reshape, Transpose
+from ir.dialects.nn.patches import patch_products, window_patches
 from ir.dialects.nn.products import product_element
 from ir.support.lazy import Array, np
 
@@ -142,6 +146,19 @@ class Conv(Windowed):
 
         total = k.reduce("add", element, self.window, at_tap)
         return total if bias is None else total + bias(at[1:2])
+
+    def legalize(self, build: Builder) -> Value:
+        (batch, outputs, *spatial), groups, zero = self.y.shape, self.groups, self.zero_point
+        patches = window_patches(
+            build, self.x, self.window, self.pads, zero, strides=self.strides, dilations=self.dilations
+        )
+        y = patch_products(build, patches, self.weights, batch * math.prod(spatial), groups, zero)
+        if self.bias:
+            y = build(Add, y, self.bias if groups == 1 else build(Reshape, self.bias, shape=(groups, 1, y.shape[-1])))
+        if groups > 1:
+            y = build(Transpose, y, permutation=(1, 0, 2))
+        y = build(Reshape, y, shape=(batch, *spatial, outputs))
+        return build(Transpose, y, permutation=(0, len(spatial) + 1, *range(1, len(spatial) + 1)))
 
     def work(self) -> int:
         return 2 * super().work() * self.weights.shape[1]

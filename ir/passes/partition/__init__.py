@@ -31,6 +31,7 @@ from ir.target.target import Rules, set_target, target_of
 class Partition(Pass):
     """Offer ops to each back end in the target's order, and move what it claims into region functions.
 
+    Ops are first rewritten as the back end asks, by `prepare`, `precision` and layouts. What it declines is put back.
     Regions are as large as they can be without a cycle. The reason for every decision is kept for the report.
     If the target has back ends, calls that pass tensors are inlined first, and the result is canonicalised.
     """
@@ -72,8 +73,7 @@ class Partition(Pass):
             apply_rules([op for function in functions for op in function.find_all(Movement)][::-1], [fold_for_devices])
             # A region with no result could not be called.
             erase_dead([op for function in functions for op in function.walk() if op.results])
-        placements = current_placements(module)
-        free = {placement.op: placement for placement in placements if placement.region is None}
+        free = {placement.op: placement for placement in current_placements(module) if placement.region is None}
         pins = [pin for function in functions for pin in function.find_all(dev.Pin)]
         preferences = Preferences(target.rules, engines, list(free), pins)
         for pin in pins:
@@ -84,8 +84,10 @@ class Partition(Pass):
         offerings = {block: Offering(block, engines, preferences, free, machine, rooms) for block in blocks}
         candidates = [candidate for offering in offerings.values() for candidate in offering.candidates]
         taken = {op for candidate in candidates for op in candidate.ops}
+        glue = {op for offering in offerings.values() for op in offering.glue}
+        placements = [free.get(placement.op, placement) for placement in current_placements(module)]
         for op, placement in free.items():
-            if op not in taken:
+            if op.parent and op not in taken and op not in glue:
                 preferences.check_host(op, placement.declined)
 
         declare_devices(module, engines, {candidate.engine.instance for candidate in candidates})

@@ -1,8 +1,8 @@
-"""Offers a block's ops to each back end in turn, and decides the regions. It changes no IR."""
+"""Offers a block's ops to each back end in turn, and decides the regions."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ir.analysis.report import Placement
@@ -13,9 +13,11 @@ from ir.core.sizing import names_used_by
 from ir.core.types import HOST, TensorType
 from ir.dialects import nn
 from ir.passes.partition import costs
+from ir.passes.partition.fitting import Fitting
 from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
 from ir.passes.partition.preferences import Preferences
+from ir.passes.partition.trial import Trial
 from ir.passes.regions import needs_fixed_shapes
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
@@ -75,23 +77,24 @@ class Offering:
         block: Block,
         engines: Sequence[Engine],
         preferences: Preferences,
-        placements: Mapping[Op, Placement],
+        placements: dict[Op, Placement],
         machine: Cpu,
         rooms: Rooms,
     ) -> None:
         self._rooms = rooms
         self._engines, self._preferences, self._placements, self._machine = engines, preferences, placements, machine
-        self._dependences = Dependences(block)
-        self._claims = {engine: Claims(engine.backend, engine.device) for engine in engines}
+        self._block, self._dependences = block, Dependences(block)
         self.candidates: list[Candidate] = []
         free = [op for op in block if op in placements]
         self._for_host = {op for op in _size_arithmetic(free) if not preferences.insists(op)}
+        self.glue: set[Op] = set()
+        """The conversions and moves that were made for a back end. The host has those that this one leaves."""
         for engine in engines:
             candidates = self._offer(engine, free)
             self._spread(engine, candidates)
             self.candidates += candidates
-            taken = {op for candidate in candidates for op in candidate.ops}
-            free = [op for op in free if op not in taken]
+            taken = {op for candidate in self.candidates for op in candidate.ops}
+            free = [op for op in block if op in placements and op not in taken and op not in self.glue]
 
     def schedule(self) -> list[Op | Candidate]:
         """The candidates and the host's ops, in the order in which they are to be issued."""
@@ -101,14 +104,36 @@ class Offering:
         return [first.get(node[0], node[0]) for node in nodes]
 
     def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
-        claims = self._claims[engine]
-        reasons = {op: reason for op in ops if (reason := self._preferences.objection(op, engine) or _unfit(op))}
-        reasons |= dict.fromkeys(self._for_host, "it computes only with sizes, which the host has")
-        if not engine.backend.takes_runtime_sizes:
-            reasons |= {op: reason for op in ops if op not in reasons and (reason := self._unfixed(op, engine))}
-        matches = claims.cover([op for op in ops if op not in reasons])
+        reasons = {op: reason for op in ops if (reason := self._objection(op, engine))}
+        fitting = Fitting(self._block, [op for op in ops if op not in reasons], engine)
+        while True:
+            matches = fitting.matches(lambda op, source: self._objection(op, engine, source))
+            if fitting.has_rewritten:
+                self._dependences = Dependences(self._block)
+            candidates, returned = self._reviewed(engine, matches)
+            if fitting.settle(taken := {op for each in candidates for op in each.ops}, returned):
+                break
+        self._adopt(fitting.trial)
+        name = str(engine.entry) if self._count(engine) > 1 else engine.entry.kind
+        for op in (*reasons, *fitting.trial.ops):
+            if op not in taken:
+                self._placements[op].declined.append((name, reasons.get(op) or fitting.reason(op)))
+        return candidates
+
+    def _objection(self, op: Op, engine: Engine, source: Op | None = None) -> str | None:
+        """Why `op` is not offered. One that was made for the back end has the model's op as its `source`."""
+        if source:
+            self._preferences.inherit(op, source)
+        if op in self._for_host:
+            return "it computes only with sizes, which the host has"
+        reason = self._preferences.objection(op, engine) or _unfit(op)
+        return reason or (None if engine.backend.takes_runtime_sizes else self._unfixed(op, engine))
+
+    def _reviewed(self, engine: Engine, matches: Sequence[Match]) -> tuple[list[Candidate], dict[Op, str]]:
+        """The regions that the back end keeps, and the ops that it hands back with their reasons."""
         nearby = self._ops_sharing_device(engine)
         accepted: set[tuple[Match, ...]] = set()
+        reasons: dict[Op, str] = {}
         while True:
             candidates = self._group(engine, matches)
             returned: dict[Match, str] = {}
@@ -117,15 +142,19 @@ class Offering:
                     returned |= self._reconsider(candidate, nearby)
                     accepted.add(tuple(candidate.matches))
             if not returned:
-                break
+                return candidates, reasons
             reasons |= {op: reason for match, reason in returned.items() for op in match.ops}
             matches = [match for match in matches if match not in returned]
-        taken = {op for match in matches for op in match.ops}
-        name = str(engine.entry) if self._count(engine) > 1 else engine.entry.kind
-        for op in ops:
-            if op not in taken:
-                self._placements[op].declined.append((name, reasons.get(op) or claims.reason(op)))
-        return candidates
+
+    def _adopt(self, trial: Trial) -> None:
+        """Give the ops that the trial has made their places in the report."""
+        for op in filter(trial.is_new, trial.ops):
+            lineage = trial.lineages[op]
+            earlier = self._placements[lineage.source]
+            notes = [*earlier.prepared, *lineage.notes]
+            self._placements[op] = Placement(op, declined=list(earlier.declined), prepared=notes)
+            if trial.is_glue(op):
+                self.glue.add(op)
 
     def _unfixed(self, op: Op, engine: Engine) -> str | None:
         """Why a back end with fixed shapes can't have `op`. Where the inputs' shapes would settle that, it raises."""

@@ -44,6 +44,8 @@ class Preferences:
         self._excluded = {engine: set(self._select_all(engine.entry.exclude)) for engine in engines}
         preferences = [(selector, self._resolve(to)) for selector, to in rules.pins.items()]
         preferences += [(selector, Pinned("", (), True)) for selector in rules.exclude]
+        self._for_kinds = [(selector, pinned) for selector, pinned in preferences if selector not in self._named]
+        self._parts: set[Op] = set()
         for selector, pinned in sorted(preferences, key=lambda wish: wish[0] in self._named):
             self.pins.update(dict.fromkeys(self._select(selector), pinned))
         placeable = set(ops) if pins else ()
@@ -84,6 +86,18 @@ class Preferences:
             raise Error(f"cannot pin to '{to}', which is not in the target: {names}")
         return Pinned(to, engines, allows_host)
 
+    def inherit(self, op: Op, source: Op) -> None:
+        """`op` was made from the model's op `source`. It follows that one's pin, or else the rules for its own kind."""
+        for selector, pinned in self._for_kinds:
+            if fnmatchcase(op.name, selector):
+                self.pins[op] = pinned
+        if source in self.pins:
+            self.pins[op] = self.pins[source]
+            self._parts.add(op)
+        for engine, excluded in self._excluded.items():
+            if source in excluded or any(fnmatchcase(op.name, selector) for selector in engine.entry.exclude):
+                excluded.add(op)
+
     def objection(self, op: Op, engine: Engine) -> str | None:
         """Why the user doesn't want `engine` to take `op`."""
         pinned = self.pins.get(op)
@@ -96,10 +110,11 @@ class Preferences:
         return not (self.pins[op].allows_host if op in self.pins else self.fallback or is_view(op))
 
     def check_host(self, op: Op, declined: Sequence[tuple[str, str]]) -> None:
-        if not self.insists(op):
+        # A pin is met where the op's costliest part has gone; had that been declined, the op would be whole again.
+        if not self.insists(op) or (op in self._parts and self.fallback):
             return
         why = "would fall back to the host, which is forbidden"
-        if op in self.pins:
+        if op in self.pins and op not in self._parts:
             why = f"is pinned to {self.pins[op].to}, which declined it"
         reasons = "".join(f"\n  {backend} declined: {reason}" for backend, reason in declined)
         raise DiagnosticError(f"{op.name} {why}{reasons}", op.location)

@@ -176,6 +176,22 @@ func.func @pad_negative(%a: tensor<4xf32>) {
 
 // -----
 
+func.func @patches_rank(%a: tensor<1x4x2xf32>) {
+  // expected-error @+1 {{expects a positive window size, stride and dilation for each of 1 axes}}
+  %0 = nn.patches %a {window = [2, 2], strides = [1], dilations = [1]} : (tensor<1x4x2xf32>) -> tensor<1x3x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @patches_window(%a: tensor<1x4x2xf32>) {
+  // expected-error @+1 {{has a window that is larger than its input [4]}}
+  %0 = nn.patches %a {window = [3], strides = [1], dilations = [2]} : (tensor<1x4x2xf32>) -> tensor<1x1x3x2xf32>
+  return
+}
+
+// -----
+
 func.func @pad_value(%a: tensor<4xui8>) {
   // expected-error @+1 {{expects a value that fits ui8, got -1.0}}
   %0 = nn.pad %a {low = [1], high = [0], value = -1.0} : (tensor<4xui8>) -> tensor<5xui8>

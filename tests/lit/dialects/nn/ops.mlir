@@ -97,6 +97,13 @@ func.func @movement(%x: tensor<2x3xi16>, %at: tensor<5x4xi64>) {
   return
 }
 
+// CHECK-LABEL: func.func @patches
+func.func @patches(%x: tensor<1x7x2xf32>) {
+  // CHECK-NEXT: nn.patches %arg0 {dilations = [2], strides = [3], window = [2]} : {{.*}} -> tensor<1x2x2x2xf32>
+  %0 = nn.patches %x {window = [2], strides = [3], dilations = [2]} : (tensor<1x7x2xf32>) -> tensor<1x2x2x2xf32>
+  return
+}
+
 // CHECK-LABEL: func.func @products
 func.func @products(%a: tensor<5x1x2x3xui8>, %b: tensor<4x3x6xi8>, %q: tensor<2x4x8xf32>, %k: tensor<2x5x8xf32>,
                     %mask: tensor<5xf32>) {

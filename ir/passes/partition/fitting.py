@@ -1,0 +1,72 @@
+"""Fits a block's ops to one back end: its `prepare`, its `precision`, and then its patterns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from ir.core.operation import Block, Op
+from ir.core.types import FloatType
+from ir.passes.partition import precision
+from ir.passes.partition.preparing import reasons_for_keeping, run_prepare, tidy
+from ir.passes.partition.trial import Trial
+from ir.target.backend import precisions_of
+from ir.target.claims import Claims
+from ir.target.instances import Engine
+from ir.target.patterns import Match
+
+Objection = Callable[[Op, Op], str | None]
+"""Why an op that was made from another is not to be offered."""
+
+
+class Fitting:
+    def __init__(self, block: Block, ops: Sequence[Op], engine: Engine) -> None:
+        self.trial = Trial(block, ops)
+        self._engine, self._backend = engine, engine.backend
+        self._precisions = precisions_of(engine.backend)
+        self._claims = Claims(engine.backend, engine.device)
+        self._reasons: dict[Op, str] = {}
+        self.has_rewritten = bool(self._precisions or engine.backend.prepare)
+
+    def matches(self, objection: Objection) -> list[Match]:
+        """Rewrite the block until the back end's patterns take every change, and give their matches."""
+        trial = self.trial
+        while True:
+            if self.has_rewritten:
+                self._rewrite()
+            self._claims, self._reasons = Claims(self._backend, self._engine.device), {}
+            for op in trial.ops:
+                reason = objection(op, trial.lineages[op].source) if trial.is_new(op) else None
+                if reason := reason or self._wrong_precision(op):
+                    self._reasons[op] = reason
+            matches = self._claims.cover([op for op in trial.ops if op not in self._reasons])
+            if self.settle({op for match in matches for op in match.ops}, {}):
+                return matches
+
+    def settle(self, taken: Collection[Op], reasons: Mapping[Op, str]) -> bool:
+        """Whether the block may stay as it is, if the back end has just these ops. If not, ask for matches again."""
+        self._reasons |= reasons
+        return self.trial.settle(taken, self._own_reason)
+
+    def reason(self, op: Op) -> str:
+        """Why the back end doesn't have `op`."""
+        kept = reasons_for_keeping(self.trial, op, self._backend)
+        if not kept or self._claims.patterns_with(op):
+            kept.append(self._own_reason(op))
+        return "; ".join(dict.fromkeys(kept))
+
+    def _own_reason(self, op: Op) -> str:
+        return self._reasons.get(op) or self._claims.reason(op)
+
+    def _rewrite(self) -> None:
+        if self._backend.prepare:
+            run_prepare(self.trial, self._backend, lambda old, new: None)
+            tidy(self.trial)
+        for half in (each for each in self._precisions if isinstance(each, FloatType)):
+            precision.convert(self.trial, half, self._claims.patterns_with)
+            tidy(self.trial)
+
+    def _wrong_precision(self, op: Op) -> str | None:
+        if not self._claims.patterns_with(op):
+            return None
+        declined = self.trial.barred.get(self.trial.change(precision.CONVERT, op))
+        return declined or precision.wrong_precision(op, self._precisions)
