@@ -50,6 +50,24 @@ class Dot(SameTypeOp):
         return as_value(products.sum(-1) + acc, self.output.type)
 
 
+@dialect.op("dot_halves")
+class DotHalves(SameTypeOp):
+    """Each 16-bit half of `acc`, plus the two products of the bytes there in `lhs` and `rhs`.
+
+    Those of `lhs` are unsigned. The sum of the two products saturates, and its sum with `acc` wraps.
+    """
+
+    acc = operand(WORDS)
+    lhs = operand(WORDS)
+    rhs = operand(WORDS)
+    output = result(WORDS)
+
+    def evaluate(self, acc: Any, lhs: Any, rhs: Any) -> Any:
+        products = _parts(lhs, "u1") * _parts(rhs, "i1")
+        halves = (products[..., ::2] + products[..., 1::2]).clip(-(1 << 15), (1 << 15) - 1) + _parts(acc, "i2")
+        return as_value(halves.astype(np.int16).view(np.int32)[..., 0], self.output.type)
+
+
 @dialect.op("widen", traits=[Trait.PURE])
 class Widen(Op):
     """Bytes 0 and 2 of four, or 1 and 3 with `odd`, sign-extended to fill the two halves of a word."""

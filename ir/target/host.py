@@ -84,6 +84,7 @@ _X86_FAMILIES = (
 
 MACHINES = {cpu: _x86(cpu, features, l2 * KIB) for features, l2, cpus in _X86_FAMILIES for cpu in cpus.split()} | {
     "aarch64": Cpu("aarch64-unknown-linux-gnu", "generic", ("+neon",), 16, 32, 32 * KIB, 512 * KIB),
+    "aarch64-dotprod": Cpu("aarch64-unknown-linux-gnu", "generic", ("+neon", "+dotprod"), 16, 32, 32 * KIB, 512 * KIB),
     "cortex-m4": Cpu("thumbv7em-unknown-none-eabihf", "cortex-m4", ("+dsp",), 0, 32, 0, 0),
     "cortex-m55": Cpu("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ("+dsp", "+mve", "+mve.fp"), 16, 8, 0, 0),
 }
@@ -114,7 +115,7 @@ class Host:
     """The options of the `llvm` kind."""
 
     cpu: str = NATIVE
-    """"native", an x86-64 CPU by LLVM's name, "aarch64", "cortex-m4" or "cortex-m55"."""
+    """"native", an x86-64 CPU by LLVM's name, "aarch64", "aarch64-dotprod", "cortex-m4" or "cortex-m55"."""
     winograd: bool = True
     """Whether 3 x 3 convolutions may use Winograd's method, which rounds differently."""
     skip_zeros: bool = True

@@ -115,6 +115,28 @@ def test_weights_quantised_in_blocks(bits):
     g.check()
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_accuracy_level_four_rounds_the_input_to_bytes(bits):
+    g = Optimized()
+    x, sizes = g.random_input(3, 64), {"K": 64, "N": 20, "block_size": 32, "bits": bits}
+    weights, scales = g.random.integers(0, 256, (20, 2, 4 * bits), np.uint8), g.normal(20, 2) / 2**bits
+    for level in (1, 4):
+        g.add("MatMulNBits", x, weights, scales, accuracy_level=level, **sizes)
+    blocks = g.feeds[x.name].reshape(3, 2, 32)
+    step = abs(blocks).max(-1, keepdims=True) / 127
+    rounded, _ = run_peer(g.whole(), {x.name: (np.rint(blocks / step) * step).reshape(3, 64)})
+    for exact, found in run_both(g.whole(), g.feeds):
+        np.testing.assert_allclose(found, rounded, atol=1e-5)
+        assert abs(found - exact).max() > 1e-3
+
+
+def test_weights_in_blocks_of_the_wrong_size():
+    g = Optimized()
+    g.add("MatMulNBits", g.random_input(1, 32), np.zeros((4, 1, 16), np.uint8), g.normal(3), K=32, N=4, block_size=32)
+    with pytest.raises(ir.Error, match=r"'scales' must have 4 elements, as \[4, 1\], not shape \[3\]"):
+        run_both(g.whole(), g.feeds)
+
+
 def test_weights_in_the_formats_of_bitsandbytes():
     g = Optimized()
     packed, scales = g.random.integers(0, 256, 83, np.uint8), g.normal(11)
@@ -131,6 +153,7 @@ def test_a_table_in_blocks(dtype):
     g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), block_size=16)
     g.add("GatherBlockQuantized", table, ids, g.normal(7, 4), zeros, block_size=16, gather_axis=0, quantize_axis=1)
     g.check()
+    assert {op.y.shape for op in canonical_ops(g.whole()) if op.name == "nn.dequantize_blocks"} == {(1, 3, 64)}
 
 
 def test_half_precision_products_add_their_bias_before_they_round():

@@ -2,6 +2,7 @@
 
 import logging
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -125,11 +126,23 @@ def test_an_activation_becomes_the_bounds(bias_scale):
         assert abs(found.astype(int) - run_peer(model, g.feeds)[0]).max() <= 1
 
 
-def test_weights_in_blocks_are_dequantised_at_compile_time():
+def test_weights_in_blocks_stay_codes():
     g = Graph()
     weights = g.DequantizeLinear(
         g.random.integers(-8, 8, (512, 160), np.int8), g.normal(16, 160), axis=0, block_size=32
     )
     y = g.MatMul(g.input(g.normal(2, 512) / 100), weights)
-    assert [op.name for op in canonical_ops(g.model(y))] == ["nn.matmul"]
+    assert [op.name for op in canonical_ops(g.model(y))] == ["nn.dequantize_blocks", "nn.transpose", "nn.matmul"]
+    assert canonical_ops(g.model(y))[0].bits == 4
     check(g, y, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("axis", "block"), [(0, 16), (1, 5), (-1, 64)])
+def test_blocks_along_either_axis_with_zero_points(dtype, axis, block):
+    g, blocks = Graph(), [40, 40]
+    blocks[axis] = -(-40 // block)
+    numbers, zeros = (g.random.integers(0, 256, shape).astype(dtype) for shape in ((40, 40), blocks))
+    weights = g.DequantizeLinear(numbers, g.normal(*blocks) / 100, zeros, axis=axis, block_size=block)
+    x = g.input(g.normal(3, 40))
+    check(g, g.MatMul(x, weights), g.Gemm(x, weights, transB=1), g.Gather(weights, g.input([7, -1])), tolerance=1e-4)

@@ -33,6 +33,7 @@ def _cortex(cpu, board, megahertz):
 PLATFORMS = {
     "native": Platform("cc"),
     "aarch64": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
+    "aarch64-dotprod": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
     "cortex-m4": _cortex("cortex-m4", "mps2-an386", 25),
     "cortex-m55": _cortex("cortex-m55", "mps3-an547", 32),
 }

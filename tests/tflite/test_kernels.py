@@ -5,7 +5,6 @@ For a long run: IR_FUZZ_ROUNDS=20 pytest tests/tflite/test_kernels.py
 
 import os
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -122,13 +121,6 @@ def lower(module, cpu, passes):
 def listing_of(module, cpu):
     machine, exports = host.MACHINES[cpu], {launch.callee: launch.callee for launch in module.find_all(rt.Launch)}
     return assembly(translate(module, machine, exports).text, machine)
-
-
-@pytest.fixture
-def dotprod(monkeypatch):
-    """What a native build on a recent Arm core plans for."""
-    machine = host.MACHINES["aarch64"]
-    monkeypatch.setitem(host.MACHINES, "aarch64", replace(machine, features=(*machine.features, "+dotprod")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -280,8 +272,8 @@ def test_methods_with_the_widest_vectors(kind, kernel):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_emulated_dot_products(tmp_path, dotprod, seed):
-    check_emulated(Layers(seed, 6, largest=24), tmp_path, "aarch64")
+def test_emulated_dot_products(tmp_path, seed):
+    check_emulated(Layers(seed, 6, largest=24), tmp_path, "aarch64-dotprod")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

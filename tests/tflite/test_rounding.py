@@ -137,3 +137,10 @@ def test_dot(lanes, left, right):
     wanted = acc + (a.view(left).astype(np.int64) * b.view(right)).reshape(lanes, -1).sum(1)
     attributes = f"bits = {int(left[1]) * 8}, unsigned = {str(left[0] == 'u').lower()}"
     check_instruction(f"dsp.dot %va, %vb, %vc {{{attributes}}}", [acc, a, b], wanted.astype(np.int32))
+
+
+@pytest.mark.parametrize("lanes", [5, 8])
+def test_dot_halves(lanes):
+    acc, a, b = (words(lanes, seed) for seed in range(3))
+    pairs = (a.view("u1").astype(np.int64) * b.view("i1")).reshape(-1, 2).sum(1).clip(-32768, 32767)
+    check_instruction("dsp.dot_halves %va, %vb, %vc", [acc, a, b], (acc.view("i2") + pairs).astype("i2").view("i4"))

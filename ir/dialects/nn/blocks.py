@@ -37,7 +37,8 @@ def unpack_codes(packed: Array, bits: int) -> Array:
 
 def in_blocks(x: Array, block: int) -> Array:
     """`x` with its last axis cut in two: blocks, and places in a block. Zeros fill up the last block."""
-    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % block)])
+    missing = -x.shape[-1] % block
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing else x
     return padded.reshape(*x.shape[:-1], divide_up(x.shape[-1], block), block)
 
 

@@ -106,6 +106,11 @@ class Memory:
         hints = attributes_of(memref.Prefetch, is_write=is_write, locality=4 - level, is_data=True)
         self.k.append(memref.Prefetch((self.value, self.k.index_value(index)), (), hints))
 
+    def stream(self, start: Index, count: int, ahead: int) -> None:
+        """For a loop that reads on by `count` elements each time: ask for those that lie `ahead` of them."""
+        for offset in range(0, count, self.line):
+            self.prefetch(start + ahead + offset, level=1)
+
 
 @dataclass(frozen=True)
 class Strided:

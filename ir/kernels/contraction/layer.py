@@ -10,7 +10,7 @@ from functools import cached_property
 from ir.core.dtypes import to_dtype
 from ir.core.operation import Op
 from ir.core.sizes import possibly, typical_value
-from ir.core.types import FloatType, Type
+from ir.core.types import BF16, F16, FloatType, Type
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type
 from ir.kernels.contraction import weights
@@ -19,6 +19,7 @@ from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.microkernels import MICROKERNELS, Microkernel
+from ir.support.lazy import Array
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
 
@@ -145,6 +146,13 @@ class Layer:
             return g.channels * g.groups
         return spread_pitch(g.channels * g.groups, microkernel.cpu, microkernel.staged)
 
+    def as_stored(self, plain: Array) -> Array:
+        """A matmul of few rows waits for its weights, so any that were half precision once are so again."""
+        microkernel, stored = self.microkernel, plain.astype(to_dtype(self.stored), copy=False)
+        may_narrow = isinstance(self.geometry.op, nn.MatMul) and {F16, BF16} <= set(microkernel.weights)
+        is_large = stored.nbytes > microkernel.cpu.l1_bytes > 0
+        return weights.narrowed(stored, microkernel.cpu) if may_narrow and is_large else stored
+
     def pack(self, draft: Draft, vectors: int, parts: int = 1) -> None:
         """Store the weights in the order in which they are read: by part, panel, run, step and column."""
         g, microkernel, (taps, length) = self.geometry, self.microkernel, self.runs
@@ -152,5 +160,5 @@ class Layer:
         tiles = (1, vectors * microkernel.lanes, 1, 1, microkernel.depth)
         order = (6, 0, 2, 4, 8, *((9, 3) if microkernel.interleaves_columns else (3, 9)), 1, 5, 7)
         plain = weights.by_column(g.op)
-        weights.pack(draft, g.op, plain.astype(to_dtype(self.stored), copy=False), view, tiles, order)
+        weights.pack(draft, g.op, self.as_stored(plain), view, tiles, order)
         weights.fold_zero_point(draft, g.op, plain, self.offset)

@@ -145,7 +145,7 @@ class Sparse(Contraction[SparseSchedule]):
             _, schedule = _plan(layer, self.threads_for(draft.group), draft.like.tile[1])
         g, tiles = layer.geometry, (schedule.tile[1] * layer.microkernel.lanes, 1, _chunk_size(layer))
         view = (g.columns, math.prod(g.window), g.channels)
-        weights.pack(draft, g.op, weights.by_column(g.op), view, tiles, (0, 4, 2, 3, 5, 1))
+        weights.pack(draft, g.op, layer.as_stored(weights.by_column(g.op)), view, tiles, (0, 4, 2, 3, 5, 1))
         return schedule
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: SparseSchedule) -> None:

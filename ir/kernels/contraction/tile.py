@@ -59,6 +59,8 @@ class Left:
     """Tiles that end before this row may be left out."""
     masks: Memory | None = None
     """For each run of the sum's innermost loop, a bit for each element that isn't zero. Only those are multiplied."""
+    single_rows: int = 0
+    """Where only the run knows `rows`: if no more than this many are left after the whole tiles, each is a tile."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,15 @@ class TiledProduct:
             places = (k.index_value(minimum(whole * height + row, count - 1)) for row in range(height - 1))
             self._tile([start + k.variable(place, 0, count - 1) for place in places], number + whole, rest)
 
-        return k.if_below(ZERO, rest, last)
+        def singly() -> None:
+            with k.loop(rest) as row:
+                self._tile([start + k.clamp(whole * height + row, 0, count - 1)], number + whole)
+
+        if not self.left.single_rows:
+            return k.if_below(ZERO, rest, last)
+        if self.left.single_rows >= height - 1:
+            return singly()
+        return k.if_below(Index(self.left.single_rows), rest, last, singly)
 
     def _tile(self, rows: Sequence[Index], number: Index, present: int | None = None) -> None:
         """Only the first `present` rows count, if that is given."""

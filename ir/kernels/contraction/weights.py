@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.core.builder import Builder
+from ir.core.dtypes import to_dtype
 from ir.core.operation import Op, Value
-from ir.core.types import IntegerType, Type
+from ir.core.types import BF16, IntegerType, Type
 from ir.dialects import nn
 from ir.dialects.nn.quantized import bounds_of
 from ir.kernels.contraction.epilogue import bias_holder
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.support.lazy import Array, np
+from ir.target.host import Cpu
+
+_BEYOND_F16, _BEYOND_BF16 = (1 << 13) - 1, (1 << 16) - 1
+"""The bits of an `f32` that each half-precision type lacks."""
 
 
 def by_column(op: Op) -> Array:
@@ -34,6 +39,34 @@ def from_columns(build: Builder, op: Op, value: Value) -> Value:
 def pack(draft: Draft, op: Op, weights: Array, view: Sequence[int], tiles: Sequence[int], order: Sequence[int]) -> None:
     """Store `weights`, which are ordered `by_column`; see `nn.unpack` for the layout."""
     draft.pack(op, 1, weights, view, tiles, order, lambda build, value: from_columns(build, op, value))
+
+
+def pack_operand(
+    draft: Draft, op: Op, operand: int, tiles: Sequence[int], order: Sequence[int], cpu: Cpu | None = None
+) -> None:
+    """Pack a constant along its own axes. With `cpu`, floats are `narrowed` for it."""
+    given, element = constant_of(op.operands[operand]), op.operands[operand].element
+    assert given is not None
+    array = narrowed(given, cpu) if cpu else given
+    widen = None if array is given else lambda build, value: build(nn.Cast, value, to=element)
+    draft.pack(op, operand, array, array.shape, tiles, order, widen)
+
+
+def narrowed(array: Array, cpu: Cpu) -> Array:
+    """`f32` numbers in half the bytes, if that loses no bit of any, and the CPU can widen them as it loads them."""
+    if array.dtype != np.float32 or not cpu.vector_bytes:
+        return array
+    bits = array.view(np.uint32)
+    # Most arrays are ruled out by their first numbers.
+    if (bits[..., :1] & _BEYOND_F16).any():
+        return array
+    if not np.bitwise_or.reduce(bits, axis=None) & _BEYOND_BF16:
+        return array.astype(to_dtype(BF16))
+    if cpu.is_x86 and not cpu.has("f16c"):
+        return array
+    with np.errstate(all="ignore"):
+        halves = array.astype(np.float16)
+    return halves if np.array_equal(halves, array) else array
 
 
 def zero_point_of(op: Op) -> int:

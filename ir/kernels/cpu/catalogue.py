@@ -19,6 +19,7 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
     {
         "chain": "ir.kernels.cpu.chain:Chain",
         "integer_depthwise": "ir.kernels.cpu.integer_depthwise:IntegerDepthwise",
+        "coded": "ir.kernels.contraction.coded:Coded",
         "product": "ir.kernels.contraction.direct:Direct",
         "winograd": "ir.kernels.contraction.winograd:Winograd",
         "sparse": "ir.kernels.contraction.sparse:Sparse",

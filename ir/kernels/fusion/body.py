@@ -23,6 +23,12 @@ def constant_of(value: Value) -> Array | None:
     return (group.operands[value.index] if isinstance(group, nn.Fused) else value).constant
 
 
+def decoders(op: Op) -> list[Op]:
+    """The ops that make a matmul's weights from codes, in order; none if they are anything else."""
+    coded = nn.DequantizeBlocks.behind(op.operands[1]) if isinstance(op, nn.MatMul) else None
+    return [each for each in (coded, op.operands[1].producer) if coded and each]
+
+
 def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
     variables = [Variable(0, size - 1 if size != 0 else 0) for size in shape]
     return variables, tuple(map(Index.of, variables))

@@ -66,6 +66,10 @@ class Generator(ABC, Generic[S]):
         """Whether computing an operand inside the kernel costs no more than computing it once."""
         return False
 
+    def feeders(self, op: Op) -> Sequence[Op]:
+        """The ops before the anchor that its kernel must hold, in order. It gets a copy of any that others need too."""
+        return ()
+
     def takes_movement(self, op: Op, axis: int | None) -> bool:
         """Whether the epilogue may go through `op`. By default, if vectors along `axis` stay along one axis."""
         if isinstance(op, nn.EnsureShape):

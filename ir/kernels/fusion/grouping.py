@@ -7,7 +7,7 @@ elements no more than once; otherwise it starts a group of its own.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,9 +65,11 @@ def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
     ops = [op for op in block if isinstance(op, TensorOp) and Trait.CONSTANT not in op.traits]
     order = {op: number for number, op in enumerate(ops)}
     groups_of: dict[Op, list[Group]] = {}
+    rivals = {op: generators.for_anchor(op) for op in ops if not is_cheap(op)}
+    feeders = {feeder for op, found in rivals.items() for feeder in found[0].feeders(op)}
     for op in ops if generators.prefers_earlier_anchor else reversed(ops):
-        if not is_cheap(op):
-            group = _anchored_group(op, generators.for_anchor(op), order, groups_of)
+        if op in rivals and op not in feeders:
+            group = _anchored_group(op, rivals[op], order, groups_of, feeders)
             groups_of.update((member, [group]) for member in group.frames)
     for op in ops:
         if op in groups_of and groups_of[op][0].anchors == [op]:
@@ -79,19 +81,26 @@ def form_groups(block: Block, generators: Generators[Any]) -> list[Group]:
 
 
 def _anchored_group(
-    anchor: Op, rivals: Sequence[Generator[Any]], order: dict[TensorOp, int], groups_of: dict[Op, list[Group]]
+    anchor: Op,
+    rivals: Sequence[Generator[Any]],
+    order: dict[TensorOp, int],
+    groups_of: dict[Op, list[Group]],
+    feeders: Container[Op],
 ) -> Group:
     group = Group(rivals, anchor, [anchor], {anchor: _CLOSED})
+    for op in group.generator.feeders(anchor):
+        is_open = op.result is anchor.operands[0] and group.generator.takes_prologue(anchor, 0)
+        group.frames[op] = (anchor, 0) if is_open else _CLOSED
     if not group.generator.takes_epilogue:
         return group
     axis = group.lane_axis = group.generator.lane_axis(anchor)
     members = dict(group.frames)
     frame = anchor if group.generator.computes_epilogue_operands else _CLOSED
-    live, divisions = [anchor.result], 1
+    live, divisions, most = [anchor.result], 1, len(members) + _LONGEST_EPILOGUE
     # Ops are added in order, and kept whenever they leave a single value for the rest of the program.
-    while len(members) <= _LONGEST_EPILOGUE:
+    while len(members) < most:
         users = [user for value in live for user in value.users if user not in members]
-        if not users or not all(user in order and user not in groups_of for user in users):
+        if not users or not all(user in order and user not in groups_of and user not in feeders for user in users):
             break
         op = min(users, key=order.__getitem__)  # type: ignore[arg-type]
         if not group.can_read_operands_of([*members, op]):

@@ -18,7 +18,7 @@ from ir.core.operation import Op
 from ir.core.sizes import Size, certainly, maximum, minimum, possibly
 from ir.core.types import FloatType, Type
 from ir.dialects import nn
-from ir.kernels.fusion.body import constant_of
+from ir.kernels.fusion.body import constant_of, decoders
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.layout import Layout
@@ -53,6 +53,10 @@ class Gemm(GpuGenerator[GemmSchedule]):
     name = "gemm"
     anchors = (nn.MatMul, nn.Conv)
     schedule = GemmSchedule
+
+    def feeders(self, op: Op) -> list[Op]:
+        """Codes are widened as a tile of weights is loaded."""
+        return decoders(op)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> GemmSchedule:
         (op,) = anchors

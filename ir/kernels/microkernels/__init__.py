@@ -18,6 +18,11 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
         "vmlava": "ir.kernels.microkernels.cortex_m:BytesAcross",
         "smlad_bytes": "ir.kernels.microkernels.cortex_m:ScalarBytes",
         "smlad": "ir.kernels.microkernels.cortex_m:ScalarPairs",
+        "codes_vpdpbusd": "ir.kernels.microkernels.codes:CodesByVnni",
+        "codes_pmaddubsw": "ir.kernels.microkernels.codes:CodesByHalves",
+        "codes_pmaddwd": "ir.kernels.microkernels.codes:CodesByPairs",
+        "codes_sdot": "ir.kernels.microkernels.codes:CodesByDot",
+        "codes_multiply_add": "ir.kernels.microkernels.codes:CodesAsFloats",
     },
     name_of_subclass(Microkernel),
 )

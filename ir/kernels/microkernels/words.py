@@ -33,18 +33,18 @@ class WordDot(IntegerMicrokernel):
     """A `dsp.dot` of pairs of 16 bits, or of four bytes."""
 
     def load_input(self, k: Arithmetic, memory: Memory, address: Index) -> Lanes:
-        return _as_words(k, super().load_input(k, memory, address))
+        return as_words(k, super().load_input(k, memory, address))
 
     def load_weights(self, k: Arithmetic, memory: Memory, address: Index, vector: int, lanes: int) -> Lanes:
         loaded = super().load_weights(k, memory, address, vector, lanes)
-        return _as_words(k, k.cast(loaded, I16 if self.staged == I16 else I8))
+        return as_words(k, k.cast(loaded, I16 if self.staged == I16 else I8))
 
     def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
         attributes = attributes_of(dsp.Dot, bits=8 * self.staged.byte_size, unsigned=self.staged == UI8)
         return k.apply(dsp.Dot, (total, a, b), I32, attributes)
 
 
-def _as_words(k: Arithmetic, x: Lanes) -> Lanes:
+def as_words(k: Arithmetic, x: Lanes) -> Lanes:
     count = width_of(x.value) * x.type.byte_size // I32.byte_size
     words = Lanes(k, k.emit(vector.Bitcast, (x.value,), VectorType((count,), I32)), I32)
     return words if count > 1 else k.shuffle(words, words, [0])

@@ -1,4 +1,4 @@
-"""Integers on x86-64. PMADDUBSW is not among them, because its sums saturate."""
+"""Integers on x86-64. PMADDUBSW is not among them, because its sums of whole bytes saturate."""
 
 from __future__ import annotations
 

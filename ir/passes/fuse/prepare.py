@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import TensorType
 from ir.dialects import mem, nn
+from ir.kernels.fusion.body import is_cheap
 from ir.kernels.fusion.generator import Generators
 from ir.kernels.fusion.grouping import MOST_PARTS, is_interleaved
 from ir.rewrite.rules import Rule, apply_rules, erase_dead
@@ -25,6 +27,18 @@ def prepare(block: Block, generators: Generators[Any]) -> None:
         _merge_projections(attention)
     for op in [op for op in block if isinstance(op, Movement | nn.Concat)]:
         mem.realign(op.result, Builder.after(op))
+    for anchor in [op for op in block if isinstance(op, TensorOp) and op.operands and not is_cheap(op)]:
+        _own_feeders(anchor, generators.for_anchor(anchor)[0].feeders(anchor))
+
+
+def _own_feeders(anchor: Op, feeders: Sequence[Op]) -> None:
+    """Copy them to just before the anchor, for it alone."""
+    copies: dict[Value, Value] = {}
+    for op in feeders:
+        Builder.before(anchor).insert(op.clone(copies))
+    if feeders:
+        anchor.set_operands([copies.get(value, value) for value in anchor.operands])
+        erase_dead(feeders)
 
 
 def _expand(generators: Generators[Any], op: Op, build: Builder) -> Value | list[Value] | None:

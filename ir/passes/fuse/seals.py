@@ -37,6 +37,7 @@ def dissolve(group: nn.Fused) -> None:
         constants = [operand.constant for operand in copy.operands]
         if (
             isinstance(copy, TensorOp)
+            and not isinstance(copy, nn.DequantizeBlocks)
             and len(copy.results) == 1
             and constants
             and all(c is not None for c in constants)

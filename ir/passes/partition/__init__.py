@@ -19,6 +19,7 @@ from ir.passes.inline import inline_calls
 from ir.passes.partition.offering import Candidate, Offering
 from ir.passes.partition.outlining import declare_devices, outline
 from ir.passes.partition.preferences import Preferences
+from ir.passes.partition.widening import Widening
 from ir.rewrite.passes import PASSES, Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
 from ir.support.errors import Error
@@ -73,6 +74,7 @@ class Partition(Pass):
             apply_rules([op for function in functions for op in function.find_all(Movement)][::-1], [fold_for_devices])
             # A region with no result could not be called.
             erase_dead([op for function in functions for op in function.walk() if op.results])
+        widening = Widening(functions, engines)
         free = {placement.op: placement for placement in current_placements(module) if placement.region is None}
         pins = [pin for function in functions for pin in function.find_all(dev.Pin)]
         preferences = Preferences(target.rules, engines, list(free), pins)
@@ -85,6 +87,7 @@ class Partition(Pass):
         candidates = [candidate for offering in offerings.values() for candidate in offering.candidates]
         taken = {op for candidate in candidates for op in candidate.ops}
         glue = {op for offering in offerings.values() for op in offering.glue}
+        widening.undo(taken)
         placements = [free.get(placement.op, placement) for placement in current_placements(module)]
         for op, placement in free.items():
             if op.parent and op not in taken and op not in glue:

@@ -12,6 +12,7 @@ from ir.dialects import dsp
 EMITTERS = Emitters()
 
 _PMADDWD = {4: ("sse2", "sse2.pmadd.wd"), 8: ("avx2", "avx2.pmadd.wd"), 16: ("avx512bw", "avx512.pmaddw.d.512")}
+_PMADDUBSW = {8: ("avx2", "avx2.pmadd.ub.sw"), 16: ("avx512bw", "avx512.pmaddubs.w.512")}
 
 
 def _split(e: Emitter, lanes: int, words: str, bits: int) -> tuple[str, str]:
@@ -56,6 +57,26 @@ def _dot(e: Emitter, op: dsp.Dot) -> str:
         left, right = _part(e, lanes, lhs, position, op.bits, op.unsigned), _part(e, lanes, rhs, position, op.bits)
         acc = e.compute(f"add {type} {acc}, {e.compute(f'mul {type} {left}, {right}')}")
     return acc
+
+
+def _saturated_pairs(e: Emitter, lanes: int, lhs: str, rhs: str) -> str:
+    """The products of unsigned and signed bytes, added in pairs to give 16 bits."""
+    count, left, right = 2 * max(lanes, 1), _split(e, lanes, lhs, 8), _split(e, lanes, rhs, 8)
+    halves, wide = vector_of(count, "i16"), vector_of(2 * count, "i16")
+    if lanes in _PMADDUBSW and e.module.machine.has(_PMADDUBSW[lanes][0]):
+        return e.call(f"llvm.x86.{_PMADDUBSW[lanes][1]}", halves, left, right)
+    factors = (e.compute(f"{kind} {' '.join(x)} to {wide}") for kind, x in (("zext", left), ("sext", right)))
+    products = e.compute(f"mul {wide} {', '.join(factors)}")
+    pairs = ((halves, shuffle(e, wide, products, range(first, 2 * count, 2))) for first in (0, 1))
+    return e.call(f"llvm.sadd.sat.v{count}i16", halves, *pairs)
+
+
+@EMITTERS.add(dsp.DotHalves)
+def _dot_halves(e: Emitter, op: dsp.DotHalves) -> str:
+    lanes, (acc, lhs, rhs) = lanes_of(op.output.type), (e.values[operand] for operand in op.operands)
+    halves, before = _split(e, lanes, acc, 16)
+    total = e.compute(f"add {halves} {before}, {_saturated_pairs(e, lanes, lhs, rhs)}")
+    return e.compute(f"bitcast {halves} {total} to {e.type(op.output.type)}")
 
 
 @EMITTERS.add(dsp.Widen)

@@ -1,4 +1,4 @@
-"""ONNX Runtime's operators on weights of a few bits, with a scale for each block. The weights become floats."""
+"""ONNX Runtime's operators on weights of a few bits, with a scale for each block."""
 
 from __future__ import annotations
 
@@ -6,16 +6,24 @@ import math
 
 import numpy as np
 
-from ir.core.types import BF16, F16
+from ir.core.dtypes import to_dtype
+from ir.core.types import BF16, F16, F32, I8, UI8
+from ir.dialects import nn
+from ir.dialects.nn.blocks import in_blocks, pack_codes, unpack_codes
 from ir.importers.onnx.node import Converters, Node
-from ir.importers.onnx.ops.linear import half_precision_layer, matrix_product
+from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.vocabulary.tensor import Tensor
-from ir.support.errors import UnsupportedError
+from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 from ir.support.rounding import divide_up
 
 converts = Converters()
+
+_BYTE_ACCURACY = 4
+"""The `accuracy_level` that lets a product round its input to bytes."""
+_CODINGS = [(bits, offset) for bits in (2, 4, 8) for offset in (1 << bits - 1, 0)]
+"""The bits of a code, and what is added to a signed or an unsigned number to give it."""
 
 # What each of the 16 codes stands for in the two formats of bitsandbytes.
 _FP4 = [sign * size / 12 for sign in (1, -1) for size in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
@@ -31,30 +39,63 @@ def _bits(node: Node) -> int:
     return bits
 
 
-def _unpacked(packed: Array, bits: int) -> Array:
-    """The numbers in each row of bytes, lowest bits first."""
-    parts = [(packed >> shift) & ((1 << bits) - 1) for shift in range(0, 8, bits)]
-    return np.stack(parts, -1).reshape(*packed.shape[:-1], -1)
+def _shaped(node: Node, position: int, name: str, *shape: int) -> Array:
+    array = node.input(position, widen=True).static(f"'{name}'")
+    if array.size != math.prod(shape):
+        raise Error(f"'{name}' must have {math.prod(shape)} elements, as {list(shape)}, not shape {list(array.shape)}")
+    return array.reshape(shape)
+
+
+def _dequantized(like: Tensor, codes: Array, scales: Array, zero_points: Array | None, **sizes: int) -> Tensor:
+    if zero_points is not None and (zero_points == 1 << sizes["bits"] - 1).all():
+        zero_points = None
+    given = (None if array is None else like.emit.constant(array) for array in (codes, scales, zero_points))
+    return like.emit.op(nn.DequantizeBlocks, *given, **sizes)
+
+
+def integers_in_blocks(x: Tensor, scales: Tensor, zero_points: Tensor | None, axis: int, block: int) -> Tensor | None:
+    """`(x - zero_points) * scales`, as codes of as few bits as hold them. None unless all are suitable constants."""
+    if x.element not in (I8, UI8) or scales.element not in (F32, F16, BF16) or x.count == 0:
+        return None
+    numbers, factors = x.known, scales.known
+    zeros = zero_points.known if zero_points else np.zeros((), np.int8)
+    blocks = (*x.shape[:axis], divide_up(x.shape[axis], block), *x.shape[axis + 1 :])
+    if numbers is None or factors is None or zeros is None:
+        return None
+    low, high = min(int(numbers.min()), int(zeros.min())), max(int(numbers.max()), int(zeros.max()))
+    codings = [(bits, offset) for bits, offset in _CODINGS if low + offset >= 0 and high + offset < 1 << bits]
+    if not codings or factors.shape != blocks or zeros.shape not in ((), blocks):
+        return None
+    bits, offset = codings[0]
+
+    def coded(array: Array) -> Array:
+        return np.moveaxis(array.astype(np.uint8) + np.uint8(offset), axis, -1)
+
+    sizes = {"bits": bits, "block": (block := min(block, x.shape[axis])), "size": x.shape[axis]}
+    codes = pack_codes(in_blocks(coded(numbers), block), bits)
+    y = _dequantized(x, codes, np.moveaxis(factors, axis, -1), coded(np.broadcast_to(zeros, blocks)), **sizes)
+    return y.move_axis(-1, axis)
 
 
 @converts("com.microsoft.MatMulNBits", positive=["block_size", "K", "N"])
 def block_quantized_matmul(node: Node) -> Tensor:
-    node.ignore("accuracy_level")
-    a, bits, block, depth, width = node.input(), _bits(node), *map(node.int, ("block_size", "K", "N"))
     if node.has_input(4) or node.flag("weight_prepacked"):
         raise UnsupportedError("reordered weights are not supported")
-    blocks, zeros = divide_up(depth, block), np.asarray(1 << bits - 1)
-    weights = _unpacked(node.static(1, "B").reshape(width, -1), bits).reshape(width, blocks, block).astype(np.float32)
-    if node.has_input(3):
-        zeros = node.static(3, "zero_points").reshape(width, -1)
-        zeros = (_unpacked(zeros, bits)[:, :blocks] if zeros.dtype == np.uint8 else zeros).reshape(width, blocks, 1)
-    weights -= zeros.astype(np.float32)
-    weights *= node.static(2, "scales").reshape(width, blocks, 1).astype(np.float32)
-    matrix = a.like(weights.reshape(width, -1)[:, :depth]).transpose(1, 0)
-    if node.has_input(5) and a.element in (F16, BF16) and a.rank > 0 and a.count != 0:
-        *leading, last = a.shape
-        return half_precision_layer(a.reshape(math.prod(leading), last), matrix, node.input(5)).reshape(*leading, width)
-    return plus_optional(node, matrix_product(a, matrix), 5)
+    if node.has_input(5):
+        node.compute_in_f32()  # The bias is added before the sum is rounded.
+    a, bits, block, depth, width = node.input(), _bits(node), *map(node.int, ("block_size", "K", "N"))
+    blocks, zero_points = divide_up(depth, block), None
+    codes = _shaped(node, 1, "B", width, blocks, divide_up(block * bits, 8))
+    if node.has_input(3) and node.input(3).element == UI8:
+        packed = _shaped(node, 3, "zero_points", width, divide_up(blocks * bits, 8))
+        zero_points = unpack_codes(packed, bits)[:, :blocks]
+    elif node.has_input(3):
+        zero_points = _shaped(node, 3, "zero_points", width, blocks)
+    scales = _shaped(node, 2, "scales", width, blocks).astype(to_dtype(a.element), copy=False)
+    weights = _dequantized(a, codes, scales, zero_points, bits=bits, block=block, size=depth)
+    if node.int("accuracy_level", 0) == _BYTE_ACCURACY and a.shape[-1:] == (depth,):
+        a = a.apply(nn.RoundBlocks, block=block)
+    return plus_optional(node, matrix_product(a, weights.transpose(1, 0)), 5)
 
 
 @converts("com.microsoft.MatMulBnb4", positive=["block_size", "K", "N"])
@@ -72,15 +113,25 @@ def coded_matmul(node: Node) -> Tensor:
 def block_quantized_gather(node: Node) -> Tensor:
     stored, scales, bits = node.input(0, widen=True), node.input(2), _bits(node)
     axis, block = stored.axis(node.int("quantize_axis", 1)), node.int("block_size", 128)
-    table, given = stored.static("'data'"), node.optional(3, widen=True)
     # Bytes hold several numbers along the last axis. The 4-bit types arrive widened, one to a byte.
-    is_packed = table.dtype == np.uint8
-    table = (_unpacked(table, bits) if is_packed else table).astype(np.float32)
-    blocks = np.arange(table.shape[axis]) // block
-    if given:
-        zeros = given.static("'zero_points'")
-        table -= (_unpacked(zeros, bits) if is_packed else zeros).take(blocks, axis)
-    elif is_packed:
-        table -= 1 << bits - 1
-    table *= scales.static("'scales'").astype(np.float32).take(blocks, axis)
-    return scales.like(table).take(node.input(1), node.int("gather_axis", 0))
+    if stored.element == UI8:
+        table = _packed_table(node, stored, axis, bits, block)
+    else:
+        stored.static("'data'")
+        table = integers_in_blocks(stored, scales, node.optional(3, widen=True), axis, block)
+    if table is None:
+        raise Error(f"it needs a constant scale and zero point for each block of {block} on axis {axis} of its data")
+    return table.take(node.input(1), node.int("gather_axis", 0))
+
+
+def _packed_table(node: Node, stored: Tensor, axis: int, bits: int, block: int) -> Tensor | None:
+    table, scales, zero_points = stored.static("'data'"), node.input(2), None
+    *rows, size = (*stored.shape[:-1], stored.shape[-1] * 8 // bits)
+    if node.has_input(3):
+        zero_points = unpack_codes(node.static(3, "zero_points"), bits)[..., : scales.shape[-1]]
+    if axis < len(rows) or block * bits % 8:
+        zeros = stored.like(1 << bits - 1 if zero_points is None else zero_points)
+        return integers_in_blocks(stored.like(unpack_codes(table, bits)), scales, zeros, axis, block)
+    factors = _shaped(node, 2, "scales", *rows, divide_up(size, block))
+    codes = in_blocks(table, block * bits // 8)
+    return _dequantized(stored, codes, factors, zero_points, bits=bits, block=block, size=size)

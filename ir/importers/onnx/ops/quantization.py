@@ -9,6 +9,7 @@ from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import windows
+from ir.importers.onnx.ops.block_weights import integers_in_blocks
 from ir.importers.onnx.ops.elementwise import activated
 from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requantized
 from ir.importers.onnx.ops.linear import matrix_product
@@ -57,6 +58,10 @@ def quantize_linear(node: Node) -> Tensor:
 def dequantize_linear(node: Node) -> Tensor:
     x, given = node.input(0, widen=True), node.input(1, widen=True)
     to = node.element("output_dtype", given.element)
+    if (block := node.int("block_size", 0)) > 0:
+        zero_points = node.optional(2, widen=True)
+        if weights := integers_in_blocks(x, given.cast(to), zero_points, x.axis(node.int("axis", 1)), block):
+            return weights
     shape, (x, scale, zero_point) = x.shape, _fitted(node, x, given.cast(to), node.optional(2, widen=True) or x.like(0))
     y = (x - zero_point).cast(to) * scale if x.is_float else x.apply(nn.Dequantize, scale, zero_point)
     return y.reshape(*shape)

@@ -11,5 +11,7 @@ func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>)
   %2 = dsp.widen %bytes {odd = true} : (vector<4xi8>) -> i32
   // CHECK: dsp.multiply_high %{{.*}} : (i32, i32) -> i32
   %3 = dsp.multiply_high %word, %word : (i32, i32) -> i32
+  // CHECK: dsp.dot_halves %{{.*}} : (i32, i32, i32) -> i32
+  %4 = dsp.dot_halves %word, %word, %word : (i32, i32, i32) -> i32
   return
 }

@@ -28,10 +28,10 @@ func.func @layers(%x: tensor<1x2x6xi8>, %powers: tensor<256xi32>) {
 
 // CHECK-LABEL: func.func @blocks
 func.func @blocks(%x: tensor<2x20xf16>, %codes: tensor<5x2x8xui8>, %scales: tensor<5x2xf16>, %zeros: tensor<5x2xui8>) {
-  // CHECK: nn.dequantize_blocks {{.*}} {bits = 4, block = 16, size = 20} : {{.*}} -> tensor<5x20xf16>
+  // CHECK: nn.dequantize_blocks {{.*}} {bits = 4 : i64, block = 16 : i64, size = 20 : i64} : {{.*}} -> tensor<5x20xf16>
   %0 = nn.dequantize_blocks %codes, %scales, %zeros {bits = 4, block = 16, size = 20}
     : (tensor<5x2x8xui8>, tensor<5x2xf16>, tensor<5x2xui8>) -> tensor<5x20xf16>
-  // CHECK: nn.round_blocks %{{.*}} {block = 16} : {{.*}} -> tensor<2x20xf16>
+  // CHECK: nn.round_blocks %{{.*}} {block = 16 : i64} : {{.*}} -> tensor<2x20xf16>
   %1 = nn.round_blocks %x {block = 16} : (tensor<2x20xf16>) -> tensor<2x20xf16>
   return
 }
