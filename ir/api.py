@@ -35,6 +35,7 @@ from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFun
 from ir.target.backend import BACKENDS, Backend
 from ir.target.c_sizes import c_size
 from ir.target.device import Device, DeviceBuffer, DeviceError
+from ir.target.marks import Mark
 from ir.target.parsing import Tag
 from ir.target.patterns import Match, Pattern, op, optional, pattern
 from ir.target.region import Buffer, Region, Step, c_type
@@ -65,6 +66,7 @@ __all__ = [
     "KernelBuilder",
     "LLVMSource",
     "Lanes",
+    "Mark",
     "Match",
     "Miss",
     "ModuleOp",

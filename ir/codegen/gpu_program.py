@@ -100,6 +100,8 @@ class Program:
     """Each distinct kernel, with its name."""
     pool_bytes: list[int] = field(default_factory=list)
     pool_alignment: int = 1
+    origins: list[Op] = field(default_factory=list)
+    """For each launch, the op that it was made from, which has the names of its nodes."""
 
     def lifetimes(self) -> dict[Value | Temporary, tuple[int, int]]:
         """The first and the last launch that use each buffer."""
@@ -149,6 +151,7 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
                 passed = [buffers[value] for value in op.arguments if not is_size(value)]
                 reports = [STATUS] * (len(kernel.parameters) - len(passed))
                 program.launches.append(KernelLaunch(kernel, (*passed, *reports)))
+                program.origins.append(op)
             case _ if not isinstance(op, arith.Constant | arith.CmpI | size.Number | size.Require | func.Return):
                 raise op.error("cannot be compiled in a region: it has only launches on whole buffers")
     return program

@@ -36,6 +36,18 @@ class Claims:
                 matches.append(match)
         return matches[::-1]
 
+    def steps(self, ops: Sequence[Op]) -> list[Match]:
+        """All of a region's `ops`, grouped by the patterns. An op that fits none is a match named after itself."""
+        matches = {match.root: match for match in self.cover(ops)}
+        free = set(ops).difference(*(match.ops for match in matches.values()))
+        for op in reversed(ops):
+            if op in free:
+                # A check may have looked at neighbours that are now outside the region.
+                alone = Match(op.name, (op,), self.backend, self.device)
+                matches[op] = self.match(op, free, checked=False) or alone
+                free.difference_update(matches[op].ops)
+        return [matches[op] for op in ops if op in matches]
+
     def match(self, root: Op, free: Collection[Op], checked: bool = True) -> Match | None:
         """The first pattern that fits at `root`, with ops of `free` alone."""
         if type(root) not in self._rooted:

@@ -22,6 +22,7 @@ from ir.target.compiled import Failure
 from ir.target.device import Device, memory_name
 from ir.target.first_fit import Lifetime
 from ir.target.host import Cpu
+from ir.target.marks import Mark, new_mark
 from ir.target.patterns import Match
 from ir.target.scratch import BLOCK, SCRATCH, Packer, Scratch, Temporary
 
@@ -176,16 +177,7 @@ class Region:
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         """The ops, grouped by the back end's patterns. An op that fits none is a step named after itself."""
-        claims = Claims(self.backend, self.device)
-        matches = {match.root: match for match in claims.cover(self.ops)}
-        free = set(self.ops).difference(*(match.ops for match in matches.values()))
-        for op in reversed(self.ops):
-            if op in free:
-                # A check may have looked at neighbours that are now outside the region.
-                alone = Match(op.name, (op,), self.backend, self.device)
-                matches[op] = claims.match(op, free, checked=False) or alone
-                free.difference_update(matches[op].ops)
-        ordered = (matches[op] for op in self.ops if op in matches)
+        ordered = Claims(self.backend, self.device).steps(self.ops)
         return tuple(Step(match.name, match.ops, self.backend, self.device, self) for match in ordered)
 
     @cached_property
@@ -262,6 +254,10 @@ class Region:
         spans = [(ranks[live[0]], ranks[live[1]]) if live else (0, end) for live in lives]
         inputs, outputs = spans[: len(self.inputs)], spans[len(self.inputs) : len(ports)]
         return [*((0, last) for _, last in inputs), *((first, end) for first, _ in outputs), *spans[len(ports) :]]
+
+    def mark(self, *ops: Op) -> Mark:
+        """A C statement that gives the time from here on to `ops`. It is empty unless the model is being profiled."""
+        return new_mark(self.symbol, ops)
 
     def failure(self, op: Op, message: str) -> int:
         """A status that the code, or a later `wait`, may return to stop the run with `message`, naming `op`'s node."""

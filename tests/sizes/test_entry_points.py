@@ -190,7 +190,7 @@ def test_late_stages_run_from_their_text(until):
 def test_a_profile_counts_the_work_of_its_run():
     works = []
     for rows in 2, 20:
-        profiler = Profiler(lowered(NEGATE))
+        profiler = Profiler(lowered(NEGATE), lambda module, until: None)
         profiler.run([np.ones((rows, 3), "f")])
         works += [row["work"] for row in profiler.rows()]
     assert works[1] == 10 * works[0] > 0

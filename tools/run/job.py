@@ -223,8 +223,9 @@ class Job:
         from ir.driver.lowering import lower
         from ir.runtime.profile import Profiler
 
+        options = replace(self.options, save_stages=None, all_sizes=True)
         with showing_progress():
-            profiler = Profiler(lower(self._module(), replace(self.options, save_stages=None, all_sizes=True)))
+            profiler = Profiler(self._module(), lambda module, until: lower(module, options, until))
         time_runs(lambda: profiler.run(inputs), self.flags.runs)
         return profiler.rows()
 

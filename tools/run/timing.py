@@ -51,7 +51,8 @@ def profile_table(rows: Sequence[dict[str, Any]]) -> str:
     """The slowest come first."""
     total = sum(row["seconds"] for row in rows)
     work = sum(row["work"] * row["calls"] for row in rows)
-    lines = [f"{'time':>12} {'share':>6} {'GFLOP/s':>8}  {'kernel':<28} node"]
+    width = min(max((len(row["kernel"]) for row in rows), default=0), _NAME_COLUMNS)
+    lines = [f"{'time':>12} {'share':>6} {'GFLOP/s':>8}  {'kernel':<{width}}  node"]
     for row in sorted(rows, key=lambda row: -row["seconds"]):
         name = short_name(row["name"])
         name = name if len(name) <= _NAME_COLUMNS else "..." + name[3 - _NAME_COLUMNS :]
@@ -59,7 +60,7 @@ def profile_table(rows: Sequence[dict[str, Any]]) -> str:
         calls = f" ({row['calls']} calls)" if row["calls"] > 1 else ""
         share = row["seconds"] / total if total else 0
         spent = _duration(row["seconds"], total / 10)
-        lines.append(f"{spent:>12} {share:>6.1%} {speed:>8}  {row['kernel']:<28} {name}{calls}")
+        lines.append(f"{spent:>12} {share:>6.1%} {speed:>8}  {row['kernel']:<{width}}  {name}{calls}")
     counted = sum(row["seconds"] for row in rows if row["work"])
     speed = f"{work / counted / 1e9:.1f}" if counted else "-"
     lines.append(f"{_duration(total, total / 10):>12} {'':>6} {speed:>8}  in all")

@@ -73,6 +73,8 @@ class RegionWriter:
             self._op = run[0]
             shapes = " -> ".join(", ".join(map(_shape_text, side)) for side in (run[0].operands, run[-1].results))
             self._lines.append(f"/* {', '.join(op.name for op in run)}: {shapes} */")
+            if mark := self._region.mark(*run):
+                self._lines.append(mark)
             if isinstance(self._op, api.Elementwise):
                 self._elementwise([op for op in run if isinstance(op, api.Elementwise)])
             elif isinstance(self._op, api.nn.MatMul) and self._is_plain(self._op):

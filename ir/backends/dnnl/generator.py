@@ -135,6 +135,14 @@ class TableWriter:
             fields["activation"] = _braces((f"GRAFT_{activation.name}", *map(_c_float, map(float, activation[1:]))))
         return fields
 
+    def _run(self) -> list[str]:
+        """All the layers in one call, unless each is being timed."""
+        marks = [self._region.mark(*step.ops) for step in self._region.steps]
+        if not any(marks):
+            return [f"return graft_dnnl_run(state, slots, 0, {len(marks)});"]
+        call = "{} if ((status = graft_dnnl_run(state, slots, {}, {}))) return status;"
+        return ["int32_t status;", *(call.format(mark, at, at + 1) for at, mark in enumerate(marks))]
+
     def source(self) -> api.CSource:
         region = self._region
         table = "".join(
@@ -149,7 +157,7 @@ class TableWriter:
         constants = {buffer.name for buffer in region.parameters if buffer.role == "constant"}
         at_load = _braces(["NULL", *(name if name in constants else "NULL" for name in self._slots)])
         function = region.c_function(
-            [f"return graft_dnnl_run(state, (const void *[]){_braces(['NULL', *self._slots])});"],
+            [f"const void *slots[] = {_braces(['NULL', *self._slots])};", *self._run()],
             init=[
                 f"return graft_dnnl_load(layers, {len(self._layers)}, {numbers}, (const void *[]){at_load}, "
                 f"{region.threads}, state);"

@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
     dnnl_primitive_t primitive;
     int32_t status;
-    int count;
+    int layer, count;
     dnnl_exec_arg_t arguments[MAX_ARGUMENTS];
     graft_dnnl_place places[MAX_ARGUMENTS];
 } action;
@@ -320,7 +320,10 @@ static int32_t prepare(region *r, const graft_dnnl_layer *layers, int count, con
     for (int at = 0; at < count; at++) {
         int first = r->action_count;
         if (add_layer(r, &layers[at], constants, &r->results[at])) return statuses[at];
-        while (first < r->action_count) r->actions[first++].status = statuses[at];
+        for (; first < r->action_count; first++) {
+            r->actions[first].layer = at;
+            r->actions[first].status = statuses[at];
+        }
     }
     return grow_scratchpad(r) ? statuses[0] : 0;
 }
@@ -341,14 +344,15 @@ int32_t graft_dnnl_load(const graft_dnnl_layer *layers, int count, const int32_t
     return status;
 }
 
-int32_t graft_dnnl_run(void *state, const void *const *slots)
+int32_t graft_dnnl_run(void *state, const void *const *slots, int begin, int end)
 {
     region *r = state;
     const int callers = omp_get_max_threads();
     int32_t status = 0;
     omp_set_num_threads(r->threads);
     for (int at = 0; at < r->action_count && !status; at++)
-        if (execute(r, &r->actions[at], slots)) status = r->actions[at].status;
+        if (r->actions[at].layer >= begin && r->actions[at].layer < end && execute(r, &r->actions[at], slots))
+            status = r->actions[at].status;
     if (dnnl_stream_wait(r->stream) && !status) status = r->actions[0].status;
     omp_set_num_threads(callers);
     return status;

@@ -32,5 +32,6 @@ typedef struct {
 /* `statuses` has what to return if each layer fails. At load, `slots` need hold only the constants. */
 int32_t graft_dnnl_load(const graft_dnnl_layer *layers, int count, const int32_t *statuses, const void *const *slots,
                         int threads, void **state);
-int32_t graft_dnnl_run(void *state, const void *const *slots);
+/* Runs the layers from `begin` up to `end`. */
+int32_t graft_dnnl_run(void *state, const void *const *slots, int begin, int end);
 void graft_dnnl_unload(void *state);

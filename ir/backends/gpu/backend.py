@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import ClassVar
 
 from ir import api
@@ -104,6 +105,15 @@ def _aligned(code: api.HostFunction, base: str, offset: str, is_pointer: bool, a
     return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(alignment - 1)))
 
 
+def _marks(region: api.Region, program: api.gpu.Program) -> Iterator[api.Mark | None]:
+    """For each launch. Those of one group of nodes, such as a product and its partial sums, are timed together."""
+    labelled = [(op.label, op) for op in region.ops]
+    for location, (first, *others) in groupby(program.origins, lambda launch: launch.location):
+        names = set(location.names)
+        yield region.mark(*[op for name, op in labelled if name in names] or [first])
+        yield from [None] * len(others)
+
+
 def _define_run(
     module: api.HostModule,
     region: api.Region,
@@ -127,7 +137,10 @@ def _define_run(
         state, handle = next(given), Handle(code, next(given))
         numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
         arguments = code.slot(max(2 * len(buffers) + len(kernel.sizes) for kernel, buffers in program.launches))
-        for kernel, buffers in program.launches:
+        for (kernel, buffers), mark in zip(program.launches, _marks(region, program), strict=True):
+            if mark:
+                code.check(f"{prefix}_wait", handle.pointer)
+                code.mark(mark)
             for position, buffer in enumerate(buffers):
                 if buffer is api.gpu.STATUS:
                     base, offset = handle.get(Word.STATUS_BUFFER), i64(0)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule
 from ir.target.host import MACHINES
+from ir.target.marks import Mark
 
 __all__ = ["HostFunction", "HostModule"]
 
@@ -97,6 +98,11 @@ class HostFunction:
     def call(self, name: str, *arguments: str, result: str = "i32") -> str:
         returned = self._e.call(name, result, *map(_split, arguments))
         return f"{result} {returned}" if returned else _SUCCESS
+
+    def mark(self, mark: Mark) -> None:
+        """What the C statement from `Region.mark` does."""
+        if mark:
+            self._e.compute(f"call i32 inttoptr (i64 {mark.clock} to ptr)(i64 {mark.number})")
 
     def format(self, text: str, size: str, template: str, *arguments: str) -> None:
         """C's `snprintf`."""

@@ -1,0 +1,80 @@
+"""Takes a partitioned module's regions apart into their steps, so that tools can group those in other ways."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ir.core.facts import Trait
+from ir.core.module import ModuleOp
+from ir.core.operation import Value
+from ir.core.symbols import SymbolTable
+from ir.dialects import dev, func
+from ir.passes.partition.offering import Candidate
+from ir.passes.partition.outlining import outline
+from ir.target.claims import Claims
+from ir.target.compiled import backend_of
+from ir.target.instances import Engine, engine_for
+from ir.target.patterns import Match
+from ir.target.target import target_of
+
+
+class InlinedStep(NamedTuple):
+    match: Match
+    engine: Engine
+    region: str
+    """The function that it came from."""
+
+
+class InlinedRegions:
+    """`module`, which has yet to see `place-devices`, with the ops of the `chosen` calls' regions in their place."""
+
+    def __init__(self, module: ModuleOp, chosen: Callable[[dev.Call], bool] = lambda call: True) -> None:
+        self.module = module
+        self._calls: list[list[InlinedStep]] = []
+        calls = [call for function in func.host_functions(module) for call in function.find_all(dev.Call)]
+        regions, target = {call.region: None for call in calls}, target_of(module)
+        for call in calls:
+            if chosen(call):
+                engine = engine_for(target, backend_of(call.region) or "", call.device)
+                self._calls.append([InlinedStep(match, engine, call.callee) for match in _inline(call, engine)])
+        for region in regions.keys() - {call.region for call in calls if call.parent}:
+            region.erase()
+
+    @property
+    def steps(self) -> Iterator[InlinedStep]:
+        return (step for steps in self._calls for step in steps)
+
+    def outline(self, key: Callable[[InlinedStep], Hashable] = lambda step: None) -> dict[str, Sequence[InlinedStep]]:
+        """Make a region of each run of a call's steps with one key, less those that have been erased since."""
+        symbols, made = SymbolTable(self.module), dict[str, Sequence[InlinedStep]]()
+        for steps in self._calls:
+            for _, run in groupby((step for step in steps if step.match.root.parent), key):
+                members = list(run)
+                candidate = Candidate(members[0].engine, [step.match for step in members])
+                following = candidate.ops[-1].next
+                assert following is not None
+                function, _ = outline(candidate, symbols.fresh_name(members[0].region), following)
+                made[self.module.block.append(function).sym_name] = members
+        return made
+
+
+def _inline(call: dev.Call, engine: Engine) -> list[Match]:
+    """Leaves each step's ops next to each other."""
+    body, block = call.region.block, call.parent
+    assert block is not None
+    copies: dict[Value, Value] = dict(zip(body.arguments, call.inputs, strict=True))
+    ops = []
+    for op in body:
+        if Trait.CONSTANT in op.traits:
+            block.insert(op.clone(copies), call)
+        elif op is not body.last:
+            ops.append(op)
+    steps = Claims(engine.backend, engine.device).steps(ops)
+    inlined = [
+        Match(step.name, tuple(block.insert(op.clone(copies), call) for op in step.ops), step.backend, step.device)
+        for step in steps
+    ]
+    call.replace_with([copies[value] for value in body.terminator.operands])
+    return inlined
