@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 
 from ir.core.builder import Builder
 from ir.core.facts import Trait
+from ir.core.kernel import Movement
 from ir.core.operation import Op, Value
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
@@ -93,6 +94,10 @@ def built_before(op: Op, make: Callable[[Builder], T]) -> tuple[T, list[Op]]:
     return outcome, created[::-1]
 
 
+def _only_moves(op: Op) -> bool:
+    return isinstance(op, Movement)
+
+
 def _try_rule(rule: Rule, op: Op) -> list[Op] | Miss | None:
     """Commit what `rule` builds in place of `op`, and give the new ops; or leave no trace."""
     outcome, created = built_before(op, partial(rule.apply, op))
@@ -106,9 +111,10 @@ def _try_rule(rule: Rule, op: Op) -> list[Op] | Miss | None:
         raise op.error(f"was replaced by rule '{rule.name}' with values of other types: {found}")
     producers = _producers(op)
     op.replace_with(values)
-    absorbed = [dead.location for dead in erase_dead(producers) if Trait.CONSTANT not in dead.traits]
+    absorbed = [dead for dead in reversed(erase_dead(producers)) if Trait.CONSTANT not in dead.traits]
     if absorbed:
-        location = fuse_locations([*reversed(absorbed), op.location])
+        # The first name is the one that users see, so it goes to an op that computes.
+        location = fuse_locations(each.location for each in sorted([*absorbed, op], key=_only_moves))
         for new in created:
             if new.location is op.location and Trait.CONSTANT not in new.traits:
                 new.location = location
