@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.symbols import referenced_symbols, symbols_of
 from ir.core.types import HOST, TensorType
-from ir.dialects import dev, func, memref
+from ir.dialects import dev, func, memref, nn
 from ir.dialects.producer import Producer
 from ir.support.diagnostics import DiagnosticError
 from ir.support.files import PathLike, write_atomically
@@ -37,6 +37,16 @@ def node_name(op: Op) -> str:
         return names[0]
     position = op.location.position
     return f"line {position.line}" if position else op.name
+
+
+def step_name(ops: Sequence[Op]) -> str:
+    """For ops that run as one: the name of the product among them, or else of the first."""
+    return node_name(next((op for op in ops if isinstance(op, nn.MatMul | nn.Conv | nn.Attention)), ops[0]))
+
+
+def kinds_of(ops: Sequence[Op]) -> str:
+    """Such as "conv+add+relu"."""
+    return "+".join(dict.fromkeys(op.name.rpartition(".")[2] for op in ops))
 
 
 def is_model_op(op: Op) -> bool:

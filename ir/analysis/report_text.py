@@ -43,6 +43,26 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
 
 
+def error_text(error: float | None) -> str:
+    return "-" if error is None else "0" if not error else f"{error:.1e}" if error < 1e38 else "inf"
+
+
+def layer_table(layers: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The report's `layers`, as `--per-layer` prints them."""
+    rows = [
+        (
+            *(error_text(layer[key]) for key in ("own_error", "limit", "error_so_far")),
+            "FAULT" if layer["fault"] else "",
+            layer.get("region", layer["backend"]),
+            layer["dtype"],
+            layer["op"],
+            short_name(layer["name"]),
+        )
+        for layer in layers
+    ]
+    return table([("own error", "limit", "so far", "", "where", "type", "op", "node"), *rows])
+
+
 def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
     shares = []
     for (backend, device), count in Counter((op["backend"], op["device"]) for op in ops).items():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ir.analysis.report import is_model_op, node_name
+from ir.analysis.report import is_model_op, kinds_of, step_name
 from ir.core.attributes import from_attribute
 from ir.core.builder import Builder
 from ir.core.kernel import TensorOp
@@ -19,7 +19,7 @@ from ir.core.operation import Op
 from ir.core.sizes import Size, substitute
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST, I64
-from ir.dialects import arith, func, nn, rt
+from ir.dialects import arith, func, rt
 from ir.dialects.rt.calls import StatusCall
 from ir.dialects.rt.simulator import SIMULATES
 from ir.passes.partition.steps import InlinedRegions
@@ -48,10 +48,7 @@ class _Row:
 
 def _step_row(region: str, ops: Sequence[Op], counter: int) -> _Row:
     work = sum(op.work() for op in ops if isinstance(op, TensorOp))
-    kinds = "+".join(dict.fromkeys(op.name.rpartition(".")[2] for op in ops))
-    # The product among them, if there is one, names the step.
-    named = next((op for op in ops if isinstance(op, nn.MatMul | nn.Conv | nn.Attention)), ops[0])
-    return _Row(node_name(named), f"{region}: {kinds}", work, [counter], region)
+    return _Row(step_name(ops), f"{region}: {kinds_of(ops)}", work, [counter], region)
 
 
 def _hook_of(call: StatusCall) -> str | None:

@@ -33,7 +33,7 @@ def slow_exp(marks=False, **members):
     def codegen(self, region):
         lines = []
         for step in region.steps:
-            lines += [region.mark(*step.ops)] * marks + ["usleep(5000);"] * (step.name == "nn.exp")
+            lines += [region.mark(*step.ops) if marks else "", "usleep(5000);" * (step.name == "nn.exp")]
         if members.get("needs_company") and len(region.steps) == 1:
             raise api.Error("one step is too few")
         return api.CSource(region.c_function(lines), includes=["unistd.h"])

@@ -20,7 +20,7 @@ from support.small_models import dense
 import ir
 from ir.rewrite.passes import DEFAULT_PIPELINE
 from ir.tools.run import main
-from ir.tools.run.checking import compare
+from ir.tools.run.limits import compare
 
 
 @pytest.fixture

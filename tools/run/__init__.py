@@ -26,6 +26,7 @@ def _parser() -> cli.ArgumentParser:
     add("--shared-libs", action="append", default=[], metavar="LIB.so,...", help="define external functions")
     add("--interpret", action="store_true", help="run the interpreter instead of compiling")
     add("--check", action="store_true", help="compare the outputs with the interpreter's")
+    add("--per-layer", action="store_true", help="with --check: each node's own error, and the error so far")
     add("--tolerance", type=float, metavar="X", help="for --check, as a share of each output's largest value")
     add("--bench", action="store_true", help="time the run, and show the median and the spread")
     add("--profile", action="store_true", help="show the time and the GFLOP/s of each kernel")
@@ -38,6 +39,8 @@ def _check_flags(flags: argparse.Namespace) -> None:
         raise cli.UsageError("--profile times compiled kernels, so it cannot go with --interpret")
     if flags.interpret and flags.check:
         raise cli.UsageError("--check compares compiled code with the interpreter, so it cannot go with --interpret")
+    if flags.per_layer and not flags.check:
+        raise cli.UsageError("--per-layer goes with --check")
     for flag, least in (("runs", 1), ("seed", 0), ("tolerance", 0)):
         if (value := getattr(flags, flag)) is not None and not value >= least:
             raise cli.UsageError(f"--{flag} must be at least {least}")

@@ -1,57 +1,38 @@
-"""`--check`: compares a run with the interpreter's, and looks for the region at fault."""
+"""`--check`: compares a run with the interpreter's, and looks for the region or the layer at fault."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ir.analysis.report import node_name
+from ir.analysis.report_text import layer_table
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.core.operation import Op, is_constant
-from ir.dialects import nn
 from ir.driver.interpreting import run_entry
 from ir.driver.lowering import lower
 from ir.driver.options import Options
 from ir.interp import Interpreter
 from ir.rewrite.staging import IMPORTED, has_passed
 from ir.runtime.regions import ComparingInterpreter
-from ir.support.errors import Error, counted
+from ir.support.errors import Error
 from ir.support.lazy import Array
-from ir.support.location import short_name
 from ir.support.progress import doing, showing_progress
 from ir.target.compiled import backend_of
+from ir.target.target import target_of
 
-from .layers import layers_of, run_by_layer
-
-TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
-"""As a share of the output's largest value. Integers must be equal."""
-_BYTE_STEP = 2 / 255
-"""One step of a byte that spans both signs, as a share of the largest value."""
+from .layers import LayeredModel
+from .limits import compare, limit_for, precision_of
+from .per_layer import PerLayerCheck
+from .rounding import Rounding, rounds
 
 
-def compare(found: Array, expected: Array, tolerance: float | None) -> tuple[bool, str]:
-    """Whether `found` is close enough, and by how much it differs."""
-    if found.shape != expected.shape:
-        return False, f"has shape {found.shape}, not {expected.shape}"
-    allowed = TOLERANCES.get(expected.dtype.name, 0.0) if tolerance is None else tolerance
-    with np.errstate(all="ignore"):
-        ours, theirs = found.astype(np.float64), expected.astype(np.float64)
-        same = (found == expected) | (np.isnan(ours) & np.isnan(theirs))
-        if same.all():
-            return True, "is identical"
-        errors = np.where(same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf))
-        share = errors.max() / np.abs(theirs[np.isfinite(theirs)]).max(initial=np.finfo(np.float32).tiny)
-    if 0 < allowed >= share:
-        return True, f"is within {share:.1e} of its largest value (the limit is {allowed:g})"
-    at = np.unravel_index((errors if errors.any() else ~same).argmax(), errors.shape)
-    amount = (
-        f"by {share:.1e} of its largest value (the limit is {allowed:g})" if allowed else f"in {(~same).sum()} elements"
-    )
-    return False, f"differs {amount}: at {list(map(int, at))} it is {found[at]!s}, not {expected[at]!s}"
+class _Verdict(NamedTuple):
+    is_close: bool
+    text: str
 
 
 def _stage_of(module: ModuleOp) -> str:
@@ -66,100 +47,86 @@ def _copied(inputs: Mapping[str, Any]) -> dict[str, Any]:
 class OutputCheck:
     """Made before the compiled code runs: the interpreter locates a bad access, where that would only crash."""
 
-    def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Any], tolerance: float | None) -> None:
         """`module` is the earliest stage at hand."""
-        self._module, self._options, self._inputs, fresh = module, options, inputs, _copied(inputs)
+        self._module, self._inputs, self._tolerance = module, inputs, tolerance
+        self._options = replace(options, save_stages=None)
+        self._expected = self._interpreted(module)
+        self.layers: list[dict[str, Any]] = []
+        """The report's `layers`, after a check by layers, whether or not it passed."""
+
+    def _interpreted(self, module: ModuleOp) -> dict[str, Any]:
+        fresh = _copied(self._inputs)
         with showing_progress():
             doing("interpreting")
-            self._expected = fresh | run_entry(Interpreter(module), fresh, options.entry)
+            return fresh | run_entry(Interpreter(module), fresh, self._options.entry)
 
-    def judge(self, outputs: Mapping[str, Array], tolerance: float | None) -> None:
+    @cached_property
+    def _partitioned(self) -> ModuleOp:
+        with showing_progress():
+            return lower(self._module.clone(), self._options, until="partition")
+
+    @cached_property
+    def _precision(self) -> str:
+        """The coarsest that the model is computed in, whether by its own choice or by a back end's."""
+        offloads = self._options.offloads() or target_of(self._module).entries
+        return precision_of(self._partitioned if offloads else self._module)
+
+    def judge(self, outputs: Mapping[str, Array], per_layer: bool) -> None:
         """`outputs` may include inputs that the program has written."""
-        reference = f"the interpreter on the module {_stage_of(self._module)}"
-        is_close, lines = _compare_all(outputs, self._expected, tolerance)
-        if not is_close and _is_quantized(self._module, self._options.entry):
-            # One value that rounds the other way may be all that is wrong, and later layers magnify it.
-            rounding = _Rounding(tolerance)
+        if per_layer and has_passed(self._module, "place-devices"):
+            raise Error(f"--per-layer needs the model, or a stage up to 'partition', not one {_stage_of(self._module)}")
+        is_close, text = self._against(self._module, self._expected, outputs)
+        if per_layer:
             with showing_progress():
-                expected = run_by_layer(self._module, self._options, _copied(self._inputs), _rounds, rounding.judge)
-            is_close, lines = _compare_all(outputs, self._expected | expected, tolerance)
-            is_close, lines = is_close and not rounding.fault, f", layer by layer\n  {rounding.summary()}{lines}"
+                check = PerLayerCheck(self._module, self._partitioned, self._options, self._inputs, self._tolerance)
+                fault = check.own_fault() or (None if is_close else check.cause(self._precision))
+            self.layers = check.records
+            print(*layer_table(self.layers), sep="\n")
+            is_close, text = not fault, text + (f"\n{fault}" if fault else "")
+        elif not is_close:
+            text += self._departure()
         if not is_close:
-            departure = _departure(self._module, self._options, self._inputs, tolerance)
-            raise Error(f"check failed against {reference}{lines}{departure}")
-        print(f"check passed against {reference}{lines}")
+            raise Error(f"check failed against {text}")
+        print(f"check passed against {text}")
 
+    def _against(self, module: ModuleOp, expected: Mapping[str, Any], outputs: Mapping[str, Array]) -> _Verdict:
+        """`expected` is what the interpreter makes of `module`."""
+        reference = f"the interpreter on the module {_stage_of(module)}"
+        note = "" if self._precision in ("float32", "float64") else f", with the limits of {self._precision}"
+        is_close, lines = self._compare_all(outputs, expected)
+        if is_close or has_passed(module, "place-devices") or not rounds(module):
+            return _Verdict(is_close, reference + note + lines)
+        # One value that rounds the other way may be all that is wrong, and later layers magnify it.
+        model, rounding = LayeredModel(module, self._options), Rounding(self._tolerance)
+        values = [y for layer in model.layers if rounds(*layer.ops) for y in layer.root.results]
+        with showing_progress():
+            compiled = model.compiled(values, _copied(self._inputs)) if values else {}
+            rounded = model.judged(compiled, _copied(self._inputs), rounding.judge)
+        is_close, lines = self._compare_all(outputs, {**expected, **rounded})
+        return _Verdict(is_close and not rounding.fault, f"{reference}, layer by layer\n  {rounding.summary()}{lines}")
 
-def _compare_all(
-    outputs: Mapping[str, Array], expected: Mapping[str, Any], tolerance: float | None
-) -> tuple[bool, str]:
-    verdicts = {name: compare(found, np.asarray(expected[name]), tolerance) for name, found in outputs.items()}
-    lines = "".join(f"\n  '{name}' {text}" for name, (_, text) in verdicts.items())
-    return all(is_close for is_close, _ in verdicts.values()), lines
+    def _compare(self, found: Array, expected: Array) -> tuple[bool, str]:
+        return compare(found, expected, limit_for(expected, self._precision, self._tolerance))
 
+    def _compare_all(self, outputs: Mapping[str, Array], expected: Mapping[str, Any]) -> _Verdict:
+        verdicts = {name: self._compare(found, np.asarray(expected[name])) for name, found in outputs.items()}
+        lines = "".join(f"\n  '{name}' {text}" for name, (_, text) in verdicts.items())
+        return _Verdict(all(is_close for is_close, _ in verdicts.values()), lines)
 
-def _rounds(op: Op) -> bool:
-    """Whether `op` quantises floats that are computed at run time, or is a loop or a branch that does."""
-    return any(isinstance(each, nn.Quantize) and not is_constant(each.x) for each in op.walk())
+    def _departure(self) -> str:
+        def difference(found: Array, expected: Array) -> str | None:
+            is_close, text = self._compare(found, expected)
+            return None if is_close else text
 
-
-def _is_quantized(module: ModuleOp, entry: str | None) -> bool:
-    return not has_passed(module, "partition") and bool(layers_of(module, entry, _rounds))
-
-
-class _Rounding:
-    """Judges quantised layers: a value may round the other way only if it is within the tolerance of a half step."""
-
-    def __init__(self, tolerance: float | None) -> None:
-        self._tolerance = tolerance
-        self._values = self._moved = 0
-        self._loops = ""
-        self.fault: str | None = None
-
-    def judge(self, op: Op, operands: Sequence[Array], found: Array, expected: Array) -> None:
-        name = short_name(node_name(op))
-        if isinstance(op, nn.Quantize):
-            fault = self._misrounded(op, operands, found, expected)
-        else:
-            # The compiled code can't show what it rounds inside a loop.
-            is_close, text = compare(found, expected, max(self._tolerance or 0, _BYTE_STEP))
-            fault = None if is_close else text
-            self._loops += f"\n  a result of '{name}', which quantises inside, {text}"
-        if fault and not self.fault:
-            self.fault = f"the first layer to depart is '{name}', which {fault}"
-
-    def _misrounded(self, op: Op, operands: Sequence[Array], found: Array, expected: Array) -> str | None:
-        x, *parameters = operands
-        share = TOLERANCES[x.dtype.name] if self._tolerance is None else self._tolerance
-        slack = np.asarray(share * float(np.abs(x[np.isfinite(x)]).max(initial=0)), x.dtype)
-        ends = [op.evaluate(x + sign * slack, *parameters) for sign in (-1, 1)]
-        is_wrong = (found < np.minimum(*ends)) | (found > np.maximum(*ends))
-        steps = np.abs(found.astype(np.int64) - expected)
-        self._values += found.size
-        self._moved += int(np.count_nonzero(steps))
-        if not is_wrong.any():
-            return None
-        at = np.unravel_index((steps * is_wrong).argmax(), steps.shape)
-        amount = f"up to {counted(int(steps[at]), 'step')} in {counted(int(is_wrong.sum()), 'element')}"
-        return f"differs by {amount}: at {list(map(int, at))} it is {found[at]}, not {expected[at]}"
-
-    def summary(self) -> str:
-        moved = f"{self._moved:,} of {self._values:,} quantised values lie near a half and round the other way"
-        return self.fault or moved + self._loops
-
-
-def _departure(module: ModuleOp, options: Options, inputs: Mapping[str, Any], tolerance: float | None) -> str:
-    def difference(found: Array, expected: Array) -> str | None:
-        is_close, text = compare(found, expected, tolerance)
-        return None if is_close else text
-
-    with showing_progress():
-        lower(module, replace(options, save_stages=None), until="compile-regions")
-        if not any(map(backend_of, module.block)):
-            return ""
-        doing("comparing each region with the interpreter")
-        machine = ComparingInterpreter(module, difference)
-        run_entry(machine, _copied(inputs))
-    if machine.departure is None:
-        return "\nEach region agrees with the interpreter when it runs alone."
-    return f"\nThe first to depart is {machine.departure}"
+        hint = "" if has_passed(self._module, "place-devices") else "\nAdd --per-layer to see each node's error."
+        with showing_progress():
+            module = lower(self._partitioned.clone(), self._options, until="compile-regions")
+            if not any(map(backend_of, module.block)):
+                return hint
+            doing("comparing each region with the interpreter")
+            machine = ComparingInterpreter(module, difference)
+            run_entry(machine, _copied(self._inputs))
+        if machine.departure is None:
+            return f"\nEach region agrees with the interpreter when it runs alone.{hint}"
+        return f"\nThe first to depart is {machine.departure}{hint}"

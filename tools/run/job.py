@@ -129,16 +129,24 @@ class Job:
             return
         self._fix_given_shapes()
         run, declared, inputs, report = self._interpreted() if flags.interpret else self._compiled()
-        if not flags.profile:
+        is_measured = flags.profile or flags.per_layer
+        if not is_measured:
             show_report(flags, report)
         check = None
         if flags.check:
             from .checking import OutputCheck
 
-            check = OutputCheck(self._module_to_check(_sizes(declared, inputs)), self.options, inputs)
+            module = self._module_to_check(_sizes(declared, inputs))
+            check = OutputCheck(module, self.options, inputs, flags.tolerance)
         outputs = _outputs(run, inputs, declared.inputs)
         if check:
-            check.judge(outputs, flags.tolerance)
+            try:
+                check.judge(outputs, flags.per_layer)
+            except Error:
+                if check.layers:
+                    show_report(flags, report | {"layers": check.layers})
+                raise
+            report = report | ({"layers": check.layers} if flags.per_layer else {})
         if flags.output not in (None, "-"):
             write_arrays(flags.output, outputs)
         else:
@@ -148,7 +156,9 @@ class Job:
         if flags.profile:
             rows = self._profile(list(inputs.values()))
             print(profile_table(rows))
-            show_report(flags, report | {"profile": rows})
+            report = report | {"profile": rows}
+        if is_measured:
+            show_report(flags, report)
 
     def _compiled(self) -> _Prepared:
         found = compile_source(self.source, self.fixed or None, self.options)

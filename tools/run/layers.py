@@ -2,67 +2,125 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import ir
+from ir.analysis.report import step_name
+from ir.core import metadata
+from ir.core.facts import Trait
 from ir.core.metadata import Port
 from ir.core.module import ModuleOp
-from ir.core.operation import Op
-from ir.core.types import TensorType
+from ir.core.operation import Op, Value
+from ir.core.types import HOST, TensorType
+from ir.dialects import dev
 from ir.driver.interpreting import run_entry
+from ir.driver.lowering import choose_target
 from ir.driver.options import Options
 from ir.driver.shapes import entry_of, signature_for
 from ir.interp import Interpreter
+from ir.passes.partition.steps import InlinedRegions
+from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array
 from ir.support.progress import doing
-
-Judge = Callable[[Op, Sequence[Array], Array, Array], None]
-"""Sees a layer, its operands, and one of its results from the compiled code and from the interpreter."""
-
-
-def layers_of(module: ModuleOp, entry: str | None, is_layer: Callable[[Op], bool]) -> list[Op]:
-    ops = entry_of(module, signature_for(module, entry)).block
-    return [op for op in ops if all(isinstance(y.type, TensorType) for y in op.results) and is_layer(op)]
+from ir.target.backend import HOST_KIND
+from ir.target.target import target_of
 
 
-def run_by_layer(
-    module: ModuleOp, options: Options, inputs: Mapping[str, Any], is_layer: Callable[[Op], bool], judge: Judge
-) -> dict[str, Array]:
-    """The interpreter's outputs when, after each layer is judged, it goes on from the compiled code's results."""
-    exposed = module.clone()
-    count = _return_layers(exposed, options.entry, is_layer)
-    threads = options.threads or options.default_threads
-    outputs = list(ir.compile(exposed, options.target, threads, entry=options.entry).run(inputs).values())
-    doing("comparing each layer with the interpreter")
-    machine = _LayerInterpreter(module, layers_of(module, options.entry, is_layer), iter(outputs[count:]), judge)
-    return run_entry(machine, inputs, options.entry)
+class Layer(NamedTuple):
+    """An op of the host's, or a step of a region: the least whose result compiled code can show."""
+
+    ops: tuple[Op, ...]
+    backend: str = HOST_KIND
+    device: str = HOST
+    region: str | None = None
+
+    @property
+    def root(self) -> Op:
+        return self.ops[-1]
+
+    @property
+    def name(self) -> str:
+        return step_name(self.ops)
 
 
-def _return_layers(module: ModuleOp, entry: str | None, is_layer: Callable[[Op], bool]) -> int:
-    """Add the layers' results to the entry's outputs, and give the number of its own."""
-    signature = signature_for(module, entry)
-    function = entry_of(module, signature)
-    values = [result for op in layers_of(module, entry, is_layer) for result in op.results]
-    end = function.block.terminator
-    end.set_operands([*end.operands, *values])
-    function.infer_type()
-    ports = [Port(f"graft.layer{at}", TensorType(y.shape, y.element)) for at, y in enumerate(values)]
-    replace(signature, outputs=(*signature.outputs, *ports)).record(module)
-    return len(signature.outputs)
+Judge = Callable[[Layer, Sequence[Array], Array, Array], None]
+"""Sees a layer, its last op's operands, and one of its results from the compiled code and from the interpreter."""
+
+
+class LayeredModel:
+    """A copy of `module`, which has yet to see `place-devices`, with its regions' steps in the entry."""
+
+    def __init__(self, module: ModuleOp, options: Options) -> None:
+        self._original, self._options, self.module = module, options, module.clone()
+        self._signature = signature_for(self.module, options.entry)
+        self._entry = entry_of(self.module, self._signature)
+        self._regions = InlinedRegions(self.module, lambda call: call.parent is self._entry.block)
+        steps = {
+            op: Layer(step.match.ops, step.engine.entry.kind, step.engine.instance, step.region)
+            for step in self._regions.steps
+            for op in step.match.ops
+        }
+        layers = (steps.get(op) or Layer((op,)) for op in self._entry.block if _gives_tensors(op))
+        self.layers = list(dict.fromkeys(layers))
+
+    def live_after(self, count: int) -> list[Value]:
+        """What the first `count` layers leave for the rest of the model."""
+        done = {op for layer in self.layers[:count] for op in layer.ops}
+        return [y for layer in self.layers[:count] for y in layer.root.results if not done.issuperset(y.users)]
+
+    def compiled(self, values: Sequence[Value], inputs: Mapping[str, Any]) -> dict[Value, Array]:
+        """Runs as much of the model as these results of layers need, with them as its only outputs."""
+        twin = LayeredModel(self._original, self._options)
+        roots = {layer.root: other.root for layer, other in zip(self.layers, twin.layers, strict=True)}
+        module = twin._returning([roots[y.producer].results[y.index] for y in values if y.producer])
+        threads = self._options.threads or self._options.default_threads
+        outputs = ir.compile(module, threads=threads, entry=self._options.entry).run(inputs)
+        return dict(zip(values, outputs.values(), strict=True))
+
+    def _returning(self, values: Sequence[Value]) -> ModuleOp:
+        self._entry.block.terminator.set_operands(values)
+        erase_dead(list(self._entry.block))
+        self._regions.outline()
+        self._entry.infer_type()
+        returned = self._entry.block.terminator.operands
+        ports = tuple(Port(f"graft.layer{at}", TensorType(y.shape, y.element)) for at, y in enumerate(returned))
+        replace(self._signature, outputs=ports).record(self.module)
+        if metadata.TARGET not in self.module.attributes:
+            choose_target(self.module, self._options)
+        target = target_of(self.module)
+        on_host = replace(target, rules=replace(target.rules, inputs={}, outputs={}))
+        metadata.write(self.module, metadata.TARGET, on_host.to_json())
+        return self.module
+
+    def judged(self, compiled: Mapping[Value, Array], inputs: Mapping[str, Any], judge: Judge) -> dict[str, Array]:
+        """The interpreter's outputs when it judges each layer in `compiled`, and then goes on from that result."""
+        doing("comparing each layer with the interpreter")
+        layers = {layer.root: layer for layer in self.layers if layer.root.results[0] in compiled}
+        return run_entry(_LayerInterpreter(self.module, layers, compiled, judge), inputs, self._options.entry)
+
+
+def _gives_tensors(op: Op) -> bool:
+    is_computed = op.results and Trait.CONSTANT not in op.traits and not isinstance(op, dev.Pin)
+    return bool(is_computed) and all(isinstance(y.type, TensorType) and y.type.is_sized for y in op.results)
 
 
 class _LayerInterpreter(Interpreter):
-    def __init__(self, module: ModuleOp, layers: Sequence[Op], compiled: Iterator[Array], judge: Judge) -> None:
+    def __init__(
+        self, module: ModuleOp, layers: Mapping[Op, Layer], compiled: Mapping[Value, Array], judge: Judge
+    ) -> None:
         super().__init__(module)
-        self.watched, self._compiled, self._judge = set(layers), compiled, judge
+        self.watched = self._layers = layers
+        self._compiled, self._judge = compiled, judge
 
     def execute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         expected = super().execute(op, operands)
-        if op not in self.watched:
+        if op not in self._layers:
             return expected
-        results = [next(self._compiled) for _ in expected]
+        results = [self._compiled[value] for value in op.results]
         for found, wanted in zip(results, expected, strict=True):
-            self._judge(op, operands, found, wanted)
+            self._judge(self._layers[op], operands, found, np.asarray(wanted))
         return results

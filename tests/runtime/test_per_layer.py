@@ -1,0 +1,116 @@
+"""`ir-run --check --per-layer` names the node at fault, on the host and inside regions."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.accelerators import backend, graph
+
+import ir
+from ir import api
+from ir.dialects import nn
+from ir.support.plugins import temporary_plugin
+from ir.tools.run import main
+
+BODY = "a = neg x; b = exp a; c = tanh b; d = add c a; e = sigmoid d; return e"
+EXPRESSIONS = {"nn.neg": "-{}", "nn.exp": "expf({})", "nn.tanh": "tanhf({})", "nn.add": "{} + {}"}
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    """Gives the status, all that was printed, and the report's layers by name."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(module, *flags, plugin=None):
+        module.save("model.mlir")
+        command = ["model.mlir", "--random-inputs", "--check", "--per-layer", "--report", "r.json", *flags]
+        with temporary_plugin(*filter(None, [plugin])):
+            status = main(command + (["--target", plugin.name] if plugin else []))
+        layers = json.loads(Path("r.json").read_text())["layers"] if Path("r.json").exists() else []
+        return status, "".join(capsys.readouterr()), {layer["name"]: layer for layer in layers}
+
+    return run
+
+
+def in_c(shares_scratch=False, **wrong):
+    """It leaves the sigmoid to the host. `wrong` has other expressions, by op."""
+
+    def codegen(self, region):
+        shared = region.scratch(api.types.TensorType((4,), api.types.F32)) if shares_scratch else None
+
+        def element(value):
+            is_inner = shared and value not in (*region.inputs, *region.outputs)
+            return f"({(shared if is_inner else region.buffer(value)).c_argument})[i]"
+
+        lines = []
+        for step in region.steps:
+            expression = wrong.get(step.name[3:], EXPRESSIONS[step.name]).format(*map(element, step.inputs))
+            lines.append(f"for (int i = 0; i < 4; i++) {element(step.result)} = {expression};")
+        return api.CSource(region.c_function(lines), includes=["math.h"], libraries=["m"])
+
+    return backend("acme", nn.Neg, nn.Exp, nn.Tanh, nn.Add, device=None, codegen=codegen)
+
+
+def test_a_sound_model_passes_with_a_row_for_each_node(check):
+    status, shown, layers = check(graph(BODY), plugin=in_c())
+    assert status == 0 and re.search(r"own error +limit +so far", shown)
+    assert {name: layer.get("region") for name, layer in layers.items()} == dict.fromkeys("abcd", "acme_region0") | {
+        "e": None
+    }
+    assert all(max(layer["own_error"], layer["error_so_far"]) < 1e-6 for layer in layers.values())
+
+
+def test_a_wrong_step_is_named_and_later_ones_only_inherit_its_error(check):
+    status, shown, layers = check(graph(BODY), plugin=in_c(exp="1.01f * expf({})"))
+    assert status == 1 and "The first node at fault is 'b' (exp), in region @acme_region0 of back end 'acme'" in shown
+    assert [name for name, layer in layers.items() if layer["fault"]] == ["b"]
+    assert layers["b"]["own_error"] == pytest.approx(0.01, rel=0.01) and layers["a"]["error_so_far"] == 0
+    assert layers["d"]["own_error"] < 1e-6 and layers["d"]["error_so_far"] > 1e-4
+
+
+def test_a_fault_that_the_outputs_hide_still_fails(check):
+    module = graph("a = exp x; b = neg a; c = relu b; return c")
+    status, shown, _ = check(module, plugin=in_c(exp="2 * expf({})"))
+    assert status == 1 and "'out0' is identical" in shown and "first node at fault is 'a'" in shown
+
+
+def test_a_fault_that_shows_only_when_the_region_is_whole(check):
+    """`b` overwrites `a`, which `d` has yet to read; but not while both are outputs."""
+    status, shown, layers = check(graph(BODY), plugin=in_c(shares_scratch=True))
+    assert status == 1 and re.search(
+        r"first node at fault is 'd' .* is right by itself, but once it is compiled", shown
+    )
+    assert layers["d"]["own_error"] < 1e-6 and [name for name, layer in layers.items() if layer["fault"]] == ["d"]
+
+
+def test_a_wrong_op_on_the_host(check, monkeypatch):
+    monkeypatch.setattr(nn.Tanh, "evaluate", lambda self, x: np.tanh(x) + np.float32(0.01))
+    status, shown, _ = check(graph(BODY))
+    assert status == 1 and "The first node at fault is 'c' (tanh), on the host" in shown
+
+
+def test_limits_follow_the_narrowest_type(check):
+    f32, f16 = "tensor<64xf32>", "tensor<64xf16>"
+    module = ir.parse(f"""func.func @main(%x: {f32}) -> {f32} {{
+      %a = nn.cast %x {{to = f16}} : ({f32}) -> {f16} loc("narrow")
+      %b = nn.exp %a : ({f16}) -> {f16} loc("half")
+      %c = nn.cast %b {{to = f32}} : ({f16}) -> {f32} loc("widen")
+      %d = nn.tanh %c : ({f32}) -> {f32} loc("single")
+      return %d : {f32}
+    }}""")
+    status, shown, layers = check(module)
+    assert status == 0 and "with the limits of float16" in shown
+    assert (layers["half"]["limit"], layers["single"]["limit"]) == (4e-3, 1e-4)
+
+
+def test_named_sizes(check):
+    status, _, layers = check(graph(BODY, type='tensor<?xf32, {sizes = ["n"]}>'), "--dim", "n=1..9", "--target", "c")
+    assert status == 0 and list(layers) == list("abcde")
+
+
+def test_it_needs_an_early_stage_and_the_check(check, capsys):
+    status, shown, _ = check(ir.run_passes(graph(BODY), "fuse"))
+    assert status == 1 and "--per-layer needs the model, or a stage up to 'partition'" in shown
+    assert main(["model.mlir", "--per-layer"]) != 0 and "goes with --check" in capsys.readouterr().err

@@ -1,0 +1,71 @@
+"""The values of the model as it was given, for the error so far of each compiled layer."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ir.core.operation import Op, Value
+from ir.driver.interpreting import run_entry
+from ir.interp import Interpreter
+from ir.support.lazy import Array
+
+from .layers import LayeredModel
+from .limits import error_of, is_float
+
+
+def _nodes(ops: Iterable[Op]) -> list[Hashable]:
+    """What passes keep of where an op came from: the model's names for it, or else its place in the text."""
+    return [node for op in ops for node in op.location.names or (op.location.position or op.name,)]
+
+
+class Reference(Interpreter):
+    """Passes fold, expand and convert ops, so a compiled value is paired with a value here by its nodes and shape."""
+
+    def __init__(self, model: LayeredModel, inputs: Mapping[str, Any], entry: str | None) -> None:
+        super().__init__(model.module)
+        self.watched = {op for layer in model.layers for op in layer.ops}
+        self._results: dict[Hashable, list[tuple[Op, Array]]] = {}
+        run_entry(self, inputs, entry)
+
+    def execute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+        results = super().execute(op, operands)
+        for node in _nodes([op]) if op in self.watched else ():
+            self._results.setdefault(node, []).extend((op, np.asarray(result)) for result in results)
+        return results
+
+    def errors(self, model: LayeredModel, compiled: Mapping[Value, Array]) -> dict[Value, float]:
+        """For the values that have a counterpart: those made by the same kind of op, and each node's last."""
+        errors: dict[Value, float] = {}
+        finished: set[Hashable] = set()
+        for layer in reversed(model.layers):
+            unfinished = [node for node in _nodes(layer.ops) if node not in finished]
+            for value in layer.root.results:
+                found = [
+                    error
+                    for node in _nodes(layer.ops)
+                    for op, array in self._results.get(node, ())
+                    if node in unfinished or (op.name, array.dtype) == (layer.root.name, compiled[value].dtype)
+                    for error in _errors(compiled[value], array)
+                ]
+                if found:
+                    errors[value] = min(found)
+                    finished.update(unfinished)
+        return errors
+
+
+def _errors(found: Array, expected: Array) -> Iterator[float]:
+    """For each way in which `found` could stand for `expected`: with its channels moved, or quantised."""
+    is_quantized = is_float(expected) and found.itemsize == 1 and found.dtype != bool and np.isfinite(expected).all()
+    if is_quantized or is_float(found) == is_float(expected):
+        for moved in (found, *([np.moveaxis(found, -1, 1), np.moveaxis(found, 1, -1)] if found.ndim > 2 else [])):
+            if moved.shape == expected.shape:
+                yield error_of(_dequantized(moved, expected) if is_quantized and moved.size else moved, expected)
+
+
+def _dequantized(codes: Array, like: Array) -> Array:
+    """Integer ops keep only ratios of scales, so the scale and the zero point are those that fit best."""
+    centred, reals = codes - codes.mean(), like.astype(np.float64)
+    return np.asarray(reals.mean() + centred * max((centred * reals).sum(), 0) / max((centred**2).sum(), 1))
