@@ -36,7 +36,7 @@ class Toolchain:
             raise UnsupportedError(f"Graft has no C tools for {machine.triple}: it runs on {SUPPORTED_HOSTS}")
         self.is_cross = (family, "linux") != (platform.machine(), sys.platform)
         prefix, packages = _CROSS[family]
-        self._prefix = os.environ.get("CROSS_COMPILE", prefix) if self.is_cross else ""
+        self.prefix = os.environ.get("CROSS_COMPILE", prefix) if self.is_cross else ""
         self._advice = (
             f"install {packages} (Debian's names), or set CROSS_COMPILE to the prefix of your tools"
             if self.is_cross
@@ -46,9 +46,9 @@ class Toolchain:
     def tool(self, *names: str) -> str:
         """The path of the first of `names`, such as "ar", that is installed."""
         for name in names:
-            if found := shutil.which(self._prefix + name):
+            if found := shutil.which(self.prefix + name):
                 return found
-        raise Error(f"'{self._prefix}{names[0]}' was not found: {self._advice}")
+        raise Error(f"'{self.prefix}{names[0]}' was not found: {self._advice}")
 
     @cached_property
     def compiler(self) -> list[str]:

@@ -10,8 +10,11 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401  (gives NumPy the name bfloat16)
 import numpy as np
 
+from ir.runtime.boards import BOARDS, Board
+from ir.target.host import MACHINES
+from ir.target.toolchain import Toolchain
+
 HERE = Path(__file__).parent
-BOARD_FILES = HERE.parents[1] / "examples" / "baremetal"
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
 
 
@@ -20,22 +23,18 @@ class Platform:
     compiler: str
     flags: tuple = ()
     emulator: str | None = None
-    board: str | None = None
-    megahertz: int = 0
+    board: Board | None = None
 
 
-def _cortex(cpu, board, megahertz):
-    flags = (f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=hard", "--specs=rdimon.specs", "-Wl,--gc-sections")
-    link = (f"-L{BOARD_FILES}", f"-T{board}.ld", str(BOARD_FILES / "startup.c"))
-    return Platform("arm-none-eabi-gcc", flags + link, "qemu-system-arm", board, megahertz)
+def _emulated(cpu, board):
+    tools = Toolchain(MACHINES[cpu])
+    return Platform(f"{tools.prefix}gcc", (*tools.flags, *board.link_arguments), board.emulator, board)
 
 
 PLATFORMS = {
     "native": Platform("cc"),
     "aarch64": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
-    "aarch64-dotprod": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
-    "cortex-m4": _cortex("cortex-m4", "mps2-an386", 25),
-    "cortex-m55": _cortex("cortex-m55", "mps3-an547", 32),
+    **{cpu: _emulated(cpu, board) for cpu, board in BOARDS.items()},
 }
 
 
@@ -78,10 +77,7 @@ class Program:
         """Run in the program's own folder."""
         platform = self.platform
         if platform.board:
-            # Each instruction then takes one nanosecond of the board's time.
-            command = [platform.emulator, "-M", platform.board, "-nographic", "-icount", "shift=0"]
-            words = "".join(f",arg={word}" for word in ("main", *arguments))
-            command += ["-semihosting-config", f"enable=on{words}", "-kernel", self.path.resolve()]
+            command = platform.board.command(self.path.resolve(), arguments)
         else:
             command = [*filter(None, [platform.emulator]), self.path.resolve(), *arguments]
         printed = run_command(command, self.path.parent)
@@ -89,7 +85,7 @@ class Program:
         if not found:
             return Outcome(printed)
         ticks, stack = map(int, found.groups())
-        return Outcome(printed, (), ticks * 1000 // platform.megahertz if ticks >= 0 else None, stack)
+        return Outcome(printed, (), ticks * 1000 // platform.board.megahertz if ticks >= 0 else None, stack)
 
 
 class Library:

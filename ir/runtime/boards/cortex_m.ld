@@ -1,4 +1,10 @@
-/* Included by each board's script, which says where BOOT, FLASH and RAM are. */
+/* The link line says where the board's memories are, with --defsym. */
+MEMORY
+{
+    BOOT (rx) : ORIGIN = 0, LENGTH = 1K
+    FLASH (rx) : ORIGIN = flash_start, LENGTH = flash_size
+    RAM (rw) : ORIGIN = ram_start, LENGTH = ram_size
+}
 ENTRY(reset)
 SECTIONS
 {
