@@ -18,6 +18,7 @@ VISION: dict[str, tuple[str, bool, int, dict[str, Any]]] = {
     "resnet18": ("resnet18.a1_in1k", True, 1, {}),
     "resnet50": ("resnet50.a1_in1k", True, 1, {}),
     "mobilenetv2": ("mobilenetv2_100", False, 1, {}),
+    "mobilenetv2-trained": ("mobilenetv2_100.ra_in1k", True, 1, {}),
     "resnet18-batch8": ("resnet18.a1_in1k", True, 8, {}),
     "resnet18-dilated": ("resnet18", False, 1, {"output_stride": 8}),
     "resnext50": ("resnext50_32x4d", False, 1, {}),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ir.driver.interpreting import interpret
     from ir.driver.model import Model
     from ir.driver.module import Module, load, parse, run_passes
+    from ir.driver.quantizing import quantize
 
 __all__ = [
     "Error",
@@ -25,6 +26,7 @@ __all__ = [
     "interpret",
     "load",
     "parse",
+    "quantize",
     "run_passes",
 ]
 
@@ -41,6 +43,7 @@ _DEFINED_IN = {
     "interpret": "interpreting",
     "load": "module",
     "parse": "module",
+    "quantize": "quantizing",
     "run_passes": "module",
 }
 

@@ -38,6 +38,7 @@ from ir.target.device import Device, DeviceBuffer, DeviceError
 from ir.target.marks import Mark
 from ir.target.parsing import Tag
 from ir.target.patterns import Match, Pattern, op, optional, pattern
+from ir.target.quantization import Quantization
 from ir.target.region import Buffer, Region, Step, c_type
 from ir.target.toolchain import missing_compiler
 
@@ -74,6 +75,7 @@ __all__ = [
     "Pass",
     "Pattern",
     "PythonFunction",
+    "Quantization",
     "Region",
     "Rewrite",
     "Size",

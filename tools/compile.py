@@ -14,6 +14,7 @@ from ir.support.progress import doing, showing_progress
 
 from . import cli
 from .model_flags import add_compile_flags, dims_of, options_of, shapes_of, show_report, suggesting_numbers
+from .quantize_flags import quantized
 
 _DESCRIPTION = """\
 Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a
@@ -44,13 +45,16 @@ def _compile(arguments: Sequence[str] | None) -> None:
     # Imported late, so that --help and a mistyped flag are answered at once.
     from ir.analysis.report import report_of
     from ir.codegen.library import EXAMPLE_FILES, SIGNATURE, build_library, check_bounded, check_library_name
-    from ir.driver.lowering import lower, module_of
+    from ir.driver.dims import checked_dims
+    from ir.driver.files import open_file
+    from ir.driver.lowering import lower
     from ir.driver.shapes import signature_for
 
     check_library_name(options.name)
     folder = Path(options.folder)
     with showing_progress(), collection_paused(), suggesting_numbers():
-        module = module_of(options.model, shapes_of(options), options.entry, dims_of(options))
+        source = quantized(open_file(options.model), options, options_of(options), shapes_of(options))
+        module = source.module(shapes_of(options), options.entry, checked_dims(dims_of(options)))
         check_bounded(module, signature_for(module, options.entry))
         lower(module, options_of(options), until="packed-api" if options.shared else "unpacked-api")
         doing("generating machine code")

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import ir
+from ir.driver.dims import checked_dims
+from ir.driver.files import open_file
+from ir.driver.options import Options
 
 from . import cli
 from .model_flags import add_shape_flags, dims_of, shapes_of, suggesting_numbers
+from .quantize_flags import add_quantize_flags, quantized
 
 _DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
 
@@ -18,10 +22,12 @@ def _import(arguments: Sequence[str] | None) -> None:
     parser = cli.ArgumentParser("ir-import", _DESCRIPTION)
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file")
     add_shape_flags(parser)
+    add_quantize_flags(parser)
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
     with suggesting_numbers():
-        module = ir.load(options.model, shapes_of(options), dims=dims_of(options))
+        shapes, dims = shapes_of(options), checked_dims(dims_of(options))
+        module = ir.Module(quantized(open_file(options.model), options, Options(), shapes).module(shapes, None, dims))
     if options.output == "-":
         print(module, end="")
     else:

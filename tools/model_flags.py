@@ -12,6 +12,7 @@ from ir.driver.options import Options
 from ir.support.errors import Error
 
 from .cli import UsageError
+from .quantize_flags import add_quantize_flags
 
 _SIZES = re.compile(r"\d+([x,]\d+)*|", re.ASCII)
 _NUMBER = r"\d{1,18}"
@@ -76,6 +77,7 @@ def add_compile_flags(parser: argparse.ArgumentParser, threads_by_default: str) 
     add = parser.add_argument
     add("--target", metavar="T", help="back ends in order of priority, such as npu,dnnl,llvm; or a tag, or JSON")
     add_shape_flags(parser)
+    add_quantize_flags(parser)
     add("--entry", metavar="FUNC", help="the function to compile; by default @main")
     add("--threads", type=int, metavar="N", help=f"how many threads share the work; by default {threads_by_default}")
     add("--pools", metavar="NAME[@DEVICE]:BYTES,...", help="the memory to plan in, in order of preference")

@@ -38,19 +38,24 @@ def compile(
     dims: Dims | None = None,
     pools: str | Sequence[str] | None = None,
     entry: str | None = None,
+    calibration: Iterable[Mapping[str, Any]] | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Model:
     """Compile a module, or the model at a path, for this process.
 
     `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. Open dimensions that
     `shapes` does not fix may take any size, or those that `dims` allows. A library from `ir-compile --shared` is
-    loaded as it is.
+    loaded as it is. With `calibration` samples, a back end that asks for int8 gets it; without one, the host does.
     """
     check_host()
     load_plugins(plugins)
     cores = min(usable_cores(), MAX_THREADS)
     options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
     source, shapes = open_source(module), checked_shapes(shapes)
+    if calibration is not None:
+        from ir.driver.quantized_source import QuantizedSource, Recipe
+
+        source = QuantizedSource(source, Recipe.for_target(options), calibration, compile, shapes)
     return with_fallback(source, shapes, options, compile_source(source, shapes or None, options))
 
 

@@ -70,7 +70,7 @@ PASSES: Catalogue[type[Pass]] = Catalogue(
     "pass",
     {
         name: _location(name)
-        for name in (*DEFAULT_PIPELINE, *FIRST_STEPS, "cse", "inline", "symbol-dce", "view-op-graph")
+        for name in (*DEFAULT_PIPELINE, *FIRST_STEPS, "cse", "inline", "quantize", "symbol-dce", "view-op-graph")
     },
     lambda member: member.name or None if isinstance(member, type) and issubclass(member, Pass) else None,
 )

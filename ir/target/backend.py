@@ -14,6 +14,7 @@ from ir.target.artifacts import Artifact
 from ir.target.blame import blaming
 from ir.target.device import Device
 from ir.target.host import MACHINES, NATIVE
+from ir.target.quantization import Quantization
 
 if TYPE_CHECKING:
     from ir.core.types import Type
@@ -68,6 +69,11 @@ class Backend:
     def passes(self) -> Sequence[Pass | Rule]:
         """Run on a copy of each region before `codegen`."""
         return ()
+
+    @property
+    def quantization(self) -> Quantization:
+        """What it asks of scales and zero points, where Graft quantises a model for it."""
+        return Quantization()
 
     @property
     def alignment(self) -> int:

@@ -13,6 +13,7 @@ from ir.support.errors import Error
 from ir.target.backend import NAME, Backend
 from ir.target.device import HOOKS, MEMORY_HOOKS, Device
 from ir.target.patterns import Pattern
+from ir.target.quantization import Quantization
 
 _Members = Mapping[str, tuple[Callable[[Any], object], str]]
 """Attributes, each with its test and the words that complete "must be ..."."""
@@ -45,6 +46,7 @@ _BACKEND: _Members = {
     "takes_runtime_sizes": _FLAG,
     "stepwise": _FLAG,
     "alignment": _ALIGNMENT,
+    "quantization": (lambda given: isinstance(given, Quantization), "an api.Quantization(...)"),
     "pools": (_tuple_of(str), "a tuple of names"),
 }
 _DEVICE: _Members = {"own_memory": _FLAG, "alignment": _ALIGNMENT}

@@ -75,11 +75,11 @@ def read_npy(path: str) -> Array:
         return _read_array(file, size, f"'{path}'")
 
 
-def read_npz(path: str) -> dict[str, Array]:
+def read_npz(path: str, for_one_array: str = "pass it with --input NAME=FILE") -> dict[str, Array]:
     with _opened(path) as file:
         start = file.read(len(_NPY))
         if not start.startswith(_ZIP):
-            kind = "is one array; pass it with --input NAME=FILE" if start == _NPY else "is not an .npz file"
+            kind = f"is one array; {for_one_array}" if start == _NPY else "is not an .npz file"
             raise Error(f"'{path}' {kind if start else 'is empty'}")
         arrays = {}
         try:

@@ -25,6 +25,7 @@ from ir.support.processor import usable_cores
 from ir.support.progress import doing, showing_progress
 
 from ..model_flags import dims_of, options_of, shapes_of, show_report, suggesting_numbers
+from ..quantize_flags import quantized
 from .arrays import random_input, read_inputs, write_arrays
 from .signals import ending_at_ctrl_c, reporting_crashes
 from .timing import profile_table, summary, time_runs
@@ -58,7 +59,7 @@ class Job:
         self.flags, self.shapes = flags, shapes_of(flags)
         self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
-        self.source = open_file(flags.model)
+        self.source = quantized(open_file(flags.model), flags, self.options, self.shapes)
         if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile):
             raise Error(f"{self.source.label} is machine code, so it cannot be interpreted, checked or profiled")
         self.asks_decisions = flags.explain or flags.report or flags.save_stages

@@ -50,6 +50,7 @@ from ir.dialects.nn.reductions import LayerNorm, Reduce, RmsNorm, Softmax
 from ir.dialects.nn.selection import NonMaxSuppression, NonZero
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
 from ir.dialects.nn.sizes import Iota, Sizes
+from ir.dialects.nn.statistics import Statistics
 from ir.dialects.nn.windows import AveragePool, Conv, MaxPool, Pool, Windowed
 
 __all__ = [
@@ -114,6 +115,7 @@ __all__ = [
     "Slice",
     "Softmax",
     "Sqrt",
+    "Statistics",
     "Sub",
     "Tanh",
     "TopK",

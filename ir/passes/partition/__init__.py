@@ -13,13 +13,14 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op
 from ir.core.symbols import SymbolTable
 from ir.core.types import TensorType
-from ir.dialects import dev, func
+from ir.dialects import dev, func, nn
 from ir.passes.canonicalize.folding import fold_for_devices
 from ir.passes.inline import inline_calls
 from ir.passes.partition.offering import Candidate, Offering
 from ir.passes.partition.outlining import declare_devices, outline
 from ir.passes.partition.preferences import Preferences
 from ir.passes.partition.widening import Widening
+from ir.passes.quantize.calibration import Calibration
 from ir.rewrite.passes import PASSES, Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
 from ir.support.errors import Error
@@ -52,6 +53,8 @@ class Partition(Pass):
     def pending(cls, module: ModuleOp) -> str | None:
         if target_of(module).entries:
             return "its target has back ends that have not been offered any op"
+        if module.find_all(nn.Statistics):
+            return "it has nn.statistics ops"
         has_pins = any(isinstance(op, dev.Pin) for function in func.host_functions(module) for op in function.walk())
         return "it has dev.pin ops" if has_pins else None
 
@@ -67,6 +70,7 @@ class Partition(Pass):
         set_target(module, replace(chosen, rules=chosen.rules.merged(self._rules())))
         target = target_of(module)
         engines = engines_of(target)
+        Calibration.take(module)
         if engines:
             _inline_graphs(module)
         functions = func.host_functions(module)

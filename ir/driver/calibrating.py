@@ -1,0 +1,82 @@
+"""Runs a compiled copy of a float module on samples, and records in the module what its tensors held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ir.analysis.histogram import Histogram
+from ir.core import metadata
+from ir.core.builder import Builder
+from ir.core.elements import elements
+from ir.core.module import ModuleOp
+from ir.core.operation import Value
+from ir.core.sizes import Size
+from ir.core.types import FunctionType, TensorType
+from ir.dialects import dev, nn
+from ir.driver.model import Model
+from ir.driver.samples import Samples, naming_sample
+from ir.driver.shapes import entry_of
+from ir.passes.quantize.calibration import worth_observing
+from ir.support.lazy import Array
+from ir.support.progress import doing
+
+Compile = Callable[[ModuleOp], Model]
+
+
+class _Observer:
+    """Of one tensor. Its mean is wanted only where a product reads it, along the axis that the product sums."""
+
+    def __init__(self, value: Value) -> None:
+        self._value, self._histogram = value, Histogram()
+        axes = (1 if isinstance(user, nn.Conv) else -1 for user in value.users if isinstance(user, nn.Conv | nn.MatMul))
+        self._axis = next((axis for axis in axes if not isinstance(value.shape[axis], Size)), None)
+        self._totals, self._count = np.zeros(0 if self._axis is None else value.shape[self._axis]), 0
+
+    def add(self, x: Array) -> None:
+        self._histogram.add(x)
+        if self._axis is not None and x.size:
+            others = tuple(np.delete(np.arange(x.ndim), self._axis))
+            with np.errstate(all="ignore"):
+                self._totals += x.sum(others, np.float64)
+            self._count += x.size // x.shape[self._axis]
+
+    def record(self, build: Builder) -> None:
+        if (span := self._histogram.best_range()) is None:
+            return
+        shape = (-1, *[1] * (len(self._value.shape) - 2)) if self._axis == 1 else (-1,)
+        mean = elements((self._totals / self._count).astype(np.float32).reshape(shape)) if self._count else None
+        build.op(nn.Statistics, self._value, low=span[0], high=span[1], mean=mean)
+
+
+def _probe(module: ModuleOp, signature: metadata.Signature, values: Sequence[Value]) -> ModuleOp:
+    """A copy of `module` that gives `values` too, after its own outputs."""
+    copies: dict[Value, Value] = {}
+    probe = module.clone(copies)
+    entry = entry_of(probe, signature)
+    ending = entry.block.terminator
+    ending.set_operands([*ending.operands, *(copies[value] for value in values)])
+    for pin in probe.find_all(dev.Pin):
+        pin.replace_with(pin.x)
+    entry.function_type = FunctionType(entry.function_type.inputs, tuple(value.type for value in ending.operands))
+    ports = (metadata.Port(f"graft.observed{at}", TensorType(v.shape, v.element)) for at, v in enumerate(values))
+    replace(signature, outputs=(*signature.outputs, *ports)).record(probe)
+    probe.attributes.pop(metadata.TARGET, None)
+    return probe
+
+
+def calibrate(module: ModuleOp, signature: metadata.Signature, samples: Samples, compile: Compile) -> None:
+    """Adds `nn.statistics` ops. Memory holds the tensors of one sample, and a histogram for each."""
+    block = entry_of(module, signature).block
+    values = worth_observing(block)
+    model, observers = compile(_probe(module, signature, values)), list(map(_Observer, values))
+    for number, sample in enumerate(samples.consume()):
+        doing(f"calibrating: sample {number + 1}")
+        with naming_sample(number):
+            outputs = list(model.run(sample).values())
+        for observer, x in zip(observers, outputs[len(outputs) - len(values) :], strict=True):
+            observer.add(x)
+    for observer in observers:
+        observer.record(Builder(block, block.terminator))
