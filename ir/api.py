@@ -41,6 +41,8 @@ from ir.target.patterns import Match, Pattern, op, optional, pattern
 from ir.target.quantization import Quantization
 from ir.target.region import Buffer, Region, Step, c_type
 from ir.target.toolchain import missing_compiler
+from ir.tiling.memory import LocalMemory
+from ir.tiling.tiles import Box, Tile
 
 if TYPE_CHECKING:
     from ir.codegen import gpu_program as gpu
@@ -52,6 +54,7 @@ __all__ = [
     "Artifact",
     "Backend",
     "Binary",
+    "Box",
     "Buffer",
     "Builder",
     "CKernelBuilder",
@@ -67,6 +70,7 @@ __all__ = [
     "KernelBuilder",
     "LLVMSource",
     "Lanes",
+    "LocalMemory",
     "Mark",
     "Match",
     "Miss",
@@ -82,6 +86,7 @@ __all__ = [
     "Step",
     "Tag",
     "TensorOp",
+    "Tile",
     "Trait",
     "Value",
     "apply_rules",

@@ -17,7 +17,7 @@ ROWS = [
     ["rewrite"],
     ["target"],
     ["dialects"],
-    ["analysis", "kernels"],
+    ["analysis", "kernels", "tiling"],
     ["passes", "importers"],
     ["codegen"],
     ["runtime"],

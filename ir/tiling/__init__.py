@@ -1,0 +1,1 @@
+"""Cuts a back end's steps into tiles that fit its local memory, and orders their transfers."""
