@@ -1,17 +1,14 @@
 """The `npu` back end: convolutions and matrix products on a simulated accelerator.
 
-Each match becomes a program of commands, which moves tiles through the device's local memory. npu.h describes the
-driver, and core.c the commands.
+Graft cuts each match into tiles that fit the device's local memory, and `Commands` says how to move and compute one.
+npu.h describes the driver, and core.c the commands.
 """
 
-import itertools
 import math
-import struct
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,12 +18,10 @@ from ir.api import nn, types
 LOCAL_BYTES, LANES, INSTANCES = 65536, 32, 16
 MAX_WINDOW, MAX_STRIDE, MAX_TENSOR_BYTES = 11, 2, 1 << 28
 
-# Local memory starts with a tile of sums. The rest holds weights and inputs, and later the epilogue's operands.
-TILE_PIXELS = 128
-TILE_BYTES = TILE_PIXELS * LANES * 4
-SUMS, FIRST_OPERAND, SECOND_OPERAND = 0, TILE_BYTES, 2 * TILE_BYTES
-
-Opcode = IntEnum("Opcode", "END LOAD STORE FILL CONVOLVE ADD CLAMP REQUANTIZE", start=0)
+# The operands of ADD and REQUANTIZE are whole tiles, so two at the top of local memory are kept for broadcasting.
+TILE_PIXELS = 64
+SPARES = tuple(LOCAL_BYTES - count * TILE_PIXELS * LANES * 4 for count in (2, 1))
+LOCAL = api.LocalMemory(SPARES[0], granule=(1, 1, LANES), largest=(TILE_PIXELS, 4096, LANES), channels_last=True)
 
 
 # The device
@@ -102,8 +97,6 @@ def _limit(match):
         return "the weights must be constant"
     if isinstance(product, nn.MatMul) and math.prod(weights.shape[:-2]) != 1:
         return "the weights must be one matrix, not a batch"
-    if match.result.shape != product.result.shape:
-        return "it cannot broadcast a product to a larger shape"
     if (largest := max(value.shaped.byte_size for value in (*match.inputs, product.result))) > MAX_TENSOR_BYTES:
         return f"a tensor of {largest:,} bytes is over the limit of {MAX_TENSOR_BYTES:,}"
     if isinstance(match.root, nn.Requantize) and match.root.x.owner not in match.ops:
@@ -114,173 +107,89 @@ def _limit(match):
 
 def fits(match):
     reason = _limit(match)
-    return api.Miss(reason) if reason else None
+    return api.Miss(reason) if reason else LOCAL.check(match)
 
 
-# Its programs
+# Its commands
 
 
-class View(NamedTuple):
-    """A tensor in main memory, seen as [batch..., row, column, channel]."""
-
-    slot: int
-    size: int
-    """Of an element."""
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    """In bytes, and 0 along an axis that is broadcast."""
+def command(opcode, *operands, buffer=None):
+    """The C statement that queues a command. Its operands are numbers, or C expressions."""
+    words = ", ".join(map(str, (f"NPU_{opcode}", *operands)))
+    slot = buffer.c_argument if buffer else "NULL, 0"
+    call = f"npu_issue((uint32_t[NPU_COMMAND_WORDS]){{{words}}}, (npu_buffer){{{slot}}}, handle)"
+    return f"if ((status = {call})) return status;"
 
 
-class Tile(NamedTuple):
-    """A box of a view."""
-
-    batch: tuple[int, ...]
-    rows: range
-    columns: range
-    channels: range
+def transfer(opcode, far, near):
+    operands = (1, far.offset, near.offset, near.element.byte_size, *near.shape, *far.strides, *near.strides)
+    return command(opcode, *operands, buffer=far.buffer)
 
 
-def _pieces(length, most):
-    """As few ranges as cover `length`, of nearly equal sizes."""
-    size = math.ceil(length / math.ceil(length / most))
-    return [range(start, min(start + size, length)) for start in range(0, length, size)]
+def when(condition, commands):
+    return [f"if ({condition}) {{", *(f"    {each}" for each in commands), "}"]
 
 
-def _packed(weights):
-    """As [panel, tap, depth, lane]. It doesn't depend on the input's shape, so a model's versions share it."""
-    *_, depth, outputs = weights.shape
-    panels = [weights[..., each.start : each.stop].reshape(-1, depth, len(each)) for each in _pieces(outputs, LANES)]
-    return np.stack([np.pad(panel, [(0, 0), (0, 0), (0, LANES - panel.shape[-1])]) for panel in panels])
+def image(box, product):
+    """A box of local memory as [row, column, channel]. A matrix is one row of pixels, and a bias one pixel."""
+
+    def picked(numbers, filler):
+        is_image = isinstance(product, nn.Conv) and len(numbers) > 1
+        return (*numbers[2:], numbers[1]) if is_image else (filler, *(filler, *numbers)[-2:])
+
+    return box._replace(shape=picked(box.shape, 1), strides=picked(box.strides, 0))
 
 
-class Program:
-    """The commands for one step. A matrix product is a 1 x 1 convolution over one row of pixels."""
+class Commands:
+    """What each action on a tile is, in C. The queue runs in order, so there is nothing to wait for."""
 
-    def __init__(self, step):
-        self.step, self.product = step, step.ops[0]
-        self.is_integer = step.result.element == types.I8
-        weights = self.product.operands[1].constant
-        if isinstance(self.product, nn.Conv):
-            self.weights = weights.transpose(2, 3, 1, 0)
-            self.steps, self.pads = self.product.strides, self.product.pads[:2]
-        else:
-            self.weights = weights.reshape(1, 1, *weights.shape[-2:])
-            self.steps, self.pads = (1, 1), (0, 0)
-        self.commands, self.packed_weights = bytearray(), _packed(self.weights)
-        self.slots = {}
-        """The values that it names. Slot 0 is the program, and slot 1 the weights."""
-        self.x = self.view(self.product.operands[0])
+    def load(self, source, target):
+        return transfer("LOAD", source, target)
 
-    def view(self, value, shape=None):
-        size = value.element.byte_size
-        shape = list(shape or value.shape)
-        strides = [size * math.prod(value.shape[axis + 1 :]) * (each > 1) for axis, each in enumerate(value.shape)]
-        strides = [0] * (len(shape) - len(strides)) + strides
-        for axes, filler in ((shape, 1), (strides, 0)):
-            if isinstance(self.product, nn.Conv):
-                axes.append(axes.pop(1))
-            else:
-                axes.insert(-2, filler)
-        return View(self.slots.setdefault(value, 2 + len(self.slots)), size, tuple(shape), tuple(strides))
+    def store(self, source, target):
+        return transfer("STORE", target, source)
 
-    def emit(self, opcode, *operands):
-        layout = "".join("f" if isinstance(operand, float) else "i" for operand in operands)
-        self.commands += struct.pack(f"<i{layout}", opcode, *operands)
+    def fill(self, target, value):
+        return command("FILL", target.offset, target.shape[0] * target.element.byte_size, value)
 
-    def transfer(self, opcode, view, tile, near, near_strides):
-        corner = (*tile.batch, *(span.start for span in tile[1:]))
-        far = sum(index * stride for index, stride in zip(corner, view.strides, strict=True))
-        self.emit(opcode, view.slot, far, near, view.size, *map(len, tile[1:]), *view.strides[-3:], *near_strides)
+    def wait(self):
+        return []
 
-    def transfer_tile(self, opcode, view, tile, near):
-        self.transfer(opcode, view, tile, near, (len(tile.columns) * LANES * 4, LANES * 4, 4))
+    def compute(self, tile):
+        """A matrix product is a 1 x 1 convolution."""
+        product = tile.step.ops[0]
+        x, weights, *_ = tile.operands(product)
+        sums, depth = image(tile.sums, product), image(x, product).shape[-1]
+        rows, columns, _ = sums.shape
+        window = (*product.window, *product.strides) if isinstance(product, nn.Conv) else (1, 1, 1, 1)
+        operands = (sums.offset, x.offset, weights.offset, rows, columns, depth, *window, product.zero_point)
+        return [
+            *when(tile.is_first, [command("FILL", sums.offset, rows * columns * LANES * 4, 0)]),
+            command("CONVOLVE", int(x.element == types.I8), *operands),
+            *when(tile.is_last, self.finish(tile, product, sums)),
+        ]
 
-    def load_weights(self, depths, channels):
-        """Gather a block in local memory, as the multipliers read it: [height, width, depth, lane]."""
-        _, taps, depth, _ = self.packed_weights.shape
-        panel = channels.start // len(_pieces(self.weights.shape[-1], LANES)[0])
-        row = LANES * self.packed_weights.itemsize
-        far, run = (panel * taps * depth + depths.start) * row, len(depths) * row
-        self.emit(Opcode.LOAD, 1, far, FIRST_OPERAND, 1, *(1, taps, run), *(0, depth * row, 1), *(0, run, 1))
-        return taps * run
-
-    def reach(self, axis, outputs):
-        """The input rows (axis 0) or columns (axis 1) that some outputs read, padding included."""
-        first, last = (index * self.steps[axis] - self.pads[axis] for index in (outputs[0], outputs[-1]))
-        return range(first, last + self.weights.shape[axis])
-
-    def load_input(self, patch, near):
-        """Padding is filled with the zero point, so that it adds nothing."""
-        pixel = len(patch.channels) * self.x.size
-        line = len(patch.columns) * pixel
-        rows, columns = (
-            range(max(span.start, 0), min(span.stop, size))
-            for span, size in zip(patch[1:3], self.x.shape[-3:-1], strict=True)
-        )
-        if (rows, columns) != patch[1:3]:
-            self.emit(Opcode.FILL, near, len(patch.rows) * line, self.product.zero_point)
-        if rows and columns:
-            near += (rows.start - patch.rows.start) * line + (columns.start - patch.columns.start) * pixel
-            inside = patch._replace(rows=rows, columns=columns)
-            self.transfer(Opcode.LOAD, self.x, inside, near, (line, pixel, self.x.size))
-
-    def accumulate(self, tile, depths):
-        window = self.weights.shape[:2]
-        near = FIRST_OPERAND + self.load_weights(depths, tile.channels)
-        self.load_input(Tile(tile.batch, self.reach(0, tile.rows), self.reach(1, tile.columns), depths), near)
-        sizes = (len(tile.rows), len(tile.columns), len(depths), *window, *self.steps)
-        self.emit(Opcode.CONVOLVE, self.is_integer, SUMS, near, FIRST_OPERAND, *sizes, self.product.zero_point)
-
-    def finish(self, tile):
+    def finish(self, tile, product, sums):
         """Apply the bias and the ops that follow the product, while the sums are still in local memory."""
-        pixels, shape = len(tile.rows) * len(tile.columns), self.step.result.shape
+        pixels = sums.shape[0] * sums.shape[1]
 
-        def add(view):
-            self.transfer_tile(Opcode.LOAD, view, tile, FIRST_OPERAND)
-            self.emit(Opcode.ADD, self.is_integer, SUMS, FIRST_OPERAND, pixels)
+        def spread(box, spare):
+            return transfer("MOVE", image(box, product), sums._replace(offset=spare))
 
-        if isinstance(self.product, nn.Conv) and self.product.bias:
-            add(self.view(self.product.bias, shape)._replace(strides=(0, 0, 0, 4)))
-        for before, op in itertools.pairwise(self.step.ops):
-            if isinstance(op, nn.Add):
-                add(self.view(op.b if op.a is before.result else op.a, shape))
-            elif isinstance(op, nn.Requantize):
-                self.transfer_tile(Opcode.LOAD, self.view(op.scale, shape), tile, FIRST_OPERAND)
-                self.transfer_tile(Opcode.LOAD, self.view(op.shift, shape), tile, SECOND_OPERAND)
-                self.emit(Opcode.REQUANTIZE, SUMS, FIRST_OPERAND, SECOND_OPERAND, pixels, op.zero_point, *op.bounds)
-            else:
+        for op in tile.step.ops:
+            operands = list(filter(None, tile.operands(op)))
+            if isinstance(op, nn.Requantize):
+                yield from map(spread, operands, SPARES)
+                yield command("REQUANTIZE", sums.offset, *SPARES, pixels, op.zero_point, *op.bounds)
+            elif isinstance(op, nn.Relu | nn.Clamp):
                 with np.errstate(over="ignore"):
                     bounds = np.float32((op.low, op.high) if isinstance(op, nn.Clamp) else (0, math.inf))
-                self.emit(Opcode.CLAMP, SUMS, pixels, *bounds.tolist())
-
-    def generate(self):
-        y = self.view(self.step.result)
-        *batch, height, width, outputs = y.shape
-        columns = _pieces(width, TILE_PIXELS)
-        rows = _pieces(height, TILE_PIXELS // len(columns[0]))
-        # The sum over input channels is cut into parts whose weights and inputs fit beside the sums.
-        patch_pixels = len(self.reach(0, rows[0])) * len(self.reach(1, columns[0]))
-        channel_bytes = (patch_pixels + math.prod(self.weights.shape[:2]) * LANES) * self.x.size
-        parts = _pieces(self.x.shape[-1], (LOCAL_BYTES - TILE_BYTES) // channel_bytes)
-        for tile in map(Tile._make, itertools.product(np.ndindex(*batch), rows, columns, _pieces(outputs, LANES))):
-            self.emit(Opcode.FILL, SUMS, len(tile.rows) * len(tile.columns) * LANES * 4, 0)
-            for depths in parts:
-                self.accumulate(tile, depths)
-            self.finish(tile)
-            self.transfer_tile(Opcode.STORE, y, tile, SUMS)
-        self.emit(Opcode.END)
-
-
-def submission(step):
-    """The C statement that queues a step. Its program and weights are constants, so they go over once, at load."""
-    program, region = Program(step), step.region
-    program.generate()
-    slots = [
-        region.constant(np.frombuffer(data, np.uint8)) for data in (program.commands, program.packed_weights.tobytes())
-    ]
-    slots += map(region.buffer, program.slots)
-    table = ", ".join(f"{{{slot.c_argument}}}" for slot in slots)
-    return f"if ((status = npu_submit((npu_buffer[]){{{table}}}, {len(slots)}, handle))) return status;"
+                yield command("CLAMP", sums.offset, pixels, *map(hex, bounds.view(np.uint32)))
+            else:
+                for addend in operands[2:] if op is product else operands:
+                    yield spread(addend, SPARES[0])
+                    yield command("ADD", int(sums.element == types.I32), sums.offset, SPARES[0], pixels)
+        yield transfer("MOVE", sums, image(tile.result, product))
 
 
 # The back end
@@ -297,6 +206,7 @@ class Npu(api.Backend):
 
     name = "npu"
     device = NpuDevice
+    stepwise = True
     patterns = (
         api.pattern("int8_product", nn.Requantize, ADD, PRODUCT, check=fits),
         api.pattern("float_product", ACTIVATION, ADD, ADD, PRODUCT, check=fits),
@@ -323,4 +233,5 @@ class Npu(api.Backend):
         return 0.5e-6 + max(multiplications / rate, traffic / 64e9)
 
     def codegen(self, region):
-        return api.CSource(_read("npu.h") + region.c_function(["int32_t status;", *map(submission, region.steps)]))
+        loops = [line for step in region.steps for line in LOCAL.tile(step).c_statements(Commands())]
+        return api.CSource(_read("npu.h") + region.c_function(["int32_t status;", *loops]))

@@ -4,7 +4,8 @@
 
 #include "npu.h"
 
-/* LOAD and STORE move a box of elements between a slot of main memory ("far") and local memory ("near"). */
+/* LOAD and STORE move a box of elements between a slot of main memory ("far") and local memory ("near").
+ * MOVE is a LOAD whose far side is local memory too. */
 typedef struct { uint32_t slot, far, near, size, counts[3], far_strides[3], near_strides[3]; } transfer;
 typedef struct { uint32_t to, bytes, value; } fill;
 /* sums[rows][columns][lanes] += (input[..][..][depth] - zero_point) * weights[height][width][depth][lanes] */
@@ -34,21 +35,22 @@ static int box_fits(const transfer *c, uint64_t start, const uint32_t *strides, 
 
 static void move_row(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step, size_t count, size_t size)
 {
-    if (to_step == size && from_step == size) memcpy(to, from, count * size);
-    else if (size == 4) for (size_t at = 0; at < count; at++) memcpy(to + at * to_step, from + at * from_step, 4);
+    if (to_step == size && from_step == size) memmove(to, from, count * size);
+    else if (size == 4) for (size_t at = 0; at < count; at++) memmove(to + at * to_step, from + at * from_step, 4);
     else for (size_t at = 0; at < count; at++) to[at * to_step] = from[at * from_step];
 }
 
-static int32_t run_transfer(npu_device *device, const transfer *c, const npu_span *slots, int is_load)
+static int32_t run_transfer(npu_device *device, const transfer *c, const npu_span *slots, uint32_t opcode)
 {
     if (c->slot >= NPU_SLOTS || (c->size != 1 && c->size != 4)) return NPU_BAD_COMMAND;
-    if (!box_fits(c, c->far, c->far_strides, slots[c->slot].bytes)) return NPU_OUT_OF_BOUNDS;
+    const npu_span slot = opcode == NPU_MOVE ? (npu_span){local(device, 0), NPU_LOCAL_BYTES} : slots[c->slot];
+    if (!box_fits(c, c->far, c->far_strides, slot.bytes)) return NPU_OUT_OF_BOUNDS;
     if (!box_fits(c, c->near, c->near_strides, NPU_LOCAL_BYTES)) return NPU_OUT_OF_BOUNDS;
     for (size_t i = 0; i < c->counts[0]; i++)
         for (size_t j = 0; j < c->counts[1]; j++) {
-            uint8_t *far = slots[c->slot].start + c->far + i * c->far_strides[0] + j * c->far_strides[1];
+            uint8_t *far = slot.start + c->far + i * c->far_strides[0] + j * c->far_strides[1];
             uint8_t *near = (uint8_t *)local(device, c->near) + i * c->near_strides[0] + j * c->near_strides[1];
-            if (is_load) move_row(near, c->near_strides[2], far, c->far_strides[2], c->counts[2], c->size);
+            if (opcode != NPU_STORE) move_row(near, c->near_strides[2], far, c->far_strides[2], c->counts[2], c->size);
             else move_row(far, c->far_strides[2], near, c->near_strides[2], c->counts[2], c->size);
         }
     return NPU_OK;
@@ -156,7 +158,7 @@ int32_t npu_execute(npu_device *device, const npu_span *slots)
     static const uint8_t operand_bytes[] = {
         [NPU_LOAD] = sizeof(transfer),     [NPU_STORE] = sizeof(transfer), [NPU_FILL] = sizeof(fill),
         [NPU_CONVOLVE] = sizeof(convolve), [NPU_ADD] = sizeof(add),        [NPU_CLAMP] = sizeof(clamp),
-        [NPU_REQUANTIZE] = sizeof(requantize),
+        [NPU_REQUANTIZE] = sizeof(requantize), [NPU_MOVE] = sizeof(transfer),
     };
     npu_span program = slots[0];
     int32_t status = NPU_OK;
@@ -169,7 +171,8 @@ int32_t npu_execute(npu_device *device, const npu_span *slots)
         device->commands++;
         switch (opcode) {
         case NPU_LOAD:
-        case NPU_STORE: status = run_transfer(device, &c.transfer, slots, opcode == NPU_LOAD); break;
+        case NPU_STORE:
+        case NPU_MOVE: status = run_transfer(device, &c.transfer, slots, opcode); break;
         case NPU_FILL: status = run_fill(device, &c.fill); break;
         case NPU_CONVOLVE: status = run_convolve(device, &c.convolve); break;
         case NPU_ADD: status = run_add(device, &c.add); break;

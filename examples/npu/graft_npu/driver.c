@@ -79,7 +79,8 @@ int32_t npu_wait(void *handle)
     npu_device *device = handle;
     int32_t status = NPU_OK;
     for (int at = 0; at < device->queued && !status; at++) {
-        const npu_span *slots = device->queue[at].slots;
+        npu_span *slots = device->queue[at].slots;
+        if (!slots[0].start) slots[0] = (npu_span){(uint8_t *)device->queue[at].command, 4 * NPU_COMMAND_WORDS};
         if (device->queue[at].is_program) status = npu_execute(device, slots);
         else memmove(slots[0].start, slots[1].start, slots[1].bytes);
     }
@@ -96,7 +97,7 @@ static int32_t enqueue(npu_device *device, const npu_job *job)
 
 static int32_t enqueue_copy(npu_device *device, void *to, const void *from, size_t bytes)
 {
-    npu_job job = {0, {{to, bytes}, {(uint8_t *)from, bytes}}};
+    npu_job job = {.slots = {{to, bytes}, {(uint8_t *)from, bytes}}};
     return bytes ? enqueue(device, &job) : NPU_OK;
 }
 
@@ -124,7 +125,7 @@ int32_t npu_copy(void *to, size_t to_offset, void *from, size_t from_offset, siz
 int32_t npu_submit(const npu_buffer *slots, size_t count, void *handle)
 {
     npu_device *device = handle;
-    npu_job job = {1, {{NULL, 0}}};
+    npu_job job = {.is_program = 1};
     if (device->state != OPEN) return NPU_WRONG_STATE;
     if (count < 1 || count > NPU_SLOTS) return NPU_BAD_COMMAND;
     for (size_t at = 0; at < count; at++) {
@@ -132,6 +133,16 @@ int32_t npu_submit(const npu_buffer *slots, size_t count, void *handle)
         if (status) return status;
     }
     return enqueue(device, &job);
+}
+
+int32_t npu_issue(const uint32_t command[NPU_COMMAND_WORDS], npu_buffer buffer, void *handle)
+{
+    npu_device *device = handle;
+    npu_job job = {.is_program = 1};
+    if (device->state != OPEN) return NPU_WRONG_STATE;
+    memcpy(job.command, command, sizeof job.command);
+    int32_t status = buffer.base ? resolve(device, buffer.base, buffer.offset, 0, &job.slots[1]) : NPU_OK;
+    return status ? status : enqueue(device, &job);
 }
 
 static int32_t change_state(npu_device *device, int from, int to)

@@ -16,6 +16,7 @@ extern "C" {
 #define NPU_ALLOCATIONS 64
 #define NPU_QUEUE_LENGTH 32
 #define NPU_SLOTS 8 /* Buffers that one program can name, itself included. */
+#define NPU_COMMAND_WORDS 15 /* The longest command, and the NPU_END after it. */
 
 enum npu_status {
     NPU_OK,
@@ -28,7 +29,7 @@ enum npu_status {
 };
 
 /* A program is 32-bit words. A command is its opcode and then its operands, in the order of their struct in core.c. */
-enum npu_opcode { NPU_END, NPU_LOAD, NPU_STORE, NPU_FILL, NPU_CONVOLVE, NPU_ADD, NPU_CLAMP, NPU_REQUANTIZE };
+enum npu_opcode { NPU_END, NPU_LOAD, NPU_STORE, NPU_FILL, NPU_CONVOLVE, NPU_ADD, NPU_CLAMP, NPU_REQUANTIZE, NPU_MOVE };
 
 /* `base` comes from npu_allocate. It is not an address: reading through it faults. */
 typedef struct { void *base; size_t offset; } npu_buffer;
@@ -39,6 +40,7 @@ typedef struct { uint8_t *start; size_t bytes; } npu_span;
 typedef struct {
     int is_program; /* Otherwise it copies slot 1 to slot 0. */
     npu_span slots[NPU_SLOTS];
+    uint32_t command[NPU_COMMAND_WORDS]; /* The program, if slot 0 is null. */
 } npu_job;
 
 typedef struct {
@@ -60,11 +62,13 @@ int32_t npu_destroy(void *handle);
 int32_t npu_allocate(size_t bytes, void **buffer, void *handle);
 int32_t npu_free(void *buffer, void *handle);
 
-/* These four only join the queue, which runs in order: at npu_wait, or when it is full. A failure empties it. */
+/* These five only join the queue, which runs in order: at npu_wait, or when it is full. A failure empties it. */
 int32_t npu_copy_in(void *to, size_t to_offset, const void *from, size_t bytes, void *handle);
 int32_t npu_copy_out(void *to, void *from, size_t from_offset, size_t bytes, void *handle);
 int32_t npu_copy(void *to, size_t to_offset, void *from, size_t from_offset, size_t bytes, void *handle);
 int32_t npu_submit(const npu_buffer *slots, size_t count, void *handle); /* Slot 0 holds the program. */
+/* A program of one command, whose words are copied now. `buffer` is its slot 1, unless `base` is null. */
+int32_t npu_issue(const uint32_t command[NPU_COMMAND_WORDS], npu_buffer buffer, void *handle);
 int32_t npu_wait(void *handle);
 
 /* A program is accepted only while the device is active (powered) and open (claimed by one caller). */
