@@ -38,7 +38,7 @@ class Expression:
     __repr__ = __str__
     __add__, __sub__, __mul__, __floordiv__, __mod__ = map(_operator, "+-*/%")
     __radd__, __rsub__, __rmul__, __rfloordiv__, __rmod__ = (_operator(symbol, True) for symbol in "+-*/%")
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_operator, ("<", "<=", ">", ">=", "==", "!="))  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_operator, ("<", "<=", ">", ">=", "==", "!="))
 
     def __index__(self) -> int:
         raise Error(f"{self} changes from tile to tile, so only the generated C can use it: put it in the statement")

@@ -114,7 +114,8 @@ def _dense(axes: Sequence[Axis], value: Value, fill: float = 0) -> Access:
 
 
 def _matmul(op: MatMul) -> tuple[list[Loop], tuple[Axis, ...], list[Access]]:
-    roles: list[Role] = ["batch" for _ in op.y.shape[2:]] + ["row", "column", "depth"]
+    roles: list[Role] = ["batch" for _ in op.y.shape[2:]]
+    roles += ["row", "column", "depth"]
     loops = [Loop(*each) for each in zip(roles, (*op.y.shape, op.a.shape[-1]), strict=True)]
     *batch, rows, columns, depth = (Axis(loop.length, at) for at, loop in enumerate(loops))
     a = _dense((*_spread(op.a.shape[:-2], batch), rows, depth), op.a, op.zero_point)
