@@ -10,34 +10,35 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
-from ir.core.kernel import LONGEST_SUM, Lanes
-from ir.core.operation import Op, Value
-from ir.core.sizes import Size, certainly, minimum, names_in, possibly
-from ir.core.types import F32, F64
+from ir.core.kernel import Lanes
+from ir.core.operation import Value
+from ir.core.sizes import Size, certainly, minimum, possibly
+from ir.core.types import F32, F64, I1, I32, I64, UI32
 from ir.dialects import nn
+from ir.dialects.nn.attention import HIDING
 from ir.kernels import approximations
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.geometry import Pair
 from ir.kernels.contraction.layer import choose_microkernel, is_plain
 from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.contraction.tile import Left, Right, Sink, Step, TiledProduct
-from ir.kernels.cpu import costs
-from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.cpu.attention.scores import as_weight, band, greater, key_head, masked
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import linear_layout
-from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.microkernels import Microkernel
-from ir.support.rounding import balanced_piece, divide_up, round_up
+from ir.support.rounding import divide_up, round_up
 from ir.target.host import Cpu
 
 _MOST_RUNS = 64
 """Of keys, whose sums are gathered in `f32`. More are gathered in `f64`."""
 
 _Take = Callable[[Index, Index, Lanes], None]
-_LEAST_TYPICAL = 96
+_NO_WINDOW = 1 << 31
+"""How far behind a query a later key seems to be, at least, as an unsigned number."""
 _MOST_HALVINGS = 24
 """Enough for as many keys as there can be."""
 
@@ -60,51 +61,24 @@ class AttentionSchedule(Schedule):
     """The register tiles of the two products."""
     keys: int
     """How many are weighed at a time."""
+    few: int
+    """Up to this many queries are done by runs of keys instead, unless it is 0."""
 
 
-def _microkernel(machine: Cpu, columns: int) -> Microkernel:
+class _Span(NamedTuple):
+    """The keys that some query of a block sees. Scores are kept for these alone."""
+
+    first: Index
+    keys: int
+
+
+def microkernel_for(machine: Cpu, columns: int) -> Microkernel:
     found = choose_microkernel(machine, F32, F32, columns, is_plain)
     assert found is not None
     return found
 
 
-class Attention(HostGenerator[AttentionSchedule]):
-    name = "attention"
-    schedule = AttentionSchedule
-    anchors = (nn.Attention,)
-    takes_named_sizes = True
-
-    def accepts(self, op: Op) -> bool:
-        assert isinstance(op, nn.Attention)
-        if any(getattr(op, field) for field in op.opt_in_fields[1:]):
-            return False
-        is_open = names_in(op.operands[0].shape[-1], op.result.shape[-1])
-        return not is_open and op.result.element != F64 and all(value.shaped.count != 0 for value in op.operands)
-
-    def takes_prologue(self, op: Op, operand: int) -> bool:
-        return operand == 0
-
-    def plan(self, draft: Draft, anchors: Sequence[Op]) -> AttentionSchedule:
-        (op,) = anchors
-        (queries, depth), (keys, columns) = op.operands[0].shape[-2:], op.operands[2].shape[-2:]
-        is_open = isinstance(keys, Size)
-        queries, keys = (max(_LEAST_TYPICAL, self.typical(n)) if isinstance(n, Size) else n for n in (queries, keys))
-        machine, pitch = self.machine, F32.byte_size * spread_pitch(depth, self.machine, F32)
-        scores = costs.choose_tile(_microkernel(machine, queries), keys, depth, pitch)
-        block = scores.vectors * machine.lanes(F32)
-        output = costs.choose_tile(_microkernel(machine, columns), min(queries, block), keys, F32.byte_size)
-        # The values and scores of this many keys fit in the first cache.
-        fitting = max(32, 3 * machine.l1_bytes // 4 // (F32.byte_size * (columns + block)))
-        together = min(fitting, LONGEST_SUM) if is_open else balanced_piece(keys, min(fitting, LONGEST_SUM))
-        return AttentionSchedule((scores.rows, scores.vectors), (output.rows, output.vectors), together)
-
-    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: AttentionSchedule) -> None:
-        (op,) = anchors
-        assert isinstance(op, nn.Attention)
-        _Emission(k, op, schedule).run()
-
-
-class _Emission:
+class Blocks:
     def __init__(self, k: HostKernel, op: nn.Attention, schedule: AttentionSchedule) -> None:
         self.k, self.op, self.schedule = k, op, schedule
         self.block = schedule.scores[1] * k.native_width()
@@ -121,19 +95,33 @@ class _Emission:
         if possibly(schedule.keys < self.keys):
             self.sums = Strided(k.scratch(self.block * op.y.shape[-1], self.sum_type), ZERO, (op.y.shape[-1], 1))
 
-    def run(self) -> None:
-        k, (*heads, length, _) = self.k, self.op.query.shape
+    def emit(self, if_few: Callable[[Position], None] | None = None) -> None:
+        """`if_few` takes each head instead, in a run that has few queries."""
+        k, op, (*heads, length, _) = self.k, self.op, self.op.query.shape
         with k.tasks(math.prod(heads), divide_up(length, self.block)) as (number, blocks):
             head = unflatten(number, heads)
-            keys, values = self._in_place(self.op.key, head), self._in_place(self.op.value, head)
-            with k.staging():
-                keys, values = keys or self._copy(self.op.key, head), values or self._copy(self.op.value, head)
-            with blocks() as block:
-                run, first = partial(self._block, head, keys, values), block * self.block
-                if isinstance(length, Size):
-                    run(first, k.size_of(k.clamp(length - first, 0, self.block)))
-                else:
-                    k.piece(block, length, self.block, run)
+
+            def by_blocks() -> None:
+                shared = key_head(op, head)
+                keys, values = self._in_place(op.key, shared), self._in_place(op.value, shared)
+                with k.staging():
+                    keys, values = keys or self._copy(op.key, shared), values or self._copy(op.value, shared)
+                with blocks() as block:
+                    run, first = partial(self._block, head, keys, values), block * self.block
+                    if isinstance(length, Size):
+                        run(first, k.size_of(k.clamp(length - first, 0, self.block)))
+                    else:
+                        k.piece(block, length, self.block, run)
+
+            def combined() -> None:
+                assert if_few is not None
+                with blocks() as block:
+                    k.if_below(block, 1, partial(if_few, head))
+
+            if if_few is None:
+                by_blocks()
+            else:
+                k.if_below(Index(length), self.schedule.few + 1, combined, by_blocks)
 
     def _in_place(self, tensor: Value, head: Position) -> Strided | None:
         """One head's keys or values where they lie, if their rows are close together or are read only once."""
@@ -166,14 +154,8 @@ class _Emission:
             with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], k.outputs[0].line)) as line:
                 k.prefetch_result(self.op.y, (*head, first + query, line * k.outputs[0].line))
 
-        def keep_score(key: Index, query: Index, score: Lanes) -> None:
-            self.scores.store(key * self.block + query, score)
-
-        left = Left(keys.memory, lambda key: keys.address((key, ZERO)), self.keys)
-        steps = [Step(self.depth, 1, self.block)]
-        right, microkernel = Right(self.queries, ZERO, padded), _microkernel(k.machine, self.op.query.shape[-2])
-        TiledProduct(k, microkernel, left, right, steps, self.schedule.scores[0], Sink(keep_score)).emit()
-        self._find_peaks(head, first, count, padded)
+        span = self._score_band(head, keys, first, count, padded)
+        values = Strided(values.memory, values.address((span.first, ZERO)), values.strides)
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
             mean = k.cast(sums, self.sum_type) * self.totals.load(query)
@@ -189,28 +171,60 @@ class _Emission:
         with k.lanes(padded) as lane:
             self.totals.store(lane, zero)
         if (sums := self.sums) is None:
-            weigh(finish, ZERO, self.keys)
+            weigh(finish, ZERO, span.keys)
             return
 
         def keep(query: Index, column: Index, part: Lanes) -> None:
             sums.store((query, column), sums.load((query, column)) + k.cast(part, self.sum_type))
 
         self._each_result(count, lambda query, column: sums.store((query, column), zero))
-        if isinstance(self.keys, Size):
-            runs = divide_up(self.keys, self.schedule.keys)
-            length = divide_up(self.keys, runs)
+        if isinstance(span.keys, Size):
+            runs = divide_up(span.keys, self.schedule.keys)
+            length = divide_up(span.keys, runs)
             with k.loop(runs) as run:
-                keys_left = k.clamp(self.keys - run * length, 0, length)
+                keys_left = k.clamp(span.keys - run * length, 0, length)
                 weigh(keep, run * length, minimum(k.size_of(keys_left), self.schedule.keys))
         else:
-            k.in_pieces(self.keys, self.schedule.keys, partial(weigh, keep))
+            k.in_pieces(span.keys, self.schedule.keys, partial(weigh, keep))
         self._invert_totals(padded)
         self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
+
+    def _score_band(self, head: Position, keys: Strided, first: Index, count: int, padded: int) -> _Span:
+        """Leave the masked scores of the block's queries, and their peaks."""
+        k, op = self.k, self.op
+
+        def score(start: Index, end: Index) -> _Span:
+            span = _Span(start, k.size_of(end - start))
+            left = Left(keys.memory, lambda key: keys.address((start + key, ZERO)), span.keys)
+            sink = Sink(lambda key, query, score: self.scores.store(key * self.block + query, score))
+            right, microkernel = Right(self.queries, ZERO, padded), microkernel_for(k.machine, op.query.shape[-2])
+            TiledProduct(
+                k, microkernel, left, right, [Step(self.depth, 1, self.block)], self.schedule.scores[0], sink
+            ).emit()
+            self._find_peaks(head, first, count, padded, span)
+            return span
+
+        def attempt(start: Lanes, end: Lanes, _: Lanes) -> list[Lanes]:
+            """A query to which the mask leaves no key of its band sees all of them."""
+            score(k.to_index(start, self.keys + 1), k.to_index(end, self.keys + 1))
+            is_open = k.constant(0, I1)
+            for offset in range(0, padded, k.native_width()):
+                is_open |= k.any_of(k.native_width(), lambda lane: self.peaks.load(lane + offset) < HIDING / 16)  # noqa: B023
+            return [k.select(is_open, 0, start), k.select(is_open, self.keys, end), is_open & (end - start < self.keys)]
+
+        ends = band(k, op, head, first)[0], band(k, op, head, first + count - 1)[1]
+        if not op.masked_band:
+            return score(*ends)
+        initial = [*(k.from_index(each, I64) for each in ends), k.constant(1, I1)]
+        start, end = (
+            k.to_index(each, self.keys + 1) for each in k.repeat(initial, lambda *state: state[2], attempt)[:2]
+        )
+        return _Span(start, k.size_of(end - start))
 
     def _weigh_values(self, values: Strided, first_key: Index, keys: int, queries: int, take: _Take) -> None:
         k, (rows, vectors) = self.k, self.schedule.output
         left = Left(self.scores, lambda query: first_key * self.block + query, queries)
-        microkernel = _microkernel(k.machine, self.op.y.shape[-1])
+        microkernel = microkernel_for(k.machine, self.op.y.shape[-1])
 
         def panel(start: Index, width: int) -> None:
             right = Right(values.memory, values.address((first_key, start)), width, padded=False)
@@ -232,7 +246,7 @@ class _Emission:
 
     def _prefetch_next_head(self, head: Position, block: Index, row: Index) -> None:
         """Rows lie too far apart for the CPU to foresee. Each block of queries asks for another line of each."""
-        for tensor in self.op.operands[:3] if head and self.k.machine.l2_bytes else ():
+        for tensor in self.op.operands[:3] if head and self.k.machine.l2_bytes and not self.op.grouped else ():
             if view := self.k.strided(tensor):
                 line = view.memory.line
                 column = block % divide_up(tensor.shape[-1], line) * line
@@ -241,10 +255,12 @@ class _Emission:
     def _invert_totals(self, count: int) -> None:
         with self.k.lanes(count) as lane:
             total = self.totals.load(lane)
-            # Only without keys is it zero, and then so is the result.
-            self.totals.store(
-                lane, self.k.select(total > 0, 1 / total, total) if isinstance(self.keys, Size) else 1 / total
-            )
+            if self.op.drops_nan:
+                inverse = self.k.select(total > 0, 1 / total, 0)
+            else:
+                # Only without keys is it zero, and then so is the result.
+                inverse = self.k.select(total > 0, 1 / total, total) if isinstance(self.keys, Size) else 1 / total
+            self.totals.store(lane, inverse)
 
     def _transpose_queries(self, head: Position, first: Index, count: int, padded: int) -> None:
         """Lanes past the last query repeat it."""
@@ -262,13 +278,13 @@ class _Emission:
         with k.loop(padded // lanes) as vector:
             k.in_pieces(self.depth, lanes, partial(square, vector * lanes))
 
-    def _find_peaks(self, head: Position, first: Index, count: int, padded: int) -> None:
+    def _find_peaks(self, head: Position, first: Index, count: int, padded: int, span: _Span) -> None:
         """Apply the masks to the scores, and keep each query's largest."""
-        k, lanes, factor = self.k, self.k.native_width(), self.op.scales[1]
+        k, op, lanes = self.k, self.op, self.k.native_width()
         starts = range(0, padded, lanes)
         queries = [first + k.clamp(Index(at), 0, count - 1) for at in range(padded if isinstance(count, Size) else 0)]
 
-        def read(mask: Value, key: Index, start: int) -> Lanes:
+        def read(key: Index, start: int, mask: Value) -> Lanes:
             if queries:
                 with k.lanes(1):
                     places = (broadcast_position((*head, at, key), mask.shape) for at in queries[start:][:lanes])
@@ -278,27 +294,25 @@ class _Emission:
                     k.read(mask, broadcast_position((*head, first + start + query, key), mask.shape)), lanes
                 )
 
-        def masked(key: Index, start: int) -> Lanes:
+        def score_of(key: Index, start: int) -> Lanes:
             with k.lanes(lanes) as lane:
                 address = key * self.block + start + lane
-                score = loaded = self.scores.load(address)
-                if factor != 1:
-                    score *= factor
-                if self.op.visible:
-                    score = k.select(read(self.op.visible, key, start), score, 0)
-                if self.op.mask:
-                    score += k.cast(read(self.op.mask, key, start), F32)
+                loaded = self.scores.load(address)
+                score = masked(k, op, loaded, partial(read, span.first + key, start))
+                if op.causal and not op.masked_band:
+                    behind = k.from_index(lane + start, I32) + k.from_index(own_key - span.first - key, I32)
+                    is_seen = k.bitcast(behind, UI32) < min(op.window or _NO_WINDOW, _NO_WINDOW)
+                    score = k.select(is_seen, score, -math.inf)
                 if score is not loaded:
                     self.scores.store(address, score)
             return score
 
         def find_peaks(at: Position, peaks: Sequence[Lanes]) -> list[Lanes]:
-            # A NaN may be dropped here: the exponentials spread it anyway.
-            scores = [masked(at[0], start) for start in starts]
-            return [k.select(score > peak, score, peak) for score, peak in zip(scores, peaks, strict=True)]
+            return [greater(k, score_of(at[0], start), peak) for start, peak in zip(starts, peaks, strict=True)]
 
+        own_key = band(k, op, head, first)[1] - 1
         with k.lanes(lanes) as lane:
-            peaks = k.fold([self.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
+            peaks = k.fold([span.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
             for start, peak in zip(starts, peaks, strict=True):
                 self.peaks.store(lane + start, peak)
 
@@ -315,6 +329,6 @@ class _Emission:
                 address = (first_key + key) * self.block + lane
                 shifted = self.scores.load(address) - self.peaks.load(lane)
                 power = approximations.exp(k, shifted, may_overflow=False, halvings=halvings)
-                self.scores.store(address, power)
+                self.scores.store(address, as_weight(k, self.op, power))
                 self.subtotals.store(lane, self.subtotals.load(lane) + power)
             self.totals.store(lane, self.totals.load(lane) + k.cast(self.subtotals.load(lane), self.sum_type))
