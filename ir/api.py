@@ -35,6 +35,7 @@ from ir.target.artifacts import Artifact, Binary, CSource, LLVMSource, PythonFun
 from ir.target.backend import BACKENDS, Backend
 from ir.target.c_sizes import c_size
 from ir.target.device import Device, DeviceBuffer, DeviceError
+from ir.target.layouts import CHANNELS_LAST, Layout
 from ir.target.marks import Mark
 from ir.target.parsing import Tag
 from ir.target.patterns import Match, Pattern, op, optional, pattern
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from ir.codegen.llvm.host_code import HostFunction, HostModule
 
 __all__ = [
+    "CHANNELS_LAST",
     "Access",
     "Artifact",
     "Backend",
@@ -70,6 +72,7 @@ __all__ = [
     "KernelBuilder",
     "LLVMSource",
     "Lanes",
+    "Layout",
     "LocalMemory",
     "Mark",
     "Match",

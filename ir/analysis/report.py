@@ -21,6 +21,7 @@ from ir.support.diagnostics import DiagnosticError
 from ir.support.files import PathLike, write_atomically
 from ir.target.backend import HOST_KIND
 from ir.target.compiled import backend_of
+from ir.target.layouts import LayoutMarker
 from ir.target.target import target_of
 
 PLACEMENT = "graft.placement"
@@ -51,7 +52,7 @@ def kinds_of(ops: Sequence[Op]) -> str:
 
 def is_model_op(op: Op) -> bool:
     """Whether `op` is a step of the model, which someone must run."""
-    if op.regions or op.traits & _NOT_WORK or isinstance(op, Producer | dev.Wait | dev.Pin | func.Call):
+    if op.regions or op.traits & _NOT_WORK or isinstance(op, Producer | LayoutMarker | dev.Wait | dev.Pin | func.Call):
         return False
     return any(isinstance(result.type, TensorType) for result in op.results)
 

@@ -9,9 +9,12 @@ from ir.analysis.packing import Item, Problem, pack
 from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.sizing import names_used_in
+from ir.core.symbols import SymbolTable
 from ir.dialects import dev, func
 from ir.passes.build_kernels import BuildKernels
 from ir.passes.cse import equality_key
+from ir.passes.partition.graph import is_view
+from ir.passes.partition.outlining import cut_at_views
 from ir.passes.regions import prepared, uncompiled_regions
 from ir.rewrite.passes import Pass, count
 from ir.support.diagnostics import DiagnosticError
@@ -26,7 +29,7 @@ from ir.target.artifacts import (
     to_record,
     with_neighbours,
 )
-from ir.target.backend import missing_for
+from ir.target.backend import BACKENDS, missing_for
 from ir.target.blame import blaming
 from ir.target.compiled import FIRST_STATUS, Compiled, backend_of, compiled_of
 from ir.target.host import Cpu
@@ -50,6 +53,7 @@ class CompileRegions(Pass):
     def run(self, module: ModuleOp) -> None:
         if not any(map(backend_of, module.block)):
             return
+        _cut_regions(module)
         BuildKernels().run(module)
         compiler = _Compiler(module)
         for function, calls in uncompiled_regions(module).items():
@@ -57,6 +61,14 @@ class CompileRegions(Pass):
         for op in module.block:
             if backend_of(op) and compiled_of(op) is None:
                 op.erase()
+
+
+def _cut_regions(module: ModuleOp) -> None:
+    symbols = SymbolTable(module)
+    for function, calls in uncompiled_regions(module).items():
+        if any(map(is_view, function.block)) and not BACKENDS.get(backend_of(function) or "").stepwise:
+            for piece in (piece for call in calls for piece in cut_at_views(call, symbols)):
+                module.block.insert(piece, function)
 
 
 def generate(

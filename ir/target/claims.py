@@ -12,6 +12,7 @@ from ir.support.errors import Error
 from ir.support.location import short_name
 from ir.target.blame import blaming
 from ir.target.device import Device
+from ir.target.layouts import ROW_MAJOR
 from ir.target.patterns import Match, Pattern
 
 
@@ -58,8 +59,9 @@ class Claims:
             for ops in pattern.bindings(root):
                 if not all(op in free for op in ops):
                     continue
-                match = Match(pattern.name, ops, self.backend, self.device)
-                reason = _escape(match) or _unread(pattern, ops) or (self._check(pattern, match) if checked else None)
+                match = Match(pattern.name, ops, self.backend, self.device, asked=pattern.layouts)
+                reason = _escape(match) or _unread(pattern, ops) or _missing_axis(match)
+                reason = reason or (self._check(pattern, match) if checked else None)
                 if reason is None:
                     return match
                 for op in ops:
@@ -98,6 +100,15 @@ def _escape(match: Match) -> str | None:
     for op in match.ops[:-1]:
         if any(user not in match.ops for result in op.results for user in result.users):
             return f"the result of {op.name} is also used outside pattern '{match.name}'"
+    return None
+
+
+def _missing_axis(match: Match) -> str | None:
+    if match.asked is ROW_MAJOR:
+        return None
+    for value, layout in zip((*match.inputs, *match.root.results), match.layouts, strict=True):
+        if not layout.fits(len(value.shape)):
+            return f"{value.type} has too few axes for the layout of pattern '{match.name}'"
     return None
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import itertools
 import typing
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ir.core.facts import Trait
@@ -14,6 +14,10 @@ from ir.core.operation import Op, OpT, Value
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
 from ir.target.device import Device
+from ir.target.layouts import ROW_MAJOR, Layout, marker_of
+
+Layouts = Layout | Mapping[str, Layout]
+RESULT = "result"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,8 @@ class Match:
     backend: Any
     """The author's own `Backend`, with its options."""
     device: Device | None
+    asked: Layouts = field(default=ROW_MAJOR, kw_only=True, repr=False)
+    """The pattern's `layouts`."""
 
     @property
     def root(self) -> Op:
@@ -41,9 +47,26 @@ class Match:
         """The operands that come from outside, constants too, op by op. A repeated operand is repeated."""
         return tuple(value for op in self.ops for value in op.operands if value.owner not in self.ops)
 
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        """How each of its inputs is stored, and then each of its results."""
+        first, rank, asked = self.ops[0], len(self.result.shape), self.asked
+        shared = asked if isinstance(asked, Layout) else asked.get(RESULT, ROW_MAJOR)
+        layouts = [shared if len(value.shape) == rank else ROW_MAJOR for value in (*self.inputs, *self.root.results)]
+        if not isinstance(asked, Layout):
+            names = (each.name for each in first.operand_fields for _ in each.values(first))
+            layouts[: len(first.operands)] = (asked.get(name, ROW_MAJOR) for name in names)
+        return tuple(layouts)
+
     def find(self, kind: type[OpT]) -> OpT | None:
         """The first op of a class."""
         return next((op for op in self.ops if isinstance(op, kind)), None)
+
+
+def framed(match: Match) -> list[Op]:
+    """The ops of `match`, between the markers of its layouts."""
+    before, after = (dict.fromkeys(filter(None, map(marker_of, each))) for each in (match.inputs, match.root.results))
+    return [*before, *match.ops, *after]
 
 
 Check = Callable[[Match], Miss | None]
@@ -96,6 +119,7 @@ class Pattern:
     check: Check | None = None
     reads: tuple[str, ...] = ()
     """The `opt_in_fields` of its ops that the back end honours."""
+    layouts: Layouts = ROW_MAJOR
 
     def bindings(self, root: Op) -> Iterator[tuple[Op, ...]]:
         """Each way in which the structure fits with `root` as the last op."""
@@ -115,25 +139,42 @@ class Pattern:
                     yield ops
 
 
-def pattern(name: str, *chain: Any, check: Check | None = None, reads: Sequence[str] = ()) -> Pattern:
+def pattern(
+    name: str, *chain: Any, check: Check | None = None, reads: Sequence[str] = (), layouts: Layouts = ROW_MAJOR
+) -> Pattern:
     """A chain of ops from the last to the first: `pattern("gemm_relu", nn.Relu, nn.MatMul)`.
 
     Each link produces an operand of the one before it. A link is an op class, a union of them or `optional(...)`;
     the last may be a tree from `op`. `check` returns a `Miss` to decline, and None to accept. An op
     that sets one of its `opt_in_fields` is declined, unless `reads` names that field.
+
+    `layouts` is one for the result and for all inputs of its rank. Or it has them by name: the operands of the first
+    op, and "result", which the later ops' inputs of that rank share.
     """
     if not isinstance(name, str) or not chain:
         raise Error("a pattern takes a name and then at least one op class")
     if check is not None and not callable(check):
         raise Error(f"the check of pattern '{name}' must be a function of a match, not {check!r}")
-    if not isinstance(reads, tuple | list) or not all(isinstance(field, str) for field in reads):
+    if not isinstance(reads, tuple | list) or not all(isinstance(each, str) for each in reads):
         raise Error(f"'reads' of pattern '{name}' must be a list of field names, not {reads!r}")
     links = [_node(link) for link in chain]
     if any(link.operands for link in links[:-1]) or any(n.is_optional for n in list(links[-1].walk())[:-1]):
         raise Error(f"in pattern '{name}', only the last link may be a tree, and a tree has no optional part")
+    _check_layouts(name, layouts, links)
     choices = itertools.product(*([link, None] if link.is_optional else [link] for link in links))
     present = sorted(([link for link in choice if link] for choice in choices), key=len, reverse=True)
-    return Pattern(name, tuple(_chained(links) for links in present if links), check, tuple(reads))
+    return Pattern(name, tuple(_chained(links) for links in present if links), check, tuple(reads), layouts)
+
+
+def _check_layouts(name: str, layouts: object, links: Sequence[PatternNode]) -> None:
+    if isinstance(layouts, Layout):
+        return
+    if not isinstance(layouts, Mapping) or not all(isinstance(each, Layout) for each in layouts.values()):
+        raise Error(f"'layouts' of pattern '{name}' must be an api.Layout, or a dictionary of them by operand")
+    kinds = next(links[-1].walk()).kinds
+    known = dict.fromkeys([*(each.name for kind in kinds for each in kind.operand_fields), RESULT])
+    if unknown := [key for key in layouts if key not in known]:
+        raise Error(f"pattern '{name}' has a layout for {unknown[0]!r}, which is not one of {', '.join(known)}")
 
 
 def _chained(links: Sequence[PatternNode]) -> PatternNode:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -22,12 +22,15 @@ from ir.target.compiled import Failure
 from ir.target.device import Device, memory_name
 from ir.target.first_fit import Lifetime
 from ir.target.host import Cpu
+from ir.target.layouts import ROW_MAJOR, LayoutMarker, marker_of, stored_form
 from ir.target.marks import Mark, new_mark
-from ir.target.patterns import Match
+from ir.target.patterns import Match, framed
 from ir.target.scratch import BLOCK, SCRATCH, Packer, Scratch, Temporary
 
 Role = Literal["input", "output", "constant", "scratch"]
 _STEMS = {"input": "in", "output": "out", "constant": "constant"}
+_VIEW = "mem.view"
+"""What a reshape between two steps becomes."""
 
 
 def c_type(element: Type) -> str:
@@ -97,8 +100,17 @@ class Step(Match):
 
     @property
     def buffers(self) -> list[Buffer]:
-        """Those of its inputs, then those of its results."""
-        return [self.region.buffer(value) for value in (*self.inputs, *self.root.results)]
+        """Those of its inputs, then those of its results, each in its layout."""
+        return [self.buffer(position) for position in range(len(self.layouts))]
+
+    def buffer(self, position: int) -> Buffer:
+        """One of `buffers`. The other constants are not stored."""
+        value, layout = (*self.inputs, *self.root.results)[position], self.layouts[position]
+        if layout != ROW_MAJOR and (known := value.constant) is not None:
+            return self.region.constant(layout.pack(known))
+        if layout != (marker.layout if (marker := marker_of(value)) else ROW_MAJOR) and value.users:
+            raise Error(f"back end '{self.backend.name}' wants another layout in '{self.name}' than when it claimed it")
+        return self.region.buffer(value)
 
     @property
     def c_arguments(self) -> str:
@@ -167,8 +179,9 @@ class Region:
 
     @cached_property
     def ops(self) -> tuple[Op, ...]:
-        """In order. Constants are not listed: see `Value.constant`."""
-        return tuple(op for op in self.block if op is not self.block.last and Trait.CONSTANT not in op.traits)
+        """In order. Constants are not listed: see `Value.constant`. Nor are those that only rename a buffer."""
+        ops = (op for op in self.block if op is not self.block.last and Trait.CONSTANT not in op.traits)
+        return tuple(op for op in ops if not isinstance(op, LayoutMarker) and op.name != _VIEW)
 
     @cached_property
     def _buffers(self) -> dict[Value, Buffer]:
@@ -178,14 +191,16 @@ class Region:
     def steps(self) -> tuple[Step, ...]:
         """The ops, grouped by the back end's patterns. An op that fits none is a step named after itself."""
         ordered = Claims(self.backend, self.device).steps(self.ops)
-        return tuple(Step(match.name, match.ops, self.backend, self.device, self) for match in ordered)
+        return tuple(Step(each.name, each.ops, self.backend, self.device, self, asked=each.asked) for each in ordered)
 
     @cached_property
     def _times(self) -> dict[Op, int]:
-        return {op: time for time, step in enumerate(self.steps) for op in step.ops}
+        return {op: time for time, step in enumerate(self.steps) for op in framed(step)}
 
     def _lifetime(self, value: Value) -> Lifetime:
-        times = [self._times[op] for op in (value.owner, *value.users) if op in self._times and isinstance(op, Op)]
+        views = [user.result for user in value.users if user.name == _VIEW]
+        users = [user for each in (value, *views) for user in each.users]
+        times = [self._times[op] for op in (value.owner, *users) if op in self._times and isinstance(op, Op)]
         return min(times, default=0), max(times, default=0)
 
     def buffer(self, value: Value, live: Lifetime | None = None) -> Buffer:
@@ -194,6 +209,9 @@ class Region:
         `live` is the first and the last step that use it, for code that doesn't follow `steps`. Give it when you first
         ask for the value.
         """
+        value = stored_form(value)
+        if value.producer and value.producer.name == _VIEW:
+            return replace(self.buffer(value.producer.operands[0], live), type=value.shaped.on(self._memory))
         if live and value in self._buffers and self._buffers[value].role in ("input", "output"):
             self._lifetimes.setdefault(value, live)
         if value not in self._buffers:

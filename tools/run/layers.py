@@ -27,6 +27,7 @@ from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array
 from ir.support.progress import doing
 from ir.target.backend import HOST_KIND
+from ir.target.patterns import framed
 from ir.target.target import target_of
 
 
@@ -60,9 +61,9 @@ class LayeredModel:
         self._entry = entry_of(self.module, self._signature)
         self._regions = InlinedRegions(self.module, lambda call: call.parent is self._entry.block)
         steps = {
-            op: Layer(step.match.ops, step.engine.entry.kind, step.engine.instance, step.region)
+            op: Layer(tuple(framed(step.match)), step.engine.entry.kind, step.engine.instance, step.region)
             for step in self._regions.steps
-            for op in step.match.ops
+            for op in framed(step.match)
         }
         layers = (steps.get(op) or Layer((op,)) for op in self._entry.block if _gives_tensors(op))
         self.layers = list(dict.fromkeys(layers))

@@ -130,11 +130,11 @@ def _apply(
 ) -> None:
     for item in schedule:
         if isinstance(item, Candidate):
-            kind = item.engine.entry.kind
+            kind, ops = item.engine.entry.kind, item.ops
             function, call = outline(item, symbols.fresh_name(f"{kind}_region{numbers[kind]}"), block.terminator)
             numbers[kind] += 1
             module.block.append(function)
-            for op in item.ops:
+            for op in filter(placements.__contains__, ops):
                 placements[op].backend, placements[op].device, placements[op].region = kind, call.device, call.callee
         elif item.parent is block:  # A constant may have moved into regions.
             block.insert(item.detach(), block.terminator)

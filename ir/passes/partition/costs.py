@@ -16,7 +16,7 @@ from ir.target.backend import Backend
 from ir.target.blame import blaming
 from ir.target.host import Cpu
 from ir.target.instances import Engine
-from ir.target.patterns import Match
+from ir.target.patterns import Match, framed
 
 Typical = Callable[[int], int]
 """Gives the number that a size typically comes to."""
@@ -56,7 +56,12 @@ def host_seconds(match: Match, machine: Cpu) -> float:
 
 
 def loss(
-    engine: Engine, matches: Sequence[Match], machine: Cpu, nearby: Collection[Op] | None, typical: Typical
+    engine: Engine,
+    matches: Sequence[Match],
+    reshapes: Sequence[Op],
+    machine: Cpu,
+    nearby: Collection[Op] | None,
+    typical: Typical,
 ) -> str | None:
     """Why the region is slower than the host, if its back end's estimates say so.
 
@@ -73,8 +78,8 @@ def loss(
             return None
         copied: list[Value] = []
         if engine.device and engine.device.own_memory and nearby is not None:
-            ops = [op for match in matches for op in match.ops]
-            (entering, leaving), inside = boundary(ops), set(ops)
+            ops = [op for match in matches for op in framed(match)]
+            (entering, leaving), inside = boundary([*ops, *reshapes]), {*ops, *reshapes}
             copied += [value for value in entering if value.owner not in nearby]
             copied += [value for value in leaving if any(op not in nearby and op not in inside for op in value.users)]
         sizes = [typical(value.shaped.byte_size) for value in copied]

@@ -1,17 +1,19 @@
-"""Fits a block's ops to one back end: its `prepare`, its `precision`, and then its patterns."""
+"""Fits a block's ops to one back end: its `prepare`, its `precision`, its patterns, and their layouts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
 from ir.core.operation import Block, Op
 from ir.core.types import FloatType
 from ir.passes.partition import precision
+from ir.passes.partition.layouts import apply_layouts
 from ir.passes.partition.preparing import reasons_for_keeping, run_prepare, tidy
 from ir.passes.partition.trial import Trial
 from ir.target.backend import precisions_of
 from ir.target.claims import Claims
 from ir.target.instances import Engine
+from ir.target.layouts import ROW_MAJOR
 from ir.target.patterns import Match
 
 Objection = Callable[[Op, Op], str | None]
@@ -25,26 +27,46 @@ class Fitting:
         self._precisions = precisions_of(engine.backend)
         self._claims = Claims(engine.backend, engine.device)
         self._reasons: dict[Op, str] = {}
-        self.has_rewritten = bool(self._precisions or engine.backend.prepare)
+        self._has_layouts = any(pattern.layouts is not ROW_MAJOR for pattern in self._claims.patterns)
+        self._returned: dict[Hashable, str] = {}
+        """By `Lineage.key`, the ops that the back end handed back once they had their layouts."""
+        self.rewrites = bool(self._precisions or engine.backend.prepare or self._has_layouts)
 
     def matches(self, objection: Objection) -> list[Match]:
         """Rewrite the block until the back end's patterns take every change, and give their matches."""
         trial = self.trial
         while True:
-            if self.has_rewritten:
-                self._rewrite()
-            self._claims, self._reasons = Claims(self._backend, self._engine.device), {}
-            for op in trial.ops:
-                reason = objection(op, trial.lineages[op].source) if trial.is_new(op) else None
-                if reason := reason or self._wrong_precision(op):
-                    self._reasons[op] = reason
+            self._rewrite()
+            self._claims = Claims(self._backend, self._engine.device)
+            self._reasons = {op: reason for op in trial.ops if (reason := self._objection(op, objection))}
             matches = self._claims.cover([op for op in trial.ops if op not in self._reasons])
             if self.settle({op for match in matches for op in match.ops}, {}):
-                return matches
+                return self._in_layouts(matches, objection) if self._has_layouts else matches
+
+    def _in_layouts(self, matches: list[Match], objection: Objection) -> list[Match]:
+        """The matches, and those of the conversions that their layouts need."""
+        trial, known = self.trial, set(self.trial.ops)
+        apply_layouts(trial, matches)
+        tidy(trial, hidden={op for match in matches for op in match.ops})
+        new = [op for op in trial.ops if op not in known]
+        self._reasons |= {op: reason for op in new if (reason := self._objection(op, objection))}
+        own = self._claims.cover([op for op in new if op not in self._reasons])
+        rooted = {match.root: match for match in (*matches, *(each for each in own if each.asked is ROW_MAJOR))}
+        return [rooted[op] for op in trial.ops if op in rooted]
+
+    def _objection(self, op: Op, objection: Objection) -> str | None:
+        lineage = self.trial.lineages[op]
+        reason = objection(op, lineage.source) if self.trial.is_new(op) else None
+        return reason or self._returned.get(lineage.key) or self._wrong_precision(op)
 
     def settle(self, taken: Collection[Op], reasons: Mapping[Op, str]) -> bool:
         """Whether the block may stay as it is, if the back end has just these ops. If not, ask for matches again."""
         self._reasons |= reasons
+        keys = {self.trial.lineages[op].key: reason for op, reason in reasons.items() if not self.trial.is_glue(op)}
+        if keys and self._has_layouts:
+            self._returned |= keys
+            self.trial.restore()
+            return False
         return self.trial.settle(taken, self._own_reason)
 
     def reason(self, op: Op) -> str:

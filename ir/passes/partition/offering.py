@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 from ir.analysis.report import Placement
 from ir.analysis.rooms import Rooms
@@ -25,7 +25,7 @@ from ir.target.blame import blaming
 from ir.target.claims import Claims
 from ir.target.host import Cpu
 from ir.target.instances import Engine
-from ir.target.patterns import Match
+from ir.target.patterns import Match, framed
 
 _MOST_SIZES = 64
 
@@ -36,10 +36,16 @@ class Candidate:
 
     engine: Engine
     matches: list[Match]
+    reshapes: list[Op] = field(default_factory=list)
+    """Those between its matches that no pattern takes. They only give a buffer another shape."""
 
     @property
     def ops(self) -> list[Op]:
-        return [op for match in self.matches for op in match.ops]
+        ops = [op for match in self.matches for op in framed(match)]
+        for reshape in self.reshapes:
+            source = next(each for each in map(framed, self.matches) if reshape.operands[0].producer in each)
+            ops.insert(ops.index(source[-1]) + 1, reshape)
+        return ops
 
 
 def _unfit(op: Op) -> str | None:
@@ -54,6 +60,10 @@ def _unfit(op: Op) -> str | None:
         if value.type.count == 0:
             return f"{value.type} has no elements"
     return None
+
+
+def _lies_within(reshape: Op, ops: Collection[Op]) -> bool:
+    return all(op in ops for op in (reshape.operands[0].producer, *reshape.result.users))
 
 
 def _size_arithmetic(ops: Sequence[Op]) -> set[Op]:
@@ -108,9 +118,9 @@ class Offering:
         fitting = Fitting(self._block, [op for op in ops if op not in reasons], engine)
         while True:
             matches = fitting.matches(lambda op, source: self._objection(op, engine, source))
-            if fitting.has_rewritten:
+            if fitting.rewrites:
                 self._dependences = Dependences(self._block)
-            candidates, returned = self._reviewed(engine, matches)
+            candidates, returned = self._reviewed(engine, matches, self._reshapes(engine, fitting.trial))
             if fitting.settle(taken := {op for each in candidates for op in each.ops}, returned):
                 break
         self._adopt(fitting.trial)
@@ -129,13 +139,18 @@ class Offering:
         reason = self._preferences.objection(op, engine) or _unfit(op)
         return reason or (None if engine.backend.takes_runtime_sizes else self._unfixed(op, engine))
 
-    def _reviewed(self, engine: Engine, matches: Sequence[Match]) -> tuple[list[Candidate], dict[Op, str]]:
+    def _reshapes(self, engine: Engine, trial: Trial) -> list[Op]:
+        return [op for op in trial.ops if isinstance(op, nn.Reshape) and not self._preferences.objection(op, engine)]
+
+    def _reviewed(
+        self, engine: Engine, matches: Sequence[Match], reshapes: Sequence[Op]
+    ) -> tuple[list[Candidate], dict[Op, str]]:
         """The regions that the back end keeps, and the ops that it hands back with their reasons."""
         nearby = self._ops_sharing_device(engine)
         accepted: set[tuple[Match, ...]] = set()
         reasons: dict[Op, str] = {}
         while True:
-            candidates = self._group(engine, matches)
+            candidates = self._group(engine, matches, reshapes)
             returned: dict[Match, str] = {}
             for candidate in candidates:
                 if tuple(candidate.matches) not in accepted:
@@ -147,8 +162,8 @@ class Offering:
             matches = [match for match in matches if match not in returned]
 
     def _adopt(self, trial: Trial) -> None:
-        """Give the ops that the trial has made their places in the report."""
-        for op in filter(trial.is_new, trial.ops):
+        """Give the ops of the trial their places in the report."""
+        for op in trial.ops:
             lineage = trial.lineages[op]
             earlier = self._placements[lineage.source]
             notes = [*earlier.prepared, *lineage.notes]
@@ -178,17 +193,27 @@ class Offering:
             op for candidate in self.candidates if candidate.engine.instance == engine.instance for op in candidate.ops
         }
 
-    def _group(self, engine: Engine, matches: Sequence[Match]) -> list[Candidate]:
+    def _group(self, engine: Engine, matches: Sequence[Match], reshapes: Sequence[Op]) -> list[Candidate]:
+        """A reshape joins the region that has both its source and all its users."""
         if not matches:
             return []
-        rooted = {match.root: match for match in matches}
-        graph = self._dependences.contract(
-            [*(candidate.ops for candidate in self.candidates), *(match.ops for match in matches)]
-        )
-        merged = merge(graph.predecessors, [node[-1] in rooted for node in graph.nodes])
+        groups = {match: framed(match) for match in matches}
+        claimed = {op for group in groups.values() for op in group}
+        bridges = {op for op in reshapes if op not in claimed and _lies_within(op, claimed)}
+        graph = self._dependences.contract([*(candidate.ops for candidate in self.candidates), *groups.values()])
+        ends = {group[-1]: match for match, group in groups.items()}
         order = {match: at for at, match in enumerate(matches)}
-        members = ([rooted[graph.nodes[node][-1]] for node in nodes] for nodes in merged)
-        return [Candidate(engine, sorted(own, key=order.__getitem__)) for own in members]
+        while True:
+            candidates = []
+            for nodes in merge(graph.predecessors, [node[-1] in ends or node[-1] in bridges for node in graph.nodes]):
+                inside = dict.fromkeys(op for node in nodes for op in graph.nodes[node])
+                own = sorted((ends[op] for op in inside if op in ends), key=order.__getitem__)
+                candidates.append(
+                    Candidate(engine, own, [op for op in inside if op in bridges and _lies_within(op, inside)])
+                )
+            if bridges == (kept := {op for candidate in candidates for op in candidate.reshapes}):
+                return candidates
+            bridges = kept
 
     def _reconsider(self, candidate: Candidate, nearby: set[Op] | None) -> dict[Match, str]:
         """The matches that the back end hands back once it sees their region, with its reasons."""
@@ -202,7 +227,9 @@ class Offering:
                         raise Error(f"'review' of back end '{kind}' must give pairs: one of its matches, and a Miss")
         if returned or any(map(self._preferences.insists, candidate.ops)):
             return returned
-        reason = costs.loss(candidate.engine, candidate.matches, self._machine, nearby, self._rooms.weight)
+        reason = costs.loss(
+            candidate.engine, candidate.matches, candidate.reshapes, self._machine, nearby, self._rooms.weight
+        )
         return dict.fromkeys(candidate.matches, reason) if reason else {}
 
     def _spread(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
@@ -229,8 +256,8 @@ class Offering:
                 loads[wave, candidate.engine] = loads.get((wave, candidate.engine), 0) + work
 
     def _accepts(self, engine: Engine, candidate: Candidate) -> bool:
-        ops = candidate.ops
-        if any(self._preferences.objection(op, engine) for op in ops):
+        ops = [op for match in candidate.matches for op in match.ops]
+        if any(self._preferences.objection(op, engine) for op in candidate.ops):
             return False
         matches = Claims(engine.backend, engine.device).cover(ops)
         is_covered = sum(len(match.ops) for match in matches) == len(ops)

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
 from ir.core.symbols import SymbolTable
-from ir.dialects import dev, func
+from ir.dialects import dev, func, nn
+from ir.passes.partition.graph import is_view
 from ir.passes.partition.offering import Candidate
 from ir.passes.partition.outlining import outline
 from ir.target.claims import Claims
 from ir.target.compiled import backend_of
 from ir.target.instances import Engine, engine_for
-from ir.target.patterns import Match
+from ir.target.layouts import LayoutMarker
+from ir.target.patterns import Match, framed
 from ir.target.target import target_of
 
 
@@ -38,7 +42,9 @@ class InlinedRegions:
         for call in calls:
             if chosen(call):
                 engine = engine_for(target, backend_of(call.region) or "", call.device)
-                self._calls.append([InlinedStep(match, engine, call.callee) for match in _inline(call, engine)])
+                self._calls += [
+                    [InlinedStep(each, engine, call.callee) for each in run] for run in _inline(call, engine)
+                ]
         for region in regions.keys() - {call.region for call in calls if call.parent}:
             region.erase()
 
@@ -60,8 +66,8 @@ class InlinedRegions:
         return made
 
 
-def _inline(call: dev.Call, engine: Engine) -> list[Match]:
-    """Leaves each step's ops next to each other."""
+def _inline(call: dev.Call, engine: Engine) -> list[list[Match]]:
+    """The runs of steps between the region's reshapes, which stay outside. Each step's ops are next to each other."""
     body, block = call.region.block, call.parent
     assert block is not None
     copies: dict[Value, Value] = dict(zip(body.arguments, call.inputs, strict=True))
@@ -69,12 +75,15 @@ def _inline(call: dev.Call, engine: Engine) -> list[Match]:
     for op in body:
         if Trait.CONSTANT in op.traits:
             block.insert(op.clone(copies), call)
-        elif op is not body.last:
+        elif op is not body.last and not is_view(op) and not isinstance(op, LayoutMarker):
             ops.append(op)
-    steps = Claims(engine.backend, engine.device).steps(ops)
-    inlined = [
-        Match(step.name, tuple(block.insert(op.clone(copies), call) for op in step.ops), step.backend, step.device)
-        for step in steps
-    ]
+    runs: list[list[Match]] = [[]]
+    for step in Claims(engine.backend, engine.device).steps(ops):
+        cloned = {op: block.insert(op.clone(copies), call) for op in framed(step)}
+        runs[-1].append(replace(step, ops=tuple(cloned[op] for op in step.ops)))
+        for view in (user for op in cloned for value in op.results for user in value.users if is_view(user)):
+            build = Builder(block, call, view.location)
+            copies[view.result] = build(nn.Reshape, copies[view.operands[0]], shape=view.result.shape)
+            runs.append([])
     call.replace_with([copies[value] for value in body.terminator.operands])
-    return inlined
+    return runs

@@ -98,6 +98,11 @@ class Trial:
             if Trait.CONSTANT not in op.traits:
                 self.lineages[op] = Lineage(parents[0].source, (step, parents[0].key, number), changes, notes)
 
+    def add_conversions(self, new: Iterable[Op], served: Op) -> None:
+        parent = self.lineages[served]
+        for op in new:
+            self.lineages[op] = Lineage(parent.source, op, notes=(CONVERSION,))
+
     def annotate(self, op: Op, note: str) -> None:
         notes = (note,) if note == CONVERSION else (*self.lineages[op].notes, note)
         self.lineages[op] = replace(self.lineages[op], notes=notes)
@@ -126,10 +131,11 @@ class Trial:
                 failed[change] = (part if change.subject is source else "") + reason(main)
         if failed:
             self.barred |= failed
-            self._restore()
+            self.restore()
         return not failed
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
+        """Put the block back as it was."""
         for op in self.block:
             op.detach().set_operands(())
         for op, (location, attributes) in self._saved.items():

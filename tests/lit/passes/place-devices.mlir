@@ -36,16 +36,16 @@ func.func @overlap(%x: !t) -> !t {
 
 // -----
 
-// A reshape of a value on the device is a view there.
+// A reshape of a value on the device is a view there. This one is in no region, since the caller reads it too.
 // CHECK-LABEL: func.func @reshape
 // CHECK:         [[A:%.+]] = dev.call
-// CHECK-NEXT:    [[VIEW:%.+]] = mem.view [[A]] {{.*}} -> tensor<2x2xf32, "card:0">
+// CHECK:         [[VIEW:%.+]] = mem.view [[A]] {{.*}} -> tensor<2x2xf32, "card:0">
 // CHECK-NEXT:    dev.call [[VIEW]]
-func.func @reshape(%x: tensor<4xf32>) -> tensor<2x2xf32> {
+func.func @reshape(%x: tensor<4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
   %a = nn.add %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   %r = nn.reshape %a {shape = [2, 2]} : (tensor<4xf32>) -> tensor<2x2xf32>
   %y = nn.mul %r, %r : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  return %y : tensor<2x2xf32>
+  return %y, %r : tensor<2x2xf32>, tensor<2x2xf32>
 }
 
 // -----

@@ -189,3 +189,19 @@ func.func @f(%x: tensor<4xf32>) {
   %y = dev.call %x {callee = @region, temporaries = [16], lifetimes = [0, 0, 1, 1]} : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{does not describe a layout of 1 axes}}
+  %0 = dev.pack %x {innermost = [1]} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<1x4xf32>) {
+  // expected-error @below {{expects [5] to be stored as [2, 4], got [1, 4]}}
+  %0 = dev.unpack %x {shape = [5], tiled_axes = [0], tiles = [4]} : (tensor<1x4xf32>) -> tensor<5xf32>
+  return
+}

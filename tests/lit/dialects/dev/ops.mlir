@@ -35,3 +35,12 @@ func.func @on_memrefs(%x: memref<4xf32>, %a: memref<4xf32, "npu:0">, %b: memref<
   dev.wait {device = "npu:0"} : () -> ()
   return
 }
+
+// CHECK-LABEL: func.func @layouts
+func.func @layouts(%x: tensor<5x3xf32>) -> tensor<5x3xf32> {
+  // CHECK: [[STORED:%.+]] = dev.pack %{{.+}} {innermost = [0], tiled_axes = [0], tiles = [4]} : {{.*}} -> tensor<3x2x4xf32>
+  %0 = dev.pack %x {innermost = [0], tiled_axes = [0], tiles = [4]} : (tensor<5x3xf32>) -> tensor<3x2x4xf32>
+  // CHECK: dev.unpack [[STORED]] {innermost = [0], shape = [5, 3], tiled_axes = [0], tiles = [4]}
+  %1 = dev.unpack %0 {innermost = [0], shape = [5, 3], tiled_axes = [0], tiles = [4]} : (tensor<3x2x4xf32>) -> tensor<5x3xf32>
+  return %1 : tensor<5x3xf32>
+}
