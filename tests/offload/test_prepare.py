@@ -241,3 +241,55 @@ def test_faulty_declarations_are_named(plug, members, message):
 def test_only_an_op_with_parts_expands():
     with pytest.raises(ir.Error, match=r"nn\.add has no parts"):
         api.expand(nn.Add)
+
+
+def samples(*shape):
+    return [{"arg0": np.random.default_rng(seed).uniform(-1, 1, shape).astype("f")} for seed in range(1, 9)]
+
+
+def residual(at, x):
+    a = at("relu")(nn.Relu, conv(at("a"), x, (4, 2, 3, 3), pads=(1, 1, 1, 1)))
+    y = at("sum")(nn.Add, conv(at("b"), a, (4, 1, 3, 3), groups=4, pads=(1, 1, 1, 1)), a)
+    return conv(at("c"), at("pool")(nn.MaxPool, y, kernel_shape=(2, 2)), (3, 4, 1, 1))
+
+
+def in_int8(layers):
+    """The report, and the element types of the products that `sim` has."""
+    source, given = module(layers, (1, 2, 5, 5)), samples(1, 2, 5, 5)
+    model = ir.compile(source, "sim", threads=1, calibration=given)
+    (expected,) = ir.interpret(source, given[0]).values()
+    np.testing.assert_allclose(model(given[0]["arg0"]), expected, atol=0.04 * abs(expected).max())
+    return model.report
+
+
+def test_int8_layers_are_opened_and_the_rest_stays_float(plug):
+    plug(backend("sim", DENSE, prepare=OPEN[:1], precision=types.I8))
+    report = in_int8(residual)
+    assert [name for name, kind in placed(report, "sim") if kind == "nn.matmul"] == ["a", "b", "c"]
+    untouched = [(op["name"], op["op"]) for op in report["ops"] if "prepared" not in op]
+    assert untouched == [("relu", "nn.relu"), ("sum", "nn.add"), ("pool", "nn.max_pool")]
+
+
+@pytest.mark.parametrize("constraints", [{}, {"fixed_point": True}, {"unsigned": True}])
+def test_an_int8_region_is_not_cut_by_floats(plug, constraints):
+    layer, members = api.pattern("layer", nn.Requantize, nn.Conv), {"quantization": api.Quantization(**constraints)}
+    add = api.pattern("add", nn.QuantizedAdd, reads=["half_even"])
+    plug(backend("sim", layer, add, nn.MaxPool, precision=types.I8, **members))
+    report = in_int8(residual)
+    assert len(regions(report)) == 1
+    assert [kind for _, kind in placed(report, "llvm")] == ["nn.quantize", "nn.dequantize"]
+
+
+def test_the_products_of_opened_attention_are_quantised(plug):
+    seen = []
+    dense = api.pattern("dense", nn.MatMul, check=lambda match: seen.append(match.root.a.element))
+    plug(backend("sim", dense, prepare=OPEN, precision=(types.BF16, types.I8)))
+    report = in_int8(network)
+    assert len(placed(report, "sim")) == 3 and set(seen) == {types.I8}
+    assert ("attention", "nn.softmax") in placed(report, "llvm")
+
+
+def test_without_calibration_the_reason_says_what_to_pass(plug, capsys):
+    plug(backend("sim", DENSE, prepare=OPEN, precision=types.I8))
+    ((_, reason),) = reasons(run_both(module(residual, (1, 2, 5, 5)), "sim").report, "a")
+    assert "--calibration" in reason and "--calibration" in capsys.readouterr().err

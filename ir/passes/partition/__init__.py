@@ -70,7 +70,7 @@ class Partition(Pass):
         set_target(module, replace(chosen, rules=chosen.rules.merged(self._rules())))
         target = target_of(module)
         engines = engines_of(target)
-        Calibration.take(module)
+        calibration = Calibration.take(module)
         if engines:
             _inline_graphs(module)
         functions = func.host_functions(module)
@@ -87,7 +87,9 @@ class Partition(Pass):
 
         blocks = dict.fromkeys(op.parent for op in free if op.parent and engines)
         machine, rooms = target.host.machine, Rooms(module)
-        offerings = {block: Offering(block, engines, preferences, free, machine, rooms) for block in blocks}
+        offerings = {
+            block: Offering(block, engines, preferences, free, machine, rooms, calibration) for block in blocks
+        }
         candidates = [candidate for offering in offerings.values() for candidate in offering.candidates]
         taken = {op for candidate in candidates for op in candidate.ops}
         glue = {op for offering in offerings.values() for op in offering.glue}

@@ -5,26 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
 from ir.core.operation import Block, Op
-from ir.core.types import FloatType
+from ir.core.types import I8, UI8, FloatType
+from ir.dialects import nn
 from ir.passes.partition import precision
 from ir.passes.partition.layouts import apply_layouts
-from ir.passes.partition.preparing import reasons_for_keeping, run_prepare, tidy
+from ir.passes.partition.preparing import run_pass, run_prepare, tidy
 from ir.passes.partition.trial import Trial
+from ir.passes.quantize import Calibration, quantize_ops
+from ir.support.diagnostics import warn
 from ir.target.backend import precisions_of
 from ir.target.claims import Claims
 from ir.target.instances import Engine
 from ir.target.layouts import ROW_MAJOR
-from ir.target.patterns import Match
+from ir.target.patterns import Match, PatternNode
+
+_QUANTIZE, _QUANTIZE_PARTS = "quantize", "quantize parts"
 
 Objection = Callable[[Op, Op], str | None]
 """Why an op that was made from another is not to be offered."""
 
 
 class Fitting:
-    def __init__(self, block: Block, ops: Sequence[Op], engine: Engine) -> None:
-        self.trial = Trial(block, ops)
+    def __init__(self, block: Block, ops: Sequence[Op], engine: Engine, calibration: Calibration) -> None:
+        self.trial, self._calibration = Trial(block, ops, calibration.follow), calibration
         self._engine, self._backend = engine, engine.backend
         self._precisions = precisions_of(engine.backend)
+        self._half = next((each for each in self._precisions if isinstance(each, FloatType)), None)
+        if I8 in self._precisions and engine.backend.quantization.unsigned:
+            self._precisions += (UI8,)
         self._claims = Claims(engine.backend, engine.device)
         self._reasons: dict[Op, str] = {}
         self._has_layouts = any(pattern.layouts is not ROW_MAJOR for pattern in self._claims.patterns)
@@ -71,7 +79,8 @@ class Fitting:
 
     def reason(self, op: Op) -> str:
         """Why the back end doesn't have `op`."""
-        kept = reasons_for_keeping(self.trial, op, self._backend)
+        changes = (self.trial.change(step, op) for step in (*range(len(self._backend.prepare)), _QUANTIZE))
+        kept = [self.trial.barred[change] for change in changes if change in self.trial.barred][:1]
         if not kept or self._claims.patterns_with(op):
             kept.append(self._own_reason(op))
         return "; ".join(dict.fromkeys(kept))
@@ -80,15 +89,44 @@ class Fitting:
         return self._reasons.get(op) or self._claims.reason(op)
 
     def _rewrite(self) -> None:
+        """Whole layers are quantised before they are opened, so that their patches are moved about as bytes."""
+        trial, is_wanted = self.trial, self._claims.patterns_with
+        self._quantize(_QUANTIZE, lambda op: True)
         if self._backend.prepare:
-            run_prepare(self.trial, self._backend, lambda old, new: None)
-            tidy(self.trial)
-        for half in (each for each in self._precisions if isinstance(each, FloatType)):
-            precision.convert(self.trial, half, self._claims.patterns_with)
-            tidy(self.trial)
+            run_prepare(trial, self._backend)
+            tidy(trial)
+            self._quantize(_QUANTIZE_PARTS, lambda op: trial.is_new(op) and is_wanted(op))
+        if self._half:
+            precision.convert(trial, self._half, is_wanted)
+            tidy(trial)
+
+    def _quantize(self, step: str, is_wanted: Callable[[Op], object]) -> None:
+        if I8 not in self._precisions or not self._calibration:
+            return
+        trial, constraints = self.trial, self._backend.quantization
+        ops = [op for op in trial.ops if precision.floats_of(op) and trial.allows(step, op) and is_wanted(op)]
+        if ops:
+            keeps_sums = any(map(_gives_sums, (tree for pattern in self._claims.patterns for tree in pattern.trees)))
+            run_pass(trial, step, lambda _: quantize_ops(ops, self._calibration, constraints, keeps_sums), "quantised")
 
     def _wrong_precision(self, op: Op) -> str | None:
-        if not self._claims.patterns_with(op):
+        if not self._claims.patterns_with(op) or not (reason := precision.wrong_precision(op, self._precisions)):
             return None
-        declined = self.trial.barred.get(self.trial.change(precision.CONVERT, op))
-        return declined or precision.wrong_precision(op, self._precisions)
+        for step in (precision.CONVERT, _QUANTIZE_PARTS, _QUANTIZE):
+            if declined := self.trial.barred.get(self.trial.change(step, op)):
+                return declined
+        needs_integers = not self._half and precision.floats_of(op)
+        return (self._calibration.objection(op) if needs_integers else None) or reason
+
+    def warn_of_floats(self) -> None:
+        """Otherwise the model would run on the host, and only the report would say why."""
+        layers = [op for op in self.trial.ops if isinstance(op, nn.Conv | nn.MatMul) and precision.floats_of(op)]
+        if layers and I8 in self._precisions and not self._half and not self._calibration:
+            why = self._calibration.objection(layers[0])
+            warn(f"back end '{self._backend.name}' computes in i8, and gets no float layer: {why}", layers[0].location)
+
+
+def _gives_sums(tree: PatternNode) -> bool:
+    """Whether it fits a product that is not requantised."""
+    has_product = any(issubclass(kind, node.kinds) for node in tree.walk() for kind in (nn.Conv, nn.MatMul))
+    return has_product and not any(node.kinds == (nn.Requantize,) for node in tree.walk())

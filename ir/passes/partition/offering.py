@@ -18,6 +18,7 @@ from ir.passes.partition.graph import Dependences, is_view
 from ir.passes.partition.merging import merge
 from ir.passes.partition.preferences import Preferences
 from ir.passes.partition.trial import Trial
+from ir.passes.quantize import Calibration
 from ir.passes.regions import needs_fixed_shapes
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
@@ -90,8 +91,9 @@ class Offering:
         placements: dict[Op, Placement],
         machine: Cpu,
         rooms: Rooms,
+        calibration: Calibration,
     ) -> None:
-        self._rooms = rooms
+        self._rooms, self._calibration = rooms, calibration
         self._engines, self._preferences, self._placements, self._machine = engines, preferences, placements, machine
         self._block, self._dependences = block, Dependences(block)
         self.candidates: list[Candidate] = []
@@ -115,7 +117,7 @@ class Offering:
 
     def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
         reasons = {op: reason for op in ops if (reason := self._objection(op, engine))}
-        fitting = Fitting(self._block, [op for op in ops if op not in reasons], engine)
+        fitting = Fitting(self._block, [op for op in ops if op not in reasons], engine, self._calibration)
         while True:
             matches = fitting.matches(lambda op, source: self._objection(op, engine, source))
             if fitting.rewrites:
@@ -123,6 +125,7 @@ class Offering:
             candidates, returned = self._reviewed(engine, matches, self._reshapes(engine, fitting.trial))
             if fitting.settle(taken := {op for each in candidates for op in each.ops}, returned):
                 break
+        fitting.warn_of_floats()
         self._adopt(fitting.trial)
         name = str(engine.entry) if self._count(engine) > 1 else engine.entry.kind
         for op in (*reasons, *fitting.trial.ops):

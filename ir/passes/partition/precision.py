@@ -36,7 +36,7 @@ def wrong_precision(op: Op, precisions: Collection[Type]) -> str | None:
         elements = [element for element in elements if element in floats and element not in precisions]
     else:
         is_product = isinstance(op, nn.MatMul | nn.Conv)
-        elements = [element for element in elements[:2] if element != I8] if is_product else elements
+        elements = [element for element in elements[:2] if element not in precisions] if is_product else elements
         fits = I8 in precisions and not (is_product and elements)
     if fits or not precisions:
         return None
@@ -50,7 +50,7 @@ def convert(trial: Trial, precision: Type, is_wanted: Callable[[Op], object]) ->
         masks = {op: _masks_of(op) for op in trial.ops}
         for op in trial.ops:
             floats = floats_of(op)
-            is_eligible = is_wanted(op) and not isinstance(op, (*CONVERSIONS, nn.Requantize))
+            is_eligible = is_wanted(op) and not isinstance(op, CONVERSIONS)
             if is_eligible and {precision} != floats <= {F16, BF16, F32} and floats and trial.allows(CONVERT, op):
                 own = [at for at in masks[op] if op.operands[at].producer not in widenings]
                 if reason := _objection(op, precision, own):

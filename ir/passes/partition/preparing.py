@@ -26,16 +26,13 @@ from ir.target.blame import blaming
 _TIDYING = (folding.fold_for_devices, folding.fold, layout.no_movement, layout.merge_repeats, layout.shorten_chain)
 _FOLLOW = "follow"
 
-Replaced = Callable[[Value, Value], object]
-"""Is told each value that a rule replaces, and its replacement."""
 
-
-def run_prepare(trial: Trial, backend: Backend, replaced: Replaced) -> None:
+def run_prepare(trial: Trial, backend: Backend) -> None:
     """Rules that follow each other are applied together, until none changes anything."""
     with blaming(backend.name, "preparing the model"):
         for are_rules, steps in itertools.groupby(enumerate(backend.prepare), lambda step: isinstance(step[1], Rule)):
             if are_rules:
-                rules = [_traced(trial, number, rule, replaced) for number, rule in steps if isinstance(rule, Rule)]
+                rules = [_traced(trial, number, rule) for number, rule in steps if isinstance(rule, Rule)]
                 with trial.isolated():
                     apply_rules(trial.ops, rules)
                 continue
@@ -45,16 +42,10 @@ def run_prepare(trial: Trial, backend: Backend, replaced: Replaced) -> None:
     with trial.isolated():
         for op in trial.ops:
             if isinstance(op, Elementwise) and trial.allows(_FOLLOW, op):
-                _follow_product(trial, op, replaced)
+                _follow_product(trial, op)
 
 
-def reasons_for_keeping(trial: Trial, op: Op, backend: Backend) -> list[str]:
-    """Why the steps of `prepare` that would rewrite `op` have not."""
-    changes = (trial.change(number, op) for number in range(len(backend.prepare)))
-    return [trial.barred[change] for change in changes if change in trial.barred]
-
-
-def _traced(trial: Trial, step: Hashable, rule: Rule, replaced: Replaced | None = None) -> Rule:
+def _traced(trial: Trial, step: Hashable, rule: Rule) -> Rule:
     def apply(op: Op, build: Builder) -> Rewrite:
         if not trial.allows(step, op):
             return None
@@ -63,8 +54,7 @@ def _traced(trial: Trial, step: Hashable, rule: Rule, replaced: Replaced | None 
             note = f"part of {op.name}" if rule.name == "expand" else f"made of {op.name} by '{rule.name}'"
             trial.record(step, [op], created, None if step is None else note)
             for old, new in zip(op.results, [outcome] if isinstance(outcome, Value) else outcome, strict=False):
-                if replaced:
-                    replaced(old, new)
+                trial.on_replace(old, new)
         return outcome
 
     return Rule(rule.name, rule.root, apply)
@@ -80,28 +70,29 @@ def run_pass(trial: Trial, step: Hashable, run: Callable[[ModuleOp], object], no
     with trial.isolated({op for op in trial.ops if not trial.allows(step, op)}) as module:
         before, states = set(trial.block), {op: state(op) for op in trial.ops}
         run(module)
-        changed = [op for op, old in states.items() if op.parent is None or state(op) != old]
-        new = [op for op in trial.block if op not in before and Trait.CONSTANT not in op.traits]
+        changed = {op: None for op, old in states.items() if op.parent is None or state(op) != old}
+        erase_dead([op for op in trial.block if op not in before or op in changed])
         located: dict[Hashable, list[Op]] = {}
-        for op in changed:
+        for op in states:
             for place in op.location.names or [op.location]:
                 located.setdefault(place, []).append(op)
-        made: dict[tuple[Op, ...], list[Op]] = {}
-        for op in new:
-            places = op.location.names or op.location.walk()
-            sources = dict.fromkeys(source for place in places for source in located.get(place, ()))
-            made.setdefault(tuple(sources or changed or list(states)[:1]), []).append(op)
-        for old, ops in made.items():
-            trial.record(step, old, ops if old else (), note)
-        for op in changed:
-            if op.parent is not None:
-                trial.record(step, [op], [op], note)
-        erase_dead([*new, *changed])
+        made: dict[tuple[Op, ...], list[Op]] = {(op,): [] for op in changed}
+        for op in trial.block:
+            if op not in before and Trait.CONSTANT not in op.traits and states:
+                places = op.location.names or op.location.walk()
+                sources = dict.fromkeys(source for place in places for source in located.get(place, ()))
+                made.setdefault(
+                    tuple([each for each in sources if each in changed] or sources or changed or states), []
+                ).append(op)
+        for old, new in made.items():
+            trial.record(step, old, new, note)
+        for op in dict.fromkeys(op for old in made for op in old if op.parent):
+            trial.keep(step, op, note)
         for op in trial.ops:
             verify_op(op)
 
 
-def _follow_product(trial: Trial, op: Elementwise, replaced: Replaced) -> None:
+def _follow_product(trial: Trial, op: Elementwise) -> None:
     """An opened convolution ends in reshapes and transposes. Do `op` before them, where a pattern can take it in."""
     for value in dict.fromkeys(op.operands):
         moves: list[nn.Reshape | nn.Transpose] = []
@@ -113,9 +104,7 @@ def _follow_product(trial: Trial, op: Elementwise, replaced: Replaced) -> None:
             source = move.x
         others = [other for other in op.operands if other is not value]
         if moves and len(source.users) == 1 and all(_shapes_before(moves, other.shape) for other in others):
-            old = op.result
-            *_, last = trial.replace(_FOLLOW, op, partial(_before_moves, op, value, moves))
-            replaced(old, last.result)
+            trial.replace(_FOLLOW, op, partial(_before_moves, op, value, moves))
             return
 
 
@@ -136,7 +125,9 @@ def _shapes_before(moves: Sequence[nn.Reshape | nn.Transpose], shape: Sequence[i
     return shapes
 
 
-def _before_moves(op: Elementwise, moved: Value, moves: Sequence[nn.Reshape | nn.Transpose], build: Builder) -> Value:
+def _before_moves(
+    op: Elementwise, moved: Value, moves: Sequence[nn.Reshape | nn.Transpose], build: Builder
+) -> list[Value]:
     def moved_back(value: Value) -> Value:
         shapes = _shapes_before(moves, value.shape)
         assert shapes is not None
@@ -152,7 +143,7 @@ def _before_moves(op: Elementwise, moved: Value, moves: Sequence[nn.Reshape | nn
     result.type = result.shaped.with_shape(moves[-1].x.shape)
     for move in reversed(moves):
         result = copy_of(build, move, result)
-    return result
+    return [result]
 
 
 def copy_of(build: Builder, move: Op, x: Value) -> Value:

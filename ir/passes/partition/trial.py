@@ -22,7 +22,7 @@ from ir.dialects import func, nn
 from ir.passes.partition.costs import work_of
 from ir.rewrite.rules import built_before, erase_dead
 
-CONVERSIONS = (nn.Cast, nn.Quantize, nn.Dequantize)
+CONVERSIONS = (nn.Cast, nn.Quantize, nn.Dequantize, nn.Requantize)
 MOVES = (Movement, nn.Pad)
 CONVERSION = "a conversion"
 """The note on an op that only brings a value to a back end's precision or layout, or back."""
@@ -59,8 +59,10 @@ def _importance(op: Op) -> tuple[int, int]:
 
 
 class Trial:
-    def __init__(self, block: Block, offered: Iterable[Op]) -> None:
+    def __init__(self, block: Block, offered: Iterable[Op], on_replace: Callable[[Value, Value], object]) -> None:
         self.block = block
+        self.on_replace = on_replace
+        """Is told each value that is about to be replaced, and its replacement."""
         self._offered = {op: Lineage(op, op) for op in offered}
         self.lineages = dict(self._offered)
         self.barred: dict[Change, str] = {}
@@ -98,6 +100,12 @@ class Trial:
             if Trait.CONSTANT not in op.traits:
                 self.lineages[op] = Lineage(parents[0].source, (step, parents[0].key, number), changes, notes)
 
+    def keep(self, step: Hashable, op: Op, note: str) -> None:
+        """Note that `step` has changed `op` in place, or added ops for its sake."""
+        lineage = self.lineages[op]
+        self.lineages[op] = replace(lineage, changes=(*lineage.changes, self.change(step, op)))
+        self.annotate(op, note)
+
     def add_conversions(self, new: Iterable[Op], served: Op) -> None:
         parent = self.lineages[served]
         for op in new:
@@ -107,11 +115,13 @@ class Trial:
         notes = (note,) if note == CONVERSION else (*self.lineages[op].notes, note)
         self.lineages[op] = replace(self.lineages[op], notes=notes)
 
-    def replace(self, step: Hashable, op: Op, make: Callable[[Builder], Value | Sequence[Value]]) -> list[Op]:
+    def replace(self, step: Hashable, op: Op, make: Callable[[Builder], Sequence[Value]]) -> list[Op]:
         """Put what `make` builds in place of `op`, and give the new ops."""
         values, created = built_before(op, make)
         self.record(step, [op], created)
         producers = [value.producer for value in op.operands if value.producer]
+        for old, new in zip(op.results, values, strict=True):
+            self.on_replace(old, new)
         op.replace_with(values)
         erase_dead(producers)
         return created

@@ -57,7 +57,7 @@ class Calibration:
 
     def follow(self, old: Value, new: Value) -> None:
         """`new` is to replace `old`, and holds about the same."""
-        if span := self.range_of(old):
+        if self and (span := self.range_of(old)):
             self._ranges[new] = self._observed[new] = span
         if old in self._means:
             self._means[new] = self._means[old]

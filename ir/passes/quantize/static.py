@@ -33,12 +33,17 @@ _PROBES = 4096
 """The arguments at which an activation is tried, to find where it stops changing."""
 
 
-def quantize_ops(ops: Iterable[Op], calibration: Calibration, constraints: Quantization) -> None:
-    """Make `ops` integer ops, in place. Those that can't be stay as they are, like all the others."""
+def quantize_ops(
+    ops: Iterable[Op], calibration: Calibration, constraints: Quantization, keeps_sums: bool = True
+) -> None:
+    """Make `ops` integer ops, in place. Those that can't be stay as they are, like all the others.
+
+    Unless it `keeps_sums`, a product is requantised to bytes even where only float ops read it.
+    """
     chosen = dict.fromkeys(ops)
     for block in dict.fromkeys(op.parent for op in chosen if op.parent):
         before = set(block)
-        _Converter([op for op in block if op in chosen], calibration, constraints).convert()
+        _Converter([op for op in block if op in chosen], calibration, constraints, keeps_sums).convert()
         pools = [fixed_point.average_on_one_scale] if constraints.fixed_point else []
         apply_rules([op for op in _new_ops(block, before) if isinstance(op, nn.Quantize)], [*pools, *_MERGING])
         if constraints.fixed_point:
@@ -54,8 +59,9 @@ def _new_ops(block: Block, old: set[Op]) -> list[Op]:
 
 
 class _Converter:
-    def __init__(self, ops: list[Op], calibration: Calibration, constraints: Quantization) -> None:
+    def __init__(self, ops: list[Op], calibration: Calibration, constraints: Quantization, keeps_sums: bool) -> None:
         self._calibration, self._constraints = calibration, constraints
+        self._keeps_sums = keeps_sums and not constraints.fixed_point
         self._roles = Roles(ops)
         while unranged := [op for op in self._roles if not all(map(calibration.range_of, self._rounded_at(op)))]:
             self._roles = Roles(op for op in self._roles if op not in unranged)
@@ -68,7 +74,7 @@ class _Converter:
         is_sum = self._roles.of(op) in (Role.PRODUCT, Role.BIAS)
         if not is_sum or any(user in self._roles for user in value.users):
             return False
-        return not (self._constraints.fixed_point and self._calibration.range_of(value))
+        return self._keeps_sums or not self._calibration.range_of(value)
 
     def _rounded_at(self, op: Op) -> list[Value]:
         """The operands and the result of `op` that become bytes."""
