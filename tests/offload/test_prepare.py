@@ -289,7 +289,8 @@ def test_the_products_of_opened_attention_are_quantised(plug):
     assert ("attention", "nn.softmax") in placed(report, "llvm")
 
 
-def test_without_calibration_the_reason_says_what_to_pass(plug, capsys):
+def test_without_calibration_the_reason_says_what_to_pass(plug):
     plug(backend("sim", DENSE, prepare=OPEN, precision=types.I8))
-    ((_, reason),) = reasons(run_both(module(residual, (1, 2, 5, 5)), "sim").report, "a")
-    assert "--calibration" in reason and "--calibration" in capsys.readouterr().err
+    with pytest.warns(match="gets no float layer: .*--calibration"):
+        ((_, reason),) = reasons(run_both(module(residual, (1, 2, 5, 5)), "sim").report, "a")
+    assert "--calibration" in reason
