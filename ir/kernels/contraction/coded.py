@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import partial
 
 from ir.core.index import Index, Position
 from ir.core.kernel import LONGEST_SUM, Lanes
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.sizes import Size, value_range
 from ir.core.types import F32, I32
 from ir.dialects import nn
+from ir.kernels.builder.memory import Memory
 from ir.kernels.contraction import weights
 from ir.kernels.contraction.epilogue import Epilogue
 from ir.kernels.contraction.geometry import Pair, geometry_of
@@ -119,6 +121,7 @@ class Coded(HostGenerator[CodedSchedule]):
 class _ScaledProduct(TiledProduct):
     """Sums each span by itself, and adds it to the tile times its scales. `right.address` counts in scales."""
 
+    microkernel: CodeMicrokernel = field(kw_only=False)
     patch: SpanPatch
     spans: Spans
     width: int
@@ -128,56 +131,82 @@ class _ScaledProduct(TiledProduct):
         return self.k.fold_sums([self.spans.count], sums, lambda at, totals: self._add_span(rows, at[0], totals))
 
     def _add_span(self, rows: Sequence[Index], span: Index, totals: Sums) -> Sums:
-        k, microkernel, patch, spans, coded = self.k, self.microkernel, self.patch, self.spans, self.spans.weights
-        assert isinstance(microkernel, CodeMicrokernel)
-        cells, at = list(itertools.product(rows, self._columns)), self.right.address + span * self.width
-        parameters = [k.memory_of(value) for value in coded.operands[1:]]
-        for memory in parameters:
-            memory.stream(at, self.width, costs.STREAM_BYTES // _WORD_BYTES // spans.words)
-
-        @cache
-        def parameter(number: int, column: int) -> Lanes:
-            return k.cast(parameters[number].load_run(at + column, self._lanes), F32)
-
-        def start(row: Index) -> Lanes:
-            if microkernel.is_integer and not coded.zero_points:
-                return patch.sums.load(row * spans.count + span)
-            return k.constant(0, I32 if microkernel.is_integer else F32)
-
-        def add_run(run: Position, subtotals: Sums) -> Sums:
-            words = spans.words // spans.runs
-            address = (at * spans.words + run[0] * words * self.width) * _WORD_BYTES
-            first = span * spans.length + run[0] * spans.run_length
-            self.right.memory.stream(address, words * self.width * _WORD_BYTES, costs.STREAM_BYTES)
-            runs = [microkernel.begin(k, subtotal) for subtotal in subtotals]
-            for word in range(words):
-                starts = (address + (word * self.width + column) * _WORD_BYTES for column in self._columns)
-                loaded = [as_words(k, self.right.memory.load_run(each, self._lanes * _WORD_BYTES)) for each in starts]
-                for step in range(microkernel.word_steps):
-                    codes = [microkernel.codes(k, each, step) for each in loaded]
-                    if not microkernel.is_integer:
-                        codes = list(map(centred, codes, self._columns))
-                    offset = first + (word * microkernel.word_steps + step) * microkernel.depth
-                    inputs = [microkernel.load_input(k, patch.memory, row * patch.pitch + offset) for row in rows]
-                    pairs = itertools.product(inputs, codes)
-                    runs = [microkernel.step(k, run, *pair) for run, pair in zip(runs, pairs, strict=True)]
-            return [microkernel.end(k, *pair) for pair in zip(subtotals, runs, strict=True)]
-
-        def centred(codes: Lanes, column: int) -> Lanes:
-            return k.cast(codes, F32) - (parameter(1, column) if coded.zero_points else coded.middle)
-
-        def scaled(row: Index, column: int, subtotal: Lanes, total: Lanes) -> Lanes:
-            subtotal, scale, own = k.cast(subtotal, F32), parameter(0, column), row * spans.count + span
-            if microkernel.is_integer:
-                scale = scale * k.once((patch.scales, own), lambda: patch.scales.load(own))
-                if coded.zero_points:
-                    negative = k.once((at, column), lambda: -microkernel.code_offset - parameter(1, column))
-                    subtotal = k.multiply_add(negative, patch.sums.load(own), subtotal)
-            return k.multiply_add(subtotal, scale, total)
-
-        if coded.zero_points and not microkernel.is_integer:
+        k, microkernel, spans = self.k, self.microkernel, self.spans
+        for value in spans.weights.operands[1:]:
+            ahead = costs.STREAM_BYTES // _WORD_BYTES // spans.words
+            k.memory_of(value).stream(self.right.address + span * self.width, self.width, ahead)
+        if not microkernel.is_integer:
             for column in self._columns:
-                parameter(1, column)  # Ahead of the loop over the runs.
-        starts = [each for row in rows for each in [k.widened(start(row), self._lanes)] * len(self._columns)]
+                self._zero_points(span, column)  # Outside the loops that need them.
+        starts = [self._start(row, span) for row in rows for _ in self._columns]
+        add_run = partial(self._add_run, rows, span)
         subtotals = k.fold_sums([spans.runs], starts, add_run, LONGEST_SUM // spans.run_length)
-        return [scaled(*cell, *pair) for cell, *pair in zip(cells, subtotals, totals, strict=True)]
+        cells = zip(itertools.product(rows, self._columns), subtotals, totals, strict=True)
+        return [k.multiply_add(*self._factors(*cell, span, subtotal), total) for cell, subtotal, total in cells]
+
+    def _parameter(self, value: Value, span: Index, column: int) -> Lanes:
+        k, at = self.k, self.right.address + span * self.width + column
+        return k.once((value, at), lambda: k.cast(k.memory_of(value).load_run(at, self._lanes), F32))
+
+    def _zero_points(self, span: Index, column: int) -> Lanes:
+        coded = self.spans.weights
+        given = coded.zero_points
+        return self._parameter(given, span, column) if given else self.k.constant(coded.middle, F32)
+
+    def _of_input(self, memory: Memory, row: Index, span: Index) -> Lanes:
+        at = row * self.spans.count + span
+        return self.k.once((memory, at), lambda: memory.load(at))
+
+    def _start(self, row: Index, span: Index) -> Lanes:
+        """Of a subtotal. Where one zero point serves all the weights, it makes up for that."""
+        k, is_integer = self.k, self.microkernel.is_integer
+        if is_integer and not self.spans.weights.zero_points:
+            return k.widened(self._of_input(self.patch.sums, row, span), self._lanes)
+        return k.widened(k.constant(0, I32 if is_integer else F32), self._lanes)
+
+    def _factors(self, row: Index, column: int, span: Index, subtotal: Lanes) -> tuple[Lanes, Lanes]:
+        """A subtotal as floats, and its scale."""
+        k, coded = self.k, self.spans.weights
+        subtotal, scale = k.cast(subtotal, F32), self._parameter(coded.scales, span, column)
+        if not self.microkernel.is_integer:
+            return subtotal, scale
+        if coded.zero_points:
+            zeros = self._zero_points(span, column)
+            negative = k.once((zeros.value, "negative"), lambda: -self.microkernel.code_offset - zeros)
+            subtotal = k.multiply_add(negative, self._of_input(self.patch.sums, row, span), subtotal)
+        return subtotal, scale * self._of_input(self.patch.scales, row, span)
+
+    def _add_run(self, rows: Sequence[Index], span: Index, run: Position, subtotals: Sums) -> Sums:
+        k, microkernel, words = self.k, self.microkernel, self.spans.words // self.spans.runs
+        unrolled = math.gcd(words, microkernel.unroll(len(subtotals)))
+
+        def iteration(at: Position, sums: Sums) -> Sums:
+            first = run[0] * words + at[0] * unrolled
+            self.right.memory.stream(
+                self._address(span, first), unrolled * self.width * _WORD_BYTES, costs.STREAM_BYTES
+            )
+            for word in range(unrolled):
+                sums = self._add_word(rows, span, first + word, sums)
+            return sums
+
+        starts = [k.widened(microkernel.begin(k, subtotal), self._lanes) for subtotal in subtotals]
+        sums = k.fold([words // unrolled], starts, iteration)
+        return [microkernel.end(k, *pair) for pair in zip(subtotals, sums, strict=True)]
+
+    def _address(self, span: Index, word: Index, column: int = 0) -> Index:
+        return ((self.right.address + span * self.width) * self.spans.words + word * self.width + column) * _WORD_BYTES
+
+    def _add_word(self, rows: Sequence[Index], span: Index, word: Index, sums: Sums) -> Sums:
+        k, microkernel, count = self.k, self.microkernel, self._lanes * _WORD_BYTES
+        words = [as_words(k, self.right.memory.load_run(self._address(span, word, at), count)) for at in self._columns]
+        for step in range(microkernel.word_steps):
+            codes = [microkernel.codes(k, each, step) for each in words]
+            if not microkernel.is_integer:
+                pairs = zip(codes, self._columns, strict=True)
+                codes = [k.cast(each, F32) - self._zero_points(span, column) for each, column in pairs]
+            offset = span * self.spans.length + (word * microkernel.word_steps + step) * microkernel.depth
+            before, sums = iter(sums), list[Lanes]()
+            for row in rows:
+                x = microkernel.load_input(k, self.left.memory, self.left.row_address(row) + offset)
+                sums += [microkernel.step(k, next(before), x, each) for each in codes]
+        return sums

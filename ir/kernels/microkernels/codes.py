@@ -73,6 +73,10 @@ class CodeMicrokernel(Microkernel):
         """The subtotal after that run."""
         return run
 
+    def unroll(self, accumulators: int) -> int:
+        """In words. Unless the addition is part of the step's instruction, LLVM reorders a long run, and spills."""
+        return LONGEST_RUN if accumulators <= 2 else 1
+
     def tiles(self, rows: int) -> Iterator[tuple[int, int]]:
         """One, whose width is the same for any number of rows."""
         yield min(rows, 6 if self.cpu.registers >= 32 else 4), 2 if self.columns > self.lanes else 1
@@ -86,6 +90,9 @@ class CodesByVnni(CodeMicrokernel):
 
     def fits(self) -> bool:
         return self.cpu.has("avx512vnni") or self.cpu.has("avxvnni")
+
+    def unroll(self, accumulators: int) -> int:
+        return LONGEST_RUN
 
     def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
         return k.apply(dsp.Dot, (total, b, a), I32, attributes_of(dsp.Dot, bits=8, unsigned=True))
@@ -132,6 +139,9 @@ class CodesByDot(CodeMicrokernel):
 
     def fits(self) -> bool:
         return self.cpu.has("dotprod")
+
+    def unroll(self, accumulators: int) -> int:
+        return LONGEST_RUN
 
     @property
     def code_offset(self) -> int:
