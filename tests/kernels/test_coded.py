@@ -185,3 +185,19 @@ def test_weights_that_were_half_precision_are_stored_so(dtype, bytes_each):
     manager.run(module, "builtin.module(canonicalize,partition{target=znver3},fuse)", strict=False)
     assert [op.y.element.byte_size for op in module.find_all(nn.Constant)] == [bytes_each]
     check(g, y)
+
+
+@pytest.mark.parametrize("kind", ["blocks", "f32", "f16", "another table"])
+def test_a_tied_table_is_held_once(kind):
+    g, ids = Graph(), [[0, 2049, 1000, -1]]
+    if kind == "blocks":
+        numbers = g.random.integers(-8, 8, (2050, 72), np.int8)
+        table = head = g.DequantizeLinear(numbers, g.normal(2050, 9) / 64, axis=1, block_size=8)
+    else:
+        table = (g.normal(2050, 72) / 8).astype("f2" if kind == "f16" else "f4").astype("f4")
+        head = np.concatenate([table[:-1], table[:1]]) if kind == "another table" else table
+    y = g.Gemm(g.Reshape(g.Gather(table, g.input(ids)), [4, 72]), head, transB=1)
+    module = import_model(g.model(y))
+    manager.run(module, "builtin.module(canonicalize,fuse)", strict=False)
+    assert len({op.value for op in module.find_all(nn.Constant)}) == (2 if kind in ("blocks", "another table") else 1)
+    check(g, y, tolerance=1e-4)

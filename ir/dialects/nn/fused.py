@@ -10,7 +10,8 @@ from ir.core.codecs import INTS, RECORD
 from ir.core.constraints import tensor
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, region, result, results
-from ir.core.kernel import TensorOp
+from ir.core.index import Position, flatten, reshaped, unflatten
+from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp
 from ir.core.operation import Executor, Op
 from ir.core.types import Type, join_types
 from ir.dialects.nn.base import dialect
@@ -86,6 +87,12 @@ class Unpack(TensorOp):
         ordered = packed.reshape([split[axis] for axis in self.permutation]).transpose(np.argsort(self.permutation))
         padded = ordered.reshape([count * tile for count, tile in zip(split[::2], split[1::2], strict=True)])
         return padded[tuple(map(slice, self.view))].reshape(self.shape)
+
+    def compute(self, k: KernelBuilder, at: Position, packed: Reader) -> Lanes:
+        split, viewed = _split(self.view, self.tiles), reshaped(at, self.shape, self.view)
+        places = [place for index, tile in zip(viewed, self.tiles, strict=True) for place in divmod(index, tile)]
+        offset = flatten((places[axis] for axis in self.permutation), [split[axis] for axis in self.permutation])
+        return packed(unflatten(offset, self.packed.shape))
 
     @staticmethod
     def pack(array: Array, view: Sequence[int], tiles: Sequence[int], permutation: Sequence[int]) -> Array:

@@ -51,12 +51,14 @@ class Fuse(Pass):
             return
         from ir.passes.fuse.outline import outline_groups
         from ir.passes.fuse.prepare import prepare
+        from ir.passes.fuse.tables import share_tables
 
         generators = generators_of(module)
         for function in func.host_functions(module):
             for block in host_blocks(function):
                 prepare(block, generators)
                 outline_groups(block, generators)
+                share_tables(block, generators)
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:
