@@ -44,6 +44,22 @@ def test_a_wrong_layer_after_the_last_rounding_fails(check, monkeypatch):
     assert "'sin_4' differs by" in check(1e-5, status=1)
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(1e-5, "31 of 32 quantised values lie near"), (1e-2, "up to 2 steps")])
+def test_an_input_that_is_rounded_in_blocks(tmp_path, capsys, monkeypatch, error, verdict):
+    g = Graph()
+    x = g.Tanh(g.input(np.arctanh(np.float32([[*np.arange(31) + 0.4999, 127]]) / 128)))
+    codes, scales = g.constant(g.random.integers(0, 256, (8, 1, 16), np.uint8)), g.constant(g.normal(8))
+    sizes = {"K": 32, "N": 8, "block_size": 32, "accuracy_level": 4, "domain": "com.microsoft"}
+    g.nodes.append(onnx.helper.make_node("MatMulNBits", [x.name, codes.name, scales.name], ["y"], **sizes))
+    model = g.model(x._replace(name="y", shape=(1, 8)))
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "in.npz", **g.feeds)
+    monkeypatch.setattr(nn.Tanh, "evaluate", lambda self, x: np.tanh(x) + np.float32(error))
+    status = main([str(tmp_path / "model.onnx"), "--inputs", str(tmp_path / "in.npz"), "--check"])
+    assert status == (error > 1e-3) and verdict in capsys.readouterr()[status]
+
+
 @pytest.mark.parametrize(("error", "status"), [(3e-4, 0), (0.1, 1)])
 def test_a_loop_that_quantises_is_one_layer(tmp_path, capsys, monkeypatch, error, status):
     g = Graph(17)

@@ -21,7 +21,7 @@ from ir.support.progress import doing
 from .layers import Layer, LayeredModel
 from .limits import LAYER_LIMITS, OUTPUT_LIMITS, compare, error_of, is_float, largest, limit_for, precision_of
 from .reference import Reference
-from .rounding import BYTE_STEP, misrounding, rounds
+from .rounding import BYTE_STEP, Rounder, misrounding, rounds
 
 _GREATEST = float(np.finfo(np.float32).max)
 """Stands for an infinite error, which JSON cannot hold."""
@@ -59,9 +59,9 @@ class PerLayerCheck:
     def _judge(self, layer: Layer, operands: Sequence[Array], found: Array, expected: Array) -> None:
         error = error_of(found, expected)
         limit = limit_for(expected, precision_of(*layer.ops), self._tolerance, LAYER_LIMITS)
-        if isinstance(layer.root, nn.Quantize):
+        if isinstance(layer.root, Rounder):
             fault = misrounding(layer, operands, found, expected, self._tolerance)
-            limit = max(1 / largest(expected), 0 if fault else error)
+            limit = max(BYTE_STEP if is_float(expected) else 1 / largest(expected), 0 if fault else error)
         else:
             if rounds(*layer.ops):
                 limit = max(limit, BYTE_STEP if is_float(expected) else 1 / largest(expected))

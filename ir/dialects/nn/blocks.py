@@ -42,10 +42,6 @@ def in_blocks(x: Array, block: int) -> Array:
     return padded.reshape(*x.shape[:-1], divide_up(x.shape[-1], block), block)
 
 
-def _joined(blocks: Array, size: int) -> Array:
-    return blocks.reshape(*blocks.shape[:-2], blocks.shape[-2] * blocks.shape[-1])[..., :size]
-
-
 def _check_blocks(op: Op, block: int, size: int) -> None:
     if block < 1 or isinstance(size, Size) or size < 0:
         raise op.error(f"cannot cut an axis of size {size} into blocks of {block}")
@@ -96,7 +92,7 @@ class DequantizeBlocks(TensorOp):
         values = unpack_codes(codes, self.bits)[..., : self.block].astype(np.float32)
         values -= self.middle if zero_points is None else zero_points[..., None].astype(np.float32)
         values *= scales[..., None].astype(np.float32)
-        return as_result(self, _joined(values, self.size))
+        return as_result(self, values.reshape(*scales.shape[:-1], scales.shape[-1] * self.block)[..., : self.size])
 
     def compute(
         self, k: KernelBuilder, at: Position, codes: Reader, scales: Reader, zero_points: Reader | None = None
@@ -126,10 +122,15 @@ class RoundBlocks(TensorOp):
         _check_blocks(self, self.block, self.x.shape[-1])
         return self.x.type
 
+    def scales(self, x: Array) -> Array:
+        """For each element."""
+        greatest = abs(in_blocks(x.astype(np.float32), self.block)).max(-1)
+        scales: Array = np.maximum(greatest / np.float32(127), np.float32(_LEAST_SCALE))
+        return scales.repeat(self.block, -1)[..., : x.shape[-1]]
+
     def evaluate(self, x: Array) -> Array:
-        blocks = in_blocks(x.astype(np.float32), self.block)
-        scale = np.maximum(abs(blocks).max(-1, keepdims=True) / np.float32(127), np.float32(_LEAST_SCALE))
-        return as_result(self, _joined(np.rint(blocks / scale) * scale, x.shape[-1]))
+        scales = self.scales(x)
+        return as_result(self, np.rint(x.astype(np.float32) / scales) * scales)
 
     @staticmethod
     def scale_for(k: KernelBuilder, greatest: Lanes) -> Lanes:
