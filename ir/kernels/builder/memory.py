@@ -17,6 +17,8 @@ from ir.kernels.builder.code import attributes_of
 
 CACHE_LINE = 64
 """In bytes."""
+_STREAM_BYTES = 4096
+"""How far ahead to ask for data that is read once: about what memory delivers while one request is on its way."""
 
 
 def storage_type(element: Type) -> Type:
@@ -106,8 +108,12 @@ class Memory:
         hints = attributes_of(memref.Prefetch, is_write=is_write, locality=4 - level, is_data=True)
         self.k.append(memref.Prefetch((self.value, self.k.index_value(index)), (), hints))
 
-    def stream(self, start: Index, count: int, ahead: int) -> None:
-        """For a loop that reads on by `count` elements each time: ask for those that lie `ahead` of them."""
+    def stream(self, start: Index, count: int, share: float = 1) -> None:
+        """For a loop that reads on by `count` elements each time: ask for those that it will soon need.
+
+        This memory has that `share` of the bytes that the loop reads.
+        """
+        ahead = int(_STREAM_BYTES * share) // self._stored.byte_size
         for offset in range(0, count, self.line):
             self.prefetch(start + ahead + offset, level=1)
 

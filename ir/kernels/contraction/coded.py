@@ -133,8 +133,9 @@ class _ScaledProduct(TiledProduct):
     def _add_span(self, rows: Sequence[Index], span: Index, totals: Sums) -> Sums:
         k, microkernel, spans = self.k, self.microkernel, self.spans
         for value in spans.weights.operands[1:]:
-            ahead = costs.STREAM_BYTES // _WORD_BYTES // spans.words
-            k.memory_of(value).stream(self.right.address + span * self.width, self.width, ahead)
+            memory = k.memory_of(value)
+            share = memory.element.byte_size / (spans.words * _WORD_BYTES)
+            memory.stream(self.right.address + span * self.width, self.width, share)
         if not microkernel.is_integer:
             for column in self._columns:
                 self._zero_points(span, column)  # Outside the loops that need them.
@@ -182,9 +183,7 @@ class _ScaledProduct(TiledProduct):
 
         def iteration(at: Position, sums: Sums) -> Sums:
             first = run[0] * words + at[0] * unrolled
-            self.right.memory.stream(
-                self._address(span, first), unrolled * self.width * _WORD_BYTES, costs.STREAM_BYTES
-            )
+            self.right.memory.stream(self._address(span, first), unrolled * self.width * _WORD_BYTES)
             for word in range(unrolled):
                 sums = self._add_word(rows, span, first + word, sums)
             return sums

@@ -120,8 +120,8 @@ class Product:
         offset = (panel.number // panels.in_group * g.channels + panel.part * (length // panels.parts)) * channel_stride
         line = block.size[1] if self._in_rectangles or avoids_division(k, g, block, self.layer.steps) else 0
         left = Left(windows.memory, lambda at: windows.corner(*block.place(at)) + offset, pixels, line, first_pixel)
-        if self.layer.is_packed and isinstance(g.op, nn.MatMul):
-            left = replace(left, single_rows=1)  # A decoder's step.
+        if self.layer.is_packed and g.flat and (not isinstance(g.op, nn.Conv) or len(g.op.window) == 1):
+            left = replace(left, single_rows=1)  # A dense layer has one row in each step of a decoder.
         part = None
         if self._sums:
             sums = Strided(self._sums, panel.number * self._most_pixels * panels.width, (panels.width, 1))

@@ -295,12 +295,16 @@ class TiledProduct:
         if isinstance(left.line, Size):
             tiles = left.rows // left.line * divide_up(left.line, self.tile_rows)
 
+        is_streamed = len(rows) == 1 and not left.masks and (left.rows == 1 or left.single_rows > 0)
+
         def add_products(position: Sequence[Index | int], at: Sequence[Index | int], sums: Sums) -> Sums:
             left_offset, right_offset = _offsets([*loops, *inner], [*position, *at])
             return self._outer_product([start + left_offset for start in addresses], right.address + right_offset, sums)
 
         def iteration(position: Position, sums: Sums) -> Sums:
-            if right.ahead:
+            if right.ahead and is_streamed:
+                right.memory.stream(right.address + _offsets(loops, position)[1], loops[-1].right)
+            elif right.ahead:
                 self._prefetch_weights(
                     flatten((number, *position), (tiles, *trips)), tiles * math.prod(trips), loops[-1].right
                 )

@@ -28,8 +28,6 @@ L2_BANDWIDTH = 24
 """Bytes a cycle."""
 MEMORY_BANDWIDTH = 4.5
 """Bytes a cycle that one core can pull from beyond its own caches."""
-STREAM_BYTES = 4096
-"""How far ahead to ask for weights that are read once: what memory delivers while one request is on its way."""
 
 
 def private_cache(machine: Cpu) -> int:
