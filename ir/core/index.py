@@ -17,7 +17,7 @@ from ir.core.types import row_major_strides
 
 __all__ = [
     "ZERO", "Atom", "Division", "Index", "Position", "Scaled", "Variable", "broadcast_position", "flatten",
-    "reshaped", "unflatten", "with_axis",
+    "reshaped", "symbolic_position", "unflatten", "with_axis",
 ]  # fmt: skip
 
 _serials = itertools.count()
@@ -314,6 +314,11 @@ Position = tuple[Index, ...]
 """An index for each axis of a tensor."""
 
 ZERO = Index()
+
+
+def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
+    variables = [Variable(0, size - 1 if size != 0 else 0) for size in shape]
+    return variables, tuple(map(Index.of, variables))
 
 
 def flatten(position: Iterable[Index | int], shape: Sequence[int]) -> Index:

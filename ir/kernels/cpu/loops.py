@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ir.core.index import Index, flatten, unflatten
+from ir.core.index import Index, flatten, symbolic_position, unflatten
 from ir.core.kernel import TensorOp
 from ir.core.operation import Op
 from ir.core.sizes import certainly, names_in, possibly
@@ -18,7 +18,7 @@ from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.memory import Dense
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
-from ir.kernels.fusion.body import is_cheap, moved, moves_after, symbolic_position
+from ir.kernels.fusion.body import is_cheap, moved, moves_after
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.kernel import Launch
 from ir.support.rounding import divide_up

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ir.core.index import Index, Position, Variable, flatten
+from ir.core.index import Position, flatten, symbolic_position
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.dialects import nn
@@ -27,11 +27,6 @@ def decoders(op: Op) -> list[Op]:
     """The ops that make a matmul's weights from codes, in order; none if they are anything else."""
     coded = nn.DequantizeBlocks.behind(op.operands[1]) if isinstance(op, nn.MatMul) else None
     return [each for each in (coded, op.operands[1].producer) if coded and each]
-
-
-def symbolic_position(shape: Sequence[int]) -> tuple[list[Variable], Position]:
-    variables = [Variable(0, size - 1 if size != 0 else 0) for size in shape]
-    return variables, tuple(map(Index.of, variables))
 
 
 def linear_layout(value: Value) -> tuple[Value, int, tuple[int, ...]] | None:

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ir.core.facts import Trait
-from ir.core.index import reshaped
+from ir.core.index import reshaped, symbolic_position
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import certainly
 from ir.dialects import nn
-from ir.kernels.fusion.body import is_cheap, symbolic_position
+from ir.kernels.fusion.body import is_cheap
 from ir.kernels.fusion.generator import Generator, Generators
 from ir.kernels.fusion.precedents import Precedents
 

@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from ir.core.facts import Trait
-from ir.core.index import Index, flatten, unflatten
+from ir.core.index import Index, flatten, symbolic_position, unflatten
 from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Op
 from ir.core.sizes import Dimension, Size, typical_value
 from ir.dialects import nn
-from ir.kernels.fusion.body import symbolic_position
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Generator, S, Schedule
 from ir.kernels.fusion.kernel import Launch

@@ -13,12 +13,14 @@ from ir.passes.canonicalize import (
     activations,
     arithmetic,
     attention,
+    bands,
     blocks,
     folding,
     layout,
     linear,
     pruning,
     quantized,
+    rotary,
     sizes,
     tables,
 )
@@ -37,7 +39,20 @@ _RULES = (
     folding.fold_regions,
     *(
         folding.on_host_only(rule)
-        for module in (sizes, arithmetic, activations, attention, linear, tables, quantized, blocks, pruning, layout)
+        for module in (
+            sizes,
+            arithmetic,
+            activations,
+            attention,
+            bands,
+            rotary,
+            linear,
+            tables,
+            quantized,
+            blocks,
+            pruning,
+            layout,
+        )
         for rule in vars(module).values()
         if isinstance(rule, Rule) and rule is not arithmetic.broadcast_last
     ),
@@ -49,14 +64,16 @@ _RULES = (
 class Canonicalize(Pass):
     """Fold constants, remove dead and repeated ops, and give `nn` graphs the form that back ends expect.
 
-    Scales, biases and padding fold into convolutions; layer norm, GELU and attention become one op each; reshapes
-    and transposes merge or cancel; quantised products become integer ones, without the channels that they ignore.
+    Scales, biases and padding fold into convolutions; norms, GELU, rotary embeddings and attention become one op each;
+    reshapes and transposes merge or cancel; quantised products become integer ones, without the channels that they
+    ignore. Attention takes in repeated heads of keys, and the causal band or the window of its mask.
     Sums, pools and movements between a `dequantize` and a `quantize` become integer ops, and activations tables.
 
     A rule may skip a rounding, and with it an overflow or an underflow on the way; it may reorder a sum or a product,
     and change the sign of a zero that a layer gives. So results differ by rounding, and a quantised value that lies
     within rounding of a half by one step. No rule lets a NaN or an infinity past a `select`, drops one that is
-    multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision.
+    multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision. The
+    exception is attention, which need not read the keys, values and biases that its masks hide.
 
     An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
     A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.

@@ -1,4 +1,4 @@
-"""Recognises layer norm, GELU and log-softmax in the ops that exporters spell them with."""
+"""Recognises layer norm, RMS norm, GELU and log-softmax in the ops that exporters spell them with."""
 
 from __future__ import annotations
 
@@ -41,40 +41,52 @@ def _mean_of(value: Value) -> Value | None:
 
 
 @rule
-def layer_norm(op: nn.Div | nn.Mul, build: Builder) -> Rewrite:
+def rms_norm(op: nn.Div | nn.Mul, build: Builder) -> Rewrite:
     if isinstance(op, nn.Div):
         return _normalised(build, op.a, op.b)
-    for centred, factor in (op.operands, op.operands[::-1]):
+    for x, factor in (op.operands, op.operands[::-1]):
         match factor.producer:
             case nn.Div(a=one, b=deviation) if scalar(one) == 1 and factor.shape == deviation.shape:
-                return _normalised(build, centred, deviation)
+                return _normalised(build, x, deviation)
     return None
 
 
-def _normalised(build: Builder, centred: Value, deviation: Value) -> Rewrite:
-    match centred.producer, deviation.producer:
-        case nn.Sub(a=x, b=mean), nn.Sqrt(x=Value(producer=nn.Add(a=variance, b=offset))) if _mean_of(mean) is x:
+def _normalised(build: Builder, x: Value, deviation: Value) -> Rewrite:
+    match deviation.producer:
+        case nn.Sqrt(x=Value(producer=nn.Add(a=variance, b=offset))):
             squares, epsilon = _mean_of(variance), scalar(offset)
         case _:
             return None
     product = squares and squares.producer
-    if not isinstance(product, nn.Mul) or product.operands != (centred, centred) or deviation.shape != variance.shape:
+    if not isinstance(product, nn.Mul) or product.operands != (x, x) or deviation.shape != variance.shape:
         return None
     if epsilon is None:
         return Miss("the epsilon is not one constant")
-    ones, zeros = (filled(build, x, number, x.shape[-1:]) for number in (1, 0))
-    return build(nn.LayerNorm, x, ones, zeros, epsilon=epsilon)
+    return build(nn.RmsNorm, x, filled(build, x, 1, x.shape[-1:]), epsilon=epsilon)
 
 
 @rule
-def affine_into_layer_norm(op: nn.Mul | nn.Add, build: Builder) -> Rewrite:
+def layer_norm(op: nn.RmsNorm, build: Builder) -> Rewrite:
+    match op.x.producer:
+        case nn.Sub(a=x, b=mean) if _mean_of(mean) is x:
+            return build(nn.LayerNorm, x, op.scale, filled(build, x, 0, x.shape[-1:]), epsilon=op.epsilon)
+    return None
+
+
+@rule
+def affine_into_norm(op: nn.Mul | nn.Add, build: Builder) -> Rewrite:
+    slot = 1 if isinstance(op, nn.Mul) else 2
     for normalised, other in (op.operands, op.operands[::-1]):
         norm, shape = sole_producer(normalised), normalised.shape
-        if not isinstance(norm, nn.LayerNorm) or scalar(norm.bias) != 0:
+        if not isinstance(norm, nn.LayerNorm | nn.RmsNorm) or slot >= len(norm.operands):
             continue
-        if varies_only_on(other, shape, len(shape) - 1) and (isinstance(op, nn.Add) or scalar(norm.scale) == 1):
+        # This step, and any after it, must do nothing yet.
+        is_free = all(
+            scalar(each) == idle for each, idle in zip(norm.operands[slot:], (1, 0)[slot - 1 :], strict=False)
+        )
+        if is_free and varies_only_on(other, shape, len(shape) - 1):
             row = broadcast(build, reshaped(build, other, [other.shaped.count]), shape[-1:])
-            return rebuilt(build, norm, norm.x, *((row, norm.bias) if isinstance(op, nn.Mul) else (norm.scale, row)))
+            return rebuilt(build, norm, *norm.operands[:slot], row, *norm.operands[slot + 1 :])
     return None
 
 

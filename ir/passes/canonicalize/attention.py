@@ -9,7 +9,9 @@ from typing import NamedTuple
 from ir.core.builder import Builder
 from ir.core.kernel import Movement, broadcast_shapes
 from ir.core.operation import Op, Value
+from ir.core.sizes import names_in
 from ir.dialects import nn
+from ir.dialects.nn.attention import HIDING
 from ir.passes.canonicalize.matching import (
     broadcast,
     filled,
@@ -22,9 +24,7 @@ from ir.passes.canonicalize.matching import (
 )
 from ir.rewrite.rules import Miss, Rewrite, rule
 
-_MOST_STEPS = 8
-_HIDING = -1e30
-"""A fill this low swamps any ordinary score, so a back end that only adds the mask is right on those."""
+_MOST_STEPS = 10
 _SCALES = 1e-12, 1e12
 """Factors merge into one scale within this range, far from where it would overflow or underflow."""
 
@@ -47,16 +47,48 @@ def attention(op: nn.MatMul, build: Builder) -> Rewrite:
         return None
     if broadcast_shapes(op, [op.a.shape[:-2], op.b.shape[:-2]]) != op.a.shape[:-2]:
         return None
-    scale = math.prod(_factor(step) or 1 for step, _ in scores.steps)
+    steps = [step for step, _ in scores.steps]
+    scale, softcap = math.prod(_factor(step) or 1 for step in steps), 0.0
+    for number in (number for number, step in enumerate(steps) if isinstance(step, nn.Tanh)):
+        if not all(_factor(step) or isinstance(step, nn.Reshape) for step in steps[:number]):
+            return Miss("its scores are masked before they are capped")
+        softcap = math.prod(_factor(step) or 1 for step in steps[number:])
     (query, query_scale), (keys, key_scale) = (_unscaled(build, each) for each in scores.product.operands)
     scale *= query_scale * key_scale
-    if not _SCALES[0] < scale < _SCALES[1]:
+    if not all(_SCALES[0] < factor < _SCALES[1] for factor in (scale, softcap or 1)):
         return Miss("the product of its scales is out of range")
     last = len(keys.shape) - 1
     key = transposed(build, keys, [*range(last - 1), last, last - 1])
     query, key, value = (broadcast(build, each, (*op.a.shape[:-2], *each.shape[-2:])) for each in (query, key, op.b))
-    mixed = build(nn.Attention, query, key, value, *_masks(build, scores.steps), scale=scale)
-    return _with_zero_rows(build, guard, mixed, value) if guard else mixed
+    # With a cache, another pass over the values would cost as much as half of the attention.
+    has_cache = query.shape[-2] != key.shape[-2]
+    drops_nan = guard is not None and _tests_for_nan(guard) and has_cache
+    masks = _masks(build, scores.steps)
+    mixed = build(nn.Attention, query, key, value, *masks, scale=scale, softcap=softcap, drops_nan=drops_nan)
+    if guard is None or drops_nan:
+        return mixed
+    if has_cache and _tests_for_no_key(guard):
+        return build(nn.Select, guard.condition, filled(build, mixed, 0, ()), mixed)
+    return _with_zero_rows(build, guard, mixed, value)
+
+
+@rule
+def grouped_heads(op: nn.Attention, build: Builder) -> Rewrite:
+    key, value = _unrepeated(op.key), _unrepeated(op.value)
+    if key is None or value is None or key.shape[-4] != value.shape[-4]:
+        return None
+    key, value = (reshaped(build, each, (*each.shape[:-3], *each.shape[-2:])) for each in (key, value))
+    return rebuilt(build, op, op.query, key, value, op.masks)
+
+
+def _unrepeated(heads: Value) -> Value | None:
+    """The `[..., groups, 1, length, depth]` that gives `heads` if each group is repeated."""
+    match heads.producer:
+        case nn.Reshape(x=Value(producer=nn.Broadcast(x=x, shape=shape))) if len(shape) == len(heads.shape) + 1 >= 4:
+            is_heads = shape[:-4] + shape[-2:] == heads.shape[:-3] + heads.shape[-2:] and not names_in(*shape[-4:-2])
+            if is_heads and x.shape == (*shape[:-3], 1, *shape[-2:]) and 0 not in shape:
+                return x
+    return None
 
 
 def _softmax_behind(weights: Value) -> tuple[nn.Softmax | None, nn.Select | None]:
@@ -74,6 +106,14 @@ def _softmax_behind(weights: Value) -> tuple[nn.Softmax | None, nn.Select | None
 def _tests_for_nan(guard: nn.Select) -> bool:
     test = sole_producer(guard.condition)
     return isinstance(test, nn.Compare) and test.predicate == "ne" and test.operands == (guard.b, guard.b)
+
+
+def _tests_for_no_key(guard: nn.Select) -> bool:
+    """As ONNX's `Attention` does: whether a row of the mask is all -inf."""
+    match guard.condition.producer:
+        case nn.Compare(predicate="eq", a=Value(producer=nn.Reduce(kind="max")), b=bound):
+            return scalar(bound) == -math.inf
+    return False
 
 
 def _with_zero_rows(build: Builder, guard: nn.Select, mixed: Value, value: Value) -> Value:
@@ -100,12 +140,12 @@ def _scores_behind(value: Value, steps_left: int) -> _Scores | None:
         return _Scores(op, [])
     candidates: Sequence[Value] = ()
     match op:
-        case nn.Add():
+        case nn.Add() | nn.Tanh():
             candidates = op.operands
         case nn.Mul() | nn.Div() if _factor(op):
             candidates = [op.a]
         case nn.Select(a=a, b=b):
-            candidates = [kept for kept, fill in ((a, b), (b, a)) if (scalar(fill) or 0) <= _HIDING]
+            candidates = [kept for kept, fill in ((a, b), (b, a)) if (scalar(fill) or 0) <= HIDING]
         case nn.Reshape(x=x) if x.shape[-2:] == value.shape[-2:]:
             candidates = [x]
     for inner in candidates if op and steps_left else ():

@@ -248,6 +248,78 @@ func.func @attention_shapes(%a: tensor<2x4xf32>, %b: tensor<3x5xf32>, %c: tensor
 
 // -----
 
+func.func @attention_lengths(%a: tensor<2x4xf32>, %b: tensor<2xi64>) {
+  // expected-error @+1 {{expects a length for each place on the first of four axes}}
+  %0 = nn.attention %a, %a, %a, %b
+    : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<2x4xf32>, tensor<2xi64>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @attention_window(%a: tensor<2x4xf32>) {
+  // expected-error @+1 {{expects a window to be positive, and causal}}
+  %0 = nn.attention %a, %a, %a {window = 2}
+    : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @attention_masked_band(%a: tensor<2x4xf32>) {
+  // expected-error @+1 {{needs a mask, and no lengths, for a masked band}}
+  %0 = nn.attention %a, %a, %a {causal = true, masked_band = true}
+    : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @attention_causal(%a: tensor<3x4xf32>, %b: tensor<2x4xf32>) {
+  // expected-error @+1 {{cannot place 3 causal queries among 2 keys}}
+  %0 = nn.attention %a, %b, %b {causal = true}
+    : (tensor<3x4xf32>, tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<3x4xf32>
+  return
+}
+
+// -----
+
+func.func @rotary_elements(%a: tensor<2x4xf32>, %b: tensor<4xf16>) {
+  // expected-error @+1 {{expects operands of one element type}}
+  %0 = nn.rotary %a, %b, %b
+    : (tensor<2x4xf32>, tensor<4xf16>, tensor<4xf16>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @rotary_angles(%a: tensor<4xf32>, %b: tensor<2x4xf32>) {
+  // expected-error @+1 {{expects cosines and sines that broadcast to [4]}}
+  %0 = nn.rotary %a, %b, %b
+    : (tensor<4xf32>, tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @rotary_pairs(%a: tensor<3xf32>) {
+  // expected-error @+1 {{cannot pair up 3 elements}}
+  %0 = nn.rotary %a, %a, %a
+    : (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @rms_norm_scale(%a: tensor<2x4xf32>) {
+  // expected-error @+1 {{expects a scale of 4 f32 values}}
+  %0 = nn.rms_norm %a, %a {epsilon = 0.5}
+    : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
 func.func @attention_mask(%a: tensor<2x4xf32>, %b: tensor<3x4xf32>, %c: tensor<3x6xf32>, %d: tensor<7x2x3xf32>) {
   // expected-error @+1 {{expects a mask that broadcasts to [2, 3]}}
   %0 = nn.attention %a, %b, %c, %d
