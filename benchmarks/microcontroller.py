@@ -1,10 +1,11 @@
 """Memory, stack, flash and instructions of the MLPerf Tiny int8 models on emulated Cortex-M cores.
 
-Run as `python -m benchmarks.microcontroller`, with IR_TEST_DATA naming the folder that holds `mlperf-tiny`.
-The baseline is `plain_loops.h` at -O2, less the final softmax. Every result is checked against the interpreter.
+Run as `python -m benchmarks.microcontroller`, with IR_TEST_DATA naming the folder that holds `mlperf-tiny` and
+`cmsis-nn`. The peer is Arm's CMSIS-NN, as `examples/cmsis_nn.py` calls it. Every result is checked against the interpreter.
 """
 
 import argparse
+import json
 import re
 import subprocess
 import sys
@@ -14,100 +15,19 @@ from pathlib import Path
 import numpy as np
 
 import ir
+from benchmarks.models import public_data
 from benchmarks.tiny import INT8_MODELS, model_path
 from ir.core.metadata import signature_of
-from ir.core.module import ModuleOp
-from ir.core.operation import Op, Value
-from ir.dialects import func, nn
+from ir.dialects import nn
 from ir.importers.tflite import import_model
-from ir.support.lazy import Array
-from tests.support.c_programs import Library, Program, missing_tool
+from tests.support.c_programs import Library, missing_tool
 
 CPUS = ("cortex-m4", "cortex-m55")
 ARENA = """import sys
 from tflite_micro.python.tflite_micro import runtime
 runtime.Interpreter.from_file(sys.argv[1], arena_size=1 << 20).print_allocations()
 """
-MAIN = """#include <stdio.h>
-#include <stdint.h>
-extern const int8_t *const result;
-int32_t baseline(void);
-int main(void) { baseline(); for (int i = 0; i < %d; i++) printf("y=%%d\\n", result[i]); return 0; }
-"""
-
-
-def _braced(*values: int) -> str:
-    return "{" + ", ".join(map(str, values)) + "}"
-
-
-class PlainC:
-    """A model as calls into `plain_loops.h`. Its transposes do nothing there, since all stays channels-last."""
-
-    def __init__(self, module: ModuleOp, x: Array) -> None:
-        self.data: list[str] = []
-        self.calls: list[str] = []
-        (function,) = module.find_all(func.Func)
-        self.names = {function.block.arguments[0]: self.constant("int8_t", x)}
-        self.result = function.block.terminator.operands[0]
-        self.softmax = self.result.producer if isinstance(self.result.producer, nn.QuantizedSoftmax) else None
-        self.result = self.softmax.x if self.softmax else self.result
-        result = self.buffer(self.result)
-        body = "\n".join([*self.calls, "return 0;"])
-        parts = ['#include "plain_loops.h"', *self.data, f"const int8_t *const result = {result};"]
-        self.source = "\n".join([*parts, f"int32_t baseline(void) {{\n{body}\n}}\n"])
-
-    def constant(self, type: str, array: Array) -> str:
-        self.data.append(f"static const {type} data{len(self.data)}[] = {_braced(*array.flat)};")
-        return f"data{len(self.data) - 1}"
-
-    def buffer(self, value: Value) -> str:
-        op = value.producer
-        if isinstance(op, nn.Transpose | nn.Reshape):
-            return self.buffer(op.x)
-        if op is not None and value not in self.names:
-            name = self.names[value] = f"buffer{len(self.names)}"
-            self.data.append(f"static int8_t {name}[{value.shaped.count}];")
-            self.calls.append(self.call(op, name))
-        return self.names[value]
-
-    def call(self, op: Op, y: str) -> str:
-        def image(value: Value) -> str:
-            return "(image)" + _braced(*(value.shape[2:] or (1, 1)), value.shape[1])
-
-        if isinstance(op, nn.QuantizedAveragePool):
-            assert op.y.shape[2:] == (1, 1)
-            return f"global_average({self.buffer(op.x)}, {image(op.x)}, {y});"
-        assert isinstance(op, nn.QuantizedAdd | nn.Requantize), op
-        range = "(output_range)" + _braced(op.zero_point, *op.bounds)
-        if isinstance(op, nn.QuantizedAdd):
-            operands = f"{self.buffer(op.a)}, {op.a_zero_point}, {self.buffer(op.b)}, {op.b_zero_point}"
-            factors = self.constant("factor", np.array(op.factors) * [1, -1])
-            return f"add({operands}, {factors}, {range}, {y}, {op.y.shaped.count});"
-        last = op.x.producer
-        layer = last.a.producer if isinstance(last, nn.Add) else last
-        assert last is not None and isinstance(layer, nn.Conv | nn.MatMul)
-        x, weights, bias = layer.operands[0], np.asarray(layer.operands[1].constant), last.operands[-1].constant
-        if isinstance(layer, nn.Conv):
-            weights, window = np.moveaxis(weights, 1, -1), _braced(*layer.window, *layer.strides, *layer.pads[:2])
-        else:
-            weights, window = weights.T, _braced(1, 1, 1, 1, 0, 0)
-        pairs = np.stack([np.resize(np.asarray(part.constant), len(weights)) for part in op.operands[1:]], 1)
-        return (
-            f"convolve({self.buffer(x)}, {image(x)}, {layer.zero_point}, {self.constant('int8_t', weights)}, "
-            f"(window){window}, {getattr(layer, 'groups', 1)}, {self.constant('int32_t', np.asarray(bias))}, "
-            f"{self.constant('factor', pairs)}, {range}, {y}, {image(op.y)});"
-        )
-
-    def measure(self, folder: Path, cpu: str) -> tuple[Array, int]:
-        """The model's output, and the instructions that it took."""
-        (folder / "plain.c").write_text(self.source)
-        (folder / "plain_main.c").write_text(MAIN % self.result.shaped.count)
-        sources = [f"-I{Path(__file__).parent}", folder / "plain.c", folder / "plain_main.c"]
-        outcome = Program(folder / "plain", sources, cpu, measured="baseline").run()
-        y = np.array([[int(line[2:]) for line in outcome.printed.split() if line.startswith("y=")]], np.int8)
-        if self.softmax:
-            y = self.softmax.evaluate(y, np.asarray(self.softmax.powers.constant))
-        return y, outcome.instructions
+PLUGIN = Path(__file__).parents[1] / "examples" / "cmsis_nn.py"
 
 
 def arena_bytes(name: str) -> int:
@@ -116,20 +36,25 @@ def arena_bytes(name: str) -> int:
     return int(re.findall(r"Arena allocation total (\d+)", done.stdout + done.stderr)[0])
 
 
+def ram_bytes(library: Library) -> int:
+    return sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in library.sizes(role))
+
+
 def measure(name: str, cpu: str, folder: Path) -> str:
     module = import_model(model_path(name))
     (port,) = signature_of(module).inputs
     x = np.random.default_rng(0).integers(-128, 128, port.type.shape, np.int8)
     (wanted,) = ir.interpret(module, {port.name: x}).values()
     products = sum(op.work() for op in module.walk() if isinstance(op, nn.Conv | nn.MatMul)) // 2
-    library = Library(model_path(name), folder, cpu)
-    outcome = library.run(x)
-    plain_output, plain_instructions = PlainC(module, x).measure(folder, cpu)
-    np.testing.assert_array_equal(outcome.outputs[0], wanted)
-    np.testing.assert_array_equal(plain_output, wanted)
-    memory = sum(size for role in ("POOL", "INPUT", "OUTPUT") for size in library.sizes(role))
-    counts = (memory, arena_bytes(name), outcome.stack_bytes, sum(library.section_bytes[:2]), outcome.instructions)
-    ratios = (f"{count / products:.2f}" for count in (outcome.instructions, plain_instructions))
+    peer = {"kind": "composite", "host": cpu, "devices": [{"kind": "cmsis_nn", "path": str(public_data("cmsis-nn"))}]}
+    library = Library(model_path(name), folder / "graft", cpu)
+    theirs = Library(model_path(name), folder / "peer", cpu, "--plugin", PLUGIN, "--target", json.dumps(peer))
+    outcomes = library.run(x), theirs.run(x)
+    for outcome in outcomes:
+        np.testing.assert_array_equal(outcome.outputs[0], wanted)
+    counts = (ram_bytes(library), ram_bytes(theirs), arena_bytes(name), outcomes[0].stack_bytes)
+    counts += (sum(library.section_bytes[:2]), outcomes[0].instructions)
+    ratios = (f"{outcome.instructions / products:.2f}" for outcome in outcomes)
     return " | ".join(["", name, cpu, *(f"{count:,}" for count in counts), *ratios, ""]).strip()
 
 
@@ -139,8 +64,9 @@ def main() -> None:
     models = parser.parse_args().models
     if reason := missing_tool(CPUS[0]):
         raise SystemExit(f"this benchmark {reason}")
-    print("| Model | Core | RAM | TFLite Micro's arena | Stack | Flash | Instructions | Per MAC | Plain C, per MAC |")
-    print("|---|---|" + "--:|" * 7)
+    memory = "RAM | With CMSIS-NN | TFLite Micro's arena | Stack | Flash"
+    print(f"| Model | Core | {memory} | Instructions | Per MAC | CMSIS-NN, per MAC |")
+    print("|---|---|" + "--:|" * 8)
     for name in models:
         for cpu in CPUS:
             with tempfile.TemporaryDirectory() as folder:

@@ -52,6 +52,16 @@ class Cpu:
         return self.has("fma") or not self.is_x86
 
     @property
+    def has_dsp(self) -> bool:
+        """Arm's DSP extension."""
+        return self.has("dsp")
+
+    @property
+    def has_mve(self) -> bool:
+        """Arm's vector extension for Cortex-M, Helium."""
+        return self.has("mve")
+
+    @property
     def pointer_bytes(self) -> int:
         return 4 if self.is_microcontroller else 8
 

@@ -119,7 +119,7 @@ class Pattern:
     check: Check | None = None
     reads: tuple[str, ...] = ()
     """The `opt_in_fields` of its ops that the back end honours."""
-    layouts: Layouts = ROW_MAJOR
+    layouts: Layouts = field(default=ROW_MAJOR, hash=False)
 
     def bindings(self, root: Op) -> Iterator[tuple[Op, ...]]:
         """Each way in which the structure fits with `root` as the last op."""

@@ -251,6 +251,7 @@ class QuantizedSoftmax(TensorOp):
     """TFLite's softmax along the last axis. The result has scale 1/256, and its least value for a zero point.
 
     `powers[d]` is the exponential of an element that lies `d` below its row's greatest, with 31 fraction bits.
+    `scale` is what they were made from, the scale of `x` times beta, for back ends that work them out themselves.
     """
 
     SUM_BITS = 12
@@ -258,6 +259,7 @@ class QuantizedSoftmax(TensorOp):
 
     x = operand(tensor(BYTE, min_rank=1))
     powers = operand(tensor(exactly(I32)))
+    scale = optional_attribute(float)
     y = result(tensor())
 
     def infer(self) -> Type:

@@ -91,8 +91,8 @@ def softmax(node: OperatorNode) -> Value:
             x = node.build(nn.Mul, x, nn.constant(node.build, beta, F32))
         return node.build(nn.Softmax, x, axis=last)
     _require_output(node, Quantization(1 / 256, -128))
-    powers = tables.softmax_powers(beta * quantization_of(node.input(0)).scale)
-    return node.build(QuantizedSoftmax, x, nn.constant(node.build, powers))
+    scale = beta * quantization_of(node.input(0)).scale
+    return node.build(QuantizedSoftmax, x, nn.constant(node.build, tables.softmax_powers(scale)), scale=scale)
 
 
 def quantize(node: OperatorNode) -> Value:
