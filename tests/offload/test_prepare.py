@@ -270,6 +270,13 @@ def test_int8_layers_are_opened_and_the_rest_stays_float(plug):
     assert untouched == [("relu", "nn.relu"), ("sum", "nn.add"), ("pool", "nn.max_pool")]
 
 
+def test_requantising_joins_an_opened_convolution(plug):
+    dense = api.pattern("dense", api.optional(nn.Requantize), api.optional(nn.Add), nn.MatMul)
+    plug(backend("sim", dense, prepare=OPEN[:1], precision=types.I8))
+    report = in_int8(lambda at, x: conv(at("b"), conv(at("a"), x, (4, 2, 3, 3)), (4, 4, 2, 2)))
+    assert ("a", "nn.requantize") in placed(report, "sim")
+
+
 @pytest.mark.parametrize("constraints", [{}, {"fixed_point": True}, {"unsigned": True}])
 def test_an_int8_region_is_not_cut_by_floats(plug, constraints):
     layer, members = api.pattern("layer", nn.Requantize, nn.Conv), {"quantization": api.Quantization(**constraints)}

@@ -33,6 +33,8 @@ class Change(NamedTuple):
     """Which rule, pass or conversion."""
     subject: Hashable
     """The `Lineage.key` of the op that it rewrites."""
+    kind: type[Op]
+    """That op's class."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,10 @@ class _Hidden(Op):
     name = "partition.hidden"
 
 
-def _importance(op: Op) -> tuple[int, int]:
-    kind = 0 if isinstance(op, CONVERSIONS) else 1 if isinstance(op, MOVES) else 2
-    return kind, typical_value(work_of(op), ())
+def _importance(op: Op, change: Change) -> tuple[int, int]:
+    """Conversions and moves count for little, unless the change was made to one of their kind."""
+    rank = 2 if type(op) is change.kind else 0 if isinstance(op, CONVERSIONS) else 1 if isinstance(op, MOVES) else 2
+    return rank, typical_value(work_of(op), ())
 
 
 class Trial:
@@ -85,7 +88,7 @@ class Trial:
         return CONVERSION in lineage.notes or (is_added and isinstance(op, (*CONVERSIONS, *MOVES)))
 
     def change(self, step: Hashable, op: Op) -> Change:
-        return Change(step, self.lineages[op].key)
+        return Change(step, self.lineages[op].key, type(op))
 
     def allows(self, step: Hashable, op: Op) -> bool:
         return op in self.lineages and self.change(step, op) not in self.barred
@@ -134,7 +137,7 @@ class Trial:
                 made.setdefault(change, []).append(op)
         failed = {}
         for change, ops in made.items():
-            main = max(ops, key=lambda op: (_importance(op), op in taken))
+            main = max(ops, key=lambda op: (_importance(op, change), op in taken))
             if main not in taken and change not in self.barred:
                 source = self.lineages[main].source
                 part = f"it would become {main.name}, which is declined: " if main.name != source.name else ""
