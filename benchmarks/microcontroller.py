@@ -1,7 +1,8 @@
 """Memory, stack, flash and instructions of the MLPerf Tiny int8 models on emulated Cortex-M cores.
 
 Run as `python -m benchmarks.microcontroller`, with IR_TEST_DATA naming the folder that holds `mlperf-tiny` and
-`cmsis-nn`. The peer is Arm's CMSIS-NN, as `examples/cmsis_nn.py` calls it. Every result is checked against the interpreter.
+`cmsis-nn`. The peer is Arm's CMSIS-NN, as `examples/cmsis_nn.py` calls it.
+Every result is checked against the interpreter.
 """
 
 import argparse
