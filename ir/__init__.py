@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from ir.driver.model import Model
     from ir.driver.module import Module, load, parse, run_passes
     from ir.driver.quantizing import quantize
+    from ir.runtime.state import State
 
 __all__ = [
     "Error",
     "Model",
     "Module",
     "RunError",
+    "State",
     "UnsupportedError",
     "compile",
     "interpret",
@@ -39,6 +41,7 @@ _SUBMODULES = ("api", "onnx_backend")
 _DEFINED_IN = {
     "Model": "model",
     "Module": "module",
+    "State": "model",
     "compile": "compiling",
     "interpret": "interpreting",
     "load": "module",

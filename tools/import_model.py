@@ -10,7 +10,7 @@ from ir.driver.files import open_file
 from ir.driver.options import Options
 
 from . import cli
-from .model_flags import add_shape_flags, dims_of, shapes_of, suggesting_numbers
+from .model_flags import add_shape_flags, carry_of, dims_of, shapes_of, suggesting_numbers
 from .quantize_flags import add_quantize_flags, quantized
 
 _DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
@@ -27,7 +27,7 @@ def _import(arguments: Sequence[str] | None) -> None:
     options = parser.parse(arguments)
     with suggesting_numbers():
         shapes, dims = shapes_of(options), checked_dims(dims_of(options))
-        module = ir.Module(quantized(open_file(options.model), options, Options(), shapes).module(shapes, None, dims))
+        module = ir.Module(quantized(open_file(options.model).carrying(carry_of(options)), options, Options(), shapes).module(shapes, None, dims))
     if options.output == "-":
         print(module, end="")
     else:

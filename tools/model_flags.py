@@ -25,6 +25,19 @@ def add_shape_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape", action="append", default=[], metavar="NAME=1x128", help=summary)
     summary = "bound a named dimension, or list its only sizes, as in NAME=32,64; may repeat"
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=1..512", help=summary)
+    summary = "keep an output as the next run's input; a * on each side pairs names; may repeat"
+    parser.add_argument("--carry", action="append", default=[], metavar="OUTPUT=INPUT", help=summary)
+
+
+def carry_of(options: argparse.Namespace) -> dict[str, str]:
+    carry: dict[str, str] = {}
+    for given in options.carry:
+        output, _, input = given.partition("=")
+        if not (output and input):
+            raise UsageError(f"--carry takes OUTPUT=INPUT, as in 'present.*=past_key_values.*', not '{given}'")
+        if carry.setdefault(output, input) != input:
+            raise UsageError(f"--carry is given twice for '{output}'")
+    return carry
 
 
 def shapes_of(options: argparse.Namespace) -> dict[str, tuple[int, ...]]:
@@ -73,7 +86,7 @@ def suggesting_numbers() -> Iterator[None]:
 
 
 def add_compile_flags(parser: argparse.ArgumentParser, threads_by_default: str) -> None:
-    """Adds `--shape` and `--dim` too."""
+    """Adds `--shape`, `--dim` and `--carry` too."""
     add = parser.add_argument
     add("--target", metavar="T", help="back ends in order of priority, such as npu,dnnl,llvm; or a tag, or JSON")
     add_shape_flags(parser)

@@ -40,7 +40,7 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
         {
             "name": pool.sym_name,
             "device": pool.device,
-            **_size_fields(pool.size, rooms),
+            **size_fields(pool.size, rooms),
             "lower_bound": pool.lower_bound,
             "alignment": pool.alignment,
             "buffers": [BufferRecord(*row)._asdict() for row in buffers.get(pool.sym_name, ())],
@@ -50,7 +50,7 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
     ]
 
 
-def _size_fields(size: int, rooms: Rooms) -> dict[str, Any]:
+def size_fields(size: int, rooms: Rooms) -> dict[str, Any]:
     if not isinstance(size, Size):
         return {"bytes": size}
     return {"bytes": rooms.at_typical(size), "size": str(size), "typical": rooms.typical_values(size)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ir.analysis.carried import CarriedLayout
 from ir.analysis.plan import recorded_pools
 from ir.core import metadata
 from ir.core.facts import Trait
@@ -15,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.symbols import referenced_symbols, symbols_of
 from ir.core.types import HOST, TensorType
-from ir.dialects import dev, func, memref, nn
+from ir.dialects import carry, dev, func, memref, nn
 from ir.dialects.producer import Producer
 from ir.support.diagnostics import DiagnosticError
 from ir.support.files import PathLike, write_atomically
@@ -30,6 +31,7 @@ COPIES = "graft.copies"
 """Left by `place-devices`, since later passes turn copies into calls."""
 
 _NOT_WORK = frozenset({Trait.CONSTANT, Trait.TERMINATOR})
+_PLUMBING = (Producer, LayoutMarker, dev.Wait, dev.Pin, func.Call, carry.Read)
 
 
 def node_name(op: Op) -> str:
@@ -52,7 +54,7 @@ def kinds_of(ops: Sequence[Op]) -> str:
 
 def is_model_op(op: Op) -> bool:
     """Whether `op` is a step of the model, which someone must run."""
-    if op.regions or op.traits & _NOT_WORK or isinstance(op, Producer | LayoutMarker | dev.Wait | dev.Pin | func.Call):
+    if op.regions or op.traits & _NOT_WORK or isinstance(op, _PLUMBING):
         return False
     return any(isinstance(result.type, TensorType) for result in op.results)
 
@@ -127,7 +129,7 @@ def report_of(module: ModuleOp) -> dict[str, Any]:
             {"name": None, "op": None, "backend": HOST_KIND, "device": HOST, "declined": []} | record for record in ops
         ],
         "copies": _records(module, COPIES, ["value", "from", "to", "bytes"]),
-        "pools": recorded_pools(module),
+        "pools": recorded_pools(module) + CarriedLayout(module).report(),
         "thread_scratch_bytes": _stack_bytes(module),
     }
 

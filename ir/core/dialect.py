@@ -59,13 +59,11 @@ def _collect_fields(kind: type[Op]) -> None:
     kind.attribute_fields = {field.name: field for field in fields if isinstance(field, AttributeField)}
 
 
+_BUILT_IN = "func arith math scf memref vector gpu dsp size nn carry mem dev rt"
+
 DIALECTS: Catalogue[Dialect] = Catalogue(
     "dialect",
-    {"builtin": "ir.core.module:dialect"}
-    | {
-        name: f"ir.dialects.{name}:dialect"
-        for name in ("func", "arith", "math", "scf", "memref", "vector", "gpu", "dsp", "size", "nn", "mem", "dev", "rt")
-    },
+    {"builtin": "ir.core.module:dialect"} | {name: f"ir.dialects.{name}:dialect" for name in _BUILT_IN.split()},
     lambda member: member.name if isinstance(member, Dialect) else None,
 )
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ir.core.codecs import INTS, SIZE
 from ir.core.constraints import BUFFER
 from ir.core.facts import Access
 from ir.core.fields import attribute, operands, results
-from ir.core.operation import Effect, Op, Value
+from ir.core.operation import Effect, Executor, Op, Value
 from ir.core.sizes import certainly
 from ir.core.types import MemRefType, TensorType
+from ir.dialects import memref
+from ir.support.lazy import Array, np
 
 
 class Producer(Op):
@@ -26,6 +29,8 @@ class Producer(Op):
     """Bytes of working space, for each thread."""
     overwrites = attribute(INTS, default=())
     """For each output, the input of the same size whose memory it may take, or -1."""
+    updates = attribute(bool, default=False)
+    """It changes only part of each output that `overwrites` an input, which must start as that input."""
 
     @property
     def _written(self) -> int:
@@ -60,11 +65,25 @@ class Producer(Op):
         inputs, outputs, overwrites = self.inputs, self.outputs, self.overwrites
         if overwrites and len(overwrites) != len(outputs):
             raise self.error(f"needs an entry in `overwrites` for each of its {len(outputs)} outputs")
+        if self.updates and set(overwrites) <= {-1}:
+            raise self.error("needs an output that overwrites an input, to update")
         for output, position in zip(outputs, overwrites, strict=False):
             if position != -1 and not (
                 0 <= position < len(inputs) and inputs[position].shaped.byte_size == output.shaped.byte_size
             ):
                 raise self.error(f"cannot overwrite input #{position}: there is none of the size of '{output.type}'")
+
+    @property
+    def updated(self) -> dict[int, int]:
+        """For each output that must start as an input, that input. Both are positions."""
+        return {output: input for output, input in enumerate(self.overwrites) if self.updates and input != -1}
+
+    def fresh_results(self, executor: Executor, operands: Sequence[Any]) -> list[Array]:
+        """For the interpreter: a buffer for each result, as the op finds it."""
+        fresh = [memref.poisoned(tuple(map(executor.size, value.shape)), value.element) for value in self.results]
+        for output, input in self.updated.items() if fresh else ():
+            np.ravel(fresh[output]).view(np.uint8)[:] = np.ravel(operands[input]).view(np.uint8)
+        return fresh
 
     def scratch_bytes(self, threads: int) -> int:
         """The size of the scratch operand."""

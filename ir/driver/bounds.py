@@ -12,7 +12,7 @@ from ir.core.sizes import Condition, Dimension, explain_failure, minimum, named,
 from ir.core.sizing import dimensions_of, record_dimensions, substitute_names
 from ir.core.symbols import lookup
 from ir.core.verifier import verify
-from ir.dialects import dev, size
+from ir.dialects import carry, dev, size
 from ir.driver.dims import Bounds
 from ir.importers.dimensions import check_names
 from ir.rewrite.staging import has_passed
@@ -29,7 +29,8 @@ def keeps_names(module: ModuleOp) -> bool:
 
 def fix_names(module: ModuleOp, signature: metadata.Signature, values: Mapping[str, int]) -> None:
     """Kernels that are planned for names keep them, as do branches to versions, and are only held to `values`."""
-    if keeps_names(module) or any(each.sizes and each.name in values for each in dimensions_of(module, signature)):
+    is_kept = keeps_names(module) or not carry.own_names(module).isdisjoint(values)
+    if is_kept or any(each.sizes and each.name in values for each in dimensions_of(module, signature)):
         bound_names(module, signature, {name: (value, value) for name, value in values.items()})
         return
     for op in module.find_all(size.Require):

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
+from ir.driver.carry import Carry
 from ir.driver.dims import Declared, Dims, checked_dims
 from ir.driver.files import ImportedFile, LibraryFile
 from ir.driver.model import FixedModel, Model, from_image, from_library
@@ -17,7 +18,7 @@ from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.stored import Build, OpenInputs
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, did_you_mean, within_memory
+from ir.support.errors import CarryMismatch, Error, did_you_mean, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
 from ir.support.interface import INPUT, Interface
@@ -36,6 +37,7 @@ def compile(
     *,
     shapes: Shapes | None = None,
     dims: Dims | None = None,
+    carry: Carry | None = None,
     pools: str | Sequence[str] | None = None,
     entry: str | None = None,
     calibration: Iterable[Mapping[str, Any]] | None = None,
@@ -46,12 +48,13 @@ def compile(
     `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. Open dimensions that
     `shapes` does not fix may take any size, or those that `dims` allows. A library from `ir-compile --shared` is
     loaded as it is. With `calibration` samples, a back end that asks for int8 gets it; without one, the host does.
+    `carry` names the outputs that a state keeps as the next run's inputs.
     """
     check_host()
     load_plugins(plugins)
     cores = min(usable_cores(), MAX_THREADS)
     options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
-    source, shapes = open_source(module), checked_shapes(shapes)
+    source, shapes = open_source(module).carrying(carry), checked_shapes(shapes)
     if calibration is not None:
         from ir.driver.quantized_source import QuantizedSource, Recipe
 
@@ -66,7 +69,7 @@ def with_fallback(source: Source, shapes: Shapes, options: Options, found: Fixed
         general, (declared, reason) = None, found
     else:
         general, interface, reason = found, found.interface, ""
-        declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
+        declared = Declared.by(interface)
         may_move = found.dlpack_devices and options.lets_inputs_move()
         if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface)):
             return found
@@ -94,8 +97,10 @@ def _may_refuse_right_inputs(interface: Interface) -> bool:
 def compile_source(source: Source, shapes: Shapes | None, options: Options) -> FixedModel | OpenInputs:
     """One compilation. A model that needs more `shapes` than it is given says what its inputs are instead."""
     if isinstance(source, LibraryFile):
-        if shapes or options.dims or replace(options, dims=None) != Options(default_threads=options.default_threads):
-            raise Error(f"{source.label} is compiled already, so it takes no target, threads, shapes, dims or pools")
+        is_plain = replace(options, dims=None) == Options(default_threads=options.default_threads)
+        if shapes or options.dims or source.carry or not is_plain:
+            choices = "target, threads, shapes, dims, carry or pools"
+            raise Error(f"{source.label} is compiled already, so it takes no {choices}")
         return from_library(source.content, source.label)
     # The IR lives and dies within one pause, so the first collection after it frees the weights that it refers to.
     with showing_progress(), collection_paused(), within_memory("compiling the model"):
@@ -121,7 +126,7 @@ def _build_if_possible(source: Source, shapes: Shapes | None, options: Options) 
         return _build(module, options)
     except Error as failure:
         # Any failure may come of the names; but one who gives bounds wants to know at once.
-        if dims is None or (dims and not _needs_numbers(failure)):
+        if dims is None or isinstance(failure, CarryMismatch) or (dims and not _needs_numbers(failure)):
             raise
         with suppress(Error):
             declared = declared or source.declared(shapes or {}, dims)

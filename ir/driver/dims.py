@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ir.support.errors import Error
-from ir.support.interface import Dim, Tensor
+from ir.support.interface import INPUT, Dim, Interface, Tensor
 
 Bounds = tuple[int, int | None]
 Dims = Mapping[str, Bounds | list[int]]
@@ -59,6 +59,13 @@ class Declared(NamedTuple):
     """The inputs' names."""
     is_binding: bool = False
     """Whether the caller has said more of the shapes, which calls are then held to."""
+    carried: tuple[str, ...] = ()
+    """The inputs that are not among `inputs`, since the state holds them."""
+
+    @staticmethod
+    def by(interface: Interface) -> Declared:
+        dims = tuple(each for each in interface.dims if each.role == INPUT)
+        return Declared(interface.inputs, interface.outputs, dims, carried=tuple(t.name for t in interface.carried))
 
 
 def check_allowed(shapes: Mapping[str, Sequence[int]], dims: Dims, declared: Declared) -> None:

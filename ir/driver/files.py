@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ir.driver.carry import paired
 from ir.driver.dims import Bounds, Declared, Dims, bounds_of, check_allowed, lists_of
 from ir.driver.source import ModuleSource, Shapes, Source
 from ir.support import cache
@@ -118,7 +119,14 @@ class ImportedFile(Source):
                 check_allowed(shapes, dims, declared)
             if dims and lists_of(dims):
                 return self._import_versions(shapes, dims)
-            return self._import(shapes, None if dims is None else bounds_of(dims))
+            return self._import_carrying(shapes, None if dims is None and not self.carry else bounds_of(dims or {}))
+
+    def _import_carrying(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
+        from ir.driver.carrying import apply_carry
+
+        module = self._import(shapes, bounds)
+        apply_carry(module, self.carry)
+        return module
 
     def _import_versions(self, shapes: Shapes, dims: Dims) -> ModuleOp:
         """Where one import will not serve all the listed sizes, each version is imported with its own shapes."""
@@ -126,11 +134,11 @@ class ImportedFile(Source):
 
         lists = lists_of(dims)
         try:
-            module = self._import(shapes, bounds_of(dims))
+            module = self._import_carrying(shapes, bounds_of(dims))
             apply_lists(module, lists)
         except UnsupportedError:
             declared = self.declared(shapes, dims)
-            if not declared or {each.name for each in declared.dims} != lists.keys():
+            if not declared or self.carry or {each.name for each in declared.dims} != lists.keys():
                 raise
             if any(port.shape is None for port in declared.inputs):
                 raise
@@ -154,7 +162,8 @@ class OnnxFile(ImportedFile):
     def open_inputs(self, entry: str | None) -> list[str] | None:
         from ir.importers import onnx
 
-        declared = onnx.declared_inputs(self._file)
+        carried = self.declared({}, {}).carried if self.carry else ()
+        declared = [each for each in onnx.declared_inputs(self._file) if each.name not in carried]
         if all(each.is_static for each in declared):
             return None
         with self._file.unchanged():
@@ -175,7 +184,10 @@ class OnnxFile(ImportedFile):
             replace(each, sizes=tuple(sizes), typical=sizes[-1]) if (sizes := lists.get(each.name)) else each
             for each in names
         )
-        return Declared(inputs, outputs, tuple(listed))
+        pairs = paired(self.carry, [port.name for port in outputs], [port.name for port in inputs])
+        inputs = tuple(port for port in inputs if port.name not in pairs.values())
+        outputs = tuple(port for port in outputs if port.name not in pairs)
+        return Declared(inputs, outputs, tuple(listed), carried=tuple(pairs.values()))
 
     def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         """Models often give one name to dimensions that may differ, so that is a fault only where an op finds one."""

@@ -19,18 +19,21 @@ from ir.dialects import memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
 from ir.dialects.size import BadSize
+from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
+from ir.driver.interpreted_state import InterpretedState
 from ir.driver.module import Module, open_source
 from ir.driver.shapes import described, entry_of, signature_for
 from ir.driver.source import ModuleSource, load_plugins
 from ir.interp import CapacityExceeded, Interpreter
+from ir.runtime.carried import Values
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import host_array, in_order, shape_of
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import RunError, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
-from ir.support.interface import CAPACITY, INPUT, Formula, Interface, Tensor, size_offset
+from ir.support.interface import CAPACITY, INPUT, ROOM, Formula, Interface, Tensor, size_offset
 from ir.support.lazy import Array
 from ir.support.plugins import blaming_plugins
 from ir.target.host import host_of
@@ -42,18 +45,23 @@ def interpret(
     inputs: Mapping[str, Any],
     *,
     dims: Dims | None = None,
+    carry: Carry | None = None,
+    state: Values | None = None,
     entry: str | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> dict[str, Array]:
-    """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`."""
+    """Run a module at any stage, or the model at a path, with NumPy. It is slow, and shares no code with `compile`.
+
+    `state` holds the carried values by input name, or none for a fresh start. The run puts the next ones there.
+    """
     load_plugins(plugins)
-    source = open_source(module)
+    source = open_source(module).carrying(carry)
     if dims := checked_dims(dims):
-        return run_entry(Interpreter(source.module({}, entry, dims)), inputs, entry)
+        return run_entry(Interpreter(source.module({}, entry, dims)), inputs, entry, state)
     names = source.open_inputs(entry) or ()
     shapes = {name: shape_of(name, value) for name, value in zip(names, names and in_order(names, inputs), strict=True)}
-    op = source.op if isinstance(source, ModuleSource) and not shapes else source.module(shapes, entry, {})
-    return run_entry(Interpreter(op), inputs, entry)
+    op = source.op if isinstance(source, ModuleSource) and not (shapes or carry) else source.module(shapes, entry, {})
+    return run_entry(Interpreter(op), inputs, entry, state)
 
 
 def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
@@ -64,13 +72,15 @@ def input_tensors(module: ModuleOp, entry: str | None) -> list[Tensor]:
 
 @within_memory("interpreting the model")
 @blaming_plugins()
-def run_entry(interpreter: Interpreter, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
+def run_entry(
+    interpreter: Interpreter, inputs: Mapping[str, Any], entry: str | None = None, state: Values | None = None
+) -> dict[str, Array]:
     module = interpreter.module
     signature, ports = signature_for(module, entry), input_tensors(module, entry)
     given = list(map(host_array, ports, in_order([port.name for port in ports], inputs)))
     arrays = [np.array(array, numpy_dtype(array.dtype.name), order="C") for array in given]
     try:
-        outputs = _call_with_room(interpreter, signature, arrays)
+        outputs = _call_with_room(interpreter, signature, arrays, InterpretedState(interpreter, state))
     except DiagnosticError as failure:
         if (
             isinstance(failure, BadSize)
@@ -90,7 +100,9 @@ def run_entry(interpreter: Interpreter, inputs: Mapping[str, Any], entry: str | 
     }
 
 
-def _call_with_room(interpreter: Interpreter, signature: Signature, arrays: list[Array]) -> list[Any]:
+def _call_with_room(
+    interpreter: Interpreter, signature: Signature, arrays: list[Array], state: InterpretedState
+) -> list[Any]:
     """Gives the names their values, and starts again whenever a capacity proves too small."""
     module, dimensions = interpreter.module, dimensions_of(interpreter.module, signature)
     declared = {port.name: port.type.shape for port in signature.inputs}
@@ -98,10 +110,15 @@ def _call_with_room(interpreter: Interpreter, signature: Signature, arrays: list
     capacities = interpreter.capacities = {each.name: each.likely for each in dimensions if each.capacity_of}
     while True:
         interpreter.sizes = sizes | capacities
+        state.lay_out(dimensions)
         try:
             if INTERFACE in module.attributes:
-                return _call_entry_points(interpreter, rt.interface_of(module), arrays)
-            return _call_function(interpreter, module, signature, arrays)
+                outputs = _call_entry_points(interpreter, rt.interface_of(module), arrays, state)
+            else:
+                state.lend_to_ops()
+                outputs = _call_function(interpreter, module, signature, arrays)
+            state.advance()
+            return outputs
         except CapacityExceeded as need:
             capacities[need.name] = max(need.count, 2 * capacities[need.name])
 
@@ -136,7 +153,9 @@ def _argument(array: Array, type: Type) -> Any:
     return int(array) if isinstance(type, IndexType) else array[()]
 
 
-def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: list[Array]) -> list[Array]:
+def _call_entry_points(
+    interpreter: Interpreter, interface: Interface, arrays: list[Array], state: InterpretedState
+) -> list[Array]:
     width = host_of(interpreter.module).machine.pointer_bytes
 
     def struct(fields: Sequence[Any]) -> Pointer:
@@ -158,14 +177,17 @@ def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: l
 
     pools = struct(
         [
-            Pointer.allocate(number(pool.bytes), pool.device)
+            Pointer.to(state.pools[pool.device], pool.device)
+            if pool.is_carried
+            else Pointer.allocate(number(pool.bytes), pool.device)
             if pool.device == HOST or isinstance(pool.bytes, str)
             else None
             for pool in interface.pools
         ]
     )
     dims = np.array(
-        [interpreter.sizes[each.name] if each.role in (INPUT, CAPACITY) else 0 for each in interface.dims], np.int64
+        [interpreter.sizes[each.name] if each.role in (INPUT, ROOM, CAPACITY) else 0 for each in interface.dims],
+        np.int64,
     )
     devices = struct([SimulatedDevice(device.instance, device.hooks) for device in interface.devices])
     inputs = [_field(sized(port, port.shape), array) for port, array in zip(interface.inputs, arrays, strict=True)]
@@ -173,6 +195,7 @@ def _call_entry_points(interpreter: Interpreter, interface: Interface, arrays: l
         _field(sized(port, port.shape if port.room is None else [port.room]), None) for port in interface.outputs
     ]
     call(interface.init, pools, devices)
+    state.fill()
     call(interface.run, *[Pointer.to(dims)] * bool(interface.dims), struct(inputs), struct(outputs), pools, devices)
     call(interface.deinit, pools, devices)
     interpreter.sizes.update(zip((each.name for each in interface.dims), dims.tolist(), strict=True))

@@ -8,6 +8,7 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.dialects import dev, func
+from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
 from ir.driver.module import Module, open_source
 from ir.driver.options import Options
@@ -33,9 +34,11 @@ def module_of(
     shapes: Shapes | None = None,
     entry: str | None = None,
     dims: Dims | None = None,
+    carry: Carry | None = None,
 ) -> ModuleOp:
     """A module of the caller's own, with `shapes` fixed. Without `dims`, a model file needs all its shapes."""
-    return open_source(model).module(checked_shapes(shapes), entry, None if dims is None else checked_dims(dims))
+    source = open_source(model).carrying(carry)
+    return source.module(checked_shapes(shapes), entry, None if dims is None else checked_dims(dims))
 
 
 def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1]) -> ModuleOp:

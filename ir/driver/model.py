@@ -12,6 +12,7 @@ from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.executable import Executable
 from ir.runtime.image import ModelImage
 from ir.runtime.inputs import check_count, in_order
+from ir.runtime.state import State
 from ir.runtime.weights import settle
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks
@@ -45,9 +46,26 @@ def ports_of(tensors: Sequence[Tensor]) -> tuple[Port, ...]:
 class Model:
     """A compiled model. Several threads may call it at once, and it can be pickled."""
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def __init__(self, carried: Sequence[str] = ()) -> None:
+        self.state = State(carried)
+        """The one that is used where a run is given none."""
+        self.carried = tuple(carried)
+        """The names of the inputs that a state holds."""
+
+    def run(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
         """The outputs by name, in declared order. An input is a NumPy array or a DLPack tensor."""
         raise NotImplementedError
+
+    def new_state(self, values: Mapping[str, Any] | None = None) -> State:
+        """The carried values start as `values`, by input name; or else as zeros, or empty along an axis that grows."""
+        return State(self.carried, values)
+
+    def _state_for(self, state: State | None) -> State | None:
+        return self.state if state is None and self.carried else state
+
+    def _take_state(self, named: dict[str, Any]) -> State | None:
+        """An input may be called "state" too."""
+        return self._state_for(named.pop("state") if isinstance(named.get("state"), State) else None)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Like `run`, by position. Gives the only output, or else a tuple."""
@@ -81,6 +99,7 @@ class FixedModel(Model):
 
     def __init__(self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]]) -> None:
         """`recipe` gives what `__reduce__` does."""
+        super().__init__([each.name for each in executable.interface.carried])
         self._executable, self._report, self._recipe = executable, report, recipe
         self.input_names, self._output_names = executable.input_names, executable.output_names
         self.built_from = executable.built_from
@@ -103,17 +122,19 @@ class FixedModel(Model):
     def outputs(self) -> tuple[Port, ...]:
         return ports_of(self.interface.outputs)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
         try:
             values = [inputs[name] for name in self.input_names] if type(inputs) is dict else None
         except KeyError:
             values = None
         if values is None or len(values) != len(inputs):
             values = in_order(self.input_names, inputs)
-        return dict(zip(self._output_names, self._executable.run(values)))  # noqa: B905  # the keyword is slow
+        outputs = self._executable.run(values, self._state_for(state))
+        return dict(zip(self._output_names, outputs))  # noqa: B905  # the keyword is slow
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        outputs = self._executable.run(by_position(self.input_names, inputs, named) if named else inputs)
+        state = self._take_state(named) if named or self.carried else None
+        outputs = self._executable.run(by_position(self.input_names, inputs, named) if named else inputs, state)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     @property

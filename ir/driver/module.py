@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
 from ir.driver.files import TextFile, open_file
 from ir.driver.source import ModuleSource, Shapes, Source, checked_shapes, load_plugins
@@ -73,14 +74,19 @@ def open_source(given: Module | ModuleOp | PathLike) -> Source:
 
 @postponing_forks()
 def load(
-    path: PathLike, shapes: Shapes | None = None, *, dims: Dims | None = None, plugins: Iterable[PathLike] = ()
+    path: PathLike,
+    shapes: Shapes | None = None,
+    *,
+    dims: Dims | None = None,
+    carry: Carry | None = None,
+    plugins: Iterable[PathLike] = (),
 ) -> Module:
     """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes inputs, and `dims` bounds what stays open."""
     load_plugins(plugins)
-    file, shapes, dims = open_file(_checked_path(path)), checked_shapes(shapes), checked_dims(dims)
-    op = file.op if isinstance(file, TextFile) and not (shapes or dims) else file.module(shapes, None, dims)
-    if (key := file.key()) and (shapes or dims):
-        key = cache.digest(f"{key} {shapes} {dims}")
+    file, shapes, dims = open_file(_checked_path(path)).carrying(carry), checked_shapes(shapes), checked_dims(dims)
+    op = file.op if isinstance(file, TextFile) and not (shapes or dims or carry) else file.module(shapes, None, dims)
+    if (key := file.key()) and (shapes or dims or carry):
+        key = cache.digest(f"{key} {shapes} {dims} {file.carry}")
     return Module(ModuleSource(op, key, file.side_files()))
 
 

@@ -9,12 +9,12 @@ from ir.core import metadata
 from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.core.sizes import Dimension, Size, bind_names
+from ir.core.sizes import Dimension, Size, bind_names, names_in
 from ir.core.sizing import dimensions_of
 from ir.core.symbols import lookup
 from ir.core.types import DYNAMIC, FunctionType, ShapedType, TensorType, Type
 from ir.core.verifier import verify
-from ir.dialects import arith, func
+from ir.dialects import arith, carry, func
 from ir.driver.bounds import bound_names, fix_names
 from ir.driver.dims import Bounds, Declared
 from ir.rewrite import manager
@@ -57,8 +57,9 @@ def declared_by(module: ModuleOp, entry: str | None) -> Declared:
     inputs, outputs = (
         tuple(described(port.name, port.type) for port in ports) for ports in (signature.inputs, signature.outputs)
     )
-    dims = tuple(input_dim(each) for each in dimensions_of(module, signature) if not each.capacity_of)
-    return Declared(inputs, outputs, dims)
+    kept = carry.own_names(module) - names_in(*(size for port in signature.inputs for size in port.type.shape))
+    dims = (input_dim(each) for each in dimensions_of(module, signature) if not (each.capacity_of or each.name in kept))
+    return Declared(inputs, outputs, tuple(dims), carried=tuple(each.input for each in carry.declarations_of(module)))
 
 
 def described(name: str, type: ShapedType) -> Tensor:

@@ -6,8 +6,9 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from ir.driver.carry import Carry, checked_carry
 from ir.driver.dims import Declared, Dims, bounds_of, check_allowed, lists_of
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
@@ -22,6 +23,16 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 class Source:
+    carry: Carry = {}  # noqa: RUF012  # never changed
+
+    def carrying(self, carry: Carry | None) -> Self:
+        """The same model, with these values carried."""
+        if not (carry := checked_carry(carry)):
+            return self
+        source = object.__new__(type(self))
+        vars(source).update(vars(self), carry=carry)
+        return source
+
     def key(self) -> str | None:
         """Stands for its content in the cache. None where the module depends on more than the cache can tell."""
         return None
@@ -69,19 +80,21 @@ class ModuleSource(Source):
         return open_inputs(self.op, entry)
 
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
+        from ir.driver.carrying import apply_carry
         from ir.driver.shapes import declared_by, fix_shapes
         from ir.driver.versions import apply_lists
 
         with collection_paused():
-            copy = self.op.clone()
+            module = self.op.clone()
         if shapes and dims:
-            check_allowed(shapes, dims, declared_by(copy, entry))
-        fix_shapes(copy, shapes, entry, bounds_of(dims or {}))
-        apply_lists(copy, lists_of(dims), entry)
-        return copy
+            check_allowed(shapes, dims, declared_by(module, entry))
+        fix_shapes(module, shapes, entry, bounds_of(dims or {}))
+        apply_carry(module, self.carry, entry)
+        apply_lists(module, lists_of(dims), entry)
+        return module
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _thawed_source, (freeze(self.op),)
+        return _thawed_source, (freeze(self.op), self.carry)
 
 
 class Frozen(NamedTuple):
@@ -112,8 +125,8 @@ def thaw(frozen: Frozen) -> ModuleOp:
         return text.read(Path(folder, "module.mlir"))
 
 
-def _thawed_source(frozen: Frozen) -> ModuleSource:
-    return ModuleSource(thaw(frozen))
+def _thawed_source(frozen: Frozen, carry: Carry) -> ModuleSource:
+    return ModuleSource(thaw(frozen)).carrying(carry)
 
 
 def load_plugins(plugins: Iterable[PathLike] | PathLike) -> None:

@@ -11,6 +11,7 @@ from ir.driver.model import FixedModel, Model, Port, Report, by_position, ports_
 from ir.driver.source import Shapes
 from ir.runtime.inputs import check_count, device_of, in_order, shape_of
 from ir.runtime.sizing import NamesDisagree, WrongAssumption, bind
+from ir.runtime.state import State
 from ir.support.diagnostics import remark
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks, process_lock
@@ -31,6 +32,7 @@ class SpecializingModel(Model):
         self, declared: Declared, specialize: Specialize, inputs_may_move: bool, general: FixedModel | None, reason: str
     ) -> None:
         """`general` takes inputs on the host, of all shapes that suit what it assumes; or `reason` says why not."""
+        super().__init__(declared.carried)
         self._declared, self._specialize, self._inputs_may_move = declared, specialize, inputs_may_move
         self._names = tuple(port.name for port in declared.inputs)
         self._general = self._latest = general
@@ -101,24 +103,28 @@ class SpecializingModel(Model):
         except self._refusals as refusal:
             return invoke(self._exact(values, refusal))
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
+        state = self._state_for(state)
         if last := self._short_cut:
             try:
                 shapes = tuple([inputs[name].shape for name in self._names])
             except (LookupError, AttributeError, TypeError):
                 shapes = None
             if last[0] == shapes:
-                return last[1].run(inputs)
+                return last[1].run(inputs, state)
         elif self._direct:
             try:
-                return self._direct.run(inputs)
+                return self._direct.run(inputs, state)
             except self._refusals as refusal:
-                return self._exact(in_order(self._names, inputs), refusal).run(inputs)
-        outputs: dict[str, Any] = self._call(in_order(self._names, inputs), lambda version: version.run(inputs))
+                return self._exact(in_order(self._names, inputs), refusal).run(inputs, state)
+        outputs: dict[str, Any] = self._call(in_order(self._names, inputs), lambda version: version.run(inputs, state))
         return outputs
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        state = self._take_state(named) if named or self.carried else None
         values = by_position(self._names, inputs, named) if named else inputs
+        if state:
+            return self._call(values, lambda version: version(*values, state=state))
         if last := self._short_cut:
             try:
                 shapes = tuple([value.shape for value in values])

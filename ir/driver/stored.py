@@ -50,7 +50,9 @@ def _key(source: Source, shapes: Shapes | None, options: Options) -> str | None:
         return None
     target = "llvm" if options.target == "llvm" else options.target_json()
     choices = replace(options, target=target, pools=options.pool_list), shapes and sorted(shapes.items(), key=str)
-    return cache.digest(repr((content, choices, processor.detect(), llvmlite.__version__, cache.compiler_digest())))
+    return cache.digest(
+        repr((content, source.carry, choices, processor.detect(), llvmlite.__version__, cache.compiler_digest()))
+    )
 
 
 def _by_entry(blobs: list[Blob]) -> dict[str, list[Blob]]:
@@ -69,7 +71,7 @@ def store(source: Source, shapes: Shapes | None, options: Options, found: Build 
         # An open text must be parsed in any case, to get hold of its weights.
         if isinstance(source, ImportedFile):
             header |= {"declared": [list(map(asdict, part)) for part in found.declared[:3]], "reason": found.reason}
-            cache.write(key, [json.dumps(header).encode()])
+            cache.write(key, [json.dumps(header | {"carried": found.declared.carried}).encode()])
     elif found.image.offloaded is None and _store_weights(found.image.data):
         image = found.image
         header |= {
@@ -117,7 +119,7 @@ def fetch(source: Source, shapes: Shapes | None, options: Options) -> Build | Op
     if "declared" in header:
         inputs, outputs, dims = header["declared"]
         declared = Declared(from_records(Tensor, inputs), from_records(Tensor, outputs), from_records(Dim, dims))
-        return OpenInputs(declared, header["reason"])
+        return OpenInputs(declared._replace(carried=tuple(header["carried"])), header["reason"])
     data = _fetch_weights([Blob(*blob) for blob in header["blobs"]])
     if data is None:
         return None

@@ -19,7 +19,7 @@ from ir.passes.unpacked_api.entries import entry_point
 from ir.passes.unpacked_api.places import is_set, load_pointer, stack_bytes, when
 from ir.passes.unpacked_api.sites import Sites
 from ir.rewrite.passes import Pass
-from ir.support.interface import CAPACITY, INPUT, Formula, Interface, Tensor, extent_name, size_offset
+from ir.support.interface import CAPACITY, INPUT, LENGTH, Formula, Interface, Tensor, extent_name, size_offset
 from ir.target.host import host_of
 
 
@@ -121,7 +121,8 @@ class _Checks(Sites):
             self.require(build, is_set(build, tensors), "expected tensors, but got a null pointer")
             tensor = load_pointer(build, tensors, (first + position) * self.pointer_bytes)
             self.require(build, is_set(build, tensor), f"{subject} is a null pointer")
-            if role == "output" and (port.has_descriptor or port.room is not None):
+            shows_length = any(each.role == LENGTH and each.name in str(port.shape) for each in self.interface.dims)
+            if role == "output" and (port.has_descriptor or port.room is not None or shows_length):
                 message = f"{subject} has a size that only the run knows, so it needs the unpacked entry"
                 self.require(build, arith.constant(build, False, I1), message)
             self._check_kind(build, tensor, port, subject)

@@ -17,7 +17,7 @@ from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.sizes import Dimension, typical_value
 from ir.core.sizing import recorded_dimensions
 from ir.core.types import HOST, FunctionType, ShapedType, TensorType, Type
-from ir.dialects import dev, func, mem, nn
+from ir.dialects import carry, dev, func, mem, nn
 from ir.passes.partition.graph import is_view
 from ir.passes.partition.outlining import declare_devices
 from ir.rewrite.passes import Pass, count
@@ -49,6 +49,7 @@ class PlaceDevices(Pass):
         written: dict[Value, str] = {}
         if target.rules.inputs or target.rules.outputs:
             _place_ports(module, target, written)
+        _keep_where_updated(module)
         copies = []
         view_devices: dict[tuple[str, str], str] = {}
         for function in filter(_uses_devices, func.host_functions(module)):
@@ -65,6 +66,21 @@ class PlaceDevices(Pass):
         if copies:
             metadata.write(module, COPIES, copies)
         count("copies", len(copies))
+
+
+def _keep_where_updated(module: ModuleOp) -> None:
+    """A region that appends to a carried value does so in place, and the value stays in that device's memory."""
+    devices = dev.declared_devices(module)
+    for call in module.find_all(dev.Call) if carry.declarations_of(module) else ():
+        overwrites = []
+        for value in call.region.block.terminator.operands:
+            room = value.producer.x if isinstance(value.producer, nn.Update) else None
+            is_given = room is not None and room.producer is None and room.has_one_use
+            overwrites.append(room.index if room and is_given else -1)
+        for position in set(overwrites) - {-1}:
+            call.overwrites, call.updates = tuple(overwrites), True
+            if isinstance(read := call.inputs[position].producer, carry.Read):
+                read.declaration.type = read.declaration.tensor_type.on(dev.memory_name(devices.get(call.device)))
 
 
 def _device(type: Type) -> str:
@@ -165,6 +181,8 @@ class _Placer:
         value = op.operands[position]
         if isinstance(op, dev.Call):
             return self._memory(op)
+        if isinstance(op, carry.Write):
+            return op.declaration.tensor_type.device
         if isinstance(op, func.Return):
             return _device(self._function.function_type.results[position])
         if _is_reshape(op) or is_view(op):
@@ -173,6 +191,9 @@ class _Placer:
 
     def _place(self, op: Op) -> None:
         queue = op.queue() if isinstance(op, mem.Producer) else None
+        if isinstance(op, carry.Read):
+            self._written[op.value] = op.value.device
+            op.value.type = op.value.shaped.on(op.declaration.tensor_type.device)
         if isinstance(op, dev.Wait):
             self._open.pop(op.device, _Batch(op.device)).wait = op
             return

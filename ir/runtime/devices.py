@@ -13,6 +13,8 @@ from ir.runtime.inputs import device_tensor
 from ir.support.errors import Error, RunError
 from ir.support.forking import is_inherited
 from ir.support.interface import DeviceInstance, Interface, Tensor
+from ir.support.lazy import Array
+from ir.support.pages import address_of, aligned
 
 if TYPE_CHECKING:
     from ir.target.device import Device
@@ -123,11 +125,11 @@ class Devices:
         if not (address % port.alignment if device.pointer_arithmetic else tensor.byte_offset):
             return address, tensor
         # The device copies it to where the model can take it.
-        aligned, array = self.allocate(port)
-        ends = ctypes.c_void_p(aligned), ctypes.c_size_t(0), ctypes.c_void_p(tensor.data)
+        start, array = self.allocate(port)
+        ends = ctypes.c_void_p(start), ctypes.c_size_t(0), ctypes.c_void_p(tensor.data)
         sizes = ctypes.c_size_t(tensor.byte_offset), ctypes.c_size_t(port.byte_size)
         self._call(device, "copy", *ends, *sizes, ctypes.c_void_p(self.handles[position]))
-        return aligned, (tensor, array)
+        return start, (tensor, array)
 
     def allocate(self, port: Tensor) -> tuple[int, DeviceArray]:
         position, device = self._by_name[port.device]
@@ -137,19 +139,36 @@ class Devices:
         weakref.finalize(array, self._free, device, buffer, handle)
         return buffer.value or 0, array
 
+    def upload(self, port: Tensor, address: int, source: Array) -> None:
+        ends = ctypes.c_void_p(address), ctypes.c_size_t(0), ctypes.c_void_p(address_of(source))
+        self._transfer(port, "copy_in", *ends)
+
+    def download(self, port: Tensor, address: int) -> Array:
+        """As bytes."""
+        copy = aligned(port.byte_size)
+        self._transfer(
+            port, "copy_out", ctypes.c_void_p(address_of(copy)), ctypes.c_void_p(address), ctypes.c_size_t(0)
+        )
+        return copy
+
+    def _transfer(self, port: Tensor, hook: str, *ends: Any) -> None:
+        """Copy as many bytes as `port` has, and wait for them."""
+        position, device = self._by_name[port.device]
+        handle = ctypes.c_void_p(self.handles[position])
+        if port.byte_size:
+            self._call(device, hook, *ends, ctypes.c_size_t(port.byte_size), handle)
+        if "wait" in device.hooks:
+            self._call(device, "wait", handle)
+
     def start_of(self, room: DeviceArray, port: Tensor) -> DeviceArray:
         """The first elements of `room`, in memory of their own if the device can copy them there."""
-        position, device = self._by_name[port.device]
-        if "copy" not in device.hooks:
+        if "copy" not in self._by_name[port.device][1].hooks:
             view = DeviceArray(room.data, port, self._interface.dlpack_device(port))
             view.base = room
             return view
-        (address, array), handle = self.allocate(port), ctypes.c_void_p(self.handles[position])
-        if port.byte_size:
-            ends = ctypes.c_void_p(address), ctypes.c_size_t(0), ctypes.c_void_p(room.data), ctypes.c_size_t(0)
-            self._call(device, "copy", *ends, ctypes.c_size_t(port.byte_size), handle)
-        if "wait" in device.hooks:
-            self._call(device, "wait", handle)
+        address, array = self.allocate(port)
+        ends = ctypes.c_void_p(address), ctypes.c_size_t(0), ctypes.c_void_p(room.data), ctypes.c_size_t(0)
+        self._transfer(port, "copy", *ends)
         return array
 
     def _free(self, device: DeviceInstance, buffer: ctypes.c_void_p, handle: ctypes.c_void_p) -> None:

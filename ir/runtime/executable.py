@@ -13,6 +13,7 @@ import numpy as np
 from ir.runtime.devices import Devices, Drivers, check_process, lost_by_fork
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import check_count, host_array
+from ir.runtime.state import Carrier, State
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks, process_lock
 from ir.support.interface import Interface, Tensor
@@ -34,7 +35,7 @@ class Context:
         self.pool_bytes = [0 if isinstance(pool.bytes, str) else pool.bytes for pool in interface.pools]
         try:
             self.memory: list[Any] = [
-                lasting(size, pool.alignment) if pool.device == HOST else None
+                lasting(size, pool.alignment) if pool.device == HOST and not pool.is_carried else None
                 for pool, size in zip(interface.pools, self.pool_bytes, strict=True)
             ]
         except Error as failure:
@@ -82,6 +83,7 @@ class Executable:
         finalizer.atexit = bool(interface.devices)
         self._lock = None if interface.reentrant else process_lock()
         self._idle.append(self._new_context())
+        self._carrier = Carrier(interface, self._devices, self._lock)
 
     @postponing_forks()
     def _new_context(self) -> Context:
@@ -90,8 +92,16 @@ class Executable:
             raise self._devices.failure(status, " to load the model")
         return context
 
-    def run(self, values: Sequence[Any]) -> list[Any]:
-        """The outputs for `values`, both in declared order. Written for speed: a tiny model takes microseconds."""
+    def run(self, values: Sequence[Any], state: State | None = None) -> list[Any]:
+        """The outputs for `values`, both in declared order. Without `state`, carried values start afresh."""
+        if state is None and not self._carrier.names:
+            return self._run_on(values, None)
+        state = State(self._carrier.names) if state is None else state
+        with self._carrier.holding(state):
+            return self._run_on(values, state if self._carrier.names else None)
+
+    def _run_on(self, values: Sequence[Any], state: State | None) -> list[Any]:
+        """Written for speed: a tiny model takes microseconds."""
         if len(values) != len(self._expected):
             check_count(self.input_names, values)
         lock, idle = self._lock and self._lock(), self._idle
@@ -127,6 +137,8 @@ class Executable:
                     fields[at], output = self._allocate(port, dtype, outputs, later)
                 outputs.append(output)
                 at += 1
+            if state:
+                self._carrier.lend(state, [], context.state[0])
             if status := self._run(*context.arguments):
                 raise self._devices.failure(status)
             for step in later:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ir.runtime.devices import Drivers, check_process
 from ir.runtime.executable import HOST, NUMPY_ALIGNMENT, SMALL_BYTES, Context, Executable
 from ir.runtime.inputs import check_count, shape_of
 from ir.runtime.sizing import Demand, Shape, Sizing, site_failure
+from ir.runtime.state import State
 from ir.support.errors import Error, RunError
 from ir.support.interface import CAPACITY, Interface, Tensor
 from ir.support.pages import ARRAY_DATA, address_of, lasting, pointer_at
@@ -31,12 +33,14 @@ class SizedExecutable(Executable):
         self._capacity_dims = [each for each in interface.dims if each.role == CAPACITY]
         self._capacities: Shape = tuple(each.formula for each in self._capacity_dims)
         self._demands: dict[tuple[tuple[Shape, ...], Shape], Demand] = {}
-        self._growing = [at for at, pool in enumerate(interface.pools) if isinstance(pool.bytes, str)]
+        self._growing = [
+            at for at, pool in enumerate(interface.pools) if isinstance(pool.bytes, str) and not pool.is_carried
+        ]
         self._is_plain = [
             port.device == HOST and not (port.has_descriptor or port.written) for port in interface.inputs
         ]
 
-    def run(self, values: Sequence[Any]) -> list[Any]:
+    def _run_on(self, values: Sequence[Any], state: State | None) -> list[Any]:
         if len(values) != len(self._expected):
             check_count(self.input_names, values)
         try:
@@ -54,14 +58,14 @@ class SizedExecutable(Executable):
             except IndexError:
                 context = self._new_context()
             try:
-                return self._run_with_room(context, values, shapes, self._capacities)
+                return self._run_with_room(context, values, shapes, self._capacities, state)
             except _TooLarge as failure:
                 # Capacities that earlier calls raised, one each, may be too much together.
                 least = tuple(max(each.low, 1) for each in self._capacity_dims)
                 if self._capacities == least:
                     raise failure.error from None
             try:
-                return self._run_with_room(context, values, shapes, least)
+                return self._run_with_room(context, values, shapes, least, state)
             except _TooLarge as failure:
                 raise failure.error from None
         finally:
@@ -71,13 +75,15 @@ class SizedExecutable(Executable):
                 lock.release()
 
     def _run_with_room(
-        self, context: Context, values: Sequence[Any], shapes: tuple[Shape, ...], capacities: Shape
+        self, context: Context, values: Sequence[Any], shapes: tuple[Shape, ...], capacities: Shape, state: State | None
     ) -> list[Any]:
         while True:
-            demand = self._demands.get((shapes, capacities)) or self._demand(shapes, capacities)
+            demand = self._demands.get((shapes, capacities)) or self._demand(shapes, capacities, state)
             later: list[Any] = []
             self._pass_inputs(context, values, shapes, later)
             outputs = self._make_room(context, demand, later)
+            if state:
+                self._carrier.lend(state, demand.dims, context.state[0])
             context.dims[:] = demand.dims
             if not (status := self._run(*context.arguments)):
                 break
@@ -90,9 +96,9 @@ class SizedExecutable(Executable):
             outputs[at] = self._trimmed(self.interface.outputs[at], outputs[at], shape(*context.dims[:]))
         return outputs
 
-    def _demand(self, shapes: tuple[Shape, ...], capacities: Shape) -> Demand:
+    def _demand(self, shapes: tuple[Shape, ...], capacities: Shape, state: State | None) -> Demand:
         try:
-            demand = self._sizing.demand(shapes, capacities)
+            demand = self._sizing.demand(shapes, capacities, partial(self._carrier.complete, state) if state else None)
         except RunError as failure:
             site = self.interface.site_of(failure.status or 0)
             if site and any(each.name in site.names for each in self._capacity_dims):
@@ -100,7 +106,8 @@ class SizedExecutable(Executable):
             raise
         if len(self._demands) >= _REMEMBERED_SHAPES:
             self._demands.clear()
-        self._demands[shapes, capacities] = demand
+        if state is None:
+            self._demands[shapes, capacities] = demand
         return demand
 
     def _pass_inputs(self, context: Context, values: Sequence[Any], shapes: Sequence[Shape], later: list[Any]) -> None:

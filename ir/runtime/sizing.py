@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
@@ -79,13 +79,18 @@ class Sizing:
         ]
         """For each output whose shape depends on data, its position, and its shape from the dims after the run."""
 
-    def demand(self, shapes: Sequence[Shape], capacities: Sequence[int]) -> Demand:
+    def demand(
+        self, shapes: Sequence[Shape], capacities: Sequence[int], complete: Callable[[list[int]], None] | None = None
+    ) -> Demand:
+        """`complete` adds what a carried state gives the dims."""
         dims = self._dims(shapes)
         if dims is None:
             bind(self._interface.inputs, self._given, shapes)
             raise NamesDisagree(f"the inputs' shapes, {list(shapes)}, do not suit the model")
         for at, capacity in zip(self._capacities_at, capacities, strict=True):
             dims[at] = capacity
+        if complete:
+            complete(dims)
         if not all(holds := self._holds(*dims)):
             site = self._checks[holds.index(False)]
             raise site_failure(site, dict(zip(self.names, dims, strict=True)))

@@ -15,6 +15,10 @@ class UnsupportedError(Error):
     """The input is valid, but Graft cannot compile it."""
 
 
+class CarryMismatch(Error):
+    """An output cannot be carried into its input, whatever the shapes of the others."""
+
+
 class RunError(Error):
     """A model failed while it ran. `status` is what its C entry returned, if it came to that."""
 

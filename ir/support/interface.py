@@ -16,6 +16,11 @@ FIRST_SITE = -1_000_000_000
 STATE_POOL = "state"
 """The pool that holds what lasts between runs. It comes last, and only where it is needed."""
 
+CARRIED_POOL = "carried"
+"""The pool of the carried values. Those that lie on a device have a further one, named after it."""
+
+FULL = "the carried state is full"
+
 INTERFACE_SYMBOL = "graft_interface"
 """The C string in a shared library that holds its interface as JSON."""
 
@@ -25,8 +30,8 @@ NEEDS_PREFIX = "graft_needs:"
 DLPACK_CPU, DLPACK_OTHER = 1, 12
 """DLPack's codes for the host's memory, and for that of a device that it has no name for."""
 
-INPUT, OUTPUT, CAPACITY, INNER = "input", "output", "capacity", "inner"
-"""The roles of a `Dim`, in the order of the struct."""
+INPUT, OUTPUT, LENGTH, ROOM, CAPACITY, INNER = "input", "output", "length", "room", "capacity", "inner"
+"""The roles of a `Dim`, in the order of the struct. A `LENGTH` is the carried state's, and a `ROOM` its capacity."""
 
 Formula = Any
 """A size: an `int`, or a `str` with an expression of the dims' names in Python's syntax."""
@@ -40,6 +45,10 @@ _OPTIONAL = {
     "assumed": False,
     "capacity": None,
     "dims": (),
+    "is_carried": False,
+    "carried": (),
+    "held": (),
+    "reset": None,
 }
 
 
@@ -105,7 +114,7 @@ class Tensor:
 class Dim:
     """An `int64_t` in the struct of sizes that `run` takes first, if the model has any.
 
-    The caller sets each `INPUT` and `CAPACITY`. The run writes the others, even when it fails.
+    The caller sets each `INPUT`, `ROOM` and `CAPACITY`. The run writes the others, even when it fails.
     """
 
     name: str
@@ -133,6 +142,32 @@ class CallerPool:
     alignment: int
     largest: str = ""
     """Where its size has names: the node with the largest buffer."""
+    is_carried: bool = False
+    """Whether it is part of a state. The caller then always allocates it, and each run may be given another's."""
+
+
+@dataclass(frozen=True)
+class CarriedTensor:
+    """A carried value, at `offset` in the carried pool of its device."""
+
+    name: str
+    shape: tuple[Formula, ...]
+    dtype: str
+    device: str
+    offset: Formula
+    room: tuple[Formula, ...] | None = None
+    """The shape of which it is the start, if it is not stored densely."""
+
+
+@dataclass(frozen=True)
+class HeldSize:
+    """A name in the carried values' shapes. A state keeps its value, and each run must agree with that."""
+
+    name: str
+    most: Formula = None
+    """For a length, which starts at 0 and which runs change: the most that it can be after this run."""
+    capacity: str | None = None
+    """The name of its room, unless that is a number."""
 
 
 @dataclass(frozen=True)
@@ -190,6 +225,10 @@ class Interface:
     deinit: str
     packed: str | None = None
     dims: tuple[Dim, ...] = ()
+    carried: tuple[CarriedTensor, ...] = ()
+    held: tuple[HeldSize, ...] = ()
+    """In the order of the carried pool's header, which has an `int64_t` before them: 0 for a state that is fresh."""
+    reset: str | None = None
 
     def site_of(self, status: int) -> Site | None:
         """None where the status is a device's own."""
@@ -201,7 +240,7 @@ class Interface:
         return next(found, (DLPACK_CPU, 0))
 
     def to_record(self) -> dict[str, Any]:
-        """What only named sizes need is left out where it has its default."""
+        """What only named sizes or carried values need is left out where it has its default."""
 
         def brief(fields: list[tuple[str, Any]]) -> dict[str, Any]:
             return {key: value for key, value in fields if key not in _OPTIONAL or value != _OPTIONAL[key]}
@@ -227,8 +266,10 @@ class Interface:
             "devices": DeviceInstance,
             "sites": Site,
             "dims": Dim,
+            "carried": CarriedTensor,
+            "held": HeldSize,
         }
-        fields: dict[str, Any] = {"dims": (), **record}
+        fields: dict[str, Any] = {"dims": (), "carried": (), "held": (), **record}
         fields.update({key: from_records(kind, fields[key]) for key, kind in kinds.items()})
         return Interface(**fields)
 

@@ -22,7 +22,7 @@ from ir.text import PrintOptions, reading, weights, writing
 from ir.text.roundtrip import check_round_trip
 
 from .. import cli
-from ..model_flags import dims_of, shapes_of, suggesting_numbers
+from ..model_flags import carry_of, dims_of, shapes_of, suggesting_numbers
 from . import listings, reproducers
 from .dumps import Dumps
 from .expectations import find_expectations, mismatches
@@ -160,10 +160,10 @@ class Session:
             from ir.driver.lowering import module_of
 
             with suggesting_numbers():
-                module = module_of(options.input, shapes_of(options), dims=dims_of(options))
+                module = module_of(options.input, shapes_of(options), dims=dims_of(options), carry=carry_of(options))
             return module, module
-        if options.shape or options.dim:
-            raise cli.UsageError(f"{'--shape' if options.shape else '--dim'} is for an .onnx or .tflite model")
+        if flag := next((name for name in ("shape", "dim", "carry") if getattr(options, name)), None):
+            raise cli.UsageError(f"--{flag} is for an .onnx or .tflite model")
         return reading.parse_top_level(
             text,
             filename=self._filename,

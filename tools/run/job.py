@@ -13,18 +13,19 @@ import numpy as np
 from ir.driver.compiling import compile_fixed, compile_source, with_fallback
 from ir.driver.dims import Declared, checked_dims, lists_of
 from ir.driver.files import LibraryFile, TextFile, open_file
+from ir.driver.model import Model
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import OpenInputs
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
 from ir.runtime.sizing import Shape, bind
 from ir.support.diagnostics import remark, warn
 from ir.support.errors import Error
-from ir.support.interface import INPUT, Interface, Tensor
+from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.processor import usable_cores
 from ir.support.progress import doing, showing_progress
 
-from ..model_flags import dims_of, options_of, shapes_of, show_report, suggesting_numbers
+from ..model_flags import carry_of, dims_of, options_of, shapes_of, show_report, suggesting_numbers
 from ..quantize_flags import quantized
 from .arrays import random_input, read_inputs, write_arrays
 from .signals import ending_at_ctrl_c, reporting_crashes
@@ -59,7 +60,7 @@ class Job:
         self.flags, self.shapes = flags, shapes_of(flags)
         self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
-        self.source = quantized(open_file(flags.model), flags, self.options, self.shapes)
+        self.source = quantized(open_file(flags.model).carrying(carry_of(flags)), flags, self.options, self.shapes)
         if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile):
             raise Error(f"{self.source.label} is machine code, so it cannot be interpreted, checked or profiled")
         self.asks_decisions = flags.explain or flags.report or flags.save_stages
@@ -166,15 +167,15 @@ class Job:
         if isinstance(found, OpenInputs):
             return self._specialized(found.declared, self._inputs(found.declared, list), found.reason)
         interface = found.interface
-        declared = Declared(interface.inputs, interface.outputs, tuple(d for d in interface.dims if d.role == INPUT))
+        declared = Declared.by(interface)
         inputs = self._inputs(declared, lambda: _entry_conditions(interface))
         model = with_fallback(self.source, self.fixed, self.options, found) if declared.dims else found
         if self.examines and isinstance(model, SpecializingModel):
             # Only a run tells whether the code for all sizes takes these.
-            _outputs(model.run, inputs, declared.inputs)
+            _outputs(_afresh(model), inputs, declared.inputs)
             if model.latest is not found:
                 return self._specialized(declared, inputs, "")
-        return _Prepared(model.run, declared, inputs, found.report if self.asks_decisions else {})
+        return _Prepared(_afresh(model), declared, inputs, found.report if self.asks_decisions else {})
 
     def _specialized(self, declared: Declared, inputs: dict[str, Array], reason: str) -> _Prepared:
         if reason and self.options.dims:
@@ -182,7 +183,7 @@ class Job:
         self._fix_all_shapes(declared, inputs)
         model = compile_fixed(self.source, self.fixed, self.options)
         declared = Declared(model.interface.inputs, model.interface.outputs)
-        return _Prepared(model.run, declared, inputs, model.report if self.asks_decisions else {})
+        return _Prepared(_afresh(model), declared, inputs, model.report if self.asks_decisions else {})
 
     def _interpreted(self) -> _Prepared:
         from ir.core.sizes import UnknownSize
@@ -241,6 +242,17 @@ class Job:
         return profiler.rows()
 
 
+def _afresh(model: Model) -> Run:
+    """Each run is a first one, however often it is timed."""
+    state = model.state
+
+    def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+        state.reset()
+        return model.run(inputs)
+
+    return run if model.carried else model.run
+
+
 def _shape_text(port: Tensor) -> str:
     return "of any shape" if port.shape is None else port.shape_text
 
@@ -248,7 +260,7 @@ def _shape_text(port: Tensor) -> str:
 def _entry_conditions(interface: Interface) -> list[Condition]:
     from ir.core.sizes.examples import entry_conditions
 
-    return entry_conditions(interface.sites)
+    return entry_conditions(interface)
 
 
 def _sizes(declared: Declared, inputs: Mapping[str, Array]) -> dict[str, int]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from ir.core.sizes import Condition, parse_size, substitute
-from ir.core.sizes.examples import example_values
+from ir.core.sizes.examples import example_values, when_empty
 from ir.driver.dims import Declared
 from ir.runtime.sizing import Shape, bind
 from ir.support.errors import Error
@@ -39,7 +39,7 @@ def complete_shapes(
 def conditions_in(module: ModuleOp) -> list[Condition]:
     """Those that are in no branch or loop."""
     from ir.core.kernel import TensorOp
-    from ir.dialects import func, size
+    from ir.dialects import carry, func, size
 
     conditions: list[Condition | bool] = []
     for op in (op for function in func.host_functions(module) for op in function.block):
@@ -47,4 +47,4 @@ def conditions_in(module: ModuleOp) -> list[Condition]:
             conditions.append(op.condition)
         elif isinstance(op, TensorOp) and all(value.shaped.is_sized for value in op.operands + op.results):
             conditions += (condition for condition, _ in op.requirements())
-    return [each for each in dict.fromkeys(conditions) if isinstance(each, Condition)]
+    return when_empty(dict.fromkeys(conditions), (each.dimension for each in carry.lengths_of(module)))

@@ -156,14 +156,17 @@ def main_program(declarations: Declarations) -> str:
     inputs = [program.add_input(member, position) for position, member in enumerate(declarations.inputs)]
     outputs = [program.add_output(member, position) for position, member in enumerate(declarations.outputs)]
     pools = []
-    for position, (pool, _, macro) in enumerate(declarations.pools):
+    for position, (pool, field, macro) in enumerate(declarations.pools):
         is_ours = pool.device == HOST and pool.bytes > 0
         pools.append(f"pool_{position}" if is_ours else "NULL")
+        if pool.is_carried and not is_ours:
+            program.before += program.hook(pool.device, "allocate", f"{macro}_BYTES", f"&pools.{field}")
+            program.after += program.hook(pool.device, "free", f"pools.{field}")
         if is_ours:
             program.buffers.append(f"static uint8_t pool_{position}[{macro}_BYTES] ALIGNED({macro}_ALIGNMENT);")
     for instance in reversed(program.devices):
         program.after += program.hook(instance, "destroy")
-    values = example_values(declarations.interface.dims, entry_conditions(declarations.interface.sites), {})
+    values = example_values(declarations.interface.dims, entry_conditions(declarations.interface), {})
     example = " ".join(f"{field}={values[dim.name]}" for dim, field, _ in declarations.dims if dim.role == INPUT)
     return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
         name=declarations.name,

@@ -38,7 +38,7 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
         raise Error(f"a shared library needs an operating system, and '{machine.cpu}' has none")
     check_bounded(module)
     interface = rt.interface_of(module)
-    entries = {role: getattr(interface, role) for role in ("init", "run", "deinit", "packed")}
+    entries = {role: getattr(interface, role) for role in ("init", "run", "deinit", "packed", "reset")}
     symbols = {role: f"{name}_{role}" for role, function in entries.items() if function}
     if interface.dims:
         symbols["run"] = f"{name}_run_sized"

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem, size_in_comment
 from ir.codegen.library.sizes import Formulas
 from ir.core.types import HOST
-from ir.support.interface import INPUT, CallerPool, DeviceInstance, Dim, Interface, Tensor
+from ir.support.interface import INPUT, LENGTH, CallerPool, DeviceInstance, Dim, Interface, Tensor
 from ir.target.c_sizes import HELPERS
 
 Part = TypeVar("Part", Tensor, CallerPool, DeviceInstance, Dim)
@@ -75,6 +75,7 @@ def _dim_facts(member: Member[Dim], formulas: Formulas) -> Iterator[str]:
     dim, _, macro = member
     low, high = formulas.bounds(dim.name)
     note = ", which a run works out" if dim.role != INPUT else ", which takes only its SIZES" if dim.sizes else ""
+    note = ": the length of the carried state before the run" if dim.role == LENGTH else note
     yield f"/* Dimension {in_comment(dim.name)}{note} */"
     yield f"#define {macro}_MIN {low}"
     yield f"#define {macro}_MAX {high}"
@@ -140,6 +141,9 @@ def _tensor_field(member: Member[Tensor], qualifier: str) -> str:
 def _pool_facts(member: Member[CallerPool]) -> Iterator[str]:
     pool = member.part
     place = "" if pool.device == HOST else f", on {in_comment(pool.device)}: NULL lets init allocate it"
+    if pool.is_carried:
+        place = "" if pool.device == HOST else f", on {in_comment(pool.device)}, which you allocate"
+        place += ": what one run leaves for the next"
     yield f"/* Pool {in_comment(pool.name)}{place} */"
     yield f"#define {member.macro}_BYTES {pool.bytes}"
     yield f"#define {member.macro}_ALIGNMENT {pool.alignment}"
@@ -179,6 +183,11 @@ def _functions(declarations: Declarations) -> Iterator[str]:
     yield f"{' ' * len(f'int32_t {interface.run}(')}{context});"
     yield f"int32_t {interface.deinit}({context});"
     yield ""
+    if interface.reset:
+        yield "/* Forgets what earlier runs have carried, as init does. To keep several states, give a run or reset the"
+        yield " * carried pools of the one that it is for. A run that fails leaves its state as it was. */"
+        yield f"int32_t {interface.reset}({context});"
+        yield ""
     if interface.packed:
         yield "/* Like run, on `count` DLPack tensors, which it checks: the inputs, and then the outputs. */"
         yield f"int32_t {interface.packed}(void *const *tensors, int32_t count, {context});"

@@ -10,6 +10,7 @@ from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
 from ir.core.sizes import parse_size, value_range
 from ir.core.sizing import dimensions_of
+from ir.dialects import carry
 from ir.support.errors import Error
 from ir.support.interface import Formula, Interface, Tensor
 from ir.target.c_sizes import c_expression
@@ -18,8 +19,11 @@ from ir.target.c_sizes import c_expression
 def check_bounded(module: ModuleOp, signature: Signature | None = None) -> None:
     """With no heap, all memory is laid out for the greatest sizes."""
     unbounded = [each for each in dimensions_of(module, signature) if each.high is None or each.capacity_of]
-    names = [each.name for each in unbounded if not each.capacity_of]
+    rooms = {each.capacity_name for each in carry.lengths_of(module)}
+    names = [each.name for each in unbounded if not each.capacity_of and each.name not in rooms]
     counts = [each.capacity_of for each in unbounded if each.capacity_of]
+    if rooms - {None} and not names and not counts:
+        raise Error("a C library has no heap, so its carried state needs bounds; give them at a stage before 'fuse'")
     if not unbounded:
         return
     subjects = [f"the open dimension{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"] if names else []

@@ -6,16 +6,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ir.core.sizes.algebra import Condition, certainly, substitute
 from ir.core.sizes.reading import parse_condition
-from ir.support.interface import INPUT, Dim, Site
+from ir.support.interface import INPUT, Dim, Interface
 
 _REACH = 512
 """How far from its typical value a name is moved."""
 
 
-def entry_conditions(sites: Iterable[Site]) -> list[Condition]:
-    """What a compiled model checks of its dims before it runs."""
-    conditions = (parse_condition(site.condition) for site in sites if site.condition)
-    return [each for each in conditions if isinstance(each, Condition)]
+def entry_conditions(interface: Interface) -> list[Condition]:
+    """What a compiled model checks of its dims before it runs, on a fresh state."""
+    conditions = (parse_condition(site.condition) for site in interface.sites if site.condition)
+    return when_empty(conditions, [each.name for each in interface.held if each.most is not None])
+
+
+def when_empty(conditions: Iterable[Condition | bool | None], lengths: Iterable[str]) -> list[Condition]:
+    """What is left of them while the carried state's `lengths` are 0."""
+    zeros = dict.fromkeys(lengths, 0)
+    left = (each.substitute(zeros) for each in conditions if isinstance(each, Condition))
+    return [each for each in left if isinstance(each, Condition)]
 
 
 def example_values(dims: Sequence[Dim], conditions: Sequence[Condition], given: Mapping[str, int]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from ir.core.fields import attribute
 from ir.core.operation import Executor
 from ir.core.sizes import certainly
 from ir.core.types import INDEX, join_types
-from ir.dialects import gpu, memref
+from ir.dialects import gpu
 from ir.dialects.dev.devices import dialect
 from ir.dialects.gpu.launch import KERNEL_NAME, kernel_named
 from ir.dialects.gpu.lockstep import run_kernel
@@ -55,7 +55,7 @@ class Launch(Producer):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         kernel, extents = self.function, list(map(executor.size, self.extents))
-        fresh = [memref.poisoned(tuple(map(executor.size, value.shape)), value.element) for value in self.results]
+        fresh = self.fresh_results(executor, operands)
         flat = kernel_arguments(self, [*operands, *fresh], kernel.parameters)
         run_kernel(executor, kernel, extents[:3], extents[3:], [*flat, *map(executor.size, self.sizes)])
         return fresh

@@ -16,7 +16,7 @@ from ir.core.sizes import names_in
 from ir.core.sizing import names_used_in
 from ir.core.symbols import lookup
 from ir.core.types import HOST, FunctionType, MemRefType, ShapedType, TensorType, Type, join_types
-from ir.dialects import func, memref, rt
+from ir.dialects import func, rt
 from ir.dialects.dev.devices import check_alignment, check_instance, dialect
 from ir.dialects.producer import Producer
 from ir.dialects.rt.buffers import RegionCall
@@ -97,7 +97,7 @@ class Call(RegionCall):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         if self.results and self.kernels:
-            outputs = [memref.poisoned(tuple(map(executor.size, value.shape)), value.element) for value in self.results]
+            outputs = self.fresh_results(executor, operands)
             inputs = [np.require(operand, requirements="C") for operand in operands]
             executor.call(executor.symbol(self.kernels, "main"), [*inputs, *outputs])
             return outputs

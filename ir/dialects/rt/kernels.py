@@ -14,7 +14,6 @@ from ir.dialects import func, memref
 from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
 from ir.dialects.rt.simulator import bytes_of, kernel_arguments
-from ir.support.lazy import np
 
 
 def _suits(parameter: Type, size: int) -> bool:
@@ -38,8 +37,6 @@ class Launch(Producer):
     tasks = attribute(SIZE, default=1)
     resumes = attribute(bool, default=False)
     """The first 8 bytes of each thread's scratch space start as zeros, so that the kernel can tell its first range."""
-    updates = attribute(bool, default=False)
-    """The kernel changes only part of its one output, which must start as the input that it `overwrites`."""
     useful_threads = attribute(SIZE, default=0)
     """Where the work depends on named sizes: the most threads that it is worth sharing among. 0 for no limit."""
     work = attribute(SIZE, default=0)
@@ -56,8 +53,6 @@ class Launch(Producer):
         super().verify()
         if certainly(self.tasks < 1):
             raise self.error(f"needs at least one task, but got {self.tasks}")
-        if self.updates and (len(self.overwrites) != 1 or self.overwrites[0] == -1):
-            raise self.error("needs one output, and an input that it overwrites, to update")
         if self.resumes and certainly(self.scratch < 8):
             raise self.error("needs at least 8 bytes of scratch space to resume")
         sizes = [value.shaped.byte_size for value in (*self.inputs, *self.outputs)]
@@ -80,13 +75,11 @@ class Launch(Producer):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         kernel = executor.symbol(self, self.callee)
-        fresh = [memref.poisoned(tuple(map(executor.size, result.shape)), result.element) for result in self.results]
+        fresh = self.fresh_results(executor, operands)
         buffers = [*operands, *fresh]
         counts = [output.shaped.count for output in self.outputs]
         if names_in(*counts) and not any(map(executor.size, counts)):
             return fresh
-        if self.updates and fresh:
-            bytes_of(fresh[0])[:] = bytes_of(np.ascontiguousarray(operands[self.overwrites[0]]))
         if self.scratch != 0 and not self.outs:
             buffers.append(memref.poisoned((executor.size(self.scratch),), I8))
         flat = kernel_arguments(self, buffers, kernel.regions[0].block.arguments)

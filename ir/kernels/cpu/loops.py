@@ -153,6 +153,9 @@ class Sequential(HostGenerator[Schedule]):
     def lane_axis(self, op: Op) -> None:
         return None
 
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return isinstance(op, nn.Update) and operand == 1
+
     def anchors_of(self, group: nn.Fused) -> list[Op]:
         return [op for op in group.body.block if isinstance(op, TensorOp) and op.defines("generate")]
 
@@ -162,8 +165,11 @@ class Sequential(HostGenerator[Schedule]):
         k.node, k.repeats_work = op.location, True
         results = [Dense(memory, result.shape) for memory, result in zip(k.outputs, op.results, strict=True)]
         readers = [partial(k.read, operand) for operand in op.operands]
-        if op.defines("generate_in_place") and op.operands[0] in k.inputs and op.operands[0].has_one_use:
-            k.updated = op.operands[0]
+        source = op.operands[0] if op.defines("generate_in_place") else None
+        while source and source.has_one_use and isinstance(source.producer, nn.Reshape | nn.EnsureShape):
+            source = source.producer.x
+        if source and source in k.inputs and source.has_one_use:
+            k.updated = source
             op.generate_in_place(k, readers, results)
         else:
             op.generate(k, readers, results)

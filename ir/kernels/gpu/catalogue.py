@@ -15,7 +15,7 @@ from ir.dialects import nn
 from ir.kernels.fusion.generator import Generators
 from ir.kernels.gpu.depthwise import Depthwise
 from ir.kernels.gpu.gemm import Gemm
-from ir.kernels.gpu.generator import MOST_INPUTS, GpuGenerator, Map
+from ir.kernels.gpu.generator import MOST_INPUTS, Append, GpuGenerator, Map
 from ir.kernels.gpu.rows import Normalisation, RowReduce
 from ir.support.errors import UnsupportedError
 from ir.target.gpu import INDEX_LIMIT, Gpu
@@ -23,7 +23,7 @@ from ir.target.gpu import INDEX_LIMIT, Gpu
 MOST_ELEMENTS = INDEX_LIMIT // 2
 """Of a tensor. A last tile may reach beyond its end, and must still be counted."""
 
-_KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Normalisation, RowReduce, Map)
+_KINDS: tuple[type[GpuGenerator[Any]], ...] = (Depthwise, Gemm, Normalisation, RowReduce, Append, Map)
 """In order of preference."""
 
 

@@ -9,7 +9,7 @@ from typing import cast
 from ir.core.facts import Trait
 from ir.core.index import Index, flatten, symbolic_position, unflatten
 from ir.core.kernel import Movement, TensorOp
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.sizes import Dimension, Size, typical_value
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
@@ -67,9 +67,11 @@ class GpuGenerator(Generator[S]):
         schedule = cast(S, self.schedule.from_record(group.schedule))
         return [k.close() for k in self.emit(group, self.anchors_of(group)[0], schedule)]
 
-    def map_kernel(self, group: nn.Fused, name: str, body: Callable[[GpuKernel, Index], None]) -> GpuKernel:
-        """A kernel with a thread for each element of the group's result."""
-        count = group.result.shaped.count
+    def map_kernel(
+        self, group: nn.Fused, name: str, body: Callable[[GpuKernel, Index], None], over: Value | None = None
+    ) -> GpuKernel:
+        """A kernel with a thread for each element of the group's result, or of the value `over`."""
+        count = (over or group.result).shaped.count
         most = self.gpu.work_group_size
         threads = min(most, max(WARP, power_of_two(self.typical(count, least=most))))
         k = GpuKernel(group, name, divide_up(count, threads), threads)
@@ -92,3 +94,23 @@ class Map(GpuGenerator[Schedule]):
             k.outputs[0].store(index, k.read(k.result, unflatten(index, k.result.shape)))
 
         return [self.map_kernel(group, self.name, make)]
+
+
+class Append(GpuGenerator[Schedule]):
+    """Writes only the new part. The result is an output of the region, which the caller passes with the rest in it."""
+
+    name = "append"
+    anchors = (nn.Update,)
+    takes_epilogue = False
+
+    def takes_prologue(self, op: Op, operand: int) -> bool:
+        return operand == 1
+
+    def emit(self, group: nn.Fused, anchor: Op, schedule: Schedule) -> list[GpuKernel]:
+        assert isinstance(anchor, nn.Update)
+
+        def put(k: GpuKernel, index: Index) -> None:
+            at = k.split(index, anchor.part.shape)
+            k.outputs[0].store(flatten(anchor.place(at), anchor.y.shape), k.read(anchor.part, at))
+
+        return [self.map_kernel(group, self.name, put, over=anchor.part)]

@@ -16,8 +16,9 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST, I8, MemRefType, ShapedType, buffer_type
-from ir.dialects import arith, dev, func, mem, memref, rt, scf
+from ir.dialects import arith, carry, dev, func, mem, memref, scf
 from ir.passes.bufferize import control
+from ir.passes.bufferize.carried import CarriedBuffers
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
 from ir.rewrite.passes import count
 from ir.support.location import NameLocation
@@ -65,6 +66,7 @@ class BlockRewriter:
     def run(self, slots: Mapping[int, Slot], arguments: Mapping[Value, Value]) -> None:
         """`slots` receive those operands of the terminator, which it loses. `arguments` get the given buffers."""
         last = self.block.terminator
+        carried = CarriedBuffers(self.block, self.destinations)
         for position, slot in slots.items():
             self.destinations.claim(last, position, slot)
         self.destinations.claim_joins()
@@ -82,16 +84,17 @@ class BlockRewriter:
         ]
         # A loop may hand its values round, so one that a copy would overwrite is set aside first.
         set_aside = [position for position in copies if last.operands[position] in doomed]
-        for argument, buffer in arguments.items():
+        for argument, buffer in (*arguments.items(), *carried.buffers.items()):
             argument.replace_with(buffer)
         for op in self.block:
-            if op is not last:
+            if op is not last and not isinstance(op, carry.Access):
                 self._rewrite(op)
         build, sources = Builder.before(last), list(last.operands)
         for position in set_aside:
             sources[position] = self.duplicate(build, sources[position])
         for position, slot in copies.items():
             self.copy(build, sources[position], slot.materialize(build, sources[position].shaped))
+        carried.store(build, self)
         last.set_operands(operand for position, operand in enumerate(last.operands) if position not in slots)
 
     def destination(self, build: Builder, result: Value) -> Value:
@@ -176,11 +179,10 @@ class BlockRewriter:
         if op.results and all(output.shaped.count == 0 for output in outputs):
             op.replace_with(outputs)
             return
-        if isinstance(op, rt.Launch) and op.updates and op.results:
-            (position,) = op.overwrites
-            if mem.origin_of(inputs[position]) != mem.origin_of(outputs[0]):
-                self.copy(build, inputs[position], outputs[0])
-                inputs[position] = outputs[0]
+        for at, position in op.updated.items() if op.results else ():
+            if mem.origin_of(inputs[position]) != mem.origin_of(outputs[at]):
+                self.copy(build, inputs[position], outputs[at])
+                inputs[position] = outputs[at]
         if alignment := op.buffer_alignment():
             rebased = {value: self._rebased(build, value, alignment) for value in dict.fromkeys(inputs)}
             inputs = [rebased[value] for value in inputs]

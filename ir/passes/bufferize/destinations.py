@@ -154,6 +154,8 @@ class Destinations:
         sharing = self.sharing(occupant)
         readers = [user for member in sharing for user in member.users]
         for reader in readers:
+            if reader is writer and isinstance(writer, mem.Producer) and writer.updates:
+                continue
             if unawaited_operands(reader) or (
                 reader is not writer and self._position(reader) >= self._position(writer)
             ):

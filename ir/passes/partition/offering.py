@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from ir.analysis.report import Placement
 from ir.analysis.rooms import Rooms
+from ir.core.module import enclosing_module
 from ir.core.operation import Block, Op, is_constant
 from ir.core.sizes import certainly, named
 from ir.core.sizing import names_used_by
 from ir.core.types import HOST, TensorType
-from ir.dialects import nn
+from ir.dialects import carry, nn
 from ir.passes.partition import costs
 from ir.passes.partition.fitting import Fitting
 from ir.passes.partition.graph import Dependences, is_view
@@ -55,6 +56,8 @@ def _unfit(op: Op) -> str | None:
         return "it is a view, which stays where its source is"
     if not op.is_pure or op.aliases():
         return "its result may share an operand's memory" if op.is_pure else "it has effects"
+    if isinstance(op, nn.Update) and not carry.is_appending(op.x, op.y):
+        return "it does not just append to a carried value"
     for value in (*op.operands, *op.results):
         if not isinstance(value.type, TensorType) or not value.type.is_sized:
             return f"{value.type} is not a tensor of known shape"
@@ -179,6 +182,8 @@ class Offering:
         names = names_used_by(op)
         if defined := self._rooms.defined_in(*map(named, names)):
             return f"the size '{min(defined)}' depends on data, and the back end takes only fixed shapes"
+        if kept := names and names & carry.own_names(enclosing_module(op)):
+            return f"the size '{min(kept)}' is the carried state's, and the back end takes only fixed shapes"
         if names:
             raise needs_fixed_shapes(engine.backend, min(names))
         return None

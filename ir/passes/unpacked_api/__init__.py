@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
@@ -26,7 +26,8 @@ class UnpackedApi(Pass):
     """Make functions take bare pointers and return an `i32` status, and add `init`, `run` and `deinit`.
 
     Each function gains, after its own arguments, the pools and the device handles that it uses, and then any table of
-    named sizes. With such sizes, `run` first takes a struct of them, and checks it before anything else.
+    named sizes. With such sizes, `run` first takes a struct of them, and checks it before anything else. A model
+    with carried values also gets `reset`.
     """
 
     name = "unpacked-api"
@@ -48,6 +49,7 @@ class UnpackedApi(Pass):
         entries = Entries(resources, sites)
         deinit = entries.deinit()
         init = entries.init(deinit)
+        reset = entries.reset()
         run = entries.run(functions[entry], admission, inputs, outputs, parameters, results)
         devices = tuple(
             DeviceInstance(
@@ -64,7 +66,8 @@ class UnpackedApi(Pass):
         )
         pools, table = resources.caller_pools(), tuple(sites.table)
         interface = Interface(inputs, outputs, pools, devices, table, reentrant, init, run, deinit, dims=dims.struct)
-        rt.record_interface(module, interface)
+        carried, held = dims.carried.tensors(), dims.carried.held_sizes()
+        rt.record_interface(module, replace(interface, carried=carried, held=held, reset=reset))
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:

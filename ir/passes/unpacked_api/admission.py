@@ -7,17 +7,18 @@ from functools import partial, reduce
 
 from ir.core.builder import Builder
 from ir.core.operation import Op, Value
-from ir.core.sizes import names_in
+from ir.core.sizes import Size, names_in
 from ir.core.sizing import names_used_by
 from ir.core.types import I64
 from ir.dialects import arith, func, rt, size
+from ir.passes.unpacked_api.carried import Held
 from ir.passes.unpacked_api.overflow import limits_of, sizes_computed_by
 from ir.passes.unpacked_api.places import stack_bytes
 from ir.passes.unpacked_api.resources import Resources
 from ir.passes.unpacked_api.sites import Sites
 from ir.passes.unpacked_api.survey import FunctionSurvey
 from ir.support.errors import either
-from ir.support.interface import CAPACITY, INPUT, Dim, Site
+from ir.support.interface import CAPACITY, FULL, INPUT, LENGTH, ROOM, Dim, Site
 
 
 class Admission:
@@ -38,6 +39,8 @@ class Admission:
         for buffer in (buffer for buffer in model.op.block.arguments if buffer.shaped.is_sized):
             self._sizes.append((dims.most(buffer.shaped.byte_size), next(iter(buffer.users), model.op)))
         self._sizes += [(pool.size, pool) for pool in resources.pools.values()]
+        for each in dims.carried.declarations:
+            self._sizes.append((dims.carried.offsets[each] + each.room.byte_size, each))
         for op in model.find(size.Require):
             if op.parent is model.op.block and names_used_by(op).isdisjoint(dims.defined):
                 self._requirements.append(op)
@@ -45,16 +48,26 @@ class Admission:
         # Any other may only be a consequence of a wrong assumption.
         self._requirements.sort(key=lambda op: not op.assumed)
 
-    def check(self, build: Builder, struct: Value, sites: Sites) -> Value:
-        """Gives the table of sizes, which starts as a copy of `struct`."""
+    def check(self, build: Builder, struct: Value, sites: Sites, held: Held | None) -> Value:
+        """Gives the table of sizes, which starts as a copy of `struct` and of the lengths that a state has `held`."""
         dims, zero = self._dims, arith.constant(build, 0, I64)
+        lengths = dims.carried.lengths
+        filled = {*lengths, *(each.after.name for each in lengths.values() if isinstance(each.after, Size))}
         table = stack_bytes(build, 8 * len(dims.table))
         for each in dims.table:
             value, offset = zero, dims.offsets[each.name]
-            if each.role in (INPUT, CAPACITY):
+            if each.role in (INPUT, ROOM, CAPACITY):
                 value = build(rt.Load, struct, byte_offset=offset, result_types=[I64])
-                for holds, wanted in self._bounds(build, each, value):
-                    sites.check(build, holds, Site(0, "", f"dimension '{each.name}' must be {wanted}", (each.name,)))
+            elif held and each.role == LENGTH:
+                build.op(rt.Store, value := held.sizes[each.name], struct, byte_offset=offset)
+            for holds, wanted in self._bounds(build, each, value) if value is not zero else ():
+                is_full = each.name in filled and wanted.startswith("at most")
+                message = f"{FULL}: " * is_full + f"dimension '{each.name}' must be {wanted}"
+                sites.check(build, holds, Site(0, "", message, (each.name,)))
+            if held and each.role == INPUT and each.name in held.sizes:
+                agrees = build(arith.CmpI, value, held.sizes[each.name], predicate="eq")
+                agrees = agrees if each.name in lengths else build(arith.OrI, agrees, held.is_fresh)
+                sites.check(build, agrees, Site(0, "", f"dimension '{each.name}' must be as in the carried state"))
             build.op(rt.Store, value, table, byte_offset=offset)
         dims.declare(build, table)
         for limit in limits_of(self._sizes, {each.name: each.high for each in dims.table}, self._largest):

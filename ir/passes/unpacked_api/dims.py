@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from ir.analysis.carried import CarriedLayout, formula
 from ir.analysis.rooms import Rooms
 from ir.core.builder import Builder
 from ir.core.metadata import Signature
 from ir.core.module import ModuleOp
 from ir.core.operation import Value
-from ir.core.sizes import Size, maximum, named, names_in, substitute
+from ir.core.sizes import Dimension, Size, maximum, named, names_in, substitute
 from ir.core.sizing import dimensions_of
 from ir.core.types import I64
 from ir.dialects import arith, func, rt, size
 from ir.passes.unpacked_api.survey import FunctionSurvey
 from ir.support.diagnostics import DiagnosticError
-from ir.support.interface import CAPACITY, INNER, INPUT, OUTPUT, Dim, Formula, extent_name
-
-
-def formula(value: int) -> Formula:
-    return str(value) if isinstance(value, Size) else value
+from ir.support.interface import CAPACITY, INNER, INPUT, LENGTH, OUTPUT, ROOM, Dim, extent_name
 
 
 def _solve(signature: Signature) -> dict[str, int]:
@@ -63,18 +60,25 @@ class Dims:
 
         given = [each for each in dimensions if each.name in solved]
         capacities = [each for each in dimensions if each.capacity_of]
+        self.carried = CarriedLayout(module)
+        lengths, by_name = self.carried.lengths, {each.name: each for each in dimensions}
+        roles = {name: LENGTH for name in lengths if name not in solved}
+        roles |= {each.capacity_name: ROOM for each in lengths.values() if each.capacity_name}
+        kept = [(by_name.get(name, Dimension(name)), role) for name, role in roles.items()]
         self.table = (
             *(
-                Dim(each.name, INPUT, each.low, each.high, formula(solved[each.name]), each.likely, each.sizes)
+                Dim(each.name, INPUT, each.low, each.high, formula(solved[each.name]), typical, each.sizes)
                 for each in given
+                for typical in [0 if each.name in lengths else each.likely]
             ),
             *(written(name, OUTPUT) for name in shown),
+            *(Dim(each.name, role, each.low, each.high) for each, role in kept),
             *(Dim(each.name, CAPACITY, each.low, each.high, each.likely) for each in capacities),
             *(written(name, INNER) for name in self.defined if name not in shown),
         )
         self.struct = tuple(each for each in self.table if writes_all or capacities or each.role != INNER)
         self.offsets = {each.name: 8 * position for position, each in enumerate(self.table)}
-        for name in sorted(names_in(*shapes) - self.offsets.keys()):
+        for name in sorted(names_in(*shapes, *map(named, self.carried.held)) - self.offsets.keys()):
             raise DiagnosticError(f"nothing gives the size '{name}' a value", module.location)
         self.largest = dict(self._largest(functions)) if self.table else {}
         """By pool, the place of the op that writes its largest buffer."""

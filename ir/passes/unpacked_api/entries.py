@@ -1,4 +1,4 @@
-"""Builds the three entry points. Each takes pointers to structs, whose fields are pointers but for the dims."""
+"""Builds the entry points. Each takes pointers to structs, whose fields are pointers but for the dims."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, MemRefType, Type
 from ir.dialects import arith, func, memref, rt
 from ir.dialects.arith import index
 from ir.passes.unpacked_api.admission import Admission
+from ir.passes.unpacked_api.carried import CarriedHeader
 from ir.passes.unpacked_api.functions import is_passed_bare
 from ir.passes.unpacked_api.places import address_of, constant_arguments, is_set, load_pointer, unless_empty, when
 from ir.passes.unpacked_api.resources import SIZES_NEED, STATE_NEED, Resources
@@ -36,6 +37,7 @@ class Entries:
         self.resources = resources
         self.sites = sites
         self.pointer_bytes = resources.machine.pointer_bytes
+        self.header = CarriedHeader(resources) if resources.dims.carried.declarations else None
 
     def _begin(self, name: str, structs: int) -> tuple[func.Func, Builder, dict[Need, Value]]:
         """The last two structs hold the pools and the handles, which are loaded."""
@@ -43,7 +45,7 @@ class Entries:
         function, build = entry_point(name, [rt.POINTER] * structs)
         resources.symbols.add(function, name)
         *_, pools, handles = function.block.arguments
-        needs = [(POOL, name) for name in resources.pools] + [STATE_NEED] * bool(resources.state_bytes)
+        needs = [(POOL, name) for name in resources.pool_bytes] + [STATE_NEED] * bool(resources.state_bytes)
         given = {need: self._field(build, pools, position) for position, need in enumerate(needs)}
         given |= {(HANDLE, name): self._field(build, handles, at) for at, name in enumerate(resources.devices)}
         return function, build, given
@@ -53,7 +55,7 @@ class Entries:
         needs = [need for need in given if need[0] in (POOL, STATE)]
         resources = self.resources
         for need, pool in zip(needs, resources.caller_pools(), strict=True):
-            length = resources.pools[pool.name].size if need[0] == POOL else pool.bytes
+            length = resources.pool_bytes[pool.name] if need[0] == POOL else pool.bytes
             if given[need].users and pool.name not in resources.pool_slots:
                 self._refuse_null(given[need], f"the pool '{pool.name}'", length)
         for value in given.values():
@@ -101,6 +103,9 @@ class Entries:
         """Sets up what lasts between runs. If it fails, it leaves nothing behind."""
         resources = self.resources
         function, build, given = self._begin("graft_init", 2)
+        if self.header:
+            pool = self.header.pool_in(build, function.block.arguments[0])
+            self.header.clear(when(build, is_set(build, pool)), pool)
         if resources.threads > 1:
             build.op(rt.Threads, given[STATE_NEED], action="start", count=resources.threads)
         if resources.counts_runs:
@@ -112,6 +117,14 @@ class Entries:
             build, undo = rt.protect(build, on_failure=True)
             undo.op(rt.Call, function.block.arguments, result_types=(), callee=deinit)
             self._load_devices(self._activated(build, given), given)
+        return self._end(function, given)
+
+    def reset(self) -> str | None:
+        """Makes the carried state fresh, if there is one."""
+        if self.header is None:
+            return None
+        function, build, given = self._begin("graft_reset", 2)
+        self.header.clear(build, given[self.header.need])
         return self._end(function, given)
 
     def _load_devices(self, build: Builder, given: dict[Need, Value]) -> None:
@@ -200,7 +213,8 @@ class Entries:
             start = Builder(function.block, first := function.block.first)
             if dims.struct:
                 self.sites.require(start, is_set(start, dims_struct), "the struct of dims is NULL")
-            given[SIZES_NEED] = admission.check(start, dims_struct, self.sites)
+            held = self.header.held(start, function.block.arguments[-2], self.sites) if self.header else None
+            given[SIZES_NEED] = admission.check(start, dims_struct, self.sites, held)
             last_check = first and first.previous
         fields = [self._field(build, input_struct, position) for position in range(len(inputs))]
         slots = [self._field(build, output_struct, position) for position in range(len(outputs))]
@@ -218,6 +232,8 @@ class Entries:
         arguments += [index(build, 0) for type in parameters if is_on_device(type)]
         if self.resources.threads > 1:
             build.op(rt.Threads, given[STATE_NEED], action="resume", count=self.resources.threads)
+        if self.header:
+            self.header.start_values(build, given[self.header.need])
         end = build
         if dims.struct:
             build = admission.reporting(build, given[SIZES_NEED], dims_struct)
@@ -229,6 +245,8 @@ class Entries:
             if buffer.device != HOST:
                 raise model.op.error(f"cannot return a buffer of unknown shape on {buffer.device}")
             _export(build, buffer, descriptor)
+        if self.header:
+            self.header.commit(end, given[self.header.need])
         if resources.counts_runs:
             count = end(rt.Load, given[STATE_NEED], byte_offset=resources.run_count_at, result_types=[I64])
             count = end(arith.AddI, count, arith.constant(end, 1, I64))

@@ -10,7 +10,7 @@ from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import Size, named
 from ir.core.types import DYNAMIC, HOST, I32, I64, INDEX, FunctionType, ShapedType, Type
-from ir.dialects import arith, func, memref, rt, scf, size, vector
+from ir.dialects import arith, carry, func, memref, rt, scf, size, vector
 from ir.dialects.rt.base import DENSE_ON_HOST, SIZED
 from ir.dialects.size import number
 from ir.passes.unpacked_api.places import Address, constant_arguments, load_pointer, unless_empty, uploaded
@@ -144,6 +144,10 @@ class _Conversion:
                 )
             case rt.PoolBytes():
                 self._define(op, build, Address(self.given[POOL, op.pool]))
+            case carry.Read():
+                layout = resources.dims.carried
+                pool = self.given[POOL, layout.pool_name(op.value.device)]
+                self._define(op, build, Address(pool, layout.offsets[op.declaration]))
             case rt.View():
                 self._define(op, build, self._place(build, op.source).advanced(build, op.byte_offset, op.offset))
             case memref.GetGlobal():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ir.analysis.carried import formula
 from ir.core.attributes import IntegerAttr
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Access
@@ -12,7 +13,7 @@ from ir.core.types import MemRefType
 from ir.dialects import func
 from ir.dialects.mem.base import ARGUMENT_ALIGNMENT
 from ir.dialects.memref.base import memref_type
-from ir.passes.unpacked_api.dims import Dims, formula
+from ir.passes.unpacked_api.dims import Dims
 from ir.support.graphs import reachable
 from ir.support.interface import Tensor
 

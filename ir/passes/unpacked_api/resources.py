@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ir.analysis.carried import formula
 from ir.core import metadata
 from ir.core.attributes import Attribute, StringAttr, TypeAttr, to_attribute
 from ir.core.builder import Builder
@@ -15,10 +16,10 @@ from ir.core.operation import Op, Value
 from ir.core.sizes import Size, certainly
 from ir.core.symbols import SymbolTable, lookup
 from ir.core.types import HOST, I32, FunctionType, MemRefType
-from ir.dialects import dev, func, mem, memref, rt, size
+from ir.dialects import carry, dev, func, mem, memref, rt, size
 from ir.dialects.rt.calls import MAX_THREADS, thread_pool_bytes
 from ir.dialects.rt.simulator import SIMULATES
-from ir.passes.unpacked_api.dims import Dims, formula
+from ir.passes.unpacked_api.dims import Dims
 from ir.passes.unpacked_api.survey import HANDLE, POOL, SIZES, STATE, FunctionSurvey, Need, is_on_device
 from ir.support.graphs import reachable
 from ir.support.interface import STATE_POOL, CallerPool
@@ -112,11 +113,19 @@ class Resources:
             raise user.error(f"uses the device '{instance}', which no 'dev.device' declares")
         return self.devices[instance]
 
+    @property
+    def pool_bytes(self) -> dict[str, int]:
+        """By name, in the order of the caller's struct, which has only the state pool after them."""
+        carried = self.dims.carried
+        planned = {name: pool.size for name, pool in self.pools.items()}
+        return planned | {carried.pool_name(device): size for device, size in carried.pool_bytes.items()}
+
     def caller_pools(self) -> tuple[CallerPool, ...]:
         pools = [
             CallerPool(name, pool.device, formula(pool.size), pool.alignment, self.dims.largest.get(name, ""))
             for name, pool in self.pools.items()
         ]
+        pools += self.dims.carried.pools()
         if self.state_bytes:
             name = STATE_POOL
             while name in self.pools:
@@ -151,6 +160,8 @@ class Resources:
         match op:
             case rt.PoolBytes():
                 return [STATE_NEED if op.pool in self.pool_slots else (POOL, op.pool)]
+            case carry.Read():
+                return [(POOL, self.dims.carried.pool_name(op.value.device))]
             case rt.RunCount():
                 return [STATE_NEED]
             case rt.Launch() if self.threads_for(op) > 1:
@@ -190,14 +201,14 @@ class Resources:
             if code is None:
                 raise call.error(f"calls @{call.callee}, which 'compile-regions' has not compiled")
             device = None if call.device == HOST else self.device(call, call.device)
-            constants = [self._constant(value, code.alignment) for value in code.constants]
+            constants = [self.constant(value, code.alignment) for value in code.constants]
             region = OffloadedRegion(function, code, device, constants, self._slots(2) if code.keeps_state else None)
             for constant in constants if device and device.own_memory else ():
                 self._upload(constant, self.devices[call.device], code.alignment)
             self.regions[key] = region
         return self.regions[key]
 
-    def _constant(self, value: ElementsAttr, alignment: int) -> memref.Global:
+    def constant(self, value: ElementsAttr, alignment: int) -> memref.Global:
         if value not in self._constants:
             constant = memref.Global(attributes={"sym_visibility": StringAttr("private")})
             constant.type = MemRefType(value.type.shape, value.type.element)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
 from ir.core.types import HOST, MemRefType, Type
-from ir.dialects import dev, func, memref, rt, size
+from ir.dialects import carry, dev, func, memref, rt, size
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -50,7 +50,7 @@ def survey(module: ModuleOp) -> dict[func.Func, FunctionSurvey]:
         return (
             op.dialect is rt.dialect
             or op.dialect is size.dialect
-            or type(op) in (func.Call, func.Return, memref.Alloc)
+            or type(op) in (func.Call, func.Return, memref.Alloc, carry.Read)
             or (has_devices and any(is_on_device(value.type) for value in (*op.operands, *op.results)))
         )
 

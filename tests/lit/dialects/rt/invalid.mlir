@@ -166,7 +166,7 @@ func.func @f(%p: !rt.ptr) {
 
 func.func private @kernel(memref<4xf32>, memref<4xf32>)
 func.func @f(%t: tensor<4xf32>) {
-  // expected-error @below {{needs one output, and an input that it overwrites, to update}}
+  // expected-error @below {{needs an output that overwrites an input, to update}}
   %0 = rt.launch %t {callee = @kernel, updates = true} : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
