@@ -53,7 +53,9 @@ def _compile(arguments: Sequence[str] | None) -> None:
     check_library_name(options.name)
     folder = Path(options.folder)
     with showing_progress(), collection_paused(), suggesting_numbers():
-        source = quantized(open_file(options.model).carrying(carry_of(options)), options, options_of(options), shapes_of(options))
+        source = quantized(
+            open_file(options.model).carrying(carry_of(options)), options, options_of(options), shapes_of(options)
+        )
         module = source.module(shapes_of(options), options.entry, checked_dims(dims_of(options)))
         check_bounded(module, signature_for(module, options.entry))
         lower(module, options_of(options), until="packed-api" if options.shared else "unpacked-api")

@@ -27,7 +27,11 @@ def _import(arguments: Sequence[str] | None) -> None:
     options = parser.parse(arguments)
     with suggesting_numbers():
         shapes, dims = shapes_of(options), checked_dims(dims_of(options))
-        module = ir.Module(quantized(open_file(options.model).carrying(carry_of(options)), options, Options(), shapes).module(shapes, None, dims))
+        module = ir.Module(
+            quantized(open_file(options.model).carrying(carry_of(options)), options, Options(), shapes).module(
+                shapes, None, dims
+            )
+        )
     if options.output == "-":
         print(module, end="")
     else:

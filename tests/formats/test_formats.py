@@ -5,7 +5,8 @@ A numbered folder holds one model, `relu(x @ WEIGHTS) ** 2`: as `ir-import` wrot
 target, and `attention.mlir` the same model behind an attention that sees one key. Never regenerate one: add one for a
 new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`. `sized-entry.mlir` has an open
 batch and a size that depends on data, after `unpacked-api`.
-`temporaries` has a region with buffers between its steps. `versions.mlir` has a version for each of two batch sizes.
+`temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
+`versions.mlir` has a version for each of two batch sizes.
 """
 
 import json
