@@ -92,7 +92,8 @@ def load_plugin(path: PathLike) -> None:
         if not file.is_file():
             raise Error(f"plug-in '{path}' does not exist")
         name = f"ir_plugin_{len(sys.modules)}_{file.stem}".replace(".", "_")
-        spec = importlib.util.spec_from_file_location(name, file)
+        # As a package, it can import the files beside it: `from .simulator import Chip`.
+        spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=[str(file.parent)])
         if spec is None or spec.loader is None:
             raise Error(f"plug-in '{path}' is not a Python file")
         module = sys.modules[name] = importlib.util.module_from_spec(spec)

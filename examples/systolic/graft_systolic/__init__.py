@@ -1,0 +1,1 @@
+"""A simulated systolic array, and its back end for Graft."""
