@@ -87,6 +87,8 @@ def _objection(match: Match, anchors: Sequence[Op]) -> str | None:
         return "only fixed shapes can be tiled"
     if any(type.count == 0 for type in tensors):
         return "an empty tensor has no tiles"
+    if any(layout.tiles for layout in match.layouts):
+        return "tiles are read from a layout that orders axes, but not from one that has tiles of its own"
     for op in match.ops:
         if not isinstance(op, Elementwise | MatMul | Conv | Pool) or len(op.results) != 1:
             return f"{op.name} cannot be tiled"

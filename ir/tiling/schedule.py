@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ir.core.operation import Value
 from ir.target.region import Buffer, Step
 from ir.tiling.choosing import Choice, Limits, loads, room, span
 from ir.tiling.code import CWriter, Number, Runner
@@ -55,8 +54,7 @@ class Tiling:
         self._total = math.prod(self._counts)
         self._used = 0
         self._sums = self._stream(nest.sums, None) if nest.sums else None
-        self._inputs = [self._stream(*each) for each in zip(nest.inputs, step.inputs, strict=True)]
-        self._result = self._stream(nest.result, step.result)
+        *self._inputs, self._result = (self._stream(each, at) for at, each in enumerate((*nest.inputs, nest.result)))
 
     def run(self, engine: Engine) -> None:
         """Call the engine's methods for every tile."""
@@ -68,21 +66,25 @@ class Tiling:
         self._follow(code, engine)
         return code.lines
 
-    def _stream(self, access: Access, value: Value | None) -> _Stream:
+    def _stream(self, access: Access, position: int | None) -> _Stream:
+        """`position` is among the step's buffers. The sums have none."""
         changes = int(loads(access, self._counts, self._choice.order))
         size = room(access, self._choice.extents, self._limits.alignment)
-        address, distance = self._used, size if value and changes > 1 else 0
+        address, distance = self._used, size if position is not None and changes > 1 else 0
         self._used += size + distance
-        buffer, order = self._stored(access, value) if value else (None, access.order)
+        buffer, order = (None, access.order) if position is None else self._stored(access, position)
         strides = _strides([axis.length for axis in access.axes], order, access.element.byte_size)
         return _Stream(access, buffer, strides, self._total // changes, address, distance)
 
-    def _stored(self, access: Access, value: Value) -> tuple[Buffer, Sequence[int]]:
+    def _stored(self, access: Access, position: int) -> tuple[Buffer, Sequence[int]]:
         """Its buffer, and the order of the axes there. A constant is stored as local memory wants it."""
-        region, shape = self._step.region, [axis.length for axis in access.axes]
+        step, shape = self._step, [axis.length for axis in access.axes]
+        value = (*step.inputs, step.result)[position]
         if (known := value.constant) is not None:
-            return region.constant(known.reshape(shape).transpose(access.order)), access.order
-        return region.buffer(value), range(len(shape))
+            return step.region.constant(known.reshape(shape).transpose(access.order)), access.order
+        added = len(shape) - len(value.shape)
+        order = (added + axis for axis in step.layouts[position].order(len(value.shape)))
+        return step.buffer(position), (*range(added), *order)
 
     def _follow(self, code: Runner, engine: Engine) -> None:
         def load(number: Number) -> None:

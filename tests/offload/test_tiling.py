@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.layers import Network, assert_close
 from support.offloading import left_to_host, network_of, run_network
-from support.tile_engines import Log, simulated
+from support.tile_engines import Log, patterns, simulated
 
 import ir
 from ir import api
@@ -100,6 +100,19 @@ def test_random_steps_match_the_interpreter(plug, kind):
             ir.interpret(network.module, network.inputs),
             0 if kind is integer_layer else 2e-5,
         )
+
+
+def test_tiles_are_read_from_the_layout_that_a_pattern_asks_for(plug):
+    def layers(n):
+        x = n.relu(n.conv(n.input(2, 5, 13, 11), 9, size=3, pad=1))
+        return n.pool(nn.MaxPool, n.build(nn.Mul, n.conv(x, 9, size=2), n.input(9, 1, 10)), 3, stride=2)
+
+    memory = api.LocalMemory(4096, channels_last=True)
+    plug(simulated(memory, patterns=patterns(memory, layouts=api.CHANNELS_LAST)))
+    assert {kind for kind, _ in left_to_host(run_network(network_of(layers), "tiled").report)} == {"nn.transpose"}
+    plug(simulated(memory, name="blocked", patterns=patterns(memory, layouts=api.Layout(tiles={1: 4}))[:1]))
+    reasons = [reason for _, reason in left_to_host(run_network(network_of(layers), "blocked").report)]
+    assert all("has tiles of its own" in reason for reason in reasons)
 
 
 def product(rows, depth, columns, dtype=np.float32):

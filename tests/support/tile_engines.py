@@ -99,11 +99,11 @@ class LateEngine:
         return sums
 
 
-def patterns(memory):
+def patterns(memory, **options):
     any_op = api.optional(api.Elementwise)
     anchor = nn.MatMul | nn.Conv | nn.MaxPool | nn.AveragePool
     return (
-        api.pattern("layer", any_op, any_op, anchor, check=memory.check),
+        api.pattern("layer", any_op, any_op, anchor, check=memory.check, **options),
         api.pattern("chain", any_op, any_op, api.Elementwise, check=memory.check),
     )
 
