@@ -64,7 +64,7 @@ def test_a_calibrated_model_runs_in_int8():
     samples = [{"arg0": random.standard_normal((1, 3, 24, 24), np.float32)} for _ in range(8)]
     model = ir.compile(network.module, "systolic", threads=1, calibration=samples)
     assert {op["backend"] for op in products_of(model)} == {"systolic"}
-    assert "nn.quantize" in [kind for kind, _ in left_to_host(model.report)]
+    assert {op["backend"] for op in model.report["ops"] if op["op"] == "nn.requantize"} == {"systolic"}
     assert_close(model.run(network.inputs), ir.interpret(network.module, network.inputs), 5e-2)
 
 
