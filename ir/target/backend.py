@@ -45,9 +45,10 @@ class Backend:
     """Whether a dimension may be an `api.Size`, which only a run gives a value. If not, it sees only numbers."""
 
     stepwise: ClassVar[bool] = False
-    """Whether a region's steps run in order, each touching only its own buffers, which it finds by their names.
+    """Whether a region's steps run in order, each with its values in its own buffers, found by their names.
 
     Each scratch buffer is then a parameter, and may share memory with an input that is spent or an output yet to come.
+    A reshape between two steps only gives a buffer another shape.
     """
 
     @property

@@ -70,6 +70,15 @@ def test_layouts_and_sums_in_place(seed):
 
 
 @needs_dnnl
+def test_a_reshape_inside_a_region_reads_rows_and_not_onednns_layout():
+    def layers(n):
+        x = n.conv(n.input(1, 16, 6, 6), 32, size=3)
+        return n.linear(n.reshape(n.conv(n.reshape(x, 1, 8, 8, 8), 24), 24, 64), 10)
+
+    assert left_to_host(run_network(network_of(layers), "dnnl").report) == []
+
+
+@needs_dnnl
 def test_weights_and_bias_that_the_region_computes():
     n = Network()
     weights, bias = n.conv(n.input(16, 3, 3, 3), 16), n.build(nn.Reduce, n.input(1, 16, 5, 5), kind="mean", axes=[2, 3])

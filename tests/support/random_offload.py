@@ -28,7 +28,7 @@ def random_backend(draw, name, kind):
 
     pairs = [api.pattern(f"pair{at}", *draw.choices(list(KINDS), k=2), check=check) for at in range(6)]
     singles = [api.pattern(claim.name, claim, check=check) for claim in claims]
-    return backend(name, *pairs, *singles, device=kind, review=review)
+    return backend(name, *pairs, *singles, device=kind, review=review, stepwise=draw.random() < 0.5)
 
 
 class Writer:

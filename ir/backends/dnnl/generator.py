@@ -65,7 +65,9 @@ class TableWriter:
         self._times = {layer.result: time for time, layer in enumerate(self._layers)}
         self._slots: dict[str, int] = {}
         """The function's parameters, by name, from 1."""
-        self._wanted_dense = set(region.outputs)
+        inside = set(region.ops)
+        self._wanted_dense = {result for result in self._times if not inside.issuperset(result.users)}
+        """At first the outputs, and what a reshape renames."""
         self._last_uses = dict(self._times)
         for time, layer in enumerate(self._layers):
             in_any_layout = (layer.source, layer.residual) if layer.chooses_layout else ()
