@@ -171,10 +171,14 @@ def _without_checks(value: Value) -> Value:
     return value
 
 
-def _appending(pair: _Pair) -> nn.Concat | None:
+def _appending(pair: _Pair) -> nn.Concat | nn.Append | None:
     """The op that makes the output by adding to the end of the input."""
     op = _without_checks(pair.result).producer
-    if isinstance(op, nn.Concat) and len(op.parts) > 1 and _without_checks(op.parts[0]) is pair.argument:
+    if (
+        isinstance(op, nn.Concat | nn.Append)
+        and len(op.operands) > 1
+        and _without_checks(op.operands[0]) is pair.argument
+    ):
         return op if pair.changing_axes() == [op.axis] else None
     return None
 
@@ -201,10 +205,13 @@ def _read(pair: _Pair, write: carry.Write, function: func.Func) -> None:
         return
     room = start(carry.Read, symbol=write.symbol, result_types=[declaration.room])
     before = _start_of(start, room, pair.argument.shape)
-    build, past = Builder.before(concat), concat.parts[0]
-    added = concat.parts[1] if len(concat.parts) == 2 else build(nn.Concat, concat.parts[1:], axis=concat.axis)
+    build, (past, *parts) = Builder.before(concat), concat.operands
     starts = [past.shape[axis] if axis == concat.axis else 0 for axis in range(len(past.shape))]
-    updated = build(nn.Update, room, added, starts=starts)
+    if isinstance(concat, nn.Append):
+        updated = build(nn.Update, room, concat.part, concat.lengths, starts=starts, axis=concat.axis)
+    else:
+        added = parts[0] if len(parts) == 1 else build(nn.Concat, parts, axis=concat.axis)
+        updated = build(nn.Update, room, added, starts=starts)
     write.set_operands([updated])
     write.in_place = True
     present = _start_of(build, updated, concat.y.shape)

@@ -4,11 +4,14 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
-from support.decoders import genai_decoder, plain_decoder, run_steps, steps
-from support.onnx_graphs import run_peer
+from onnx.reference import ReferenceEvaluator
+from support.decoders import Writer, genai_decoder, plain_decoder, run_steps, steps
+from support.onnx_graphs import run_both, run_peer
 
 import ir
+from ir.backends.opencl.device import missing_driver
 from ir.dialects import nn
 from ir.importers.onnx import import_model
 from ir.passes.canonicalize import Canonicalize
@@ -68,3 +71,110 @@ def test_a_plain_export_has_the_ops_of_a_fused_one(causal, window):
 def test_plain_decoder_padded_on_the_left(options):
     padding = (np.arange(40) >= np.array([[0], [35]])).astype(np.int64)
     check(plain_decoder(layers=1, **options), steps([40, 1, 3], batch=2, first_mask=padding), threads=2)
+
+
+@pytest.mark.parametrize("target", ["llvm", "opencl"])
+def test_genai_decoder_padded_on_the_right(target, tmp_path):
+    """Each row's cache is as ONNX Runtime lays it out, whether it is fed back or carried."""
+    if target == "opencl" and (reason := missing_driver()):
+        pytest.skip(reason)
+    model, is_real = genai_decoder(layers=1, local_window_size=6), np.arange(10) < np.array([[10], [3], [8]])
+    onnx.save(model, path := tmp_path / "decoder.onnx")
+    feeds = list(steps([10, 1, 1, 1], batch=3, first_mask=is_real.astype(np.int64)))
+    expected = run_steps(model, partial(run_peer, model), feeds)
+    plain = partial(ir.interpret, ir.load(path, dims={})) if target == "opencl" else ir.compile(path, threads=1).run
+    fed_back = run_steps(model, lambda inputs: plain(inputs).values(), feeds)
+    carrying = ir.compile(path, target, threads=1, carry={"present.*": "past_key_values.*"})
+    for number, (inputs, found, wanted) in enumerate(zip(feeds, fed_back, expected, strict=True)):
+        real = slice(None) if number else is_real
+        for logits in found[0], carrying.run(inputs)["logits"]:
+            np.testing.assert_allclose(logits[real], wanted[0][real], 1e-4, 1e-4)
+    for cache in fed_back[-1][1:], carrying.state.read().values():
+        np.testing.assert_allclose(list(cache), expected[-1][1:], 1e-4, 1e-4)
+
+
+def one_layer(inputs, **attributes):
+    """A model of one `GroupQueryAttention`, with two heads of 16. `inputs` has arrays by position."""
+    w = Writer()
+    feeds = {f"x{at}": np.asarray(array) for at, array in inputs.items()}
+    for name, array in feeds.items():
+        w.input(name, array.shape, onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+    names = [f"x{at}" if at in inputs else None for at in range(max(inputs) + 1)]
+    options = {"num_heads": 2, "kv_num_heads": 1, "domain": "com.microsoft", "outputs": [1, 1, 1]} | attributes
+    for name, value in zip(("y", "keys", "values"), w.GroupQueryAttention(*names, **options), strict=True):
+        w.output(name, value, None)
+    return w.model(), feeds
+
+
+def layer_inputs(batch, past, length):
+    normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    caches = {at: normal((batch, 1, past, 16)) for at in (3, 4)}
+    lengths = {5: np.full(batch, past + length - 1, np.int32), 6: np.int32(past + length)}
+    return {0: normal((batch, length, 64)), **caches, **lengths, 7: normal((32, 8)), 8: normal((32, 8))}
+
+
+@pytest.mark.parametrize("sizes", [(2, 0, 5), (1, 4, 3), (2, 6, 1)])
+@pytest.mark.parametrize("attributes", [{"softcap": 2.0}, {"smooth_softmax": 1}, {"causal": 0}], ids=str)
+def test_positions_and_biases(sizes, attributes):
+    (batch, past, length), random = sizes, np.random.default_rng(1)
+    bias = random.standard_normal((1, 2, length, past + length), np.float32)
+    given = layer_inputs(*sizes) | {9: random.integers(0, 20, (batch, length)), 10: bias}
+    model, feeds = one_layer(given, do_rotary=1, **attributes)
+    for found, wanted in zip(ir.interpret(import_model(model), feeds).values(), run_peer(model, feeds), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "attributes", "message"),
+    [
+        ({5: np.int32([7])}, {}, "seqlens_k is out of range"),
+        ({6: np.int32(3)}, {}, "a buffer of fixed size is not supported"),
+        ({12: np.float32([1])}, {}, "input 'k_scale' is not supported"),
+        ({}, {"sliding_window_cache": 1}, "sliding_window_cache is not supported"),
+        ({}, {"kv_num_heads": 3}, "cannot divide 2 heads among 3"),
+    ],
+)
+def test_refusals(inputs, attributes, message):
+    model, feeds = one_layer(layer_inputs(1, 4, 1) | inputs, **attributes)
+    with pytest.raises(ir.Error, match=message):
+        ir.interpret(import_model(model), feeds)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embeddings_and_cross_attention(interleaved):
+    w, fused = Writer(), {"domain": "com.microsoft"}
+    feeds = {"x": w.weights(2, 5, 32), "by_head": w.weights(2, 2, 5, 16), "at": w.random.integers(0, 9, (2, 5))}
+    for name, array in feeds.items():
+        w.input(name, array.shape, onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+    whole, part = ([w.weights(20, pairs) for _ in range(2)] for pairs in (8, 4))
+    results = [
+        w.RotaryEmbedding("x", "at", *whole, interleaved=interleaved, **fused),
+        w.RotaryEmbedding("by_head", [3], *part, interleaved=interleaved, rotary_embedding_dim=8, num_heads=2, **fused),
+        w.MultiHeadAttention("x", w.weights(2, 2, 7, 16), w.weights(2, 2, 7, 16), w.weights(96), num_heads=2, **fused),
+    ]
+    for number, value in enumerate(results):
+        w.output(f"y{number}", value, None)
+    for found in run_both(w.model(), feeds):
+        for result, wanted in zip(found, run_peer(w.model(), feeds), strict=True):
+            np.testing.assert_allclose(result, wanted, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"softcap": 3.0, "left_window_size": 4}])
+def test_onnx_attention_with_a_past(attributes):
+    w = Writer()
+    parts = [w.input(name, ["batch", "new", width]) for name, width in {"q": 64, "k": 32, "v": 32}.items()]
+    past = [w.input(name, ["batch", 2, "past", 16]) for name in ("keys", "values")]
+    heads = {"q_num_heads": 4, "kv_num_heads": 2}
+    for name, value in zip(
+        "xyz", w.Attention(*parts, None, *past, is_causal=1, outputs=[1] * 3, **heads, **attributes), strict=True
+    ):
+        w.output(name, value, None)
+    module = canonical(w.model(25))
+    (op,) = module.find_all(nn.Attention)
+    assert (op.causal, op.group, op.masks, op.window, op.softcap) == (True, 2, (), *((5, 3) if attributes else (0, 0)))
+    assert set(op.value.users) == {op, op.parent.terminator}
+    feeds = {name: w.weights(1, 3, 64 if name == "q" else 32) for name in parts} | {
+        name: w.weights(1, 2, 6, 16) for name in past
+    }
+    expected = ReferenceEvaluator(w.model(25)).run(None, feeds)
+    np.testing.assert_allclose(ir.interpret(module, feeds)["x"], expected[0], 1e-5, 1e-5)

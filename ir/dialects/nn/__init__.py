@@ -51,13 +51,14 @@ from ir.dialects.nn.selection import NonMaxSuppression, NonZero
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
 from ir.dialects.nn.sizes import Iota, Sizes
 from ir.dialects.nn.statistics import Statistics
-from ir.dialects.nn.update import Update
+from ir.dialects.nn.update import Append, Update
 from ir.dialects.nn.windows import AveragePool, Conv, MaxPool, Pool, Windowed
 
 __all__ = [
     "Abs",
     "Add",
     "And",
+    "Append",
     "Attention",
     "AveragePool",
     "Broadcast",

@@ -47,7 +47,7 @@ class Loops(HostGenerator[Schedule]):
         return None
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
-        return isinstance(op, nn.Reduce)
+        return isinstance(op, nn.Reduce | nn.Append)
 
     def generate(self, group: nn.Fused) -> list[Launch]:
         for attempt in _attempts(group):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import cast
 
 from ir.core.facts import Trait
@@ -12,6 +13,7 @@ from ir.core.kernel import Movement, TensorOp
 from ir.core.operation import Op, Value
 from ir.core.sizes import Dimension, Size, typical_value
 from ir.dialects import nn
+from ir.kernels.builder.memory import Dense
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Generator, S, Schedule
 from ir.kernels.fusion.kernel import Launch
@@ -110,7 +112,7 @@ class Append(GpuGenerator[Schedule]):
         assert isinstance(anchor, nn.Update)
 
         def put(k: GpuKernel, index: Index) -> None:
-            at = k.split(index, anchor.part.shape)
-            k.outputs[0].store(flatten(anchor.place(at), anchor.y.shape), k.read(anchor.part, at))
+            readers = [partial(k.read, operand) for operand in anchor.operands]
+            anchor.put(k, k.split(index, anchor.part.shape), readers, Dense(k.outputs[0], anchor.y.shape).__setitem__)
 
         return [self.map_kernel(group, self.name, put, over=anchor.part)]

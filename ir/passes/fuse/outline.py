@@ -72,7 +72,7 @@ class _Outliner:
         build.location = fuse_locations(op.location for op in (*group.anchors, *reversed(members)))
         layouts = [self._choose_layout(group, members, result) for result in root.results]
         for result, layout, value in zip(
-            root.results, layouts, self._build(build, group, members, layouts), strict=True
+            root.results, layouts, self._build(build, group, _from_root(group), layouts), strict=True
         ):
             self._stored[result] = Stored(value, layout)
             outsiders = [user for user in result.users if user not in self._grouped]
@@ -134,6 +134,20 @@ class _Outliner:
         fused = build.op(nn.Fused, inputs, result_types=types, regions=[Region([body])], kernel=group.generator.name)
         self.drafts.append((group, fused))
         return fused.results
+
+
+def _from_root(group: Group) -> list[Op]:
+    """The members, in an order that follows from their graph alone. Layers that are alike then share a kernel."""
+    ordered: dict[Op, None] = {}
+
+    def visit(op: Op | None) -> None:
+        if op in group.frames and op not in ordered:
+            for operand in op.operands:
+                visit(operand.producer)
+            ordered[op] = None
+
+    visit(group.root)
+    return list(ordered)
 
 
 def _is_splat(constant: nn.Constant) -> bool:

@@ -64,9 +64,7 @@ def _starts(node: Node, batch: int, past: int, length: int) -> Tensor:
         node.emit.require(equal(total, past + length), fault)
     lengths = node.input(_LAST_KEYS).flattened().ensure_shape([batch]).cast(I64) + 1
     node.emit.check((lengths > 0) & (lengths <= past + length), "seqlens_k is out of range for total_sequence_length")
-    starts = (lengths - length).maximum(0)
-    node.emit.check(starts.equals(past), "a padded row is supported only in the first step")
-    return starts
+    return (lengths - length).maximum(0)
 
 
 def _turns(node: Node, starts: Tensor, past: int, length: int, interleaved: bool) -> list[Tensor]:
@@ -115,10 +113,10 @@ def group_query_attention(node: Node) -> list[Tensor]:
         facts = starts.value, interleaved
         turns = _shared(node, (_COS, _SIN, _POSITIONS), facts, lambda: _turns(node, starts, past, length, interleaved))
         query, key = rotated(query, turns, interleaved), rotated(key, turns, interleaved)
-    if node.has_input(_PAST_KEY):
+    if past != 0:
         shape = (batch, key.shape[1], past, depth)
-        key = concat([node.input(_PAST_KEY).ensure_shape(shape), key], 2)
-        value = concat([node.input(_PAST_VALUE).ensure_shape(shape), value], 2)
+        key = node.input(_PAST_KEY).ensure_shape(shape).apply(nn.Append, key, starts, axis=2)
+        value = node.input(_PAST_VALUE).ensure_shape(shape).apply(nn.Append, value, starts, axis=2)
     is_causal, window = node.flag("causal", True), node.int("local_window_size", -1)
     if window == 0:
         raise Error("local_window_size must be positive, or -1")

@@ -320,6 +320,22 @@ func.func @rms_norm_scale(%a: tensor<2x4xf32>) {
 
 // -----
 
+func.func @append_lengths(%a: tensor<2x4xf32>, %b: tensor<3xi64>) {
+  // expected-error @+1 {{expects an i64 length for each place on the first axis, along a later axis}}
+  %0 = nn.append %a, %a, %b {axis = 1} : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<3xi64>) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+func.func @append_part(%a: tensor<2x4xf32>, %b: tensor<3x4xf32>, %c: tensor<2xi64>) {
+  // expected-error @+1 {{expects a part that differs from its first operand only on axis 1}}
+  %0 = nn.append %a, %b, %c {axis = 1} : (tensor<2x4xf32>, tensor<3x4xf32>, tensor<2xi64>) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
 func.func @attention_mask(%a: tensor<2x4xf32>, %b: tensor<3x4xf32>, %c: tensor<3x6xf32>, %d: tensor<7x2x3xf32>) {
   // expected-error @+1 {{expects a mask that broadcasts to [2, 3]}}
   %0 = nn.attention %a, %b, %c, %d
