@@ -5,9 +5,9 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from support.c_programs import Library, missing_tool
-from support.onnx_graphs import Graph, check
+from support.onnx_graphs import Graph, check, host_kernels
 
 import ir
 from ir import text
@@ -180,7 +180,8 @@ def test_only_a_product_that_a_back_end_takes_has_float_weights():
 @pytest.mark.parametrize(("dtype", "bytes_each"), [(np.float16, 2), (ml_dtypes.bfloat16, 2), (np.float32, 4)])
 def test_weights_that_were_half_precision_are_stored_so(dtype, bytes_each):
     g = Graph()
-    y = g.MatMul(g.input(g.normal(1, 256) / 16), g.Cast(g.normal(256, 128, dtype=dtype), to=TensorProto.FLOAT))
+    x, weights = g.input(g.normal(1, 256) / 16), g.Cast(g.normal(256, 128, dtype=dtype), to=TensorProto.FLOAT)
+    y = g.MatMul(g.Relu(x) if dtype == np.float16 else x, weights)
     module = import_model(g.model(y))
     manager.run(module, "builtin.module(canonicalize,partition{target=znver3},fuse)", strict=False)
     assert [op.y.element.byte_size for op in module.find_all(nn.Constant)] == [bytes_each]
@@ -201,3 +202,19 @@ def test_a_tied_table_is_held_once(kind):
     manager.run(module, "builtin.module(canonicalize,fuse)", strict=False)
     assert len({op.value for op in module.find_all(nn.Constant)}) == (2 if kind in ("blocks", "another table") else 1)
     check(g, y, tolerance=1e-4)
+
+
+def test_weights_from_outside_a_branch_and_with_other_users():
+    g = Graph()
+    x, numbers = g.input(g.normal(3, 64)), g.random.integers(-8, 8, (64, 64), np.int8)
+    weights = g.DequantizeLinear(numbers, g.normal(2, 64) / 32, axis=0, block_size=32)
+    y, total = g.MatMul(x, weights), g.Add(weights, g.input(g.normal(64)))
+    sides = {
+        f"{side}_branch": helper.make_graph(
+            [helper.make_node("MatMul", [operand.name, weights.name], [side])], side, [], [y._replace(name=side).info]
+        )
+        for side, operand in (("then", x), ("else", y))
+    }
+    g.nodes.append(helper.make_node("If", [g.input(False).name], ["z"], **sides))
+    assert host_kernels(g.model(y._replace(name="z"))).count("coded") == 2
+    check(g, y._replace(name="z"), total, tolerance=1e-4)

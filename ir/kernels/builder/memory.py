@@ -17,8 +17,8 @@ from ir.kernels.builder.code import attributes_of
 
 CACHE_LINE = 64
 """In bytes."""
-_STREAM_BYTES = 4096
-"""How far ahead to ask for data that is read once: about what memory delivers while one request is on its way."""
+_STREAM_BYTES = 8192
+"""How far ahead to ask for data that is read once: more than memory delivers while one request is on its way."""
 
 
 def storage_type(element: Type) -> Type:

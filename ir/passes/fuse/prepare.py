@@ -27,18 +27,27 @@ def prepare(block: Block, generators: Generators[Any]) -> None:
         _merge_projections(attention)
     for op in [op for op in block if isinstance(op, Movement | nn.Concat)]:
         mem.realign(op.result, Builder.after(op))
-    for anchor in [op for op in block if isinstance(op, TensorOp) and op.operands and not is_cheap(op)]:
-        _own_feeders(anchor, generators.for_anchor(anchor)[0].feeders(anchor))
+    # Those in loops and branches too, while their feeders in this block are still ops.
+    for anchor in [inner for op in block for inner in op.walk() if _may_be_anchor(inner)]:
+        for generator in generators.for_anchor(anchor)[:1]:
+            _own_feeders(anchor, generator.feeders(anchor))
+
+
+def _may_be_anchor(op: Op) -> bool:
+    if not isinstance(op, TensorOp) or not op.operands or is_cheap(op) or isinstance(op.parent_op, nn.Fused):
+        return False
+    return all(isinstance(value.type, TensorType) and value.type.is_sized for value in (*op.operands, *op.results))
 
 
 def _own_feeders(anchor: Op, feeders: Sequence[Op]) -> None:
-    """Copy them to just before the anchor, for it alone."""
+    """Unless it has them to itself, copy them to just before the anchor."""
+    if all(op.result.has_one_use and op.parent is anchor.parent for op in feeders):
+        return
     copies: dict[Value, Value] = {}
     for op in feeders:
         Builder.before(anchor).insert(op.clone(copies))
-    if feeders:
-        anchor.set_operands([copies.get(value, value) for value in anchor.operands])
-        erase_dead(feeders)
+    anchor.set_operands([copies.get(value, value) for value in anchor.operands])
+    erase_dead(feeders)
 
 
 def _expand(generators: Generators[Any], op: Op, build: Builder) -> Value | list[Value] | None:
