@@ -79,7 +79,7 @@ def main():
     parser.add_argument("--target", default="llvm")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    print("| Weights | Threads | Rows | Graft, ms | ONNX Runtime, ms | Ratio | GB/s |\n" + "|---" * 7 + "|")
+    print("| Weights | Threads | Rows | Graft, ms | ONNX Runtime, ms | Ratio | GB/s |\n" + "|---|" + "--:|" * 6)
     for format, threads in itertools.product(arguments.formats, arguments.threads):
         path = model_path(format)
         model, peer = ir.compile(path, arguments.target, threads=threads), onnx_runtime_session(path, threads)

@@ -162,7 +162,7 @@ def test_weights_stay_codes_in_every_stage_and_when_fused_again():
 def test_back_ends_take_the_products(target):
     if target == "opencl" and (reason := opencl.missing_driver()):
         pytest.skip(reason)
-    products = Products(LAYERS[:2], 3)
+    products = Products(LAYERS[:2], named("rows"))
     inputs, model = products.inputs(3), ir.compile(products.module, target)
     assert {op["backend"] for op in model.report["ops"] if op["op"] == "nn.matmul"} == {target}
     products.check(inputs, model.run(inputs).values())
