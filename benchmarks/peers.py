@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,3 +60,12 @@ def interleaved_times(runners: Mapping[Key, Runner], rounds: int, seconds: float
 
 def interleaved_medians(runners: Mapping[Key, Runner], rounds: int, seconds: float = 0.2) -> dict[Key, float]:
     return {name: statistics.median(times) for name, times in interleaved_times(runners, rounds, seconds).items()}
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, each row as soon as it is measured. The first is the heading."""
+    for number, cells in enumerate(rows):
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if number == 0:
+            print("|---|" + "--:|" * (len(cells) - 1))
+    print()

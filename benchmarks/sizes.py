@@ -156,11 +156,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for table in options.tables or TABLES:
-        for number, cells in enumerate(TABLES[table](options.models, options.threads, options.rounds)):
-            print(f"| {' | '.join(cells)} |", flush=True)
-            if number == 0:
-                print("|---|" + "--:|" * (len(cells) - 1))
-        print()
+        peers.print_table(TABLES[table](options.models, options.threads, options.rounds))
 
 
 if __name__ == "__main__":

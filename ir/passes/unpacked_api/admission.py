@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from ir.core.builder import Builder
 from ir.core.operation import Op, Value
-from ir.core.sizes import Size, names_in
+from ir.core.sizes import SizeFacts, named, names_in
 from ir.core.sizing import names_used_by
 from ir.core.types import I64
 from ir.dialects import arith, func, rt, size
@@ -51,8 +51,7 @@ class Admission:
     def check(self, build: Builder, struct: Value, sites: Sites, held: Held | None) -> Value:
         """Gives the table of sizes, which starts as a copy of `struct` and of the lengths that a state has `held`."""
         dims, zero = self._dims, arith.constant(build, 0, I64)
-        lengths = dims.carried.lengths
-        filled = {*lengths, *(each.after.name for each in lengths.values() if isinstance(each.after, Size))}
+        lengths, filled = dims.carried.lengths, self._lengths_and_totals()
         table = stack_bytes(build, 8 * len(dims.table))
         for each in dims.table:
             value, offset = zero, dims.offsets[each.name]
@@ -75,6 +74,13 @@ class Admission:
         for op in self._requirements:
             sites.number_requirement(build.insert(op), on_entry=True)
         return table
+
+    def _lengths_and_totals(self) -> set[str]:
+        """The carried state's lengths, and the names for what they become, such as a mask's length."""
+        lengths, ties = self._dims.carried.lengths, [op.condition for op in self._requirements]
+        facts = reduce(SizeFacts.given, ties if lengths else (), SizeFacts())
+        names = (each.name for each in self._dims.table)
+        return {*lengths, *(n for n in names if any(facts.equates(named(n), each.after) for each in lengths.values()))}
 
     def _bounds(self, build: Builder, dim: Dim, value: Value) -> Iterator[tuple[Value, str]]:
         def compare(predicate: str, number: int) -> Value:
