@@ -85,4 +85,4 @@ def _samples(scale: int) -> Iterator[Case]:
     boxes = f32(count, 4).filled(lambda random, shape: random.uniform(0, 24, shape) + np.array([0, 0, 25, 25]))
     for mode, size, ratio in (("avg", 7, 2), ("avg", 7, 0), ("avg", 14, 2), ("max", 7, 2)):
         bins = {"mode": mode, "output_height": size, "output_width": size, "sampling_ratio": ratio}
-        yield Case("RoiAlign", f32(1, 64, 50, 50), boxes, i64(count).within(0, 1), **bins)
+        yield Case("RoiAlign", f32(1, 64, 50, 50), boxes, i64(count).within(0, 1), **bins, version=16)

@@ -173,6 +173,13 @@ class Index:
                 return None
         return stride
 
+    def period(self, variable: Variable) -> int:
+        """After this many steps of `variable`, its quotients and remainders by numbers move as they did at first."""
+        divisions = [atom for atom, _ in self.terms if isinstance(atom, Division) and atom.mentions(variable)]
+        return math.lcm(
+            *(each.divisor * each.dividend.period(variable) for each in divisions if not isinstance(each.divisor, Size))
+        )
+
     def substitute(self, variable: Variable, value: Index | int) -> Index:
         total = Index(self.constant)
         for atom, factor in self.terms:

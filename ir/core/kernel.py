@@ -252,8 +252,9 @@ class KernelBuilder(ABC):
                 width = 32 if self._has_short_indices or all(certainly(end < 1 << 31) for end in ends) else 64
                 fits = self.from_index(index, IntegerType(width, "u")) < size
                 condition = fits if condition is None else condition & fits
-        if condition is None:
-            return then()
+        return then() if condition is None else self._read_if(condition, then, otherwise)
+
+    def _read_if(self, condition: Lanes, then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
         return self.branch(condition, lambda: [then()], lambda: [otherwise])[0]
 
     def each(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
@@ -262,6 +263,10 @@ class KernelBuilder(ABC):
 
     def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
         """Like `each`, where no position reads what another writes, so that several may be done at once."""
+        self.each(extents, body)
+
+    def each_task(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        """Like `each`, as a kernel's one outermost loop, which threads may share. Each has its own temporaries."""
         self.each(extents, body)
 
 

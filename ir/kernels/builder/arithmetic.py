@@ -5,15 +5,15 @@ from __future__ import annotations
 import math as python_math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
 from ir.core.index import Index, Position, Variable, unflatten
-from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader, Reduction
+from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate
 from ir.core.operation import Block, Op, Value
-from ir.core.sizes import Size, certainly, names_in, possibly
+from ir.core.sizes import Size, certainly, names_in
 from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations
@@ -61,6 +61,10 @@ class InstructionSet(NamedTuple):
 class NotVectorizable(Exception):
     """The lanes of a vector would have to part ways. The generator tries another schedule."""
 
+    def __init__(self, period: int = 1) -> None:
+        self.period = period
+        """It may help to start vectors only at multiples of this."""
+
 
 @cache
 def register_type(element: Type, width: int = 1) -> Type:
@@ -92,9 +96,12 @@ class Arithmetic(Code, KernelBuilder):
         self.node: Location = UNKNOWN
         """The node that a failed check names."""
         self.has_checks = False
-        self.vectorise_reductions = False
         self.may_scatter = True
         """Whether lanes that aren't neighbours, or that part ways, are handled one by one or `NotVectorizable`."""
+        self.may_shuffle = True
+        """Whether a vector may be put together from a few runs of elements, or straddle the edge of a tensor."""
+        self.speculates = False
+        """Whether some lanes may lie outside the tensors that are read. What they hold is then discarded."""
         self._lanes: dict[int, Variable] = {}
         self._known: dict[Value, float] = {}
         self._index_of: dict[Value, Index] = {}
@@ -315,12 +322,20 @@ class Arithmetic(Code, KernelBuilder):
             return Lanes(self, self.emit(arith.IndexCast, (self.index_value(index),), register_type(type)), type)
         stride = index.stride(self.lane)
         if stride is None:
-            raise NotVectorizable
+            return self._uneven_lanes(index, type)
         numbers = self.emit(vector.Step, (), VectorType((self.width,), INDEX))
         lanes = Lanes(self, self.emit(arith.IndexCast, (numbers,), register_type(type, self.width)), type)
         steps = lanes * stride + self.from_index(index.substitute(self.lane, 0), type)
         self._index_of[steps.value] = index
         return steps
+
+    def _uneven_lanes(self, index: Index, type: Type) -> Lanes:
+        assert self.lane is not None
+        places = self.each_lane(index) if self.may_shuffle else []
+        offsets = [offset for place in places if (offset := (place - places[0]).number) is not None]
+        if len(offsets) < self.width:
+            raise NotVectorizable(index.period(self.lane))
+        return self.gathered([self.constant(offset, type) for offset in offsets]) + self.from_index(places[0], type)
 
     def to_index(self, x: Lanes, extent: int) -> Index:
         if width_of(x.value) > 1:
@@ -360,12 +375,6 @@ class Arithmetic(Code, KernelBuilder):
 
         return wrap(self.carry_while([x.value for x in initial], lambda held: condition(*wrap(held)).value, following))
 
-    def any_of(self, count: int, test: Callable[[Index], Lanes]) -> Lanes:
-        if self.native_width() == 1:
-            return super().any_of(count, test)
-        with self.lanes(count) as lane:
-            return self.cast(self.lane_bits(test(lane)), I1)
-
     def fold_sums(
         self,
         extents: Sequence[int],
@@ -397,46 +406,6 @@ class Arithmetic(Code, KernelBuilder):
     def _zero_like(self, x: Lanes) -> Lanes:
         return self.widened(self.constant(0, x.type), width_of(x.value))
 
-    def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
-        def piece(outer: Position, start: Index, width: int) -> None:
-            with self.lanes(width) as lane:
-                body((*outer, start + lane))
-
-        if self.width > 1 or not extents:
-            self.each(extents, body)
-        else:
-            self.each(
-                extents[:-1], lambda outer: self.in_pieces(extents[-1], self.native_width(), partial(piece, outer))
-            )
-
-    def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
-        native = self.native_width(type)
-        if not (self.vectorise_reductions and self.width == 1 < native and extents):
-            return super().reduce(kind, type, extents, term)
-        # Several registers' worth of lanes hide the latency of combining.
-        widths = [4 * native, native] if possibly(extents[-1] >= 8 * native) else [native]
-        return self._reduce_in_lanes(kind, type, extents, term, widths)
-
-    def _reduce_in_lanes(
-        self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader, widths: Sequence[int]
-    ) -> Lanes:
-        """Each of `widths` takes what the one before it leaves of the last axis."""
-        if not widths or not possibly(extents[-1] >= widths[0]):
-            return super().reduce(kind, type, extents, term)
-        width = widths[0]
-        whole, rest = divmod(extents[-1], width)
-        with self.lanes(width) as lane:
-            lanes = super().reduce(
-                kind, type, [*extents[:-1], whole], lambda at: term((*at[:-1], at[-1] * width + lane))
-            )
-        total = self.across(lambda a, b: self.binary(kind, a, b), lanes)
-        if rest == 0:
-            return total
-        tail = self._reduce_in_lanes(
-            kind, type, [*extents[:-1], rest], lambda at: term((*at[:-1], at[-1] + whole * width)), widths[1:]
-        )
-        return self.binary(kind, total, tail)
-
     def branch(
         self, condition: Lanes, then: Callable[[], Sequence[Lanes]], otherwise: Callable[[], Sequence[Lanes]]
     ) -> Sequence[Lanes]:
@@ -453,7 +422,7 @@ class Arithmetic(Code, KernelBuilder):
         return [Lanes(self, value, type) for value, type in zip(values, types, strict=True)]
 
     def check(self, condition: Lanes, message: str) -> None:
-        if width_of(condition.value) > 1:
+        if width_of(condition.value) > 1 or self.speculates:
             raise NotVectorizable
         self.has_checks = True
         self.append(rt.Check((condition.value,), (), attributes_of(rt.Check, message=message), location=self.node))

@@ -52,7 +52,7 @@ class Code:
         """Sizes that the kernel itself computes, each with the depth of its block."""
         self._sums: dict[tuple[tuple[Atom, int], ...], tuple[Value, int]] = {}
         self.division_depth = 0
-        """That of the innermost block that divides by a named size, which takes far longer than by a number."""
+        """That of the innermost block that divides an index."""
 
     @property
     def depth(self) -> int:
@@ -173,8 +173,7 @@ class Code:
         depth = max(depth, self._depth_of(atom.dividend.constant, atom.divisor))
         if atom.dividend.constant != 0:
             value = self.emit(arith.AddI, (value, self.number(atom.dividend.constant)), INDEX, depth=depth)
-        if isinstance(atom.divisor, Size):
-            self.division_depth = max(self.division_depth, depth)
+        self.division_depth = max(self.division_depth, depth)
         kind = arith.RemUI if atom.is_remainder else arith.DivUI
         # This may be hoisted out of a loop over an extent of zero.
         return self.emit(kind, (value, self.number(maximum(atom.divisor, 1))), INDEX, depth=depth), depth

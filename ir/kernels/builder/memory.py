@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from ir.core.attributes import Attribute
+from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.index import Index, Position, flatten
 from ir.core.kernel import Lanes, Writer
 from ir.core.operation import Value
-from ir.core.sizes import Size
+from ir.core.sizes import Size, maximum
 from ir.core.types import DYNAMIC, I1, I8, FloatType, IntegerType, MemRefType, Type, VectorType
 from ir.dialects import arith, memref, vector
+from ir.dialects.memref.base import DYNAMIC_INDEX
 from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type
 from ir.kernels.builder.code import attributes_of
+from ir.kernels.builder.runs import Run, covering_runs
 
 CACHE_LINE = 64
 """In bytes."""
@@ -33,11 +36,17 @@ def flat_type(count: int, element: Type) -> MemRefType:
     return MemRefType((DYNAMIC if isinstance(count, Size) else count,), storage_type(element))
 
 
+def _zero_of(element: Type) -> Attribute:
+    return FloatAttr.of(0, element) if isinstance(element, FloatType) else IntegerAttr(0, element)
+
+
 class Memory:
     """A flat memref. An index that mentions the current lane reads or writes a vector."""
 
-    def __init__(self, k: Arithmetic, value: Value, element: Type) -> None:
+    def __init__(self, k: Arithmetic, value: Value, element: Type, count: int | None = None) -> None:
+        """With its `count` of elements, it can be read while the builder speculates."""
         self.k = k
+        self._count = count
         self.value = value
         self.element = element
         self._stored = storage_type(element)
@@ -55,8 +64,6 @@ class Memory:
         """The index of lane 0, and the distance between lanes."""
         lane = self.k.lane
         stride = 0 if lane is None else index.stride(lane)
-        if stride not in (0, 1) and not self.k.may_scatter:
-            raise NotVectorizable
         if stride == 1:
             index = Index(index.constant, tuple([term for term in index.terms if term[0] is not lane]))
         return index, stride
@@ -69,14 +76,61 @@ class Memory:
         kind = memref.Load if width == 1 else vector.Load
         return self.k.emit(kind, (self.value, self.k.index_value(index)), self._type(width), self.hints(index))
 
+    def _load_run(self, start: Index, width: int) -> Value:
+        """While the builder speculates, what lies outside the memref reads as zero."""
+        k, count = self.k, self._count
+        if not k.speculates:
+            return self._load(start, width)
+        if count is None:
+            raise NotVectorizable
+        room = maximum(count - width + 1, 0)
+        if start.lies_in(room):
+            return self._load(start, width)
+
+        def insert(lane: Index, held: Sequence[Value]) -> list[Value]:
+            operands = (self._load_run(start + lane, 1), held[0], k.index_value(lane))
+            position = attributes_of(vector.Insert, static_position=[DYNAMIC_INDEX])
+            return [k.emit(vector.Insert, operands, self._type(width), position)]
+
+        zeros = [k.spread(k.literal(_zero_of(self._stored), self._stored), width)]
+        is_inside = attributes_of(arith.CmpI, predicate="ult")
+        fits = k.emit(arith.CmpI, (k.index_value(start), k.number(room)), I1, is_inside)
+        at_the_edge = partial(k.carry, width, zeros, insert) if width > 1 else lambda: zeros
+        return k.choose(fits, lambda: [self._load(start, width)], at_the_edge)[0]
+
+    def _load_apart(self, index: Index) -> Value:
+        """Lanes that are not neighbours: picked from a few runs where that is possible, and else loaded one by one."""
+        k = self.k
+        assert k.lane is not None
+        places = k.each_lane(index) if k.may_shuffle else []
+        runs = covering_runs(places, max(k.width, k.native_width(self.element)))
+        if places and 2 * len(runs) <= k.width:
+            return self._shuffled(runs)
+        if not k.may_scatter:
+            raise NotVectorizable(index.period(k.lane))
+        return k.emit(vector.FromElements, [self._load_run(at, 1) for at in k.each_lane(index)], self._type(k.width))
+
+    def _shuffled(self, runs: Sequence[Run]) -> Value:
+        k, width = self.k, self.k.width
+        total: Value | None = None
+        for run in runs:
+            part = self._load_run(run.start, run.length)
+            if run.length == 1:
+                part = k.spread(part, 2)
+            if total is None:
+                operands, picks = (part, part), [run.picks.get(lane, 0) for lane in range(width)]
+            else:
+                operands = total, part
+                picks = [width + run.picks[lane] if lane in run.picks else lane for lane in range(width)]
+            total = k.emit(vector.Shuffle, operands, self._type(width), attributes_of(vector.Shuffle, mask=picks))
+        assert total is not None
+        return total
+
     def load(self, index: Index) -> Lanes:
         k = self.k
         first, stride = self._first_lane(index)
         width = 1 if stride == 0 else k.width
-        if stride in (0, 1):
-            value = self._load(first, width)
-        else:
-            value = k.emit(vector.FromElements, [self._load(at, 1) for at in k.each_lane(index)], self._type(width))
+        value = self._load_run(first, width) if stride in (0, 1) else self._load_apart(index)
         if not self._converts:
             return Lanes(k, value, self.element)
         if self.element == I1:
@@ -99,6 +153,8 @@ class Memory:
             store = memref.Store if width == 1 else vector.Store
             k.append(store((value, self.value, k.index_value(first)), (), self.hints(first)))
             return
+        if not k.may_scatter:
+            raise NotVectorizable
         for lane, at in enumerate(k.each_lane(index)):
             one = k.emit(vector.Extract, (value,), self._stored, attributes_of(vector.Extract, static_position=[lane]))
             k.append(memref.Store((one, self.value, k.index_value(at))))

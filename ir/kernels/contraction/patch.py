@@ -14,6 +14,7 @@ from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.nest import Block
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.transposing import WIDE, Transposer, can_transpose
 from ir.support.rounding import divide_up, round_up
 from ir.target.host import Cpu
 
@@ -49,6 +50,15 @@ def block_within(budget: int, geometry: Geometry, tile: Pair, pixel_bytes: int, 
         return max(0, pixels * pixel_bytes - budget), max(0, least - count), count * (pixels * checks + 8) * copies
 
     return min(((rows, columns) for rows in sorted(choices(0)) for columns in sorted(choices(1))), key=cost)
+
+
+def is_stored_by_plane(k: HostKernel, geometry: Geometry, channels: int) -> bool:
+    """Whether the input's pixels are neighbours, and not its channels, so that it is best copied by transposing."""
+    view, width = k.strided(geometry.x), geometry.in_size[1]
+    if view is None or not can_transpose(k.machine) or min(k.typical(channels), k.typical(width)) < WIDE:
+        return False
+    column = Variable(0, width - 1)
+    return view.address(geometry.input_position(ZERO, ZERO, Index.of(column), ZERO)).stride(column) == 1
 
 
 class Patch:
@@ -127,6 +137,12 @@ class Patch:
             def read(pixel: Index, at: Index) -> Lanes:
                 return k.read(g.x, g.input_position(block.image, row, source + pixel * step, (channel + at) // repeat))
 
+            def write(pixel: Index, at: Index, lanes: Lanes) -> None:
+                self.memory.store(start + pixel * pitch + at, self._converted(lanes))
+
+            if repeat == 1 and step <= 2 and pixels != 1 and is_stored_by_plane(k, g, count):
+                return Transposer(k, g.x.element, count).copy(pixels, count, read, write)
+
             def copy_some(first: Index, number: int) -> None:
                 for pixel in (first + offset for offset in range(number)):
                     self._copy(start + pixel * pitch, count, partial(read, pixel))
@@ -189,16 +205,14 @@ class Patch:
         else:
             self.k.choose((self.k.from_index(index, UI32) < size).value, then, otherwise)
 
-    def _copy(self, start: Index, count: int, read: Callable[[Index], Lanes]) -> None:
+    def _converted(self, x: Lanes) -> Lanes:
         k = self.k
+        if isinstance(x.type, IntegerType) and isinstance(self.element, FloatType):
+            x = k.cast(x, I32)
+        return k.cast(x, self.element) + self._offset if self._offset != 0 else k.cast(x, self.element)
 
-        def converted(at: Index) -> Lanes:
-            x = read(at)
-            if isinstance(x.type, IntegerType) and isinstance(self.element, FloatType):
-                x = k.cast(x, I32)
-            return k.cast(x, self.element) + self._offset if self._offset != 0 else k.cast(x, self.element)
-
-        self._write(start, count, converted)
+    def _copy(self, start: Index, count: int, read: Callable[[Index], Lanes]) -> None:
+        self._write(start, count, lambda at: self._converted(read(at)))
 
     def _write(self, start: Index, count: int, value_at: Callable[[Index], Lanes]) -> None:
         k = self.k

@@ -9,12 +9,14 @@ from __future__ import annotations
 from functools import partial
 
 from ir.core.index import ZERO, Index
+from ir.core.kernel import Lanes
 from ir.core.sizes import minimum
 from ir.core.types import F32
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.geometry import Geometry
-from ir.kernels.contraction.patch import spread_pitch
+from ir.kernels.contraction.patch import is_stored_by_plane, spread_pitch
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.transposing import Transposer
 
 
 class Band:
@@ -63,10 +65,19 @@ class Band:
         """Fill the band from the op's input, computing whatever was fused before it."""
         k, geometry = self.k, self.geometry
 
+        def read(row: Index, x: Index, channel: Index) -> Lanes:
+            return k.read(geometry.x, geometry.input_position(image, first_row + row, x, first_channel + channel))
+
         def copy(row: Index, x: Index, start: Index, width: int) -> None:
             with k.lanes(width) as lane:
-                position = geometry.input_position(image, first_row + row, x, first_channel + start + lane)
-                self.interior.store((row, x, start + lane), k.read(geometry.x, position))
+                self.interior.store((row, x, start + lane), read(row, x, start + lane))
 
-        with k.loop(self.rows) as row, k.loop(geometry.in_size[1]) as x:
-            k.in_pieces(channels, k.native_width(), partial(copy, row, x))
+        width = geometry.in_size[1]
+        with k.loop(self.rows) as row:
+            if is_stored_by_plane(k, geometry, channels):
+                Transposer(k, F32, channels).copy(
+                    width, channels, partial(read, row), lambda x, at, lanes: self.interior.store((row, x, at), lanes)
+                )
+            else:
+                with k.loop(width) as x:
+                    k.in_pieces(channels, k.native_width(), partial(copy, row, x))

@@ -26,7 +26,7 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
         "attention": "ir.kernels.cpu.attention:Attention",
         "rows": "ir.kernels.cpu.rows:Rows",
         "loops": "ir.kernels.cpu.loops:Loops",
-        "sequential": "ir.kernels.cpu.loops:Sequential",
+        "sequential": "ir.kernels.cpu.sequential:Sequential",
     },
     name_of_subclass(HostGenerator),
 )

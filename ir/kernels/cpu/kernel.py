@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
-from ir.core.index import ZERO, Index, Position
+from ir.core.index import ZERO, Index, Position, unflatten
 from ir.core.kernel import Lanes, Movement, Writer
 from ir.core.operation import Region, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, named, typical_value
@@ -114,6 +114,10 @@ class HostKernel(GroupKernel):
         with self.loop((end + inner - 1) // inner, begin // inner) as index:
             start, self._divided_task = index * inner, index
             yield index, lambda: self.loop(self.clamp(end - start, 0, inner), self.clamp(begin - start, 0, inner))
+
+    def each_task(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        with self.tasks(math.prod(extents)) as (task, _):
+            body(unflatten(task, extents))
 
     # A thread may get its tasks in several ranges. A mark in its scratch space says how far it came in the last.
 

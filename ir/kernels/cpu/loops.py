@@ -1,38 +1,47 @@
-"""The generator for any op that defines `compute`: one loop nest over the result, vectorised where it can be."""
+"""The generator for any op that defines `compute`: one loop nest over the result, vectorised where it can be.
+
+It tries the ways to fill a vector from the cheapest on, until the builder can make every access of one.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ir.core.index import Index, flatten, symbolic_position, unflatten
-from ir.core.kernel import TensorOp
-from ir.core.operation import Op
+from ir.core.kernel import Lanes, TensorOp
+from ir.core.operation import Op, Value
 from ir.core.sizes import certainly, names_in, possibly
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
-from ir.kernels.builder.memory import Dense
+from ir.kernels.builder.vectoriser import INTERLEAVED
 from ir.kernels.cpu.generator import HostGenerator
+from ir.kernels.cpu.hoisting import HoistingKernel
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.transposing import WIDE, Transposer, can_transpose
 from ir.kernels.fusion.body import is_cheap, moved, moves_after
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.kernel import Launch
 from ir.support.rounding import divide_up
 
-_INTERLEAVED = 4
-"""Vectors that a reduction works on at once, to hide the latency of its additions."""
+_LONGEST_PERIOD = 7
+"""In vectors. Each has its own code."""
 
 
 @dataclass(frozen=True)
 class _Attempt:
-    merged_axes: int
-    """How many innermost axes the vectors run across; 0 for a scalar loop."""
+    axes: range = range(0)
+    """Those that the vectors run across, if any. Where they aren't the last, the vectors are transposed."""
+    may_shuffle: bool = False
     may_scatter: bool = False
     vectorise_reductions: bool = False
+    merges_reduced_axes: bool = False
+    period: int = 1
+    """The vectors of one step of the loop."""
 
 
 class Loops(HostGenerator[Schedule]):
@@ -50,40 +59,70 @@ class Loops(HostGenerator[Schedule]):
         return isinstance(op, nn.Reduce | nn.Append)
 
     def generate(self, group: nn.Fused) -> list[Launch]:
-        for attempt in _attempts(group):
-            k = HostKernel(group, self.machine, self.threads, self.dimensions)
-            k.vectorise_reductions = attempt.vectorise_reductions
-            k.may_scatter = attempt.may_scatter
-            try:
-                _emit_nest(k, attempt.merged_axes)
-            except NotVectorizable:
-                continue
-            return [k.close()]
+        for attempt in self._attempts(group):
+            if launch := self._try(group, attempt):
+                return [launch]
         raise AssertionError("a scalar loop is always possible")
+
+    def _try(self, group: nn.Fused, attempt: _Attempt) -> Launch | None:
+        k = HoistingKernel(group, self.machine, self.threads, self.dimensions)
+        k.may_shuffle, k.may_scatter = attempt.may_shuffle, attempt.may_scatter
+        k.vectorise_reductions, k.merges_reduced_axes = attempt.vectorise_reductions, attempt.merges_reduced_axes
+        value = _unreshaped(group)
+        try:
+            if attempt.axes and attempt.axes.stop < len(value.shape):
+                _emit_transposed(k, value, attempt.axes)
+            else:
+                _emit_nest(k, value, len(attempt.axes), attempt.period)
+        except NotVectorizable as failure:
+            period = failure.period // math.gcd(failure.period, _width(k))
+            may_help = attempt.may_shuffle and attempt.period == 1 < period <= _LONGEST_PERIOD
+            return self._try(group, replace(attempt, period=period)) if may_help else None
+        return k.close()
+
+    def _attempts(self, group: nn.Fused) -> Iterator[_Attempt]:
+        shape = _unreshaped(group).shape
+        rank, long_axes = len(shape), [axis for axis, size in enumerate(shape) if size not in (0, 1)]
+
+        def size_of(axes: range) -> int:
+            return self.typical(math.prod(shape[axes.start : axes.stop]))
+
+        last = [range(axis, rank) for axis in long_axes]
+        wide = [axes for axes in last if size_of(axes) >= WIDE]
+        others = [range(first, end + 1) for end in reversed(long_axes[:-1]) for first in long_axes if first <= end]
+        others = [axes for axes in others if can_transpose(self.machine) and size_of(range(axes.stop, rank)) >= WIDE]
+        yield from (_Attempt(axes) for axes in wide)
+        yield from (_Attempt(axes) for axes in others if size_of(axes) >= WIDE)
+        yield from (_Attempt(axes, may_shuffle=True) for axes in wide if _is_worth_shuffling(shape, axes))
+        yield from (_Attempt(axes) for axes in last if axes not in wide)
+        if _reduces(group):
+            yield _Attempt(vectorise_reductions=True, merges_reduced_axes=True)
+            yield _Attempt(vectorise_reductions=True, may_shuffle=True)
+        yield from (_Attempt(axes) for axes in others if 2 < size_of(axes) < WIDE)
+        if last and possibly(shape[last[-1].start] >= 4):
+            yield _Attempt(last[-1], may_shuffle=True, may_scatter=True)
+        yield _Attempt()
+
+
+def _is_worth_shuffling(shape: Sequence[int], axes: range) -> bool:
+    """Only rows that are short gain from a vector that runs over several."""
+    return len(axes) == 1 or certainly(math.prod(shape[axes.start + 1 :]) < WIDE)
 
 
 def _reduces(group: nn.Fused) -> bool:
     return any(op.operands and op.results and not is_cheap(op) for op in group.body.block)
 
 
-def _attempts(group: nn.Fused) -> Iterator[_Attempt]:
-    shape = group.result.shape
-    merges = [axes for axes in range(len(shape), 0, -1) if shape[-axes] not in (0, 1)]
-    yield from (_Attempt(axes) for axes in merges)
-    if _reduces(group):
-        yield _Attempt(0, vectorise_reductions=True)
-    if (
-        merges
-        and possibly(shape[-merges[-1]] >= 4)
-        and not any(isinstance(op, nn.Pad | nn.Windowed) for op in group.body.block)
-    ):
-        yield _Attempt(merges[-1], may_scatter=True)
-    yield _Attempt(0)
+def _unreshaped(group: nn.Fused) -> Value:
+    """The result before any last reshapes. It lies in memory alike, and its axes take no division to find."""
+    value = group.body.block.terminator.operands[0]
+    while isinstance(value.producer, nn.Reshape):
+        value = value.producer.x
+    return value
 
 
-def _spans(k: HostKernel, merged_axes: int) -> list[tuple[int, int]]:
+def _spans(k: HostKernel, shape: Sequence[int], merged_axes: int) -> list[tuple[int, int]]:
     """The innermost loop's range, cut wherever a concatenation switches to its next part."""
-    shape = k.result.shape
     inner = math.prod(shape[len(shape) - merged_axes :])
     cuts = {0, inner}
     for op in k.body:
@@ -99,19 +138,26 @@ def _spans(k: HostKernel, merged_axes: int) -> list[tuple[int, int]]:
     return spans if all(certainly(first <= end) for first, end in spans) else [(0, inner)]
 
 
-def _emit_nest(k: HostKernel, merged_axes: int) -> None:
-    shape = k.result.shape
+def _native_width(k: HostKernel) -> int:
     values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
-    native = max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
-    width = native * _INTERLEAVED if _reduces(k.group) and k.machine.registers >= 16 and native > 1 else native
+    return max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
+
+
+def _width(k: HostKernel) -> int:
+    interleaves = _reduces(k.group) and k.machine.registers >= 16 and k.machine.vector_bytes and not k.may_shuffle
+    return _native_width(k) * (INTERLEAVED if interleaves else 1)
+
+
+def _emit_nest(k: HoistingKernel, value: Value, merged_axes: int, period: int) -> None:
+    shape, native, width = value.shape, _native_width(k), _width(k)
     if not merged_axes and names_in(*shape[1:]):
         # One loop over all the elements would divide by a named size for each.
         merged_axes, width = 1, 1
     outer_shape, inner_shape = shape[: len(shape) - merged_axes], shape[len(shape) - merged_axes :]
 
     def element(outer: Index, first: int, start: Index, count: int) -> None:
-        head = 1 << count.bit_length() - 1
-        if count > max(head, native):
+        head = min(width, 1 << count.bit_length() - 1)
+        if count > max(head, native) or count > width:
             # LLVM carries several registers' worth through a loop as scalars, unless it is a power of two.
             element(outer, first, start, head)
             element(outer, first + head, start, count - head)
@@ -120,56 +166,45 @@ def _emit_nest(k: HostKernel, merged_axes: int) -> None:
             position = (*unflatten(outer, outer_shape), *unflatten(start + first + lane, inner_shape))
             address = flatten(position, shape)
             with k.in_step_with(address):
-                k.outputs[0].store(address, k.read(k.result, position))
+                k.outputs[0].store(address, k.read(value, position))
 
-    spans, rows = _spans(k, merged_axes), math.prod(outer_shape)
+    spans, rows, step = _spans(k, shape, merged_axes), math.prod(outer_shape), width * period
     if len(spans) > 1 or k.threads == 1 or k.typical(rows) >= 4 * k.threads:
         with k.tasks(rows) as (row, _):
-            for first, end in spans:
-                k.in_pieces(end - first, width, partial(element, row, first))
             row_depth = k.depth
+            for first, end in spans:
+                body: Callable[[Index, int], None] = partial(element, row, first)
+                k.in_pieces(end - first, step, k.hoisting(body) if len(spans) == 1 else body)
     else:
         count = spans[0][1]
-        with k.tasks(rows, divide_up(count, width)) as (row, pieces):
+        with k.tasks(rows, divide_up(count, step)) as (row, pieces):
             with pieces() as piece:
-                k.piece(piece, count, width, partial(element, row, 0))
+                k.piece(piece, count, step, partial(element, row, 0))
             row_depth = k.depth
     # With fewer axes merged, one division serves several vectors.
     if k.division_depth > row_depth and k.typical(math.prod(inner_shape[1:])) > width:
         raise NotVectorizable
 
 
-class Sequential(HostGenerator[Schedule]):
-    """Runs an op's own `generate` hook, on one thread."""
+def _emit_transposed(k: HostKernel, value: Value, axes: range) -> None:
+    """The result as matrices whose rows are counted by `axes`. Vectors are computed down the columns."""
+    parts = value.shape[: axes.start], value.shape[axes.start : axes.stop], value.shape[axes.stop :]
+    matrices, rows, columns = map(math.prod, parts)
+    transposer = Transposer(k, value.element, columns)
 
-    name = "sequential"
-    anchors = (TensorOp,)
-    takes_named_sizes = True
-    takes_epilogue = False
+    def block(matrix: Index, first: Index, count: int) -> None:
+        def read(row: Index, column: Index) -> Lanes:
+            places = zip((matrix, row, first + column), parts, strict=True)
+            return k.read(value, tuple(index for place, shape in places for index in unflatten(place, shape)))
 
-    def accepts(self, op: Op) -> bool:
-        return op.defines("generate")
+        def write(row: Index, column: Index, lanes: Lanes) -> None:
+            k.outputs[0].store((matrix * rows + row) * columns + first + column, lanes)
 
-    def lane_axis(self, op: Op) -> None:
-        return None
+        transposer.copy_block(rows, count, read, write)
 
-    def takes_prologue(self, op: Op, operand: int) -> bool:
-        return isinstance(op, nn.Update) and operand == 1
-
-    def anchors_of(self, group: nn.Fused) -> list[Op]:
-        return [op for op in group.body.block if isinstance(op, TensorOp) and op.defines("generate")]
-
-    def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: Schedule) -> None:
-        (op,) = anchors
-        assert isinstance(op, TensorOp)
-        k.node, k.repeats_work = op.location, True
-        results = [Dense(memory, result.shape) for memory, result in zip(k.outputs, op.results, strict=True)]
-        readers = [partial(k.read, operand) for operand in op.operands]
-        source = op.operands[0] if op.defines("generate_in_place") else None
-        while source and source.has_one_use and isinstance(source.producer, nn.Reshape | nn.EnsureShape):
-            source = source.producer.x
-        if source and source in k.inputs and source.has_one_use:
-            k.updated = source
-            op.generate_in_place(k, readers, results)
+    with k.tasks(matrices, divide_up(columns, transposer.columns)) as (matrix, blocks), blocks() as number:
+        first = number * transposer.columns
+        if names_in(columns):
+            block(matrix, first, k.size_of(k.clamp(columns - first, 0, transposer.columns)))
         else:
-            op.generate(k, readers, results)
+            k.piece(number, columns, transposer.columns, partial(block, matrix))

@@ -13,8 +13,9 @@ from ir.core.kernel import Lanes, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.types import F32, FloatType, Type
 from ir.dialects import nn, vector
-from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet, NotVectorizable, register_type, width_of
+from ir.kernels.builder.arithmetic import InstructionSet, NotVectorizable, register_type, width_of
 from ir.kernels.builder.memory import Memory, Strided, flat_type
+from ir.kernels.builder.vectoriser import Vectoriser
 from ir.kernels.fusion.body import linear_layout, moved, moves_after, only_argument
 
 
@@ -31,7 +32,7 @@ class Launch(NamedTuple):
     """Whether it can fail, in which case no other node may share it."""
 
 
-class GroupKernel(Arithmetic):
+class GroupKernel(Vectoriser):
     """Binds the body of `group` to memrefs. Any value of the body can be read at any position."""
 
     def __init__(self, group: nn.Fused, instructions: InstructionSet) -> None:
@@ -50,7 +51,7 @@ class GroupKernel(Arithmetic):
 
     def _parameter(self, tensor: Value) -> Memory:
         type = flat_type(tensor.shaped.count, tensor.element)
-        return Memory(self, self.entry.add_argument(type), tensor.element)
+        return Memory(self, self.entry.add_argument(type), tensor.element, tensor.shaped.count)
 
     @property
     def result(self) -> Value:

@@ -1,0 +1,123 @@
+"""Runs the loops and the tests in an op's definition on several lanes at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ir.core.index import Index, Position, unflatten
+from ir.core.kernel import Lanes, Reader, Reduction, identity_of
+from ir.core.sizes import Size, possibly
+from ir.core.types import I1, Type
+from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, width_of
+
+INTERLEAVED = 4
+"""Vectors that a reduction works on at once, to hide the latency of its additions."""
+
+
+class Vectoriser(Arithmetic):
+    vectorise_reductions = False
+    """Whether a reduction of scalars takes a vector of terms at a time."""
+    merges_reduced_axes = False
+    """Whether such a vector may run across all the axes that are reduced."""
+
+    def any_of(self, count: int, test: Callable[[Index], Lanes]) -> Lanes:
+        if self.native_width() == 1:
+            return super().any_of(count, test)
+        with self.lanes(count) as lane:
+            return self.cast(self.lane_bits(test(lane)), I1)
+
+    def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        def piece(outer: Position, start: Index, width: int) -> None:
+            with self.lanes(width) as lane:
+                body((*outer, start + lane))
+
+        if self.width > 1 or not extents:
+            self.each(extents, body)
+        else:
+            self.each(
+                extents[:-1], lambda outer: self.in_pieces(extents[-1], self.native_width(), partial(piece, outer))
+            )
+
+    def transposed(self, rows: Sequence[Lanes]) -> Sequence[Lanes]:
+        """The columns of a square of vectors, whose side is a power of two."""
+        side, half = len(rows), len(rows) // 2
+        zips = [[first + lane // 2 + lane % 2 * side for lane in range(side)] for first in (0, half)]
+        for _ in range(side.bit_length() - 1):
+            rows = [self.shuffle(a, b, picks) for a, b in zip(rows[:half], rows[half:], strict=True) for picks in zips]
+        return rows
+
+    # Edges.
+
+    def inside(self, position: Position, shape: Sequence[int], then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
+        """A branch tests the axes on which all lanes agree."""
+        varies = [self.lane is not None and index.mentions(self.lane) for index in position]
+
+        def test(is_varying: bool, body: Callable[[], Lanes]) -> Lanes:
+            axes = [axis for axis in range(len(shape)) if varies[axis] == is_varying]
+            return Arithmetic.inside(
+                self, tuple(position[at] for at in axes), [shape[at] for at in axes], body, otherwise
+            )
+
+        return test(False, partial(test, True, then))
+
+    def _read_if(self, condition: Lanes, then: Callable[[], Lanes], otherwise: Lanes) -> Lanes:
+        if width_of(condition.value) == 1:
+            return super()._read_if(condition, then, otherwise)
+        if not self.may_shuffle:
+            raise NotVectorizable
+        outer, self.speculates = self.speculates, True
+        try:
+            return self.select(condition, then(), otherwise)
+        finally:
+            self.speculates = outer
+
+    # Reductions.
+
+    def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
+        if not (self.vectorise_reductions and self.width == 1 < self.native_width(type) and extents):
+            return super().reduce(kind, type, extents, term)
+        if self.merges_reduced_axes:
+            return self._reduce_in_lanes(kind, type, [math.prod(extents)], lambda at: term(unflatten(at[0], extents)))
+        return self._reduce_in_lanes(kind, type, extents, term)
+
+    def _reduce_in_lanes(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
+        """Narrower and narrower vectors each take what the one before leaves of the last axis."""
+        *outer, length = extents
+        native, combine = self.native_width(type), partial(self.binary, kind)
+        totals, done = list[Lanes](), 0
+
+        def take(width: int, count: int) -> None:
+            with self.lanes(width) as lane:
+
+                def terms(at: Position) -> Lanes:
+                    return term((*at[:-1], at[-1] * width + lane + done))
+
+                totals.append(Arithmetic.reduce(self, kind, type, [*outer, count], terms))
+
+        for width in [INTERLEAVED * native] * possibly(length >= 2 * INTERLEAVED * native) + [native]:
+            if possibly(length - done >= width):
+                whole = (length - done) // width
+                take(width, whole)
+                done += whole * width
+        if isinstance(rest := length - done, Size):
+            take(1, rest)
+        elif rest or not totals:
+            take(max(rest, 1), min(rest, 1))
+        total = totals[0]
+        for part in totals[1:]:
+            width = min(native, width_of(total.value)) if width_of(part.value) > 1 else 1
+            total = combine(self._narrowed(kind, total, width), self._narrowed(kind, part, width))
+        return self._narrowed(kind, total, 1)
+
+    def _narrowed(self, kind: Reduction, x: Lanes, width: int) -> Lanes:
+        """`width` lanes, a power of two, that combine to the same as those of `x`."""
+        given = width_of(x.value)
+        filled = max(width, 1 << (given - 1).bit_length())
+        if filled > given:
+            nothing = self.widened(self.constant(identity_of(kind, x.type), x.type), given)
+            x = self.shuffle(x, nothing, [min(lane, given) for lane in range(filled)])
+        while (filled := filled // 2) >= width:
+            x = self.binary(kind, self.shuffle(x, x, range(filled)), self.shuffle(x, x, range(filled, 2 * filled)))
+        return x
