@@ -26,7 +26,7 @@ _UNDERFLOW = -86.0
 """Below this `exp` gives 0, since arithmetic on subnormal numbers is very slow on some CPUs."""
 
 
-def _polynomial(k: KernelBuilder, x: Lanes, coefficients: Sequence[float]) -> Lanes:
+def polynomial(k: KernelBuilder, x: Lanes, coefficients: Sequence[float]) -> Lanes:
     total = k.multiply_add(x, coefficients[-1], coefficients[-2])
     for coefficient in reversed(coefficients[:-2]):
         total = k.multiply_add(total, x, coefficient)
@@ -43,13 +43,13 @@ def exp(k: KernelBuilder, x: Lanes, may_overflow: bool = True, halvings: int = 0
     power = rounded - bias
     rest = k.multiply_add(power, _LN2_HIGH - math.log(2), k.multiply_add(power, -_LN2_HIGH, bounded))
     scale = k.bitcast(k.bitcast(rounded, I32) << 23, F32)
-    return k.select(x < least, 0.0, _polynomial(k, rest, [2 * term for term in _EXP]) * scale)
+    return k.select(x < least, 0.0, polynomial(k, rest, [2 * term for term in _EXP]) * scale)
 
 
 def _odd_rational(k: KernelBuilder, x: Lanes, limit: float, above: Sequence[float], below: Sequence[float]) -> Lanes:
     """A function that rises from -1 to 1, and is within rounding of them past `limit`."""
     square = x * x
-    ratio = x * _polynomial(k, square, above) / _polynomial(k, square, below)
+    ratio = x * polynomial(k, square, above) / polynomial(k, square, below)
     return k.select(x > limit, 1.0, k.select(x < -limit, -1.0, ratio))
 
 

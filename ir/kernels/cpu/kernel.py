@@ -13,11 +13,11 @@ from ir.core.operation import Region, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, named, typical_value
 from ir.core.types import F32, I8, I64, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import func, memref, nn
-from ir.kernels.builder.arithmetic import InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Dense, Memory, flat_type
+from ir.kernels.cpu.functions import VectorFunctions
 from ir.kernels.fusion.body import computing_ops
-from ir.kernels.fusion.kernel import GroupKernel, Launch
+from ir.kernels.fusion.kernel import Launch
 from ir.support.rounding import round_up
 from ir.target.host import Cpu
 
@@ -46,9 +46,9 @@ def _threads_worth(group: nn.Fused) -> int:
     return maximum(1, 2 * work // PARALLEL_WORK)
 
 
-class HostKernel(GroupKernel):
+class HostKernel(VectorFunctions):
     def __init__(self, group: nn.Fused, machine: Cpu, threads: int, dimensions: Sequence[Dimension] = ()) -> None:
-        super().__init__(group, InstructionSet(machine.vector_bytes, machine.has_fma, has_extremes=not machine.is_x86))
+        super().__init__(group, machine)
         self.machine, self._dimensions = machine, dimensions
         self.threads = useful_threads(group, threads)
         self._scratch = Value(MemRefType((0,), I8), self.entry, -1)

@@ -87,7 +87,7 @@ class GroupKernel(Vectoriser):
         try:
             lanes = op.compute(self, position, *[partial(self.read, operand) for operand in op.operands])
         except NotVectorizable:
-            if not self.may_scatter:
+            if not self.may_scatter or self.lane is None:
                 raise
             return self._lane_by_lane(value, position)
         finally:
