@@ -164,7 +164,7 @@ class KernelBuilder(ABC):
     def repeat(
         self, initial: Sequence[Lanes], condition: Callable[..., Lanes], step: Callable[..., Sequence[Lanes]]
     ) -> Sequence[Lanes]:
-        """Replace scalars by `step(*scalars)` while `condition(*scalars)` holds."""
+        """Replace values by `step(*values)` while `condition(*values)`, a scalar, holds."""
         raise NotImplementedError
 
     @property

@@ -106,7 +106,7 @@ class NonMaxSuppression(TensorOp):
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
         (boxes, scores, limit, overlap, *floor), (positions, count) = operands, results
         images, classes, size = self.scores.shape
-        sorter, taken = Sorter(k, size, size), _TakenBoxes(k, self.most, overlap(()))
+        sorter, taken = Sorter(k, size, size, F32), _TakenBoxes(k, self.most, overlap(()))
         zero, wanted = k.constant(0, I64), k.minimum(limit(()), self.most)
 
         def one_class(row: Position, earlier: Sequence[Lanes]) -> list[Lanes]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ir.core.codecs import SIZE, choice
 from ir.core.constraints import INTEGER, NUMBER, tensor
 from ir.core.fields import attribute, operand, result
-from ir.core.index import Index, Position, with_axis
+from ir.core.index import ZERO, Index, Position, unflatten
 from ir.core.kernel import LONGEST_SUM, KernelBuilder, Lanes, Reader, TensorOp, Writer, identity_of
 from ir.core.sizes import Condition, certainly, possibly
 from ir.core.types import F32, F64, I64, FloatType, Type
@@ -18,8 +19,9 @@ from ir.dialects.nn.movement import check_indices, checked_index
 from ir.dialects.nn.sorting import Sorter, sort_key
 from ir.support.lazy import Array, np
 
-_MOST_INSERTED = 16
-"""For so few of the best, an insertion sort is the fastest, and needs no working space."""
+_BLOCK = LONGEST_SUM // 3
+_COMPARISON_WORK = 16
+"""Looking at an element takes about as long as this many operations inside a matrix product."""
 
 
 def _compensated_sum(k: KernelBuilder, term: Lanes, total: Lanes, excess: Lanes) -> list[Lanes]:
@@ -50,19 +52,33 @@ class Cumulative(TensorOp):
         (x,), (y,), shape, element = operands, results, self.x.shape, self.x.element
         kind: Any = self.kind
 
-        is_long_sum = kind == "add" and isinstance(element, FloatType) and possibly(shape[self.axis] > LONGEST_SUM)
+        axis, length = self.axis, shape[self.axis]
+        is_long_sum = kind == "add" and isinstance(element, FloatType) and possibly(length > LONGEST_SUM)
 
-        def one_line(line: Position) -> None:
-            def step(along: Position, total: Sequence[Lanes]) -> Sequence[Lanes]:
-                at = with_axis(line, self.axis, along[0])
-                total = _compensated_sum(k, x(at), *total) if is_long_sum else [k.binary(kind, total[0], x(at))]
-                y[at] = total[0]
-                return total
+        def one_line(outer: Position, inner: Position) -> None:
+            def run(first: Index, count: int, base: Lanes | None, start: Lanes) -> Lanes:
+                def step(along: Position, total: Sequence[Lanes]) -> list[Lanes]:
+                    at = (*outer, first + along[0], *unflatten(inner[0], shape[axis + 1 :]))
+                    following = k.binary(kind, total[0], x(at))
+                    y[at] = following if base is None else base + following
+                    return [following]
+
+                return k.fold([count], [start], step)[0]
+
+            def one_block(number: Position, totals: Sequence[Lanes]) -> list[Lanes]:
+                """A short sum goes on top of a base. What rounding takes from the next base starts the next sum."""
+                base, rest = totals[0], run(number[0] * _BLOCK, _BLOCK, *totals)
+                following, excess = _compensated_sum(k, rest, base, start)
+                return [following, -excess]
 
             start = k.constant(identity_of(kind, element), element)
-            k.fold([shape[self.axis]], [start, start] if is_long_sum else [start], step)
+            if is_long_sum:
+                whole, rest = divmod(length, _BLOCK)
+                run(Index(whole * _BLOCK), rest, *k.fold([whole], [start, start], one_block))
+            else:
+                run(ZERO, length, None, start)
 
-        k.each([1 if axis == self.axis else size for axis, size in enumerate(shape)], one_line)
+        k.each_task(shape[:axis], lambda outer: k.each_apart([math.prod(shape[axis + 1 :])], partial(one_line, outer)))
 
 
 @dialect.op("scatter")
@@ -159,11 +175,10 @@ class TopK(TensorOp):
         return as_result(self, x.shape[-1] - 1 - order[..., : self.count])
 
     def generate(self, k: KernelBuilder, operands: Sequence[Reader], results: Sequence[Writer]) -> None:
-        inserts = certainly(self.count <= _MOST_INSERTED) or not k.has_temporaries
-        (self._insert if inserts else self._sort)(k, operands[0], results[0])
+        (self._sort if k.has_temporaries else self._insert)(k, operands[0], results[0])
 
     def _sort(self, k: KernelBuilder, x: Reader, best: Writer) -> None:
-        sorter = Sorter(k, self.x.shape[-1], self.count)
+        sorter = Sorter(k, self.x.shape[-1], self.count, self.x.element)
 
         def one_row(row: Position) -> None:
             def offer(at: Index) -> tuple[Lanes, None]:
@@ -176,10 +191,10 @@ class TopK(TensorOp):
             _, position_of = sorter.least(k.constant(self.count, I64), offer)
             k.each([self.count], store)
 
-        k.each(self.x.shape[:-1], one_row)
+        k.each_task(self.x.shape[:-1], one_row)
 
     def _insert(self, k: KernelBuilder, x: Reader, best: Writer) -> None:
-        """An insertion sort that keeps only the best: most elements cost one comparison, with the worst so far."""
+        """For a builder with no working space: an insertion sort that keeps only the best, in the result itself."""
         size, count = self.x.shape[-1], self.count
 
         def one_row(row: Position) -> None:
@@ -210,4 +225,4 @@ class TopK(TensorOp):
         k.each(self.x.shape[:-1], one_row)
 
     def work(self) -> int:
-        return self.x.shaped.count
+        return _COMPARISON_WORK * self.x.shaped.count
