@@ -33,7 +33,7 @@ def _emulated(cpu, board):
 
 PLATFORMS = {
     "native": Platform("cc"),
-    "aarch64": Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64"),
+    **dict.fromkeys(("aarch64", "aarch64-dotprod"), Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64")),
     **{cpu: _emulated(cpu, board) for cpu, board in BOARDS.items()},
 }
 
