@@ -85,7 +85,8 @@ class Functions:
         if schema is None or not is_function(schema):
             raise UnsupportedError(f"op {qualified_name(node.proto)} is not supported")
         _check_call(node, schema)
-        if _keeps_element(node, schema):
+        has_cache = schema.name == "Attention" and node.has_input(4)  # It keeps its type, so that it can be carried.
+        if _keeps_element(node, schema) and not has_cache:
             node.compute_in_f32()
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
         attributes = defaults | dict(node.attributes)

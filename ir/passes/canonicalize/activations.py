@@ -90,6 +90,15 @@ def affine_into_norm(op: nn.Mul | nn.Add, build: Builder) -> Rewrite:
     return None
 
 
+@rule
+def softmax_in_f32(op: nn.Cast, build: Builder) -> Rewrite:
+    """That is how a softmax of half precision is computed anyway."""
+    match sole_producer(op.x):
+        case nn.Softmax(x=Value(producer=nn.Cast(x=x, to=wide))) as softmax if x.element == op.to:
+            return rebuilt(build, softmax, x) if _holds(wide, x.element) else None
+    return None
+
+
 def _holds(element: Type, other: Type) -> bool:
     return element == other or (element == F32 and other in (F16, BF16))
 

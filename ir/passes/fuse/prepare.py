@@ -72,9 +72,9 @@ def _expand(generators: Generators[Any], op: Op, build: Builder) -> Value | list
 
 
 def _projection(value: Value) -> tuple[Value, nn.MatMul, Value | None] | None:
-    """The result, the product and the bias of the linear layer that `value` is a view of."""
-    while isinstance(value.producer, Movement):
-        value = value.producer.operands[0]
+    """The result, the product and the bias of the linear layer that `value` is a view of, or its newest part."""
+    while isinstance(op := value.producer, Movement | nn.Rotary | nn.Append | nn.Update):
+        value = op.part if isinstance(op, nn.Append | nn.Update) else op.operands[0]
     product, bias = value.producer, None
     if isinstance(product, nn.Add):
         sums, bias = sorted(product.operands, key=lambda operand: operand.constant is not None)
