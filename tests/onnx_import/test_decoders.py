@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support.decoders import Writer, genai_decoder, plain_decoder, run_steps, steps
+from support.decoders import LOWEST, Writer, empty_past, genai_decoder, plain_decoder, run_steps, steps
 from support.onnx_graphs import run_both, run_peer
 
 import ir
@@ -178,3 +178,61 @@ def test_onnx_attention_with_a_past(attributes):
     }
     expected = ReferenceEvaluator(w.model(25)).run(None, feeds)
     np.testing.assert_allclose(ir.interpret(module, feeds)["x"], expected[0], 1e-5, 1e-5)
+
+
+def test_fixed_shapes_fold_the_mask_and_still_give_its_band():
+    model = plain_decoder(layers=1, window=5)
+    feeds = {name: np.ones((1, 2, 9, 16), np.float32) for name in empty_past(model)} | list(steps([9, 12]))[1]
+    module = import_model(model, shapes={name: array.shape for name, array in feeds.items()})
+    Canonicalize().run(module)
+    (op,) = module.find_all(nn.Attention)
+    assert (op.causal, op.window, op.group, len(list(module.find_all(nn.Rotary)))) == (True, 5, 2, 2)
+    np.testing.assert_allclose(ir.compile(module, "c").run(feeds)["logits"], run_peer(model, feeds)[0], 1e-4, 1e-4)
+
+
+def chosen(seen, fill=LOWEST):
+    return lambda w, behind: w.Where(seen(w, behind), 0.0, np.float32(fill))
+
+
+MASKS = {
+    "causal": (chosen(lambda w, behind: w.GreaterOrEqual(behind, 0)), (True, 0, False)),
+    "one key ahead": (chosen(lambda w, behind: w.GreaterOrEqual(behind, -1)), (False, 0, False)),
+    "not its own key": (chosen(lambda w, behind: w.Greater(behind, 0)), (True, 0, True)),
+    "a mild penalty": (chosen(lambda w, behind: w.GreaterOrEqual(behind, 0), -3), (False, 0, False)),
+    "a window alone": (chosen(lambda w, behind: w.Less(behind, 3)), (False, 0, False)),
+    "a window with a hole": (
+        chosen(lambda w, behind: w.And(w.Less(behind, 4), w.Xor(w.Less(behind, 0), w.Not(w.Equal(behind, 1))))),
+        (True, 4, True),
+    ),
+    "a position bias": (
+        lambda w, behind: w.Where(w.Less(behind, 0), LOWEST, w.Gather(w.weights(40), w.Abs(behind))),
+        (True, 0, True),
+    ),
+    "a product": (lambda w, behind: w.Mul(w.Cast(w.Less(behind, 0), to=1), LOWEST), (True, 0, False)),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_only_a_mask_that_hides_later_keys_is_causal(name):
+    w, (mask, band) = Writer(), MASKS[name]
+    query, key = w.input("query", ["new", 8]), w.Concat(w.input("past", ["old", 8]), "query", axis=0)
+    old, total = (w.Gather(w.Shape(each), 0) for each in ("past", key))
+    behind = w.Sub(w.Unsqueeze(w.Range(old, total, 1), [1]), w.Range(0, total, 1))
+    scores = w.Add(w.MatMul(query, w.Transpose(key)), mask(w, behind))
+    w.output("y", w.MatMul(w.Softmax(scores), key), None)
+    module, feeds = canonical(w.model()), {"query": w.weights(7, 8), "past": w.weights(2, 8)}
+    (op,) = module.find_all(nn.Attention)
+    assert (op.causal, op.window, op.masked_band) == band
+    np.testing.assert_allclose(ir.interpret(module, feeds)["y"], run_peer(w.model(), feeds)[0], 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("negated", [1, 0])
+def test_interleaved_rotation_is_found_and_a_mere_swap_is_not(negated):
+    w = Writer()
+    x, cos, sin = (w.input(name, ["n", 8]) for name in ("x", "cos", "sin"))
+    parts = [w.Unsqueeze(w.Slice(x, [first], [8], [1], [2]), [2]) for first in (0, 1)]
+    parts[1] = w.Neg(parts[1]) if negated else parts[1]
+    w.output("y", w.Add(w.Mul(w.Reshape(w.Concat(*parts[::-1], axis=2), [0, 8]), sin), w.Mul(cos, x)), None)
+    module, feeds = canonical(w.model()), {name: w.weights(3, 8) for name in (x, cos, sin)}
+    assert [op.interleaved for op in module.find_all(nn.Rotary)] == [True] * negated
+    np.testing.assert_allclose(ir.interpret(module, feeds)["y"], run_peer(w.model(), feeds)[0], 1e-5, 1e-5)

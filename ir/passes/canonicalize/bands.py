@@ -116,8 +116,11 @@ def _of_table(table: Array, at: Position) -> Interval | None:
 
 def _of_comparison(op: nn.Compare, at: Position, depth: int) -> Interval | None:
     a, b = (_as_index(each, broadcast_position(at, each.shape), depth) for each in op.operands)
-    if a is None or b is None or op.predicate in ("eq", "ne"):
+    if a is None or b is None:
         return None
+    if op.predicate in ("eq", "ne"):
+        differ = certainly((a - b).low > 0) or certainly((a - b).high < 0)
+        return _EITHER if not differ else _TRUE if op.predicate == "ne" else _FALSE
     margin = {"lt": b - a - 1, "le": b - a, "gt": a - b - 1, "ge": a - b}[op.predicate]
     return _TRUE if certainly(margin.low >= 0) else _FALSE if certainly(margin.high < 0) else _EITHER
 
