@@ -146,6 +146,12 @@ def test_each_cpu_gets_its_instruction(cpu, instruction):
     assert re.search(instruction, assembly(translate(module, machine, {launch.callee: "kernel"}).text, machine))
 
 
+def test_neon_takes_named_rows_that_are_shorter_than_a_vector():
+    products = Products([(8, 4, 4, 3, None, True), (4, 7, 20, 9, np.uint8, True)], named("rows"))
+    inputs = products.inputs(6)
+    products.check(inputs, ir.interpret(products.lowered("aarch64-dotprod", "fuse,legalize"), inputs).values())
+
+
 def test_weights_stay_codes_in_every_stage_and_when_fused_again():
     products = Products([(4, 32, 64, 64, np.uint8, True)], 2)
     inputs, fused = products.inputs(2), products.lowered("znver4", "fuse")

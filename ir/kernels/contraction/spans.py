@@ -13,13 +13,13 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.types import F32, I32
 from ir.dialects import nn
-from ir.kernels.builder.memory import CACHE_LINE, Memory
+from ir.kernels.builder.memory import Memory
 from ir.kernels.contraction.geometry import Geometry
 from ir.kernels.contraction.nest import Block
 from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.microkernels.codes import LONGEST_RUN, WORD_BITS, CodeMicrokernel
-from ir.support.rounding import divide_up
+from ir.support.rounding import divide_up, round_up
 
 _ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
 """Adding this float rounds a small one to even, and leaves that integer in the low bits of the sum."""
@@ -61,8 +61,9 @@ class SpanPatch:
     ) -> None:
         """`x` is the input before any rounding."""
         self.k, self._geometry, self._microkernel, self._spans, self._x = k, geometry, microkernel, spans, x
-        self.pitch = spread_pitch(spans.count * spans.length, k.machine, microkernel.staged)
-        self.memory = k.scratch(rows * self.pitch + CACHE_LINE, microkernel.staged)
+        vector = k.machine.lanes(microkernel.staged)
+        self.pitch = spread_pitch(round_up(spans.count * spans.length, vector), k.machine, microkernel.staged)
+        self.memory = k.scratch(rows * self.pitch + vector, microkernel.staged)  # A step may load a whole vector.
         self._floats = None if x is geometry.x else k.scratch(spans.count * spans.length)
         if microkernel.is_integer:
             self.scales = k.scratch(rows * spans.count)
