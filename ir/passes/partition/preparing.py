@@ -17,7 +17,7 @@ from ir.dialects import nn
 from ir.passes.canonicalize import folding, layout
 from ir.passes.canonicalize.matching import reshaped, transposed
 from ir.passes.cse import equality_key
-from ir.passes.partition.trial import Trial
+from ir.passes.partition.trial import CONVERSION, Trial
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Miss, Rewrite, Rule, apply_rules, built_before, erase_dead
 from ir.target.backend import Backend
@@ -104,7 +104,9 @@ def _follow_product(trial: Trial, op: Elementwise) -> None:
             source = move.x
         others = [other for other in op.operands if other is not value]
         if moves and len(source.users) == 1 and all(_shapes_before(moves, other.shape) for other in others):
-            trial.replace(_FOLLOW, op, partial(_before_moves, op, value, moves))
+            for new in trial.replace(_FOLLOW, op, partial(_before_moves, op, value, moves)):
+                if type(new) is not type(op):
+                    trial.annotate(new, CONVERSION)
             return
 
 
