@@ -41,13 +41,13 @@ class Recipe:
         if options.target in (None, "llvm"):
             return recipe
         from ir.core.types import I8
+        from ir.target.contract import requests_of
         from ir.target.instances import engines_of
         from ir.target.parsing import parse_target
 
         target = parse_target(options.target or "")
-        backends = [engine.backend for engine in engines_of(target)]
-        precisions = [getattr(backend, "precision", None) for backend in backends]
-        if scheme is None and any(each == I8 or (isinstance(each, tuple) and I8 in each) for each in precisions):
+        backends = [requests_of(engine.backend) for engine in engines_of(target)]
+        if scheme is None and any(I8 in each.precisions for each in backends):
             if recipe.keep_float:
                 raise Error("the back end chooses its int8 ops, so keep some in float by the target's 'exclude'")
             return replace(recipe, scheme=None)

@@ -17,11 +17,16 @@ from ir.target.host import MACHINES, NATIVE
 from ir.target.quantization import Quantization
 
 if TYPE_CHECKING:
+    from builtins import property as assignable
+
     from ir.core.types import Type
     from ir.rewrite.passes import Pass
     from ir.rewrite.rules import Miss, Rule
     from ir.target.patterns import Match, Pattern
     from ir.target.region import Region
+else:
+    # Plug-ins that are older than a member may assign to its name.
+    from functools import cached_property as assignable
 
 HOST_KIND = "llvm"
 COMPOSITE = "composite"
@@ -56,12 +61,12 @@ class Backend:
         """What it claims. At each op, the first pattern that matches and passes its check wins."""
         return ()
 
-    @property
+    @assignable
     def prepare(self) -> Sequence[Pass | Rule]:
         """Run before it is offered any op. A rewrite is undone if it declines the costliest op that this made."""
         return ()
 
-    @property
+    @assignable
     def precision(self) -> Type | tuple[Type, ...] | None:
         """`F16`, `BF16` or `I8`: ops are converted to it, and no others are offered. Or a float type and `I8`."""
         return None
@@ -71,7 +76,7 @@ class Backend:
         """Run on a copy of each region before `codegen`."""
         return ()
 
-    @property
+    @assignable
     def quantization(self) -> Quantization:
         """What it asks of scales and zero points, where Graft quantises a model for it."""
         return Quantization()
@@ -108,11 +113,6 @@ class Backend:
     def instance(self, index: int) -> Device | None:
         """The device that `KIND:index` names. Override this to pass options on to it."""
         return self.device(index) if self.device else None
-
-
-def precisions_of(backend: Backend) -> tuple[Type, ...]:
-    given = backend.precision
-    return () if given is None else given if isinstance(given, tuple) else (given,)
 
 
 def missing_for(backend: Backend) -> str | None:

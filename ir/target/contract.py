@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from ir.core.types import BF16, F16, I8
+from ir.core.types import BF16, F16, F32, I8, Type
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Rule
 from ir.support.errors import Error
 from ir.target.backend import NAME, Backend
+from ir.target.blame import blaming
 from ir.target.device import HOOKS, MEMORY_HOOKS, Device
 from ir.target.patterns import Pattern
 from ir.target.quantization import Quantization
@@ -36,18 +37,20 @@ def _are_statuses(given: Any) -> bool:
 _ALIGNMENT = (lambda given: type(given) is int and given > 0 and not given & (given - 1), "a power of two")
 _FLAG = (lambda given: isinstance(given, bool), "True or False")
 _STEPS = (_tuple_of(Pass, Rule), "a tuple of api.Pass instances and @api.rule functions")
-_PRECISIONS = (None, F16, BF16, I8, (F16, I8), (BF16, I8), (I8, F16), (I8, BF16))
+_PRECISIONS = (None, F32, F16, BF16, I8, (F16, I8), (BF16, I8), (I8, F16), (I8, BF16))
 
 _BACKEND: _Members = {
     "patterns": (_tuple_of(Pattern), "a tuple of api.pattern(...)"),
-    "prepare": _STEPS,
-    "precision": (lambda given: given in _PRECISIONS, "api.types.F16, BF16 or I8, or a pair such as (BF16, I8)"),
     "passes": _STEPS,
     "takes_runtime_sizes": _FLAG,
     "stepwise": _FLAG,
     "alignment": _ALIGNMENT,
-    "quantization": (lambda given: isinstance(given, Quantization), "an api.Quantization(...)"),
     "pools": (_tuple_of(str), "a tuple of names"),
+}
+_REQUESTS: _Members = {
+    "prepare": _STEPS,
+    "precision": (lambda given: given in _PRECISIONS, "api.types.F16, BF16 or I8, or a pair such as (BF16, I8)"),
+    "quantization": (lambda given: isinstance(given, Quantization), "an api.Quantization(...)"),
 }
 _DEVICE: _Members = {"own_memory": _FLAG, "alignment": _ALIGNMENT}
 _DEVICE_IN_USE: _Members = {
@@ -71,10 +74,32 @@ def _check_members(subject: object, owner: str, members: _Members) -> None:
             raise Error(f"'{key}' of {owner} must be {wanted}{found}")
 
 
+class Requests(NamedTuple):
+    """What a back end asks for before it is offered ops."""
+
+    prepare: Sequence[Pass | Rule] = ()
+    precisions: tuple[Type, ...] = ()
+    quantization: Quantization = Quantization()
+
+
+def requests_of(backend: Backend) -> Requests:
+    """A plug-in that is older than these members may use their names for options or methods of its own."""
+    with blaming(backend.name, "describing itself"):
+        prepare, precision = backend.prepare, backend.precision
+        parts = [part for each in (prepare, precision) for part in (each if isinstance(each, tuple | list) else [each])]
+        if not any(isinstance(part, Pass | Rule | Type) for part in parts):
+            constraints: object = backend.quantization
+            return Requests(quantization=constraints) if isinstance(constraints, Quantization) else Requests()
+        _check_members(backend, f"back end '{backend.name}'", _REQUESTS)
+        precisions = precision if isinstance(precision, tuple) else () if precision in (None, F32) else (precision,)
+        return Requests(prepare, precisions, backend.quantization)
+
+
 def checked_device(backend: Backend, index: int) -> Device | None:
     """The instance `index` of a back end's device, once the declarations of both have been checked."""
     owner, kind = f"back end '{backend.name}'", backend.device
     _check_members(backend, owner, _BACKEND)
+    requests_of(backend)
     if kind is None:
         return None
     if not (isinstance(kind, type) and issubclass(kind, Device)):

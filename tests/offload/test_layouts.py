@@ -9,7 +9,9 @@ import ir
 from ir import api
 from ir.api import nn, types
 from ir.core.sizes import named
-from ir.dialects import dev
+from ir.dialects import dev, func
+from ir.interp import Interpreter
+from ir.support import diagnostics
 
 TILED = api.Layout(tiles={-2: 4, -1: 8})
 BLOCKED = api.Layout(tiles={1: 4})
@@ -111,18 +113,42 @@ def test_a_step_that_is_handed_back_has_no_layout(plug):
     assert reasons(report, "a") == [("sim", "full")]
 
 
+def by_interpreting(self, region):
+    """Runs the region's own ops, markers too, which work at any size."""
+    count = len(region.inputs)
+
+    def run(*arrays):
+        main = func.Func.create("main", [value.type for value in region.inputs], [y.type for y in region.outputs])
+        copies = dict(zip(region.inputs, main.block.arguments, strict=True))
+        for op in region.block:
+            main.block.append(op.clone(copies))
+        whole = api.ModuleOp.empty()
+        whole.block.append(main)
+        interpreter = Interpreter(whole)
+        interpreter.sizes = dict(self.sizes)
+        for output, result in zip(arrays[count:], interpreter.call(main, arrays[:count]), strict=True):
+            output[...] = result
+
+    return api.PythonFunction(run)
+
+
 def test_opened_convolutions_in_tiles_have_named_sizes(plug):
     dense = api.pattern("dense", api.optional(nn.Relu), api.optional(nn.Add), nn.MatMul, layouts=TILED)
-    members = {"prepare": (api.expand(nn.Conv),), "precision": types.F16, "takes_runtime_sizes": True}
+    members = {"prepare": (api.expand(nn.Conv),), "precision": types.F16, "takes_runtime_sizes": True, "sizes": {}}
+    plug(backend("sim", dense, codegen=by_interpreting, device=None, **members))
 
-    plug(backend("sim", dense, **members))
-    source = module(residual, (named("batch"), 3, named("height"), 5))
-    staged = ir.parse(str(ir.Module(lowered(source, "sim", "partition"))))
-    assert str(staged).count("dev.call") == 1
-    for shape in ((1, 3, 1, 5), (2, 3, 7, 5)):
-        given = {"arg0": np.random.default_rng(0).uniform(-1, 1, shape).astype("f")}
-        for name, expected in ir.interpret(source, given).items():
-            np.testing.assert_allclose(ir.interpret(staged, given)[name], expected, atol=2e-2)
+    def layers(at, x):
+        return conv(at("c"), residual(at, x), (4, 3, 3, 2), groups=2, strides=(2, 1), pads=(1, 0, 1, 0))
+
+    source, remarks = module(layers, (named("batch"), 3, named("height"), 5)), []
+    with diagnostics.handling(remarks.append):
+        model = ir.compile(source, "sim", threads=1)
+        for batch, height in ((1, 1), (2, 7)):
+            members["sizes"].update(batch=batch, height=height)
+            x = np.random.default_rng(0).uniform(-1, 1, (batch, 3, height, 5)).astype("f")
+            (expected,) = ir.interpret(source, {"arg0": x}).values()
+            np.testing.assert_allclose(model(x), expected, atol=5e-3 * abs(expected).max())
+    assert len(regions(model.report)) == 2 and not remarks
 
 
 def test_a_tensor_without_the_axes_is_declined(plug):

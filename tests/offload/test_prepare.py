@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.accelerators import backend, graph, lowered, reasons, regions, run_both
 from support.networks import attention, conv, module, placed
+from support.random_prepared import check_seed
 
 import ir
 from ir import api
@@ -228,6 +229,7 @@ def test_only_ops_in_the_precision_are_offered(plug, element):
     ("members", "message"),
     [
         ({"precision": types.F64}, "'precision' of back end 'sim' must be api.types.F16, BF16 or I8"),
+        ({"prepare": OPEN, "precision": "bf16"}, "'precision' of back end 'sim' must be .*, not 'bf16'"),
         ({"prepare": api.expand(nn.Conv)}, "'prepare' of back end 'sim' must be a tuple"),
         ({"prepare": (crashing,)}, "back end 'sim' failed while preparing the model: AttributeError"),
     ],
@@ -236,6 +238,24 @@ def test_faulty_declarations_are_named(plug, members, message):
     plug(backend("sim", nn.Sub, **members))
     with pytest.raises(ir.Error, match=message):
         ir.compile(graph("a = neg x; return a"), "sim")
+
+
+def test_an_older_plug_in_may_use_the_names_for_itself(plug):
+    @dataclass(frozen=True)
+    class Older(backend("base", nn.Add)):
+        precision: str = "high"
+        quantization: bool = False
+        name = "older"
+
+        def prepare(self, region): ...
+
+    plug(Older)
+    assert regions(run_both(graph("a = add x x; return a"), {"kind": "older", "precision": "low"}).report) == [["a"]]
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_random_back_ends(seed):
+    check_seed(seed)
 
 
 def test_only_an_op_with_parts_expands():

@@ -35,10 +35,14 @@ def random_backend(draw, name, precision):
         return api.Miss("not this one") if (sum(match.root.label.encode()) + salt) % 7 == 0 else None
 
     def review(self, matches):
-        return [(match, api.Miss("after all")) for match in matches if (sum(match.root.label.encode()) + salt) % 11 == 0]
+        return [
+            (match, api.Miss("after all")) for match in matches if (sum(match.root.label.encode()) + salt) % 11 == 0
+        ]
 
     chains = [(api.optional(api.Elementwise), api.optional(nn.Add), nn.MatMul), *zip(draw.sample(KINDS, 5))]
-    patterns = [api.pattern(f"p{at}", *chain, check=check, layouts=draw.choice(LAYOUTS)) for at, chain in enumerate(chains)]
+    patterns = [
+        api.pattern(f"p{at}", *chain, check=check, layouts=draw.choice(LAYOUTS)) for at, chain in enumerate(chains)
+    ]
     prepare = (*map(api.expand, draw.sample(OPENABLE, 3)), negate_by_multiplying)
     return backend(name, *patterns, prepare=prepare, precision=precision, review=review, stepwise=draw.random() < 0.5)
 
@@ -54,7 +58,9 @@ def check_seed(seed):
         feeds = {f"arg{at}": numbers.uniform(-1, 1, (4, 4)).astype("f") for at in range(2)}
     precision = draw.choice((None, None, types.F16))
     with temporary_plugin(random_backend(draw, "one", precision), random_backend(draw, "two", None)):
-        stages = [ir.parse(str(ir.Module(lowered(source, "one,two", until)))) for until in ("partition", "compile-regions")]
+        stages = [
+            ir.parse(str(ir.Module(lowered(source, "one,two", until)))) for until in ("partition", "compile-regions")
+        ]
     for stage in stages:
         found = ir.interpret(stage, feeds)
         for name, expected in ir.interpret(source, feeds).items():

@@ -13,8 +13,9 @@ from ir.passes.partition.preparing import run_pass, run_prepare, tidy
 from ir.passes.partition.trial import Trial
 from ir.passes.quantize import Calibration, quantize_ops
 from ir.support.diagnostics import warn
-from ir.target.backend import precisions_of
+from ir.target.blame import blaming
 from ir.target.claims import Claims
+from ir.target.contract import requests_of
 from ir.target.instances import Engine
 from ir.target.layouts import ROW_MAJOR
 from ir.target.patterns import Match, PatternNode
@@ -29,16 +30,16 @@ class Fitting:
     def __init__(self, block: Block, ops: Sequence[Op], engine: Engine, calibration: Calibration) -> None:
         self.trial, self._calibration = Trial(block, ops, calibration.follow), calibration
         self._engine, self._backend = engine, engine.backend
-        self._precisions = precisions_of(engine.backend)
+        self._prepare, self._precisions, self._constraints = requests_of(engine.backend)
         self._half = next((each for each in self._precisions if isinstance(each, FloatType)), None)
-        if I8 in self._precisions and engine.backend.quantization.unsigned:
+        if I8 in self._precisions and self._constraints.unsigned:
             self._precisions += (UI8,)
         self._claims = Claims(engine.backend, engine.device)
         self._reasons: dict[Op, str] = {}
         self._has_layouts = any(pattern.layouts is not ROW_MAJOR for pattern in self._claims.patterns)
         self._returned: dict[Hashable, str] = {}
         """By `Lineage.key`, the ops that the back end handed back once they had their layouts."""
-        self.rewrites = bool(self._precisions or engine.backend.prepare or self._has_layouts)
+        self.rewrites = bool(self._precisions or self._prepare or self._has_layouts)
 
     def matches(self, objection: Objection) -> list[Match]:
         """Rewrite the block until the back end's patterns take every change, and give their matches."""
@@ -79,7 +80,7 @@ class Fitting:
 
     def reason(self, op: Op) -> str:
         """Why the back end doesn't have `op`."""
-        changes = (self.trial.change(step, op) for step in (*range(len(self._backend.prepare)), _QUANTIZE))
+        changes = (self.trial.change(step, op) for step in (*range(len(self._prepare)), _QUANTIZE))
         kept = [self.trial.barred[change] for change in changes if change in self.trial.barred][:1]
         if not kept or self._claims.patterns_with(op):
             kept.append(self._own_reason(op))
@@ -92,8 +93,9 @@ class Fitting:
         """Whole layers are quantised before they are opened, so that their patches are moved about as bytes."""
         trial, is_wanted = self.trial, self._claims.patterns_with
         self._quantize(_QUANTIZE, lambda op: True)
-        if self._backend.prepare:
-            run_prepare(trial, self._backend)
+        if self._prepare:
+            with blaming(self._backend.name, "preparing the model"):
+                run_prepare(trial, self._prepare)
             tidy(trial)
             self._quantize(_QUANTIZE_PARTS, lambda op: trial.is_new(op) and is_wanted(op))
         if self._half:
@@ -103,7 +105,7 @@ class Fitting:
     def _quantize(self, step: str, is_wanted: Callable[[Op], object]) -> None:
         if I8 not in self._precisions or not self._calibration:
             return
-        trial, constraints = self.trial, self._backend.quantization
+        trial, constraints = self.trial, self._constraints
         ops = [op for op in trial.ops if precision.floats_of(op) and trial.allows(step, op) and is_wanted(op)]
         if ops:
             keeps_sums = any(map(_gives_sums, (tree for pattern in self._claims.patterns for tree in pattern.trees)))

@@ -20,25 +20,22 @@ from ir.passes.cse import equality_key
 from ir.passes.partition.trial import CONVERSION, Trial
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Miss, Rewrite, Rule, apply_rules, built_before, erase_dead
-from ir.target.backend import Backend
-from ir.target.blame import blaming
 
 _TIDYING = (folding.fold_for_devices, folding.fold, layout.no_movement, layout.merge_repeats, layout.shorten_chain)
 _FOLLOW = "follow"
 
 
-def run_prepare(trial: Trial, backend: Backend) -> None:
+def run_prepare(trial: Trial, prepare: Sequence[Pass | Rule]) -> None:
     """Rules that follow each other are applied together, until none changes anything."""
-    with blaming(backend.name, "preparing the model"):
-        for are_rules, steps in itertools.groupby(enumerate(backend.prepare), lambda step: isinstance(step[1], Rule)):
-            if are_rules:
-                rules = [_traced(trial, number, rule) for number, rule in steps if isinstance(rule, Rule)]
-                with trial.isolated():
-                    apply_rules(trial.ops, rules)
-                continue
-            for number, step in steps:
-                assert isinstance(step, Pass)
-                run_pass(trial, number, step.run, f"rewritten by '{step.name}'")
+    for are_rules, steps in itertools.groupby(enumerate(prepare), lambda step: isinstance(step[1], Rule)):
+        if are_rules:
+            rules = [_traced(trial, number, rule) for number, rule in steps if isinstance(rule, Rule)]
+            with trial.isolated():
+                apply_rules(trial.ops, rules)
+            continue
+        for number, step in steps:
+            assert isinstance(step, Pass)
+            run_pass(trial, number, step.run, f"rewritten by '{step.name}'")
     with trial.isolated():
         for op in trial.ops:
             if isinstance(op, Elementwise) and trial.allows(_FOLLOW, op):
