@@ -17,8 +17,8 @@ from ir.importers.onnx import import_model
 from ir.passes.canonicalize import Canonicalize
 
 
-def canonical(model):
-    module = import_model(model, dims={})
+def canonical(model, dims=None):
+    module = import_model(model, dims=dims or {})
     Canonicalize().run(module)
     return module
 
@@ -236,3 +236,16 @@ def test_interleaved_rotation_is_found_and_a_mere_swap_is_not(negated):
     module, feeds = canonical(w.model()), {name: w.weights(3, 8) for name in (x, cos, sin)}
     assert [op.interleaved for op in module.find_all(nn.Rotary)] == [True] * negated
     np.testing.assert_allclose(ir.interpret(module, feeds)["y"], run_peer(w.model(), feeds)[0], 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("make", [genai_decoder, plain_decoder])
+@pytest.mark.parametrize("most", [1, 8])
+def test_names_that_can_only_be_one(make, most):
+    model = make(layers=1)
+    dims = {"batch_size": (1, 1), "sequence_length": (1, most), "past_sequence_length": (0, 32)}
+    module = canonical(model, dims)
+    (op,) = module.find_all(nn.Attention)
+    assert (op.group, len(list(module.find_all(nn.Rotary)))) == (2, 2)
+    feeds = list(steps([most, 1]))
+    found = run_steps(model, lambda inputs: ir.interpret(module, inputs).values(), feeds)
+    np.testing.assert_allclose(found[1][0], run_steps(model, partial(run_peer, model), feeds)[1][0], 1e-4, 1e-4)

@@ -64,7 +64,7 @@ def _starts(node: Node, batch: int, past: int, length: int) -> Tensor:
         node.emit.require(equal(total, past + length), fault)
     lengths = node.input(_LAST_KEYS).flattened().ensure_shape([batch]).cast(I64) + 1
     node.emit.check((lengths > 0) & (lengths <= past + length), "seqlens_k is out of range for total_sequence_length")
-    return (lengths - length).maximum(0)
+    return (lengths - length).maximum(0).ensure_shape([batch])
 
 
 def _turns(node: Node, starts: Tensor, past: int, length: int, interleaved: bool) -> list[Tensor]:
@@ -89,7 +89,7 @@ def _with_sinks(node: Node, parts: list[Tensor], bias: Tensor | None, lengths: T
     rows = (bias.shape[0], heads, bias.shape[2])
     mask = concat([sinks.broadcast(*rows, 1), bias.broadcast(*rows, keys)], 3)
     key, value = (each.pad([1, 0], [0, 0]) for each in (key, value))
-    return emit.op(nn.Attention, query, key, value, mask, lengths + 1, **fields)
+    return emit.op(nn.Attention, query, key, value, mask, (lengths + 1).ensure_shape(lengths.shape), **fields)
 
 
 @converts(
@@ -113,7 +113,7 @@ def group_query_attention(node: Node) -> list[Tensor]:
         facts = starts.value, interleaved
         turns = _shared(node, (_COS, _SIN, _POSITIONS), facts, lambda: _turns(node, starts, past, length, interleaved))
         query, key = rotated(query, turns, interleaved), rotated(key, turns, interleaved)
-    if past != 0:
+    if node.has_input(_PAST_KEY):
         shape = (batch, key.shape[1], past, depth)
         key = node.input(_PAST_KEY).ensure_shape(shape).apply(nn.Append, key, starts, axis=2)
         value = node.input(_PAST_VALUE).ensure_shape(shape).apply(nn.Append, value, starts, axis=2)
@@ -121,6 +121,7 @@ def group_query_attention(node: Node) -> list[Tensor]:
     if window == 0:
         raise Error("local_window_size must be positive, or -1")
     lengths = starts + length if is_causal else node.input(_LAST_KEYS).reshape(batch).cast(I64) + 1
+    lengths = lengths.ensure_shape([batch])
     bias = for_scores(node.input(_BIAS), query, key) if node.has_input(_BIAS) else None
     fields: dict[str, Any] = {
         "scale": node.float("scale", 0.0) or int(depth) ** -0.5,

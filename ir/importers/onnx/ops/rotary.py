@@ -27,7 +27,8 @@ def rotated(x: Tensor, turns: Sequence[Tensor], interleaved: bool) -> Tensor:
     depth, width = x.shape[-1], turns[0].shape[-1]
     x.emit.require(width <= depth, f"cannot rotate {width} elements of a head of {depth}")
     y = x.slice(-1, 0, width).apply(nn.Rotary, *(each.cast(x.element) for each in turns), interleaved=interleaved)
-    return y if width == depth else concat([y, x.slice(-1, width, depth - width)], -1)
+    # Broadcasting writes a name that can only be 1 as that number.
+    return (y if width == depth else concat([y, x.slice(-1, width, depth - width)], -1)).ensure_shape(x.shape)
 
 
 def _embedded(node: Node, tables: Sequence[Tensor], heads: int) -> Tensor:
