@@ -1,4 +1,4 @@
-"""Writes ops.md and passes.md from the definitions: `python docs/generate.py`."""
+"""Writes ops.md, passes.md and tflite-ops.md from the definitions: `python docs/generate.py`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 from ir.core.descriptors import REQUIRED, AttributeField, ValueField
 from ir.core.dialect import DIALECTS, Dialect
 from ir.core.operation import Op
+from ir.importers.tflite.ops import CONVERTERS
 from ir.rewrite.options import describe_options
 from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES
 from ir.rewrite.pipeline import runs_nested
@@ -100,9 +101,20 @@ def passes_page() -> Iterator[str]:
                 yield ""
 
 
+def tflite_page() -> Iterator[str]:
+    yield from ("# TFLite operators", "", _NOTICE, "")
+    yield "The types are those of the first input; for `TRANSPOSE_CONV`, of the third. [TFLite and int8](tflite.md) has"
+    yield from ("the forms of weights, and says which interpreter's results these are.", "")
+    yield from _table("Operator", "Types", "Notes")
+    for name, converter in sorted(CONVERTERS.items()):
+        yield _row(f"`{name}`", ", ".join(converter.types) or "any", inspect.getdoc(converter.convert) or "")
+    yield ""
+
+
 def pages() -> dict[Path, str]:
     folder = Path(__file__).parent
-    return {folder / name: "\n".join(page()) for name, page in (("ops.md", ops_page), ("passes.md", passes_page))}
+    written = {"ops.md": ops_page, "passes.md": passes_page, "tflite-ops.md": tflite_page}
+    return {folder / name: "\n".join(page()) for name, page in written.items()}
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.sizes import Size, certainly
 from ir.dialects import nn
+from ir.importers.custom import CustomOp
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Miss, Rewrite, apply_rules, expand, rule
 from ir.support.errors import Error
@@ -61,6 +62,7 @@ __all__ = [
     "Builder",
     "CKernelBuilder",
     "CSource",
+    "CustomOp",
     "Device",
     "DeviceBuffer",
     "DeviceError",

@@ -23,15 +23,14 @@ def _import(arguments: Sequence[str] | None) -> None:
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file")
     add_shape_flags(parser)
     add_quantize_flags(parser)
+    parser.add_argument("--entry", metavar="KEY", help="one of a TFLite model's signatures")
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
     with suggesting_numbers():
         shapes, dims = shapes_of(options), checked_dims(dims_of(options))
-        module = ir.Module(
-            quantized(open_file(options.model).carrying(carry_of(options)), options, Options(), shapes).module(
-                shapes, None, dims
-            )
-        )
+        source = open_file(options.model).carrying(carry_of(options))
+        source = quantized(source, options, Options(entry=options.entry), shapes)
+        module = ir.Module(source.module(shapes, options.entry, dims))
     if options.output == "-":
         print(module, end="")
     else:

@@ -104,6 +104,11 @@ class ImportedFile(Source):
         self._file = Snapshot(path)
 
     def key(self) -> str | None:
+        if loaded_plugins():
+            from ir.importers.custom import CUSTOM_OPS
+
+            if CUSTOM_OPS.from_plugins():
+                return None  # The file's digest says nothing of how a plug-in converts its ops.
         return cache.digest(f"{type(self).__name__} {self._file.digest}")
 
     def side_files(self) -> Mapping[str, str]:
@@ -118,23 +123,25 @@ class ImportedFile(Source):
             if shapes and dims and (declared := self.declared({}, dims)):
                 check_allowed(shapes, dims, declared)
             if dims and lists_of(dims):
-                return self._import_versions(shapes, dims)
-            return self._import_carrying(shapes, None if dims is None and not self.carry else bounds_of(dims or {}))
+                return self._import_versions(shapes, entry, dims)
+            return self._import_carrying(
+                shapes, entry, None if dims is None and not self.carry else bounds_of(dims or {})
+            )
 
-    def _import_carrying(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
+    def _import_carrying(self, shapes: Shapes, entry: str | None, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         from ir.driver.carrying import apply_carry
 
-        module = self._import(shapes, bounds)
+        module = self._import(shapes, entry, bounds)
         apply_carry(module, self.carry)
         return module
 
-    def _import_versions(self, shapes: Shapes, dims: Dims) -> ModuleOp:
+    def _import_versions(self, shapes: Shapes, entry: str | None, dims: Dims) -> ModuleOp:
         """Where one import will not serve all the listed sizes, each version is imported with its own shapes."""
         from ir.driver.versions import apply_lists, join_versions
 
         lists = lists_of(dims)
         try:
-            module = self._import_carrying(shapes, bounds_of(dims))
+            module = self._import_carrying(shapes, entry, bounds_of(dims))
             apply_lists(module, lists)
         except UnsupportedError:
             declared = self.declared(shapes, dims)
@@ -144,18 +151,18 @@ class ImportedFile(Source):
                 raise
             others = {name: bounds for name, bounds in bounds_of(dims).items() if name not in lists}
             lists = {each.name: lists[each.name] for each in declared.dims}
-            return join_versions(declared.inputs, lists, lambda fixed: self._import(fixed, others))
+            return join_versions(declared.inputs, lists, lambda fixed: self._import(fixed, entry, others))
         return module
 
-    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
+    def _import(self, shapes: Shapes, entry: str | None, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         raise NotImplementedError
 
 
 class TfliteFile(ImportedFile):
-    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
+    def _import(self, shapes: Shapes, entry: str | None, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         from ir.importers import tflite
 
-        return tflite.import_model(self._file, shapes, bounds)
+        return tflite.import_model(self._file, shapes, bounds, entry)
 
 
 class OnnxFile(ImportedFile):
@@ -189,7 +196,7 @@ class OnnxFile(ImportedFile):
         outputs = tuple(port for port in outputs if port.name not in pairs)
         return Declared(inputs, outputs, tuple(listed), carried=tuple(pairs.values()))
 
-    def _import(self, shapes: Shapes, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
+    def _import(self, shapes: Shapes, entry: str | None, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         """Models often give one name to dimensions that may differ, so that is a fault only where an op finds one."""
         from ir.importers import onnx
 

@@ -79,14 +79,18 @@ def load(
     *,
     dims: Dims | None = None,
     carry: Carry | None = None,
+    entry: str | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Module:
-    """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes inputs, and `dims` bounds what stays open."""
+    """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes inputs, and `dims` bounds what stays open.
+
+    `entry` chooses one of a TFLite model's signatures.
+    """
     load_plugins(plugins)
     file, shapes, dims = open_file(_checked_path(path)).carrying(carry), checked_shapes(shapes), checked_dims(dims)
-    op = file.op if isinstance(file, TextFile) and not (shapes or dims or carry) else file.module(shapes, None, dims)
-    if (key := file.key()) and (shapes or dims or carry):
-        key = cache.digest(f"{key} {shapes} {dims} {file.carry}")
+    op = file.op if isinstance(file, TextFile) and not (shapes or dims or carry) else file.module(shapes, entry, dims)
+    if (key := file.key()) and (shapes or dims or carry or entry):
+        key = cache.digest(f"{key} {shapes} {dims} {file.carry} {entry}")
     return Module(ModuleSource(op, key, file.side_files()))
 
 

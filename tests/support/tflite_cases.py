@@ -1,7 +1,7 @@
 """Small TFLite models that between them reach every operator and every path of the integer kernels."""
 
 import numpy as np
-from support.tflite_models import Model
+from support.tflite_models import Model, listed
 
 _PAIR = {"Axis": 1, "ValuesCount": 2}
 
@@ -48,8 +48,9 @@ def _slices(m):
 
 def _unary(m, kind, rescales=False):
     x = m.input((4, 200))
-    if kind == "TANH" and m.dtype == np.int8:
-        return m.op(kind, [x], m.tensor(x.shape, scale=1 / 128, zero_point=0))
+    if kind == "TANH" and m.dtype != np.float32:
+        steps = 1 << np.iinfo(m.dtype).bits - 1
+        return m.op(kind, [x], m.tensor(x.shape, scale=1 / steps, zero_point=128 * (m.dtype == np.uint8)))
     return m.op(kind, [x], m.tensor(x.shape) if rescales else m.like(x))
 
 
@@ -143,5 +144,5 @@ def combined_case(names, seed=0):
     model = Model(CASES[names[0]][1], seed)
     for name in names:
         CASES[name][0](model)
-        model.outputs.append(model.operators[-1][2])
+        model.outputs += listed(model.operators[-1][2])
     return model

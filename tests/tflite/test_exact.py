@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
 from support.tflite_cases import CASES, build_case, combined_case
-from support.tflite_models import Model, micro, mlperf_model
+from support.tflite_models import Model, assert_same, micro, mlperf_model
 
 import ir
 from ir.core.metadata import signature_of
@@ -15,14 +15,6 @@ EMULATED = ("cortex-m4", "cortex-m55", "aarch64")
 ARENAS = {"ad": 3_984, "ic": 55_984, "kws": 24_272, "vww": 84_000}
 INSTRUCTIONS_PER_PRODUCT = {"cortex-m4": 2.5, "cortex-m55": 0.8}
 IC_PRODUCTS = 12_501_632
-
-
-def assert_same(got, wanted):
-    for actual, expected in zip(got, wanted, strict=True):
-        if expected.dtype == np.float32:
-            np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max(), rtol=0, strict=True)
-        else:
-            np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def library(path, folder, cpu):

@@ -8,7 +8,7 @@ import os
 
 import numpy as np
 import pytest
-from support.tflite_cases import CASES, build_case
+from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, described
 
 import ir
 from ir.core.dtypes import to_dtype
@@ -36,12 +36,13 @@ def mutate(content, weights, random):
 
 
 def mutants(path, random):
-    for name in random.choice(list(CASES), MUTANTS // 10):
-        model = build_case(name)
+    cases = MICRO_CASES + LITERT_CASES
+    for position in random.choice(len(cases), MUTANTS // 10):
+        model = described(*cases[position])
         content = model.save(path).read_bytes()
         weights = np.zeros(len(content), bool)
         for tensor in model.tensors:
-            if tensor.data is not None and tensor.data.nbytes > 64:
+            if tensor.data is not None and tensor.data.nbytes > 64 and not tensor.stored_as:
                 weights[content.index(tensor.data.tobytes()) :][: tensor.data.nbytes] = True
         for _ in range(10):
             path.write_bytes(mutate(content, weights, random))

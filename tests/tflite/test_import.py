@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from support.tflite_cases import build_case
+from support.tflite_catalogue import described
 from support.tflite_models import Model, micro, tflite
 
 import ir
@@ -70,7 +71,9 @@ def test_a_shape_that_the_model_computes(path):
 
 def test_a_shape_that_the_caller_gives(path):
     model = Model(np.float32)
-    model.op("RESHAPE", [model.input((2, 3)), model.input((2,), np.int32, name="sizes")], model.tensor((3, 2)))
+    y = model.op("RESHAPE", [model.input((2, 3)), model.input((2,), np.int32, name="sizes")], model.tensor((3, 2)))
+    assert signature_of(import_model(model.save(path))).outputs[0].type.shape == (3, 2)
+    y.signature = (-1, -1)
     with pytest.raises(ir.Error, match=r"RESHAPE \(input 'sizes' is not a constant\)"):
         import_model(model.save(path))
 
@@ -90,34 +93,47 @@ def test_one_error_lists_all_that_is_unsupported(path):
     model = Model(np.float32)
     x = model.input((1, 4))
     for number in range(4):
-        x = model.op("HARD_SWISH", [x], model.tensor((1, 4), name=f"swish{number}"))
+        x = model.op("SIGN", [x], model.tensor((1, 4), name=f"sign{number}"))
     x = model.op("MyOp", [x], model.tensor((1, 4), name="mine"))
-    weights = model.constant(np.ones((4, 4), np.int8), zero_point=0)
-    x = model.op("FULLY_CONNECTED", [x, weights], model.tensor((1, 4), name="hybrid"))
+    model.op("CEIL", [model.integers([1])], model.tensor((1,), np.int32, name="whole"))
     model.binary("ADD", x, x, "SIGN_BIT", name="sign")
     with pytest.raises(ir.Error) as failure:
         import_model(model.save(path))
     assert str(failure.value).splitlines()[1:] == [
-        "  HARD_SWISH: 4 nodes, 'swish0', 'swish1', 'swish2', ...",
+        "  SIGN: 4 nodes, 'sign0', 'sign1', 'sign2', ...",
         "  custom op 'MyOp': 1 node, 'mine'",
-        "  FULLY_CONNECTED (float32 and int8 to float32: quantise the activations too, or nothing): 1 node, 'hybrid'",
+        "  CEIL (int32 values): 1 node, 'whole'",
         "  ADD (fused activation SIGN_BIT): 1 node, 'sign'",
     ]
 
 
-def test_the_list_has_inputs_variables_and_the_bodies_of_loops(path):
-    model = Model(np.float32)
-    x = model.op("WHILE", [model.input((2,), np.complex64, name="waves")], model.tensor((2,), name="loop"))
-    model.binary("ADD", x, model.tensor((2,), name="state", is_variable=True), name="sum")
-    model.called = [("RELU", [x], model.tensor((2,)), {}), ("ELU", [x], model.tensor((2,), name="inner"), {})]
+def test_the_list_has_inputs_and_the_bodies_of_loops(path):
+    model = described("while", np.float32)
+    model.input((2,), np.complex64, name="waves")
+    body = model.subgraphs[1]
+    body.op("SIGN", [body.inputs[2]], body.tensor((2, 8), name="inner"))
     with pytest.raises(ir.UnsupportedError) as failure:
         import_model(model.save(path))
-    assert str(failure.value).splitlines()[1:] == [
+    assert str(failure.value).splitlines()[1:3] == [
         "  an input of complex64 values: 1 node, 'waves'",
-        "  WHILE: 1 node, 'loop'",
-        "  ADD (tensor 'state' is a variable): 1 node, 'sum'",
-        "  ELU: 1 node, 'inner'",
+        "  SIGN: 1 node, 'inner'",
     ]
+
+
+def test_a_subgraph_that_calls_itself(path):
+    model = described("if", np.float32)
+    branch = model.subgraphs[0]
+    options = {"ThenSubgraphIndex": 1, "ElseSubgraphIndex": 1}
+    branch.op("IF", [branch.constant(np.array([True])), *branch.inputs], branch.like(branch.inputs[0]), **options)
+    with pytest.raises(ir.Error, match="nested more than 40 deep"):
+        import_model(model.save(path))
+
+
+def test_sparse_weights_with_an_index_out_of_range(path):
+    model = described("sparse", np.float32)
+    model.tensors[1].sparsity[2][1][1][-1] = 12
+    with pytest.raises(ir.Error, match=r"indices of sparse tensor 't1' do not fit its data and shape \[5, 12\]"):
+        import_model(model.save(path))
 
 
 @pytest.mark.parametrize("field", ["BuiltinCode", "DeprecatedBuiltinCode"])
@@ -188,8 +204,8 @@ def test_joined_names_are_short_in_messages_and_whole_in_the_report(path, capsys
             path,
             target=target | {"pins": {names[0]: "c"}, "exclude": [], "devices": [{"kind": "c", "exclude": ["nn.add"]}]},
         )
-    model.operators[1] = ("POW", *model.operators[1][1:])
-    with pytest.raises(ir.Error, match=f"POW: 1 node, '{labels[1]}'$"):
+    model.operators[1] = ("ATAN2", *model.operators[1][1:3], {})
+    with pytest.raises(ir.Error, match=f"ATAN2: 1 node, '{labels[1]}'$"):
         import_model(model.save(path))
 
 
@@ -210,7 +226,7 @@ def _change(position, **fields):
         ("conv", _change(1, shape=(1, 9, 8, 33)), r"declared as int8 \[1, 9, 8, 33\]"),
         ("conv", _change(1, scale=1e-30), "scale is absurdly small"),
         ("conv", _change(2, shape=(32, 3, 3, 15)), "has 4608 bytes of data, but shape .* needs 4320"),
-        ("conv", _change(2, zero_point=1), "weights whose zero point is not 0"),
+        ("conv", _change(2, zero_point=1), "zero points that are not 0"),
         ("conv", _change(2, axis=3), "not one for each output channel"),
         ("conv", _change(2, data=None), "reads the int8 tensor 't2' before anything writes it"),
         ("conv", lambda model: model.operators[0][3].update(StrideH=0), r"strides \[0, 1\]"),
@@ -219,11 +235,19 @@ def _change(position, **fields):
         ("add", lambda model: model.operators.append(model.operators[0]), "already has a value"),
         ("concatenation", _change(1, scale=9.0), "differ in scale or zero point"),
         ("softmax", _change(1, zero_point=0), "without scale 1/256 and zero point -128"),
+        ("svdf", _change(1, is_variable=False), "its state, tensor 't1', is not a variable"),
+        ("lstm", lambda model: model.operators[0][1].__setitem__(16, model.tensors[3]), r"LSTM \(a projection\)"),
+        ("if", lambda model: model.operators[0][3].update(ElseSubgraphIndex=7), "subgraph 7, but there are 3"),
+        ("if", lambda model: model.subgraphs[0].input((1,)), "takes 2 inputs, but gets 1"),
+        ("while", lambda model: model.subgraphs[0].outputs.append(model.subgraphs[0].inputs[0]), "not one boolean"),
+        ("stream", lambda model: model.operators[-2][1].__setitem__(1, model.inputs[0]), "'frames', which holds"),
+        ("stream", lambda model: model.operators[2][1].__setitem__(0, model.inputs[0]), "not a variable's handle"),
+        ("split_v", _change(4, data=np.int32([2, 5, 1])), r"cannot split axis 1 of shape \[2, 9, 3\] into"),
         ("mean_last", _change(1, data=np.array([4], np.int32)), "axis 4 is out of range"),
     ],
 )
 def test_inconsistent_model(path, case, damage, message):
-    model = build_case(f"{case}-int8")
+    model = described(case, np.int8)
     damage(model)
     with pytest.raises(ir.Error, match=f"(?s)model.tflite.*{message}"):
         import_model(model.save(path))

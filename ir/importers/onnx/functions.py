@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
+from ir.importers.custom import CUSTOM_OPS, CustomOp
 from ir.importers.onnx.dtypes import type_proto
 from ir.importers.onnx.files import InvalidModel
 from ir.importers.onnx.node import Node
@@ -72,10 +73,18 @@ class Functions:
                     if id(function) not in seen:
                         seen.add(id(function))
                         pending.append((list(function.node), list(function.output)))
-                elif qualified_name(node) not in CONVERTERS:
-                    schema = schema_of(node, opsets)
-                    if schema is None or not is_function(schema):
-                        yield node
+                elif self._is_lacking(node, opsets) and not CUSTOM_OPS.find(qualified_name(node)):
+                    yield node
+
+    def _is_lacking(self, node: onnx.NodeProto, opsets: Opsets) -> bool:
+        if self.local(node) or qualified_name(node) in CONVERTERS:
+            return False
+        schema = schema_of(node, opsets)
+        return schema is None or not is_function(schema)
+
+    def custom_op(self, node: onnx.NodeProto, opsets: Opsets) -> type[CustomOp] | None:
+        """Plug-ins are asked only for an op that has neither a converter nor a definition."""
+        return CUSTOM_OPS.find(qualified_name(node)) if self._is_lacking(node, opsets) else None
 
     def body(self, node: Node) -> tuple[onnx.FunctionProto, dict[str, onnx.AttributeProto]]:
         """The function that `node` calls, and its attributes with the defaults filled in."""

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 import onnx
 
 from ir.core.sizes import UnknownSize
+from ir.importers.custom import PluginFault
+from ir.importers.onnx.custom import convert_custom
 from ir.importers.onnx.dtypes import ELEMENTS, element_type
 from ir.importers.onnx.files import InvalidModel, ModelFile, widened
 from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name, schema_of
@@ -144,6 +146,8 @@ class Scope:
         self.spend(1)
         try:
             return self._run_node(node)
+        except PluginFault:
+            raise
         except Error as failure:
             is_invalid = isinstance(failure, InvalidModel)
             if len(conversion.refusals) > refused and not is_invalid:
@@ -190,6 +194,8 @@ class Scope:
                 failure = UnknownSize if node.has_open_shapes else Error
                 raise failure(f"{node.description()} do not fit together") from None
             results = [outcome] if isinstance(outcome, Tensor | TensorList) else outcome
+        elif custom := functions.custom_op(proto, self.opsets):
+            results = convert_custom(custom, node, self._declared)
         else:
             results = self._call(node, *functions.body(node))
         for position, name in enumerate(proto.output):

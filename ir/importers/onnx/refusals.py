@@ -13,6 +13,7 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 from ir.core.operation import Block, Value
 from ir.core.sizes import UnknownSize
 from ir.core.types import F32, TensorType
+from ir.importers.custom import ADVICE
 from ir.importers.onnx.dtypes import ELEMENTS, type_proto
 from ir.importers.vocabulary.tensor import DependsOnInputs, Tensor, TensorBuilder
 from ir.support.errors import UnsupportedError, counted
@@ -69,7 +70,8 @@ def listing(
     for refusal in refusals:
         groups.setdefault((refusal.op_type, f": {refusal.cause}" if refusal.cause else ""), {})[refusal.node] = None
     is_open = is_open and all(refusal.cause for refusal in refusals)
-    lines = [f"{model} has ops that are not supported{' with open dimensions' * is_open}:"]
+    advice = ADVICE * any(refusal.cause is None for refusal in refusals)
+    lines = [f"{model} has ops that are not supported{' with open dimensions' * is_open}{advice}:"]
     for (op_type, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
         names = ", ".join(f"'{name}'" for name in list(nodes)[:_NAMES_SHOWN])
         more = f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else ""

@@ -1,4 +1,4 @@
-"""Imports TensorFlow Lite models, float and int8, with the arithmetic of TFLite Micro."""
+"""Imports TensorFlow Lite models, with the arithmetic of TFLite Micro."""
 
 from ir.importers.tflite.importer import import_model
 

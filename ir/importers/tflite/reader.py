@@ -2,89 +2,45 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ir.importers.impostors import impostor_complaint
+from ir.importers.tflite.packing import Level, densified, unpacked
+from ir.importers.tflite.stored import (
+    DTYPES,
+    MAX_ELEMENTS,
+    PACKED_BITS,
+    Damaged,
+    Entry,
+    StoredGraph,
+    StoredModel,
+    StoredOperator,
+    StoredTensor,
+)
 from ir.support.errors import Error, UnsupportedError
 from ir.support.lazy import Array
 from ir.support.location import short_name
+from ir.support.rounding import divide_up
 
 SCHEMA_VERSION = 3
 MAX_RANK = 8
-MAX_ELEMENTS = (1 << 31) - 1
-DTYPES = {
-    name.upper(): np.dtype(name)
-    for name in ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool")
-}
-ENUM_FIELDS = {
+_ENUMERATIONS = {
     "FusedActivationFunction": "ActivationFunctionType",
+    "Mode": "MirrorPadMode",
     "Padding": "Padding",
+    "QuantizedBiasType": "TensorType",
     "WeightsFormat": "FullyConnectedOptionsWeightsFormat",
 }
-NUMBER_FIELDS = (
-    "StrideH", "StrideW", "DilationHFactor", "DilationWFactor", "FilterHeight", "FilterWidth", "KeepNumDims",
-    "KeepDims", "Axis", "Beta", "BeginMask", "EndMask", "ShrinkAxisMask", "NewAxisMask", "EllipsisMask", "Offset",
-)  # fmt: skip
-LIST_FIELDS = ("NewShape", "SqueezeDims")
-CALLERS = ("IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
-"""The operators that run another subgraph."""
+"""By the option that holds one."""
+_NEWER_NAMES = {("TensorType", 19): "INT2"}
+"""What the schema has gained since the last release of the `tflite` package."""
 _BUILTIN_CODE_SLOT = 10
-
-
-class Damaged(Error):
-    """The file breaks the format's own rules."""
-
-
-@dataclass(frozen=True, eq=False)
-class StoredTensor:
-    name: str
-    type_name: str
-    shape: tuple[int, ...]
-    signature: tuple[int, ...]
-    """The shape, with -1 for each open size. In `shape`, such a size is only a placeholder."""
-    scales: Array
-    zero_points: Array
-    quantized_axis: int
-    data: Array | None
-    is_variable: bool
-
-    def __str__(self) -> str:
-        return f"tensor '{short_name(self.name)}'"
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        if self.type_name not in DTYPES:
-            raise UnsupportedError(f"{self} holds {self.type_name.lower()} values")
-        return DTYPES[self.type_name]
-
-
-@dataclass(frozen=True)
-class StoredOperator:
-    kind: str
-    inputs: tuple[StoredTensor | None, ...]
-    outputs: tuple[StoredTensor, ...]
-    options: Mapping[str, Any]
-    """By the schema's field names. An enumeration's value is its name."""
-
-    @property
-    def name(self) -> str:
-        """Operators have no names in the format, so each goes by its first output's."""
-        return self.outputs[0].name if self.outputs else self.kind
-
-
-@dataclass(frozen=True)
-class StoredModel:
-    inputs: tuple[StoredTensor, ...]
-    outputs: tuple[StoredTensor, ...]
-    operators: tuple[StoredOperator, ...]
-    called: tuple[StoredOperator, ...]
-    """Those of the other subgraphs, if this one runs any."""
+_MALFORMED = (struct.error, LookupError, TypeError, ValueError, OverflowError)
 
 
 class _CheckedBytes(bytes):
@@ -97,7 +53,6 @@ class _CheckedBytes(bytes):
 
 
 def read_model(content: bytes) -> StoredModel:
-    """The first subgraph, which is the model's entry."""
     if not content:
         raise Damaged("the file is empty")
     if content[4:8] != b"TFL3":
@@ -109,7 +64,7 @@ def read_model(content: bytes) -> StoredModel:
     reader = _Reader(tflite, _CheckedBytes(content))
     try:
         return reader.model()
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
+    except _MALFORMED:
         raise Damaged(f"an offset in {reader.place} points outside the file; it may be truncated") from None
 
 
@@ -128,20 +83,32 @@ class _Reader:
             raise Damaged(f"it has schema version {self.root.Version()}, not {SCHEMA_VERSION}")
         if not self.root.SubgraphsLength():
             raise Damaged("it has no subgraph")
-        operators = self.subgraph(0)
-        self.place = "the subgraph"
-        inputs, outputs = (tuple(map(self.tensor, _vector(self.graph, side))) for side in ("Inputs", "Outputs"))
-        others = range(1, self.root.SubgraphsLength()) if any(each.kind in CALLERS for each in operators) else ()
-        return StoredModel(inputs, outputs, operators, tuple(each for index in others for each in self.subgraph(index)))
+        graphs, tensors = [], []
+        for index in range(self.root.SubgraphsLength()):
+            graphs.append(self.subgraph(index))
+            tensors.append(self.tensors)
+        self.place, signatures = "a signature", {}
+        for stored in map(self.root.SignatureDefs, range(self.root.SignatureDefsLength())):
+            index = self.check_index("subgraph", stored.SubgraphIndex(), len(graphs))
+            self.graph, self.tensors = self.root.Subgraphs(index), tensors[index]
+            ports = self.ports(stored, "Inputs"), self.ports(stored, "Outputs")
+            signatures[_text(stored.SignatureKey())] = Entry(graphs[index], *ports)
+        return StoredModel(tuple(graphs), signatures)
 
-    def subgraph(self, index: int) -> tuple[StoredOperator, ...]:
+    def ports(self, signature: Any, side: str) -> tuple[tuple[str, StoredTensor], ...]:
+        return tuple((_text(each.Name()), self.tensor(each.TensorIndex())) for each in _tables(signature, side))
+
+    def subgraph(self, index: int) -> StoredGraph:
         self.place = f"subgraph {index}"
         self.graph, self.tensors = self.root.Subgraphs(index), {}
-        return tuple(map(self.operator, range(self.graph.OperatorsLength())))
+        operators = tuple(map(self.operator, range(self.graph.OperatorsLength())))
+        self.place = f"subgraph {index}"
+        inputs, outputs = (tuple(map(self.tensor, _vector(self.graph, side))) for side in ("Inputs", "Outputs"))
+        return StoredGraph(inputs, outputs, operators)
 
     def name_in(self, enumeration: str, number: int) -> str:
         names = (name for name, value in vars(getattr(self.schema, enumeration)).items() if value == number)
-        return next(names, f"#{number}")
+        return next(names, _NEWER_NAMES.get((enumeration, number), f"#{number}"))
 
     def check_index(self, noun: str, index: int, count: int) -> int:
         if not 0 <= index < count:
@@ -157,11 +124,12 @@ class _Reader:
         offset = code._tab.Offset(_BUILTIN_CODE_SLOT)
         newer = struct.unpack_from("<i", self.content, code._tab.Pos + offset)[0] if offset else 0
         kind = self.name_in("BuiltinOperator", max(newer, code.DeprecatedBuiltinCode()))
-        if kind == "CUSTOM":
-            kind = f"custom op '{_text(code.CustomCode())}'"
-        inputs, outputs, options = _vector(stored, "Inputs"), _vector(stored, "Outputs"), self.options(stored)
-        present = tuple(None if index == -1 else self.tensor(index) for index in inputs)
-        return StoredOperator(kind, present, tuple(self.tensor(index) for index in outputs if index != -1), options)
+        inputs = tuple(None if index == -1 else self.tensor(index) for index in _vector(stored, "Inputs"))
+        outputs = tuple(self.tensor(index) for index in _vector(stored, "Outputs") if index != -1)
+        if kind != "CUSTOM":
+            return StoredOperator(kind, inputs, outputs, self.options(stored), None)
+        raw = _vector(stored, "CustomOptions").tobytes()
+        return StoredOperator(_text(code.CustomCode()), inputs, outputs, _flexbuffer_map(raw), raw)
 
     def options(self, stored: Any) -> dict[str, Any]:
         kind = getattr(self.schema, self.name_in("BuiltinOptions", stored.BuiltinOptionsType()), None)
@@ -170,9 +138,15 @@ class _Reader:
             return {}
         options = kind()
         options.Init(table.Bytes, table.Pos)
-        found = {field: getattr(options, field)() for field in (*NUMBER_FIELDS, *ENUM_FIELDS) if hasattr(kind, field)}
-        names = {field: self.name_in(enum, found[field]) for field, enum in ENUM_FIELDS.items() if field in found}
-        return found | names | {field: self.sizes(options, field) for field in LIST_FIELDS if hasattr(kind, field)}
+        return {field: self.option(options, field) for field in _fields(kind)}
+
+    def option(self, options: Any, field: str) -> Any:
+        if hasattr(options, f"{field}Length"):
+            return tuple(_vector(options, field).tolist())
+        found = getattr(options, field)()
+        if field in _ENUMERATIONS:
+            return self.name_in(_ENUMERATIONS[field], found)
+        return _text(found) if isinstance(found, bytes) else found
 
     def sizes(self, table: Any, field: str) -> tuple[int, ...]:
         sizes = _vector(table, field)
@@ -196,9 +170,7 @@ class _Reader:
         shape = tuple(1 if size == -1 else size for size in declared)
         if min(shape, default=0) < 0 or math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
             raise Damaged(f"{self.place} has the absurd shape {list(shape)}")
-        type_name = self.name_in("TensorType", stored.Type())
-        if stored.Sparsity() is not None:
-            type_name = f"sparse {type_name}"
+        type_name = self.name_in("TensorType", stored.Type()).lower()
         quantization = stored.Quantization()
         scales = _vector(quantization, "Scale")
         return StoredTensor(
@@ -209,25 +181,70 @@ class _Reader:
             scales if scales.any() else scales[:0],  # A scale of 0 is how some writers say "not quantised".
             _vector(quantization, "ZeroPoint"),
             quantization.QuantizedDimension() if quantization else 0,
-            self.data(stored.Buffer(), shape, DTYPES[type_name]) if type_name in DTYPES else None,
+            self.data(stored, shape, type_name) if type_name in DTYPES else None,
             stored.IsVariable(),
         )
 
-    def data(self, index: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array | None:
-        if index == 0:
+    def data(self, stored: Any, shape: tuple[int, ...], type_name: str) -> Array | None:
+        if stored.Buffer() == 0:
             return None
-        buffer = self.root.Buffers(self.check_index("buffer", index, self.root.BuffersLength()))
+        buffer = self.root.Buffers(self.check_index("buffer", stored.Buffer(), self.root.BuffersLength()))
         # A model over 2 GB keeps its weights after the flatbuffer, at offsets from the start of the file.
         if buffer.Offset() > 1:
             raw = np.frombuffer(self.content, np.uint8, buffer.Size(), buffer.Offset())
         else:
             raw = _vector(buffer, "Data")
-        wanted = math.prod(shape) * dtype.itemsize
-        if raw.size and raw.size != wanted:
-            raise Damaged(f"{self.place} has {raw.size} bytes of data, but shape {list(shape)} needs {wanted}")
+        count, dtype = math.prod(shape), DTYPES[type_name]
+        bits = PACKED_BITS.get(type_name, 8 * dtype.itemsize)
+        if (sparsity := stored.Sparsity()) is not None:
+            return self.sparse_data(raw, dtype, shape, sparsity)
         if not raw.size:
-            return None if wanted else np.zeros(shape, dtype)
-        return (raw != 0 if dtype == np.bool_ else raw.view(dtype)).reshape(shape)
+            return None if count else np.zeros(shape, dtype)
+        if raw.size != (wanted := divide_up(count * bits, 8)):
+            raise Damaged(f"{self.place} has {raw.size} bytes of data, but shape {list(shape)} needs {wanted}")
+        values = unpacked(raw, bits, count) if bits < 8 else raw != 0 if dtype == np.bool_ else raw.view(dtype)
+        return values.reshape(shape)
+
+    def sparse_data(self, raw: Array, dtype: np.dtype[Any], shape: tuple[int, ...], sparsity: Any) -> Array:
+        def numbers(level: Any, field: str) -> Array:
+            kind = getattr(self.schema, self.name_in("SparseIndexVector", getattr(level, f"{field}Type")()), None)
+            if kind is None or (table := getattr(level, field)()) is None:
+                return _vector(None, field)
+            vector = kind()
+            vector.Init(table.Bytes, table.Pos)
+            return _vector(vector, "Values")
+
+        def level(axis: int, stored: Any) -> Level:
+            segments = None if stored.Format() == self.schema.DimensionType.DENSE else numbers(stored, "ArraySegments")
+            return Level(axis, stored.DenseSize(), segments, numbers(stored, "ArrayIndices"))
+
+        levels = list(map(level, _vector(sparsity, "TraversalOrder").tolist(), _tables(sparsity, "DimMetadata")))
+        try:
+            return densified(raw.view(dtype), shape, levels, _vector(sparsity, "BlockMap").tolist())
+        except (ValueError, LookupError):
+            raise Damaged(f"the indices of sparse {self.place} do not fit its data and shape {list(shape)}") from None
+
+
+@functools.cache
+def _fields(kind: type) -> list[str]:
+    """Of a class that the schema's compiler wrote, which also has methods that are not fields."""
+    others = ("Init", "AsNumpy", "Length", "IsNone", "HasIdentifier")
+    return [name for name in vars(kind) if not name.startswith(("_", "GetRootAs")) and not name.endswith(others)]
+
+
+def _flexbuffer_map(raw: bytes) -> dict[str, Any]:
+    """Empty for other bytes: a custom operator may keep its options in any form."""
+    from flatbuffers import flexbuffers
+
+    try:
+        root = flexbuffers.GetRoot(raw)
+        return dict(root.AsMap.Value) if root.IsMap and len(root.AsMap) < len(raw) else {}
+    except (*_MALFORMED, RecursionError):
+        return {}
+
+
+def _tables(table: Any, field: str) -> list[Any]:
+    return [getattr(table, field)(position) for position in range(getattr(table, f"{field}Length")())]
 
 
 def _vector(table: Any, field: str) -> Array:

@@ -433,3 +433,11 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
     return concat([part.unsqueeze(axis) for part in parts], axis)
+
+
+def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:
+    known = fill.value.constant
+    if known is not None and (x.is_float or abs(known.item()) < 2**53):
+        return x.pad(low, high, known.item())
+    is_original = x.emit.constant(True).broadcast(*x.shape).pad(low, high)
+    return x.pad(low, high).where(is_original, fill)

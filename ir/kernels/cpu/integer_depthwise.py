@@ -25,7 +25,7 @@ from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
-from ir.kernels.microkernels.words import BYTES, NARROW
+from ir.kernels.microkernels.words import NARROW
 from ir.support.lazy import np
 from ir.support.rounding import balanced_piece, divide_up
 from ir.target.host import Cpu
@@ -72,7 +72,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
         assert isinstance(op, nn.Conv)
         return (
             op.groups == op.x.shape[1] > 1
-            and op.x.element in BYTES
+            and op.x.element in NARROW
             and op.weights.element in NARROW
             and has_geometry(op)
         )
@@ -88,7 +88,9 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
         strip, tile = min(widest, 1 << (channels - 1).bit_length()), _choose_tile(machine, g)
         weights.pack(draft, op, plain, (channels, taps), (min(strip, lanes), 1), (0, 2, 3, 1))
         bias = np.asarray(weights.fold_zero_point(draft, op, plain), np.int64)
-        greatest = 255 * abs(plain.astype(np.int64)).reshape(channels, taps).sum(1).max()
+        greatest = ((1 << 8 * g.x.element.byte_size) - 1) * abs(plain.astype(np.int64)).reshape(channels, taps).sum(
+            1
+        ).max()
         in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
         starts_from_bias = bool(not in_floats or greatest + abs(bias).max() < _EXACT_IN_F32)
         budget, staged = g.scratch_budget(machine) or machine.l1_bytes // 2, F32 if in_floats else g.x.element

@@ -79,7 +79,7 @@ def pad_into_conv(op: nn.Conv, build: Builder) -> Rewrite:
 def _dense_layer(value: Value) -> tuple[nn.MatMul, Value | None] | None:
     """The product by a constant matrix that `value` is, and the constant row that is added to it."""
     op, bias = sole_producer(value), None
-    if isinstance(op, nn.Add) and per_axis(op.b, op.a.shape, len(op.a.shape) - 1) is not None:
+    if isinstance(op, nn.Add) and op.a.shape and per_axis(op.b, op.a.shape, len(op.a.shape) - 1) is not None:
         bias, op = op.b, sole_producer(op.a)
     return (op, bias) if isinstance(op, nn.MatMul) and is_constant(op.b) and len(op.b.shape) == 2 else None
 

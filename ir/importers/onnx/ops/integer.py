@@ -11,8 +11,7 @@ import numpy as np
 from ir.core.sizes import possibly
 from ir.core.types import F32, I8, I16, I32, UI8
 from ir.dialects import nn
-from ir.importers.onnx.ops.shapes import pad_with
-from ir.importers.vocabulary.tensor import Tensor
+from ir.importers.vocabulary.tensor import Tensor, pad_with
 from ir.support.errors import UnsupportedError
 
 _LONGEST_SUM = 2**31 // (2 * 255 * 255)

@@ -17,7 +17,7 @@ from ir.importers.onnx.dtypes import element_type
 from ir.importers.onnx.node import AtLeast, Converters, Item, Node
 from ir.importers.onnx.ops import computed_shapes as computed
 from ir.importers.onnx.ops.computed_shapes import foreseen
-from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat, pad_with
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -311,14 +311,6 @@ def pad(node: Node) -> Tensor:
 def _padded_positions(emit: TensorBuilder, size: int, before: int, after: int, mode: str) -> Tensor:
     emit.require(size >= 1, f"an empty axis cannot be padded in mode '{mode}'")
     return computed.padded_positions(emit.iota(before + size + after) - before, size, mode).settled()
-
-
-def pad_with(x: Tensor, low: list[int], high: list[int], fill: Tensor) -> Tensor:
-    known = fill.value.constant
-    if known is not None and (x.is_float or abs(known.item()) < 2**53):
-        return x.pad(low, high, known.item())
-    is_original = x.emit.constant(True).broadcast(*x.shape).pad(low, high)
-    return x.pad(low, high).where(is_original, fill)
 
 
 @converts("DepthToSpace", ranks=[4], positive=["blocksize"])

@@ -13,8 +13,7 @@ from ir.core.types import I64
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
-from ir.importers.onnx.ops.shapes import pad_with
-from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, pad_with
 from ir.importers.vocabulary.windows import AxisWindow, geometry, padded_by, same_padding, transposed_convolution
 from ir.support.errors import Error, UnsupportedError
 
