@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from support.accelerators import backend, graph, lowered, reasons, regions, run_both
-from support.networks import attention, conv, module, placed
+from support.networks import attention, conv, module, placed, weights
 from support.random_prepared import check_seed
 
 import ir
@@ -288,6 +288,21 @@ def test_int8_layers_are_opened_and_the_rest_stays_float(plug):
     assert [name for name, kind in placed(report, "sim") if kind == "nn.matmul"] == ["a", "b", "c"]
     untouched = [(op["name"], op["op"]) for op in report["ops"] if "prepared" not in op]
     assert untouched == [("relu", "nn.relu"), ("sum", "nn.add"), ("pool", "nn.max_pool")]
+
+
+def test_unsigned_inputs_are_shifted_to_signed_ones(plug):
+    seen = set()
+    dense = api.pattern("dense", nn.MatMul, check=lambda match: seen.add(match.root.a.element))
+    plug(backend("sim", dense, nn.MaxPool, prepare=OPEN[:1], precision=types.I8))
+
+    def layers(at, x):
+        x, build = at("pool")(nn.MaxPool, x, kernel_shape=(2, 2)), at("conv")
+        return build(nn.Conv, x, weights(build, (3, 2, 3, 3), types.I8), zero_point=7, pads=(1, 1, 1, 1))
+
+    given = {"arg0": np.random.default_rng(0).integers(0, 256, (1, 2, 5, 5), np.uint8)}
+    report = close_to_source(module(layers, (1, 2, 5, 5), element=types.UI8), "sim", 0, given)
+    assert seen == {types.I8} and placed(report, "sim") == [("conv", "nn.matmul")]
+    assert reasons(report, "pool") == [("sim", "it computes in ui8, and the back end in i8")]
 
 
 def test_requantising_joins_an_opened_convolution(plug):

@@ -93,6 +93,8 @@ class Fitting:
         """Whole layers are quantised before they are opened, so that their patches are moved about as bytes."""
         trial, is_wanted = self.trial, self._claims.patterns_with
         self._quantize(_QUANTIZE, lambda op: True)
+        if I8 in self._precisions and UI8 not in self._precisions:
+            precision.make_signed(trial)
         if self._prepare:
             with blaming(self._backend.name, "preparing the model"):
                 run_prepare(trial, self._prepare)

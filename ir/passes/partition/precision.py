@@ -1,4 +1,4 @@
-"""Converts ops to a back end's half precision, and says which ops are in its precision."""
+"""Converts ops to a back end's half precision or signed bytes, and says which ops are in its precision."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from functools import partial
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.operation import Op, Value
-from ir.core.types import BF16, F16, F32, I8, FloatType, Type
+from ir.core.types import BF16, F16, F32, I1, I8, I32, UI8, FloatType, Type
 from ir.core.verifier import verify_op
 from ir.dialects import nn
+from ir.passes.canonicalize.matching import rebuilt
 from ir.passes.partition.preparing import copy_of
 from ir.passes.partition.trial import CONVERSION, CONVERSIONS, MOVES, Trial
 from ir.rewrite.rules import built_before, erase_dead
@@ -35,12 +36,14 @@ def wrong_precision(op: Op, precisions: Collection[Type]) -> str | None:
         fits = floats.issubset(precisions)
         elements = [element for element in elements if element in floats and element not in precisions]
     else:
+        sums = [I32, I1] if I8 in precisions else []
         is_product = isinstance(op, nn.MatMul | nn.Conv)
-        elements = [element for element in elements[:2] if element not in precisions] if is_product else elements
-        fits = I8 in precisions and not (is_product and elements)
+        elements = [each for at, each in enumerate(elements) if each not in sums or (is_product and at < 2)]
+        elements = [each for each in elements if each not in precisions]
+        fits = not elements
     if fits or not precisions:
         return None
-    return f"it computes in {(elements or [I8])[0]}, and the back end in {' or '.join(map(str, precisions))}"
+    return f"it computes in {elements[0]}, and the back end in {' or '.join(map(str, precisions))}"
 
 
 def convert(trial: Trial, precision: Type, is_wanted: Callable[[Op], object]) -> None:
@@ -63,6 +66,22 @@ def convert(trial: Trial, precision: Type, is_wanted: Callable[[Op], object]) ->
         for op in trial.ops:
             if isinstance(op, nn.Cast) and op.to == precision and op.parent is not None:
                 _cancel(trial, op, widenings)
+
+
+def make_signed(trial: Trial) -> None:
+    """Give each product of unsigned bytes signed ones, 128 lower, with a zero point that is as much lower."""
+
+    def signed(op: nn.MatMul | nn.Conv, build: Builder) -> list[Value]:
+        x = build(nn.Cast, build(nn.Xor, op.operands[0], nn.constant(build, 128, UI8)), to=I8)
+        return [rebuilt(build, op, x, *op.operands[1:], zero_point=op.zero_point - 128)]
+
+    with trial.isolated():
+        for op in trial.ops:
+            is_mixed = [value.element for value in op.operands[:2]] == [UI8, I8]
+            if isinstance(op, nn.MatMul | nn.Conv) and is_mixed and trial.allows(CONVERT, op):
+                for new in trial.replace(CONVERT, op, partial(signed, op)):
+                    if not isinstance(new, nn.Constant):
+                        trial.annotate(new, f"computed in {I8}" if type(new) is type(op) else CONVERSION)
 
 
 def _masks_of(op: Op) -> list[int]:
