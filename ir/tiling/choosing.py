@@ -11,7 +11,7 @@ import numpy as np
 
 from ir.rewrite.rules import Miss
 from ir.support.rounding import round_up
-from ir.tiling.nest import Access, Axis, Nest
+from ir.tiling.nest import ROLES, Access, Axis, Nest
 
 _MOST_CHOICES = 40_000
 _RUN_BYTES, _TRANSFER_BYTES = 16, 256
@@ -31,7 +31,7 @@ class Choice(NamedTuple):
     extents: tuple[int, ...]
     """For each loop. Its last tile may be smaller."""
     order: tuple[int, ...]
-    """Of the loops, the outermost first. A depth loop is always the last."""
+    """Of the loops, the outermost first. Depth loops are always the last."""
 
 
 def span(axis: Axis, extent: Any) -> Any:
@@ -61,9 +61,10 @@ def choose(nest: Nest, limits: Limits) -> Choice | Miss:
     """Tries all extents at once, each loop's along an axis of its own."""
     extents = np.ix_(*_candidates(nest, limits))
     counts = [np.ceil(loop.length / extent) for loop, extent in zip(nest.loops, extents, strict=True)]
-    rows = math.prod(extent for loop, extent in zip(nest.loops, extents, strict=True) if loop.role == "row")
-    is_allowed = np.full([extent.size for extent in extents], True) & (rows <= (limits.largest[0] or np.inf))
-    needed: Any = np.where(is_allowed, 0, np.inf)
+    needed: Any = np.zeros([extent.size for extent in extents])
+    for role, most in zip(ROLES, limits.largest, strict=True):
+        together = math.prod(extent for loop, extent in zip(nest.loops, extents, strict=True) if loop.role == role)
+        needed = np.where(together <= (most or np.inf), needed, np.inf)
     if nest.sums:
         needed = needed + room(nest.sums, extents, limits.alignment)
     moved = (*nest.inputs, nest.result)
@@ -81,7 +82,8 @@ def choose(nest: Nest, limits: Limits) -> Choice | Miss:
 
 def _candidates(nest: Nest, limits: Limits) -> list[Any]:
     """For each loop, extents that cut it about evenly, the largest first."""
-    largest = {"batch": 1} | dict(zip(("row", "depth", "column"), limits.largest, strict=True))
+    largest: dict[str, int | None] = {"batch": 1}
+    largest |= dict(zip(ROLES, limits.largest, strict=True))
     most = [
         min(round_up(loop.length, granule), largest[loop.role] or math.inf) // granule
         for loop, granule in zip(nest.loops, limits.granules, strict=True)

@@ -9,7 +9,7 @@ from ir.support.errors import Error
 from ir.target.patterns import Match
 from ir.target.region import Step
 from ir.tiling.choosing import Choice, Limits, choose
-from ir.tiling.nest import Nest, nest_of
+from ir.tiling.nest import ROLES, Nest, nest_of
 from ir.tiling.schedule import Tiling
 
 
@@ -65,7 +65,7 @@ class LocalMemory:
             return nest
         # Where several loops give the rows, as an image's do, only the innermost has the granule.
         innermost = {loop.role: at for at, loop in enumerate(nest.loops)}
-        by_role = dict(zip(("row", "depth", "column"), self.granule, strict=True))
+        by_role = dict(zip(ROLES, self.granule, strict=True))
         granules = (by_role.get(role, 1) if innermost[role] == at else 1 for at, (role, _) in enumerate(nest.loops))
         limits = Limits(self.size, self.alignment, tuple(granules), self.largest)
         choice = choose(nest, limits)

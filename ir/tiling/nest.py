@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ir.core.kernel import Elementwise, identity_of
 from ir.core.operation import Op, Value
 from ir.core.types import F32, FloatType, Type
 from ir.dialects.nn.products import MatMul
+from ir.dialects.nn.reductions import Reduce
 from ir.dialects.nn.windows import Conv, MaxPool, Pool, Windowed
 from ir.rewrite.rules import Miss
 from ir.target.patterns import Match
 
 Role = Literal["batch", "row", "column", "depth"]
 """A tile has one index of a batch loop. A depth loop is summed over."""
+ROLES: tuple[Role, ...] = ("row", "depth", "column")
+"""In the order in which a back end gives their limits."""
 
 
 class Loop(NamedTuple):
@@ -59,7 +62,7 @@ class Nest(NamedTuple):
 
 
 def nest_of(match: Match, channels_last: bool) -> Nest | Miss:
-    """For a product or a pool and the elementwise ops after it, or for elementwise ops alone."""
+    """For a product, a pool or a reduction and the elementwise ops after it, or for elementwise ops alone."""
     anchors = [op for op in match.ops if not isinstance(op, Elementwise)]
     if reason := _objection(match, anchors):
         return Miss(reason)
@@ -70,14 +73,15 @@ def nest_of(match: Match, channels_last: bool) -> Nest | Miss:
         loops, axes, operands = _window(anchor, order)
     elif isinstance(anchor, MatMul):
         loops, axes, operands = _matmul(anchor)
+    elif isinstance(anchor, Reduce):
+        loops, axes, operands = _reduction(anchor)
     else:
-        loops = [Loop("column" if at == len(shape) - 1 else "row", size) for at, size in enumerate(shape)]
-        axes, operands = tuple(Axis(size, at) for at, size in enumerate(shape)), []
+        loops, axes, operands = _rows_and_columns(shape), tuple(Axis(size, at) for at, size in enumerate(shape)), []
     inputs: list[Access] = []
     for op in match.ops:
         outside = (value for value in op.operands if value.owner not in match.ops)
         inputs += operands if op is anchor else (Access(_spread(v.shape, axes), v.element, order) for v in outside)
-    sums = Access(axes, _sum_type(anchor.y.element), order) if isinstance(anchor, Conv | MatMul) else None
+    sums = Access(axes, _sum_type(anchor.y.element), order) if isinstance(anchor, Conv | MatMul | Reduce) else None
     return Nest(tuple(loops), tuple(inputs), Access(axes, match.result.element, order), sums)
 
 
@@ -90,14 +94,15 @@ def _objection(match: Match, anchors: Sequence[Op]) -> str | None:
     if any(layout.tiles for layout in match.layouts):
         return "tiles are read from a layout that orders axes, but not from one that has tiles of its own"
     for op in match.ops:
-        if not isinstance(op, Elementwise | MatMul | Conv | Pool) or len(op.results) != 1:
+        if not isinstance(op, Elementwise | MatMul | Conv | Pool | Reduce) or len(op.results) != 1:
             return f"{op.name} cannot be tiled"
     if len(anchors) > 1:
         return f"{anchors[0].name} and {anchors[1].name} cannot share tiles"
     if anchors and any(value.owner in match.ops for value in anchors[0].operands):
         return f"tiles can compute elementwise ops after {anchors[0].name}, but not before it"
     if anchors and anchors[0].result.shape != match.result.shape:
-        return f"it cannot broadcast a {'pool' if isinstance(anchors[0], Pool) else 'product'} to a larger shape"
+        kind = "product" if isinstance(anchors[0], MatMul | Conv) else "pool or a reduction"
+        return f"it cannot broadcast a {kind} to a larger shape"
     return None
 
 
@@ -113,6 +118,20 @@ def _spread(shape: Sequence[int], axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 def _dense(axes: Sequence[Axis], value: Value, fill: float = 0) -> Access:
     return Access(tuple(axes), value.element, tuple(range(len(axes))), fill)
+
+
+def _rows_and_columns(shape: Sequence[int]) -> list[Loop]:
+    return [Loop("column" if at == len(shape) - 1 else "row", size) for at, size in enumerate(shape)]
+
+
+def _reduction(op: Reduce) -> tuple[list[Loop], tuple[Axis, ...], list[Access]]:
+    shape = op.x.shape
+    kept = [axis for axis in range(len(shape)) if axis not in op.axes]
+    loops = _rows_and_columns([shape[axis] for axis in kept]) + [Loop("depth", size) for size in op.extents]
+    x = [Axis(size, [*kept, *op.axes].index(axis)) for axis, size in enumerate(shape)]
+    combiner: Any = "add" if op.kind == "mean" else op.kind
+    fill = identity_of(combiner, op.x.element)
+    return loops, tuple(x[axis] if axis in kept else Axis(1) for axis in range(len(shape))), [_dense(x, op.x, fill)]
 
 
 def _matmul(op: MatMul) -> tuple[list[Loop], tuple[Axis, ...], list[Access]]:

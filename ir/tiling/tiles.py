@@ -43,7 +43,7 @@ class Tile:
     """With `origin`, the part of the step's result that it is for, without padding."""
     result: Box
     sums: Box | None
-    """Where a product's sums are kept from one part of the depth to the next."""
+    """Where a product's or a reduction's sums are kept from one part of the depth to the next."""
     is_first: Number
     """1 for the first part of the depth, which starts the sums."""
     is_last: Number

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from support.accelerators import backend, device, graph, run_both
+from support.accelerators import backend, device, graph, lowered, run_both
 from support.tflite_models import mlperf_model
 
 import ir
 from ir import api
+from ir.analysis.checker import check_plan
 from ir.api import nn
+from ir.dialects import dev
 
 needs_compiler = pytest.mark.skipif(bool(api.missing_compiler()), reason="needs a C compiler")
 
@@ -143,6 +145,16 @@ def test_steps_reuse_a_spent_input_and_an_output_yet_to_come(plug, memory):
     )
     poisoned = ir.run_passes(buffered, "builtin.module(bufferize,plan-memory{poison})")
     np.testing.assert_allclose(ir.compile(poisoned)(x), model(x), rtol=1e-5)
+
+
+def test_the_checker_refuses_a_plan_that_a_longer_lifetime_breaks(plug):
+    plug(backend("sim", nn.Add, device=None, stepwise=True))
+    planned = lowered(ir.parse(CHAIN), "sim", "plan-memory")
+    (call,) = planned.find_all(dev.Call)
+    assert call.lifetimes[-6:] == (0, 1, 1, 2, 2, 3)
+    call.lifetimes = (*call.lifetimes[:-6], 0, 2, 1, 2, 2, 3)
+    with pytest.raises(ir.Error, match="overlaps a live buffer"):
+        check_plan(planned)
 
 
 def test_nothing_is_reused_while_the_host_runs_beside_the_device(plug):

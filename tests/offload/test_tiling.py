@@ -66,6 +66,13 @@ def pool(n, draw):
     return n.build(nn.Neg, n.pool(kind, x, pad=pad, **window, **options))
 
 
+def reduction(n, draw):
+    x = n.input(*(draw.randint(2, 19) for _ in range(draw.randint(1, 4))))
+    axes = sorted(draw.sample(range(len(x.shape)), draw.randint(1, len(x.shape))))
+    y = n.build(nn.Reduce, x, kind=draw.choice(["max", "mean"]), axes=axes)
+    return n.build(nn.Sub, y, broadcast_input(n, draw, y.shape))
+
+
 def chain(n, draw):
     x = n.input(*(draw.randint(1, 19) for _ in range(draw.randint(0, 3))))
     return n.build(nn.Sub, n.build(nn.Tanh, n.build(nn.Mul, x, broadcast_input(n, draw, x.shape))), x)
@@ -83,7 +90,7 @@ def integer_layer(n, draw):
     return n.build(nn.Requantize, sums, nn.constant(n.build, np.float32(1e-3)), None, to=api.types.I8)
 
 
-KINDS = [matmul, convolution, pool, chain, integer_layer]
+KINDS = [matmul, convolution, pool, reduction, chain, integer_layer]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -216,7 +223,7 @@ def moved_bytes(lines):
 @pytest.mark.skipif(bool(api.missing_compiler()), reason="needs a C compiler")
 def test_c_takes_the_same_actions_as_a_run(plug, tmp_path):
     ran, statements = Log(), []
-    for seed in range(15):
+    for seed in range(18):
         draw = random.Random(100 + seed)
         network = network_of(lambda n, seed=seed, draw=draw: KINDS[seed % len(KINDS)](n, draw))
         for tiling in tilings_of(plug, random_memory(draw), network, f"tiled{seed}"):

@@ -78,6 +78,13 @@ class LateEngine:
                 result = self.accumulate(op, tile, *arrays)
                 if not tile.is_last:
                     return
+            elif isinstance(op, nn.Reduce):
+                sums, combine = self.view(tile.sums), {"max": np.maximum, "mean": np.add}[op.kind]
+                part = combine.reduce(*arrays, op.axes, keepdims=True)
+                sums[...] = part if tile.is_first else combine(sums, part)
+                if not tile.is_last:
+                    return
+                result = sums / np.prod(op.extents) if op.kind == "mean" else sums
             elif isinstance(op, api.Elementwise):
                 result = op.evaluate(*arrays)
             else:
@@ -101,7 +108,7 @@ class LateEngine:
 
 def patterns(memory, **options):
     any_op = api.optional(api.Elementwise)
-    anchor = nn.MatMul | nn.Conv | nn.MaxPool | nn.AveragePool
+    anchor = nn.MatMul | nn.Conv | nn.MaxPool | nn.AveragePool | nn.Reduce
     return (
         api.pattern("layer", any_op, any_op, anchor, check=memory.check, **options),
         api.pattern("chain", any_op, any_op, api.Elementwise, check=memory.check),
