@@ -65,7 +65,7 @@ def test_a_query_that_is_left_no_key(drops_nan):
     """Padded on the left by a finite number, it weighs all keys alike. By -inf, it gives NaN unless that is dropped."""
     n = decoder(mask="full", causal=True, window=20, masked_band=True, drops_nan=drops_nan)
     model = compiled_once(n.module, 1)
-    for queries, past in (100, 0), (3, 140):
+    for queries, past in (100, 0), (3, 140), (1, 300):
         feeds, behind = (
             n.feeds({"n": 3, "h": queries, "w": past}),
             np.arange(queries)[:, None] - np.arange(-past, queries),

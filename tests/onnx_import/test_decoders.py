@@ -9,6 +9,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from support.decoders import LOWEST, Writer, empty_past, genai_decoder, plain_decoder, run_steps, steps
 from support.onnx_graphs import run_both, run_peer
+from support.open_networks import compiled_once
 
 import ir
 from ir.backends.opencl.device import missing_driver
@@ -249,3 +250,19 @@ def test_names_that_can_only_be_one(make, most):
     feeds = list(steps([most, 1]))
     found = run_steps(model, lambda inputs: ir.interpret(module, inputs).values(), feeds)
     np.testing.assert_allclose(found[1][0], run_steps(model, partial(run_peer, model), feeds)[1][0], 1e-4, 1e-4)
+
+
+def test_a_half_precision_cache_is_carried_as_it_is(tmp_path):
+    given = {at: x.astype(np.float16) if x.dtype.kind == "f" else x for at, x in layer_inputs(1, 0, 12).items()}
+    model, feeds = one_layer(given, do_rotary=1)
+    for port in model.graph.output:
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    for port in model.graph.input[1:3]:
+        port.type.tensor_type.shape.dim[2].dim_param = "past"
+    onnx.save(model, path := tmp_path / "layer.onnx")
+    carrying = compiled_once(ir.load(path, carry={"keys": "x3", "values": "x4"}), threads=1)
+    for total in 12, 24:
+        feeds |= {"x5": np.int32([total - 1]), "x6": np.array(total, np.int32)}
+        found = carrying.run({name: x for name, x in feeds.items() if name not in ("x3", "x4")})["y"]
+        wanted, feeds["x3"], feeds["x4"] = run_peer(model, feeds)
+        np.testing.assert_allclose(found, wanted, 1e-2, 1e-2, strict=True)

@@ -51,7 +51,7 @@ class Attention(TensorOp):
     """If not 0, a causal query sees only this many keys, its own included."""
     masked_band = attribute(bool, default=False)
     """`mask` is at most -1e30 outside the band, and it alone hides those keys. So a query that it leaves no key sees
-    them all, as in models that pad by a finite number; the band only says where a kernel need not look at first."""
+    them all, as in models that pad by a finite number; the band only says what a kernel may otherwise skip."""
     softcap = attribute(float, default=0.0)
     """If not 0, a score `s` becomes `softcap * tanh(s / softcap)` before it is masked."""
     drops_nan = attribute(bool, default=False)
@@ -104,8 +104,8 @@ class Attention(TensorOp):
             raise self.error("expects a length for each place on the first of four axes")
         if self.window < 0 or (self.window and not self.causal):
             raise self.error("expects a window to be positive, and causal")
-        if self.masked_band and (not self.mask or self.lengths):
-            raise self.error("needs a mask, and no lengths, for a masked band")
+        if self.masked_band and (not self.causal or not self.mask or self.lengths):
+            raise self.error("expects a masked band to be causal, with a mask and no lengths")
         if self.causal and not possibly(key[-2] >= query[-2]):
             raise self.error(f"cannot place {query[-2]} causal queries among {key[-2]} keys")
         return self.query.shaped.with_shape((*query[:-1], value[-1]))

@@ -49,9 +49,11 @@ def mask_into_band(op: nn.Attention, build: Builder) -> Rewrite:
 
     if changes_nothing(-UNBOUNDED, UNBOUNDED):
         return rebuilt(build, op, *op.operands[:3])
-    if not certainly(keys >= queries) or not possibly(queries > 1) or not hides(-UNBOUNDED, -1):
+    if not certainly(keys >= queries) or (possibly(queries > 1) and not hides(-UNBOUNDED, -1)):
         return None
     window = _least(lambda distance: hides(distance, UNBOUNDED), keys)
+    if not window and not possibly(queries > 1):
+        return None
     is_all = changes_nothing(0, window - 1 if window else UNBOUNDED)
     masks = () if is_all else op.masks
     return rebuilt(build, op, *op.operands[:3], masks, causal=True, window=window, masked_band=not is_all)

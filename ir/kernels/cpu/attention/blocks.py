@@ -16,16 +16,15 @@ from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.sizes import Size, certainly, minimum, possibly
-from ir.core.types import F32, F64, I1, I32, I64, UI32
+from ir.core.types import F32, F64, I32, UI32
 from ir.dialects import nn
-from ir.dialects.nn.attention import HIDING
 from ir.kernels import approximations
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.geometry import Pair
 from ir.kernels.contraction.layer import choose_microkernel, is_plain
 from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.contraction.tile import Left, Right, Sink, Step, TiledProduct
-from ir.kernels.cpu.attention.scores import as_weight, band, greater, key_head, masked
+from ir.kernels.cpu.attention.scores import as_weight, band, greater, key_head, masked, span
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import linear_layout
 from ir.kernels.fusion.generator import Schedule
@@ -154,8 +153,11 @@ class Blocks:
             with k.loop(count) as query, k.loop(divide_up(self.op.y.shape[-1], k.outputs[0].line)) as line:
                 k.prefetch_result(self.op.y, (*head, first + query, line * k.outputs[0].line))
 
-        span = self._score_band(head, keys, first, count, padded)
-        values = Strided(values.memory, values.address((span.first, ZERO)), values.strides)
+        start, end = span(k, self.op, head, 1, first, count)
+        seen = _Span(start, k.size_of(end - start))
+        self._score(keys, seen, padded)
+        self._find_peaks(head, first, count, padded, seen)
+        values = Strided(values.memory, values.address((seen.first, ZERO)), values.strides)
 
         def finish(query: Index, column: Index, sums: Lanes) -> None:
             mean = k.cast(sums, self.sum_type) * self.totals.load(query)
@@ -171,55 +173,32 @@ class Blocks:
         with k.lanes(padded) as lane:
             self.totals.store(lane, zero)
         if (sums := self.sums) is None:
-            weigh(finish, ZERO, span.keys)
+            weigh(finish, ZERO, seen.keys)
             return
 
         def keep(query: Index, column: Index, part: Lanes) -> None:
             sums.store((query, column), sums.load((query, column)) + k.cast(part, self.sum_type))
 
         self._each_result(count, lambda query, column: sums.store((query, column), zero))
-        if isinstance(span.keys, Size):
-            runs = divide_up(span.keys, self.schedule.keys)
-            length = divide_up(span.keys, runs)
+        if isinstance(seen.keys, Size):
+            runs = divide_up(seen.keys, self.schedule.keys)
+            length = divide_up(seen.keys, runs)
             with k.loop(runs) as run:
-                keys_left = k.clamp(span.keys - run * length, 0, length)
+                keys_left = k.clamp(seen.keys - run * length, 0, length)
                 weigh(keep, run * length, minimum(k.size_of(keys_left), self.schedule.keys))
         else:
-            k.in_pieces(span.keys, self.schedule.keys, partial(weigh, keep))
+            k.in_pieces(seen.keys, self.schedule.keys, partial(weigh, keep))
         self._invert_totals(padded)
         self._each_result(count, lambda query, column: finish(query, column, sums.load((query, column))))
 
-    def _score_band(self, head: Position, keys: Strided, first: Index, count: int, padded: int) -> _Span:
-        """Leave the masked scores of the block's queries, and their peaks."""
-        k, op = self.k, self.op
-
-        def score(start: Index, end: Index) -> _Span:
-            span = _Span(start, k.size_of(end - start))
-            left = Left(keys.memory, lambda key: keys.address((start + key, ZERO)), span.keys)
-            sink = Sink(lambda key, query, score: self.scores.store(key * self.block + query, score))
-            right, microkernel = Right(self.queries, ZERO, padded), microkernel_for(k.machine, op.query.shape[-2])
-            TiledProduct(
-                k, microkernel, left, right, [Step(self.depth, 1, self.block)], self.schedule.scores[0], sink
-            ).emit()
-            self._find_peaks(head, first, count, padded, span)
-            return span
-
-        def attempt(start: Lanes, end: Lanes, _: Lanes) -> list[Lanes]:
-            """A query to which the mask leaves no key of its band sees all of them."""
-            score(k.to_index(start, self.keys + 1), k.to_index(end, self.keys + 1))
-            is_open = k.constant(0, I1)
-            for offset in range(0, padded, k.native_width()):
-                is_open |= k.any_of(k.native_width(), lambda lane: self.peaks.load(lane + offset) < HIDING / 16)  # noqa: B023
-            return [k.select(is_open, 0, start), k.select(is_open, self.keys, end), is_open & (end - start < self.keys)]
-
-        ends = band(k, op, head, first)[0], band(k, op, head, first + count - 1)[1]
-        if not op.masked_band:
-            return score(*ends)
-        initial = [*(k.from_index(each, I64) for each in ends), k.constant(1, I1)]
-        start, end = (
-            k.to_index(each, self.keys + 1) for each in k.repeat(initial, lambda *state: state[2], attempt)[:2]
-        )
-        return _Span(start, k.size_of(end - start))
+    def _score(self, keys: Strided, seen: _Span, padded: int) -> None:
+        k = self.k
+        left = Left(keys.memory, lambda key: keys.address((seen.first + key, ZERO)), seen.keys)
+        right, microkernel = Right(self.queries, ZERO, padded), microkernel_for(k.machine, self.op.query.shape[-2])
+        sink = Sink(lambda key, query, score: self.scores.store(key * self.block + query, score))
+        TiledProduct(
+            k, microkernel, left, right, [Step(self.depth, 1, self.block)], self.schedule.scores[0], sink
+        ).emit()
 
     def _weigh_values(self, values: Strided, first_key: Index, keys: int, queries: int, take: _Take) -> None:
         k, (rows, vectors) = self.k, self.schedule.output
@@ -278,7 +257,7 @@ class Blocks:
         with k.loop(padded // lanes) as vector:
             k.in_pieces(self.depth, lanes, partial(square, vector * lanes))
 
-    def _find_peaks(self, head: Position, first: Index, count: int, padded: int, span: _Span) -> None:
+    def _find_peaks(self, head: Position, first: Index, count: int, padded: int, seen: _Span) -> None:
         """Apply the masks to the scores, and keep each query's largest."""
         k, op, lanes = self.k, self.op, self.k.native_width()
         starts = range(0, padded, lanes)
@@ -298,9 +277,9 @@ class Blocks:
             with k.lanes(lanes) as lane:
                 address = key * self.block + start + lane
                 loaded = self.scores.load(address)
-                score = masked(k, op, loaded, partial(read, span.first + key, start))
+                score = masked(k, op, loaded, partial(read, seen.first + key, start))
                 if op.causal and not op.masked_band:
-                    behind = k.from_index(lane + start, I32) + k.from_index(own_key - span.first - key, I32)
+                    behind = k.from_index(lane + start, I32) + k.from_index(own_key - seen.first - key, I32)
                     is_seen = k.bitcast(behind, UI32) < min(op.window or _NO_WINDOW, _NO_WINDOW)
                     score = k.select(is_seen, score, -math.inf)
                 if score is not loaded:
@@ -312,7 +291,7 @@ class Blocks:
 
         own_key = band(k, op, head, first)[1] - 1
         with k.lanes(lanes) as lane:
-            peaks = k.fold([span.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
+            peaks = k.fold([seen.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
             for start, peak in zip(starts, peaks, strict=True):
                 self.peaks.store(lane + start, peak)
 

@@ -18,7 +18,7 @@ from ir.core.types import F32, I64
 from ir.dialects import nn
 from ir.kernels import approximations
 from ir.kernels.builder.memory import Memory
-from ir.kernels.cpu.attention.scores import as_weight, band, greater, masked
+from ir.kernels.cpu.attention.scores import as_weight, greater, masked, span
 from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import balanced_piece, divide_up, round_up
 from ir.target.host import Cpu
@@ -57,7 +57,8 @@ class Runs:
             *head, run = unflatten(number, grid)
             # There are none to do here if there are many.
             with k.loop(minimum(length, maximum(0, self.few * (self.few + 1 - length)))) as query:
-                first, end = (ZERO, Index(op.key.shape[-2])) if op.masked_band else band(k, op, tuple(head), query)
+                leader = (*head[:-1], head[-1] * op.group) if op.grouped else tuple(head)
+                first, end = span(k, op, leader, op.group, query, 1)
                 first += run * self.length
                 count = k.clamp(k.clamp(end - first, 0, self.length), 0, _LONGEST_RUN)
                 weighing = _Weighing(k, op, tuple(head), first, count)
@@ -65,7 +66,7 @@ class Runs:
                 def weigh_heads(member: Index, together: int) -> None:
                     queries = [(*head, query)]
                     if op.grouped:
-                        queries = [(*head[:-1], head[-1] * op.group + member + n, query) for n in range(together)]
+                        queries = [(*head[:-1], leader[-1] + member + n, query) for n in range(together)]
                     weighing.emit(queries, partials, [self.address(each, run) for each in queries])
 
                 k.in_pieces(op.group, balanced_piece(op.group, _MOST_HEADS), weigh_heads)

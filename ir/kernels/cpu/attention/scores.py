@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ir.core.index import ZERO, Index, Position
+from ir.core.index import ZERO, Index, Position, broadcast_position
 from ir.core.kernel import Lanes
 from ir.core.operation import Value
-from ir.core.types import F32
+from ir.core.types import F32, I1, I64
 from ir.dialects import nn
+from ir.dialects.nn.attention import HIDING
 from ir.kernels.cpu.kernel import HostKernel
 
 
@@ -27,6 +28,27 @@ def band(k: HostKernel, op: nn.Attention, head: Position, query: Index) -> tuple
     if op.causal:
         end += query + 1 - queries
     return k.clamp(end - op.window, 0, keys) if op.window else ZERO, end
+
+
+def span(k: HostKernel, op: nn.Attention, head: Position, heads: int, first: Index, count: int) -> tuple[Index, Index]:
+    """Like `band`, for `count` queries from `first` on, in `heads` neighbouring heads."""
+    start, end = band(k, op, head, first)[0], band(k, op, head, first + count - 1)[1]
+    if not op.masked_band:
+        return start, end
+    mask, keys = op.masks[0], op.key.shape[-2]
+
+    def sees_own_key(at: Position, all_do: Sequence[Lanes]) -> list[Lanes]:
+        own_head, query = (*head[:-1], head[-1] + at[0]) if head else (), first + at[1]
+        place = broadcast_position((*own_head, query, band(k, op, head, query)[1] - 1), mask.shape)
+        return [all_do[0] & (k.cast(k.read(mask, place), F32) > HIDING / 16)]
+
+    # If a query's own key is hidden too, it may be left with none, and then it weighs them all.
+    (is_enough,) = k.fold([heads, count], [k.constant(1, I1)], sees_own_key)
+    start, end = (
+        k.to_index(k.select(is_enough, k.from_index(near, I64), far), keys + 1)
+        for near, far in ((start, 0), (end, keys))
+    )
+    return start, end
 
 
 def masked(k: HostKernel, op: nn.Attention, product: Lanes, read: Callable[[Value], Lanes]) -> Lanes:

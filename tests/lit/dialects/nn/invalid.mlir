@@ -267,7 +267,7 @@ func.func @attention_window(%a: tensor<2x4xf32>) {
 // -----
 
 func.func @attention_masked_band(%a: tensor<2x4xf32>) {
-  // expected-error @+1 {{needs a mask, and no lengths, for a masked band}}
+  // expected-error @+1 {{expects a masked band to be causal, with a mask and no lengths}}
   %0 = nn.attention %a, %a, %a {causal = true, masked_band = true}
     : (tensor<2x4xf32>, tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
   return
