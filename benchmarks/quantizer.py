@@ -62,7 +62,7 @@ def sentences(purpose, count):
     tokenizer = Tokenizer.from_pretrained(MINILM)
     tokenizer.enable_truncation(TOKENS)
     tokenizer.no_padding()
-    found = sorted(set(re.findall(r"[A-Z][a-z ,]{150,300}\.", " ".join(" ".join(topics.values()).split()))))
+    found = sorted(set(re.findall(r"[A-Z][A-Za-z ,-]{130,400}\.", " ".join(" ".join(topics.values()).split()))))
     encoded = [ids for sentence in found if len(ids := tokenizer.encode(sentence).ids) == TOKENS]
     chosen = [np.array([ids]) for ids in encoded[purpose == "evaluation" :: 2][:count]]
     return [{"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids} for ids in chosen]

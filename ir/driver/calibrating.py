@@ -27,13 +27,14 @@ Compile = Callable[[ModuleOp], Model]
 
 
 class _Observer:
-    """Of one tensor. Its mean is wanted only where a product reads it, along the axis that the product sums."""
+    """Of one tensor. Its channels are told apart only where a product reads it, along the axis that this sums."""
 
     def __init__(self, value: Value) -> None:
         self._value, self._histogram = value, Histogram()
         axes = (1 if isinstance(user, nn.Conv) else -1 for user in value.users if isinstance(user, nn.Conv | nn.MatMul))
         self._axis = next((axis for axis in axes if not isinstance(value.shape[axis], Size)), None)
-        self._totals, self._count = np.zeros(0 if self._axis is None else value.shape[self._axis]), 0
+        channels = 0 if self._axis is None else value.shape[self._axis]
+        (self._totals, self._lows, self._highs), self._count = np.zeros((3, channels)), 0
 
     def add(self, x: Array) -> None:
         self._histogram.add(x)
@@ -41,14 +42,19 @@ class _Observer:
             others = tuple(np.delete(np.arange(x.ndim), self._axis))
             with np.errstate(all="ignore"):
                 self._totals += x.sum(others, np.float64)
+            self._lows, self._highs = np.minimum(self._lows, x.min(others)), np.maximum(self._highs, x.max(others))
             self._count += x.size // x.shape[self._axis]
 
     def record(self, build: Builder) -> None:
         if (span := self._histogram.best_range()) is None:
             return
-        shape = (-1, *[1] * (len(self._value.shape) - 2)) if self._axis == 1 else (-1,)
-        mean = elements((self._totals / self._count).astype(np.float32).reshape(shape)) if self._count else None
-        build.op(nn.Statistics, self._value, low=span[0], high=span[1], mean=mean)
+        (low, high), by_channel = span, {}
+        if self._count:
+            shape = (-1, *[1] * (len(self._value.shape) - 2)) if self._axis == 1 else (-1,)
+            reach = np.maximum(self._lows / (low or 1), self._highs / (high or 1))
+            found = {"mean": self._totals / self._count, "reach": reach}
+            by_channel = {name: elements(each.astype(np.float32).reshape(shape)) for name, each in found.items()}
+        build.op(nn.Statistics, self._value, low=low, high=high, **by_channel)
 
 
 def _probe(module: ModuleOp, signature: metadata.Signature, values: Sequence[Value]) -> ModuleOp:

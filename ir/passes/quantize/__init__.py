@@ -12,6 +12,7 @@ from ir.passes.canonicalize import Canonicalize
 from ir.passes.quantize.blocks import int4_matmul, int8_embedding
 from ir.passes.quantize.calibration import Calibration
 from ir.passes.quantize.dynamic import dynamic_product
+from ir.passes.quantize.equalizing import equalize
 from ir.passes.quantize.roles import worth_quantizing
 from ir.passes.quantize.static import quantize_ops
 from ir.passes.selectors import Selectors
@@ -55,7 +56,10 @@ class Quantize(Pass):
             if layers and not calibration:
                 raise Error("int8 needs the ranges that calibration finds; use ir.quantize, or --calibration")
             constraints = Quantization(**{name.replace("-", "_"): True for name in self.constraints})
-            quantize_ops(worth_quantizing(ops), calibration, constraints)
+            chosen = worth_quantizing(ops)
+            if not constraints.per_tensor:
+                equalize(chosen, calibration)
+            quantize_ops(chosen, calibration, constraints)
         rules = {STATIC: [], DYNAMIC: [dynamic_product], INT4: [int4_matmul]}[self.scheme]
         apply_rules([op for op in ops if op in layers or isinstance(op, nn.Gather)], [*rules, int8_embedding])
         left = [op for op in layers if op.parent]

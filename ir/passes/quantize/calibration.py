@@ -37,10 +37,13 @@ class Calibration:
     def __init__(self, records: Iterable[nn.Statistics] = ()) -> None:
         self._ranges: dict[Value, Range | None] = {}
         self._means: dict[Value, Array] = {}
+        self._reaches: dict[Value, Array] = {}
         for op in records:
             self._ranges[op.x] = op.low, op.high
             if op.mean:
                 self._means[op.x] = op.mean.array
+            if op.reach:
+                self._reaches[op.x] = op.reach.array
         self._observed = dict(self._ranges)
 
     @staticmethod
@@ -55,12 +58,12 @@ class Calibration:
     def __bool__(self) -> bool:
         return bool(self._observed)
 
-    def follow(self, old: Value, new: Value) -> None:
-        """`new` is to replace `old`, and holds about the same."""
+    def follow(self, old: Value, new: Value, gains: Array | float = 1) -> None:
+        """`new` is to replace `old`. It holds about the same, times `gains` that keep it within the same range."""
         if self and (span := self.range_of(old)):
             self._ranges[new] = self._observed[new] = span
         if old in self._means:
-            self._means[new] = self._means[old]
+            self._means[new] = self._means[old] * gains
 
     def range_of(self, value: Value) -> Range | None:
         if value not in self._ranges:
@@ -90,6 +93,9 @@ class Calibration:
         else:
             return None
         return (min(ends), max(ends)) if np.isfinite(ends).all() else None
+
+    def reach_of(self, value: Value) -> Array | None:
+        return self._reaches.get(value)
 
     def mean_of(self, value: Value) -> Array | None:
         """It broadcasts to `value`."""
