@@ -31,7 +31,8 @@ class _Observer:
 
     def __init__(self, value: Value) -> None:
         self._value, self._histogram = value, Histogram()
-        axes = (1 if isinstance(user, nn.Conv) else -1 for user in value.users if isinstance(user, nn.Conv | nn.MatMul))
+        products = (op for op in value.users if isinstance(op, nn.Conv | nn.MatMul) and op.operands[0] is value)
+        axes = (1 if isinstance(op, nn.Conv) else -1 for op in products)
         self._axis = next((axis for axis in axes if not isinstance(value.shape[axis], Size)), None)
         channels = 0 if self._axis is None else value.shape[self._axis]
         (self._totals, self._lows, self._highs), self._count = np.zeros((3, channels)), 0

@@ -16,7 +16,7 @@ from ir.support.collector import collection_paused
 from ir.support.diagnostics import remark
 from ir.support.errors import Error, within_memory
 from ir.support.progress import showing_progress
-from ir.target.quantization import STATIC, Quantization, check_scheme
+from ir.target.quantization import INT4, STATIC, Quantization, check_scheme
 
 if TYPE_CHECKING:
     from ir.core.module import ModuleOp
@@ -124,7 +124,6 @@ class QuantizedSource(ModuleSource):
         from ir.passes.quantize import Calibration, Quantize
         from ir.passes.quantize.halves import widen_halves
         from ir.rewrite.staging import has_passed
-        from ir.target.quantization import INT4
 
         if has_passed(module, "partition"):
             raise Error("a module can only be quantised at a stage before 'partition'")

@@ -111,6 +111,21 @@ def test_samples_of_zeros_give_finite_results():
     assert np.isfinite(*ir.interpret(module, g.feeds).values()).all()
 
 
+def test_a_convolution_with_a_computed_bias():
+    g = Graph()
+    original = converted(g, g.Conv(g.input(g.normal(1, 4, 5, 5)), g.normal(3, 4, 3, 3), g.input(9 * g.normal(3))))
+    module = ir.quantize(original, [g.feeds])
+    assert "nn.conv" not in float_ops(module) and error(module, original, g.feeds) < 0.02
+
+
+def test_a_strong_channel_after_a_layer_norm_leaves_the_others_their_steps():
+    g = Graph()
+    strengths = np.array([40] + [1] * 31, "f4")
+    x = g.LayerNormalization(g.input(g.normal(64, 32)), strengths)
+    original = converted(g, g.MatMul(x, g.normal(32, 16) / strengths[:, None]))
+    assert error(ir.quantize(original, samples_for(g)), original, g.feeds) < 0.1
+
+
 def test_half_precision():
     g = Graph()
     hidden = g.Relu(g.MatMul(g.input(g.normal(32, 16, dtype="f2")), g.normal(16, 16, dtype="f2")))

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from ir.analysis.report import node_name
-from ir.core.dialect import find_op
 from ir.core.operation import Op
 from ir.core.types import HOST
 from ir.dialects import dev
 from ir.passes.partition.graph import is_view
+from ir.passes.selectors import Selectors
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import Error, did_you_mean
-from ir.support.location import short_name
+from ir.support.errors import Error
 from ir.target.backend import HOST_KIND
 from ir.target.instances import Engine
 from ir.target.target import Rules
@@ -31,23 +29,17 @@ class Preferences:
 
     def __init__(self, rules: Rules, engines: Sequence[Engine], ops: Sequence[Op], pins: Sequence[dev.Pin]) -> None:
         self._engines = engines
-        self._named: dict[str, list[Op]] = {}
-        self._of_kind: dict[str, list[Op]] = {}
-        if rules.pins or rules.exclude or any(engine.entry.exclude for engine in engines):
-            for op in ops:
-                self._of_kind.setdefault(op.name, []).append(op)
-                for name in op.location.names or [node_name(op)]:
-                    for spelling in dict.fromkeys([name, short_name(name)]):
-                        self._named.setdefault(spelling, []).append(op)
+        has_selectors = rules.pins or rules.exclude or any(engine.entry.exclude for engine in engines)
+        selectors = Selectors(ops if has_selectors else ())
         self.fallback = rules.fallback
         self.pins: dict[Op, Pinned] = {}
-        self._excluded = {engine: set(self._select_all(engine.entry.exclude)) for engine in engines}
+        self._excluded = {engine: set(selectors.select_all(engine.entry.exclude)) for engine in engines}
         preferences = [(selector, self._resolve(to)) for selector, to in rules.pins.items()]
         preferences += [(selector, Pinned("", (), True)) for selector in rules.exclude]
-        self._for_kinds = [(selector, pinned) for selector, pinned in preferences if selector not in self._named]
+        self._for_kinds = [(selector, pinned) for selector, pinned in preferences if selector not in selectors.named]
         self._parts: set[Op] = set()
-        for selector, pinned in sorted(preferences, key=lambda wish: wish[0] in self._named):
-            self.pins.update(dict.fromkeys(self._select(selector), pinned))
+        for selector, pinned in sorted(preferences, key=lambda wish: wish[0] in selectors.named):
+            self.pins.update(dict.fromkeys(selectors.select(selector), pinned))
         placeable = set(ops) if pins else ()
         for pin in pins:
             producer = pin.x.producer
@@ -59,20 +51,6 @@ class Preferences:
                 self.pins[producer] = self._resolve(pin.to)
             except Error as failure:
                 raise pin.error(str(failure)) from None
-
-    def _select_all(self, selectors: Sequence[str]) -> list[Op]:
-        return [op for selector in selectors for op in self._select(selector)]
-
-    def _select(self, selector: str) -> list[Op]:
-        if selector in self._named:
-            return self._named[selector]
-        tables = (self._named, self._of_kind)
-        found = [op for table in tables for name, ops in table.items() if fnmatchcase(name, selector) for op in ops]
-        # One target serves many models, so it may name a kind of op that this one lacks.
-        if not found and find_op(selector) is None:
-            hint = did_you_mean(selector, [*map(short_name, self._named), *self._of_kind]) or "; --explain lists them"
-            raise Error(f"'{selector}' matches no node and no kind of op{hint}")
-        return found
 
     def _resolve(self, to: str) -> Pinned:
         engines = [

@@ -107,3 +107,19 @@ func.func @short_table(%a: tensor<4xi8>, %b: tensor<255xi32>) {
     : (tensor<4xi8>, tensor<255xi32>) -> tensor<4xi8>
   return
 }
+
+// -----
+
+func.func @statistics_range(%a: tensor<4xf32>) {
+  // expected-error @+1 {{expects a finite range, with its low end first}}
+  nn.statistics %a {low = 1.0, high = 0.0} : (tensor<4xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @statistics_channels(%a: tensor<4xf32>) {
+  // expected-error @+1 {{expects a mean and a reach that broadcast to [4]}}
+  nn.statistics %a {low = 0.0, high = 1.0, mean = dense<0.5> : tensor<3xf32>} : (tensor<4xf32>) -> ()
+  return
+}
