@@ -124,7 +124,8 @@ def marker_of(value: Value) -> LayoutMarker | None:
     op: Op | None = value.producer
     if isinstance(op, LayoutMarker):
         return None if op.packs else op
-    return next((user for user in value.users if isinstance(user, LayoutMarker) and user.packs), None)
+    op = next(iter(value.users), None)  # Only its marker reads a result that is stored in a layout.
+    return op if isinstance(op, LayoutMarker) and op.packs else None
 
 
 def stored_form(value: Value) -> Value:

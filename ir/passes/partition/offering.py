@@ -43,10 +43,11 @@ class Candidate:
 
     @property
     def ops(self) -> list[Op]:
-        ops = [op for match in self.matches for op in framed(match)]
-        for reshape in self.reshapes:
-            source = next(each for each in map(framed, self.matches) if reshape.operands[0].producer in each)
-            ops.insert(ops.index(source[-1]) + 1, reshape)
+        """In order, with each reshape straight after the match that it reads."""
+        reshapes, ops = set(self.reshapes), list[Op]()
+        for own in map(framed, self.matches):
+            readers = (user for op in own for value in op.results for user in value.users) if reshapes else ()
+            ops += [*own, *filter(reshapes.__contains__, readers)]
         return ops
 
 

@@ -78,9 +78,8 @@ def run_pass(trial: Trial, step: Hashable, run: Callable[[ModuleOp], object], no
             if op not in before and Trait.CONSTANT not in op.traits and states:
                 places = op.location.names or op.location.walk()
                 sources = dict.fromkeys(source for place in places for source in located.get(place, ()))
-                made.setdefault(
-                    tuple([each for each in sources if each in changed] or sources or changed or states), []
-                ).append(op)
+                likeliest = [each for each in sources if each in changed] or sources or changed or states
+                made.setdefault(tuple(likeliest), []).append(op)
         for old, new in made.items():
             trial.record(step, old, new, note)
         for op in dict.fromkeys(op for old in made for op in old if op.parent):
