@@ -1,5 +1,7 @@
 """Patterns that ask for layouts, and reshapes inside regions."""
 
+import json
+
 import numpy as np
 import pytest
 from support.accelerators import as_array, backend, lowered, reasons, regions, run_both
@@ -12,6 +14,7 @@ from ir.core.sizes import named
 from ir.dialects import dev, func
 from ir.interp import Interpreter
 from ir.support import diagnostics
+from ir.tools.run import main as ir_run
 
 TILED = api.Layout(tiles={-2: 4, -1: 8})
 BLOCKED = api.Layout(tiles={1: 4})
@@ -104,6 +107,16 @@ def test_a_channels_last_model_needs_no_conversion(plug):
         return at("out")(nn.Transpose, y, permutation=(0, 2, 3, 1))
 
     assert placed(run_both(module(layers, (1, 4, 5, 3)), "sim").report, "llvm") == []
+
+
+def test_each_layer_is_checked_out_of_its_layout(plug, tmp_path):
+    plug(convolving(TILED))
+    module(residual, (1, 3, 4, 5)).save(path := tmp_path / "model.mlir")
+    flags = ["--target", "sim", "--random-inputs", "--check", "--per-layer", "--report", tmp_path / "report.json"]
+    assert ir_run(list(map(str, [path, *flags]))) == 0
+    rows = [row for row in json.loads((tmp_path / "report.json").read_text())["layers"] if row["backend"] == "sim"]
+    assert [row["op"] for row in rows] == ["conv+relu", "conv+add"]
+    assert all(row["error_so_far"] < 1e-5 for row in rows)
 
 
 def test_a_step_that_is_handed_back_has_no_layout(plug):

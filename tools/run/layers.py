@@ -11,12 +11,14 @@ import numpy as np
 import ir
 from ir.analysis.report import step_name
 from ir.core import metadata
+from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.metadata import Port
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.types import HOST, TensorType
 from ir.dialects import dev
+from ir.dialects.dev.layouts import unpacked
 from ir.driver.interpreting import run_entry
 from ir.driver.lowering import choose_target
 from ir.driver.options import Options
@@ -27,7 +29,7 @@ from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array
 from ir.support.progress import doing
 from ir.target.backend import HOST_KIND
-from ir.target.patterns import framed
+from ir.target.layouts import LayoutMarker, marker_of
 from ir.target.target import target_of
 
 
@@ -61,9 +63,9 @@ class LayeredModel:
         self._entry = entry_of(self.module, self._signature)
         self._regions = InlinedRegions(self.module, lambda call: call.parent is self._entry.block)
         steps = {
-            op: Layer(tuple(framed(step.match)), step.engine.entry.kind, step.engine.instance, step.region)
+            op: Layer(step.match.ops, step.engine.entry.kind, step.engine.instance, step.region)
             for step in self._regions.steps
-            for op in framed(step.match)
+            for op in step.match.ops
         }
         layers = (steps.get(op) or Layer((op,)) for op in self._entry.block if _gives_tensors(op))
         self.layers = list(dict.fromkeys(layers))
@@ -71,7 +73,7 @@ class LayeredModel:
     def live_after(self, count: int) -> list[Value]:
         """What the first `count` layers leave for the rest of the model."""
         done = {op for layer in self.layers[:count] for op in layer.ops}
-        return [y for layer in self.layers[:count] for y in layer.root.results if not done.issuperset(y.users)]
+        return [y for layer in self.layers[:count] for y in layer.root.results if not done.issuperset(_readers(y))]
 
     def compiled(self, values: Sequence[Value], inputs: Mapping[str, Any]) -> dict[Value, Array]:
         """Runs as much of the model as these results of layers need, with them as its only outputs."""
@@ -83,7 +85,8 @@ class LayeredModel:
         return dict(zip(values, outputs.values(), strict=True))
 
     def _returning(self, values: Sequence[Value]) -> ModuleOp:
-        self._entry.block.terminator.set_operands(values)
+        end = self._entry.block.terminator
+        end.set_operands(_row_major(value, Builder.before(end)) for value in values)
         erase_dead(list(self._entry.block))
         self._regions.outline()
         self._entry.infer_type()
@@ -104,8 +107,19 @@ class LayeredModel:
         return run_entry(_LayerInterpreter(self.module, layers, compiled, judge), inputs, self._options.entry)
 
 
+def _readers(value: Value) -> list[Op]:
+    """Through the markers of layouts."""
+    return [op for user in value.users for op in (_readers(user.y) if isinstance(user, LayoutMarker) else [user])]
+
+
+def _row_major(value: Value, build: Builder) -> Value:
+    """A step gives its result only in its layout."""
+    marker = marker_of(value)
+    return value if marker is None else unpacked(build, marker.y, marker.layout, value.shape)
+
+
 def _gives_tensors(op: Op) -> bool:
-    is_computed = op.results and Trait.CONSTANT not in op.traits and not isinstance(op, dev.Pin)
+    is_computed = op.results and Trait.CONSTANT not in op.traits and not isinstance(op, dev.Pin | LayoutMarker)
     return bool(is_computed) and all(isinstance(y.type, TensorType) and y.type.is_sized for y in op.results)
 
 
