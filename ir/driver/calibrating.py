@@ -49,13 +49,12 @@ class _Observer:
     def record(self, build: Builder) -> None:
         if (span := self._histogram.best_range()) is None:
             return
-        (low, high), by_channel = span, {}
+        (low, high), mean, reach = span, None, None
         if self._count:
             shape = (-1, *[1] * (len(self._value.shape) - 2)) if self._axis == 1 else (-1,)
-            reach = np.maximum(self._lows / (low or 1), self._highs / (high or 1))
-            found = {"mean": self._totals / self._count, "reach": reach}
-            by_channel = {name: elements(each.astype(np.float32).reshape(shape)) for name, each in found.items()}
-        build.op(nn.Statistics, self._value, low=low, high=high, **by_channel)
+            found = self._totals / self._count, np.maximum(self._lows / (low or 1), self._highs / (high or 1))
+            mean, reach = (elements(each.astype(np.float32).reshape(shape)) for each in found)
+        build.op(nn.Statistics, self._value, low=low, high=high, mean=mean, reach=reach)
 
 
 def _probe(module: ModuleOp, signature: metadata.Signature, values: Sequence[Value]) -> ModuleOp:

@@ -65,3 +65,16 @@ def test_a_sum_rounds_halves_to_even():
 def test_only_halves_may_differ(case, dtype):
     _, steps = differences(ROUNDED[case], dtype)
     assert steps.max() <= 1 and steps.mean() < 0.005
+
+
+@pytest.mark.parametrize(("weight", "is_integer"), [(0, True), (100, False)])
+def test_a_bias_that_nearly_fills_an_i32_stays_integer_where_no_sum_can_overflow(weight, is_integer):
+    g, scales = Graph(), np.array([1e-9, 0.01], "f4")
+    x = g.DequantizeLinear(g.input(np.full((1, 16, 8, 8), 255, "u1")), 0.5, np.uint8(0))
+    weights = np.stack([np.full((16, 3, 3), weight), np.ones((16, 3, 3))]).astype("i1")
+    bias = g.DequantizeLinear(np.array([2**31 - 9999, 7], "i4"), scales / 2, axis=0)
+    y = g.Conv(x, g.DequantizeLinear(weights, scales, axis=0), bias, pads=[1] * 4)
+    model = g.model(g.QuantizeLinear(y, 0.75, np.uint8(0)))
+    assert ("nn.requantize" in [op.name for op in canonical_ops(model)]) == is_integer
+    for (found,) in run_both(model, g.feeds):
+        np.testing.assert_array_equal(found, run_peer(model, g.feeds)[0])

@@ -126,6 +126,14 @@ def test_a_strong_channel_after_a_layer_norm_leaves_the_others_their_steps():
     assert error(ir.quantize(original, samples_for(g)), original, g.feeds) < 0.1
 
 
+def test_an_activation_spends_no_steps_where_it_is_flat():
+    g = Graph()
+    hidden = g.Tanh(g.MatMul(g.input(g.normal(64, 16)), 8 * g.normal(16, 16)))
+    original = converted(g, g.MatMul(hidden, g.normal(16, 4)))
+    (table,) = (op.x.constant for op in ops_of(ir.quantize(original, [g.feeds])) if isinstance(op, nn.Gather))
+    assert len(set(table.tolist())) > 100
+
+
 def test_half_precision():
     g = Graph()
     hidden = g.Relu(g.MatMul(g.input(g.normal(32, 16, dtype="f2")), g.normal(16, 16, dtype="f2")))

@@ -31,6 +31,8 @@ _MERGING = (
 )
 _PROBES = 4096
 """The arguments at which an activation is tried, to find where it stops changing."""
+_MARGIN = 1.1
+"""Beyond that place, so that a scale which is rounded down still reaches it."""
 
 
 def quantize_ops(
@@ -104,11 +106,10 @@ class _Converter:
         if not np.isfinite(results).all():
             return low, high
         first, final = (np.flatnonzero(abs(results - end) > step / 4) for end in results[[0, -1]])
-        return (
-            (float(arguments[first[0] - 1]), float(arguments[final[-1] + 1]))
-            if first.size and final.size
-            else (low, high)
-        )
+        if not first.size or not final.size:
+            return low, high
+        start, end = (_MARGIN * float(arguments[at]) for at in (first[0] - 1, final[-1] + 1))
+        return max(low, min(start, 0)), min(high, max(end, 0))
 
     def _keeps_scale(self, op: Op) -> bool:
         if self._roles.get(op) is Role.AVERAGE:

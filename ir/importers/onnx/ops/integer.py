@@ -13,6 +13,7 @@ from ir.core.types import F32, I8, I16, I32, UI8
 from ir.dialects import nn
 from ir.importers.vocabulary.tensor import Tensor, pad_with
 from ir.support.errors import UnsupportedError
+from ir.support.lazy import Array
 
 _LONGEST_SUM = 2**31 // (2 * 255 * 255)
 """Up to this many terms, a sum of products of bytes leaves half of an `i32` for its bias."""
@@ -109,20 +110,31 @@ def on_integers(
     scale = left.scale * right.scale.flattened()
     if (known := scale.known) is not None and not (np.isfinite(known) & (abs(known) >= 2**-126)).all():
         return None
-    whole_bias = bias and _integer_bias(bias, scale)
+    whole_bias = bias and _integer_bias(bias, scale, _greatest_sums(right, axis))
     total = product(left, right, whole_bias)
     channels = 1 if axis == 0 else total.rank - 1
     y = total.apply(nn.Dequantize, scale.along(channels, total.rank) if scale.count != 1 else scale.reshape(), 0)
     return y + bias.along(channels, y.rank) if bias and not whole_bias else y
 
 
-def _integer_bias(bias: Tensor, scale: Tensor) -> Tensor | None:
-    """The integers behind `bias`, if they are on the product's own scale, as quantisers make them."""
+def _greatest_sums(weights: Dequantized, axis: int) -> Array | int:
+    """For each channel. Quantisers give one whose weights are all but zero a bias that nearly fills an `i32`."""
+    values, zeros = weights.x.known, weights.zero_point.known
+    if values is None or zeros is None:
+        return 2**30
+    sizes = np.moveaxis(abs(values.astype(np.int16) - zeros), axis, 0)
+    return np.asarray(255 * sizes.sum(tuple(range(1, sizes.ndim)), np.int64))
+
+
+def _integer_bias(bias: Tensor, scale: Tensor, greatest_sums: Array | int) -> Tensor | None:
+    """The integers behind `bias`, if they are on the product's own scale, as quantisers make them, or are zero."""
+    if (known := bias.known) is not None and not known.any():
+        return bias.emit.constant(np.zeros(known.shape), I32)
     found = Dequantized.behind(bias)
     if found is None or found.x.element != I32:
         return None
     values, own, zero_point, wanted = (each.known for each in (*found, scale))
     if values is None or own is None or zero_point is None or wanted is None or zero_point.any():
         return None
-    is_small = abs(values.astype(np.int64)).max(initial=0) < 2**30
+    is_small = (abs(values.astype(np.int64)) + greatest_sums < 2**31).all()
     return found.x if is_small and np.allclose(own, wanted, rtol=1e-6, atol=0) else None
