@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from ir.core.facts import Trait
@@ -303,6 +303,11 @@ class TensorOp(Op):
         for result in self.results:
             for axis, size in enumerate(result.shape):
                 yield size >= 0, f"axis {axis} of the result would have a negative size"
+
+    @classmethod
+    def examples(cls) -> Iterable[tuple[Sequence[Any], dict[str, Any]]]:
+        """Valid uses, for `ir-backend check`: an array (or a list, or None) for each operand, and some attributes."""
+        return ()
 
     def view_offset(self) -> int | None:
         """Where the result is a contiguous run of the first operand's elements: the index of its first."""

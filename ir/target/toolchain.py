@@ -76,7 +76,9 @@ def missing_compiler() -> str | None:
     return None
 
 
-def run_tool(command: Sequence[str], inputs: Mapping[str, bytes], doing: str, output: str) -> dict[str, bytes]:
+def run_tool(
+    command: Sequence[str], inputs: Mapping[str, bytes], doing: str, output: str, timeout: float | None = None
+) -> dict[str, bytes]:
     """Run a compiler or a linker in a new folder of `inputs`, and give that folder's files by name.
 
     A failure, or a missing `output`, shows the start of what it printed.
@@ -86,9 +88,17 @@ def run_tool(command: Sequence[str], inputs: Mapping[str, bytes], doing: str, ou
             for name, content in inputs.items():
                 Path(folder, name).write_bytes(content)
             finished = subprocess.run(
-                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=timeout,
             )
             made = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    except subprocess.TimeoutExpired:
+        raise Error(f"{doing} did not finish in {timeout} s") from None
     except OSError as failure:
         raise Error(f"cannot run '{command[0]}': {failure.strerror}") from None
     if finished.returncode or output not in made:

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.accelerators import LateDevice, backend, device
+from support.accelerators import LateDevice, backend, device, graph
+from support.c_programs import missing_tool
 
 import ir
 from ir import api
@@ -77,6 +78,7 @@ def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
         ("check idle", "back end 'idle' claims nothing"),
         ("check fussy", "accepted none of the graphs"),
         ("check c --graphs 0", "expected a positive integer"),
+        ("check c --host aarch64", "no board to run 'aarch64' on; --host takes cortex-m4"),
         ("check c --tolerance nan", "--tolerance must be at least 0"),
     ],
 )
@@ -198,3 +200,139 @@ def test_order_of_hooks(calls, fault):
     events = [Event(device="npu:0", name=name, arguments=(64,), status=0, made=64) for name in calls.split()]
     found = hook_fault(declared, events)
     assert fault in found if fault else found is None
+
+
+NARROW = shlex.quote(str(Path(__file__).parents[1] / "support" / "narrow_plugin.py"))
+
+
+def narrow(fault=""):
+    return f"""check '{{"kind": "narrow", "fault": "{fault}"}}' --plugin {NARROW}"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "op"),
+    [
+        ("depthwise_axes", "nn.conv"),
+        ("oblong_depthwise", "nn.conv"),
+        ("pads", "nn.conv"),
+        ("zero_point", "nn.conv"),
+        ("high", "nn.requantize"),
+        ("count_include_pad", "nn.average_pool"),
+        ("product", "nn.matmul"),
+    ],
+)
+def test_search_finds_a_fault_in_one_corner_of_narrow_claims(tool, monkeypatch, fault, op):
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
+    status, shown = tool(narrow(fault))
+    assert status == 1 and "is wrong at" in shown and op in shown, shown
+
+
+def test_coverage_says_what_was_tested_and_what_was_never_reached(tool):
+    status, shown = tool(narrow() + " --graphs 12")
+    conv = " ".join(shown.partition("nn.conv")[2].partition("nn.requantize")[0].split())
+    tested, _, never = conv.partition("never reached:")
+    assert status == 0 and "NOT TESTED" not in shown, shown
+    assert "type = i8" in tested and re.search(r"groups = [^;]*depthwise", tested) and "batch = more" in never
+
+
+def test_layers_of_a_model_are_cases(tool, monkeypatch):
+    """No search would make a tensor of this size."""
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
+    edited(tool, '"mul": "{} * {}"', '"mul": "{} * {} + (i == 299999)"')
+    graph("a = mul x x; b = tanh a; return b", type="tensor<300000xf32>").save("model.mlir")
+    status, shown = tool("check acme --plugin acme.py --model model.mlir --graphs 1")
+    assert status == 1 and "FAILED at graph 1: the result of 'a' is wrong at 1 of 300000" in shown
+    graph("a = tanh x; return a").save("model.mlir")
+    assert "claims nothing of 'model.mlir'" in tool("check acme --plugin acme.py --model model.mlir")[1]
+
+
+OWN_OP = """
+import numpy as np
+from ir import api
+
+own = api.Dialect("own", "An op whose operands no guess would fit.")
+
+@own.op("mix")
+class Mix(api.TensorOp):
+    x = api.operand(api.constraints.tensor(api.constraints.FLOAT))
+    mode = api.attribute(str)
+    halved = api.attribute(bool, default=False)
+    y = api.result(api.constraints.tensor())
+
+    def infer(self):
+        if (self.x.shape, self.mode) != ((11, 1, 23), "mirror"):
+            raise self.error("is not valid")
+        return self.x.type
+
+    def evaluate(self, x):
+        return x[::-1] / (1 + self.halved)
+
+    @classmethod
+    def examples(cls):
+        yield [np.ones((11, 1, 23), np.float32)], {"mode": "mirror"}
+
+class Mixer(api.Backend):
+    name = "mixer"
+    patterns = (api.pattern("mix", Mix),)
+
+    def codegen(self, region):
+        def run(x, *outputs):
+            for op in region.ops:
+                x = x[::-1]
+            outputs[-1][...] = x
+        return api.PythonFunction(run)
+"""
+
+
+def test_examples_reach_a_plug_ins_own_op_and_its_other_attributes_vary(tool):
+    Path("mixer.py").write_text(OWN_OP)
+    status, shown = tool("check mixer --plugin mixer.py")
+    assert status == 1 and "halved = true" in Path("mixer-failure.mlir").read_text(), shown
+
+
+HALF = """
+import numpy as np
+from ir import api
+
+@api.rule
+def mistaken(op: api.nn.Tanh, build):
+    return build(api.nn.Neg, op.x)
+
+class Half(api.Backend):
+    name = "half"
+    prepare = (api.expand(api.nn.Conv),) + RULES
+    precision = api.types.BF16
+    patterns = (api.pattern("step", api.nn.MatMul | api.nn.Neg),)
+
+    def codegen(self, region):
+        def run(*arguments):
+            arrays = dict(zip(region.inputs, arguments))
+            for op in region.ops:
+                arrays[op.result] = op.evaluate(*(arrays[x] if x in arrays else x.constant for x in op.operands))
+            for value, output in zip(region.outputs, arguments[len(region.inputs) :]):
+                np.copyto(output, arrays[value])
+        return api.PythonFunction(run)
+"""
+
+
+def test_a_back_end_with_a_precision_is_given_the_ops_that_it_opens(tool):
+    Path("sound.py").write_text(HALF.replace("RULES", "()"))
+    status, shown = tool("check half --plugin sound.py --graphs 6")
+    assert status == 0 and re.search(r"^    nn.conv$", shown, re.MULTILINE), shown
+
+
+def test_a_wrong_rule_in_prepare_fails(tool):
+    Path("unsound.py").write_text(HALF.replace("RULES", "(mistaken,)"))
+    status, shown = tool("check half --plugin unsound.py")
+    assert status == 1 and "nn.tanh" in shown, shown
+
+
+@pytest.mark.parametrize(
+    ("new", "message"), [("i < {step", "passed 2 graphs (seed 0) on cortex-m55"), ("i <= {step", "wrote past the end")]
+)
+def test_under_qemu(tool, monkeypatch, new, message):
+    if reason := missing_tool("cortex-m55"):
+        pytest.skip(reason)
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
+    edited(tool, "i < {step", new)
+    assert message in tool("check acme --plugin acme.py --host cortex-m55 --graphs 2")[1]

@@ -31,9 +31,12 @@ def _parser() -> cli.ArgumentParser:
 
     add = command("check", "run graphs made from a back end's claims, and compare with the interpreter")
     add("name", metavar="NAME", help="a back end, or a JSON target that gives it options")
-    add("--graphs", type=_positive, default=100, metavar="N", help="how many to run (default: 100)")
+    add("--graphs", type=_positive, metavar="N", help="how many to run (default: 100, and more while any is new)")
     add("--seed", type=int, default=0, metavar="N", help="chooses the graphs (default: 0)")
-    add("--tolerance", type=float, default=1e-4, metavar="T", help="as a share of the largest value (default: 1e-4)")
+    add("--model", action="append", default=[], metavar="FILE", help="also run the layers of this model; may repeat")
+    add("--shape", action="append", default=[], metavar="NAME=1x128", help="fix an input of the model; may repeat")
+    add("--host", metavar="CPU", help="run under QEMU, on a microcontroller such as cortex-m55")
+    add("--tolerance", type=float, metavar="T", help="as a share of the largest value (default: 1e-4, in f32)")
     add("--timeout", type=_positive, default=120, metavar="SECONDS", help="for one graph (default: 120)")
     add("-o", dest="output", metavar="FILE.mlir", type=Path, help="for a failure (default: NAME-failure.mlir)")
     return parser

@@ -3,72 +3,97 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import os
 import shlex
-from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ir import text
-from ir.analysis.report_text import table
 from ir.core import metadata
-from ir.core.types import HOST
+from ir.core.dtypes import to_dtype
+from ir.core.operation import Op
+from ir.core.types import HOST, FloatType
+from ir.dialects import dev, nn
 from ir.passes.partition import Partition
-from ir.support.diagnostics import DiagnosticError
+from ir.runtime.boards import BOARDS
 from ir.support.errors import Error, counted
 from ir.support.files import write_atomically
 from ir.support.progress import doing, showing_progress
 from ir.target.backend import missing_for
-from ir.target.claims import Claims
+from ir.target.contract import requests_of
+from ir.target.host import host_of
 from ir.target.instances import Engine
 from ir.target.parsing import parse_target
-from ir.target.patterns import Match
 from ir.target.target import Rules, Target
 
+from ..model_flags import shapes_of
 from ..run.arrays import write_arrays
+from ..run.limits import LAYER_LIMITS
 from .cases import Case
+from .emulation import check_emulator
 from .graphs import Graphs
 from .memory import memory_fault
+from .models import model_cases
+from .offers import offer
 from .shrinking import shrink
 from .sizes import opened
 from .trials import Run, Trial, Worker, graph_fault
 
+_LEAST_GRAPHS, _MOST_GRAPHS = 100, 300
+"""Without `--graphs`, it goes on from the first to the second while the search finds something new."""
+
 
 class _Checker:
-    def __init__(self, target: Target, worker: Worker, tolerance: float) -> None:
+    def __init__(self, target: Target, worker: Worker, options: argparse.Namespace) -> None:
         self.engine = Engine.of(target.entries[0])
-        self._target, self._worker, self._tolerance = target, worker, tolerance
+        self._target, self._worker, self._timeout = target, worker, options.timeout
+        halves = (each for each in requests_of(self.engine.backend).precisions if isinstance(each, FloatType))
+        self._precision = next((np.dtype(to_dtype(each)).name for each in halves), None)
+        self.tolerance = LAYER_LIMITS[self._precision or "float32"] if options.tolerance is None else options.tolerance
+        self.is_emulated = target.host.cpu in BOARDS
         self.failed: dict[Case, Trial] = {}
         self.sized_runs = 0
 
-    def matches(self, case: Case) -> list[Match]:
-        return Claims(self.engine.backend, self.engine.device).cover(case.ops)
+    def _claimed(self, case: Case) -> set[Op]:
+        return {op for claim in offer(self.engine, case.module, case.ops).claims for op in claim.ops}
 
-    def text_of(self, case: Case) -> str:
-        """The module says that it is canonical and pins what is claimed, so that the graph reaches the back end."""
+    def text_of(self, case: Case) -> str | None:
+        """The module says that it is canonical and pins what is claimed, so that the graph reaches the back end.
+
+        None if even so it doesn't.
+        """
         metadata.write(case.module, metadata.STAGE, "canonicalize")
-        pins = {op.label: self.engine.entry.kind for match in self.matches(case) for op in match.ops}
-        metadata.write(case.module, metadata.TARGET, replace(self._target, rules=Rules(pins)).to_json())
-        try:
-            Partition().run(case.module.clone())
-        except DiagnosticError:
-            # The back end hands some back when it sees the whole region.
-            metadata.write(case.module, metadata.TARGET, replace(self._target, rules=Rules()).to_json())
+        claimed = self._claimed(case)
+        labels = [op.label for op in case.ops if op in claimed]
+        # The back end may hand some back when it sees the whole region, or take only the products in an op.
+        for selectors in (labels, [nn.MatMul.name], []):
+            rules = Rules(dict.fromkeys(selectors, self.engine.entry.kind))
+            metadata.write(case.module, metadata.TARGET, replace(self._target, rules=rules).to_json())
+            with suppress(Error):
+                Partition().run(partitioned := case.module.clone())
+                return text.to_text(case.module) if partitioned.find_all(dev.Call) else None
         return text.to_text(case.module)
 
     def fault_of(self, case: Case) -> str | None:
-        fault = self._try(case, Trial(self.text_of(case), [self._run_of(case, {})]))
-        return fault or (self._sized_fault(case) if self.engine.backend.takes_runtime_sizes else None)
+        source = self.text_of(case)
+        fault = source and self._try(case, self._trial(source, [Run({}, case.inputs)]))
+        is_sized = source and self.engine.backend.takes_runtime_sizes and not self.is_emulated
+        return fault or (self._sized_fault(case) if is_sized else None)
+
+    def _trial(self, source: str, runs: Sequence[Run]) -> Trial:
+        return Trial(source, runs, self.tolerance, self._precision, self._timeout)
 
     def _sized_fault(self, case: Case) -> str | None:
-        found = opened(case, lambda graph: sum(len(match.ops) for match in self.matches(graph)))
-        runs = [self._run_of(instance, sizes) for sizes, instance in found.instances()] if found else []
-        if not found or not runs:
+        found = opened(case, lambda graph: len(self._claimed(graph)))
+        runs = [Run(sizes, instance.inputs) for sizes, instance in found.instances()] if found else []
+        if not found or not runs or not (source := self.text_of(found.graph)):
             return None
         self.sized_runs += len(runs)
-        trial = Trial(self.text_of(found.graph), runs)
+        trial = self._trial(source, runs)
         if (fault := self._try(case, trial)) is None:
             return None
         for run in runs:
@@ -81,68 +106,90 @@ class _Checker:
             self.failed[case] = trial
         return fault
 
-    def _run_of(self, case: Case, sizes: dict[str, int]) -> Run:
-        expected = case.expectations(self._tolerance)
-        values = (*case.function.block.arguments, *(value for op in case.ops for value in op.results))
-        named = {(value.producer.label if value.producer else "", value.index): expected[value] for value in values}
-        outputs = [expected[value] for value in case.end.operands]
-        return Run(sizes, case.inputs, outputs, named)
 
-
-def check(options: argparse.Namespace) -> int:
+def _target_of(options: argparse.Namespace) -> Target:
+    """Also refuses bad options, before any work."""
     target = parse_target(options.name)
     if len(target.entries) != 1:
         raise Error(f"'{options.name}' must name one back end to check; see ir-backend list")
-    if not 0 <= options.tolerance < 1:
+    if not 0 <= (options.tolerance or 0) < 1:
         raise Error(f"--tolerance must be at least 0 and less than 1, not {options.tolerance}")
     if options.output and (options.output.suffix != ".mlir" or not options.output.parent.is_dir()):
         raise Error(f"-o needs a file that ends in .mlir, in a folder that exists, not '{options.output}'")
+    if options.shape and not options.model:
+        raise Error("--shape fixes the inputs of a --model, and there is none")
+    if options.host or target.host.machine.is_microcontroller:
+        check_emulator(host := options.host or target.host.cpu)
+        target = replace(target, host=replace(target.host, cpu=host))
     name = target.entries[0].kind
     if reason := missing_for(target.entries[0].backend()):
         raise Error(f"back end '{name}' can't run here: {reason}")
     if not Engine.of(target.entries[0]).backend.patterns:
         raise Error(f"back end '{name}' claims nothing: give it `patterns`")
-    plugins, fault = [os.path.abspath(plugin) for plugin in options.plugin], None
-    with closing(Worker(plugins, options.timeout)) as worker, showing_progress():
-        checker = _Checker(target, worker, options.tolerance)
-        if checker.engine.memory != HOST and (fault := worker.fault_of(memory_fault, target.to_json())):
+    return target
+
+
+def _cases(options: argparse.Namespace, engine: Engine, graphs: Graphs) -> Iterator[Case]:
+    """The models' layers, and then the graphs of the search."""
+    yield from [case for path in options.model for case in model_cases(path, shapes_of(options), engine, options.seed)]
+    for number, case in enumerate(graphs, 1):
+        yield case
+        if number == (options.graphs or _MOST_GRAPHS):
+            return
+        if not options.graphs and number >= _LEAST_GRAPHS and graphs.is_exhausted:
+            return
+
+
+def check(options: argparse.Namespace) -> int:
+    target = _target_of(options)
+    name, plugins = target.entries[0].kind, [os.path.abspath(plugin) for plugin in options.plugin]
+    # QEMU is stopped by the worker that started it, which must outlast it.
+    patience = options.timeout * (2 if target.host.cpu in BOARDS else 1)
+    with closing(Worker(plugins, patience)) as worker, showing_progress():
+        checker, passed, failure = _Checker(target, worker, options), 0, None
+        has_memory = checker.engine.memory != HOST and not checker.is_emulated
+        if has_memory and (fault := worker.fault_of(memory_fault, target.to_json())):
             print(f"{name}: FAILED at the memory hooks of {checker.engine.instance}: {fault}")
             return 1
-        graphs, matched, number = Graphs(checker.engine, options.seed), Counter[str](), 0
-        for number, case in enumerate(itertools.islice(graphs, options.graphs), 1):
-            doing(f"graph {number} of {options.graphs}")
-            matched.update({match.name for match in checker.matches(case)})
+        graphs = Graphs(checker.engine, options.seed)
+        for case in _cases(options, checker.engine, graphs):
+            doing(f"graph {passed + 1}")
             if fault := checker.fault_of(case):
                 doing("shrinking a failure")
-                if "did not finish" not in fault:
-                    case, fault = shrink(case, fault, checker.fault_of)
+                failure = (case, fault) if "did not finish" in fault else shrink(case, fault, checker.fault_of)
                 break
-    if fault:
-        _report_failure(options, name, f"graph {number}: {fault}", case, checker.failed[case])
+            if checker.text_of(case):
+                graphs.record(case)
+                passed += 1
+    if failure:
+        case, fault = failure
+        _report_failure(options, name, f"graph {passed + 1}: {fault}", case, checker.failed[case], checker.is_emulated)
         return 1
-    rows = []
-    for pattern, refusals in graphs.refusals.items():
-        why = refusals.most_common(1)[0][0] if refusals else "try more --graphs"
-        rows.append((pattern, f"in {counted(matched[pattern], 'graph')}" if matched[pattern] else f"NOT TESTED: {why}"))
-    print(*table(rows), sep="\n")
-    if not number:
+    print(*(line for search in graphs.searches for line in search.coverage.lines(search.pattern.name)), sep="\n")
+    if not passed:
         raise Error(f"back end '{name}' accepted none of the graphs that were made from its patterns")
     if checker.engine.backend.takes_runtime_sizes:
         print(f"With named dimensions: {counted(checker.sized_runs, 'run') if checker.sized_runs else 'NOT TESTED'}")
-    print(f"{name}: passed {counted(number, 'graph')} (seed {options.seed})")
+    where = f" on {target.host.cpu}, under QEMU" * checker.is_emulated
+    print(f"{name}: passed {counted(passed, 'graph')} (seed {options.seed}){where}")
     return 0
 
 
-def _report_failure(options: argparse.Namespace, name: str, fault: str, case: Case, trial: Trial) -> None:
+def _report_failure(
+    options: argparse.Namespace, name: str, fault: str, case: Case, trial: Trial, is_emulated: bool
+) -> None:
     path: Path = options.output or Path(f"{name}-failure.mlir")
     inputs = path.with_suffix(".npz")
     flags = [flag for plugin in options.plugin for flag in ("--plugin", plugin)]
     # Without these, `ir-run` would compile for just the inputs' shapes.
     flags += [f"--dim={name}=0.." for name in trial.runs[0].sizes]
     command = shlex.join(["ir-run", str(path), "--inputs", str(inputs), *flags, "--check"])
+    if is_emulated:
+        again = ["--host", host_of(case.module).cpu, "--model", str(path), "--graphs", "1"]
+        command = shlex.join(["ir-backend", "check", options.name, *flags, *again])
     comments = "".join(f"// {line}\n" for line in (*fault.splitlines(), command))
     print(f"{name}: FAILED at {fault}")
-    write_arrays(str(inputs), {f"arg{position}": array for position, array in enumerate(trial.runs[0].inputs)})
+    write_arrays(str(inputs), trial.runs[0].named_inputs)
     write_atomically(path, comments + trial.text)
     for op in case.ops:
         print(f"  {op.label}: {op.name}({', '.join(str(value.type) for value in op.operands)})")

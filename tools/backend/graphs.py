@@ -1,34 +1,45 @@
-"""Makes random graphs out of what a back end claims."""
+"""Searches for graphs that a back end claims, and that differ as much as they can from those that it has run.
+
+A graph is made of named choices. The search changes a few choices of an earlier graph, and keeps the new one if it
+takes the back end's checks down a new path, or is accepted with something new. So it climbs toward a narrow check one
+condition at a time, and then spreads out inside it.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
 
 from ir.core.dialect import DIALECTS
 from ir.core.facts import Trait
+from ir.core.kernel import TensorOp
 from ir.core.operation import Op, Value
 from ir.dialects import nn
+from ir.rewrite.rules import Rule
 from ir.support.errors import Error
 from ir.support.location import NameLocation
+from ir.support.progress import doing
+from ir.target import patterns
 from ir.target.claims import Claims
+from ir.target.contract import requests_of
 from ir.target.instances import Engine
 from ir.target.patterns import Pattern, PatternNode
 
 from .cases import Case
-from .recipes import Draw, draw_op
+from .coverage import Coverage, Feature, features_of
+from .draws import MOST_ELEMENTS, Choices, Draw
+from .fields import draw_op
+from .offers import Path, Watcher, offer
 
-_ATTEMPTS = 400
-_MOST_ELEMENTS = 1 << 17
-
-
-class Goal(NamedTuple):
-    """One way in which a pattern can match: one of its trees, with one class of op at the root."""
-
-    pattern: Pattern
-    tree: PatternNode
-    root: type[Op]
+_FIRST_DRAWS = 3000
+"""The most that it makes for a pattern which has accepted none."""
+_DRAWS_PER_GRAPH = 20
+_CANDIDATES = 60
+_INVALID = (Error, ValueError, IndexError, ZeroDivisionError)
 
 
 def _concrete(node: PatternNode) -> list[type[Op]]:
@@ -42,97 +53,196 @@ def _concrete(node: PatternNode) -> list[type[Op]]:
     ]
 
 
-class Graphs:
-    def __init__(self, engine: Engine, seed: int) -> None:
-        self._engine = engine
-        self._draw = Draw(seed)
-        self.patterns = Claims(engine.backend, engine.device).patterns
-        self._goals = [
-            Goal(pattern, tree, root) for pattern in self.patterns for tree in pattern.trees for root in _concrete(tree)
-        ]
-        self.refusals: dict[str, Counter[str]] = {pattern.name: Counter() for pattern in self.patterns}
-        """Why the graphs that were made for each pattern did not match it."""
+class _Candidate(NamedTuple):
+    case: Case
+    features: frozenset[Feature]
+    path: Path
 
-    def __iter__(self) -> Iterator[Case]:
-        """Serves the patterns in turn, and each pattern's goals in turn, for as long as any can be met."""
-        queues = [[goal for goal in self._goals if goal.pattern is pattern] for pattern in self.patterns]
-        met: set[Goal] = set()
-        for queue in queues:
-            self._draw.shuffle(queue)
-        while any(queues):
-            for queue in queues:
-                # A pattern for a whole family of ops gets more turns.
-                for _ in range(1 + len(queue) // 8):
-                    if not queue:
-                        break
-                    goal = queue.pop(0)
-                    case = self._case_for(goal)
-                    if case or goal in met:
-                        met.add(goal)
-                        queue.append(goal)
-                    if case:
-                        yield case
 
-    def _case_for(self, goal: Goal) -> Case | None:
-        draw = self._draw
-        for _ in range(_ATTEMPTS):
-            draw.start()
-            if root := self._add(goal, None):
-                break
-        else:
-            return None
-        roots, wanted = [root], draw.choice((1, 1, 2, 3, 5))
-        for _ in range(20 * wanted):
-            if len(roots) < wanted and (root := self._add(draw.choice(self._goals), draw.choice(roots).results[0])):
-                roots.append(root)
-        # A value that is read inside the region may be an output too.
-        outputs = [value for root in roots for value in root.results if not value.users or draw.chance(0.3)]
-        return draw.case.rebuilt(draw.case.ops, outputs)
+class PatternSearch:
+    def __init__(self, engine: Engine, pattern: Pattern, watcher: Watcher, chance: random.Random) -> None:
+        self.pattern, self._engine, self._watcher, self._random = pattern, engine, watcher, chance
+        self._kinds = {node: _concrete(node) for tree in pattern.trees for node in tree.walk()}
+        roots = (step.root if isinstance(step, Rule) else TensorOp for step in requests_of(engine.backend).prepare)
+        self._prepared = list(dict.fromkeys(kind for root in roots for kind in _concrete(patterns.op(root))))
+        """The ops that `prepare` may turn into the pattern's first."""
+        self.coverage = Coverage(list(dict.fromkeys(kind for kinds in self._kinds.values() for kind in kinds)))
+        self._declined: list[tuple[int, Choices]] = []
+        """Each with the length of its path."""
+        self._accepted: list[Choices] = []
+        self._seen: set[object] = set()
+        self._run: set[object] = set()
+        """What the paths of all graphs have held, and of those that were handed out."""
+        self._candidates: list[_Candidate] = []
 
-    def _add(self, goal: Goal, start: Value | None) -> Op | None:
-        """Add ops that the back end claims by the goal's pattern, or else leave no op behind."""
-        case = self._draw.case
-        before = set(case.ops)
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether it has handed out all that it has found so far."""
+        return not any(each.features - self.coverage.tested for each in self._candidates)
+
+    def next_case(self) -> Case | None:
+        for number in range(_FIRST_DRAWS):
+            self._explore()
+            if number >= _DRAWS_PER_GRAPH and self._candidates and (best := self._best()):
+                self._run |= best.path
+                return best.case
+        return None
+
+    def _best(self) -> _Candidate | None:
+        """Takes it from the candidates. Only this one is evaluated, which costs more than drawing it."""
+        novelties = [self._novelty(each) for each in self._candidates]
+        order = sorted(range(len(novelties)), key=novelties.__getitem__, reverse=True)
+        best, *self._candidates = (self._candidates[at] for at in order[:_CANDIDATES])
+        return best if _is_telling(best.case, best.case.ops) else None
+
+    def _novelty(self, candidate: _Candidate) -> tuple[int, int]:
+        """A new branch of a check may stand for a special case in the code generator."""
+        features, pairs = self.coverage.novelty(candidate.features)
+        return features + bool(candidate.path - self._run), pairs
+
+    def _draw(self, case: Case, may_fail: bool = True) -> Draw:
+        chance, kept = self._random, None
+        if self._accepted and (not may_fail or chance.random() < 0.65):
+            kept = chance.choice(self._accepted[-chance.choice((4, 16, len(self._accepted))) :])
+        elif self._declined and chance.random() < 0.7:
+            kept = max(chance.choices(self._declined, k=chance.choice((1, 4, 16))), key=lambda each: each[0])[1]
+        changed = chance.sample(list(kept), min(len(kept), chance.choice((1, 2, 3, 5)))) if kept else ()
+        return Draw(case, chance, self._watcher.hints, kept, changed)
+
+    def _explore(self) -> None:
+        draw, coverage = self._draw(Case()), self.coverage
         try:
-            root = self._instantiate(goal.tree, goal.root, start, {})
-        except (Error, ValueError, IndexError) as failure:
-            cause = f" ({failure})" if isinstance(failure, Error) else ""
-            reason = f"no valid graph was found{cause}" if not self.refusals[goal.pattern.name] else ""
-        else:
-            claims = Claims(self._engine.backend, self._engine.device)
-            match = claims.match(root, set(case.ops) - before)
-            if match and match.name == goal.pattern.name and len(match.ops) == len(case.ops) - len(before):
-                return root
-            reason = (
-                f"pattern '{match.name}' wins" if match and match.name != goal.pattern.name else claims.reason(root)
-            )
+            ops = self._build(draw, None)
+        except _INVALID as failure:
+            if not coverage.refusals and isinstance(failure, Error):
+                coverage.refusals[f"no valid graph was found ({failure})"] += 1
+            return
+        draw.case.end.set_operands(ops[-1].results)
+        with self._watcher.watching() as steps:
+            reason = self._refusal(draw.case, ops)
+        features, path = features_of(ops), frozenset(steps)
+        is_new = not path <= self._seen
+        self._seen |= path
+        coverage.offered |= features
         if reason:
-            self.refusals[goal.pattern.name][reason] += 1
+            self._watcher.note_reason(reason)
+            coverage.refusals[reason] += 1
+            # Some that are no better are kept too, so that the search can cross a plateau.
+            if is_new or not self._declined or self._random.random() < 0.03:
+                self._declined.append((len(path), draw.made))
+        else:
+            if is_new or not features <= coverage.accepted or self._random.random() < 0.1:
+                self._accepted.append(draw.made)
+            coverage.accepted |= features
+            self._candidates.append(_Candidate(draw.case, features, path))
+
+    def _refusal(self, case: Case, ops: Sequence[Op]) -> str | None:
+        case.function.infer_type()
+        claims, reason = offer(self._engine, case.module, ops)
+        if any(claim.pattern == self.pattern.name and len(claim.ops) == len(ops) for claim in claims):
+            return None
+        winners = [claim.pattern for claim in claims if ops[-1] in claim.ops and claim.pattern != self.pattern.name]
+        return f"pattern '{winners[0]}' wins" if winners else reason or "its ops are claimed only in part"
+
+    def extend(self, case: Case, start: Value) -> Op | None:
+        """Add ops after `start` that the back end claims by this pattern, or else leave no op behind."""
+        before = set(case.ops)
+        with suppress(*_INVALID):
+            ops = self._build(self._draw(case, may_fail=False), start)
+            case.end.set_operands([*case.end.operands, *ops[-1].results])
+            if self._refusal(case, ops) is None and _is_telling(case, ops):
+                return ops[-1]
+        case.end.set_operands([value for value in case.end.operands if value.producer in before])
         for op in reversed(case.ops):
             if op not in before:
-                for result in op.results:
-                    case.arrays.pop(result, None)
                 op.erase()
         return None
 
-    def _instantiate(self, node: PatternNode, kind: type[Op], start: Value | None, made: dict[PatternNode, Op]) -> Op:
-        draw, case = self._draw, self._draw.case
-        given: dict[int, Value] = {}
+    def _build(self, draw: Draw, start: Value | None) -> list[Op]:
+        made: dict[PatternNode, Op] = {}
+        self._instantiate(draw, draw.any("tree", *self.pattern.trees), start, made)
+        return list(made.values())
+
+    def _instantiate(self, draw: Draw, node: PatternNode, start: Value | None, made: dict[PatternNode, Op]) -> None:
+        case, given = draw.case, dict[int, Value]()
         for position, operand in enumerate(node.operands):
             if operand:
                 if operand not in made:
-                    self._instantiate(operand, draw.choice(_concrete(operand)), start, made)
+                    self._instantiate(draw, operand, start, made)
                 given[position] = made[operand].results[0]
                 # Siblings that start from one value are likely to end with shapes that fit together.
                 start = start or next(iter(made.values())).operands[0]
-        first = next(iter(given.values()), start) or draw.first_operand(kind)
-        operands, attributes = draw_op(draw, kind, first)
+        draw.scope = f"{len(made)}."
+        kinds = self._kinds[node]
+        if not made and self._prepared and draw.any("prepared", False, True, True):
+            kinds = self._prepared
+        kind = draw.any("op class", *kinds)
+        operands, attributes = draw_op(draw, kind, next(iter(given.values()), start))
         if given and not node.any_operand:
             operands = [given.get(position, operand) for position, operand in enumerate(operands)]
         case.build.location = NameLocation(f"{kind.name.rpartition('.')[2]}_{len(case.ops)}")
         op = made[node] = case.build.op(kind, *operands, **attributes)
         op.verify()
-        if not all(0 < result.shaped.count <= _MOST_ELEMENTS for result in op.results):
+        if not all(result.shaped.is_static and 0 < result.shaped.count <= MOST_ELEMENTS for result in op.results):
             raise ValueError("too large")
-        case.evaluate(op)
-        return op
+
+
+def _is_telling(case: Case, ops: Sequence[Op]) -> bool:
+    """Whether the result is one that all back ends must agree on, and varies enough to show a fault."""
+    try:
+        result = case.array(ops[-1].results[0])
+    except _INVALID:
+        return False
+    return result.size < 4 or bool(np.any(result != result.flat[0]))
+
+
+class Graphs:
+    def __init__(self, engine: Engine, seed: int) -> None:
+        self._engine, self._random, watcher = engine, random.Random(seed), Watcher(engine)
+        self.searches = [
+            PatternSearch(engine, pattern, watcher, self._random)
+            for pattern in Claims(engine.backend, engine.device).patterns
+        ]
+        self._fruitful = list(self.searches)
+
+    @property
+    def is_exhausted(self) -> bool:
+        return all(search.is_exhausted for search in self._fruitful)
+
+    def __iter__(self) -> Iterator[Case]:
+        """Serves the patterns in turn; but after one turn for all, those that have found something new get more."""
+        while self._fruitful:
+            for is_extra in (False, True, True):
+                for search in list(self._fruitful):
+                    if is_extra and search.is_exhausted:
+                        continue
+                    doing(f"searching for a graph of pattern '{search.pattern.name}'")
+                    if case := search.next_case():
+                        yield self._extended(case)
+                    else:
+                        self._fruitful.remove(search)
+
+    def _extended(self, case: Case) -> Case:
+        """With further steps, so that values pass through scratch space and are shared."""
+        chance, roots = self._random, case.ops[-1:]
+        wanted = chance.choice((1, 1, 2, 3, 5))
+        for _ in range(3 * wanted):
+            if len(roots) < wanted and (
+                root := chance.choice(self._fruitful).extend(case, chance.choice(roots).results[0])
+            ):
+                roots.append(root)
+        # The first result is the one that was chosen for what it tests, so no later step may hide it.
+        outputs = [
+            y for root in roots for y in root.results if root is roots[0] or len(y.users) < 2 or chance.random() < 0.3
+        ]
+        return case.rebuilt(case.ops, outputs)
+
+    def record(self, case: Case) -> None:
+        """Count a case that has passed. A step is tested only if its result was compared."""
+        claims = offer(self._engine, case.module, case.ops).claims
+        for search in self.searches:
+            own = [claim.ops for claim in claims if claim.pattern == search.pattern.name]
+            search.coverage.graphs += bool(own)
+            for ops in own:
+                if case.end in ops[-1].results[0].users:
+                    search.coverage.add(features_of(ops))

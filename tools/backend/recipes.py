@@ -1,314 +1,266 @@
-"""How to make a random op of each kind. A draw need not be valid: the op's own checks weed those out."""
+"""How to draw the operands and attributes of an op that must fit together. The op's own checks weed out the rest."""
 
 from __future__ import annotations
 
 import math
-import random
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ir.core import codecs
-from ir.core.descriptors import REQUIRED, AttributeField, OperandField
-from ir.core.dtypes import to_dtype
-from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
-from ir.core.types import F16, F32, F64, I1, I8, I32, I64, UI8, IntegerType, TensorType, Type
+from ir.core.types import F16, F32, I1, I8, I16, I32, I64, UI8, Type
 from ir.dialects import nn
 from ir.dialects.nn.base import accumulator_of
-from ir.support.lazy import Array
+from ir.support.rounding import divide_up, round_up
 
-from .cases import Case
+from .draws import Draw
 
-ELEMENTS = (F32,) * 9 + (I8, I8, UI8, I32, I32, I64, F64, F16, I1)
-_ODD_SIZES = (1, 2, 3, 3, 5, 7, 9, 13, 17, 33)
-_LONG_SIZES = (67, 131, 259, 1031)
-"""Just past the usual sizes of tiles and blocks."""
-_SCALES = (0.013, 0.05, 0.11, 0.25)
+SCALES = (0.013, 0.05, 0.11, 0.25)
 
 Recipe = tuple[list[Any], dict[str, Any]]
-"""An op's operands, by field, and its attributes."""
+"""An op's first operands, by field, and some of its attributes."""
 
-
-class Draw(random.Random):
-    """The random choices for one graph. Some hold for all of it, so that a strict back end accepts some graphs."""
-
-    def start(self) -> None:
-        self.case = Case()
-        self.element: Type = self.choice(ELEMENTS)
-        self.unit = self.choice((1, 1, 1, 1, 1, 4, 8, 16, 16, 32, 64))
-        self.is_plain = self.chance(0.4)
-        self.is_positive = self.chance(0.25)
-        self.constant_share = self.choice((0, 0.5, 1))
-
-    def chance(self, probability: float) -> bool:
-        return self.random() < probability
-
-    def unusual(self, usual: Any, *others: Any) -> Any:
-        return usual if self.is_plain else self.choice((usual, *others))
-
-    def size(self) -> int:
-        if self.unit > 1:
-            return self.unit * self.choice((1, 1, 2, 3))
-        return self.choice(_LONG_SIZES if self.chance(0.1) else _ODD_SIZES)
-
-    def shape(self, rank: int) -> tuple[int, ...]:
-        return tuple(self.size() if axis >= rank - 2 else self.choice((1, 1, 2, 3)) for axis in range(rank))
-
-    def array(self, shape: Sequence[int], element: Type) -> Array:
-        numbers = np.random.default_rng(self.getrandbits(64))
-        if isinstance(element, IntegerType):
-            low, high = element.bounds
-            reach = self.choice((3, 1000))
-            low = 0 if self.is_positive else max(low, -reach)
-            return numbers.integers(low, min(high, reach), shape, endpoint=True).astype(to_dtype(element))
-        # Few digits keep a failure readable.
-        return np.asarray(numbers.uniform(0.1 if self.is_positive else -2, 2, shape).round(2), to_dtype(element))
-
-    def tensor(self, shape: Sequence[int], element: Type, may_be_constant: bool = True) -> Value:
-        """A value that the graph has already, or a new input or constant."""
-        if math.prod(shape) > 1 << 18:
-            raise ValueError("too large")
-        known = [value for value in self.case.arrays if (value.shape, value.element) == (tuple(shape), element)]
-        if known and self.chance(0.3):
-            return self.choice(known)
-        return self.case.leaf(self.array(shape, element), may_be_constant and self.chance(self.constant_share))
-
-    def fixed(self, shape: Sequence[int], element: Type, values: Sequence[float], is_constant: bool = True) -> Value:
-        chosen = np.array(self.choices(values, k=math.prod(shape)), to_dtype(element))
-        return self.case.leaf(chosen.reshape(shape), is_constant)
-
-    def narrower(self, shape: Sequence[int]) -> tuple[int, ...]:
-        """A shape that broadcasts to `shape`."""
-        if self.is_plain or self.chance(0.4):
-            return tuple(shape)
-        return tuple(self.choice((size, size, 1)) for size in shape[self.randint(0, len(shape)) :])
-
-    def element_for(self, field: OperandField[Any], preferred: Type) -> Type:
-        choices = (preferred, *self.sample(ELEMENTS, len(ELEMENTS)))
-        accepted = (each for each in choices if field.constraint.accepts(TensorType((1,) * 4, each)))
-        return next(accepted, preferred)
-
-    def first_operand(self, kind: type[Op]) -> Value:
-        element = self.element_for(kind.operand_fields[0], self.element)
-        if issubclass(kind, nn.Windowed):
-            spatial = [self.choice((5, 7, 8, 11, 16)) for _ in range(self.unusual(2, 2, 2, 2, 1, 3))]
-            return self.tensor((self.unusual(1, 1, 2), self.size(), *spatial), element, False)
-        return self.tensor(self.shape(self.choice((0, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4))), element, False)
-
-    def attribute(self, field: AttributeField[Any]) -> Any:
-        if field.codec is codecs.TYPE:
-            return self.choice(ELEMENTS)
-        if field.codec is codecs.REAL:
-            return self.choice((*_SCALES, 1.0, 2.5))
-        if field.codec is codecs.INT:
-            return self.randint(0, 3)
-        if field.codec is codecs.BOOLEAN:
-            return self.chance(0.5)
-        if choices := re.findall(r'"([^"]*)"', field.codec.description):
-            return self.choice(choices)
-        if field.default is REQUIRED:
-            raise ValueError(f"there is no way to make up its attribute '{field.name}'")
-        return field.default
-
-    def attributes(self, kind: type[Op], given: dict[str, Any]) -> dict[str, Any]:
-        fields = (field for name, field in kind.attribute_fields.items() if name not in given)
-        return given | {
-            field.name: self.attribute(field) if field.default is REQUIRED or not self.is_plain else field.default
-            for field in fields
-        }
-
-
-_RECIPES: dict[type[Op], Callable[[Draw, type[Op], Value], Recipe]] = {}
+RECIPES: dict[type[Op], Callable[[Draw, type[Op], Value], Recipe]] = {}
 
 
 def _recipe(*kinds: type[Op]) -> Callable[[Callable[[Draw, type[Op], Value], Recipe]], None]:
-    return lambda function: _RECIPES.update(dict.fromkeys(kinds, function))
-
-
-def draw_op(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    """Operands, with `x` first, and attributes for an op of `kind`."""
-    operands, attributes = next(_RECIPES[base] for base in kind.__mro__ if base in _RECIPES)(draw, kind, x)
-    return operands, draw.attributes(kind, attributes)
+    return lambda function: RECIPES.update(dict.fromkeys(kinds, function))
 
 
 @_recipe(Op)
 def _any(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    """This also serves the ops of plug-ins."""
-    operands: list[Any] = [[x] if kind.operand_fields[0].arity == "many" else x]
-    element = draw.element if x.element == I1 else x.element
-    for field in kind.operand_fields[1:]:
-        shape = draw.narrower(x.shape) if issubclass(kind, Elementwise) else draw.choice((x.shape, x.shape[-1:]))
-        value = draw.tensor(shape, draw.element_for(field, element))
-        operands.append({"one": value, "many": [value], "optional": draw.choice((value, None))}[field.arity])
-    if issubclass(kind, Elementwise) and len(operands) == 2 and draw.chance(0.3):
-        operands.reverse()
-    return operands, {}
+    return [[x] if kind.operand_fields[0].arity == "many" else x], {}
 
 
-@_recipe(nn.Clamp)
-def _clamp(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    is_unsigned = isinstance(x.element, IntegerType) and x.element.is_unsigned
-    return [x], {"low": draw.choice((0.0, 0.0, 1.0 if is_unsigned else -1.0)), "high": draw.choice((1.0, 6.0))}
+# Products and windows.
 
 
-def _zero_point(draw: Draw, x: Value) -> dict[str, Any]:
-    return {"zero_point": draw.unusual(0, 5) if x.element in (I8, UI8) else 0}
+def _zero_point(draw: Draw, name: str, element: Type) -> int:
+    if element not in (I8, UI8):
+        return 0
+    return draw.pick(name, 0, 5, *((-7, -128, 127) if element == I8 else (128, 255)))
 
 
-def _weight_element(x: Value) -> Type:
-    return I8 if x.element == UI8 else x.element
+def _weights(draw: Draw, shape: Sequence[int], x: Value) -> Value:
+    element = draw.pick("weights element", I8, UI8) if x.element in (I8, UI8) else x.element
+    return draw.tensor("weights", shape, element, is_weight=True)
 
 
 @_recipe(nn.MatMul)
 def _matmul(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    batch = draw.choice(((), draw.narrower(x.shape[:-2])))
-    return [x, draw.tensor((*batch, *x.shape[-1:], draw.size()), _weight_element(x))], _zero_point(draw, x)
+    batch = draw.pick("batch form", (), x.shape[:-2], draw.narrower("batch", x.shape[:-2]), (2, *x.shape[:-2]))
+    weights = _weights(draw, (*batch, *x.shape[-1:], draw.size("columns")), x)
+    return [x, weights], {"zero_point": _zero_point(draw, "zero_point", x.element)}
 
 
 @_recipe(nn.Attention)
 def _attention(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    length = draw.size()
-    key, value = (draw.tensor((*x.shape[:-2], length, *width), x.element) for width in (x.shape[-1:], [draw.size()]))
-    mask = draw.tensor(draw.narrower((*x.shape[:-1], length)), x.element) if draw.chance(0.5) else None
-    visible = draw.tensor(draw.narrower((*x.shape[:-1], length)), I1) if mask and draw.chance(0.5) else None
-    return [x, key, value, mask, visible], {"scale": 0.25}
+    *leading, queries, depth = x.shape
+    if len(x.shape) > 2 and draw.pick("grouped", False, True):
+        leading[-1] //= math.gcd(leading[-1], draw.any("group", 2, 3, 4))
+    length = draw.size("keys") + queries * draw.any("past", 0, 1)
+    key = draw.tensor("key", (*leading, length, depth), x.element)
+    value = draw.tensor("value", (*leading, length, draw.pick("own width", depth, draw.size("width"))), x.element)
+    scores = (*x.shape[:-1], length)
+    kinds = (("mask", x.element), ("visible", I1))[: draw.pick("masks", 0, 1, 2)]
+    masks = [draw.tensor(name, draw.narrower(name, scores), element) for name, element in kinds]
+    if len(x.shape) == 4 and draw.pick("lengths", False, True):
+        masks.append(draw.among("lengths", x.shape[:1], I64, range(1, length + 1), is_constant=False))
+    # A masked band is a promise about the mask's values.
+    return [x, key, value, masks], {"scale": draw.any("scale", 0.25, 1.0, 1.5), "masked_band": False}
 
 
-def _window(draw: Draw, x: Value) -> tuple[list[int], dict[str, Any]]:
-    rank = len(x.shape) - 2
-    square = draw.choice((1, 2, 3, 3))
-    window = [draw.unusual(square, square, 1, 2, 3, 5) for _ in range(rank)]
-    same = draw.choice((0, (square - 1) // 2))
-    return window, {
-        "strides": [draw.unusual(1, 1, 2, 3) for _ in window] if draw.chance(0.7) else [2] * rank,
-        "dilations": [draw.unusual(1, 1, 1, 1, 2) for _ in window],
-        "pads": [min(draw.unusual(same, 0, 1, 2), size - 1) for size in window * 2],
-    }
+def per_axis(draw: Draw, name: str, count: int, plain: int, *others: int, least: int = 1, most: int = 16) -> list[int]:
+    """Mostly one number for all axes, as hardware often requires."""
+    if draw.pick(f"{name} uneven", False, True):
+        return [draw.number(f"{name}{axis}", None, plain, *others, least=least, most=most) for axis in range(count)]
+    return [draw.number(name, plain, *others, least=least, most=most)] * count
+
+
+def _window(draw: Draw, rank: int) -> tuple[list[int], dict[str, Any]]:
+    window = per_axis(draw, "window", rank, 3, 1, 1, 2, 3, 5, 7)
+    strides, dilations = per_axis(draw, "stride", rank, 1, 2, 2, 3), per_axis(draw, "dilation", rank, 1, 2, 3)
+    spans = [(size - 1) * apart for size, apart in zip(window, dilations, strict=True)]
+    same = [span // 2 for span in spans] + [span - span // 2 for span in spans]
+    free = [
+        min(pad, span) for pad, span in zip(per_axis(draw, "pad", 2 * rank, 1, 0, 2, least=0), spans * 2, strict=True)
+    ]
+    pads = draw.pick("padding", [0] * 2 * rank, same, free, free[:rank] * 2)
+    return window, {"strides": strides, "dilations": dilations, "pads": pads}
 
 
 @_recipe(nn.Conv)
 def _conv(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    (window, attributes), channels = _window(draw, x), x.shape[1]
-    groups = draw.unusual(1, 1, channels, math.gcd(channels, 6))
-    outputs = draw.size() if groups == 1 else groups * draw.choice((1, 1, 2))
-    weights = draw.tensor((outputs, channels // groups, *window), _weight_element(x))
-    bias = draw.tensor((outputs,), accumulator_of(x.element)) if draw.chance(0.7) else None
-    return [x, weights, bias], attributes | _zero_point(draw, x) | {"groups": groups}
+    (window, attributes), channels = _window(draw, len(x.shape) - 2), x.shape[1]
+    groups = draw.pick("grouping", 1, channels, channels, math.gcd(channels, draw.number("groups", None, 2, 3, 4)))
+    is_depthwise = groups == channels > 1
+    outputs = groups * draw.number("multiplier", 1, 2, 3) if is_depthwise else round_up(draw.size("outputs"), groups)
+    weights = _weights(draw, (outputs, channels // groups, *window), x)
+    has_bias = draw.pick("bias", True, False)
+    bias = draw.tensor("bias", (outputs,), accumulator_of(x.element), is_weight=True) if has_bias else None
+    return [x, weights, bias], attributes | {"groups": groups, "zero_point": _zero_point(draw, "zero_point", x.element)}
 
 
 @_recipe(nn.Pool)
 def _pool(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    window, attributes = _window(draw, x)
+    if draw.pick("global", False, False, True):
+        return [x], dict.fromkeys(("strides", "dilations", "pads")) | {"kernel_shape": x.shape[2:]}
+    window, attributes = _window(draw, len(x.shape) - 2)
     return [x], attributes | {"kernel_shape": window}
 
 
-@_recipe(nn.Reshape)
+@_recipe(nn.Patches)
+def _patches(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    window, attributes = _window(draw, len(x.shape) - 2)
+    return [x], {"window": window, "strides": attributes["strides"], "dilations": attributes["dilations"]}
+
+
+# Movements, rows and reductions.
+
+
+def _axis(draw: Draw, x: Value, plain: int = -1) -> int:
+    return draw.pick("axis", range(len(x.shape))[plain], *range(len(x.shape)))
+
+
+@_recipe(nn.Clamp)
+def _clamp(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    return [x], {"low": draw.pick("low", 0.0, -1.0, 1.0, -math.inf), "high": draw.pick("high", 6.0, 1.0, 2.0, math.inf)}
+
+
+@_recipe(nn.Reshape, nn.EnsureShape)
 def _reshape(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    cut = draw.randint(0, len(x.shape))
-    return [x], {"shape": draw.choice((x.shape[::-1], (math.prod(x.shape[:cut]), math.prod(x.shape[cut:]))))}
+    cut = draw.any("cut", *range(len(x.shape) + 1))
+    flat = (math.prod(x.shape[:cut]), math.prod(x.shape[cut:]))
+    return [x], {"shape": draw.any("shape", flat, x.shape[::-1]) if kind is nn.Reshape else x.shape}
 
 
 @_recipe(nn.Transpose)
 def _transpose(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x], {"permutation": draw.sample(range(len(x.shape)), len(x.shape))}
+    axes = list(range(len(x.shape)))
+    return [x], {"permutation": [axes.pop(draw.any(f"axis{at}", *range(len(axes)))) for at in range(len(axes))]}
 
 
 @_recipe(nn.Broadcast)
 def _broadcast(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x], {"shape": [*draw.choice(([], [2])), *(draw.choice((1, 3)) if size == 1 else size for size in x.shape)]}
+    sizes = (draw.any(f"size{axis}", 1, 3) if size == 1 else size for axis, size in enumerate(x.shape))
+    return [x], {"shape": [*draw.any("leading", [], [2]), *sizes]}
 
 
 @_recipe(nn.Slice)
 def _slice(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    spans = [range(size)[draw.randrange(size) :: draw.unusual(1, 1, 2, -1)] for size in x.shape]
-    sizes = [draw.randint(1, len(span)) for span in spans]
+    spans = [
+        range(size)[draw.pick(f"start{axis}", *range(size)) :: draw.pick(f"step{axis}", 1, 2, -1)]
+        for axis, size in enumerate(x.shape)
+    ]
+    sizes = [draw.any(f"size{axis}", *range(1, len(span) + 1)) for axis, span in enumerate(spans)]
     return [x], {"starts": [span.start for span in spans], "sizes": sizes, "steps": [span.step for span in spans]}
 
 
 @_recipe(nn.Concat)
 def _concat(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    axis = draw.randrange(len(x.shape))
-    shapes = [(*x.shape[:axis], draw.size(), *x.shape[axis + 1 :]) for _ in range(draw.randint(1, 2))]
-    return [[x, *(draw.tensor(shape, x.element) for shape in shapes)]], {"axis": axis}
+    axis, names = _axis(draw, x), ("second", "third")[: draw.pick("parts", 1, 2)]
+    shapes = {name: (*x.shape[:axis], draw.size(name), *x.shape[axis + 1 :]) for name in names}
+    return [[x, *(draw.tensor(name, shape, x.element) for name, shape in shapes.items())]], {"axis": axis}
 
 
 @_recipe(nn.Pad)
 def _pad(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    amounts = {side: [draw.choice((0, 0, 1, 2)) for _ in x.shape] for side in ("low", "high")}
-    return [x], amounts | {"value": draw.unusual(0.0, 1.0)}
+    axes = range(len(x.shape))
+    amounts = {side: [draw.number(f"{side}{axis}", 0, 1, 2, least=0) for axis in axes] for side in ("low", "high")}
+    return [x], amounts | {"value": draw.pick("value", 0.0, 1.0)}
 
 
 @_recipe(nn.Gather)
 def _gather(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    axis = draw.unusual(0, draw.randrange(len(x.shape)))
-    span = range(-x.shape[axis], x.shape[axis])
-    return [x, draw.fixed(draw.choice(((), (5,), (2, 3))), I64, span, draw.chance(0.5))], {"axis": axis}
+    if x.element in (I8, UI8) and draw.any("is a table", False, True):
+        return [draw.tensor("table", (256,), x.element, is_weight=True), x], {"axis": 0}
+    axis, element = _axis(draw, x, 0), draw.pick("indices element", I64, I32)
+    span, shape = range(-x.shape[axis], x.shape[axis]), draw.any("indices shape", (), (5,), (2, 3))
+    return [x, draw.among("indices", shape, element, span, draw.any("constant", False, True))], {"axis": axis}
 
 
 @_recipe(nn.Scatter)
 def _scatter(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x, draw.fixed((3,), I64, range(x.shape[0])), draw.tensor((3, *x.shape[1:]), x.element)], {}
+    indices = draw.among("indices", (3,), I64, range(x.shape[0]), draw.any("constant", False, True))
+    return [x, indices, draw.tensor("updates", (3, *x.shape[1:]), x.element)], {}
 
 
 @_recipe(nn.Reduce)
 def _reduce(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    rank = len(x.shape)
-    trailing = list(range(rank))[-draw.choice((1, 2)) :]
-    return [x], {"axes": draw.unusual(trailing, sorted(draw.sample(range(rank), draw.randint(1, rank))))}
+    axes = range(len(x.shape))
+    some = [axis for axis in axes if draw.any(f"axis{axis}", False, True)]
+    return [x], {"axes": list(draw.any("axes", axes[-1:], axes[2:], some, some) or axes[:1])}
 
 
-@_recipe(nn.Softmax)
-def _softmax(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x], {"axis": draw.unusual(len(x.shape) - 1, draw.randrange(len(x.shape)))}
+@_recipe(nn.Softmax, nn.Cumulative)
+def _along_an_axis(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    return [x], {"axis": _axis(draw, x)}
 
 
 @_recipe(nn.LayerNorm, nn.RmsNorm)
-def _norm(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x, *(draw.tensor(x.shape[-1:], x.element) for _ in kind.operand_fields[1:])], {"epsilon": 1e-5}
+def _normalization(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    rows = (draw.tensor(field.name, x.shape[-1:], x.element, is_weight=True) for field in kind.operand_fields[1:])
+    return [x, *rows], {}
 
 
-@_recipe(nn.Rotary)
-def _rotary(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    shape = draw.narrower(x.shape)
-    return [x, draw.tensor(shape, x.element), draw.tensor(shape, x.element)], {"interleaved": draw.chance(0.5)}
+# Quantised ops. Their scales suit the data, since a result that saturates would hide a fault.
+
+
+def _channels(draw: Draw, x: Value) -> tuple[int, ...]:
+    """The shape of a scale: one number, or one for each place along the channels or the last axis."""
+    return draw.any("scale shape", (), (*x.shape[1:2], *[1] * (len(x.shape) - 2)), x.shape[-1:])
+
+
+def _output_range(draw: Draw, element: Type) -> dict[str, Any]:
+    zero_point = _zero_point(draw, "zero_point", element)
+    low, high = draw.pick("low", None, zero_point, zero_point - 9), draw.pick("high", None, zero_point + 50)
+    return {"zero_point": zero_point, "low": low, "high": high}
 
 
 @_recipe(nn.Quantize, nn.Dequantize)
 def _quantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    real, narrow = (x.element, draw.choice((I8, UI8))) if kind is nn.Quantize else (F32, x.element)
-    shape = draw.unusual((), x.shape[-1:])
-    return [x, draw.fixed(shape, real, _SCALES), draw.fixed(shape, narrow, (0, 3, 17))], {}
-
-
-@_recipe(nn.DequantizeBlocks)
-def _dequantize_blocks(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    bits, blocks = draw.choice((2, 4, 4, 8)), x.shape[:-1]
-    block = math.prod(x.shape[-1:]) * 8 // bits
-    zero_points = draw.choice((None, draw.fixed(blocks, UI8, (0, 1, 3))))
-    size = math.prod(blocks[-1:]) * block - draw.unusual(0, block // 2)
-    return [x, draw.fixed(blocks, F32, _SCALES), zero_points], {"bits": bits, "block": block, "size": size}
+    real, narrow = (
+        (x.element, draw.pick("to", I8, UI8, I16)) if kind is nn.Quantize else (draw.pick("to", F32, F16), x.element)
+    )
+    shape, zero_points = _channels(draw, x), draw.pick("zero points", (0,), (0, 3, 17))
+    return [x, draw.among("scale", shape, real, SCALES), draw.among("zero_point", shape, narrow, zero_points)], {}
 
 
 @_recipe(nn.Requantize)
 def _requantize(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    axis = draw.choice((1, len(x.shape) - 1))
-    shape = draw.choice(((), (*x.shape[axis : axis + 1], *[1] * (len(x.shape) - axis - 1))))
-    attributes = {"to": draw.choice((I8, UI8)), "low": None, "high": None, "rounding": "half_even"}
-    if draw.chance(0.5):
-        return [x, draw.fixed(shape, F32, (0.0013, *_SCALES)), None], attributes
-    multipliers = draw.fixed(shape, I32, range(1 << 30, 1 << 31))
-    return [x, multipliers, draw.fixed(shape, I32, range(-10, 0))], attributes | {"rounding": "double"}
+    shape, to = _channels(draw, x), draw.pick("to", I8, UI8, I16)
+    attributes = _output_range(draw, to) | {"to": to, "input_zero_point": _zero_point(draw, "input zero", x.element)}
+    reach = max(float(np.abs(draw.case.array(x).astype(np.float64)).max()), 1)
+    shift = round(math.log2(draw.pick("headroom", 128, 512) / reach))
+    fractions = draw.pick("fractions", (0.53, 0.67, 0.75, 0.91), (0.5,))
+    if draw.any("rounding", "half_even", "double") == "half_even":
+        scales = draw.among("scale", shape, F32, [math.ldexp(each, shift) for each in fractions])
+        return [x, scales, None], attributes | {"rounding": "half_even"}
+    multipliers = draw.among("scale", shape, I32, [int(each * 2**31) for each in fractions])
+    return [x, multipliers, draw.among("shift", shape, I32, (shift - 1, shift))], attributes | {"rounding": "double"}
 
 
 @_recipe(nn.QuantizedAdd)
 def _quantized_add(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    return [x, draw.tensor(draw.narrower(x.shape), x.element)], {"low": None, "high": None}
+    scales = {name: draw.any(name, *SCALES) for name in ("a_scale", "b_scale")}
+    zero_points = {name: _zero_point(draw, name, x.element) for name in ("a_zero_point", "b_zero_point")}
+    scale = max(scales.values()) * draw.any("scale", 1, 1.7)
+    return [x], scales | zero_points | _output_range(draw, x.element) | {"scale": scale}
 
 
 @_recipe(nn.QuantizedSoftmax)
 def _quantized_softmax(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    powers = (np.exp(-np.arange(256) * draw.choice(_SCALES)) * (2**31 - 1)).astype(np.int32)
+    powers = (np.exp(-np.arange(256) * draw.any("scale", *SCALES)) * (2**31 - 1)).astype(np.int32)
     return [x, draw.case.leaf(powers, is_constant=True)], {}
+
+
+@_recipe(nn.DequantizeBlocks)
+def _dequantize_blocks(draw: Draw, kind: type[Op], x: Value) -> Recipe:
+    bits, block = draw.pick("bits", 4, 2, 8), draw.number("block", 32, 16, 64, most=256)
+    rows, size = draw.size("rows"), draw.size("size") + block * draw.any("blocks", 0, 1, 2)
+    blocks = (rows, divide_up(size, block))
+    codes = draw.tensor("codes", (*blocks, divide_up(block * bits, 8)), UI8, is_weight=True)
+    zero_points = draw.among("zero_points", blocks, UI8, range(1 << bits)) if draw.pick("zeros", False, True) else None
+    scales = draw.among("scales", blocks, draw.pick("real", F32, F16), SCALES)
+    return [codes, scales, zero_points], {"bits": bits, "block": block, "size": size}

@@ -7,26 +7,32 @@ import multiprocessing
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from multiprocessing.connection import Connection
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import ir
 from ir import text
 from ir.core.module import ModuleOp
-from ir.core.operation import Value
-from ir.dialects import dev
+from ir.core.operation import Op
+from ir.dialects import dev, func
+from ir.driver.interpreting import run_entry
+from ir.interp import Interpreter
 from ir.passes.compile_regions import CompileRegions
 from ir.passes.partition import Partition
 from ir.passes.place_devices import PlaceDevices
 from ir.rewrite import manager
+from ir.runtime.boards import BOARDS
 from ir.runtime.regions import RegionRunner
 from ir.runtime.tracing import tracing
 from ir.support.errors import Error
 from ir.support.lazy import Array
 from ir.support.plugins import load_plugin
+from ir.target.compiled import compiled_of
+from ir.target.host import host_of
 
-from .cases import Expected
+from .emulation import run_on_board
+from .expectations import Expected, expectations
 from .hooks import hook_fault
 
 T = TypeVar("T")
@@ -35,9 +41,10 @@ T = TypeVar("T")
 class Run(NamedTuple):
     sizes: dict[str, int]
     inputs: Sequence[Array]
-    outputs: Sequence[Expected]
-    values: dict[tuple[str, int], Expected]
-    """Every op's results, by its node's name and their place; the inputs have no name."""
+
+    @property
+    def named_inputs(self) -> dict[str, Array]:
+        return {f"arg{position}": array.copy() for position, array in enumerate(self.inputs)}
 
 
 class Trial(NamedTuple):
@@ -45,45 +52,55 @@ class Trial(NamedTuple):
 
     text: str
     runs: Sequence[Run]
+    tolerance: float
+    precision: str | None
+    """The float type that the back end converts ops to, by NumPy's name."""
+    timeout: float
 
 
-def _known(run: Run, value: Value) -> Expected:
-    """What the interpreter has for a value of the partitioned module."""
-    producer = value.producer
-    if isinstance(producer, dev.Call):
-        return _known(run, producer.region.block.terminator.operands[value.index])
-    return run.values[producer.label if producer else "", value.index]
+class _RegionChecker(Interpreter):
+    """Also runs each region by itself, between guard bytes. Its ops are as the back end saw them, after `prepare`."""
+
+    def __init__(self, module: ModuleOp, tolerance: float) -> None:
+        super().__init__(module)
+        self._runner, self._tolerance = RegionRunner(module), tolerance
+
+    def call(self, function: Op, arguments: Sequence[Any]) -> Sequence[Any]:
+        if not (isinstance(function, func.Func) and compiled_of(function)):
+            return super().call(function, arguments)
+
+        def run(interpreter: Interpreter) -> Sequence[Any]:
+            interpreter.sizes = self.sizes
+            return interpreter.call(function, arguments)
+
+        results, expected = (
+            self._runner.run(function, arguments, self.sizes),
+            expectations(self.module, run, self._tolerance),
+        )
+        for value, found, wanted in zip(function.block.terminator.operands, results, expected, strict=True):
+            if difference := wanted.difference(found):
+                raise Error(f"the result of '{value.producer.label if value.producer else ''}' {difference}")
+        return [each.array for each in expected]
 
 
-def _region_fault(module: ModuleOp, trial: Trial) -> str | None:
-    """Each region by itself, between guard bytes."""
-    calls = module.find_all(dev.Call)
-    jobs = [(run, call, [_known(run, value).array for value in call.inputs]) for run in trial.runs for call in calls]
-    manager.run(module, [PlaceDevices(), CompileRegions()])
-    runner = RegionRunner(module)
-    for run, call, arrays in jobs:
-        results = runner.run(call.region, arrays, run.sizes)
-        for value, found in zip(call.region.block.terminator.operands, results, strict=True):
-            if difference := _known(run, value).difference(found):
-                return f"the result of '{value.producer.label if value.producer else ''}' {difference}"
-    return None
+def _output_fault(outputs: Iterable[Array], expected: Sequence[Expected]) -> str | None:
+    differences = (wanted.difference(found) for found, wanted in zip(outputs, expected, strict=True))
+    return next((f"output 'out{at}' {text}" for at, text in enumerate(differences) if text), None)
 
 
-def _model_fault(module: ModuleOp, trial: Trial) -> str | None:
+def _model_fault(module: ModuleOp, runs: Sequence[tuple[Run, Sequence[Expected]]]) -> str | None:
     """The whole model, twice over, with a second one alive beside it."""
     with tracing() as events:
         model = ir.compile(module, threads=1)
     twin = ir.compile(module, threads=1)
-    first = trial.runs[0]
-    for when, run in (*(("", run) for run in trial.runs), ("in a second model, ", first), ("on a second run, ", first)):
-        inputs = {f"arg{position}": array.copy() for position, array in enumerate(run.inputs)}
-        outputs = (twin if "model" in when else model).run(inputs)
+    again = (("in a second model, ", runs[0]), ("on a second run, ", runs[0]))
+    for when, (run, expected) in (*(("", each) for each in runs), *again):
+        outputs = (twin if "model" in when else model).run(run.named_inputs)
         if "model" in when:
             del twin
             gc.collect(1)
-        for (name, found), expected in zip(outputs.items(), run.outputs, strict=True):
-            if difference := expected.difference(found):
-                return f"{when}output '{name}' {difference}"
+        if fault := _output_fault(outputs.values(), expected):
+            return when + fault
     del model
     gc.collect()
     return next(filter(None, (hook_fault(device, events) for device in dev.declared_devices(module).values())), None)
@@ -91,8 +108,22 @@ def _model_fault(module: ModuleOp, trial: Trial) -> str | None:
 
 def graph_fault(trial: Trial) -> str | None:
     module = text.parse(trial.text)
-    manager.run(module, [Partition()])
-    return _region_fault(module, trial) or _model_fault(module, trial)
+
+    def outputs_of(run: Run) -> list[Expected]:
+        def interpret(interpreter: Interpreter) -> list[Array]:
+            return list(run_entry(interpreter, run.named_inputs).values())
+
+        return expectations(module, interpret, trial.tolerance, trial.precision)
+
+    runs = [(run, outputs_of(run)) for run in trial.runs]
+    if host_of(module).cpu in BOARDS:
+        ((run, expected),) = runs
+        return _output_fault(run_on_board(module, run.inputs, trial.timeout), expected)
+    manager.run(module, [Partition(), PlaceDevices(), CompileRegions()])
+    checker = _RegionChecker(module, trial.tolerance)
+    for run in trial.runs:
+        run_entry(checker, run.named_inputs)
+    return _model_fault(module, runs)
 
 
 def _serve(connection: Connection, plugins: Sequence[str], cache: str) -> None:
