@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.accelerators import backend, graph
+from support.onnx_graphs import Graph
 
 import ir
 from ir import api
@@ -114,3 +115,36 @@ def test_it_needs_an_early_stage_and_the_check(check, capsys):
     status, shown, _ = check(ir.run_passes(graph(BODY), "fuse"))
     assert status == 1 and "--per-layer needs the model, or a stage up to 'partition'" in shown
     assert main(["model.mlir", "--per-layer"]) != 0 and "goes with --check" in capsys.readouterr().err
+
+
+def two_products():
+    """As a file, with samples for it."""
+    g = Graph()
+    y = g.MatMul(g.Relu(g.MatMul(g.input(g.normal(8, 64)), g.normal(64, 64))), g.normal(64, 16))
+    Path("model.onnx").write_bytes(g.model(y).SerializeToString())
+    np.savez("samples.npz", x0=g.normal(16, 8, 64))
+    return ir.load("model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision", "least"),
+    [(["--calibration", "samples.npz"], "int8", 2e-3), (["--quantize", "int4"], "int4", 2e-2)],
+)
+def test_a_quantised_models_error_so_far_is_against_the_float_model(check, flags, precision, least):
+    status, shown, layers = check(two_products(), *flags)
+    assert status == 0 and f"against the float model, with the limits of {precision}" in shown, shown
+    so_far = [layer["error_so_far"] or 0 for layer in json.loads(Path("r.json").read_text())["layers"]]
+    assert least < so_far[-1] <= max(so_far) < 15 * least and not any(layer["fault"] for layer in layers.values())
+
+
+def test_a_back_ends_precision_sets_the_limits(check):
+    plugin = backend("half", nn.MatMul, precision=api.types.BF16)
+    status, shown, _ = check(two_products(), plugin=plugin)
+    assert status == 0 and "with the limits of bfloat16" in shown, shown
+    layers = json.loads(Path("r.json").read_text())["layers"]
+    assert {layer["limit"] for layer in layers if "region" in layer} == {2e-2}
+    assert 1e-3 < layers[-1]["error_so_far"] < 2e-2 and layers[-1]["own_error"] == 0
+    assert (
+        "Each layer is within its own limit. The error so far first exceeds 0.001 at"
+        in check(two_products(), "--tolerance", "1e-3", plugin=plugin)[1]
+    )

@@ -25,9 +25,16 @@ from ir.target.compiled import backend_of
 from ir.target.target import target_of
 
 from .layers import LayeredModel
-from .limits import compare, limit_for, precision_of
+from .limits import compare, is_float, limit_for, precision_of
 from .per_layer import PerLayerCheck
 from .rounding import Rounding, rounds
+
+
+class Quantized(NamedTuple):
+    """Of a model that the command line has asked to quantise."""
+
+    float_module: ModuleOp
+    precision: str
 
 
 class _Verdict(NamedTuple):
@@ -47,11 +54,21 @@ def _copied(inputs: Mapping[str, Any]) -> dict[str, Any]:
 class OutputCheck:
     """Made before the compiled code runs: the interpreter locates a bad access, where that would only crash."""
 
-    def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Any], tolerance: float | None) -> None:
+    def __init__(
+        self,
+        module: ModuleOp,
+        options: Options,
+        inputs: Mapping[str, Any],
+        tolerance: float | None,
+        quantized: Quantized | None = None,
+    ) -> None:
         """`module` is the earliest stage at hand."""
+        self._quantized = quantized
         self._module, self._inputs, self._tolerance = module, inputs, tolerance
         self._options = replace(options, save_stages=None)
-        self._expected = self._interpreted(module)
+        # For a back end that needs integers, ops are quantised only in `partition`.
+        self._reference = self._partitioned if quantized else module
+        self._expected = self._interpreted(self._reference)
         self.layers: list[dict[str, Any]] = []
         """The report's `layers`, after a check by layers, whether or not it passed."""
 
@@ -76,19 +93,33 @@ class OutputCheck:
         """`outputs` may include inputs that the program has written."""
         if per_layer and has_passed(self._module, "place-devices"):
             raise Error(f"--per-layer needs the model, or a stage up to 'partition', not one {_stage_of(self._module)}")
-        is_close, text = self._against(self._module, self._expected, outputs)
+        given, precision = self._quantized or (self._module, self._precision)
+        is_faithful, text = self._against(self._reference, self._expected, outputs)
+        is_close = is_faithful
+        if self._quantized:
+            is_accurate, loss = self._against_floats(given, precision, outputs)
+            is_close, text = is_faithful and is_accurate, f"{loss}\nand against {text}"
         if per_layer:
             with showing_progress():
-                check = PerLayerCheck(self._module, self._partitioned, self._options, self._inputs, self._tolerance)
-                fault = check.own_fault() or (None if is_close else check.cause(self._precision))
+                check = PerLayerCheck(given, self._partitioned, self._options, self._inputs, self._tolerance)
+                fault = check.own_fault() or (None if is_close else check.cause(precision))
             self.layers = check.records
             print(*layer_table(self.layers), sep="\n")
             is_close, text = not fault, text + (f"\n{fault}" if fault else "")
         elif not is_close:
-            text += self._departure()
+            text += "" if is_faithful else self._departure()
+            text += "\nAdd --per-layer to see each node's error." * (not has_passed(self._module, "place-devices"))
         if not is_close:
             raise Error(f"check failed against {text}")
         print(f"check passed against {text}")
+
+    def _against_floats(self, module: ModuleOp, precision: str, outputs: Mapping[str, Array]) -> _Verdict:
+        """An integer output, such as the best class, may rightly change."""
+        expected = self._interpreted(module)
+        is_close, lines = self._compare_all(
+            {name: y for name, y in outputs.items() if is_float(y)}, expected, precision
+        )
+        return _Verdict(is_close, f"the float model, with the limits of {precision}{lines}")
 
     def _against(self, module: ModuleOp, expected: Mapping[str, Any], outputs: Mapping[str, Array]) -> _Verdict:
         """`expected` is what the interpreter makes of `module`."""
@@ -106,11 +137,13 @@ class OutputCheck:
         is_close, lines = self._compare_all(outputs, {**expected, **rounded})
         return _Verdict(is_close and not rounding.fault, f"{reference}, layer by layer\n  {rounding.summary()}{lines}")
 
-    def _compare(self, found: Array, expected: Array) -> tuple[bool, str]:
-        return compare(found, expected, limit_for(expected, self._precision, self._tolerance))
+    def _compare(self, found: Array, expected: Array, precision: str | None = None) -> tuple[bool, str]:
+        return compare(found, expected, limit_for(expected, precision or self._precision, self._tolerance))
 
-    def _compare_all(self, outputs: Mapping[str, Array], expected: Mapping[str, Any]) -> _Verdict:
-        verdicts = {name: self._compare(found, np.asarray(expected[name])) for name, found in outputs.items()}
+    def _compare_all(
+        self, outputs: Mapping[str, Array], expected: Mapping[str, Any], precision: str | None = None
+    ) -> _Verdict:
+        verdicts = {name: self._compare(y, np.asarray(expected[name]), precision) for name, y in outputs.items()}
         lines = "".join(f"\n  '{name}' {text}" for name, (_, text) in verdicts.items())
         return _Verdict(all(is_close for is_close, _ in verdicts.values()), lines)
 
@@ -119,14 +152,13 @@ class OutputCheck:
             is_close, text = self._compare(found, expected)
             return None if is_close else text
 
-        hint = "" if has_passed(self._module, "place-devices") else "\nAdd --per-layer to see each node's error."
         with showing_progress():
             module = lower(self._partitioned.clone(), self._options, until="compile-regions")
             if not any(map(backend_of, module.block)):
-                return hint
+                return ""
             doing("comparing each region with the interpreter")
             machine = ComparingInterpreter(module, difference)
             run_entry(machine, _copied(self._inputs))
         if machine.departure is None:
-            return f"\nEach region agrees with the interpreter when it runs alone.{hint}"
-        return f"\nThe first to depart is {machine.departure}{hint}"
+            return "\nEach region agrees with the interpreter when it runs alone."
+        return f"\nThe first to depart is {machine.departure}"

@@ -14,6 +14,7 @@ from ir.driver.compiling import compile_fixed, compile_source, with_fallback
 from ir.driver.dims import Declared, checked_dims, lists_of
 from ir.driver.files import LibraryFile, TextFile, open_file
 from ir.driver.model import Model
+from ir.driver.source import Source
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import OpenInputs
 from ir.runtime.inputs import check_names, host_array, in_order, shape_of
@@ -108,12 +109,12 @@ class Job:
         with showing_progress():
             return self.source.module(self.fixed, self.options.entry, self.options.dims)
 
-    def _module_to_check(self, sizes: Mapping[str, int]) -> ModuleOp:
+    def _module_to_check(self, source: Source, sizes: Mapping[str, int]) -> ModuleOp:
         """With only the version that runs, so that no branch hides its layers."""
         dims = self.options.dims or {}
         chosen = {name: [sizes[name]] for name in lists_of(dims) if name in sizes}
         with showing_progress():
-            module = self.source.module(self.fixed, self.options.entry, {**dims, **chosen})
+            module = source.module(self.fixed, self.options.entry, {**dims, **chosen})
         _warn_if_slow(module, sizes)
         return module
 
@@ -136,10 +137,14 @@ class Job:
             show_report(flags, report)
         check = None
         if flags.check:
-            from .checking import OutputCheck
+            from .checking import OutputCheck, Quantized
 
-            module = self._module_to_check(_sizes(declared, inputs))
-            check = OutputCheck(module, self.options, inputs, flags.tolerance)
+            sizes, as_floats = _sizes(declared, inputs), None
+            if float_source := getattr(self.source, "float_source", None):
+                precision = "int4" if flags.quantize == "int4" else "int8"
+                as_floats = Quantized(self._module_to_check(float_source, sizes), precision)
+            module = self._module_to_check(self.source, sizes)
+            check = OutputCheck(module, self.options, inputs, flags.tolerance, as_floats)
         outputs = _outputs(run, inputs, declared.inputs)
         if check:
             try:
