@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ir.analysis import dataflow
 from ir.analysis.carried import CarriedLayout
 from ir.analysis.plan import recorded_pools
 from ir.core import metadata
@@ -98,9 +99,10 @@ def current_placements(module: ModuleOp) -> list[Placement]:
     return placements
 
 
-def record_placements(module: ModuleOp, placements: Iterable[Placement]) -> None:
-    if records := [placement.to_record() for placement in placements]:
-        metadata.write(module, PLACEMENT, records)
+def record_placements(module: ModuleOp, placements: Sequence[Placement]) -> None:
+    if placements:
+        metadata.write(module, PLACEMENT, [placement.to_record() for placement in placements])
+        metadata.write(module, dataflow.RECORD, dataflow.dataflow_of(module, [each.op for each in placements]))
 
 
 def record_devices(module: ModuleOp, devices: Mapping[tuple[str, str], str]) -> None:
@@ -122,12 +124,17 @@ def _records(module: ModuleOp, key: str, required: Sequence[str]) -> list[dict[s
 
 def report_of(module: ModuleOp) -> dict[str, Any]:
     """The report, as JSON's own types. What a pass has yet to decide is empty."""
-    ops = _records(module, PLACEMENT, ["name", "op"]) or [each.to_record() for each in current_placements(module)]
+    if ops := _records(module, PLACEMENT, ["name", "op"]):
+        flow = dataflow.recorded_dataflow(module, len(ops))
+    else:
+        placements = current_placements(module)
+        ops, flow = [each.to_record() for each in placements], dataflow.dataflow_of(module, [p.op for p in placements])
     return {
         "target": str(target_of(module)),
         "ops": [
             {"name": None, "op": None, "backend": HOST_KIND, "device": HOST, "declined": []} | record for record in ops
         ],
+        "dataflow": flow,
         "copies": _records(module, COPIES, ["value", "from", "to", "bytes"]),
         "pools": recorded_pools(module) + CarriedLayout(module).report(),
         "thread_scratch_bytes": _stack_bytes(module),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
 from ir.analysis.html.chart import chart, peak_step
-from ir.analysis.html.markup import Markup, size_text, table, tag
+from ir.analysis.html.errors import errors_section
+from ir.analysis.html.graph import graph_section
+from ir.analysis.html.markup import Markup, folded, size_text, table, tag
 from ir.analysis.report_text import size_formula
 from ir.support.errors import counted
 
@@ -18,12 +20,12 @@ _HEAD = (
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 )
-_SHORT_LIST = 25
-"""A longer table starts folded."""
 
 
 def render(report: Record) -> str:
-    sections = {"Memory": _memory(report), "Ops": _ops(report["ops"]), "Copies": _copies(report["copies"])}
+    sections = {"Errors": errors_section(report["layers"])} if report.get("layers") else {}
+    sections |= {"Graph": graph_section(report), "Memory": _memory(report)}
+    sections |= {"Ops": _ops(report["ops"]), "Copies": _copies(report["copies"])}
     if report.get("profile"):
         sections["Profile"] = _profile(report["profile"])
     style = Markup(resources.files(__package__).joinpath("page.css").read_text())
@@ -50,10 +52,6 @@ def _summary(report: Record) -> Markup:
     return tag("dl", *(tag("div", tag("dt", name), tag("dd", figure)) for name, figure in figures.items()))
 
 
-def _folded(title: str, content: Markup, is_open: bool) -> Markup:
-    return tag("details", tag("summary", title), content, **({"open": ""} if is_open else {}))
-
-
 def _memory(report: Record) -> Iterator[Markup]:
     if not report["pools"]:
         yield tag("p", "No pools: either nothing needs one, or memory has not been planned yet.")
@@ -75,8 +73,8 @@ def _memory(report: Record) -> Iterator[Markup]:
             yield tag("figure", chart(pool), tag("figcaption", *keys))
             peak = peak_step(buffers)
             at_peak = sorted((b for b in buffers if b["first"] <= peak <= b["last"]), key=lambda b: -b["bytes"])
-            yield _folded(f"Live at the peak ({len(at_peak):,})", _buffers(at_peak), len(at_peak) <= _SHORT_LIST)
-            yield _folded(f"All buffers ({len(buffers):,})", _buffers(sorted(buffers, key=lambda b: b["first"])), False)
+            yield folded(f"Live at the peak ({len(at_peak):,})", _buffers(at_peak), len(at_peak))
+            yield folded(f"All buffers ({len(buffers):,})", _buffers(sorted(buffers, key=lambda b: b["first"])))
     if stack := report["thread_scratch_bytes"]:
         yield tag("p", f"Each thread also needs {stack:,} bytes of buffers on its stack.")
 
@@ -101,13 +99,10 @@ def _ops(ops: Sequence[Record]) -> Iterator[Markup]:
     groups: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
     for op in ops:
         groups[op["backend"], op["device"]].append(op)
-    if reasons := Counter((each["backend"], each["reason"]) for op in ops for each in op["declined"]):
-        rows = ((backend, reason, f"{count:,}") for (backend, reason), count in reasons.most_common())
-        yield table(("Declined by", "Reason", "Ops"), rows, numeric=(2,))
     for (backend, device), members in groups.items():
         lines = ((op["name"], op["op"], op.get("region", ""), _declines(op)) for op in members)
         title = f"{backend} on {device}: {counted(len(members), 'op')}"
-        yield _folded(title, table(("Node", "Op", "Region", "Declined by"), lines), len(members) <= _SHORT_LIST)
+        yield folded(title, table(("Node", "Op", "Region", "Declined by"), lines), len(members))
 
 
 def _declines(op: Record) -> Markup:
@@ -120,7 +115,7 @@ def _copies(copies: Sequence[Record]) -> Iterator[Markup]:
         return
     rows = ((copy["value"], copy["from"], copy["to"], copy.get("size", f"{copy['bytes']:,}")) for copy in copies)
     listing = table(("Value", "From", "To", "Bytes"), rows, numeric=(3,))
-    yield _folded(f"{counted(len(copies), 'copy', 'copies')} on each run", listing, len(copies) <= _SHORT_LIST)
+    yield folded(f"{counted(len(copies), 'copy', 'copies')} on each run", listing, len(copies))
 
 
 def _profile(profile: Sequence[Record]) -> Iterator[Markup]:

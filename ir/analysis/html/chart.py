@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from ir.analysis.html.markup import Markup, size_text, tag
+from ir.analysis.html.markup import Markup, size_text, tag, tail
 from ir.target.scratch import SCRATCH
 
 ReportedBuffer = Mapping[str, Any]
@@ -85,9 +85,8 @@ def _box(scale: _Scale, buffer: ReportedBuffer, peak: int) -> Markup:
         tag("title", f"{name}\n{facts}\n{buffer['reason']}".strip()),
         tag("rect", x=x, y=y, width=width, height=height),
     ]
-    # The end of a name tells most, as in /layer1/conv2.
     room = int((width - 6) / _CHARACTER_WIDTH)
     if room >= min(len(name), 12) and height >= _LINE_HEIGHT:
-        parts.append(tag("text", name if len(name) <= room else "…" + name[1 - room :], x=x + 3, y=y + 11))
+        parts.append(tag("text", tail(name, room), x=x + 3, y=y + 11))
     kind = "scratch" if name.endswith(SCRATCH) else "tensor"
     return tag("g", *parts, class_=f"buffer {kind}{' at-peak' * (first <= peak <= last)}")

@@ -7,6 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
+_SHORT_LIST = 25
 
 
 class Markup(NamedTuple):
@@ -35,6 +36,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Content]], numeric: C
 
     body = tag("tbody", *(line("td", row) for row in rows))
     return tag("div", tag("table", tag("thead", line("th", headings)), body), class_="table")
+
+
+def folded(title: str, content: Markup, rows: int | None = None) -> Markup:
+    """It starts open if it has few `rows`."""
+    is_open = rows is not None and rows <= _SHORT_LIST
+    return tag("details", tag("summary", title), content, **({"open": ""} if is_open else {}))
+
+
+def tail(name: str, room: int) -> str:
+    """The end of a name tells most, as in /layer1/conv2."""
+    return name if len(name) <= room else "…" + name[1 - room :] if room > 1 else ""
 
 
 def size_text(size: int) -> str:
