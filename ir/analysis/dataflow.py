@@ -63,6 +63,11 @@ def _follow(block: Block, known: dict[Value, tuple[End, ...]]) -> None:
                 known[value] = sources(made_from)
 
 
+def record_dataflow(module: ModuleOp, ops: Sequence[Op]) -> None:
+    if ops:
+        metadata.write(module, RECORD, dataflow_of(module, ops))
+
+
 def recorded_dataflow(module: ModuleOp, count: int) -> Mapping[str, Any]:
     """For a report of `count` ops. A module from an earlier release has none."""
     record = metadata.read(module, RECORD, dict) or {"types": [""] * count, "edges": []}

@@ -102,7 +102,6 @@ def current_placements(module: ModuleOp) -> list[Placement]:
 def record_placements(module: ModuleOp, placements: Sequence[Placement]) -> None:
     if placements:
         metadata.write(module, PLACEMENT, [placement.to_record() for placement in placements])
-        metadata.write(module, dataflow.RECORD, dataflow.dataflow_of(module, [each.op for each in placements]))
 
 
 def record_devices(module: ModuleOp, devices: Mapping[tuple[str, str], str]) -> None:

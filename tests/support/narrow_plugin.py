@@ -69,11 +69,15 @@ class Narrow(api.Backend):
     fault: str = ""
 
     name = "narrow"
-    patterns = (
-        api.pattern("layer", nn.Requantize, nn.Conv, check=fits_layer),
-        api.pattern("pool", nn.AveragePool, check=fits_pool),
-        api.pattern("product", nn.MatMul, check=fits_product),
-    )
+
+    @property
+    def patterns(self):
+        """The search for a pattern takes time, so there is only the one that has the fault."""
+        if self.fault == "product":
+            return (api.pattern("product", nn.MatMul, check=fits_product),)
+        if self.fault == "count_include_pad":
+            return (api.pattern("pool", nn.AveragePool, check=fits_pool),)
+        return (api.pattern("layer", nn.Requantize, nn.Conv, check=fits_layer),)
 
     def codegen(self, region):
         def run(*arguments):

@@ -35,10 +35,9 @@ from .draws import MOST_ELEMENTS, Choices, Draw
 from .fields import draw_op
 from .offers import Path, Watcher, offer
 
-_FIRST_DRAWS = 3000
-"""The most that it makes for a pattern which has accepted none."""
-_DRAWS_PER_GRAPH = 20
-_CANDIDATES = 60
+_MOST_DRAWS, _PATIENCE = 3000, 15
+"""For one graph: in all, and since the last that was accepted with a new feature."""
+_CANDIDATES = 20
 _INVALID = (Error, ValueError, IndexError, ZeroDivisionError)
 
 
@@ -60,8 +59,8 @@ class _Candidate(NamedTuple):
 
 
 class PatternSearch:
-    def __init__(self, engine: Engine, pattern: Pattern, watcher: Watcher, chance: random.Random) -> None:
-        self.pattern, self._engine, self._watcher, self._random = pattern, engine, watcher, chance
+    def __init__(self, engine: Engine, pattern: Pattern, chance: random.Random) -> None:
+        self.pattern, self._engine, self._watcher, self._random = pattern, engine, Watcher(engine), chance
         self._kinds = {node: _concrete(node) for tree in pattern.trees for node in tree.walk()}
         roots = (step.root if isinstance(step, Rule) else TensorOp for step in requests_of(engine.backend).prepare)
         self._prepared = list(dict.fromkeys(kind for root in roots for kind in _concrete(patterns.op(root))))
@@ -71,9 +70,11 @@ class PatternSearch:
         """Each with the length of its path."""
         self._accepted: list[Choices] = []
         self._seen: set[object] = set()
+        """The steps in the paths of all graphs."""
         self._run: set[object] = set()
-        """What the paths of all graphs have held, and of those that were handed out."""
+        """Those of the graphs that were handed out."""
         self._candidates: list[_Candidate] = []
+        self._has_run = False
 
     @property
     def is_exhausted(self) -> bool:
@@ -81,19 +82,34 @@ class PatternSearch:
         return not any(each.features - self.coverage.tested for each in self._candidates)
 
     def next_case(self) -> Case | None:
-        for number in range(_FIRST_DRAWS):
+        """It draws until nothing new has been accepted for a while; a longer while, the first time."""
+        patience, idle = _PATIENCE * (1 if self._has_run else 10), 0
+        for _ in range(_MOST_DRAWS):
+            known = len(self.coverage.accepted)
             self._explore()
-            if number >= _DRAWS_PER_GRAPH and self._candidates and (best := self._best()):
-                self._run |= best.path
-                return best.case
+            idle = idle + 1 if known == len(self.coverage.accepted) else 0
+            if idle >= patience and (best := self._best()):
+                return best
+        while self._candidates:
+            if best := self._best():
+                return best
         return None
 
-    def _best(self) -> _Candidate | None:
+    def _best(self) -> Case | None:
         """Takes it from the candidates. Only this one is evaluated, which costs more than drawing it."""
-        novelties = [self._novelty(each) for each in self._candidates]
-        order = sorted(range(len(novelties)), key=novelties.__getitem__, reverse=True)
-        best, *self._candidates = (self._candidates[at] for at in order[:_CANDIDATES])
-        return best if _is_telling(best.case, best.case.ops) else None
+        if not self._candidates:
+            return None
+        best, *rest = sorted(self._candidates, key=self._novelty, reverse=True)
+        self._candidates, covered = [], set(self.coverage.tested)
+        for each in rest:
+            if len(self._candidates) < _CANDIDATES or not each.features <= covered:
+                self._candidates.append(each)
+                covered |= each.features
+        if not _is_telling(best.case, best.case.ops):
+            return None
+        self._run |= best.path
+        self._has_run = True
+        return best.case
 
     def _novelty(self, candidate: _Candidate) -> tuple[int, int]:
         """A new branch of a check may stand for a special case in the code generator."""
@@ -106,7 +122,7 @@ class PatternSearch:
             kept = chance.choice(self._accepted[-chance.choice((4, 16, len(self._accepted))) :])
         elif self._declined and chance.random() < 0.7:
             kept = max(chance.choices(self._declined, k=chance.choice((1, 4, 16))), key=lambda each: each[0])[1]
-        changed = chance.sample(list(kept), min(len(kept), chance.choice((1, 2, 3, 5)))) if kept else ()
+        changed = chance.sample(list(kept), min(len(kept), chance.choice((1, 2, 3, 5, 8)))) if kept else ()
         return Draw(case, chance, self._watcher.hints, kept, changed)
 
     def _explore(self) -> None:
@@ -198,10 +214,9 @@ def _is_telling(case: Case, ops: Sequence[Op]) -> bool:
 
 class Graphs:
     def __init__(self, engine: Engine, seed: int) -> None:
-        self._engine, self._random, watcher = engine, random.Random(seed), Watcher(engine)
+        self._engine, self._random = engine, random.Random(seed)
         self.searches = [
-            PatternSearch(engine, pattern, watcher, self._random)
-            for pattern in Claims(engine.backend, engine.device).patterns
+            PatternSearch(engine, pattern, self._random) for pattern in Claims(engine.backend, engine.device).patterns
         ]
         self._fruitful = list(self.searches)
 

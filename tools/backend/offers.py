@@ -63,7 +63,8 @@ class Watcher:
 
     def __init__(self, engine: Engine) -> None:
         self.hints: list[int] = []
-        """The numbers in the code that it ran, in its options and in its reasons, with their neighbours."""
+        """The numbers in the code that it ran, in its options and in its reasons, and less often their neighbours."""
+        self._mentioned: set[int] = set()
         self._traced: dict[int, CodeType] = {}
         """By identity, since hashing code is slow."""
         self._note(*getattr(engine.backend, "__dict__", {}).values())
@@ -72,8 +73,9 @@ class Watcher:
         for thing in things:
             if isinstance(thing, tuple | list | set | frozenset | range) and len(thing) <= 16:
                 self._note(*thing)
-            elif type(thing) is int and abs(thing) <= 2048:
-                self.hints += [n for n in (thing, thing - 1, thing + 1, 2 * thing) if n not in self.hints]
+            elif type(thing) is int and abs(thing) <= 2048 and thing not in self._mentioned:
+                self._mentioned.add(thing)
+                self.hints += [*[thing] * 5, thing - 1, thing + 1, 2 * thing]
 
     def note_reason(self, reason: str) -> None:
         self._note(*map(int, re.findall(r"\b\d{1,4}\b", reason)[:4]))

@@ -12,6 +12,7 @@ from ir.core.operation import Op, Value
 from ir.core.types import F16, F32, I1, I8, I16, I32, I64, UI8, Type
 from ir.dialects import nn
 from ir.dialects.nn.base import accumulator_of
+from ir.importers.tflite.tables import softmax_powers
 from ir.support.rounding import divide_up, round_up
 
 from .draws import Draw
@@ -251,8 +252,8 @@ def _quantized_add(draw: Draw, kind: type[Op], x: Value) -> Recipe:
 
 @_recipe(nn.QuantizedSoftmax)
 def _quantized_softmax(draw: Draw, kind: type[Op], x: Value) -> Recipe:
-    powers = (np.exp(-np.arange(256) * draw.any("scale", *SCALES)) * (2**31 - 1)).astype(np.int32)
-    return [x, draw.case.leaf(powers, is_constant=True)], {}
+    scale = draw.any("scale", *SCALES)
+    return [x, draw.case.leaf(softmax_powers(scale), is_constant=True)], {"scale": scale}
 
 
 @_recipe(nn.DequantizeBlocks)

@@ -15,7 +15,7 @@ from ir.target.backend import HOST_KIND
 
 Record = Mapping[str, Any]
 
-_NODE_HEIGHT, _RANK_HEIGHT, _MARGIN, _PANEL_RANKS = 34, 52, 10, 18
+_NODE_HEIGHT, _RANK_HEIGHT, _MARGIN, _PANEL_RANKS = 34, 52, 10, 20
 _CHARACTERS = 26
 _COLOURS = 6
 _CONVERSIONS = ("nn.cast", "nn.quantize", "nn.dequantize")
@@ -44,6 +44,7 @@ class _Graph:
         self.styles = {HOST_KIND: "host"} | {name: f"backend{at % _COLOURS}" for at, name in enumerate(others)}
         self._faults = {layer["name"] for layer in report.get("layers", ()) if layer["fault"]}
         self._ops, self._copies = ops, report["copies"]
+        self._types: dict[int | str, str] = dict(enumerate(flow["types"]))
         self.nodes: list[_Node] = []
         self.edges: list[tuple[int, int]] = []
         self._known: dict[object, int] = {}
@@ -55,7 +56,7 @@ class _Graph:
         for user, own in sources.items():
             ends = [self._through_copy(source, user) for source in own]
             is_port = isinstance(user, str)
-            node = _Node("port", "output", "", str(user)) if is_port else self._op(int(user), flow["types"][user])
+            node = _Node("port", "output", "", str(user)) if is_port else self._op(int(user))
             self._add(("output", user) if is_port else user, node, ends)
 
     def _add(self, key: object, node: _Node, sources: Sequence[int] = ()) -> int:
@@ -65,8 +66,8 @@ class _Graph:
             self.nodes.append(node)
         return self._known[key]
 
-    def _op(self, number: int, type: str) -> _Node:
-        op = self._ops[number]
+    def _op(self, number: int) -> _Node:
+        op, type = self._ops[number], self._types[number]
         place = f"{op['backend']} on {op['device']}" + (f", in @{op['region']}" if "region" in op else "")
         notes = [place, *op.get("prepared", ()), *(f"{d['backend']} declined: {d['reason']}" for d in op["declined"])]
         is_conversion = op["op"] in _CONVERSIONS or "a conversion" in op.get("prepared", ())
@@ -84,7 +85,9 @@ class _Graph:
         for ends in ((here, "cpu:0"), ("cpu:0", there)) if here != there else ():
             if copies := [copy for copy in self._copies if (copy["from"], copy["to"]) == ends]:
                 name = source if isinstance(source, str) else self._ops[source]["name"]
-                size = next((size_text(copy["bytes"]) for copy in copies if copy["value"] == name), "")
+                # The parts of one node share its name.
+                sizes = {copy["bytes"] for copy in copies if copy["value"] == name}
+                size = size_text(*sizes) if len(sizes) == 1 else self._types.get(source, "")
                 start = self._add((source, ends), _Node("copy", "copy", size, " → ".join(ends)), [start])
         return start
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ir.analysis.dataflow import record_dataflow
 from ir.analysis.report import Placement, current_placements, record_placements
 from ir.analysis.rooms import Rooms
 from ir.core.kernel import Movement
@@ -99,6 +100,7 @@ class Partition(Pass):
             if op.parent and op not in taken and op not in glue:
                 preferences.check_host(op, placement.declined)
 
+        record_dataflow(module, [placement.op for placement in placements])
         declare_devices(module, engines, {candidate.engine.instance for candidate in candidates})
         symbols, numbers = SymbolTable(module), Counter[str]()
         for block, offering in offerings.items():
