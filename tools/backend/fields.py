@@ -24,7 +24,7 @@ from .recipes import RECIPES, SCALES, Recipe, per_axis
 
 def draw_op(draw: Draw, kind: type[Op], x: Value | None) -> Recipe:
     """All the operands and attributes of an op of `kind`. Its first operand is `x`, if that is given."""
-    if (examples := _examples_of(kind)) and (example := draw.pick("example", *examples, *examples, None)):
+    if (examples := examples_of(kind)) and (example := draw.pick("example", *examples, *examples, None)):
         return _from_example(draw, kind, x, *example)
     x = x or _first_operand(draw, kind)
     operands, attributes = next(RECIPES[base] for base in kind.__mro__ if base in RECIPES)(draw, kind, x)
@@ -92,11 +92,11 @@ def _attribute(draw: Draw, field: AttributeField[Any], x: Value) -> Any:
     return field.default
 
 
-def _examples_of(kind: type[Op]) -> list[Any]:
+def examples_of(kind: type[Op]) -> list[Any]:
     with blaming_plugins():
         examples = list(kind.examples()) if issubclass(kind, TensorOp) else []
     if not all(isinstance(each, tuple) and len(each) == 2 and isinstance(each[1], dict) for each in examples):
-        raise TypeError(f"each of the examples of {kind.name} must be a pair: a list of arrays, and a dictionary")
+        raise Error(f"each of the examples of {kind.name} must be a pair: a list of arrays, and a dictionary")
     return examples
 
 

@@ -32,7 +32,7 @@ from ir.target.patterns import Pattern, PatternNode
 from .cases import Case
 from .coverage import Coverage, Feature, features_of
 from .draws import MOST_ELEMENTS, Choices, Draw
-from .fields import draw_op
+from .fields import draw_op, examples_of
 from .offers import Path, Watcher, offer
 
 _MOST_DRAWS, _PATIENCE = 3000, 15
@@ -65,7 +65,10 @@ class PatternSearch:
         roots = (step.root if isinstance(step, Rule) else TensorOp for step in requests_of(engine.backend).prepare)
         self._prepared = list(dict.fromkeys(kind for root in roots for kind in _concrete(patterns.op(root))))
         """The ops that `prepare` may turn into the pattern's first."""
-        self.coverage = Coverage(list(dict.fromkeys(kind for kinds in self._kinds.values() for kind in kinds)))
+        kinds = list(dict.fromkeys(kind for each in self._kinds.values() for kind in each))
+        for kind in (*kinds, *self._prepared):
+            examples_of(kind)  # Later, an error in them would pass for a graph that is not valid.
+        self.coverage = Coverage(kinds)
         self._declined: list[tuple[int, Choices]] = []
         """Each with the length of its path."""
         self._accepted: list[Choices] = []
