@@ -13,6 +13,10 @@ def convolution(shape, outputs, **options):
     return case
 
 
+def computed_weights(shape, weights, **options):
+    return lambda n: n.build(nn.Conv, n.input(*shape), n.input(*weights), n.input(weights[0]), **options)
+
+
 def pooling(kind, shape, **options):
     return lambda n: n.pool(kind, n.input(*shape), **options)
 
@@ -130,6 +134,15 @@ CASES = {
     "unpadded": convolution((1, 6, 10, 9), 5, size=3),
     "one axis": convolution((2, 20, 301), 35, size=3, stride=2, pad=1),
     "three axes": convolution((1, 3, 5, 6, 7), 4, size=2, pad=1),
+    "volume winograd": convolution((2, 16, 3, 13, 12), 32, size=3, pad=1),
+    "strided volume": convolution(
+        (1, 20, 7, 9, 18), 24, size=(3, 2, 3), stride=2, pad=(2, 0, 1, 1, 1, 0), dilation=(2, 1, 1)
+    ),
+    "grouped volume": convolution((2, 18, 4, 5, 9), 20, size=(2, 3, 1), pad=1, groups=2),
+    "frames": lambda n: n.conv(n.conv(n.input(1, 5, 4, 3, 9), 19), 21, size=(3, 1, 1), pad=(1, 0, 0, 1, 0, 0)),
+    "four axes": convolution((2, 3, 4, 3, 5, 6), 9, size=2, stride=(1, 2, 1, 1), pad=1),
+    "computed weights": computed_weights((2, 10, 9, 11), (38, 5, 3, 2), groups=2, pads=(1, 0, 1, 1)),
+    "computed volume weights": computed_weights((1, 7, 4, 5, 6), (70, 7, 2, 3, 2)),
     "wide groups": convolution((1, 48, 9, 9), 60, size=3, pad=1, groups=3),
     "narrow groups": convolution((1, 40, 9, 9), 40, size=3, pad=1, groups=10),
     "depth multiplier": convolution((1, 6, 9, 9), 12, size=3, pad=1, groups=6),
@@ -155,6 +168,9 @@ CASES = {
     "batched matmul": products((2, 1, 37, 29), (3, 29, 51)),
     "short matmul": products((3, 40), (40, 21)),
     "transposed matmul": products((2, 33, 20), (2, 35, 20), transposed=True),
+    "one column": products((37, 150), (150, 1)),
+    "one row, transposed": products((1, 150), (37, 150), transposed=True),
+    "few rows, transposed": products((3, 150), (137, 150), transposed=True),
     "attention": encoder(1, 64, 2, 32),
     "masked attention": encoder(2, 37, 3, 12, (2, 1, 1, 37)),
     "full mask": encoder(1, 50, 2, 20, (50, 50)),

@@ -16,6 +16,20 @@ from ir.kernels.fusion.generator import S
 
 _ONE_BLOCK = (32, 1 << 16)
 """The rows, or the elements, of a left operand that is unlikely to be cut into blocks."""
+_LEAST_COLUMNS = 4
+
+
+def _is_thin(layer: Layer) -> bool:
+    """Whether vectors along the columns are a poor choice, so that general loops do better along the sum or the pixels."""
+    g, op = layer.geometry, layer.geometry.op
+    if not isinstance(op.result.element, FloatType) or layer.microkernel.lanes == 1:
+        return False
+    if isinstance(op, nn.Conv):
+        return g.groups > 1 and g.columns < _LEAST_COLUMNS and (bool(g.planes) or not layer.is_packed)
+    layout = op.operands[1].producer
+    is_by_column = isinstance(layout, nn.Transpose) and layout.permutation[-2] == len(layout.permutation) - 1
+    is_dot = g.columns == 1 or (is_by_column and not layer.is_packed and op.result.shape[-2] == g.height == 1)
+    return is_dot and g.depth >= 2 * layer.microkernel.lanes
 
 
 class Contraction(HostGenerator[S]):
@@ -33,7 +47,7 @@ class Contraction(HostGenerator[S]):
         """The fastest schedule and its cycles; None and infinity where there is none."""
 
     def accepts(self, op: Op) -> bool:
-        return has_geometry(op) and self.layer_of(op) is not None
+        return has_geometry(op) and (layer := self.layer_of(op)) is not None and not _is_thin(layer)
 
     def cycles(self, op: Op, group: nn.Fused | None = None) -> float:
         layer = self.layer_of(op)

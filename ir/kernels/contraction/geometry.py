@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
-from ir.core.index import Index, Position, broadcast_position, unflatten
+from ir.core.index import ZERO, Index, Position, broadcast_position, unflatten
 from ir.core.kernel import Elementwise
 from ir.core.operation import Op, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, names_in, typical_value, value_range
@@ -31,9 +31,22 @@ _SCARCE_SCRATCH = (512, 2048)
 _LEAST_TYPICAL_LINE, _LEAST_TYPICAL_SIDE = 192, 24
 
 
+class PlaneAxis(NamedTuple):
+    """A spatial axis before the last two."""
+
+    window: int
+    stride: int
+    dilation: int
+    pad: int
+
+
 @dataclass(frozen=True)
 class Geometry:
-    """A matrix is one image, one pixel wide. So is a pointwise convolution, when it is `flat`."""
+    """A matrix is one image, one pixel wide. So is a pointwise convolution, when it is `flat`.
+
+    A volume is a stack of `planes`. Each plane of the result is an image, whose input has the channels of all the planes
+    under its window.
+    """
 
     op: Op
     x: Value
@@ -58,6 +71,7 @@ class Geometry:
     padding: float = 0
     is_turned: bool = False
     """Whether rows and columns are exchanged, against the op's."""
+    planes: tuple[PlaneAxis, ...] = ()
 
     @property
     def out_size(self) -> Pair:
@@ -71,6 +85,10 @@ class Geometry:
     def depth(self) -> int:
         """Products summed into each element of the result."""
         return math.prod(self.window) * self.channels
+
+    @property
+    def plane_taps(self) -> int:
+        return math.prod(axis.window for axis in self.planes)
 
     def span(self, axis: int, outputs: int) -> int:
         """How many input rows (axis 0) or columns (axis 1) that many neighbouring outputs cover."""
@@ -160,11 +178,16 @@ class Geometry:
         pairs = {name: getattr(self, name)[::-1] for name in ("in_size", "window", "strides", "dilations", "pads")}
         return replace(self, height=1, width=self.height, is_turned=True, **pairs)
 
-    def input_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
+    def input_position(self, image: Index, y: Index, x: Index, channel: Index, tap: Index = ZERO) -> Position:
+        """`tap` picks one of the planes under the window, and `channel` is one of that plane's."""
         shape = self.x.shape
         if isinstance(self.op, nn.MatMul):
             return broadcast_position(self.result_position(image, y, x, channel), (*shape[:-1], 0))
-        return self._position(shape, image, y, x, channel)
+        batch, channel, *place = self._position(image, y, x, channel)
+        taps = unflatten(tap, [axis.window for axis in self.planes])
+        for number, (axis, at) in enumerate(zip(self.planes, taps, strict=True)):
+            place[number] = place[number] * axis.stride + at * axis.dilation - axis.pad
+        return (batch, channel, *place)
 
     def result_position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
         shape = self.op.result.shape
@@ -172,14 +195,16 @@ class Geometry:
             y = x if self.is_turned else y
             rows = unflatten(y, shape[:-1]) if self.flat else (*unflatten(image, shape[:-2]), y)
             return (*rows, channel)
-        return self._position(shape, image, y, x, channel)
+        return self._position(image, y, x, channel)
 
-    def _position(self, shape: tuple[int, ...], image: Index, y: Index, x: Index, channel: Index) -> Position:
+    def _position(self, image: Index, y: Index, x: Index, channel: Index) -> Position:
+        shape = self.op.result.shape
         y, x = (x, y) if self.is_turned else (y, x)
         if self.flat:
             image, *pixel = unflatten(y, (shape[0], *shape[2:]))
             return (image, channel, *pixel)
-        return (image, channel, y, x)[: len(shape)]
+        image, *plane = unflatten(image, (shape[0], *shape[2:-2])) if self.planes else (image,)
+        return (image, channel, *plane, y, x)[: len(shape)]
 
 
 def planned_once(plan: Callable[_Arguments, _Plan]) -> Callable[_Arguments, _Plan]:
@@ -202,9 +227,7 @@ def planned_once(plan: Callable[_Arguments, _Plan]) -> Callable[_Arguments, _Pla
 def geometry_of(op: Op, may_flatten: bool = True) -> Geometry:
     x = op.operands[0]
     if isinstance(op, nn.Conv) and isinstance(pad := x.producer, nn.Pad) and _pads_image(pad, op):
-        sizes, pads = (*pad.x.shape[2:], 1), (*pad.low[2:], 0)
-        geometry = _dimensions(op, may_flatten=False)
-        geometry = replace(geometry, x=pad.x, padding=pad.value, in_size=(sizes[0], sizes[1]), pads=(pads[0], pads[1]))
+        geometry = replace(_windowed(op, pad.x, pad.low[2:]), padding=pad.value)
     else:
         geometry = replace(_dimensions(op, may_flatten), padding=-math.inf if isinstance(op, nn.MaxPool) else 0)
     layout = linear_layout(geometry.x)
@@ -223,27 +246,31 @@ def _dimensions(op: Op, may_flatten: bool) -> Geometry:
         images, height = (1, math.prod(batch) * rows) if flat else (math.prod(batch), rows)
         return Geometry(op, op.a, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
     assert isinstance(op, nn.Windowed)
+    geometry = _windowed(op, op.x, op.pads[: len(op.window)])
+    if may_flatten and {*op.window, *op.strides} == {1} and not any(op.pads):
+        pixels = geometry.images * geometry.height * geometry.width
+        return replace(geometry, images=1, height=pixels, width=1, in_size=(pixels, 1), flat=True, planes=())
+    return geometry
 
+
+def _windowed(op: nn.Windowed, x: Value, pads: tuple[int, ...]) -> Geometry:
     def pair(values: tuple[int, ...], missing: int = 1) -> Pair:
-        return values[0], values[1] if len(values) > 1 else missing
+        return (values[-2], values[-1]) if len(values) > 1 else (values[0], missing)
 
-    images, outputs, *spatial = op.y.shape
+    batch, outputs, *spatial = op.y.shape
     groups = op.groups if isinstance(op, nn.Conv) else outputs
-    geometry = Geometry(
+    return Geometry(
         op,
-        op.x,
-        images,
+        x,
+        batch * math.prod(spatial[:-2]),
         *pair(op.y.shape[2:]),
-        op.x.shape[1] // groups,
+        x.shape[1] // groups * math.prod(op.window[:-2]),
         outputs // groups,
         groups,
-        pair(op.x.shape[2:]),
+        pair(x.shape[2:]),
         pair(op.window),
         pair(op.strides),
         pair(op.dilations),
-        pair(op.pads[: len(spatial)], missing=0),
+        pair(pads, missing=0),
+        planes=tuple(map(PlaneAxis, op.window[:-2], op.strides, op.dilations, pads)),
     )
-    if may_flatten and geometry.window == geometry.strides == (1, 1) and not any(op.pads):
-        pixels = images * math.prod(spatial)
-        return replace(geometry, images=1, height=pixels, width=1, in_size=(pixels, 1), flat=True)
-    return geometry

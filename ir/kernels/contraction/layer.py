@@ -52,8 +52,9 @@ def has_geometry(op: Op) -> bool:
         return False
     if not isinstance(op, nn.Conv):
         return True
-    constants = op.operands[1:2] if isinstance(op.y.element, FloatType) else op.operands[1:]
-    return len(op.window) <= 2 and all(constant_of(value) is not None for value in constants)
+    if isinstance(op.y.element, FloatType):
+        return op.weights.shaped.is_static
+    return all(constant_of(value) is not None for value in op.operands[1:])
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Layer:
         """The input's strides, if the product can read it where it lies instead of from a patch."""
         g, microkernel = self.geometry, self.microkernel
         strides = g.input_strides
-        if strides is None or g.is_padded or g.x.element != microkernel.staged or self.offset:
+        if strides is None or g.is_padded or g.planes or g.x.element != microkernel.staged or self.offset:
             return None
         if microkernel.depth > 1:
             return strides if strides[g.channel_axis] == 1 and g.channels % microkernel.depth == 0 else None

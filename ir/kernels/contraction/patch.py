@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from ir.core.index import ZERO, Index, Variable
+from ir.core.index import ZERO, Index, Variable, unflatten
 from ir.core.kernel import Lanes
 from ir.core.sizes import Size, certainly, maximum, names_in
-from ir.core.types import I32, UI32, UI64, FloatType, IntegerType, Type
+from ir.core.types import I1, I32, UI32, UI64, FloatType, IntegerType, Type
 from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.nest import Block
@@ -98,10 +98,32 @@ class Patch:
 
     def fill(self, block: Block) -> None:
         """Copy in the block's input, computing whatever was fused before it."""
+        if self.geometry.planes:
+            return self._fill_planes(block)
         if not self._is_planar:
             return self.fill_channels(block, ZERO, self._channels)
         with self.k.loop(self._channels) as channel:
             self.fill_channels(block, channel, 1, base=channel * self.strides[2])
+
+    def _fill_planes(self, block: Block) -> None:
+        """A group's channels are those of its first plane, then those of the next."""
+        k, g = self.k, self.geometry
+        depth = g.channels // g.plane_taps
+        count = 1 if self._is_planar else depth
+        if not self._is_planar:
+            self.fill_channels(block, ZERO, self._channels, copies=False)
+        with k.loop(self._channels // count) as number:
+            group, tap, within = unflatten(number * count, (g.groups, g.plane_taps, depth))
+            base, channel = number * count * self.strides[2], group * depth + within
+
+            def blank() -> None:
+                with k.loop(g.staged(0, block.size[0])) as y, k.loop(g.staged(1, block.size[1])) as x:
+                    self._pad(base + y * self.strides[0] + x * self._pitch, count)
+
+            plane = g.input_position(block.image, ZERO, ZERO, ZERO, tap)[2:-2]
+            exists = k.inside(plane, g.x.shape[2:-2], lambda: k.constant(1, I1), k.constant(0, I1))
+            copy = partial(self.fill_channels, block, channel, count, base=base, tap=tap, pads=self._is_planar)
+            k.choose(exists.value, copy, blank)
 
     def fill_channels(
         self,
@@ -110,6 +132,7 @@ class Patch:
         count: int,
         *,
         base: Index = ZERO,
+        tap: Index = ZERO,
         repeat: int = 1,
         pads: bool = True,
         copies: bool = True,
@@ -123,7 +146,7 @@ class Patch:
 
         def pad(start: Index, count: int) -> None:
             if pads:
-                self._write(start, count, lambda _: k.constant(g.padding + self._offset, self.element))
+                self._pad(start, count)
 
         def copy_pixels(row: Index, start: Index, source: Index, pixels: int) -> None:
             if not copies:
@@ -131,11 +154,12 @@ class Patch:
             if is_flat:
                 view = k.strided(g.x)
                 assert view is not None
-                address = view.address(g.input_position(block.image, row, source, channel))
+                address = view.address(g.input_position(block.image, row, source, channel, tap))
                 return self._copy(start, pixels * count, lambda at: view.memory.load(address + at))
 
             def read(pixel: Index, at: Index) -> Lanes:
-                return k.read(g.x, g.input_position(block.image, row, source + pixel * step, (channel + at) // repeat))
+                column = source + pixel * step
+                return k.read(g.x, g.input_position(block.image, row, column, (channel + at) // repeat, tap))
 
             def write(pixel: Index, at: Index, lanes: Lanes) -> None:
                 self.memory.store(start + pixel * pitch + at, self._converted(lanes))
@@ -192,8 +216,8 @@ class Patch:
         if view is None:
             return False
         column, channel = Index.of(Variable(0, g.in_size[1] - 1)), Index.of(Variable(0, self._pitch - 1))
-        address = view.address(g.input_position(ZERO, ZERO, column, channel))
-        return self._steps[1] == 1 and address - view.offset == column * self._pitch + channel
+        first, address = (view.address(g.input_position(ZERO, ZERO, *at)) for at in ((ZERO, ZERO), (column, channel)))
+        return self._steps[1] == 1 and address - first == column * self._pitch + channel
 
     def _if_inside(self, index: Index, size: int, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         if index.lies_in(size) or (names_in(size, index.high) and not self.geometry.is_padded):
@@ -210,6 +234,9 @@ class Patch:
         if isinstance(x.type, IntegerType) and isinstance(self.element, FloatType):
             x = k.cast(x, I32)
         return k.cast(x, self.element) + self._offset if self._offset != 0 else k.cast(x, self.element)
+
+    def _pad(self, start: Index, count: int) -> None:
+        self._write(start, count, lambda _: self.k.constant(self.geometry.padding + self._offset, self.element))
 
     def _copy(self, start: Index, count: int, read: Callable[[Index], Lanes]) -> None:
         self._write(start, count, lambda at: self._converted(read(at)))

@@ -6,19 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ir.core.index import ZERO, Index, Position, broadcast_position
+from ir.core.index import ZERO, Index, Position, broadcast_position, flatten, unflatten
 from ir.core.kernel import Lanes
 from ir.core.sizes import Size, certainly
 from ir.dialects import nn
 from ir.kernels.builder.memory import Memory, Strided
 from ir.kernels.contraction.epilogue import Epilogue
 from ir.kernels.contraction.geometry import Geometry, Pair
-from ir.kernels.contraction.layer import Layer
+from ir.kernels.contraction.layer import Layer, is_plain
 from ir.kernels.contraction.nest import Block, Panel, Panels
 from ir.kernels.contraction.patch import Patch
 from ir.kernels.contraction.tile import Left, Part, Right, Sink, Step, TiledProduct
+from ir.kernels.contraction.weights import column_order
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.transposing import WIDE, Read, Transposer, can_transpose
 from ir.support.rounding import divide_up
 
 _STEPS_PER_DIVISION = 200
@@ -39,8 +41,7 @@ class Windows:
 
 def is_read_in_place(layer: Layer, rows: int, tile_rows: int) -> bool:
     """Whether weights that are computed at run time are used too little to be worth packing, and need not be."""
-    microkernel = layer.microkernel
-    return microkernel.depth == 1 and microkernel.staged == microkernel.accumulator and certainly(rows <= 2 * tile_rows)
+    return isinstance(layer.geometry.op, nn.MatMul) and is_plain(layer.microkernel) and certainly(rows <= 2 * tile_rows)
 
 
 def avoids_division(k: HostKernel, geometry: Geometry, block: Block, steps: int) -> bool:
@@ -78,7 +79,7 @@ class Product:
                 is_across
                 and isinstance(g.op, nn.Conv)
                 and microkernel.depth == 1
-                and certainly(channels < microkernel.lanes)
+                and certainly(channels // g.plane_taps < microkernel.lanes)
             )
             # A run's last step may read on into whatever follows, which meets weights of zero.
             slack = -layer.runs[1] % microkernel.depth
@@ -150,15 +151,20 @@ class Product:
         weights, lanes, depth = g.op.operands[1], microkernel.lanes, microkernel.depth
 
         def position(row: Index, column: Index) -> Position:
+            if isinstance(g.op, nn.Conv):
+                return (panel.first + column, *unflatten(row, weights.shape[1:]))
             batch = g.result_position(block.image, ZERO, ZERO, ZERO)[:-2]
             return broadcast_position((*batch, row, panel.first + column), weights.shape)
 
-        if is_read_in_place(self.layer, self._most_pixels, self._tile_rows):
-            view = k.strided(weights)
-            if view is not None and view.strides[-1] == 1:
-                address = view.address(position(ZERO, ZERO))
-                return Right(view.memory, address, panel.columns, padded=False), view.strides[-2]
+        view = k.strided(weights)
+        if view and view.strides[-1] == 1 and is_read_in_place(self.layer, self._most_pixels, self._tile_rows):
+            address = view.address(position(ZERO, ZERO))
+            return Right(view.memory, address, panel.columns, padded=False), view.strides[-2]
         copy, zero = k.scratch(self._panel_size, self.layer.stored), k.constant(0, self.layer.stored)
+        is_transposed = view and view.strides[-2] == 1 != view.strides[-1] and k.typical(g.depth) >= WIDE
+        if isinstance(g.op, nn.Conv) or (is_transposed and depth == 1 and can_transpose(k.machine)):
+            self._pack_transposed(copy, panel.columns, lambda *at: k.cast(k.read(weights, position(*at)), zero.type))
+            return Right(copy, ZERO, panel.columns, padded=False), self.panels.width
 
         def pack(first_row: Index, rows: int, start: Index, width: int) -> None:
             with k.lanes(width) as lane:
@@ -169,6 +175,19 @@ class Product:
 
         k.in_pieces(g.depth, depth, lambda row, rows: k.in_pieces(panel.columns, lanes, partial(pack, row, rows)))
         return Right(copy, ZERO, panel.columns), self.panels.width * depth
+
+    def _pack_transposed(self, copy: Memory, columns: int, read: Read) -> None:
+        """Where each column's weights lie together, as a convolution's do."""
+        k, op = self.k, self.layer.geometry.op
+
+        def write(row: Index, column: Index, values: Lanes) -> None:
+            if isinstance(op, nn.Conv):
+                shape, order = op.weights.shape, column_order(op)[1:]
+                place = (ZERO, *unflatten(row, shape[1:]))
+                row = flatten(tuple(place[axis] for axis in order), [shape[axis] for axis in order])
+            copy.store(row * self.panels.width + column, values)
+
+        Transposer(k, copy.element, columns).copy(self.layer.geometry.depth, columns, read, write)
 
 
 def _interleaved(k: HostKernel, vectors: Sequence[Lanes], lanes: int) -> Lanes:

@@ -30,7 +30,6 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
-from ir.support.lazy import np
 from ir.support.rounding import divide_up
 
 _MASK_BITS = 64
@@ -128,13 +127,12 @@ class Sparse(Contraction[SparseSchedule]):
     def layer_of(self, op: Op) -> Layer | None:
         suits = self.host.skip_zeros and self.machine.has_fma and not self.machine.is_microcontroller
         layer = super().layer_of(op) if suits else None
-        if layer is None or not layer.is_packed or not is_plain(layer.microkernel):
+        if layer is None or not layer.is_packed or layer.geometry.planes or not is_plain(layer.microkernel):
             return None
         return layer if layer.geometry.groups == 1 and _count_parts(layer) <= _MOST_PARTS else None
 
     def accepts(self, op: Op) -> bool:
-        """Skipping is right only for weights that give 0 for 0."""
-        return _is_rectified(op.operands[0]) and super().accepts(op) and bool(np.isfinite(weights.by_column(op)).all())
+        return _is_rectified(op.operands[0]) and super().accepts(op) and weights.are_finite(op)
 
     def fastest(self, layer: Layer, threads: int) -> tuple[float, SparseSchedule]:
         return _plan(layer, threads)

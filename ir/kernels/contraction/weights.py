@@ -21,16 +21,27 @@ _BEYOND_F16, _BEYOND_BF16 = (1 << 13) - 1, (1 << 16) - 1
 
 
 def by_column(op: Op) -> Array:
-    """The weights by output channel, place in the window, and input channel."""
+    """The weights by output channel, row and column of the window, plane of the window, and input channel."""
     given = constant_of(op.operands[1])
     assert given is not None
-    return np.moveaxis(given, 1, -1) if isinstance(op, nn.Conv) else given.reshape(given.shape[-2:]).T
+    return given.transpose(column_order(op)) if isinstance(op, nn.Conv) else given.reshape(given.shape[-2:]).T
+
+
+def are_finite(op: Op) -> bool:
+    """Whether they give 0 for 0, so that such products may be skipped."""
+    return bool(np.isfinite(by_column(op)).all())
+
+
+def column_order(op: nn.Conv) -> list[int]:
+    """The axes of the weights in the order of `by_column`."""
+    window = range(2, len(op.weights.shape))
+    return [0, *window[-2:], *window[:-2], 1]
 
 
 def from_columns(build: Builder, op: Op, value: Value) -> Value:
     """The inverse of `by_column`, as ops, from any element type that holds the weights."""
-    original, last = op.operands[1].shaped, len(value.shape) - 1
-    value = build(nn.Transpose, value, permutation=(0, last, *range(1, last)) if isinstance(op, nn.Conv) else (1, 0))
+    original, order = op.operands[1].shaped, column_order(op) if isinstance(op, nn.Conv) else [1, 0]
+    value = build(nn.Transpose, value, permutation=[order.index(axis) for axis in range(len(order))])
     if value.shape != original.shape:
         value = build(nn.Reshape, value, shape=original.shape)
     return value if value.element == original.element else build(nn.Cast, value, to=original.element)

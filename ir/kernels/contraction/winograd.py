@@ -121,10 +121,10 @@ class Winograd(Contraction[WinogradSchedule]):
     def layer_of(self, op: Op) -> Layer | None:
         if not self.host.winograd or self.machine.is_microcontroller or not isinstance(op, nn.Conv):
             return None
-        is_square = (op.window, op.strides, op.groups) == ((3, 3), (1, 1), 1)
+        is_square = (op.window[-2:], op.strides[-2:], op.groups) == ((3, 3), (1, 1), 1)
         layer = super().layer_of(op) if is_square else None
         # Half-precision floats have too few bits for transformed weights.
-        if layer is None or op.y.element != layer.microkernel.accumulator:
+        if layer is None or not layer.is_packed or op.y.element != layer.microkernel.accumulator:
             return None
         return (
             layer if min(layer.geometry.channels, layer.geometry.columns) >= max(8, layer.microkernel.lanes) else None

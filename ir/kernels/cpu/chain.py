@@ -23,7 +23,7 @@ from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.direct import tile_for
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of
-from ir.kernels.contraction.layer import Layer, has_geometry
+from ir.kernels.contraction.layer import Layer, can_pack, has_geometry
 from ir.kernels.contraction.nest import Block, Panel, Panels, overlapping_start
 from ir.kernels.contraction.product import Product, Windows
 from ir.kernels.contraction.tile import Sink
@@ -77,7 +77,7 @@ class Links:
 def _dense_conv(group: Group | None) -> Geometry | None:
     op = group.anchors[0] if group else None
     is_dense = isinstance(op, nn.Conv) and op.groups == 1 and has_geometry(op) and is_single_precision(op)
-    return geometry_of(op) if op and is_dense else None
+    return geometry if op and is_dense and can_pack(geometry := geometry_of(op)) else None
 
 
 def _shared_rows(window: Geometry, band: int) -> int:

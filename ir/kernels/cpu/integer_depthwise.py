@@ -74,6 +74,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
             op.groups == op.x.shape[1] > 1
             and op.x.element in NARROW
             and op.weights.element in NARROW
+            and len(op.window) <= 2
             and has_geometry(op)
         )
 

@@ -11,6 +11,7 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
     "microkernel",
     {
         "multiply_add": "ir.kernels.microkernels.floats:MultiplyAdd",
+        "doubles": "ir.kernels.microkernels.floats:Doubles",
         "vpdpbusd": "ir.kernels.microkernels.x86:BytesByVnni",
         "pmaddwd": "ir.kernels.microkernels.x86:Pairs",
         "sdot": "ir.kernels.microkernels.neon:BytesByDot",

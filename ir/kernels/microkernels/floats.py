@@ -1,9 +1,11 @@
-"""Floats of up to 32 bits, on any CPU."""
+"""Floats, on any CPU."""
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ir.core.kernel import Lanes
-from ir.core.types import BF16, F16, F32
+from ir.core.types import BF16, F16, F32, F64, Type
 from ir.kernels.builder.arithmetic import Arithmetic
 from ir.kernels.microkernels.base import Microkernel
 
@@ -12,7 +14,8 @@ class MultiplyAdd(Microkernel):
     """Fused where the CPU can. Half-precision weights are stored as they came, and widened as they are loaded."""
 
     name = "multiply_add"
-    inputs = weights = (F32, F16, BF16)
+    inputs: ClassVar[tuple[Type, ...]] = (F32, F16, BF16)
+    weights = inputs
     staged = accumulator = F32
     latency = 4.5
 
@@ -29,3 +32,12 @@ class MultiplyAdd(Microkernel):
 
     def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
         return k.multiply_add(a, b, total)
+
+
+class Doubles(MultiplyAdd):
+    name = "doubles"
+    inputs = weights = (F64,)
+    staged = accumulator = F64
+
+    def fits(self) -> bool:
+        return not self.cpu.is_microcontroller
