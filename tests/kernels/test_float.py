@@ -87,6 +87,17 @@ def test_each_method_is_reached_and_has_a_switch(method, switch):
         assert method not in network(name).kernels(host("haswell", **{switch: False}))
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if "clipped" in name])
+def test_taps_in_the_padding_are_skipped(name):
+    assert "clipped" in network(name).kernels(host("haswell"))
+
+
+@pytest.mark.parametrize("name", ["strided volume", "four axes", "computed weights", "few rows, transposed"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_unusual_products_are_contractions(name, dtype):
+    assert "product" in network(name, dtype).kernels(host("haswell"))
+
+
 def test_large_intermediates_are_fused_away():
     assert network("stem").kernels(host("haswell")) == ["chain", "loops"]
     assert network("inverted residual").kernels(host("haswell")) == ["product", "chain", "loops"]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ir.core.sizes import maximum, names_in
-from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, stack, table_size
+from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, concat, table_size
 from ir.support.errors import UnsupportedError
 
-_MOST_PHASES = 4096
+_MOST_PHASES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -66,35 +68,84 @@ def geometry(windows: Sequence[AxisWindow]) -> dict[str, Any]:
     }
 
 
+class _Phases(NamedTuple):
+    """Neighbouring remainders of an output's position by the stride, whose taps all read the same inputs."""
+
+    window: AxisWindow
+    """Of the plain convolution that computes them."""
+    taps: list[list[int]]
+    """For each phase, those of the weights."""
+
+
 def transposed_convolution(
-    extents: Sequence[int],
+    x: Tensor,
     weights: Tensor,
     windows: Sequence[AxisWindow],
+    wanted: Sequence[int],
     convolve: Callable[[Tensor, dict[str, Any]], Tensor],
+    groups: int = 1,
 ) -> Tensor:
-    """One plain convolution for each phase of the strides, so that no product is spent on an inserted zero.
+    """Plain convolutions, which spend no product on an inserted zero. Phases that are alike are channels of one.
 
-    `convolve` applies weights, with the attributes of an `nn.conv`, to the input, whose spatial axes are `extents`.
-    The result is not cropped: the windows' padding is left to the caller.
+    `convolve` applies weights, with the attributes of an `nn.conv`, to `x`. They have each group's outputs once for
+    each phase. The result starts at each window's `before`, and has the `wanted` extents.
     """
-    steps = [extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True)]
-    strides, rank = [window.stride for window in windows], len(windows)
-    if math.prod(strides) > _MOST_PHASES:
+    (batch, _, *extents), outputs, rank = x.shape, weights.shape[0], len(windows)
+    # After one input, no stride is ever taken. With this one, no tap is padding.
+    windows = [
+        replace(window, stride=max(window.stride, window.size)) if extent == window.dilation == 1 else window
+        for window, extent in zip(windows, extents, strict=True)
+    ]
+    if math.prod(strides := [window.stride for window in windows]) > _MOST_PHASES:
         raise UnsupportedError(f"strides {strides} are not supported")
-    phases = [convolve(*_phase(weights, windows, at)) for at in itertools.product(*map(range, strides))]
-    order = (each for axis in range(rank) for each in (2 + axis, 2 + rank + axis))
-    y = stack(phases, -1).reshape(*phases[0].shape, *strides).transpose(0, 1, *order)
-    return y.reshape(*y.shape[:2], *(count * stride for count, stride in zip(steps, strides, strict=True)))
+    phases, starts, steps = zip(*map(_needed_steps, windows, extents, wanted), strict=True)
+
+    def convolved(chosen: Sequence[_Phases]) -> Tensor:
+        """By image, then step and phase for each axis, then channel."""
+        counts, sizes = [len(each.taps) for each in chosen], [each.window.size for each in chosen]
+        shape = (batch, *itertools.chain(*zip(steps, counts, strict=True)), outputs)
+        if 0 in sizes:
+            return x.emit.full(shape, 0, x.element)
+        taps = weights.reshape(groups, outputs // groups, *weights.shape[1:])
+        for axis in reversed(range(rank)):
+            taps = taps.take(np.array(chosen[axis].taps), 3 + axis)
+        taps = taps.transpose(0, *range(3, taps.rank, 2), 1, 2, *range(4, taps.rank, 2))
+        taps = taps.reshape(math.prod(counts) * outputs, weights.shape[1], *sizes)
+        y = convolve(taps, geometry([each.window for each in chosen])).move_axis(1, -1)
+        y = y.reshape(batch, *steps, groups, *counts, outputs // groups)
+        order = (each for axis in range(rank) for each in (1 + axis, 2 + rank + axis))
+        return y.transpose(0, *order, 1 + rank, y.rank - 1).reshape(*shape)
+
+    def joined(*chosen: _Phases) -> Tensor:
+        if (axis := len(chosen)) == rank:
+            return convolved(chosen)
+        return concat([joined(*chosen, each) for each in phases[axis]], 2 + 2 * axis)
+
+    sizes = [count * stride for count, stride in zip(steps, strides, strict=True)]
+    ends = [start + size - full for start, size, full in zip(starts, wanted, sizes, strict=True)]
+    return joined().reshape(batch, *sizes, outputs).move_axis(-1, 1).pad([-start for start in starts], ends)
 
 
-def _phase(weights: Tensor, windows: Sequence[AxisWindow], phase: Sequence[int]) -> tuple[Tensor, dict[str, Any]]:
-    """The convolution for the outputs whose positions leave the remainders `phase` when divided by the strides."""
-    plain = []
-    for axis, (window, remainder) in enumerate(zip(windows, phase, strict=True), start=2):
-        taps = [tap for tap in range(window.size) if tap * window.dilation % window.stride == remainder]
-        common = math.gcd(window.stride, window.dilation)
-        weights = weights.slice(axis, max(taps, default=0), len(taps), -window.stride // common)
-        first, last = (tap * window.dilation // window.stride for tap in (min(taps, default=0), max(taps, default=0)))
-        after = (window.reach - 1) // window.stride - first
-        plain.append(AxisWindow(len(taps), 1, window.dilation // common, last, after))
-    return weights, geometry(plain)
+def _needed_steps(window: AxisWindow, extent: int, wanted: int) -> tuple[list[_Phases], int, int]:
+    """With less padding where its steps would be cropped away; where the result then starts; and the steps."""
+    phases, steps = list(_phases(window)), extent + (window.reach - 1) // window.stride
+    spare = (window.before // window.stride, (steps * window.stride - window.before - wanted) // window.stride)
+    used = [each.window for each in phases if each.window.size]
+    most = (min(each.before for each in used), min(each.after for each in used))
+    first, last = (0 if names_in(n) else max(0, min(n, limit)) for n, limit in zip(spare, most, strict=True))
+    phases = [_Phases(replace(own, before=own.before - first, after=own.after - last), taps) for own, taps in phases]
+    return phases, window.before - first * window.stride, steps - first - last
+
+
+def _phases(window: AxisWindow) -> Iterator[_Phases]:
+    stride, dilation = window.stride, window.dilation
+    taps: list[list[int]] = [[] for _ in range(stride)]
+    for tap in reversed(range(window.size)):
+        taps[tap * dilation % stride].append(tap)
+
+    def plain(own: list[int]) -> AxisWindow:
+        last, first = (tap * dilation // stride for tap in (own[0], own[-1])) if own else (0, 0)
+        after = (window.reach - 1) // stride - first
+        return AxisWindow(len(own), 1, dilation // math.gcd(stride, dilation), last, after)
+
+    return (_Phases(shared, list(alike)) for shared, alike in itertools.groupby(taps, plain))

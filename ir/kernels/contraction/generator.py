@@ -16,19 +16,19 @@ from ir.kernels.fusion.generator import S
 
 _ONE_BLOCK = (32, 1 << 16)
 """The rows, or the elements, of a left operand that is unlikely to be cut into blocks."""
-_LEAST_COLUMNS = 4
+_THIN = 4
+"""Fewer rows or columns than this make a product thin."""
 
 
 def _is_thin(layer: Layer) -> bool:
-    """Whether vectors along the columns are a poor choice, so that general loops do better along the sum or the pixels."""
+    """Whether general loops do better, with their vectors along the sum or the pixels instead of the columns."""
     g, op = layer.geometry, layer.geometry.op
     if not isinstance(op.result.element, FloatType) or layer.microkernel.lanes == 1:
         return False
     if isinstance(op, nn.Conv):
-        return g.groups > 1 and g.columns < _LEAST_COLUMNS and (bool(g.planes) or not layer.is_packed)
-    layout = op.operands[1].producer
-    is_by_column = isinstance(layout, nn.Transpose) and layout.permutation[-2] == len(layout.permutation) - 1
-    is_dot = g.columns == 1 or (is_by_column and not layer.is_packed and op.result.shape[-2] == g.height == 1)
+        is_pointwise = g.flat and g.groups == 1
+        return g.columns < _THIN and (is_pointwise or (g.groups > 1 and (bool(g.planes) or not layer.is_packed)))
+    is_dot = g.columns == 1 or (g.has_weights_by_column and not layer.is_packed and g.height < _THIN)
     return is_dot and g.depth >= 2 * layer.microkernel.lanes
 
 

@@ -72,6 +72,8 @@ class Geometry:
     is_turned: bool = False
     """Whether rows and columns are exchanged, against the op's."""
     planes: tuple[PlaneAxis, ...] = ()
+    has_weights_by_column: bool = True
+    """Whether the weights of each column lie together as they are given, and not those of each step."""
 
     @property
     def out_size(self) -> Pair:
@@ -244,13 +246,20 @@ def _dimensions(op: Op, may_flatten: bool) -> Geometry:
         *batch, rows, columns = op.y.shape
         flat = math.prod(op.b.shape[:-2]) == 1
         images, height = (1, math.prod(batch) * rows) if flat else (math.prod(batch), rows)
-        return Geometry(op, op.a, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
+        geometry = Geometry(op, op.a, images, height, 1, op.a.shape[-1], columns, in_size=(height, 1), flat=flat)
+        return replace(geometry, has_weights_by_column=_is_transposed(op.b))
     assert isinstance(op, nn.Windowed)
     geometry = _windowed(op, op.x, op.pads[: len(op.window)])
     if may_flatten and {*op.window, *op.strides} == {1} and not any(op.pads):
         pixels = geometry.images * geometry.height * geometry.width
         return replace(geometry, images=1, height=pixels, width=1, in_size=(pixels, 1), flat=True, planes=())
     return geometry
+
+
+def _is_transposed(matrix: Value) -> bool:
+    if layout := linear_layout(matrix):
+        return layout[2][-2] == 1 != layout[2][-1]
+    return isinstance(op := matrix.producer, nn.Transpose) and op.permutation[-2] == len(matrix.shape) - 1
 
 
 def _windowed(op: nn.Windowed, x: Value, pads: tuple[int, ...]) -> Geometry:

@@ -57,7 +57,7 @@ class Blocks:
 
     def _step(self, axis: int) -> int:
         total, most = self.geometry.out_size[axis], self.size[axis]
-        if not isinstance(total, Size):
+        if not isinstance(total, Size) or most == total:
             return most
         granule = min(self.granule[axis], most)
         return granule * balanced_piece(divide_up(total, granule), most // granule)
@@ -65,13 +65,19 @@ class Blocks:
     @property
     def grid(self) -> tuple[int, int, int]:
         g = self.geometry
-        return g.images, divide_up(g.height, self._step(0)), divide_up(g.width, self._step(1))
+        down, across = (
+            1 if self.size[axis] == total else divide_up(total, self._step(axis))
+            for axis, total in enumerate(g.out_size)
+        )
+        return g.images, down, across
 
     def visit(self, k: HostKernel, number: Index, body: Callable[[Block], None]) -> None:
         image, *place = unflatten(number, self.grid)
 
         def along(axis: int, then: Callable[[Index, int], None]) -> None:
             total, size = self.geometry.out_size[axis], self._step(axis)
+            if size == total:
+                return then(ZERO, total)
             if isinstance(total, Size):
                 start = k.clamp(place[axis] * size, 0, total - 1)
                 return then(start, k.size_of(k.clamp(total - start, 0, size)))

@@ -41,7 +41,7 @@ class Windows:
 
 def is_read_in_place(layer: Layer, rows: int, tile_rows: int) -> bool:
     """Whether weights that are computed at run time are used too little to be worth packing, and need not be."""
-    return isinstance(layer.geometry.op, nn.MatMul) and is_plain(layer.microkernel) and certainly(rows <= 2 * tile_rows)
+    return not layer.geometry.has_weights_by_column and is_plain(layer.microkernel) and certainly(rows <= 2 * tile_rows)
 
 
 def avoids_division(k: HostKernel, geometry: Geometry, block: Block, steps: int) -> bool:
@@ -71,20 +71,19 @@ class Product:
         self._panel_size = layer.steps // parts * microkernel.depth * self.panels.width
         waiting = self.panels.count * self._most_pixels * self.panels.width
         self._sums = k.scratch(waiting, microkernel.accumulator) if parts > 1 else None
-        self.patch = None
-        if given is None and layer.strides_in_place is None:
-            channels = g.channels * g.groups
-            is_across = g.input_strides is not None and g.input_strides[-1] == 1 and g.width != 1
-            planar = (
-                is_across
-                and isinstance(g.op, nn.Conv)
-                and microkernel.depth == 1
-                and certainly(channels // g.plane_taps < microkernel.lanes)
-            )
-            # A run's last step may read on into whatever follows, which meets weights of zero.
-            slack = -layer.runs[1] % microkernel.depth
-            pitch = None if planar else layer.pixel_pitch
-            self.patch = Patch(k, g, block, channels, microkernel.staged, pitch, layer.offset, slack)
+        self.patch = None if given else self._new_patch(block)
+
+    def _new_patch(self, block: Pair) -> Patch | None:
+        layer, g, microkernel = self.layer, self.layer.geometry, self.layer.microkernel
+        if layer.strides_in_place is not None:
+            return None
+        channels = g.channels * g.groups
+        is_across = isinstance(g.op, nn.Conv) and g.input_strides and g.input_strides[-1] == 1 and g.width != 1
+        planar = is_across and microkernel.depth == 1 and certainly(channels // g.plane_taps < microkernel.lanes)
+        # A run's last step may read on into whatever follows, which meets weights of zero.
+        slack = -layer.runs[1] % microkernel.depth
+        pitch = None if planar else layer.pixel_pitch
+        return Patch(self.k, g, block, channels, microkernel.staged, pitch, layer.offset, slack)
 
     def _windows(self, block: Block) -> Windows:
         if self._given:
@@ -132,7 +131,10 @@ class Product:
             with k.lanes(panel.columns) as lane:
                 self.epilogue.prepare(panel.first + lane)
         sink = sink or self.epilogue.sink(block, panel.first)
-        TiledProduct(k, microkernel, left, right, steps, self._tile_rows, sink, part).emit()
+        self._emit(block, TiledProduct(k, microkernel, left, right, steps, self._tile_rows, sink, part))
+
+    def _emit(self, block: Block, product: TiledProduct) -> None:
+        product.emit()
 
     def _packed(self, block: Block, panel: Panel) -> tuple[Right, int]:
         """The panel, and the distance between its steps."""
@@ -161,8 +163,8 @@ class Product:
             address = view.address(position(ZERO, ZERO))
             return Right(view.memory, address, panel.columns, padded=False), view.strides[-2]
         copy, zero = k.scratch(self._panel_size, self.layer.stored), k.constant(0, self.layer.stored)
-        is_transposed = view and view.strides[-2] == 1 != view.strides[-1] and k.typical(g.depth) >= WIDE
-        if isinstance(g.op, nn.Conv) or (is_transposed and depth == 1 and can_transpose(k.machine)):
+        suits_transposing = depth == 1 and k.typical(g.depth) >= WIDE and can_transpose(k.machine)
+        if isinstance(g.op, nn.Conv) or (g.has_weights_by_column and suits_transposing):
             self._pack_transposed(copy, panel.columns, lambda *at: k.cast(k.read(weights, position(*at)), zero.type))
             return Right(copy, ZERO, panel.columns, padded=False), self.panels.width
 

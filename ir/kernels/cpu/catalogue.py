@@ -23,6 +23,7 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
         "product": "ir.kernels.contraction.direct:Direct",
         "winograd": "ir.kernels.contraction.winograd:Winograd",
         "sparse": "ir.kernels.contraction.sparse:Sparse",
+        "clipped": "ir.kernels.contraction.clipped:Clipped",
         "attention": "ir.kernels.cpu.attention:Attention",
         "rows": "ir.kernels.cpu.rows:Rows",
         "loops": "ir.kernels.cpu.loops:Loops",

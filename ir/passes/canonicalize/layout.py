@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Sequence
 
@@ -106,9 +108,15 @@ def shorten_chain(op: nn.Reshape | nn.Transpose, build: Builder) -> Rewrite:
         shape, permutation = _as_transpose(source.shape, runs, op.y.shape)
         length = 1 + (tuple(shape) != source.shape) + (tuple(shape[axis] for axis in permutation) != op.y.shape)
         is_private = all(each.y.has_one_use for each in chain[start:-1])
-        if length < len(chain) - start and (length == 1 or is_private):
+        if length < len(chain) - start and (length == 1 or is_private) and not _regroups(source.shape, shape):
             return reshaped(build, transposed(build, reshaped(build, source, shape), permutation), op.y.shape)
     return None
+
+
+def _regroups(shape: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether a reshape joins a part of one axis to another, which is a view only if the tensor is stored row-major."""
+    old, new = ({1, *itertools.accumulate(each, operator.mul)} for each in (shape, other))
+    return not (old <= new or new <= old)
 
 
 def _runs_of(chain: Sequence[nn.Reshape | nn.Transpose]) -> list[Run] | None:

@@ -125,7 +125,7 @@ def roi_align(node: Node) -> Tensor:
 
 @converts("DeformConv", ranks=[AtLeast(3)] * 3, positive=["group", "offset_group"], rounds_once=True)
 def deformable_conv(node: Node) -> Tensor:
-    """Samples each tap of each window, and then applies the weights as a convolution of size 1."""
+    """Samples an image with a row for each window and a column for each tap, and convolves its whole rows."""
     node.ignore("kernel_shape")
     x, weights, offsets = (node.input(position) for position in range(3))
     windows, groups = explicit_windows(node, weights.shape[2:]), node.int("offset_group", 1)
@@ -136,14 +136,14 @@ def deformable_conv(node: Node) -> Tensor:
     size, pixels = math.prod(weights.shape[2:]), math.prod(steps)
     fault = f"offsets of shape {list(offsets.shape)} do not fit its windows"
     offsets = offsets.ensure_shape([batch, groups * size * len(extents), *steps], fault)
-    offsets = offsets.reshape(batch * groups, size, len(extents), pixels)
-    places = (each.transpose(1, 0).cast(x.element) for each in tap_places(node.emit, windows, extents))
-    taps = [_linear_taps(offsets.at(2, axis) + place) for axis, place in enumerate(places)]
+    offsets = offsets.reshape(batch, groups, size, len(extents), pixels).transpose(3, 0, 4, 2, 1)
+    places = (each.unsqueeze(-1).cast(x.element) for each in tap_places(node.emit, windows, extents))
+    taps = [_linear_taps(offsets.at(0, axis) + place) for axis, place in enumerate(places)]
     images = x.reshape(batch * groups, channels // groups, *extents)
-    columns = _interpolated(images, node.emit.iota(batch * groups, 0, 3), taps)
+    samples = _interpolated(images, node.emit.iota(batch * groups).reshape(batch, 1, 1, groups), taps)
     if mask := node.optional(4):
-        columns = columns * mask.reshape(batch * groups, size, pixels, 1)
-    columns = columns.move_axis(-1, 1).reshape(batch, channels * size, pixels)
-    matrix, bias = weights.reshape(weights.shape[0], weights.shape[1] * size, 1), node.optional(3)
-    y = node.emit.op(nn.Conv, columns, matrix, bias, groups=node.int("group", 1))
+        samples = samples * mask.reshape(batch, groups, size, pixels, 1).transpose(0, 3, 2, 1, 4)
+    samples = samples.reshape(batch, pixels, size, channels).move_axis(-1, 1)
+    row = weights.reshape(*weights.shape[:2], 1, size)
+    y = node.emit.op(nn.Conv, samples, row, node.optional(3), groups=node.int("group", 1))
     return y.reshape(batch, weights.shape[0], *steps)

@@ -120,15 +120,11 @@ def conv_transpose(node: Node) -> Tensor:
     weights = weights.reshape(groups * depth, channels // groups, *sizes)
 
     def convolve(taps: Tensor, attributes: dict[str, Any]) -> Tensor:
-        if 0 not in taps.shape[2:]:
-            return x.apply(nn.Conv, taps, groups=groups, **attributes)
-        steps = (extent + (window.reach - 1) // window.stride for window, extent in zip(windows, extents, strict=True))
-        return x.emit.full([x.shape[0], groups * depth, *steps], 0, x.element)
+        return x.apply(nn.Conv, taps, groups=groups, **attributes)
 
-    y = transposed_convolution(extents, weights, windows, convolve)
     starts, wanted = _transposed_crop(node, windows, extents)
-    ends = [start + size - full for start, size, full in zip(starts, wanted, y.shape[2:], strict=True)]
-    y = y.pad([-start for start in starts], ends)
+    windows = [replace(window, before=start) for window, start in zip(windows, starts, strict=True)]
+    y = transposed_convolution(x, weights, windows, wanted, convolve, groups)
     return y + bias.along(1, y.rank) if bias else y
 
 

@@ -98,17 +98,22 @@ def transpose_conv(node: Node) -> Tensor:
     windows = _windows(node, wanted, kernel.shape[2:])
     # With a tap for each phase of the strides, outputs that no input reaches get their bias like any other.
     kernel = kernel.pad([0, 0], [max(window.stride - window.size, 0) for window in windows]).settled()
-    whole = [AxisWindow(size, window.stride, 1, 0, 0) for size, window in zip(kernel.shape[2:], windows, strict=True)]
+    whole = [
+        AxisWindow(size, window.stride, 1, window.before, 0)
+        for size, window in zip(kernel.shape[2:], windows, strict=True)
+    ]
     ends = [window.before + size for window, size in zip(windows, wanted, strict=True)]
     reached = [(extent - 1) * window.stride + window.size for extent, window in zip(x.shape[2:], whole, strict=True)]
     extra = [max(-((last - end) // window.stride), 0) for end, last, window in zip(ends, reached, whole, strict=True)]
     x = x.pad([0, 0], extra, 0 if x.is_float else node.quantization(2).zero_point)
 
     def convolve(taps: Tensor, attributes: dict[str, Any]) -> Tensor:
-        return _layer(node, _convolution(attributes), x, Weights(taps.settled(), scales), node.optional(3), True, 2)
+        channels, bias = np.arange(taps.shape[0]) % kernel.shape[0], node.optional(3)
+        weights = Weights(taps.settled(), scales[channels] if scales.size > 1 else scales)
+        bias = bias and bias.ensure_shape(kernel.shape[:1]).take(channels).settled()
+        return _layer(node, _convolution(attributes), x, weights, bias, True, 2)
 
-    y = transposed_convolution(x.shape[2:], kernel, whole, convolve)
-    return y.slice(2, windows[0].before, wanted[0]).slice(3, windows[1].before, wanted[1]).transpose(*CHANNELS_LAST)
+    return transposed_convolution(x, kernel, whole, wanted, convolve).transpose(*CHANNELS_LAST)
 
 
 @converts("FULLY_CONNECTED", types=REAL)
