@@ -31,6 +31,13 @@ SPEECH = {
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
+# Name: the shape of the input, where it is not one image of 224 x 224.
+INPUT_SHAPES = {
+    "whisper-encoder": (1, 80, 3000),
+    "lstm": (100, 1, 256),
+    "r3d18": (1, 3, 16, 112, 112),
+    "deeplabv3": (1, 3, 320, 320),
+}
 SEQUENCE_LENGTHS = {"minilm": 128, "minilm-19": 19, "minilm-384": 384}
 
 
@@ -70,7 +77,7 @@ def model_inputs(name: str) -> dict[str, Any]:
     if name == "ssdlite":
         return {"image": random.random((1, 3, 320, 320), np.float32)}
     batch = VISION[name][2] if name in VISION else 1
-    return {"image": random.standard_normal((batch, 3, 224, 224), np.float32)}
+    return {"image": random.standard_normal(INPUT_SHAPES.get(name, (batch, 3, 224, 224)), np.float32)}
 
 
 def speech_inputs(name: str, phonemes: int) -> dict[str, Any]:
@@ -92,7 +99,7 @@ def _fetch(name: str, path: Path) -> None:
     import torch
 
     torch.manual_seed(0)
-    network = _vit() if name == "vit" else _ssdlite() if name == "ssdlite" else _vision(name)
+    network = _vision(name) if name in VISION else _ssdlite() if name == "ssdlite" else _other(name)
     outputs = ["boxes", "scores", "labels"] if name == "ssdlite" else ["logits"]
     example = (torch.from_numpy(model_inputs(name)["image"]),)
     torch.onnx.export(
@@ -100,10 +107,28 @@ def _fetch(name: str, path: Path) -> None:
     )
 
 
-def _vit() -> Any:
-    from transformers import ViTForImageClassification
+def _other(name: str) -> Any:
+    import torch
 
-    return ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", attn_implementation="eager")
+    if name == "lstm":
+        return torch.nn.LSTM(256, 256, num_layers=2, bidirectional=True)
+    if name in ("r3d18", "deeplabv3"):
+        from torchvision.models import segmentation, video
+
+        network = (
+            video.r3d_18() if name == "r3d18" else segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+        )
+        _settle_statistics(network, lambda: network(torch.randn(2, *INPUT_SHAPES[name][1:])))
+        return network
+    from transformers import Dinov2Model, ViTForImageClassification, WhisperModel
+
+    kind, repository = {
+        "vit": (ViTForImageClassification, "google/vit-base-patch16-224"),
+        "dinov2": (Dinov2Model, "facebook/dinov2-small"),
+        "whisper-encoder": (WhisperModel, "openai/whisper-tiny"),
+    }[name]
+    network = kind.from_pretrained(repository, attn_implementation="eager")
+    return network.encoder if kind is WhisperModel else network
 
 
 def _ssdlite() -> Any:

@@ -70,6 +70,19 @@ def test_empty_and_rank_0_tensors():
     )
 
 
+@pytest.mark.parametrize(("extents", "groups"), [((1,), 1), ((5,), 2), ((1, 4), 4), ((3, 1, 2), 2)])
+def test_transposed_convolutions_whose_phases_differ(extents, groups):
+    g, rank = Graph(), len(extents)
+    x, random, outputs = g.input(g.normal(2, 4, *extents)), np.random.default_rng(rank), []
+    for _ in range(12):
+        sizes, strides, dilations = (random.integers(1, end, rank) for end in (7, 5, 3))
+        pads, extra = random.integers(0, np.tile((sizes + 1) // 2, 2)), random.integers(0, strides)
+        window = {"strides": strides, "dilations": dilations, "pads": pads, "output_padding": extra}
+        window = {name: values.tolist() for name, values in window.items()}
+        outputs.append(g.ConvTranspose(x, g.normal(4, 3, *sizes), g.normal(3 * groups), group=groups, **window))
+    check(g, *outputs)
+
+
 def test_windows():
     g = Graph()
     x = g.input(g.normal(2, 4, 9, 8))

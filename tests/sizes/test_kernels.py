@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.accelerators import lowered
-from support.kernel_cases import CASES, encoder, products
+from support.kernel_cases import CASES, computed_weights, encoder, products
 from support.open_networks import H, N, W, built, compiled_once
 
 from ir.core.sizes import Dimension
@@ -33,6 +33,7 @@ IMAGES = {
         "wide groups",
     ],
     "winograd": ["ragged winograd", "dilated winograd"],
+    "clipped": ["clipped"],
     "sparse": ["sparse", "sparse in one block", "sparse window"],
     "chain": ["depthwise", "max pool", "average pool", "stem", "inverted residual", "strided inverted residual"],
     "loops": ["dense block"],
@@ -82,6 +83,8 @@ SEQUENCES = {
     "open depth": ("product", products((N, H, W), (W, 24))),
     "open columns": ("product", products((N, H, 20), (N, W, 20), transposed=True)),
     "integer matrices": ("product", integer_matrices),
+    "volume": ("winograd", lambda n: n.conv(n.input(N, 16, H + 1, W + 1, 12), 32, 3, pad=1)),
+    "computed weights": ("product", computed_weights((N, 6, H + 2, W + 2), (20, 6, 3, 2))),
     "softmax": ("rows", lambda n: n.build(nn.Softmax, n.input(N, H, W), axis=2)),
     "sums": ("sequential", running),
 }

@@ -44,8 +44,8 @@ class PlaneAxis(NamedTuple):
 class Geometry:
     """A matrix is one image, one pixel wide. So is a pointwise convolution, when it is `flat`.
 
-    A volume is a stack of `planes`. Each plane of the result is an image, whose input has the channels of all the planes
-    under its window.
+    A volume is a stack of `planes`. Each plane of the result is an image, whose input has the channels of all the
+    planes under its window.
     """
 
     op: Op
