@@ -57,6 +57,19 @@ def test_images(kernel, case):
     n.check_at([(1, 5, 7), (2, 13, 6), (0, 9, 9), (1, 61, 83), (3, 8, 37), (1, 130, 9)], threads=1 + len(kernel) % 3)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "case"),
+    [
+        ("winograd", lambda n: n.conv(n.input(N, 16, H, W, 12), 32, 3, pad=1)),
+        ("product", computed_weights((N, 6, H + 2, W + 2), (20, 6, 3, 2))),
+    ],
+)
+def test_volumes_and_computed_weights(kernel, case):
+    n = built(case, opens_images=False)
+    assert kernel in n.kernels("haswell")
+    n.check_at([(1, 1, 1), (2, 3, 7), (0, 3, 3), (1, 4, 37)], threads=2)
+
+
 def masked_attention(mask_shape, visible=False):
     def case(n):
         query, key, value = n.input(N, 2, H, 12), n.input(N, 2, W, 12), n.input(N, 2, W, 20)
@@ -83,8 +96,6 @@ SEQUENCES = {
     "open depth": ("product", products((N, H, W), (W, 24))),
     "open columns": ("product", products((N, H, 20), (N, W, 20), transposed=True)),
     "integer matrices": ("product", integer_matrices),
-    "volume": ("winograd", lambda n: n.conv(n.input(N, 16, H + 1, W + 1, 12), 32, 3, pad=1)),
-    "computed weights": ("product", computed_weights((N, 6, H + 2, W + 2), (20, 6, 3, 2))),
     "softmax": ("rows", lambda n: n.build(nn.Softmax, n.input(N, H, W), axis=2)),
     "sums": ("sequential", running),
 }
