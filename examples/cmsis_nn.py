@@ -36,7 +36,8 @@ OUTPUTS_LAST = api.Layout(innermost=(0,))
 def check_bytes(match: api.Match) -> api.Miss | None:
     if any(value.element != types.I8 for value in (match.inputs[0], match.result)):
         return api.Miss("CMSIS-NN's kernels take i8")
-    return api.Miss(f"it has a size above {MOST}") if max(match.inputs[0].shape + match.result.shape) > MOST else None
+    is_large = any(size > MOST for size in match.inputs[0].shape + match.result.shape)
+    return api.Miss(f"it has a size above {MOST}") if is_large else None
 
 
 def check_window(match: api.Match) -> api.Miss | None:
@@ -122,9 +123,9 @@ class Calls:
         return struct("context", memory, size)
 
     def per_channel(self, value: api.Value | None, count: int) -> str:
-        if value is None:
-            return "NULL"
-        return f"(int32_t *){self.region.constant(np.resize(np.asarray(value.constant), count)).c_argument}"
+        """Zeros where there is no value: a convolution with groups crashes on a null bias."""
+        numbers = np.asarray(value.constant if value else 0, np.int32)
+        return f"(int32_t *){self.region.constant(np.resize(numbers, count)).c_argument}"
 
     def convolution(self, conv: nn.Conv, scratch: int, kind: str, *multiplier: int) -> list[str]:
         root, weights, outputs = self.step.root, self.step.buffer(1), conv.y.shape[1]
@@ -179,7 +180,7 @@ class Calls:
             *(context, struct("fc_params", -product.zero_point, 0, root.zero_point, root.bounds), scales),
             *(struct("dims", rows, 1, 1, depth), self.x.c_argument),
             *(struct("dims", depth, 1, 1, outputs), self.step.buffer(1).c_argument),
-            *(struct("dims", 1, 1, 1, outputs), self.per_channel(bias, outputs)),
+            *(struct("dims", 1, 1, 1, outputs), self.per_channel(bias, outputs) if bias else "NULL"),
             *(struct("dims", rows, 1, 1, outputs), self.y.c_argument),
         ]
 
