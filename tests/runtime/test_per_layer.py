@@ -148,3 +148,13 @@ def test_a_back_ends_precision_sets_the_limits(check):
         "Each layer is within its own limit. The error so far first exceeds 0.001 at"
         in check(two_products(), "--tolerance", "1e-3", plugin=plugin)[1]
     )
+
+
+def test_an_opened_convolutions_product_has_an_error_so_far_and_its_patches_have_none(check):
+    g = Graph()
+    model = g.model(g.Conv(g.input(g.normal(1, 3, 6, 7)), g.normal(8, 3, 3, 3)))
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    plugin = backend("array", nn.MatMul, precision=api.types.BF16, prepare=(api.expand(nn.Conv),))
+    assert check(ir.load("model.onnx"), plugin=plugin)[0] == 0
+    so_far = {layer["op"]: layer["error_so_far"] for layer in json.loads(Path("r.json").read_text())["layers"]}
+    assert so_far["patches"] is None and 1e-3 < so_far["matmul"] < 2e-2

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ir.core.kernel import Movement
 from ir.core.operation import Op, Value
+from ir.dialects import nn
 from ir.driver.interpreting import run_entry
 from ir.interp import Interpreter
 from ir.support.lazy import Array
 
 from .layers import LayeredModel
 from .limits import error_of, is_float
+
+_KEEPING_VALUES = (Movement, nn.Cast, nn.Quantize, nn.Dequantize)
 
 
 def _nodes(ops: Iterable[Op]) -> list[Hashable]:
@@ -37,22 +42,23 @@ class Reference(Interpreter):
         return results
 
     def errors(self, model: LayeredModel, compiled: Mapping[Value, Array]) -> dict[Value, float]:
-        """For the values that have a counterpart: those made by the same kind of op, and each node's last."""
+        """For the values that have a counterpart: those of the same kind of op, and those that end a node's work."""
         errors: dict[Value, float] = {}
-        finished: set[Hashable] = set()
+        later: set[str] = set()
+        """The nodes that a later layer still computes for."""
         for layer in reversed(model.layers):
-            unfinished = [node for node in _nodes(layer.ops) if node not in finished]
             for value in layer.root.results:
                 found = [
                     error
-                    for node in _nodes(layer.ops)
+                    for node in dict.fromkeys(_nodes(layer.ops))
                     for op, array in self._results.get(node, ())
-                    if node in unfinished or (op.name, array.dtype) == (layer.root.name, compiled[value].dtype)
+                    if layer.name not in later or (op.name, array.dtype) == (layer.root.name, compiled[value].dtype)
                     for error in _errors(compiled[value], array)
                 ]
                 if found:
                     errors[value] = min(found)
-                    finished.update(unfinished)
+            if not all(isinstance(op, _KEEPING_VALUES) for op in layer.ops):
+                later.add(layer.name)
         return errors
 
 
@@ -60,9 +66,20 @@ def _errors(found: Array, expected: Array) -> Iterator[float]:
     """For each way in which `found` could stand for `expected`: with its channels moved, or quantised."""
     is_quantized = is_float(expected) and found.itemsize == 1 and found.dtype != bool and np.isfinite(expected).all()
     if is_quantized or is_float(found) == is_float(expected):
-        for moved in (found, *([np.moveaxis(found, -1, 1), np.moveaxis(found, 1, -1)] if found.ndim > 2 else [])):
-            if moved.shape == expected.shape:
-                yield error_of(_dequantized(moved, expected) if is_quantized and moved.size else moved, expected)
+        for moved in _arrangements(found, expected.shape):
+            yield error_of(_dequantized(moved, expected) if is_quantized and moved.size else moved, expected)
+
+
+def _arrangements(found: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    """Those of `shape`. A matrix may have a row for each pixel or token."""
+    if found.ndim == 2 < len(shape) and found.size == math.prod(shape):
+        rows = (shape, (shape[0], *shape[2:], shape[1]))
+        images = [found.reshape(each) for each in dict.fromkeys(rows) if each[-1] == found.shape[-1]]
+    else:
+        images = [found]
+    for image in images:
+        moved = [np.moveaxis(image, -1, 1), np.moveaxis(image, 1, -1)] if image.ndim > 2 else []
+        yield from (each for each in (image, *moved) if each.shape == shape)
 
 
 def _dequantized(codes: Array, like: Array) -> Array:
