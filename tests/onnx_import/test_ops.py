@@ -200,3 +200,24 @@ def test_sparse_initializer_and_sequences():
     )
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [4]))
     assert [y.tolist() for (y,) in run_both(model, g.feeds)] == [[4, 1, 12, 3]] * 2
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_each_region_chooses_its_number_of_samples(mode):
+    g = Graph(opset=16)
+    boxes = np.float32([[0, 0, 19, 11], [2, 3, 4, 4], [5, 5, 5, 5], [-6, 2, 9, 30]])
+    given = g.input(g.normal(2, 9, 12, 20)), g.input(boxes), g.input([0, 1, 1, 0])
+    check(g, g.RoiAlign(*given, mode=mode, output_height=2, output_width=3))
+
+
+@pytest.mark.parametrize("corners", [0, 1])
+def test_the_grid_of_one_image(corners):
+    g = Graph()
+    check(g, g.AffineGrid(g.input(g.normal(1, 2, 3)), [1, 3, 5, 19], align_corners=corners))
+
+
+def test_overlapping_columns_and_thin_transposed_convolutions():
+    g = Graph()
+    window = {"strides": [2, 3], "dilations": [2, 1], "pads": [1, 0, 2, 1]}
+    image = g.Col2Im(g.input(g.normal(2, 2 * 3 * 4, 5 * 7)), [11, 23], [3, 4], **window)
+    check(g, image, g.ConvTranspose(g.input(g.normal(2, 5, 4, 9)), g.normal(5, 3, 3, 4), g.normal(3), **window))

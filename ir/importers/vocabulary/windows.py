@@ -6,6 +6,8 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -149,3 +151,22 @@ def _phases(window: AxisWindow) -> Iterator[_Phases]:
         return AxisWindow(len(own), 1, dilation // math.gcd(stride, dilation), last, after)
 
     return (_Phases(shared, list(alike)) for shared, alike in itertools.groupby(taps, plain))
+
+
+def overlap_added(x: Tensor, windows: Sequence[AxisWindow]) -> Tensor:
+    """The sum of the windows in `x`, `[leading..., taps..., steps...]`, each in its place. It is not cropped."""
+    first = x.rank - 2 * len(windows)
+    for number, window in enumerate(windows):
+        layers = (window.reach - 1) // window.stride + 1
+        x = _padded(x.unsqueeze(first + 1), first + 1, 0, window.dilation - 1).flattened(first, first + 2)
+        x = _padded(x, first, 0, layers * window.stride - x.shape[first])
+        x = x.reshape(*x.shape[:first], layers, window.stride, *x.shape[first + 1 :])
+        steps = x.rank - 1 - len(windows) + number
+        x = reduce(add, (_padded(x.at(first, at), steps, at, layers - 1 - at) for at in range(table_size(layers))))
+        x = x.move_axis(first, steps).flattened(steps - 1, steps + 1)
+    return x
+
+
+def _padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    later = [0] * (x.rank - 1 - axis)
+    return x.pad([before, *later], [after, *later])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ir.core.types import F64, I1, I64, UI8
+from ir.core.types import F64, I1, I32, I64, UI8
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
-from ir.importers.onnx.ops.windows import explicit_windows, tap_offsets
+from ir.importers.onnx.ops.windows import explicit_windows
 from ir.importers.vocabulary.positions import checked, element_offsets, flat_offsets, row_offsets
 from ir.importers.vocabulary.tensor import Tensor
+from ir.importers.vocabulary.windows import AxisWindow, overlap_added
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -132,11 +133,12 @@ def max_unpool(node: Node) -> Tensor:
 @converts("Col2Im", ranks=[3])
 def columns_to_image(node: Node) -> Tensor:
     x, extents = node.input(), node.sizes(1, "image_shape")
-    offsets, inside = tap_offsets(node.emit, explicit_windows(node, node.static_ints(2, "block_shape")), extents)
-    (steps, taps), pixels = offsets.shape, math.prod(extents)
-    planes = x.shape[0] * (x.shape[1] // taps)
-    # What falls in the padding goes to a spare last row.
-    targets = offsets.where(inside, pixels).transpose(1, 0).settled()
-    columns = x.reshape(planes, taps, steps).move_axis(0, 2)
-    image = scatter(node.emit.full([pixels + 1, planes], 0, x.element), targets, columns, "add")
-    return image.slice(0, 0, pixels).transpose(1, 0).reshape(x.shape[0], x.shape[1] // taps, *extents)
+    windows = explicit_windows(node, node.static_ints(2, "block_shape"))
+    if len(extents) != len(windows):
+        raise Error(f"its blocks have {len(windows)} axes, but its image has {len(extents)}")
+    taps, steps = [window.size for window in windows], list(map(AxisWindow.steps, windows, extents))
+    columns = x.cast(I32) if x.element == I1 else x.widened()
+    image = overlap_added(columns.reshape(x.shape[0], x.shape[1] // math.prod(taps), *taps, *steps), windows)
+    starts = [window.before for window in windows]
+    ends = [start + extent - size for start, extent, size in zip(starts, extents, image.shape[2:], strict=True)]
+    return image.pad([-start for start in starts], ends).cast(x.element)

@@ -128,8 +128,7 @@ def resize(node: Node) -> Tensor:
     crops, beyond = transform == "tf_crop_and_resize", node.float("extrapolation_value", 0.0)
     x = given if mode == "nearest" else given.widened() if given.is_float else given.cast(F32)
     masks = []
-    # Axes that shrink go first, to leave less work for the others.
-    for plan in sorted(_plan_axes(node, given, crops), key=lambda plan: plan.fixed_scale or 1):
+    for plan in sorted(_plan_axes(node, given, crops), key=_urgency):
         if plan.is_identity:
             continue
         node.emit.require(minimum(plan.new, 1) <= plan.old, f"axis {plan.axis} is empty, so it cannot be resized")
@@ -145,6 +144,12 @@ def resize(node: Node) -> Tensor:
     for mask in masks:
         x = x.where(mask, beyond)
     return x.cast(given.element)
+
+
+def _urgency(plan: _Axis) -> tuple[bool, int]:
+    """Axes that shrink go first, to leave less work for the others. The last axis, the slowest, gets the least."""
+    grows = (plan.fixed_scale or 1) >= 1
+    return grows, -plan.axis if grows else plan.axis
 
 
 def _picks(plan: _Axis, transform: str, rounding: str) -> Tensor:

@@ -8,13 +8,13 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+from ir.core.sizes import maximum
 from ir.core.types import I64, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.windows import explicit_windows, tap_places
 from ir.importers.vocabulary.positions import checked
 from ir.importers.vocabulary.tensor import Tensor
-from ir.support.errors import UnsupportedError
 
 converts = Converters()
 
@@ -22,6 +22,7 @@ Tap = tuple[Tensor, Tensor]
 """A whole coordinate, still as a float, and its weight."""
 
 _CUBIC = -0.75
+_TYPICAL_SAMPLES = 4
 
 
 def _linear_taps(place: Tensor) -> list[Tap]:
@@ -99,27 +100,51 @@ def grid_sample(node: Node) -> Tensor:
     return _interpolated(x, node.emit.iota(x.shape[0], 0, x.rank - 1), taps).move_axis(-1, 1).cast(given.element)
 
 
+@converts("AffineGrid", ranks=[3, 1], rounds_once=True)
+def affine_grid(node: Node) -> Tensor:
+    (batch, _, *extents), corners = node.sizes(1, "size"), node.flag("align_corners")
+    rank = len(extents)
+    theta = node.input().ensure_shape([batch, rank, rank + 1]).reshape(batch, *[1] * rank, rank, rank + 1)
+    grid = theta.at(-1, rank)
+    for axis, extent in enumerate(extents):
+        steps = node.emit.iota(extent, 1 + axis, rank + 2, theta.element) * 2
+        places = (steps / maximum(extent - 1, 1) if corners else (steps + 1) / extent) - 1
+        grid = grid + places * theta.at(-1, rank - 1 - axis)
+    return grid
+
+
 @converts("RoiAlign", ranks=[4, 2, 1], rounds_once=True)
 def roi_align(node: Node) -> Tensor:
     x, samples = node.input(0), node.int("sampling_ratio", 0)
-    if samples < 1:
-        raise UnsupportedError("a sampling ratio that adapts to each region is not supported")
     transform = node.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
     is_centred = node.version >= 16 and transform == "half_pixel"
     boxes = node.input(1) * node.float("spatial_scale", 1.0) - 0.5 * is_centred
     bins, taps, tests = [node.int("output_height", 1), node.int("output_width", 1)], [], []
+    counts, wanted = [], []
     for axis, extent in enumerate(x.shape[2:]):
         start, end = (boxes.at(1, column + 1 - axis).along(0, 5) for column in (0, 2))
         step = (end - start if is_centred else (end - start).maximum(1)) / bins[axis]
         cell = node.emit.iota(bins[axis], 1 + axis, 5, x.element)
-        within = node.emit.iota(samples, 3 + axis, 5, x.element) + 0.5
-        place = start + cell * step + within * step / samples
-        tests.append((place >= -1) & (place <= extent))
+        if samples < 1:
+            # Each region has its own number, so all take the greatest and leave some out.
+            count = step.math("ceil").where(step > 0, 0)
+            most = count.reduce("max", [0]).maximum(1).cast(I64).as_size(f"samples{axis}", typical=_TYPICAL_SAMPLES)
+        else:
+            count, most = step.like(samples), samples
+        within = node.emit.iota(most, 3 + axis, 5, x.element) + 0.5
+        place = start + cell * step + within * step / count.maximum(1)
+        counts.append(count.maximum(1))
+        wanted.append((within < count) | (within < 1))
+        tests.append((place >= -1) & (place <= extent) & (within < count))
         taps.append(_linear_taps(place.clip(0, extent - 1)))
     terms = _weighted_samples(x, checked(node.input(2), x.shape[0]).along(0, 5), taps)
     is_mean = node.choice("mode", "avg", "max") == "avg"
     values = functools.reduce(operator.add if is_mean else Tensor.maximum, terms)
-    pooled = values.where((tests[0] & tests[1]).unsqueeze(-1), 0).reduce("mean" if is_mean else "max", [3, 4])
+    values = values.where((tests[0] & tests[1]).unsqueeze(-1), 0)
+    if is_mean:
+        pooled = values.reduce("add", [3, 4]) / (counts[0] * counts[1]).unsqueeze(-1)
+    else:
+        pooled = values.where((wanted[0] & wanted[1]).unsqueeze(-1), -math.inf).reduce("max", [3, 4])
     return pooled.squeeze(3, 4).move_axis(-1, 1)
 
 
