@@ -61,9 +61,11 @@ def _literal(value: Any) -> np.ndarray:
 class Case:
     """Numbers, lists and arrays among the operands are constants, and None leaves one out. `version` is the opset."""
 
-    def __init__(self, op: str, *operands: Any, outputs: int = 1, version: int = 22, **attributes: Any) -> None:
+    def __init__(
+        self, op: str, *operands: Any, outputs: int = 1, version: int = 22, tolerance: float = 2e-4, **attributes: Any
+    ) -> None:
         self.op, self.operands, self.attributes = op, operands, attributes
-        self.outputs, self.version = outputs, version
+        self.outputs, self.version, self.tolerance = outputs, version, tolerance
 
     def __str__(self) -> str:
         operands = ["-" if each is None else str(each).replace(", ", ",") for each in self.operands]

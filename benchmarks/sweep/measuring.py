@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Outcome(NamedTuple):
         return self.ratio > LIMIT and self.ours > CALL_SECONDS
 
 
-def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
+def difference(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> str:
     """What is wrong, if anything. Integers may be off by one, in a few places, since rounding can go either way."""
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return f"gives {ours.dtype}{list(ours.shape)} for {theirs.dtype}{list(theirs.shape)}"
@@ -49,7 +50,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
         is_close = ours.itemsize == 1 and errors.max() <= 1 and errors.mean() < 0.01
         return "" if is_close else f"{np.count_nonzero(errors)} elements differ"
     error = errors.max() / np.abs(theirs).max()
-    return "" if error <= (1e-2 if ours.itemsize == 2 else 2e-4) else f"is off by {error:.0e} of the largest value"
+    return "" if error <= (1e-2 if ours.itemsize == 2 else tolerance) else f"is off by {error:.0e} of the largest value"
 
 
 def best_times(runners: Sequence[Runner], seconds: float, threads: int) -> list[float]:
@@ -85,6 +86,8 @@ def measure(case: Case, folder: Path, threads: int, seconds: float, target: str 
     else:
         expected = session.run(None, feeds)
         runners.append(lambda: session.run(None, feeds))
-    faults = [] if case.op.startswith(_RANDOM_OPS) else map(difference, results, expected)
+    faults = (
+        [] if case.op.startswith(_RANDOM_OPS) else map(partial(difference, tolerance=case.tolerance), results, expected)
+    )
     fault = next(filter(None, faults), "")
     return Outcome(*(best_times(runners, seconds, threads) if seconds else ()), fault=fault)

@@ -30,4 +30,4 @@ def test_a_case_is_timed_in_both_run_times(tmp_path):
 
 @pytest.mark.parametrize("wrong", [[1, 2.01], [1, np.nan], [1, 2, 3]])
 def test_a_wrong_result_is_noticed(wrong):
-    assert difference(np.float32(wrong), np.float32([1, 2]))
+    assert difference(np.float32(wrong), np.float32([1, 2]), 1e-4)

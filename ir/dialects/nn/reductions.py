@@ -14,7 +14,7 @@ from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp, identity_of
 from ir.core.operation import Value
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, constant, dialect, for_sums
-from ir.dialects.nn.elementwise import Add, Div, Exp, Mul, Sqrt, Sub, rounded_once
+from ir.dialects.nn.elementwise import Add, Div, Exp, Log, Mul, Sqrt, Sub, rounded_once
 from ir.support.lazy import Array, np
 
 
@@ -81,6 +81,29 @@ class Softmax(TensorOp):
         def steps(x: Value) -> Value:
             powers = build(Exp, build(Sub, x, build(Reduce, x, kind="max", axes=[self.axis])))
             return build(Div, powers, build(Reduce, powers, kind="add", axes=[self.axis]))
+
+        return rounded_once(build, steps, self.x)
+
+
+@dialect.op("log_softmax")
+class LogSoftmax(TensorOp):
+    """The logarithm of the softmax along the last axis. `fuse` makes it, from the steps that importers write."""
+
+    x = operand(tensor(FLOAT, min_rank=1))
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        return self.x.type
+
+    def evaluate(self, x: Array) -> Array:
+        shifted = for_sums(x) - for_sums(x).max(-1, keepdims=True, initial=-np.inf)
+        return as_result(self, shifted - np.logaddexp.reduce(shifted, -1, keepdims=True))
+
+    def legalize(self, build: Builder) -> Value:
+        def steps(x: Value) -> Value:
+            last = [len(x.shape) - 1]
+            shifted = build(Sub, x, build(Reduce, x, kind="max", axes=last))
+            return build(Sub, shifted, build(Log, build(Reduce, build(Exp, shifted), kind="add", axes=last)))
 
         return rounded_once(build, steps, self.x)
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from ir.core.index import Index, Position, unflatten
 from ir.core.kernel import Lanes, Reader, Reduction, identity_of
-from ir.core.sizes import Size, possibly
+from ir.core.sizes import Size, certainly, possibly
 from ir.core.types import I1, Type
 from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, width_of
 
@@ -29,16 +29,20 @@ class Vectoriser(Arithmetic):
             return self.cast(self.lane_bits(test(lane)), I1)
 
     def each_apart(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
+        native = self.native_width()
+
         def piece(outer: Position, start: Index, width: int) -> None:
-            with self.lanes(width) as lane:
-                body((*outer, start + lane))
+            if native < width < widest:
+                self.in_pieces(width, native, lambda offset, count: piece(outer, start + offset, count))
+            else:
+                with self.lanes(width) as lane:
+                    body((*outer, start + lane))
 
         if self.width > 1 or not extents:
             self.each(extents, body)
         else:
-            self.each(
-                extents[:-1], lambda outer: self.in_pieces(extents[-1], self.native_width(), partial(piece, outer))
-            )
+            widest = native * (INTERLEAVED if native > 1 and certainly(extents[-1] >= 2 * INTERLEAVED * native) else 1)
+            self.each(extents[:-1], lambda outer: self.in_pieces(extents[-1], widest, partial(piece, outer)))
 
     def transposed(self, rows: Sequence[Lanes]) -> Sequence[Lanes]:
         """The columns of a square of vectors, whose side is a power of two."""

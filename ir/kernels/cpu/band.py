@@ -18,6 +18,9 @@ from ir.kernels.contraction.patch import is_stored_by_plane, spread_pitch
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.transposing import Transposer
 
+_AHEAD = 4
+"""In cache lines."""
+
 
 class Band:
     """Holds what `output_rows` rows of the result need, for `channels` channels."""
@@ -72,11 +75,25 @@ class Band:
             with k.lanes(width) as lane:
                 self.interior.store((row, x, start + lane), read(row, x, start + lane))
 
+        def read_ahead(row: Index, x: Index, channel: Index) -> Lanes:
+            """The planes are too many streams for the CPU to follow."""
+            view, position = (
+                k.strided(geometry.x),
+                geometry.input_position(image, first_row + row, x, first_channel + channel),
+            )
+            assert view is not None
+            address = view.address(position)
+            view.memory.prefetch((address.substitute(k.lane, 0) if k.lane else address) + _AHEAD * view.memory.line)
+            return read(row, x, channel)
+
         width = geometry.in_size[1]
         with k.loop(self.rows) as row:
             if is_stored_by_plane(k, geometry, channels):
                 Transposer(k, F32, channels).copy(
-                    width, channels, partial(read, row), lambda x, at, lanes: self.interior.store((row, x, at), lanes)
+                    width,
+                    channels,
+                    partial(read_ahead, row),
+                    lambda x, at, lanes: self.interior.store((row, x, at), lanes),
                 )
             else:
                 with k.loop(width) as x:

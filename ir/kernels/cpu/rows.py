@@ -7,17 +7,30 @@ from collections.abc import Callable, Sequence
 
 from ir.core.index import Index, Position, unflatten
 from ir.core.kernel import Lanes
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.sizes import possibly
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
+from ir.kernels.builder.arithmetic import register_type
 from ir.kernels.cpu.generator import HostGenerator, is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.generator import Schedule
 
 _LONGEST_ROW = 1 << 18
 """Longer rows would not stay in any cache, and would need too much scratch space."""
+_NARROW_ROW = 7
+"""Loops take the powers of several such rows in one vector."""
+
+
+def suits_rows(x: Value) -> bool:
+    """Whether the softmax of `x` along its last axis is fastest a row at a time."""
+    is_fitting = possibly(x.shape[-1] <= _LONGEST_ROW) and possibly(x.shape[-1] > _NARROW_ROW)
+    return is_fitting and register_type(x.element) == F32 and x.shaped.count != 0
+
+
+def _power_unless_zero(k: HostKernel, x: Lanes) -> Lanes:
+    return k.select(k.compare("eq", x, 0), 0, approximations.exp(k, x, may_overflow=False))
 
 
 def _square(x: Lanes) -> Lanes:
@@ -26,13 +39,13 @@ def _square(x: Lanes) -> Lanes:
 
 class Rows(HostGenerator[Schedule]):
     name = "rows"
-    anchors = (nn.Softmax, nn.LayerNorm, nn.RmsNorm)
+    anchors = (nn.Softmax, nn.LogSoftmax, nn.LayerNorm, nn.RmsNorm)
     takes_named_sizes = True
 
     def accepts(self, op: Op) -> bool:
-        shape = op.result.shape
-        is_last = not isinstance(op, nn.Softmax) or op.axis == len(shape) - 1
-        return is_last and is_single_precision(op) and possibly(shape[-1] <= _LONGEST_ROW)
+        if isinstance(op, nn.Softmax):
+            return op.axis == len(op.x.shape) - 1 and suits_rows(op.x)
+        return is_single_precision(op) and possibly(op.result.shape[-1] <= _LONGEST_ROW)
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return operand == 0
@@ -76,6 +89,14 @@ class Rows(HostGenerator[Schedule]):
 
                 def element(column: Index) -> Lanes:
                     return row.load(column) * factor * k.cast(k.read(op.operands[1], (column,)), F32)
+            elif isinstance(op, nn.LogSoftmax):
+                peak = k.reduce("max", F32, [length], lambda at: load(at[0]))
+                # The peak's own 1 would round a small sum of the others away.
+                ties = total(lambda at: k.cast(k.compare("eq", row.load(at), peak), F32)) - 1
+                excess = k.function("log1p", ties + total(lambda at: _power_unless_zero(k, row.load(at) - peak)))
+
+                def element(column: Index) -> Lanes:
+                    return row.load(column) - peak - excess
             else:
                 peak = k.reduce("max", F32, [length], lambda at: load(at[0]))
                 factor = 1 / total(lambda at: kept(at, approximations.exp(k, row.load(at) - peak, may_overflow=False)))

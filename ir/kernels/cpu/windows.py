@@ -37,7 +37,7 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
     if isinstance(op.x.shape[1], Size):
         return False
     if not isinstance(op, nn.Conv):
-        return isinstance(op, nn.MaxPool | nn.AveragePool)
+        return isinstance(op, nn.MaxPool | nn.AveragePool) and 2 * op.x.shape[1] >= machine.lanes(F32)
     outputs, depth = op.weights.shape[:2]
     fits_a_vector = depth == 1 or (depth < machine.lanes(F32) and machine.lanes(F32) % depth == 0)
     return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
@@ -146,13 +146,12 @@ def _divisor(k: HostKernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
         return k.constant(math.prod(geometry.window), F32)
 
     def inside(axis: int, output: Index) -> Lanes:
-        corner, one = output * geometry.strides[axis] - geometry.pads[axis], k.constant(1, I32)
+        corner, dilation = output * geometry.strides[axis] - geometry.pads[axis], geometry.dilations[axis]
+        first, end = (
+            k.clamp((edge + dilation - 1 - corner) // dilation, 0, geometry.window[axis])
+            for edge in (0, geometry.in_size[axis])
+        )
+        return k.from_index(end - first, I32)
 
-        def counts(tap: Position) -> Lanes:
-            place = corner + tap[0] * geometry.dilations[axis]
-            return k.inside((place,), [geometry.in_size[axis]], lambda: one, k.constant(0, I32))
-
-        with k.lanes(1):
-            return k.once(("taps inside", axis, output), lambda: k.reduce("add", I32, [geometry.window[axis]], counts))
-
-    return k.cast(inside(0, y) * inside(1, x), F32)
+    down, across = (k.once(("taps inside", *at), partial(inside, *at)) for at in enumerate((y, x)))
+    return k.cast(down * across, F32)

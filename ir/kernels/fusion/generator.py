@@ -11,6 +11,7 @@ from ir.core.operation import Op
 from ir.dialects import nn
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.precedents import Precedents
+from ir.rewrite.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,8 @@ class Generators(Generic[G]):
     prefers_earlier_anchor: bool = False
     """Which of the two products that feed a residual sum takes it."""
     precedents: Precedents = field(default_factory=Precedents)
+    rewrites: Sequence[Rule] = ()
+    """They give ops the forms that suit these generators."""
 
     def for_anchor(self, op: Op) -> list[G]:
         """The rivals that accept `op`, from the first tier that has any."""

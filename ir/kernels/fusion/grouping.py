@@ -170,7 +170,7 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
     escapes = any(user not in groups_of for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
     own = Group(rivals, op, frames={op: op}, divisions={op: growth})
-    if fits and isinstance(op, Movement):
+    if fits and isinstance(op, Movement | nn.Iota):
         joined = list(readers)
     elif fits and not escapes and len(readers) == 1 and _CLOSED not in frames.values():
         joined, escapes = list(readers), False

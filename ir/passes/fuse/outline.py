@@ -19,6 +19,7 @@ from ir.kernels.fusion.generator import Generator, Generators
 from ir.kernels.fusion.grouping import Group, form_groups
 from ir.kernels.fusion.layout import Layout
 from ir.passes.fuse.seals import seal_of
+from ir.passes.fuse.turning import tables_to_turn
 from ir.rewrite.rules import erase_dead
 from ir.support.location import fuse_locations
 
@@ -70,6 +71,10 @@ class _Outliner:
         root, members = group.root, sorted(group.frames, key=self._order.__getitem__)
         build = Builder.before(root)
         build.location = fuse_locations(op.location for op in (*group.anchors, *reversed(members)))
+        if not group.generator.has_plain_buffers:
+            for table, axis in tables_to_turn(members, self._stored_layout):
+                turned = Layout.row_major(table).with_innermost(axis)
+                self._stored[table] = Stored(self._copied(build, table, turned), turned)
         layouts = [self._choose_layout(group, members, result) for result in root.results]
         for result, layout, value in zip(
             root.results, layouts, self._build(build, group, _from_root(group), layouts), strict=True
@@ -77,13 +82,16 @@ class _Outliner:
             self._stored[result] = Stored(value, layout)
             outsiders = [user for user in result.users if user not in self._grouped]
             if outsiders and not layout.is_row_major:
-                # An op that does nothing lets a group convert the layout.
-                keep = Builder.after(root).op(nn.Reshape, result, shape=result.shape)
-                copy = Group(self._generators.for_anchor(keep), keep)
-                (value,) = self._build(build, copy, [keep], [Layout.row_major(result)])
-                keep.erase()
+                value = self._copied(build, result, Layout.row_major(result))
             for user in outsiders:
                 user.replace_operand(result, value)
+
+    def _copied(self, build: Builder, value: Value, layout: Layout) -> Value:
+        # An op that does nothing lets a group convert the layout.
+        keep = build.op(nn.Reshape, value, shape=value.shape)
+        (copy,) = self._build(build, Group(self._generators.for_anchor(keep), keep), [keep], [layout])
+        keep.erase()
+        return copy
 
     def _choose_layout(self, group: Group, members: Sequence[Op], result: Value) -> Layout:
         """Vectors run along the innermost axis: the generator's choice, or else that of the largest input."""

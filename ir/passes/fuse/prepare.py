@@ -22,7 +22,7 @@ from ir.support.location import fuse_locations
 
 
 def prepare(block: Block, generators: Generators[Any]) -> None:
-    apply_rules(block, [Rule("legalize", Op, partial(_expand, generators))])
+    apply_rules(block, [Rule("legalize", Op, partial(_expand, generators)), *generators.rewrites])
     for attention in [op for op in block if isinstance(op, nn.Attention)]:
         _merge_projections(attention)
     for op in [op for op in block if isinstance(op, Movement | nn.Concat)]:
