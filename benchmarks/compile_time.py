@@ -1,6 +1,6 @@
 """From an ONNX file to the first result, in a fresh process: cold, with a warm cache, and by ONNX Runtime.
 
-Also the peak memory of the cold run, and how the time grows with ten times the layers.
+Also the peak memory of the cold run, and how the time grows with ten times the layers, inputs or outputs.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,29 +58,79 @@ def costs(model: Path, inputs: Path, rounds: int) -> list[Cost]:
     return [Cost(*map(statistics.median, zip(*column, strict=True))) for column in zip(*samples, strict=True)]
 
 
-def write_chain(path: Path, layers: int) -> None:
+def _model(nodes: list[onnx.NodeProto], inputs: Mapping[str, Sequence[int]], outputs: list[str], **weights: np.ndarray):
+    ports = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in inputs.items()]
+    constants = [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()]
+    graph = helper.make_graph(nodes, "graph", ports, list(map(helper.make_empty_tensor_value_info, outputs)), constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+
+
+def _names(stem: str, count: int) -> list[str]:
+    return [f"{stem}{number}" for number in range(count)]
+
+
+def distinct_layers(count: int) -> onnx.ModelProto:
     """Dense layers of widths that all differ, so that no two share a kernel."""
-    random, nodes, weights = np.random.default_rng(0), [], []
-    for layer in range(layers):
-        shape = (16 + layer, 17 + layer)
-        weights.append(numpy_helper.from_array(random.standard_normal(shape, np.float32) / shape[0], f"w{layer}"))
+    random, nodes, weights = np.random.default_rng(0), [], {}
+    for layer in range(count):
+        weights[f"w{layer}"] = random.standard_normal((16 + layer, 17 + layer)) / (16 + layer)
         nodes.append(helper.make_node("MatMul", [f"x{layer}", f"w{layer}"], [f"product{layer}"]))
         nodes.append(helper.make_node("Relu", [f"product{layer}"], [f"x{layer + 1}"]))
-    ports = [helper.make_tensor_value_info(f"x{at}", onnx.TensorProto.FLOAT, [8, 16 + at]) for at in (0, layers)]
-    graph = helper.make_graph(nodes, "chain", ports[:1], ports[1:], weights)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    return _model(nodes, {"x0": [8, 16]}, [f"x{count}"], **weights)
+
+
+def chained_ops(count: int) -> onnx.ModelProto:
+    nodes = [helper.make_node(("Softmax", "Tanh")[at % 2], [f"x{at}"], [f"x{at + 1}"]) for at in range(count)]
+    return _model(nodes, {"x0": [8, 16]}, [f"x{count}"])
+
+
+def model_outputs(count: int) -> onnx.ModelProto:
+    nodes = [helper.make_node("Add", ["x", f"w{at}"], [f"y{at}"]) for at in range(count)]
+    return _model(nodes, {"x": [8, 16]}, _names("y", count), **{f"w{at}": np.arange(16) + at for at in range(count)})
+
+
+def summed_inputs(count: int) -> onnx.ModelProto:
+    return _model(
+        [helper.make_node("Sum", _names("x", count), ["y"])], dict.fromkeys(_names("x", count), (8, 16)), ["y"]
+    )
+
+
+def split_and_joined_parts(count: int) -> onnx.ModelProto:
+    nodes = [
+        helper.make_node("Split", ["x"], _names("part", count), axis=1, num_outputs=count),
+        *(helper.make_node("Softmax", [f"part{at}"], [f"share{at}"]) for at in range(count)),
+        helper.make_node("Concat", _names("share", count), ["y"], axis=1),
+    ]
+    return _model(nodes, {"x": [8, 16 * count]}, ["y"])
+
+
+GRAPHS = {
+    each.__name__: each for each in (distinct_layers, chained_ops, model_outputs, summed_inputs, split_and_joined_parts)
+}
+
+
+def growth(name: str, count: int, folder: Path, rounds: int) -> str:
+    """A row for the graph with `count` of its kind, and with ten times as many."""
+    seconds = []
+    for model in map(GRAPHS[name], (count, 10 * count)):
+        onnx.save(model, folder / "graph.onnx")
+        shapes = {port.name: [size.dim_value for size in port.type.tensor_type.shape.dim] for port in model.graph.input}
+        np.savez(folder / "inputs.npz", **{name: np.ones(shape, np.float32) for name, shape in shapes.items()})
+        seconds.append(costs(folder / "graph.onnx", folder / "inputs.npz", rounds)[0].seconds)
+    figures = f"{seconds[0]:.2f} | {seconds[1]:.2f} | {seconds[1] / seconds[0]:.1f}"
+    return f"| {name.replace('_', ' ').capitalize()} | {count} | {figures} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet50", "minilm"])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--layers", type=int, default=30, help="of the shorter chain; 0 leaves the chains out")
+    parser.add_argument("--graphs", nargs="*", default=list(GRAPHS), choices=GRAPHS, help="to grow tenfold")
     options = parser.parse_args()
     print("| Model | Cold, whole process, s | Warm, s | ONNX Runtime, s | Warm / ONNX Runtime | Peak, MB | File, MB |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        inputs, chain = Path(folder, "inputs.npz"), Path(folder, "chain.onnx")
+        inputs = Path(folder, "inputs.npz")
         for name in options.models:
             np.savez(inputs, **model_inputs(name))
             cold, warm, peer = costs(model_path(name), inputs, options.rounds)
@@ -88,14 +139,9 @@ def main() -> None:
                 f"| {warm.seconds / peer.seconds:.2f} | {cold.megabytes:.0f} "
                 f"| {model_path(name).stat().st_size / 1e6:.0f} |"
             )
-        if options.layers:
-            np.savez(inputs, x0=np.ones((8, 16), np.float32))
-            seconds = {}
-            for layers in (options.layers, 10 * options.layers):
-                write_chain(chain, layers)
-                seconds[layers] = costs(chain, inputs, options.rounds)[0].seconds
-            (few, short), (many, long) = seconds.items()
-            print(f"\n{few} layers take {short:.2f} s cold, and {many} take {long:.2f} s: {long / short:.1f}x")
+        print("\n| Graph with many | Number | Cold, s | With ten times as many, s | Ratio |\n|---|--:|--:|--:|--:|")
+        for name in options.graphs:
+            print(growth(name, 30 if name == "distinct_layers" else 500, Path(folder), options.rounds), flush=True)
 
 
 if __name__ == "__main__":
