@@ -7,7 +7,8 @@ new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`.
 batch and a size that depends on data, after `unpacked-api`.
 `temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
 `versions.mlir` has a version for each of two batch sizes.
-`blocks.mlir` has its weights in blocks. `log-softmax.mlir` also adds the logarithms of certainties. `decoder.mlir` has it behind an attention with a window of one key.
+`blocks.mlir` has its weights in blocks. `decoder.mlir` has it behind an attention with a window of one key.
+`log-softmax.mlir` also adds the logarithms of certainties.
 """
 
 import json
