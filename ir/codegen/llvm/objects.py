@@ -15,6 +15,9 @@ from ir.support.errors import Error
 from ir.support.forking import LLVM_LOCK, in_parallel
 from ir.target.host import Cpu
 
+UNOPTIMISED = "\n; Generate this module without optimisation.\n"
+"""A line that a text may hold."""
+
 
 @cache
 def _target(triple: str) -> Any:
@@ -50,7 +53,7 @@ def _generate(text: str, machine: Cpu, as_object: bool) -> bytes:
     generator = _target(machine.triple).create_target_machine(
         cpu=machine.cpu,
         features=",".join(machine.features),
-        opt=2,
+        opt=0 if UNOPTIMISED in text else 2,
         reloc="static" if machine.is_microcontroller else "pic",
         codemodel="small",
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.codegen.llvm.module import LLVMModule, Weight
+from ir.codegen.llvm.objects import UNOPTIMISED
 from ir.codegen.llvm.ops import buffers, control, dsp, floats, integers, printing, transfers, vectors
 from ir.codegen.llvm.rt import calls, pointers, threads
 from ir.core.module import ModuleOp
@@ -34,6 +35,9 @@ _PART_BYTES = 100_000
 
 _MANY_CALLS = 100
 """A longer list of calls is left unoptimised: each line runs once, and LLVM would take quadratic time on it."""
+
+_MANY_PARAMETERS = 300
+"""With more, they are live across so many calls that only LLVM's simplest register allocator takes linear time."""
 
 _NAMES_A_SYMBOL = re.compile(r'@(?!"llvm\.)')
 _STATUS_CALL = re.compile(r'call i32 @(?!"llvm\.)')
@@ -85,6 +89,8 @@ class Translation:
             groups[-1].append(function.defined("hidden"))
             size += len(function.body)
         intrinsics = [text for name, text in self._definitions.items() if name.startswith("llvm.")]
+        if any(function.signature.count("%") > _MANY_PARAMETERS for function in self._functions):
+            first.append(UNOPTIMISED)
         return [self._module(*first), *(self._module(*intrinsics, *group) for group in groups)]
 
 
