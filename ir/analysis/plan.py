@@ -13,6 +13,8 @@ from ir.dialects import mem
 from ir.support.diagnostics import DiagnosticError
 
 RECORD = "graft.memory"
+REGION_RECORD = "graft.region_memory"
+"""The plans within GPU regions, which the host's plan sees as one block each."""
 
 
 class BufferRecord(NamedTuple):
@@ -48,6 +50,30 @@ def recorded_pools(module: ModuleOp) -> list[dict[str, Any]]:
         for pool in module.block
         if isinstance(pool, mem.Pool)
     ]
+
+
+def record_region(module: ModuleOp, region: str, device: str, kernels: ModuleOp) -> None:
+    """Keep the plan of a region's module of kernels, which is about to be translated."""
+    records = [
+        [region, device, pool["bytes"], pool["lower_bound"], [list(each.values()) for each in pool["buffers"]]]
+        for pool in recorded_pools(kernels)
+        if pool["bytes"]
+    ]
+    if records:
+        metadata.write(module, REGION_RECORD, [*(metadata.read(module, REGION_RECORD, list) or ()), *records])
+
+
+def recorded_region_pools(module: ModuleOp) -> list[dict[str, Any]]:
+    """The report's `region_pools`."""
+    pools = []
+    for record in metadata.read(module, REGION_RECORD, list) or ():
+        match record:
+            case [str(name), str(device), int(size), int(bound), list(rows)] if all(map(_is_record, rows)):
+                buffers = [BufferRecord(*row)._asdict() for row in rows]
+                pools.append({"name": name, "device": device, "bytes": size, "lower_bound": bound, "buffers": buffers})
+            case _:
+                raise DiagnosticError(f"module attribute '{REGION_RECORD}' has the wrong form", module.location)
+    return pools
 
 
 def size_fields(size: int, rooms: Rooms) -> dict[str, Any]:

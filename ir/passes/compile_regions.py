@@ -6,8 +6,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from ir.analysis.packing import Item, Problem, pack
+from ir.analysis.plan import record_region
 from ir.core.metadata import thread_count
-from ir.core.module import ModuleOp
+from ir.core.module import ModuleOp, enclosing_module
 from ir.core.sizing import names_used_in
 from ir.core.symbols import SymbolTable
 from ir.dialects import dev, func
@@ -155,6 +156,7 @@ class _Compiler:
             function, engine, self._target.host.machine, symbol, self._status, kernels, is_alone
         )
         if kernels:
+            record_region(enclosing_module(function), function.sym_name, engine.instance, kernels)
             kernels.erase()
             del function.attributes[dev.KERNELS]
         self._status += len(region.failures)

@@ -5,13 +5,14 @@ from html.parser import HTMLParser
 from itertools import pairwise
 
 import pytest
-from support.accelerators import backend, graph, report_after_placing
+from support.accelerators import backend, graph, lowered, report_after_placing
 
 import ir
 from ir import api
 from ir.analysis.html import render
 from ir.analysis.html.chart import chart, live_bytes
 from ir.analysis.html.layout import Layout
+from ir.analysis.report import report_of
 from ir.support.plugins import temporary_plugin
 
 NAME = "<script>alert('a&b')</script>"
@@ -99,3 +100,11 @@ def test_the_errors_of_layers_are_drawn_and_the_fault_is_marked(report):
     styles = [given.get("class") for tag, given in page.tags if tag == "g"]
     assert styles[:2] == ["own", "own fault"] and "node host fault" in styles
     assert "The first node at fault is " in page.texts and "script" not in {tag for tag, _ in page.tags}
+
+
+def test_a_gpu_region_has_a_chart_of_its_own_buffers():
+    module = graph("a = matmul x x; b = matmul a x; c = matmul b a; return c", type="tensor<32x32xf32>")
+    report = report_of(lowered(module, "cuda"))
+    (pool,) = report["region_pools"]
+    assert pool["name"] == "cuda_region0" and {"a", "b"} <= {buffer["name"] for buffer in pool["buffers"]}
+    assert "Within the scratch space of @cuda_region0" in Page(render(report)).texts

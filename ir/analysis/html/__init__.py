@@ -55,9 +55,13 @@ def _summary(report: Record) -> Markup:
 def _memory(report: Record) -> Iterator[Markup]:
     if not report["pools"]:
         yield tag("p", "No pools: either nothing needs one, or memory has not been planned yet.")
-    for pool in report["pools"]:
+    for pool in (*report["pools"], *(inner := report["region_pools"])):
         size, bound, buffers = pool["bytes"], pool["lower_bound"], pool.get("buffers", ())
-        yield tag("h3", pool["name"], tag("small", f" on {pool['device']}"))
+        yield tag(
+            "h3",
+            "Within the scratch space of @" * (pool in inner) + pool["name"],
+            tag("small", f" on {pool['device']}"),
+        )
         gap = f"{size / bound - 1:.1%} above the lower bound of {bound:,}" if size > bound > 0 else "the lower bound"
         yield tag("p", f"{size:,} bytes, {gap}, for {counted(len(buffers), 'buffer')}." if size else "Empty.")
         if "size" in pool:
