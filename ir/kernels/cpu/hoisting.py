@@ -12,6 +12,8 @@ from ir.core.types import Type
 from ir.dialects import memref, rt
 from ir.kernels.cpu.kernel import HostKernel
 
+_UNROLLED = 3
+
 
 class HoistingKernel(HostKernel):
     _loop_depth: int | None = None
@@ -48,3 +50,14 @@ class HoistingKernel(HostKernel):
 
     def variable(self, value: Value, low: int, high: int) -> Index:
         return Index.of(Variable(low, high, (value, self.depth - self._is_invariant([value]))))
+
+    def carry(
+        self, count: Index | int, initial: Sequence[Value], step: Callable[[Index, Sequence[Value]], Sequence[Value]]
+    ) -> Sequence[Value]:
+        """A short loop over taps that are shuffled is written out, so that their tests and masks can be hoisted."""
+        steps = Index.of(count).number
+        if steps is None or steps > _UNROLLED or not self.may_shuffle or self.may_scatter or self.speculates:
+            return super().carry(count, initial, step)
+        for number in range(steps):
+            initial = step(Index(number), initial)
+        return initial

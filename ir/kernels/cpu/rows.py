@@ -92,7 +92,7 @@ class Rows(HostGenerator[Schedule]):
             elif isinstance(op, nn.LogSoftmax):
                 peak = k.reduce("max", F32, [length], lambda at: load(at[0]))
                 # The peak's own 1 would round a small sum of the others away.
-                ties = total(lambda at: k.cast(k.compare("eq", row.load(at), peak), F32)) - 1
+                ties = total(lambda at: k.select(k.compare("eq", row.load(at), peak), 1.0, 0.0)) - 1
                 excess = k.function("log1p", ties + total(lambda at: _power_unless_zero(k, row.load(at) - peak)))
 
                 def element(column: Index) -> Lanes:

@@ -37,7 +37,13 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
     if isinstance(op.x.shape[1], Size):
         return False
     if not isinstance(op, nn.Conv):
-        return isinstance(op, nn.MaxPool | nn.AveragePool) and 2 * op.x.shape[1] >= machine.lanes(F32)
+        # An argument is stored by plane, and only the smaller result need be transposed.
+        shrinks_argument = op.x.producer is None and min(op.strides) > 1
+        return (
+            isinstance(op, nn.MaxPool | nn.AveragePool)
+            and not shrinks_argument
+            and 2 * op.x.shape[1] >= machine.lanes(F32)
+        )
     outputs, depth = op.weights.shape[:2]
     fits_a_vector = depth == 1 or (depth < machine.lanes(F32) and machine.lanes(F32) % depth == 0)
     return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
