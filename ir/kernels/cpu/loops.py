@@ -140,6 +140,10 @@ def _spans(k: HostKernel, shape: Sequence[int], merged_axes: int) -> list[tuple[
 
 def _native_width(k: HostKernel) -> int:
     values = [*k.body.arguments, *(result for op in k.body for result in op.results)]
+    if not k.may_scatter:
+        # All the lanes of a gather share one index.
+        indices = {op.indices for op in k.body if isinstance(op, nn.Gather)}
+        values = [value for value in values if value not in indices or value is k.result]
     return max(4, min(k.native_width(value.element) for value in values)) if k.machine.vector_bytes else 1
 
 
