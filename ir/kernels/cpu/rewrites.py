@@ -24,7 +24,7 @@ _LEAST_PICKS = 8
 @rule
 def separate_pool(op: nn.Pool, build: Builder) -> Rewrite:
     """Where windows overlap, a pass along each axis shares the work. The last goes last, when there is least left."""
-    rank, passes, cost, growth = len(op.window), [], 0.0, 1.0
+    rank, passes, cost, growth = len(op.window), list[int](), 0.0, 1.0
     if isinstance(op, nn.AveragePool) and op.x.element not in (F32, F64):
         return None
     for axis in reversed(range(rank)):
