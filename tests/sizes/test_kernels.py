@@ -35,8 +35,8 @@ IMAGES = {
     "winograd": ["ragged winograd", "dilated winograd"],
     "clipped": ["clipped"],
     "sparse": ["sparse", "sparse in one block", "sparse window"],
-    "chain": ["depthwise", "max pool", "average pool", "stem", "inverted residual", "strided inverted residual"],
-    "loops": ["dense block"],
+    "chain": ["depthwise", "average pool", "stem", "inverted residual", "strided inverted residual"],
+    "loops": ["dense block", "max pool"],
 }
 INTEGERS = [
     ("product", integer_conv(3, 20, 3, stride=2)),
