@@ -130,6 +130,8 @@ class Host:
     """Whether 3 x 3 convolutions may use Winograd's method, which rounds differently."""
     skip_zeros: bool = True
     """Whether products may skip the zeros that a ReLU leaves, which makes their time depend on the data."""
+    strassen: bool = True
+    """Whether large matrix products may use Strassen's method, which rounds differently and has larger weights."""
 
     def __post_init__(self) -> None:
         if self.cpu != NATIVE and self.cpu not in MACHINES:

@@ -80,7 +80,9 @@ def test_other_architectures_under_qemu(cpu, names, tmp_path):
     assert_close(found, wanted)
 
 
-@pytest.mark.parametrize(("method", "switch"), [("winograd", "winograd"), ("sparse", "skip_zeros")])
+@pytest.mark.parametrize(
+    ("method", "switch"), [("winograd", "winograd"), ("sparse", "skip_zeros"), ("strassen", "strassen")]
+)
 def test_each_method_is_reached_and_has_a_switch(method, switch):
     for name in [name for name in CASES if method in name]:
         assert method in network(name).kernels(host("haswell")), name

@@ -167,6 +167,8 @@ CASES = {
     "dense block": dense_block,
     "channel shuffle": channel_shuffle,
     "classifier": classifier,
+    "strassen": lambda n: n.linear(n.build(nn.Tanh, n.input(1, 403, 768)), 1046),
+    "deep strassen": lambda n: n.conv(n.conv(n.input(1, 2, 14, 14), 2048), 1024),
     "tall matmul": lambda n: n.linear(n.input(1031, 67), 45),
     "batched matmul": products((2, 1, 37, 29), (3, 29, 51)),
     "short matmul": products((3, 40), (40, 21)),

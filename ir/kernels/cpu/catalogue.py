@@ -25,6 +25,7 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
         "winograd": "ir.kernels.contraction.winograd:Winograd",
         "sparse": "ir.kernels.contraction.sparse:Sparse",
         "clipped": "ir.kernels.contraction.clipped:Clipped",
+        "strassen": "ir.kernels.contraction.strassen:Strassen",
         "attention": "ir.kernels.cpu.attention:Attention",
         "rows": "ir.kernels.cpu.rows:Rows",
         "loops": "ir.kernels.cpu.loops:Loops",

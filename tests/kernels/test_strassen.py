@@ -1,0 +1,50 @@
+"""Strassen's method mixes rows and terms. None of that may show in a result."""
+
+import numpy as np
+import pytest
+from support.layers import Network
+from support.open_networks import N, built
+
+import ir
+from ir.dialects import nn
+
+ROWS, DEPTH, COLUMNS = 301, 768, 1024
+
+
+def layer(weights, values):
+    n = Network()
+    return n.returning(n.build(nn.MatMul, n.input(values=values), nn.constant(n.build, weights)))
+
+
+def normal(*shape):
+    return np.random.default_rng(len(shape) + shape[0]).standard_normal(shape, np.float32)
+
+
+def test_each_row_keeps_to_itself():
+    weights, values = normal(DEPTH, COLUMNS), normal(ROWS, DEPTH)
+    values *= np.float32(10) ** np.random.default_rng(0).integers(-30, 30, (ROWS, 1)).astype(np.float32)
+    values[4], values[7, 100], values[10, 500] = 0, np.nan, np.inf
+    n = layer(weights, values)
+    assert n.kernels() == ["strassen"]
+    (found,) = ir.compile(n.module).run(n.inputs).values()
+    assert np.isnan(found[[7, 10]]).all()
+    others = np.isfinite(values).all(1)
+    wanted = values[others].astype(np.float64) @ weights
+    assert (abs(found[others] - wanted) <= 3e-6 * abs(wanted).max(1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("change", ["tiny term", "infinite", "half precision"])
+def test_weights_that_it_leaves_alone(change):
+    weights = normal(DEPTH, COLUMNS)
+    if change == "half precision":
+        weights = weights.astype(np.float16).astype(np.float32)
+    else:
+        weights[5] *= 1e-4 if change == "tiny term" else np.inf
+    assert layer(weights, normal(ROWS, DEPTH)).kernels() == ["product"]
+
+
+def test_named_rows_take_it_only_if_they_are_always_many():
+    assert built(lambda n: n.linear(n.input(N, DEPTH), COLUMNS), opens_images=False).kernels("haswell") == ["product"]
+    n = built(lambda n: n.linear(n.input(N, 197, DEPTH), COLUMNS), opens_images=False)
+    assert n.kernels("haswell") == ["strassen"]
+    n.check_at([(1, 1, 1), (0, 1, 1), (2, 1, 1), (5, 1, 1)], threads=2)
