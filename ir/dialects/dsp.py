@@ -1,4 +1,4 @@
-"""The integer instructions that quantised kernels are built on, each with one meaning on every target."""
+"""The instructions that kernels on narrow numbers are built on, each with one meaning on every target."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from ir.core.dialect import Dialect
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, result
 from ir.core.operation import Op
-from ir.core.types import I8, I32, Type, VectorType
+from ir.core.types import F32, I8, I32, Type, VectorType
 from ir.dialects.arith.base import SameTypeOp, as_value
 from ir.support.lazy import Array, np
 
-dialect = Dialect("dsp", "Packed and fixed-point integer arithmetic, for quantised kernels.")
+dialect = Dialect("dsp", "Packed and fixed-point arithmetic, for kernels on narrow numbers.")
 
 WORDS = Constraint(
     "i32 or a 1-D vector of i32",
     lambda type: type == I32 or (isinstance(type, VectorType) and type.rank == 1 and type.element == I32),
+)
+_FLOATS = Constraint(
+    "a 1-D vector of f32", lambda type: isinstance(type, VectorType) and type.rank == 1 and type.element == F32
 )
 
 
@@ -66,6 +69,30 @@ class DotHalves(SameTypeOp):
         products = _parts(lhs, "u1") * _parts(rhs, "i1")
         halves = (products[..., ::2] + products[..., 1::2]).clip(-(1 << 15), (1 << 15) - 1) + _parts(acc, "i2")
         return as_value(halves.astype(np.int16).view(np.int32)[..., 0], self.output.type)
+
+
+@dialect.op("dot_bf16", traits=[Trait.PURE])
+class DotBf16(Op):
+    """`acc`, plus the products of the two `bf16`s that are packed into each word of `lhs` and `rhs`, the upper first.
+
+    Subnormal numbers may count as zero.
+    """
+
+    acc = operand(_FLOATS)
+    lhs = operand(WORDS)
+    rhs = operand(WORDS)
+    output = result(_FLOATS)
+
+    def infer(self) -> Type:
+        if not self.lhs.type == self.rhs.type == self.acc.shaped.with_element(I32):
+            raise self.error("expects a word of each factor for each lane of the sum")
+        return self.acc.type
+
+    def evaluate(self, acc: Array, lhs: Array, rhs: Array) -> Array:
+        for shift in (0, 16):
+            left, right = ((words << shift & -(1 << 16)).view(np.float32) for words in (lhs, rhs))
+            acc = (left.astype(np.float64) * right + acc).astype(np.float32)
+        return acc
 
 
 @dialect.op("widen", traits=[Trait.PURE])

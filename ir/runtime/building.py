@@ -15,15 +15,15 @@ from ir.runtime.weights import Blob, settle
 from ir.support.errors import Error
 from ir.support.progress import doing
 from ir.target.compiled import backend_of
-from ir.target.host import Cpu, host_of, native_machine
+from ir.target.host import NATIVE, Cpu, host_of, native_machine
 
 
 def runnable_machine(module: ModuleOp) -> Cpu:
     """The module's host, which must be one whose code runs here."""
     host, native = host_of(module), native_machine()
     machine = host.machine
-    if machine is native:
-        return native
+    if host.cpu == NATIVE:
+        return machine
     wanted = {feature[1:] for feature in machine.features}
     if machine.triple.split("-")[0] != native.triple.split("-")[0] or not wanted <= cpu_features():
         raise Error(f"this machine cannot run code for '{host.cpu}'; build it with ir-compile, or interpret it")
@@ -43,7 +43,7 @@ def build(module: ModuleOp) -> ModelImage:
         weights[name] = Blob.of(bytes_of(array), alignment)
         contents[weights[name]] = bytes_of(array)
     features = (
-        cpu_features() if machine is native_machine() else {each[1:] for each in machine.features if each[0] == "+"}
+        cpu_features() if host_of(module).cpu == NATIVE else {each[1:] for each in machine.features if each[0] == "+"}
     )
     # Weights are laid out in the order of their first use.
     contents = dict(reversed(contents.items()))

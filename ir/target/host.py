@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
@@ -15,6 +16,8 @@ from ir.support.errors import Error, did_you_mean
 
 NATIVE = "native"
 KIB = 1024
+
+Precision = Literal["f32", "bf16"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Cpu:
     """Vector registers, or else floating-point ones."""
     l1_bytes: int
     l2_bytes: int
+    precision: Precision = "f32"
+    """To which the user lets products round their operands."""
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features
@@ -88,8 +93,9 @@ _X86_FAMILIES = (
     ((*_AVX2, "+avxvnni"), 1280, "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"),
     (_AVX512, 1024, "x86-64-v4 skylake-avx512"),
     ((*_AVX512, "+avx512vnni"), 512, "icelake-client rocketlake"),
-    ((*_AVX512, "+avx512vnni"), 1024, "cascadelake cooperlake icelake-server tigerlake znver4 znver5"),
-    ((*_AVX512, "+avx512vnni"), 2048, "sapphirerapids emeraldrapids graniterapids"),
+    ((*_AVX512, "+avx512vnni"), 1024, "cascadelake icelake-server tigerlake"),
+    ((*_AVX512, "+avx512vnni", "+avx512bf16"), 1024, "cooperlake znver4 znver5"),
+    ((*_AVX512, "+avx512vnni", "+avx512bf16"), 2048, "sapphirerapids emeraldrapids graniterapids"),
 )
 
 MACHINES = {cpu: _x86(cpu, features, l2 * KIB) for features, l2, cpus in _X86_FAMILIES for cpu in cpus.split()} | {
@@ -132,15 +138,21 @@ class Host:
     """Whether products may skip the zeros that a ReLU leaves, which makes their time depend on the data."""
     strassen: bool = True
     """Whether large matrix products may use Strassen's method, which rounds differently and has larger weights."""
+    precision: Precision = "f32"
+    """With "bf16", products with constant weights may round both operands to that type. They still sum in `f32`."""
 
     def __post_init__(self) -> None:
         if self.cpu != NATIVE and self.cpu not in MACHINES:
             hint = did_you_mean(self.cpu, MACHINES) or f"; the known ones are {', '.join(sorted(MACHINES))}"
             raise Error(f"unknown CPU '{self.cpu}'{hint}")
+        if self.precision == "bf16" and not self.machine.has("avx512bf16"):
+            cpu = "this machine's CPU" if self.cpu == NATIVE else f"'{self.cpu}'"
+            raise Error(f"precision 'bf16' needs a CPU with AVX512-BF16, such as 'znver4', and {cpu} has none")
 
     @property
     def machine(self) -> Cpu:
-        return native_machine() if self.cpu == NATIVE else MACHINES[self.cpu]
+        machine = native_machine() if self.cpu == NATIVE else MACHINES[self.cpu]
+        return machine if self.precision == machine.precision else replace(machine, precision=self.precision)
 
 
 def host_of(module: ModuleOp) -> Host:

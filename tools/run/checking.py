@@ -86,8 +86,8 @@ class OutputCheck:
     @cached_property
     def _precision(self) -> str:
         """The coarsest that the model is computed in, whether by its own choice or by a back end's."""
-        offloads = self._options.offloads() or target_of(self._module).entries
-        return precision_of(self._partitioned if offloads else self._module)
+        has_target = self._options.target is not None or target_of(self._module).entries
+        return precision_of(self._partitioned if has_target else self._module)
 
     def judge(self, outputs: Mapping[str, Array], per_layer: bool) -> None:
         """`outputs` may include inputs that the program has written."""

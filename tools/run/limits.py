@@ -6,9 +6,12 @@ import numpy as np
 
 from ir.core.dtypes import to_dtype
 from ir.core.kernel import Movement
+from ir.core.module import enclosing_module
 from ir.core.operation import Op, is_constant
-from ir.core.types import FloatType, TensorType
+from ir.core.types import BF16, F32, FloatType, TensorType
+from ir.dialects import dsp, nn
 from ir.support.lazy import Array
+from ir.target.host import host_of
 
 OUTPUT_LIMITS = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "int8": 0.2, "int4": 0.5}
 """By the precision that a model is computed in, as a share of a float output's largest value."""
@@ -30,7 +33,14 @@ def precision_of(*ops: Op) -> str:
         and any(isinstance(x.element, FloatType) and not is_constant(x) for x in op.operands)
     )
     elements = {y.element for op in computing for y in op.results if isinstance(y.type, TensorType)}
+    if any(host_of(enclosing_module(outer)).precision == "bf16" and _multiplies(outer) for outer in ops):
+        elements.add(BF16)
     return coarsest(*(np.dtype(to_dtype(element)).name for element in elements if isinstance(element, FloatType)))
+
+
+def _multiplies(outer: Op) -> bool:
+    products = (op for op in outer.walk() if isinstance(op, nn.MatMul | nn.Conv | dsp.DotBf16))
+    return any(op.result.element == F32 for op in products)
 
 
 def is_float(array: Array) -> bool:

@@ -11,7 +11,7 @@ from ir.core.index import Index, Position, flatten
 from ir.core.kernel import Lanes, Writer
 from ir.core.operation import Value
 from ir.core.sizes import Size, maximum
-from ir.core.types import DYNAMIC, I1, I8, FloatType, IntegerType, MemRefType, Type, VectorType
+from ir.core.types import DYNAMIC, I1, I8, I32, FloatType, IntegerType, MemRefType, Type, VectorType
 from ir.dialects import arith, memref, vector
 from ir.dialects.memref.base import DYNAMIC_INDEX
 from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, register_type
@@ -140,6 +140,12 @@ class Memory:
     def load_run(self, start: Index, count: int) -> Lanes:
         with self.k.lanes(count) as lane:
             return self.load(start + lane)
+
+    def load_words(self, start: Index, count: int) -> Lanes:
+        """The bits of narrower elements as they lie, in `count` lanes of `i32`."""
+        k, stored = self.k, self._load_run(start, count * I32.byte_size // self._stored.byte_size)
+        words = Lanes(k, k.emit(vector.Bitcast, (stored,), VectorType((count,), I32)), I32)
+        return words if count > 1 else k.shuffle(words, words, [0])
 
     def store(self, index: Index, lanes: Lanes) -> None:
         k = self.k

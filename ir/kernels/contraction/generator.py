@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
 from ir.core.operation import Op
@@ -13,6 +14,7 @@ from ir.kernels.contraction.geometry import geometry_of
 from ir.kernels.contraction.layer import Layer, can_pack, has_geometry
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.fusion.generator import S
+from ir.target.host import Cpu
 
 _ONE_BLOCK = (32, 1 << 16)
 """The rows, or the elements, of a left operand that is unlikely to be cut into blocks."""
@@ -36,11 +38,17 @@ class Contraction(HostGenerator[S]):
     anchors: ClassVar[tuple[type[Op], ...]] = (nn.MatMul, nn.Conv)
     rivalry = "contraction"
     takes_named_sizes = True
+    keeps_precision: ClassVar[bool] = False
+    """Whether it leaves floats as they are, where the host's `precision` would let it round them."""
 
     def layer_of(self, op: Op) -> Layer | None:
         """At typical sizes, for an op that is not planned yet; None where this method doesn't apply."""
         geometry = geometry_of(op)
-        return Layer.find(self.machine, geometry.typical(self.dimensions), can_pack(geometry))
+        return Layer.find(self.layer_machine, geometry.typical(self.dimensions), can_pack(geometry))
+
+    @property
+    def layer_machine(self) -> Cpu:
+        return replace(self.machine, precision="f32") if self.keeps_precision else self.machine
 
     @abstractmethod
     def fastest(self, layer: Layer, threads: int) -> tuple[float, S | None]:

@@ -74,7 +74,7 @@ class Layer:
                 return False
             if isinstance(microkernel.accumulator, FloatType):
                 # A run's last step would read on into whatever follows, and a weight of zero doesn't cancel a NaN.
-                return geometry.channels % microkernel.depth == 0
+                return microkernel.depth == 1 or (is_packed and geometry.channels % microkernel.depth == 0)
             # Without constant weights, the zero point is subtracted as the input is staged.
             return is_packed or (microkernel.lanes > 1 and weights.holds_differences(op, microkernel.staged))
 

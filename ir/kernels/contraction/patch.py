@@ -9,7 +9,7 @@ from functools import partial
 from ir.core.index import ZERO, Index, Variable, unflatten
 from ir.core.kernel import Lanes
 from ir.core.sizes import Size, certainly, maximum, names_in
-from ir.core.types import I1, I32, UI32, UI64, FloatType, IntegerType, Type
+from ir.core.types import BF16, F32, I1, I32, UI32, UI64, FloatType, IntegerType, Type
 from ir.kernels.builder.memory import CACHE_LINE
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.nest import Block
@@ -231,6 +231,8 @@ class Patch:
 
     def _converted(self, x: Lanes) -> Lanes:
         k = self.k
+        if x.type == F32 and self.element == BF16:
+            return x  # The store rounds it.
         if isinstance(x.type, IntegerType) and isinstance(self.element, FloatType):
             x = k.cast(x, I32)
         return k.cast(x, self.element) + self._offset if self._offset != 0 else k.cast(x, self.element)

@@ -117,6 +117,7 @@ class Winograd(Contraction[WinogradSchedule]):
     name = "winograd"
     anchors = (nn.Conv,)
     schedule = WinogradSchedule
+    keeps_precision = True
 
     def layer_of(self, op: Op) -> Layer | None:
         if not self.host.winograd or self.machine.is_microcontroller or not isinstance(op, nn.Conv):
@@ -145,7 +146,7 @@ class Winograd(Contraction[WinogradSchedule]):
         return replace(schedule, only_shrinks=only_shrinks(op))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: WinogradSchedule) -> None:
-        emission = _Emission(k, Layer.of(k.machine, geometry_of(anchors[0])), schedule)
+        emission = _Emission(k, Layer.of(self.layer_machine, geometry_of(anchors[0])), schedule)
         contract(k, emission.blocks, emission.panels, emission.stage, emission.multiply)
 
 

@@ -10,6 +10,7 @@ __all__ = ["MICROKERNELS", "Microkernel"]
 MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
     "microkernel",
     {
+        "vdpbf16ps": "ir.kernels.microkernels.floats:Bf16Pairs",
         "multiply_add": "ir.kernels.microkernels.floats:MultiplyAdd",
         "doubles": "ir.kernels.microkernels.floats:Doubles",
         "vpdpbusd": "ir.kernels.microkernels.x86:BytesByVnni",

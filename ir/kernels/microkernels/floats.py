@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.types import BF16, F16, F32, F64, Type
+from ir.dialects import dsp
 from ir.kernels.builder.arithmetic import Arithmetic
+from ir.kernels.builder.memory import Memory
 from ir.kernels.microkernels.base import Microkernel
 
 
@@ -41,3 +44,27 @@ class Doubles(MultiplyAdd):
 
     def fits(self) -> bool:
         return not self.cpu.is_microcontroller
+
+
+class Bf16Pairs(Microkernel):
+    """Two products to a lane, of operands that are rounded to `bf16`."""
+
+    name = "vdpbf16ps"
+    inputs = weights = (F32, BF16)
+    staged, accumulator, depth = BF16, F32, 2
+    latency = 6.5
+
+    def fits(self) -> bool:
+        return self.cpu.precision == "bf16"
+
+    def stored(self, weights: Type, is_reused: bool) -> Type:
+        return BF16
+
+    def load_input(self, k: Arithmetic, memory: Memory, address: Index) -> Lanes:
+        return memory.load_words(address, 1)
+
+    def load_weights(self, k: Arithmetic, memory: Memory, address: Index, vector: int, lanes: int) -> Lanes:
+        return memory.load_words(address + vector * self.lanes * self.depth, lanes)
+
+    def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        return k.apply(dsp.DotBf16, (total, a, b), F32)

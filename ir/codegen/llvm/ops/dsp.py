@@ -79,6 +79,24 @@ def _dot_halves(e: Emitter, op: dsp.DotHalves) -> str:
     return e.compute(f"bitcast {halves} {total} to {e.type(op.output.type)}")
 
 
+@EMITTERS.add(dsp.DotBf16)
+def _dot_bf16(e: Emitter, op: dsp.DotBf16) -> str:
+    lanes, type, (acc, *factors) = (
+        lanes_of(op.output.type),
+        e.type(op.output.type),
+        map(e.values.__getitem__, op.operands),
+    )
+    words, pairs = vector_of(lanes, "i32"), vector_of(2 * lanes, "bfloat")
+    if lanes in (4, 8, 16) and e.module.machine.has("avx512bf16"):
+        given = ((pairs, e.compute(f"bitcast {words} {x} to {pairs}")) for x in factors)
+        return e.call(f"llvm.x86.avx512bf16.dpbf16ps.{lanes * 32}", type, (type, acc), *given)
+    for instruction, amount in (("and", -(1 << 16)), ("shl", 16)):
+        bits = [e.compute(f"{instruction} {words} {x}, {splat(lanes, 'i32', amount)}") for x in factors]
+        floats = ((type, e.compute(f"bitcast {words} {x} to {type}")) for x in bits)
+        acc = e.call(f"llvm.fmuladd.v{lanes}f32", type, *floats, (type, acc))
+    return acc
+
+
 @EMITTERS.add(dsp.Widen)
 def _widen(e: Emitter, op: dsp.Widen) -> str:
     word = e.compute(f"bitcast {e.typed(op.source)} to i32")

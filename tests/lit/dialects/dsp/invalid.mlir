@@ -13,3 +13,11 @@ func.func @not_words(%x: i64) {
   %0 = dsp.multiply_high %x, %x : (i64, i64) -> i64
   return
 }
+
+// -----
+
+func.func @lanes(%sums: vector<4xf32>, %pairs: vector<8xi32>) {
+  // expected-error @+1 {{expects a word of each factor for each lane of the sum}}
+  %0 = dsp.dot_bf16 %sums, %pairs, %pairs : (vector<4xf32>, vector<8xi32>, vector<8xi32>) -> vector<4xf32>
+  return
+}

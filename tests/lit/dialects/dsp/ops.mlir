@@ -15,3 +15,10 @@ func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>)
   %4 = dsp.dot_halves %word, %word, %word : (i32, i32, i32) -> i32
   return
 }
+
+// CHECK-LABEL: func.func @floats
+func.func @floats(%sums: vector<4xf32>, %pairs: vector<4xi32>) {
+  // CHECK: dsp.dot_bf16 %{{.*}} : (vector<4xf32>, vector<4xi32>, vector<4xi32>) -> vector<4xf32>
+  %0 = dsp.dot_bf16 %sums, %pairs, %pairs : (vector<4xf32>, vector<4xi32>, vector<4xi32>) -> vector<4xf32>
+  return
+}
