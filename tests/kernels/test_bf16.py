@@ -35,7 +35,7 @@ def test_the_kernel_rounds_both_operands_and_sums_in_f32():
     module = n.fused(BF16 | {"cpu": "znver4"})
     manager.run(module, "builtin.module(legalize)")
     assert list(module.find_all(dsp.DotBf16))
-    assert_close(ir.interpret(text.parse(str(module)), n.inputs), wanted, 1e-6)
+    assert_close(ir.interpret(module, n.inputs), wanted, 1e-6)
 
 
 @needs_bf16

@@ -7,7 +7,9 @@ from onnx import TensorProto, helper
 from support.onnx_graphs import Graph, check, run_both
 
 import ir
+from ir.dialects import nn
 from ir.importers.onnx import import_model
+from ir.rewrite import manager
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 
@@ -81,6 +83,17 @@ def test_transposed_convolutions_whose_phases_differ(extents, groups):
         window = {name: values.tolist() for name, values in window.items()}
         outputs.append(g.ConvTranspose(x, g.normal(4, 3, *sizes), g.normal(3 * groups), group=groups, **window))
     check(g, *outputs)
+
+
+@pytest.mark.parametrize("steps", [40, 41])
+def test_a_wide_recurrent_layer_reads_its_weights_back_and_forth(steps):
+    g = Graph()
+    matrices = (g.normal(1, 4 * 330, size) / 16 for size in (8, 330))
+    y = g.LSTM(g.input(g.normal(steps, 1, 8)), *matrices, hidden_size=330)
+    check(g, y)
+    module = import_model(g.model(y))
+    manager.run(module, "builtin.module(canonicalize,fuse)")
+    assert sum(group.schedule.get("alternates", 0) for group in module.find_all(nn.Fused)) == 1
 
 
 def test_windows():

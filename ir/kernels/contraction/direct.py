@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ir.core import metadata
+from ir.core.builder import Builder
 from ir.core.module import enclosing_module
-from ir.core.operation import Op
-from ir.dialects import nn
+from ir.core.operation import Op, Value
+from ir.core.sizes import possibly
+from ir.core.types import I1, IntegerType
+from ir.dialects import mem, nn, scf
 from ir.kernels.contraction.epilogue import only_shrinks
 from ir.kernels.contraction.generator import Contraction
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of, planned_once
@@ -40,6 +43,8 @@ class DirectSchedule(Schedule):
     is_frugal: bool = False
     """Whether blocks are cut to a scratch budget. Then none overlap, and tiles are rectangles."""
     only_shrinks: bool = False
+    alternates: bool = False
+    """Whether the group's last operand counts the steps of a loop, and odd steps take the panels backwards."""
 
 
 def tile_for(
@@ -120,6 +125,18 @@ def _typical(g: Geometry, batch: int) -> Geometry:
     return replace(g, width=pixels, in_size=(1, pixels))
 
 
+def _step_worth_alternating(layer: Layer, draft: Draft) -> Value | None:
+    """The counter of a loop, such as a recurrent layer's, whose steps each read more weights than stay in the cache.
+
+    Read in one order, each is evicted just before it is needed. A step that begins where the last ended finds many.
+    """
+    g, loop, cache = layer.geometry, draft.group.parent_op, layer.microkernel.cpu.l2_bytes
+    if not isinstance(loop, scf.For) or not isinstance(loop.step.type, IntegerType) or not g.flat:
+        return None
+    is_near_cache = cache / 2 < layer.stored.byte_size * g.depth * g.columns * g.groups <= 8 * cache
+    return loop.block.arguments[0] if is_near_cache and possibly(geometry_of(g.op).height <= 1) else None
+
+
 class Direct(Contraction[DirectSchedule]):
     name = "product"
     schedule = DirectSchedule
@@ -139,6 +156,9 @@ class Direct(Contraction[DirectSchedule]):
             _, schedule = plan_direct(layer, self.threads_for(draft.group), typical)
         if layer.is_packed:
             layer.pack(draft, schedule.tile[1], schedule.parts)
+        if layer.is_packed and self.threads_for(draft.group) == 1 and (step := _step_worth_alternating(layer, draft)):
+            draft.add_operand(Builder.before(draft.group)(mem.FromScalar, step))
+            schedule = replace(schedule, alternates=True)
         return replace(schedule, only_shrinks=only_shrinks(op))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DirectSchedule) -> None:
@@ -147,4 +167,7 @@ class Direct(Contraction[DirectSchedule]):
             k, layer, schedule.block, schedule.tile, schedule.parts, schedule.is_frugal, schedule.only_shrinks
         )
         blocks = Blocks(layer.geometry, schedule.block, not schedule.is_frugal, (1, schedule.tile[0]))
-        contract(k, blocks, product.panels, product.patch.fill if product.patch else None, product.multiply)
+        panels = product.panels
+        if schedule.alternates:
+            panels = replace(panels, backwards=k.cast(k.read(k.body.arguments[-1], ()) & 1, I1))
+        contract(k, blocks, panels, product.patch.fill if product.patch else None, product.multiply)

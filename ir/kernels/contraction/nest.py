@@ -9,7 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, unflatten
+from ir.core.kernel import Lanes
 from ir.core.sizes import Size, maximum, minimum
+from ir.core.types import I64
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import balanced_piece, divide_up
@@ -99,6 +101,8 @@ class Panels:
     width: int
     parts: int = 1
     """Of the sum. Each goes through all the panels before the next begins, so that its input stays in the cache."""
+    backwards: Lanes | None = None
+    """Whether this run takes them from the last to the first."""
 
     @property
     def in_group(self) -> int:
@@ -110,6 +114,9 @@ class Panels:
 
     def visit(self, k: HostKernel, number: Index, body: Callable[[Panel], None], part: Index = ZERO) -> None:
         """Call `body` in the branch for a whole panel, and in that for a group's last."""
+        if self.backwards:
+            forwards = k.from_index(number, I64)
+            number = k.to_index(k.select(self.backwards, self.count - 1 - forwards, forwards), self.count)
         group, within = divmod(number, self.in_group)
 
         def run(start: Index, count: int) -> None:

@@ -35,7 +35,10 @@ class Draft:
             aligned = self.allocate(array.shape, array.dtype)
             aligned[...] = array
             array = aligned
-        outside = Builder.before(self.group)(nn.Constant, value=elements(array))
+        return self.add_operand(Builder.before(self.group)(nn.Constant, value=elements(array)))
+
+    def add_operand(self, outside: Value) -> Value:
+        """The new, last argument of the body."""
         self.group.set_operands((*self.group.operands, outside))
         return self.body.add_argument(outside.type)
 
