@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-_SKIPS_ALLOWED_IN_CI = ("GPU", "IR_TEST_DATA")
+_SKIPS_ALLOWED_IN_CI = ("GPU", "IR_TEST_DATA", "CPU extension")
 
 
 def pytest_configure(config):

@@ -122,8 +122,8 @@ def native_machine() -> Cpu:
     native = processor.detect()
     features = tuple(("+" if is_present else "-") + name for name, is_present in sorted(native.features.items()))
     like = _x86(native.name, features, 512 * KIB) if native.triple.startswith("x86_64") else MACHINES["aarch64"]
-    caches = {"l1_bytes": _cache_bytes(1) or like.l1_bytes, "l2_bytes": _cache_bytes(2) or like.l2_bytes}
-    return Cpu(native.triple, native.name, features, like.vector_bytes, like.registers, **caches)
+    caches = _cache_bytes(1) or like.l1_bytes, _cache_bytes(2) or like.l2_bytes
+    return Cpu(native.triple, native.name, features, like.vector_bytes, like.registers, *caches)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
-from ir.support.lazy import np
+from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up, round_up
 
 # Quarters are in the order top left, top right, bottom left, bottom right.
@@ -74,7 +74,7 @@ class StrassenSchedule(Schedule):
     parts: int
 
 
-def _combined(signs: Sequence[int], terms: Sequence[Any]) -> Any:
+def _combined(signs: Sequence[int], terms: Sequence[Any] | Array) -> Any:
     added = reduce(operator.add, (term for sign, term in zip(signs, terms, strict=True) if sign > 0))
     return reduce(operator.sub, (term for sign, term in zip(signs, terms, strict=True) if sign < 0), added)
 
