@@ -86,14 +86,19 @@ def float_sums(product: Product, x: Tensor, weights: Weights, bias: Tensor | Non
     bias = bias and bias.cast(F32)
     if weights.values.is_float:
         return product.multiply(x, weights.values, bias, 0)
-    axes = range(x.rank - 1 - product.trailing_axes, x.rank)
+    depth = x.rank - 1 - product.trailing_axes
+
+    def extreme(values: Tensor, kind: str) -> Tensor:
+        """First for each channel, since those lie side by side in a vector."""
+        return values.reduce(kind, range(depth + 1, x.rank)).reduce(kind, [depth])
+
     if is_asymmetric:
-        low, high = x.reduce("min", axes).minimum(0), x.reduce("max", axes).maximum(0)
+        low, high = extreme(x, "min").minimum(0), extreme(x, "max").maximum(0)
         step = ((high - low) / 255).where(high > low, 1)
         zero_point = _nearest_byte(-128 - low / step)
         levels = _nearest_byte(x * (1 / step) + zero_point.cast(F32)).cast(I16) - zero_point.cast(I16)
     else:
-        peak = abs(x).reduce("max", axes)
+        peak = extreme(abs(x), "max")
         peak = peak.where(peak > 0, 1)
         step, levels = peak / 127, _nearest_byte(x * (127 / peak))
     sums = product.multiply(levels, weights.values, None, 0)
