@@ -25,7 +25,7 @@ _IN_MICRO = {
         l2_normalization log_softmax bilinear bilinear_corners bilinear_smaller mirror_pad mirror_pad_symmetric
         batch_to_space shuffles gather gather_batches gather_nd embedding embedding_of_bytes filled svdf stream if
         if_with_variable while while_with_variable nearest nearest_centres nearest_corners split split_v unpack reverse
-        broadcast_to update computed_slice select""",
+        broadcast_to update computed_slice select stream_from_zero""",
     "fbh": """abs rsqrt maximum minimum leaky_relu leaky_relu_negative prelu squared_difference sum transpose_conv
         transpose_conv_valid transpose_conv_gaps batch_matmul batch_matmul_transposed dense_long_sum lstm
         lstm_time_major lstm_one_step""",

@@ -36,11 +36,12 @@ def _first_value(m, name, like):
     m.op("CALL_ONCE", [], [], InitSubgraphIndex=number)
 
 
-def stream(m):
+def stream(m, has_first_value=True):
     """A convolution over the last frames, as microWakeWord has."""
     x = m.input((1, 2, 1, 6))
     past = m.like(x, (1, 3, 1, 6))
-    _first_value(m, "frames", past)
+    if has_first_value:
+        _first_value(m, "frames", past)
     handle = m.handle("frames")
     m.op("READ_VARIABLE", [handle], past)
     frames = m.op("CONCATENATION", [past, x], m.like(x, (1, 5, 1, 6)), Axis=1)
@@ -127,6 +128,7 @@ STATEFUL = {
     "svdf": svdf,
     "svdf_int16_memory": partial(svdf, memory=np.int16),
     "stream": stream,
+    "stream_from_zero": partial(stream, has_first_value=False),
     "circular_buffers": circular_buffers,
     "if": _branch,
     "if_with_variable": partial(_branch, writes=True),

@@ -9,6 +9,7 @@ from support.c_programs import Library, missing_tool
 from support.tflite_cases import CASES, build_case
 from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, combined, described
 from support.tflite_models import assert_same, litert, micro, tflite_files
+from support.tflite_stateful import STATEFUL
 
 import ir
 from ir.importers.tflite.ops import CONVERTERS
@@ -38,7 +39,7 @@ def path(tmp_path):
 def test_operator(path, name, dtype):
     model, state = described(name, dtype), {}
     peer, module = PEERS[name, dtype](model.save(path)), ir.load(path)
-    for _ in range(CALLS if model.subgraphs or any(tensor.is_variable for tensor in model.tensors) else 1):
+    for _ in range(CALLS if name in STATEFUL or "lstm" in name or "svdf" in name else 1):
         inputs = model.sample_inputs()
         wanted = peer(*inputs.values())
         assert_same(ir.interpret(module, inputs, state=state).values(), wanted)

@@ -53,7 +53,7 @@ def import_model(
     file, bounds = Snapshot.of(source), checked_bounds(dims or {})
     try:
         with collection_paused(), np.errstate(all="ignore"), within_memory(f"'{file.path}'"):
-            return import_stored(read_model(file[:]), shapes or {}, bounds, entry)
+            return _import(read_model(file[:]), shapes or {}, bounds, entry)
     except Damaged as failure:
         raise Error(f"'{file.path}' is not a valid TFLite model: {failure}") from None
     except _Unfit as failure:
@@ -62,7 +62,7 @@ def import_model(
         raise type(failure)(f"'{file.path}' is not supported: {failure}") from None
 
 
-def import_stored(model: StoredModel, shapes: Shapes, bounds: Mapping[str, Bounds], key: str | None) -> ModuleOp:
+def _import(model: StoredModel, shapes: Shapes, bounds: Mapping[str, Bounds], key: str | None) -> ModuleOp:
     name = key.removeprefix("@") if key else MAIN
     entry = _chosen_entry(model, name if key else None)
     check_names(bounds, [BATCH] * any(tensor.signature[:1] == (-1,) for _, tensor in entry.inputs))

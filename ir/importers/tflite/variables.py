@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ir.core.builder import Builder
-from ir.core.dtypes import to_dtype
+from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.operation import Block
 from ir.core.types import I8, TensorType
 from ir.dialects import nn
@@ -39,13 +39,13 @@ def initializers(model: StoredModel) -> list[StoredOperator]:
     return list({each.options.get("InitSubgraphIndex"): each for each in calls}.values())
 
 
-def assigned_resources(model: StoredModel) -> dict[Variable, TensorType]:
-    """Those that some signature changes."""
+def assigned_resources(model: StoredModel) -> dict[Variable, StoredTensor]:
+    """Those that some signature changes, each with a tensor that it is given."""
     once = {each.options.get("InitSubgraphIndex") for each in initializers(model)}
     operators = [each for index, graph in enumerate(model.graphs) if index not in once for each in graph.operators]
     handles = {tensor: Resource.of(each) for each in operators if each.kind == "VAR_HANDLE" for tensor in each.outputs}
     assignments = (each.inputs for each in operators if each.kind == "ASSIGN_VARIABLE" and len(each.inputs) == 2)
-    return {handles[to]: x.type for to, x in assignments if to and to in handles and x and x.type_name in DTYPES}
+    return {handles[to]: x for to, x in assignments if to and to in handles and x and x.type_name in DTYPES}
 
 
 class Variables:
@@ -62,35 +62,32 @@ class Variables:
         self.enabled: Tensor | None = None
         """Once an operator may have ended the call: whether it goes on, so that writes count."""
 
-    def declare(self, variable: Variable, type: TensorType) -> None:
+    def declare(self, variable: Variable, type: TensorType, like: StoredTensor | None = None) -> None:
+        """Without a first value it starts from zero, which for `int8` is the zero point of `like`."""
         if variable in self.arguments:
             return
         if variable in self.initial:
-            first = self._emit.constant(self.initial[variable])
-            type = TensorType(first.shape, first.element)
+            type = TensorType(self.initial[variable].shape, from_dtype(self.initial[variable].dtype))
+        elif like and type.element == I8 and like.zero_points.size:
+            self.initial[variable] = np.broadcast_to(like.zero_points[0].astype(np.int8), type.shape)
         self.arguments[variable] = Tensor(self._emit, self._entry.add_argument(type))
 
     def read(self, variable: Variable) -> Tensor:
         if isinstance(variable, StoredTensor):
-            if variable.element == I8 and variable.zero_points.size:
-                self.initial.setdefault(
-                    variable, np.broadcast_to(variable.zero_points[0].astype(np.int8), variable.shape)
-                )
-            self.declare(variable, variable.type)
+            self.declare(variable, variable.type, variable)
         return self.written.get(variable) or self.arguments[variable]
 
     def write(self, variable: Variable, x: Tensor) -> None:
-        self.declare(variable, variable.type if isinstance(variable, StoredTensor) else TensorType(x.shape, x.element))
         old = self.read(variable)
         if old.element != x.element or int(old.count) != int(x.count):
             raise Damaged(f"it gives {x.value.type} to '{short_name(variable.name)}', which holds {old.value.type}")
         new = x.reshape(*old.shape)
         self.written[variable] = new.where(self.enabled, old) if self.enabled else new
 
-    def finish(self, shared: Mapping[Variable, TensorType]) -> dict[Variable, Tensor]:
+    def finish(self, shared: Mapping[Variable, StoredTensor]) -> dict[Variable, Tensor]:
         """The last value of each that must be carried. Every signature carries the `shared` ones, in one order."""
-        for variable, type in shared.items():
-            self.declare(variable, type)
+        for variable, like in shared.items():
+            self.declare(variable, like.type, like)
         return {variable: self.read(variable) for variable in (*shared, *self.written)}
 
     def fix_constants(self, carried: Collection[Variable]) -> None:

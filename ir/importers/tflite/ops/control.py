@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.core.operation import Block, Region
-from ir.core.types import I1
+from ir.core.types import I1, TensorType
 from ir.dialects import mem, scf
 from ir.importers.tflite.node import Converters, Item, Node
 from ir.importers.tflite.stored import Damaged, StoredGraph
@@ -35,7 +35,7 @@ def var_handle(node: Node) -> list[Item]:
 
 @converts("READ_VARIABLE")
 def read_variable(node: Node) -> Tensor:
-    node.scope.variables.declare(_resource(node), node.output.type)
+    node.scope.variables.declare(_resource(node), node.output.type, node.output)
     x = node.scope.variables.read(_resource(node))
     return x.reshape(*node.output.shape) if x.count == node.output.type.count and node.output.shape else x
 
@@ -43,7 +43,9 @@ def read_variable(node: Node) -> Tensor:
 @converts("ASSIGN_VARIABLE")
 def assign_variable(node: Node) -> list[Item]:
     """A variable keeps its shape."""
-    node.scope.variables.write(_resource(node), node.input(1))
+    x = node.input(1)
+    node.scope.variables.declare(_resource(node), TensorType(x.shape, x.element), node.stored(1))
+    node.scope.variables.write(_resource(node), x)
     return []
 
 
