@@ -62,9 +62,8 @@ def converted(op: CustomOp, emit: TensorBuilder, given: Sequence[Tensor | None])
         raise
     except Error as failure:
         cause = failure.diagnostic.message if isinstance(failure, DiagnosticError) else failure
-        raise PluginFault(
-            f"custom op '{op.name}' fails on node '{short_name(build.location.names[0])}': {cause}"
-        ) from failure
+        node = short_name(build.location.names[0])
+        raise PluginFault(f"custom op '{op.name}' fails on node '{node}': {cause}") from failure
     results: Sequence[Any] = outcome if isinstance(outcome, list | tuple) else [outcome]
     if not all(isinstance(each, Value) and isinstance(each.type, TensorType) for each in results):
         raise PluginFault(f"custom op '{op.name}' must return tensor values, not {outcome!r}")

@@ -134,9 +134,9 @@ def logarithm(total: Tensor) -> Tensor:
     lengths = bit_length(total), bit_length(multiply(total, root))
     below = shift_left(multiply(total << (31 - lengths[0]), root), 1)
     above = (total.cast(I64) << (31 - lengths[1]).cast(I64)).minimum(ONE).cast(I32)
-    power = (((lengths[0] + (SUM_BITS - 32)) << 25) + (1 << 23)).maximum(
-        ((lengths[1] + (SUM_BITS - 31)) << 25) - (1 << 23)
-    )
+    # The exponent has 25 fraction bits, and is a quarter above the power below, or a quarter under the one above.
+    low, high = ((length + (SUM_BITS - 32)) << 25 for length in lengths)
+    power = (low + (1 << 23)).maximum(high + (3 << 23))
     rest = below.minimum(above)
     mean, q = ((rest.cast(I64) + (centre + 1)) >> 1).cast(I32), (rest - centre) << 1
     square, unit = multiply(q, q), 2**0.25

@@ -61,11 +61,8 @@ def detection_postprocess(node: Node) -> list[Tensor]:
         values = _rows(by_class.flattened(), positions).where(is_found, -math.inf)
         best = values.apply(nn.TopK, count=min(most, values.count))
         positions, is_found, values = (_rows(x, best) for x in (positions, is_found, values))
-        picks, labels, values = (
-            positions.apply(nn.Rem, anchors),
-            (positions / anchors).unsqueeze(1),
-            values.unsqueeze(1),
-        )
+        picks, labels = positions.apply(nn.Rem, anchors), (positions / anchors).unsqueeze(1)
+        values = values.unsqueeze(1)
     else:
         picks, is_found = _suppressed(node, boxes, scores.reduce("max", [1]).transpose(1, 0), most)
         labels = _rows(scores, picks).apply(nn.TopK, count=min(each, classes))

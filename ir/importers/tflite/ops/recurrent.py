@@ -72,9 +72,8 @@ def lstm(node: Node) -> Tensor:
         following = cell(x.apply(nn.Gather, number, axis=time, clamps=True), *states)
         return following, following[:1]
 
-    states = [
-        node.input(position).reshape(x.shape[1 - time], recurrent.values.shape[0]) for position in (_HIDDEN, _CELL)
-    ]
+    shape = x.shape[1 - time], recurrent.values.shape[0]
+    states = [node.input(position).reshape(*shape) for position in (_HIDDEN, _CELL)]
     if x.shape[time] == 1:
         states = cell(x.squeeze(time), *states)
         y = states[0].unsqueeze(0)
@@ -89,10 +88,12 @@ def _float_cell(node: Node, recurrent: Weights) -> Cell:
     limit, is_asymmetric = node.option("CellClip", 0.0), node.option("AsymmetricQuantizeInputs", False)
 
     def advance(sums: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        admit, keep, news, show = _gates(sums + float_sums(MATRIX, hidden, recurrent, None, is_asymmetric))
-        cell = keep.apply(nn.Sigmoid) * cell + admit.apply(nn.Sigmoid) * news.apply(nn.Tanh)
+        input_gate, forget_gate, candidate, output_gate = _gates(
+            sums + float_sums(MATRIX, hidden, recurrent, None, is_asymmetric)
+        )
+        cell = forget_gate.apply(nn.Sigmoid) * cell + input_gate.apply(nn.Sigmoid) * candidate.apply(nn.Tanh)
         cell = cell.clip(-limit, limit) if limit > 0 else cell
-        return [show.apply(nn.Sigmoid) * cell.apply(nn.Tanh), cell]
+        return [output_gate.apply(nn.Sigmoid) * cell.apply(nn.Tanh), cell]
 
     return advance
 
@@ -116,13 +117,12 @@ def _integer_cell(node: Node, weights: Weights, recurrent: Weights, bias: Tensor
         return result.requantize(product, _SQUASHED_SCALE * scale / result.scale)
 
     def advance(x: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        admit, keep, news, show = _gates(
-            total(projected(x, given, weights, bias), projected(hidden, shown, recurrent, None))
-        )
-        news = squash_words(news, _GATE.scale, is_tanh=True)
-        cell = total(gated(keep, cell, kept.scale, kept), gated(admit, news, _SQUASHED_SCALE, kept))
+        sums = total(projected(x, given, weights, bias), projected(hidden, shown, recurrent, None))
+        input_gate, forget_gate, candidate, output_gate = _gates(sums)
+        candidate = squash_words(candidate, _GATE.scale, is_tanh=True)
+        cell = total(gated(forget_gate, cell, kept.scale, kept), gated(input_gate, candidate, _SQUASHED_SCALE, kept))
         cell = cell if limit is None else cell.clip(-limit, limit)
-        return [gated(show, squash_words(cell, 2.0**power, is_tanh=True), _SQUASHED_SCALE, shown), cell]
+        return [gated(output_gate, squash_words(cell, 2.0**power, is_tanh=True), _SQUASHED_SCALE, shown), cell]
 
     return advance
 
@@ -142,9 +142,8 @@ def svdf(node: Node) -> Tensor:
     memory = concat([memory.slice(2, 1, length - 1), latest.unsqueeze(2)], 2)
     node.scope.variables.write(state, memory)
     terms = memory * dequantized(times, node.stored(2)) if x.is_float else kept.centred(memory) * times.cast(I32)
-    y = MATRIX.biased(
-        terms.reshape(batch, filters // rank, rank * length).reduce("add", [2]).squeeze(2), node.optional(3)
-    )
+    sums = terms.reshape(batch, filters // rank, rank * length).reduce("add", [2]).squeeze(2)
+    y = MATRIX.biased(sums, node.optional(3))
     if x.is_float:
         return node.activate(y)
     result = node.result("NONE")
