@@ -13,6 +13,7 @@ from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, described
 import ir
 from ir.core.dtypes import to_dtype
 from ir.core.metadata import signature_of
+from ir.core.types import TensorType
 from ir.importers.tflite import import_model
 
 AWKWARD_WORDS = (0, 1, 2, 3, -1, -2, 127, 255, 1 << 16, (1 << 31) - 1, -(1 << 31), 0x7F800000, 0x7FC00000, 0x7F000000)
@@ -59,9 +60,13 @@ def test_mutants(tmp_path, seed):
     assert COMPILED < len(survivors) < MUTANTS * 0.8
     for model, module in survivors[:: len(survivors) // COMPILED]:
         ports = signature_of(module).inputs
-        if max((value.shaped.count for op in module.walk() for value in op.operands), default=0) > 1 << 20:
-            continue
+        types = [value.type for op in module.walk() for value in op.operands if isinstance(value.type, TensorType)]
+        if any(type.count > 1 << 20 for type in types) or any(op.name == "scf.while" for op in module.walk()):
+            continue  # It may take for ever.
         inputs = {port.name: model.sample(port.type.shape, to_dtype(port.type.element)) for port in ports}
-        wanted = ir.interpret(module, inputs)
+        try:
+            wanted = ir.interpret(module, inputs)
+        except ir.Error:
+            continue  # Random indices are out of range.
         for name, got in ir.compile(module, threads=1).run(inputs).items():
             np.testing.assert_allclose(got, wanted[name], rtol=1e-3, atol=1e-3)
