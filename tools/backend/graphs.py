@@ -35,8 +35,8 @@ from .draws import MOST_ELEMENTS, Choices, Draw
 from .fields import draw_op, examples_of
 from .offers import Path, Watcher, offer
 
-_MOST_DRAWS, _PATIENCE = 3000, 15
-"""For one graph: in all, and since the last that was accepted with a new feature."""
+_MOST_DRAWS, _ENOUGH_DRAWS, _PATIENCE = 3000, 800, 15
+"""For one graph: while none is accepted, once some are, and since the last that was accepted with a new feature."""
 _CANDIDATES = 20
 _INVALID = (Error, ValueError, IndexError, ZeroDivisionError)
 
@@ -87,11 +87,11 @@ class PatternSearch:
     def next_case(self) -> Case | None:
         """It draws until nothing new has been accepted for a while; a longer while, the first time."""
         patience, idle = _PATIENCE * (1 if self._has_run else 10), 0
-        for _ in range(_MOST_DRAWS):
+        for number in range(_MOST_DRAWS):
             known = len(self.coverage.accepted)
             self._explore()
             idle = idle + 1 if known == len(self.coverage.accepted) else 0
-            if idle >= patience and (best := self._best()):
+            if (idle >= patience or number >= _ENOUGH_DRAWS) and (best := self._best()):
                 return best
         while self._candidates:
             if best := self._best():
