@@ -110,6 +110,7 @@ BOTH = {
     "max_pool": lambda m: m.pool("MAX_POOL_2D", m.input((1, 7, 8, 19)), (3, 2), strides=(2, 1), activation="RELU6"),
     "average_pool": lambda m: m.pool("AVERAGE_POOL_2D", m.input((2, 7, 8, 19)), (3, 4), strides=(2, 2)),
     "average_pool_valid": lambda m: m.pool("AVERAGE_POOL_2D", m.input((1, 6, 6, 40)), (2, 3), padding="VALID"),
+    "average_pool_wide": lambda m: m.pool("AVERAGE_POOL_2D", m.input((1, 9, 9, 8)), (6, 5)),
     "mean_spatial": lambda m: _mean(m, [1, 2], keep=True),
     "mean_last": lambda m: _mean(m, [-1], keep=False),
     "global_maximum": _global_maximum,

@@ -25,8 +25,8 @@ _LEAST_PICKS = 8
 def separate_pool(op: nn.Pool, build: Builder) -> Rewrite:
     """Where windows overlap, a pass along each axis shares the work. The last goes last, when there is least left."""
     rank, passes, cost, growth = len(op.window), list[int](), 0.0, 1.0
-    if isinstance(op, nn.AveragePool) and op.x.element not in (F32, F64):
-        return None
+    if not isinstance(op, nn.MaxPool) and op.x.element not in (F32, F64):
+        return None  # Each pass would round its means.
     for axis in reversed(range(rank)):
         if (op.window[axis], op.strides[axis], *op.pads[axis::rank]) != (1, 1, 0, 0):
             passes.insert(0, axis)
