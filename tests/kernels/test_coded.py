@@ -210,6 +210,31 @@ def test_a_tied_table_is_held_once(kind):
     check(g, y, tolerance=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["f16", "tied f16", "one scale", "by row", "by column"])
+@pytest.mark.parametrize("use", ["gather", "matmul", "gemm"])
+def test_weights_that_are_widened_by_a_node_stay_narrow(kind, use):
+    g, shape = Graph(), (300, 260)
+    if "f16" in kind:
+        stored = (g.normal(*shape) / 8).astype("f2")
+        table = g.Cast(stored, to=TensorProto.FLOAT)
+    else:
+        axis = int(kind == "by column")
+        count, stored = () if kind == "one scale" else (shape[axis],), g.random.integers(0, 256, shape, np.uint8)
+        zero_points = np.uint8(g.random.integers(100, 150, count))
+        table = g.DequantizeLinear(stored, np.float32(g.random.random(count) / 999), zero_points, axis=axis)
+    if use == "gather":
+        y = g.Gather(table, g.input([0, 299, -7]))
+        y = g.Gemm(y, table, transB=1) if kind == "tied f16" else y
+    else:
+        y = g.Gemm(g.input(g.normal(3, shape[use == "gemm"])), table, transB=int(use == "gemm"))
+    check(g, y, tolerance=1e-4)
+    module = import_model(g.model(y))
+    manager.run(module, "builtin.module(canonicalize,fuse)", strict=False)
+    held = sum({op.value: op.y.shaped.byte_size for op in module.find_all(nn.Constant)}.values())
+    has_scale_for_each_term = (kind, use) in (("by row", "matmul"), ("by column", "gemm"))
+    assert (held < 1.6 * stored.nbytes) != has_scale_for_each_term
+
+
 def test_weights_from_outside_a_branch_and_with_other_users():
     g = Graph()
     x, numbers = g.input(g.normal(3, 64)), g.random.integers(-8, 8, (64, 64), np.int8)

@@ -77,8 +77,8 @@ class Canonicalize(Pass):
 
     An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
     A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.
-    Weights in blocks stay so for a matmul or a gather. A loop on constant tensors is run, if it ends within 10,000
-    steps.
+    Weights in blocks stay so for a matmul or a gather, and a gather widens only the rows that it picks.
+    A loop on constant tensors is run, if it ends within 10,000 steps.
 
     What ops need of named sizes becomes `size.require`s, as early as the names allow, without those that others imply.
     """

@@ -15,6 +15,7 @@ from ir.core.sizing import names_used_by
 from ir.core.types import HOST, MemRefType, ShapedType, TensorType
 from ir.dialects import arith, func, mem, nn
 from ir.interp import Interpreter
+from ir.passes.canonicalize.blocks import is_widened_table
 from ir.passes.canonicalize.matching import is_empty, is_splat
 from ir.rewrite.rules import Miss, Rewrite, Rule, rule
 from ir.support.errors import Error
@@ -104,6 +105,8 @@ def _is_read_as_codes(op: nn.DequantizeBlocks) -> bool:
 def fold(op: Op, build: Builder) -> Rewrite:
     if isinstance(op, nn.DequantizeBlocks) and _is_read_as_codes(op):
         return Miss("kernels widen its codes as they read them")
+    if is_widened_table(op):
+        return Miss("a gather widens only the rows that it picks")
     return _folded(op, build, _SMALL_BYTES)
 
 

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from ir.core.dtypes import to_dtype
-from ir.core.types import BF16, F16, F32, I8, UI8
+from ir.core.types import UI8
 from ir.dialects import nn
-from ir.dialects.nn.blocks import in_blocks, pack_codes, unpack_codes
+from ir.dialects.nn.blocks import in_blocks, unpack_codes
 from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.codes import from_codes, integers_in_blocks
 from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.vocabulary.tensor import Tensor
@@ -22,8 +23,6 @@ converts = Converters()
 
 _BYTE_ACCURACY = 4
 """The `accuracy_level` that lets a product round its input to bytes."""
-_CODINGS = [(bits, offset) for bits in (2, 4, 8) for offset in (1 << bits - 1, 0)]
-"""The bits of a code, and what is added to a signed or an unsigned number to give it."""
 
 # What each of the 16 codes stands for in the two formats of bitsandbytes.
 _FP4 = [sign * size / 12 for sign in (1, -1) for size in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
@@ -46,37 +45,6 @@ def _shaped(node: Node, position: int, name: str, *shape: int) -> Array:
     return array.reshape(shape)
 
 
-def _dequantized(like: Tensor, codes: Array, scales: Array, zero_points: Array | None, **sizes: int) -> Tensor:
-    if zero_points is not None and (zero_points == 1 << sizes["bits"] - 1).all():
-        zero_points = None
-    given = (None if array is None else like.emit.constant(array) for array in (codes, scales, zero_points))
-    return like.emit.op(nn.DequantizeBlocks, *given, **sizes)
-
-
-def integers_in_blocks(x: Tensor, scales: Tensor, zero_points: Tensor | None, axis: int, block: int) -> Tensor | None:
-    """`(x - zero_points) * scales`, as codes of as few bits as hold them. None unless all are suitable constants."""
-    if x.element not in (I8, UI8) or scales.element not in (F32, F16, BF16) or x.count == 0:
-        return None
-    numbers, factors = x.known, scales.known
-    zeros = zero_points.known if zero_points else np.zeros((), np.int8)
-    blocks = (*x.shape[:axis], divide_up(x.shape[axis], block), *x.shape[axis + 1 :])
-    if numbers is None or factors is None or zeros is None:
-        return None
-    low, high = min(int(numbers.min()), int(zeros.min())), max(int(numbers.max()), int(zeros.max()))
-    codings = [(bits, offset) for bits, offset in _CODINGS if low + offset >= 0 and high + offset < 1 << bits]
-    if not codings or factors.shape != blocks or zeros.shape not in ((), blocks):
-        return None
-    bits, offset = codings[0]
-
-    def coded(array: Array) -> Array:
-        return np.moveaxis(array.astype(np.uint8) + np.uint8(offset), axis, -1)
-
-    sizes = {"bits": bits, "block": (block := min(block, x.shape[axis])), "size": x.shape[axis]}
-    codes = pack_codes(in_blocks(coded(numbers), block), bits)
-    y = _dequantized(x, codes, np.moveaxis(factors, axis, -1), coded(np.broadcast_to(zeros, blocks)), **sizes)
-    return y.move_axis(-1, axis)
-
-
 @converts("com.microsoft.MatMulNBits", positive=["block_size", "K", "N"])
 def block_quantized_matmul(node: Node) -> Tensor:
     if node.has_input(4) or node.flag("weight_prepacked"):
@@ -92,7 +60,7 @@ def block_quantized_matmul(node: Node) -> Tensor:
     elif node.has_input(3):
         zero_points = _shaped(node, 3, "zero_points", width, blocks)
     scales = _shaped(node, 2, "scales", width, blocks).astype(to_dtype(a.element), copy=False)
-    weights = _dequantized(a, codes, scales, zero_points, bits=bits, block=block, size=depth)
+    weights = from_codes(a, codes, scales, zero_points, bits=bits, block=block, size=depth)
     if node.int("accuracy_level", 0) == _BYTE_ACCURACY and a.shape[-1:] == (depth,):
         a = a.apply(nn.RoundBlocks, block=block)
     return plus_optional(node, matrix_product(a, weights.transpose(1, 0)), 5)
@@ -134,4 +102,4 @@ def _packed_table(node: Node, stored: Tensor, axis: int, bits: int, block: int) 
         return integers_in_blocks(stored.like(unpack_codes(table, bits)), scales, zeros, axis, block)
     factors = _shaped(node, 2, "scales", *rows, divide_up(size, block))
     codes = in_blocks(table, block * bits // 8)
-    return _dequantized(stored, codes, factors, zero_points, bits=bits, block=block, size=size)
+    return from_codes(stored, codes, factors, zero_points, bits=bits, block=block, size=size)

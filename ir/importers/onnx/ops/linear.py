@@ -11,6 +11,7 @@ from collections.abc import Callable
 from ir.core.types import BF16, F16, row_major_strides
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
+from ir.importers.onnx.ops.codes import kept_small
 from ir.importers.onnx.ops.integer import Dequantized, integer_matmul, on_integers
 from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
@@ -25,7 +26,9 @@ def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         total = integer_matmul(left.x, left.zero_point, right.x, right.zero_point)
         return total + bias if bias else total
 
-    return on_integers(a, b, bias, b.rank - 1, exactly) or (a @ b + bias if bias else a @ b)
+    if integers := on_integers(a, b, bias, b.rank - 1, exactly):
+        return integers
+    return a @ kept_small(b) + bias if bias else a @ kept_small(b)
 
 
 def matrix_product(a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor] = _product) -> Tensor:

@@ -9,7 +9,7 @@ from ir.core.types import F32, UI8, Type
 from ir.dialects import nn
 from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops import windows
-from ir.importers.onnx.ops.block_weights import integers_in_blocks
+from ir.importers.onnx.ops.codes import integers_in_blocks
 from ir.importers.onnx.ops.elementwise import activated
 from ir.importers.onnx.ops.integer import integer_conv, integer_matmul, requantized
 from ir.importers.onnx.ops.linear import matrix_product
