@@ -31,13 +31,13 @@ def onnx_runtime(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
     return lambda: session.run(None, inputs)[0]
 
 
-def openvino(path: Path, inputs: Mapping[str, Any], threads: int) -> Runner:
+def openvino(path: Path, inputs: Mapping[str, Any], threads: int, precision: str = "f32") -> Runner:
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
     model.reshape({name: list(value.shape) for name, value in inputs.items()})
-    options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision}
     request = core.compile_model(model, "CPU", options).create_infer_request()
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
