@@ -38,7 +38,7 @@ def test_runs_of_indices_are_slices(mode, amounts):
 
 def test_a_log_softmax_is_one_kernel_and_keeps_a_value_near_zero():
     g = Graph()
-    x = np.float32([[1e4] * 20 + [-np.inf], [30] + [0] * 20, np.arange(21)])
+    x = np.float32([[1e4] * 50 + [-np.inf], [30] + [0] * 50, np.arange(51)])
     y = g.LogSoftmax(g.input(x))
     shifted = x.astype(np.float64) - x.max(1, keepdims=True)
     _, (found,) = run_both(g.model(y), g.feeds)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Value
-from ir.core.sizes import Size
+from ir.core.sizes import Size, certainly
 from ir.core.types import F32, F64, I64
 from ir.dialects import nn
 from ir.kernels.cpu.rows import suits_rows
@@ -19,6 +19,8 @@ _PASS_TAPS = 6
 """Storing and loading a result takes about as long as this many taps."""
 _MOST_RUNS = 5
 _LEAST_PICKS = 8
+_SHORT_ROW = 48
+"""Such a row would mostly wait for its logarithm, and loops take those of many rows at once."""
 
 
 @rule
@@ -83,6 +85,8 @@ def _run(build: Builder, op: nn.Gather, start: int, count: int, step: int) -> Va
 @rule
 def log_softmax(op: nn.Sub, build: Builder) -> Rewrite:
     """Back ends see the steps that `canonicalize` leaves. The host does them all on one row before the next."""
+    if not op.y.shape or certainly(op.y.shape[-1] <= _SHORT_ROW):
+        return None
     match op.a.producer, op.b.producer:
         case (
             nn.Sub(a=x, b=Value(producer=nn.Reduce(kind="max") as peak)),
