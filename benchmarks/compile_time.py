@@ -49,6 +49,11 @@ def first_result(script: str, model: Path, inputs: Path, cache: str) -> Cost:
     return Cost(time.perf_counter() - start, float(seconds), int(kilobytes) * 1024 / 1e6)
 
 
+def cold_cost(model: Path, inputs: Path) -> Cost:
+    with tempfile.TemporaryDirectory() as cache:
+        return first_result(_GRAFT, model, inputs, cache)
+
+
 def costs(model: Path, inputs: Path, rounds: int) -> list[Cost]:
     """The medians for cold, warm and ONNX Runtime, which take turns."""
     samples = []
@@ -105,18 +110,26 @@ def split_and_joined_parts(count: int) -> onnx.ModelProto:
 
 
 GRAPHS = {
-    each.__name__: each for each in (distinct_layers, chained_ops, model_outputs, summed_inputs, split_and_joined_parts)
+    graph.__name__: (graph, count)
+    for graph, count in [
+        (distinct_layers, 30),
+        (chained_ops, 500),
+        (model_outputs, 500),
+        (summed_inputs, 500),
+        (split_and_joined_parts, 100),
+    ]
 }
 
 
-def growth(name: str, count: int, folder: Path, rounds: int) -> str:
-    """A row for the graph with `count` of its kind, and with ten times as many."""
-    seconds = []
-    for model in map(GRAPHS[name], (count, 10 * count)):
+def growth(name: str, folder: Path, rounds: int) -> str:
+    """A row for the graph at its first size, and at ten times that."""
+    (graph, count), seconds = GRAPHS[name], []
+    for model in map(graph, (count, 10 * count)):
         onnx.save(model, folder / "graph.onnx")
         shapes = {port.name: [size.dim_value for size in port.type.tensor_type.shape.dim] for port in model.graph.input}
         np.savez(folder / "inputs.npz", **{name: np.ones(shape, np.float32) for name, shape in shapes.items()})
-        seconds.append(costs(folder / "graph.onnx", folder / "inputs.npz", rounds)[0].seconds)
+        colds = (cold_cost(folder / "graph.onnx", folder / "inputs.npz") for _ in range(rounds))
+        seconds.append(statistics.median(cold.seconds for cold in colds))
     figures = f"{seconds[0]:.2f} | {seconds[1]:.2f} | {seconds[1] / seconds[0]:.1f}"
     return f"| {name.replace('_', ' ').capitalize()} | {count} | {figures} |"
 
@@ -141,7 +154,7 @@ def main() -> None:
             )
         print("\n| Graph with many | Number | Cold, s | With ten times as many, s | Ratio |\n|---|--:|--:|--:|--:|")
         for name in options.graphs:
-            print(growth(name, 30 if name == "distinct_layers" else 500, Path(folder), options.rounds), flush=True)
+            print(growth(name, Path(folder), options.rounds), flush=True)
 
 
 if __name__ == "__main__":
