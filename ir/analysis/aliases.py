@@ -10,7 +10,7 @@ from ir.core.facts import Access
 from ir.core.module import ModuleOp
 from ir.core.operation import Effect, Op, Value
 from ir.core.types import FloatType, IndexType, IntegerType, MemRefType, VectorType
-from ir.dialects import func, mem
+from ir.dialects import func, mem, rt
 from ir.support.graphs import reachable
 
 _PLAIN_DATA = (FloatType, IntegerType, IndexType, VectorType)
@@ -26,7 +26,7 @@ def graph_functions(module: ModuleOp) -> list[func.Func]:
     kernels: set[str] = set()
     found = []
     for function in sorted(func.host_functions(module), key=lambda function: not function.is_public):
-        if function.sym_name not in kernels:
+        if function.sym_name not in kernels and rt.KERNEL not in function.attributes:
             found.append(function)
             kernels.update(getattr(op, "callee", "") for op in function.find_all(mem.Producer))
     return [function for function in found if function.sym_name not in kernels]

@@ -15,6 +15,8 @@ from ir.support.diagnostics import DiagnosticError
 RECORD = "graft.memory"
 REGION_RECORD = "graft.region_memory"
 """The plans within GPU regions, which the host's plan sees as one block each."""
+TRADE = "graft.trade"
+"""Left by `fit-memory`, where it has traded work for memory."""
 
 
 class BufferRecord(NamedTuple):
@@ -74,6 +76,26 @@ def recorded_region_pools(module: ModuleOp) -> list[dict[str, Any]]:
             case _:
                 raise DiagnosticError(f"module attribute '{REGION_RECORD}' has the wrong form", module.location)
     return pools
+
+
+def recorded_trade(module: ModuleOp) -> dict[str, Any] | None:
+    """The report's `trade`."""
+    trade = metadata.read(module, TRADE, dict)
+    if trade is not None and not (
+        _has_fields(trade, bytes_before=int, bytes_after=int, added_work=float, reordered=bool, cascades=list)
+        and all(
+            _has_fields(each, layers=list, rows=list, whole_bytes=int, rolling_bytes=int, added_work=float)
+            and [*map(type, each["layers"] + each["rows"])] == [str] * len(each["rows"]) + [int] * len(each["rows"])
+            and each["rows"]
+            for each in trade["cascades"]
+        )
+    ):
+        raise DiagnosticError(f"module attribute '{TRADE}' has the wrong form", module.location)
+    return trade
+
+
+def _has_fields(record: object, **kinds: type) -> bool:
+    return isinstance(record, dict) and all(isinstance(record.get(name), kind) for name, kind in kinds.items())
 
 
 def size_fields(size: int, rooms: Rooms) -> dict[str, Any]:

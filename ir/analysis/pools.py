@@ -20,6 +20,14 @@ _LISTED = 12
 """The most buffers that an error names."""
 
 
+class DoesNotFit(DiagnosticError):
+    """A pool is too small."""
+
+    device: str
+    needed: int
+    """The bytes that would do."""
+
+
 class PoolSpec(NamedTuple):
     name: str
     device: str
@@ -120,17 +128,18 @@ def _fill(pool: PoolSpec, requests: list[Request], optional: Ints, later: Sequen
     return spill(problem, capacity, offsets, room, effort)
 
 
-def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, needed: int) -> DiagnosticError:
+def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, needed: int) -> DoesNotFit:
     load = problem.load(problem.size)
     peak = int(load.argmax())
     live = [requests[at] for at in np.flatnonzero((problem.start <= peak) & (peak < problem.stop))]
     live.sort(key=lambda request: -request.item.size)
     earlier = " beyond what earlier pools take" if any(request.passed_over for request in live) else ""
-    error = DiagnosticError(
+    error = DoesNotFit(
         f"the plan does not fit in the pool '{pool.name}' of {pool.capacity} bytes: it needs {needed} bytes{earlier}, "
         f"and {load[peak]} bytes are live at the peak",
         max(live, key=lambda request: request.item.first).location,
     )
+    error.device, error.needed = pool.device, needed
     for request in live[:_LISTED]:
         error.with_note(f"live at the peak: '{request.name}', {request.item.size} bytes", request.location)
     if others := live[_LISTED:]:

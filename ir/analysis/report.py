@@ -10,7 +10,7 @@ from typing import Any
 
 from ir.analysis import dataflow
 from ir.analysis.carried import CarriedLayout
-from ir.analysis.plan import recorded_pools, recorded_region_pools
+from ir.analysis.plan import recorded_pools, recorded_region_pools, recorded_trade
 from ir.core import metadata
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
@@ -138,6 +138,7 @@ def report_of(module: ModuleOp) -> dict[str, Any]:
         "pools": recorded_pools(module) + CarriedLayout(module).report(),
         "region_pools": recorded_region_pools(module),
         "thread_scratch_bytes": _stack_bytes(module),
+        **({"trade": trade} if (trade := recorded_trade(module)) else {}),
     }
 
 

@@ -12,6 +12,7 @@ from ir.support.location import short_name
 
 _WIDEST = 64
 """A longer cell, such as a node's name, pushes only its own row out of line."""
+CASCADE_COLUMNS = ("Layers", "Rows", "Bytes if whole", "Rolling", "Added work", "From", "To")
 
 
 def explain(report: Mapping[str, Any]) -> str:
@@ -25,9 +26,36 @@ def explain(report: Mapping[str, Any]) -> str:
         lines += ["", "Pools:"]
         for row, pool in zip(table(rows), report["pools"], strict=True):
             lines += [row, *([f"      {size_formula(pool)}"] if "size" in pool else [])]
+    if trade := report.get("trade"):
+        lines += ["", trade_summary(trade), *table([CASCADE_COLUMNS, *cascade_rows(trade)] * bool(trade["cascades"]))]
     if report["thread_scratch_bytes"]:
         lines += ["", f"Each thread also needs {report['thread_scratch_bytes']:,} bytes of buffers on its stack."]
     return "\n".join(lines)
+
+
+def trade_summary(trade: Mapping[str, Any]) -> str:
+    means = [f"{counted(len(trade['cascades']), 'cascade')} of layers that run by rows"] * bool(trade["cascades"])
+    means += ["branches in another order"] * trade["reordered"]
+    return (
+        f"Traded about {trade['added_work']:.1%} more work for a peak of about {trade['bytes_after']:,} bytes in place "
+        f"of {trade['bytes_before']:,}, with {' and '.join(means)}."
+    )
+
+
+def cascade_rows(trade: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    """Under `CASCADE_COLUMNS`."""
+    return [
+        (
+            str(len(each["layers"])),
+            str(max(each["rows"])),
+            f"{each['whole_bytes']:,}",
+            f"{each['rolling_bytes']:,}",
+            f"{each['added_work']:.1%}",
+            short_name(each["layers"][0]),
+            short_name(each["layers"][-1]),
+        )
+        for each in trade["cascades"]
+    ]
 
 
 def size_formula(pool: Mapping[str, Any]) -> str:

@@ -66,7 +66,7 @@ class Scheduler:
         if all(index - 1 in task.after for index, task in enumerate(self._tasks) if index):
             return best
         lowest = self.peak(best)
-        order = list(self._depth_first())
+        order = list(self.depth_first())
         if (peak := self.peak(order)) < lowest:
             best, lowest = order, peak
         return self._beam_search(lowest) or best
@@ -86,7 +86,7 @@ class Scheduler:
         shared = sum(self._buffers[old].size for old, new in task.overwrites if old in dying and new in born)
         return live - shared, live - freed
 
-    def _depth_first(self) -> Iterator[int]:
+    def depth_first(self) -> Iterator[int]:
         """Each task just before the first that needs it."""
         ends = [index for index, followers in enumerate(self._followers) if not followers]
         return postorder(ends, lambda index: sorted(self._tasks[index].after))

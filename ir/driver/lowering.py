@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ir.analysis.plan import TRADE
 from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
@@ -15,6 +16,7 @@ from ir.driver.options import Options
 from ir.driver.shapes import open_inputs, signature_for
 from ir.driver.source import Shapes, checked_shapes
 from ir.driver.threads import set_threads
+from ir.passes.fit_memory import FitMemory
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
 from ir.passes.unpacked_api import UnpackedApi
@@ -53,7 +55,8 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
     if options.pool_list and has_passed(module, PlanMemory.name):
         raise Error("pools cannot be chosen now: the module's memory is planned already")
     stages = DEFAULT_PIPELINE[stages_done(module) : DEFAULT_PIPELINE.index(until) + 1]
-    chosen = {step.name: step for step in (PlanMemory(pools=options.pool_list), UnpackedApi(options.all_sizes))}
+    pools = options.pool_list
+    chosen = {step.name: step for step in (FitMemory(pools), PlanMemory(pools), UnpackedApi(options.all_sizes))}
     steps = [
         chosen.get(name) or PASSES.get(name)()
         for stage in stages
@@ -108,6 +111,8 @@ class _StageWriter(manager.Observer):
         from ir.codegen.artifacts import listings
 
         if step.name == "build-kernels" and not any(dev.KERNELS in each.attributes for each in op.regions[0].block):
+            return
+        if step.name == FitMemory.name and TRADE not in op.attributes:
             return
         path = self.folder / f"{_number(step):02}-{step.name}.mlir"
         text.save(op, path, share_weights=True)

@@ -24,7 +24,10 @@ from ir.support.diagnostics import remark
 from ir.target.gpu import gpu_of
 
 if TYPE_CHECKING:
+    from ir.kernels.cpu.stripes import Stripes
+    from ir.kernels.fusion.generator import Generators
     from ir.kernels.fusion.kernel import Launch
+    from ir.passes.cascades.stages import Stage
 
 
 def _host_ops(module: ModuleOp) -> Iterator[Op]:
@@ -37,31 +40,63 @@ def _host_ops(module: ModuleOp) -> Iterator[Op]:
 class Legalize(Pass):
     """Apply each op's early hook, and turn each `nn.fused` into a kernel function and a launch.
 
-    An `arith` or `math` op on tensors becomes a kernel too: a plain loop over the elements.
+    An `nn.cascade` becomes one launch, of a loop that calls a kernel for each of its groups. An `arith` or `math` op on
+    tensors becomes a kernel too: a plain loop over the elements.
     """
 
     name = "legalize"
 
     def run(self, module: ModuleOp) -> None:
-        dissolved = _dissolve_stale_groups(module)
-        hooked = [op for op in _host_ops(module) if op.defines("legalize") and not op.defines("compute")]
-        # A hook may copy its op's regions, so the ops inside them go first.
-        hooked.sort(key=lambda op: -len(list(op.ancestors())))
-        apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])
-        if hooked or dissolved:
-            Fuse().run(module)
-        groups = [op for op in _host_ops(module) if isinstance(op, nn.Fused)]
-        if groups:
-            _make_kernels(module, groups)
-        symbols = SymbolTable(module)
-        for op in list(filter(maps_over_tensors, _host_ops(module))):
-            launch_loop(op, symbols)
+        settle_groups(module)
+        launch_kernels(module)
 
     @classmethod
     def pending(cls, module: ModuleOp) -> str | None:
         ops = _host_ops(module)
         waiting = (op for op in ops if isinstance(op, nn.Fused) or op.defines("legalize") or maps_over_tensors(op))
         return next((f"a '{op.name}' has not been lowered" for op in waiting), None)
+
+
+Made = dict[Hashable, tuple[list["Launch"], list[str]]]
+"""Kernels, by what they are made from, with the names of the run's own sizes that they were made for."""
+
+
+def settle_groups(module: ModuleOp) -> None:
+    """Apply the early hooks, and leave only groups that are planned for this host."""
+    dissolved = _dissolve_stale_groups(module)
+    hooked = [op for op in _host_ops(module) if op.defines("legalize") and not op.defines("compute")]
+    # A hook may copy its op's regions, so the ops inside them go first.
+    hooked.sort(key=lambda op: -len(list(op.ancestors())))
+    apply_rules(hooked, [Rule("legalize", Op, lambda op, build: op.legalize(build))])
+    if hooked or dissolved:
+        Fuse().run(module)
+
+
+def launch_kernels(module: ModuleOp, trial: Made | None = None) -> None:
+    """A trial only needs the launches. Its kernels are not added to the module, and serve the next trial too."""
+    made: Made = {} if trial is None else trial
+    if cascades := [op for op in _host_ops(module) if isinstance(op, nn.Cascade)]:
+        _launch_cascades(module, cascades, made, trial is not None)
+    if groups := [op for op in _host_ops(module) if isinstance(op, nn.Fused)]:
+        _launch_groups(module, groups, made, trial is not None)
+    symbols = SymbolTable(module)
+    for op in list(filter(maps_over_tensors, _host_ops(module))):
+        launch_loop(op, symbols)
+
+
+def trial_kernels(group: nn.Fused, generators: Generators[Any], trial: Made) -> list[Launch]:
+    """Those that a trial would launch for `group`."""
+    if group.seal not in trial:
+        generator = generators.named(group.kernel)
+        assert generator is not None
+        trial[group.seal] = generator.generate(group), []
+        for launch in trial[group.seal][0]:
+            _name_only(launch, group)
+    return trial[group.seal][0]
+
+
+def _name_only(launch: Launch, group: nn.Fused) -> None:
+    launch.attributes["callee"] = _stem(group)
 
 
 def _dissolve_stale_groups(module: ModuleOp) -> bool:
@@ -78,14 +113,42 @@ def _dissolve_stale_groups(module: ModuleOp) -> bool:
     reason = "they were edited, or planned for another CPU or release"
     remark(f"fusing {len(stale)} of {len(groups)} groups again: {reason}", stale[0].location)
     for group in stale:
+        if isinstance(cascade := group.parent_op, nn.Cascade):
+            cascade.open()
         dissolve(group)
     _dissolve_stale_groups(module)  # A hand-written group may hold others.
     return True
 
 
-def _make_kernels(module: ModuleOp, groups: list[nn.Fused]) -> None:
-    generators, made = generators_of(module), dict[Hashable, tuple[list["Launch"], list[str]]]()
-    kind, define = (dev.Launch, _gpu_definer(module)) if gpu_of(module) else (rt.Launch, _host_definer(module))
+def _launch_cascades(module: ModuleOp, cascades: list[nn.Cascade], made: Made, is_trial: bool) -> None:
+    from ir.passes.cascades.kernel import CascadeKernel
+
+    generators, define = generators_of(module), _host_definer(module, is_trial)
+
+    def kernel_of(stage: Stage, stripes: Stripes) -> Launch:
+        key = (stage.group.seal, stripes)
+        if key not in made or made[key][0][0].names_a_node:
+            launch = stage.generator.generate_stripe(stage.group, stripes)
+            made[key], launch.function.location = ([launch], []), stage.group.location
+            launch.function.attributes[rt.KERNEL] = UNIT
+            define(launch, stage.group)
+            count("kernels")
+        return made[key][0][0]
+
+    def name_of(function: func.Func) -> str:
+        return SymbolTable(module).add(function, "cascade").sym_name
+
+    for cascade in cascades:
+        cascade.replace_with(
+            CascadeKernel(cascade, generators, kernel_of).launch(None if is_trial else name_of).results
+        )
+
+
+def _launch_groups(module: ModuleOp, groups: list[nn.Fused], made: Made, is_trial: bool) -> None:
+    generators = generators_of(module)
+    kind, define = (
+        (dev.Launch, _gpu_definer(module)) if gpu_of(module) else (rt.Launch, _host_definer(module, is_trial))
+    )
     defined = {op.dimension for op in module.find_all(size.Define)}
     for group in groups:
         key, names = _likeness(group, defined)
@@ -129,7 +192,9 @@ def _call(build: Builder, kind: type[Op], inputs: list[Value], launch: Launch, r
     return build.op(kind, inputs, result_types=[substituted_type(t, renamed) for t in launch.results], **attributes)
 
 
-def _host_definer(module: ModuleOp) -> Callable[[Launch, nn.Fused], None]:
+def _host_definer(module: ModuleOp, is_trial: bool) -> Callable[[Launch, nn.Fused], None]:
+    if is_trial:
+        return _name_only
     symbols = SymbolTable(module)
     return lambda launch, group: launch.attributes.update(
         callee=symbol_name(symbols.add(launch.function, _stem(group)))

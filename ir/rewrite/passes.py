@@ -25,8 +25,8 @@ DEFAULT_PIPELINE = (
     "packed-api",
 )
 
-FIRST_STEPS = {"build-kernels": "compile-regions"}
-"""Passes that are the first step of one of those, which runs them itself. They have its place in the order."""
+FIRST_STEPS = {"build-kernels": "compile-regions", "fit-memory": "legalize"}
+"""Passes that are the first step of one of those, which works without them too. They have its place in the order."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ir.analysis.html.chart import chart, peak_step
 from ir.analysis.html.errors import errors_section
 from ir.analysis.html.graph import graph_section
 from ir.analysis.html.markup import Markup, folded, size_text, table, tag
-from ir.analysis.report_text import size_formula
+from ir.analysis.report_text import CASCADE_COLUMNS, cascade_rows, size_formula, trade_summary
 from ir.support.errors import counted
 
 Record = Mapping[str, Any]
@@ -79,6 +79,10 @@ def _memory(report: Record) -> Iterator[Markup]:
             at_peak = sorted((b for b in buffers if b["first"] <= peak <= b["last"]), key=lambda b: -b["bytes"])
             yield folded(f"Live at the peak ({len(at_peak):,})", _buffers(at_peak), len(at_peak))
             yield folded(f"All buffers ({len(buffers):,})", _buffers(sorted(buffers, key=lambda b: b["first"])))
+    if trade := report.get("trade"):
+        yield tag("p", trade_summary(trade))
+        if trade["cascades"]:
+            yield table(CASCADE_COLUMNS, cascade_rows(trade), numeric=(0, 1, 2, 3, 4))
     if stack := report["thread_scratch_bytes"]:
         yield tag("p", f"Each thread also needs {stack:,} bytes of buffers on its stack.")
 

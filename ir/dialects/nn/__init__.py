@@ -33,7 +33,7 @@ from ir.dialects.nn.elementwise import (
     Tanh,
     Xor,
 )
-from ir.dialects.nn.fused import Fused, Unpack, Yield
+from ir.dialects.nn.fused import Cascade, Fused, Unpack, Yield
 from ir.dialects.nn.movement import Broadcast, Concat, EnsureShape, Gather, Pad, Reshape, Slice, Transpose
 from ir.dialects.nn.patches import Patches
 from ir.dialects.nn.products import MatMul
@@ -62,6 +62,7 @@ __all__ = [
     "Attention",
     "AveragePool",
     "Broadcast",
+    "Cascade",
     "Cast",
     "Clamp",
     "Compare",

@@ -6,22 +6,24 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ir.core.builder import Builder
 from ir.core.codecs import INTS, RECORD
 from ir.core.constraints import tensor
 from ir.core.facts import Trait
 from ir.core.fields import attribute, operand, operands, region, result, results
 from ir.core.index import Position, flatten, reshaped, unflatten
 from ir.core.kernel import KernelBuilder, Lanes, Reader, TensorOp
-from ir.core.operation import Executor, Op
+from ir.core.operation import Block, Executor, Op, Region
 from ir.core.types import Type, join_types
 from ir.dialects.nn.base import dialect
 from ir.support.lazy import Array, np
+from ir.support.location import fuse_locations
 from ir.support.rounding import divide_up
 
 
 @dialect.op("yield", traits=[Trait.TERMINATOR])
 class Yield(Op):
-    """Gives the results of an `nn.fused`."""
+    """Gives the results of an `nn.fused` or an `nn.cascade`."""
 
     values = operands(tensor())
 
@@ -53,6 +55,59 @@ class Fused(Op):
 
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
         return executor.run_region(self.body, operands)
+
+
+@dialect.op("cascade", traits=[Trait.RECURSIVE])
+class Cascade(Op):
+    """Groups that take turns, each computing `rows[i]` rows at a time. That changes no bit of the results.
+
+    A tensor that is not yielded never exists as a whole: it passes through a rolling buffer of a few rows.
+    """
+
+    rows = attribute(INTS)
+    body = region()
+    outputs = results(tensor())
+
+    @property
+    def groups(self) -> list[Fused]:
+        return [op for op in self.body.block if isinstance(op, Fused)]
+
+    def verify(self) -> None:
+        block, groups = self.body.block, self.groups
+        if block.arguments or not isinstance(block.last, Yield) or list(block)[:-1] != groups:
+            raise self.error("expects a body with no arguments, of 'nn.fused' ops and an 'nn.yield'")
+        if len(self.rows) != len(groups) or min(self.rows, default=0) < 1:
+            raise self.error(f"expects a positive number of rows for each of its {len(groups)} groups")
+        given = block.last.operands
+        is_own = len(set(given)) == len(given) > 0 and all(value.producer in groups for value in given)
+        if not is_own or [value.type for value in given] != [value.type for value in self.results]:
+            raise self.error("expects its body to yield distinct results of its groups, of its own results' types")
+
+    def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
+        return executor.run_region(self.body, ())
+
+    @staticmethod
+    def around(groups: Sequence[Op], rows: Sequence[int]) -> Cascade:
+        """Put one in the place of `groups`, which are neighbours."""
+        outsiders = {group.result: [user for user in group.result.users if user not in groups] for group in groups}
+        kept = [value for value, users in outsiders.items() if users or not value.users]
+        build, body = Builder.after(groups[-1]), Block()
+        build.location = fuse_locations(group.location for group in groups)
+        for group in groups:
+            body.append(group.detach())
+        Builder(body, location=build.location).op(Yield, kept)
+        cascade = build.op(Cascade, rows=rows, result_types=[value.type for value in kept], regions=[Region([body])])
+        for value, whole in zip(kept, cascade.results, strict=True):
+            for user in outsiders[value]:
+                user.replace_operand(value, whole)
+        return cascade
+
+    def open(self) -> None:
+        """Put the groups in its place, to run whole."""
+        assert self.parent is not None
+        for group in self.groups:
+            self.parent.insert(group.detach(), self)
+        self.replace_with(self.body.block.terminator.operands)
 
 
 @dialect.op("unpack")

@@ -15,6 +15,9 @@ from ir.dialects.producer import Producer
 from ir.dialects.rt.base import DENSE_ON_HOST, STATIC, dialect
 from ir.dialects.rt.simulator import bytes_of, kernel_arguments
 
+KERNEL = "rt.kernel"
+"""Marks a function that only kernels call. Like them, it sees no memory but what it is given."""
+
 
 def _suits(parameter: Type, size: int) -> bool:
     """Only a buffer whose size has names may be passed as a memref of unknown length."""

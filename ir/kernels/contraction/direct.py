@@ -10,18 +10,19 @@ from ir.core.builder import Builder
 from ir.core.module import enclosing_module
 from ir.core.operation import Op, Value
 from ir.core.sizes import possibly
-from ir.core.types import I1, IntegerType
+from ir.core.types import I1, FloatType, IntegerType
 from ir.dialects import mem, nn, scf
 from ir.kernels.contraction.epilogue import only_shrinks
 from ir.kernels.contraction.generator import Contraction
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of, planned_once
 from ir.kernels.contraction.layer import Layer
-from ir.kernels.contraction.nest import Blocks, contract
+from ir.kernels.contraction.nest import Blocks, block_in, contract
 from ir.kernels.contraction.patch import block_within
 from ir.kernels.contraction.product import Product, is_read_in_place
 from ir.kernels.contraction.tile import rectangle
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
@@ -59,6 +60,11 @@ def tile_for(
     return costs.choose_tile(microkernel, block[0] * block[1], layer.steps, pitch, run, panel_multiple, vectors)
 
 
+def _staged_bytes(layer: Layer) -> int:
+    """For each pixel of the input."""
+    return 0 if layer.strides_in_place else layer.pixel_pitch * layer.microkernel.staged.byte_size
+
+
 def _plan_frugal(layer: Layer, threads: int, budget: int, vectors: int) -> tuple[float, DirectSchedule]:
     g, microkernel = layer.geometry, layer.microkernel
     pixels, weights = g.images * g.height * g.width, g.depth * g.columns * g.groups
@@ -66,8 +72,8 @@ def _plan_frugal(layer: Layer, threads: int, budget: int, vectors: int) -> tuple
     # Every block reads all the weights, so large weights want large blocks.
     budget = max(budget, min(microkernel.cpu.l2_bytes // 4, weights))
     shares_panels = weights > pixels * g.channels and g.columns >= threads * tile.vectors * microkernel.lanes
-    pixel_bytes = 0 if layer.strides_in_place else layer.pixel_pitch * microkernel.staged.byte_size
-    block = block_within(budget, g, rectangle(g.out_size, tile.rows), pixel_bytes, 1 if shares_panels else threads)
+    least = 1 if shares_panels else threads
+    block = block_within(budget, g, rectangle(g.out_size, tile.rows), _staged_bytes(layer), least)
     schedule = DirectSchedule(block, (tile.rows, tile.vectors), layer.is_packed, is_frugal=True)
     return tile.cycles * g.images * g.groups, schedule
 
@@ -160,6 +166,21 @@ class Direct(Contraction[DirectSchedule]):
             draft.add_operand(Builder.before(draft.group)(mem.FromScalar, step))
             schedule = replace(schedule, alternates=True)
         return replace(schedule, only_shrinks=only_shrinks(op))
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: DirectSchedule) -> StripeRules | None:
+        g = geometry_of(anchors[0]).turned()
+        # In a narrower block a window's rows could join into one run, whose subtotals are others.
+        may_differ = isinstance(g.x.element, FloatType) and g.height == 1 and g.window[0] > 1
+        return StripeRules(tile_pixels=schedule.tile[0]) if schedule.is_packed and not may_differ else None
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: DirectSchedule, stripes: Stripes) -> DirectSchedule:
+        layer = Layer.of(self.machine, geometry_of(anchors[0]).turned())
+        g, budget = layer.geometry.cut(stripes), layer.geometry.scratch_budget(self.machine)
+        if schedule.is_frugal and budget and (g.flat or not isinstance(g.x.element, FloatType)):
+            tile = rectangle(g.out_size, schedule.tile[0])
+            return replace(schedule, block=block_within(budget, g, tile, _staged_bytes(layer), 1))
+        rows, columns = block_in(g.out_size, schedule.block)
+        return replace(schedule, block=(rows, columns if layer.geometry.height == 1 else schedule.block[1]))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DirectSchedule) -> None:
         layer = Layer.of(k.machine, geometry_of(anchors[0]).turned(), schedule.is_packed)

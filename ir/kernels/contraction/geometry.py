@@ -14,6 +14,7 @@ from ir.core.operation import Op, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, names_in, typical_value, value_range
 from ir.core.types import IntegerType
 from ir.dialects import nn
+from ir.kernels.cpu.stripes import Stripe, Stripes
 from ir.kernels.fusion.body import linear_layout
 from ir.target.host import Cpu
 
@@ -179,6 +180,20 @@ class Geometry:
             return self
         pairs = {name: getattr(self, name)[::-1] for name in ("in_size", "window", "strides", "dilations", "pads")}
         return replace(self, height=1, width=self.height, is_turned=True, **pairs)
+
+    def cut(self, stripes: Stripes) -> Geometry:
+        """With the images and the extents of one stripe of the result. Stripes are cut across its first long axis."""
+        extent = stripes.rows * self._pixels_to_a_row(stripes)
+        return replace(self, images=1, width=extent) if self.height == 1 else replace(self, images=1, height=extent)
+
+    def corner_of(self, stripe: Stripe) -> tuple[Index, Index, Index]:
+        """Its image, its top and its left."""
+        image, row = (ZERO, stripe.image * stripe.of.height + stripe.top) if self.flat else (stripe.image, stripe.top)
+        first = row * self._pixels_to_a_row(stripe.of)
+        return (image, ZERO, first) if self.height == 1 else (image, first, ZERO)
+
+    def _pixels_to_a_row(self, stripes: Stripes) -> int:
+        return self.height * self.width // (stripes.images * stripes.height) if self.flat else 1
 
     def input_position(self, image: Index, y: Index, x: Index, channel: Index, tap: Index = ZERO) -> Position:
         """`tap` picks one of the planes under the window, and `channel` is one of that plane's."""

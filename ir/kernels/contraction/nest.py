@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -44,6 +44,11 @@ def overlapping_start(k: HostKernel, number: Index, size: int, total: int) -> In
     if total % size != 0:
         k.repeats_work = True
     return k.clamp(number * size, 0, total - size)
+
+
+def block_in(extents: Pair, block: Pair) -> Pair:
+    """A block no larger than `block`, that covers `extents` about evenly."""
+    return balanced_piece(extents[0], block[0]), balanced_piece(extents[1], block[1])
 
 
 @dataclass(frozen=True)
@@ -140,9 +145,14 @@ def contract(
     multiply: Callable[[Block, Panel], None],
 ) -> None:
     """Threads share the blocks, or else the panels. Each stages a block once, before its first panel of it."""
+    image = top = left = ZERO
+    if k.stripe:
+        image, top, left = blocks.geometry.corner_of(k.stripe)
+        blocks = replace(blocks, geometry=blocks.geometry.cut(k.stripe.of))
     with k.tasks(math.prod(blocks.grid), panels.count) as (task, shared_panels):
 
         def run(block: Block) -> None:
+            block = Block(image + block.image, top + block.top, left + block.left, block.size)
             if stage:
                 with k.staging():
                     stage(block)

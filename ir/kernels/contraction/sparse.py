@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ir.core.index import ZERO, Index, flatten, unflatten
@@ -24,10 +24,12 @@ from ir.kernels.contraction.epilogue import Epilogue
 from ir.kernels.contraction.generator import Contraction
 from ir.kernels.contraction.geometry import Pair, geometry_of, planned_once
 from ir.kernels.contraction.layer import Layer, is_plain
-from ir.kernels.contraction.nest import Block, Blocks, Panel, Panels, contract
+from ir.kernels.contraction.nest import Block, Blocks, Panel, Panels, block_in, contract
 from ir.kernels.contraction.tile import Left, Part, Right, Step, TiledProduct
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
+from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.rounding import divide_up
@@ -145,6 +147,16 @@ class Sparse(Contraction[SparseSchedule]):
         view = (g.columns, math.prod(g.window), g.channels)
         weights.pack(draft, g.op, layer.as_stored(weights.by_column(g.op)), view, tiles, (0, 4, 2, 3, 5, 1))
         return schedule
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: SparseSchedule) -> StripeRules | None:
+        """Stripes put other pixels in one tile, so other zeros are skipped. Only a sum of -0 would show that."""
+        biases = map(constant_of, anchors[0].operands[2:])
+        if any(bias is None or np.signbit(bias[bias == 0]).any() for bias in biases):
+            return None
+        return StripeRules(tile_pixels=schedule.tile[0])
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: SparseSchedule, stripes: Stripes) -> SparseSchedule:
+        return replace(schedule, block=block_in(geometry_of(anchors[0]).cut(stripes).out_size, schedule.block))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: SparseSchedule) -> None:
         emission = _Emission(k, Layer.of(k.machine, geometry_of(anchors[0])), schedule)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from ir.core.index import ZERO, Index, Position, flatten
 from ir.core.kernel import LONGEST_SUM, Lanes
-from ir.core.sizes import Size, minimum
-from ir.core.types import I1, I64
+from ir.core.sizes import Size, minimum, names_in
+from ir.core.types import I1, I64, FloatType
 from ir.dialects.math import CtPop, Cttz
 from ir.kernels.builder.arithmetic import width_of
 from ir.kernels.builder.memory import Memory, Strided
@@ -24,6 +24,10 @@ from ir.support.rounding import balanced_piece, divide_up, even_piece
 
 Sums = Sequence[Lanes]
 """A tile's accumulators, in order of row, and then of column."""
+
+
+_SHORT_SUM = LONGEST_SUM // 2
+"""No sum of so few terms has subtotals, however it is unrolled."""
 
 
 class Sink(NamedTuple):
@@ -288,7 +292,10 @@ class TiledProduct:
             loops, inner, rest = [Step(1, 0, 0), *self.steps[:-1]], list(self.steps[-1:]), 0
         else:
             steps = _merged(self.steps)
-            limit = self.microkernel.unroll(len(sums))
+            # Subtotals follow the unrolling, so a pixel's bits would otherwise depend on the tile that it falls in.
+            terms = math.prod(_trips(steps)) * self.microkernel.depth
+            as_whole = isinstance(sums[0].type, FloatType) and not names_in(left.rows, terms) and terms > _SHORT_SUM
+            limit = self.microkernel.unroll(self.tile_rows * len(self._columns) if as_whole else len(sums))
             loops, inner, rest = _unrolled(steps, 3 if steps and steps[-1].trips == 3 else limit)
         *outer, last = trips = _trips(loops)
         tiles = divide_up(left.rows, self.tile_rows)

@@ -36,10 +36,11 @@ from ir.kernels.contraction.tile import Left, Right, Sink, Step, TiledProduct
 from ir.kernels.contraction.transforms import ALGORITHMS, on_both_axes
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.support.lazy import np
-from ir.support.rounding import divide_up, round_up
+from ir.support.rounding import balanced_piece, divide_up, round_up
 
 _SIZES = ((4, 4), (2, 4), (2, 2))
 
@@ -144,6 +145,15 @@ class Winograd(Contraction[WinogradSchedule]):
         _transform_weights(draft, layer, schedule)
         weights.fold_zero_point(draft, op, plain)
         return replace(schedule, only_shrinks=only_shrinks(op))
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: WinogradSchedule) -> StripeRules | None:
+        """An output's rounding depends on its place in its tile."""
+        g = geometry_of(anchors[0])
+        return StripeRules(schedule.outputs[0] * g.dilations[0], schedule.tile[0]) if g.height > 1 else None
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: WinogradSchedule, stripes: Stripes) -> WinogradSchedule:
+        rows = balanced_piece(stripes.rows // stripes.granule, schedule.block[0])
+        return replace(schedule, block=(rows, schedule.block[1]))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: WinogradSchedule) -> None:
         emission = _Emission(k, Layer.of(self.layer_machine, geometry_of(anchors[0])), schedule)

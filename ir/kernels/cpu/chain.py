@@ -31,6 +31,7 @@ from ir.kernels.cpu import costs
 from ir.kernels.cpu.band import Band
 from ir.kernels.cpu.generator import HostGenerator, is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, slide, window_cycles
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
@@ -175,6 +176,13 @@ class Chain(HostGenerator[ChainSchedule]):
                 layer.pack(draft, tile[1])
         return schedule
 
+    def stripe_rules(self, anchors: Sequence[Op], schedule: ChainSchedule) -> StripeRules | None:
+        return StripeRules() if Links.of(self.machine, anchors).window.height > 1 else None
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: ChainSchedule, stripes: Stripes) -> ChainSchedule:
+        band = balanced_piece(stripes.rows, schedule.band)
+        return replace(schedule, band=band, keeps_rows=schedule.keeps_rows and band < stripes.rows)
+
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: ChainSchedule) -> None:
         _Emission(k, Links.of(k.machine, anchors), schedule).run()
 
@@ -183,6 +191,8 @@ class _Emission:
     def __init__(self, k: HostKernel, links: Links, schedule: ChainSchedule) -> None:
         self.k, self.links, self.slice_width, window = k, links, schedule.slice, links.window
         self.band = schedule.band
+        self.part = window.cut(k.stripe.of) if k.stripe else window
+        self.first_image, self.first_row, _ = window.corner_of(k.stripe) if k.stripe else (ZERO,) * 3
         if isinstance(window.height, Size):
             self.band = minimum(balanced_piece(window.height, schedule.band), schedule.band)
         self.input = Band(k, window, self.band, min(self.slice_width, links.channels))
@@ -202,18 +212,21 @@ class _Emission:
             self.after = Product(k, links.after, (self.band, window.width), schedule.after, given=given)
 
     def run(self) -> None:
-        k, window = self.k, self.links.window
-        bands, slices = divide_up(window.height, self.band), divide_up(self.links.channels, self.slice_width)
+        k = self.k
+        bands, slices = divide_up(self.part.height, self.band), divide_up(self.links.channels, self.slice_width)
         shares_slices = not (self.after or self.kept)
-        with k.tasks(window.images * bands, slices if shares_slices else 1) as (task, shared):
+        with k.tasks(self.part.images * bands, slices if shares_slices else 1) as (task, shared):
             image, number = divmod(task, bands)
             continues = k.clamp(k.follows(task) + k.clamp(number, 0, 1) - 1, 0, 1) if self.kept else ZERO
-            self._band(image, number, continues, shared() if shares_slices else k.loop(slices))
+            self._band(self.first_image + image, number, continues, shared() if shares_slices else k.loop(slices))
+
+    def _top(self, number: Index) -> Index:
+        return self.first_row + overlapping_start(self.k, number, self.band, self.part.height)
 
     def _band(self, image: Index, number: Index, continues: Index, slices: AbstractContextManager[Index]) -> None:
         """`continues` is 1 where this thread has just done the band above, and otherwise 0."""
         k, window = self.k, self.links.window
-        result = Block(image, overlapping_start(k, number, self.band, window.height), ZERO, (self.band, window.width))
+        result = Block(image, self._top(number), ZERO, (self.band, window.width))
         source = Block(image, self.input.first_row(result.top), ZERO, (self.input.rows, window.in_size[1]))
         if self.before and self.before.patch:
             with k.staging():
@@ -224,7 +237,7 @@ class _Emission:
             run = partial(self._slice, source, result, continues * (self.shared_rows * window.in_size[1]))
             Panels(1, self.links.channels, self.slice_width).visit(k, part, run)
             if self.kept:
-                following = self.input.first_row(overlapping_start(k, number + 1, self.band, window.height))
+                following = self.input.first_row(self._top(number + 1))
                 self._move_shared_rows(part, k.clamp(following - source.top, 0, self.input.rows), restores=False)
         if self.after:
             with k.loop(self.after.panels.count) as panel:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ir.core.index import ZERO, Index
@@ -23,6 +23,7 @@ from ir.kernels.contraction.patch import Patch, block_within
 from ir.kernels.contraction.tile import for_rectangles
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.microkernels.words import NARROW
@@ -94,9 +95,20 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
         ).max()
         in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
         starts_from_bias = bool(not in_floats or greatest + abs(bias).max() < _EXACT_IN_F32)
-        budget, staged = g.scratch_budget(machine) or machine.l1_bytes // 2, F32 if in_floats else g.x.element
-        block = block_within(budget, g, tile, strip * staged.byte_size, 1 if channels >= threads * strip else threads)
+        block = self._block(g, tile, strip, in_floats, 1 if channels >= threads * strip else threads)
         return DepthwiseSchedule(strip, block, tile, in_floats, starts_from_bias, only_shrinks(op))
+
+    def _block(self, g: Geometry, tile: Pair, strip: int, in_floats: bool, least: int) -> Pair:
+        budget, staged = g.scratch_budget(self.machine) or self.machine.l1_bytes // 2, F32 if in_floats else g.x.element
+        return block_within(budget, g, tile, strip * staged.byte_size, least)
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: DepthwiseSchedule) -> StripeRules:
+        return StripeRules()
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: DepthwiseSchedule, stripes: Stripes) -> DepthwiseSchedule:
+        g = geometry_of(anchors[0]).turned().cut(stripes)
+        tile = _choose_tile(self.machine, g)
+        return replace(schedule, tile=tile, block=self._block(g, tile, schedule.strip, schedule.in_floats, 1))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DepthwiseSchedule) -> None:
         g = geometry_of(anchors[0]).turned()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
-from ir.core.index import ZERO, Index, Position, unflatten
+from ir.core.index import ZERO, Index, Position, flatten, unflatten
 from ir.core.kernel import Lanes, Movement, Writer
 from ir.core.operation import Region, Value
 from ir.core.sizes import Dimension, Size, certainly, maximum, named, typical_value
@@ -16,6 +16,7 @@ from ir.dialects import func, memref, nn
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Dense, Memory, flat_type
 from ir.kernels.cpu.functions import VectorFunctions
+from ir.kernels.cpu.stripes import Held, RollingMemory, Stripe, Stripes
 from ir.kernels.fusion.body import computing_ops
 from ir.kernels.fusion.kernel import Launch
 from ir.support.rounding import round_up
@@ -61,6 +62,35 @@ class HostKernel(VectorFunctions):
         self._divided_task: Index | None = None
         self.updated: Value | None = None
         """The input whose elements the result must hold when the kernel starts."""
+        self.stripe: Stripe | None = None
+        """The only part of the result to compute, in a cascade."""
+        self._stripe_parameters: list[Value] = []
+
+    def confine(self, stripes: Stripes) -> None:
+        """Compute one stripe. The kernel then also takes its image and its top, and each rolling buffer's first row."""
+
+        def parameter(most: int) -> Index:
+            self._stripe_parameters.append(Value(INDEX, self.entry, -1))
+            return self.variable(self._stripe_parameters[-1], 0, most) if most else ZERO
+
+        def rolling(tensor: Value, memory: Memory, held: Held | None) -> Memory:
+            if held is None:
+                return memory
+            count = held.rows * held.row_elements
+            memory.value.type = flat_type(count, tensor.element)
+            part = RollingMemory(self, memory.value, tensor.element, count)
+            part.origin = parameter(tensor.shaped.count // held.row_elements - 1) * held.row_elements
+            return part
+
+        self.stripe = Stripe(stripes, parameter(stripes.images - 1), parameter(stripes.last_top))
+        if stripes.held:
+            for argument, held in zip(self.body.arguments, stripes.held, strict=False):
+                self.inputs[argument] = rolling(argument, self.inputs[argument], held)
+            self.outputs[0] = rolling(self.result, self.outputs[0], stripes.held[-1])
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self._scratch_bytes
 
     def typical(self, size: int) -> int:
         return typical_value(size, self._dimensions)
@@ -115,6 +145,16 @@ class HostKernel(VectorFunctions):
             start, self._divided_task = index * inner, index
             yield index, lambda: self.loop(self.clamp(end - start, 0, inner), self.clamp(begin - start, 0, inner))
 
+    @contextmanager
+    def tasks_over(
+        self, shape: Sequence[int], inner: int = 1
+    ) -> Iterator[tuple[Index, Callable[[], AbstractContextManager[Index]]]]:
+        """Like `tasks`, with an outer index for each place on the result's first axes, or for those in the stripe."""
+        stripe = self.stripe
+        part = stripe.of.cut(shape) if stripe else shape
+        with self.tasks(math.prod(part), inner) as (number, pieces):
+            yield flatten(stripe.placed(unflatten(number, part)), shape) if stripe else number, pieces
+
     def each_task(self, extents: Sequence[int], body: Callable[[Position], object]) -> None:
         with self.tasks(math.prod(extents)) as (task, _):
             body(unflatten(task, extents))
@@ -157,7 +197,8 @@ class HostKernel(VectorFunctions):
             self._scratch_bytes = 0
         self._scratch.type = flat_type(self._scratch_bytes, I8)
         scratch = [self._scratch] if self._scratch_bytes != 0 else []
-        entry.set_arguments([*entry.arguments, *scratch, *self.size_names.values(), *self._range])
+        indices = [*self.size_names.values(), *self._range, *self._stripe_parameters]
+        entry.set_arguments([*entry.arguments, *scratch, *indices])
         entry.append(func.Return())
         type = FunctionType(tuple(argument.type for argument in entry.arguments), ())
         declaration = attributes_of(func.Func, function_type=type, sym_visibility="private")

@@ -16,12 +16,14 @@ from ir.core.index import Index, flatten, symbolic_position, unflatten
 from ir.core.kernel import Lanes, TensorOp
 from ir.core.operation import Op, Value
 from ir.core.sizes import certainly, names_in, possibly
+from ir.core.types import FloatType
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.vectoriser import INTERLEAVED
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.hoisting import HoistingKernel
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.cpu.transposing import WIDE, Transposer, can_transpose
 from ir.kernels.fusion.body import is_cheap, moved, moves_after
 from ir.kernels.fusion.generator import Schedule
@@ -59,16 +61,33 @@ class Loops(HostGenerator[Schedule]):
         return isinstance(op, nn.Reduce | nn.Append)
 
     def generate(self, group: nn.Fused) -> list[Launch]:
-        for attempt in self._attempts(group):
-            if launch := self._try(group, attempt):
-                return [launch]
+        return [self._first_possible(group, None)]
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: Schedule) -> StripeRules | None:
+        """The order of a float sum depends on the way that vectors are filled."""
+        sums = (op for op in anchors if op.operands and not is_cheap(op))
+        return None if any(isinstance(op.operands[0].element, FloatType) for op in sums) else StripeRules()
+
+    def generate_stripe(self, group: nn.Fused, stripes: Stripes) -> Launch:
+        return self._first_possible(group, stripes)
+
+    def stripe_scratch(self, group: nn.Fused, stripes: Stripes) -> int:
+        return 0
+
+    def _first_possible(self, group: nn.Fused, stripes: Stripes | None) -> Launch:
+        for attempt in self._attempts(group, _unreshaped(group, stripes).shape):
+            is_in_a_row = stripes is None or not attempt.axes or attempt.axes.start > stripes.axis
+            if is_in_a_row and (launch := self._try(group, attempt, stripes)):
+                return launch
         raise AssertionError("a scalar loop is always possible")
 
-    def _try(self, group: nn.Fused, attempt: _Attempt) -> Launch | None:
-        k = HoistingKernel(group, self.machine, self.threads, self.dimensions)
+    def _try(self, group: nn.Fused, attempt: _Attempt, stripes: Stripes | None) -> Launch | None:
+        k = HoistingKernel(group, self.machine, 1 if stripes else self.threads, self.dimensions)
+        if stripes:
+            k.confine(stripes)
         k.may_shuffle, k.may_scatter = attempt.may_shuffle, attempt.may_scatter
         k.vectorise_reductions, k.merges_reduced_axes = attempt.vectorise_reductions, attempt.merges_reduced_axes
-        value = _unreshaped(group)
+        value = _unreshaped(group, stripes)
         try:
             if attempt.axes and attempt.axes.stop < len(value.shape):
                 _emit_transposed(k, value, attempt.axes)
@@ -77,11 +96,10 @@ class Loops(HostGenerator[Schedule]):
         except NotVectorizable as failure:
             period = failure.period // math.gcd(failure.period, _width(k))
             may_help = attempt.may_shuffle and attempt.period == 1 < period <= _LONGEST_PERIOD
-            return self._try(group, replace(attempt, period=period)) if may_help else None
+            return self._try(group, replace(attempt, period=period), stripes) if may_help else None
         return k.close()
 
-    def _attempts(self, group: nn.Fused) -> Iterator[_Attempt]:
-        shape = _unreshaped(group).shape
+    def _attempts(self, group: nn.Fused, shape: Sequence[int]) -> Iterator[_Attempt]:
         rank, long_axes = len(shape), [axis for axis, size in enumerate(shape) if size not in (0, 1)]
 
         def size_of(axes: range) -> int:
@@ -113,10 +131,10 @@ def _reduces(group: nn.Fused) -> bool:
     return any(op.operands and op.results and not is_cheap(op) for op in group.body.block)
 
 
-def _unreshaped(group: nn.Fused) -> Value:
+def _unreshaped(group: nn.Fused, stripes: Stripes | None) -> Value:
     """The result before any last reshapes. It lies in memory alike, and its axes take no division to find."""
     value = group.body.block.terminator.operands[0]
-    while isinstance(value.producer, nn.Reshape):
+    while isinstance(value.producer, nn.Reshape) and not stripes:
         value = value.producer.x
     return value
 
@@ -174,7 +192,7 @@ def _emit_nest(k: HoistingKernel, value: Value, merged_axes: int, period: int) -
 
     spans, rows, step = _spans(k, shape, merged_axes), math.prod(outer_shape), width * period
     if len(spans) > 1 or k.threads == 1 or k.typical(rows) >= 4 * k.threads:
-        with k.tasks(rows) as (row, _):
+        with k.tasks_over(outer_shape) as (row, _):
             row_depth = k.depth
             for first, end in spans:
                 body: Callable[[Index, int], None] = partial(element, row, first)
@@ -193,7 +211,7 @@ def _emit_nest(k: HoistingKernel, value: Value, merged_axes: int, period: int) -
 def _emit_transposed(k: HostKernel, value: Value, axes: range) -> None:
     """The result as matrices whose rows are counted by `axes`. Vectors are computed down the columns."""
     parts = value.shape[: axes.start], value.shape[axes.start : axes.stop], value.shape[axes.stop :]
-    matrices, rows, columns = map(math.prod, parts)
+    rows, columns = map(math.prod, parts[1:])
     transposer = Transposer(k, value.element, columns)
 
     def block(matrix: Index, first: Index, count: int) -> None:
@@ -206,7 +224,7 @@ def _emit_transposed(k: HostKernel, value: Value, axes: range) -> None:
 
         transposer.copy_block(rows, count, read, write)
 
-    with k.tasks(matrices, divide_up(columns, transposer.columns)) as (matrix, blocks), blocks() as number:
+    with k.tasks_over(parts[0], divide_up(columns, transposer.columns)) as (matrix, blocks), blocks() as number:
         first = number * transposer.columns
         if names_in(columns):
             block(matrix, first, k.size_of(k.clamp(columns - first, 0, transposer.columns)))

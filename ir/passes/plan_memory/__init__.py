@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from ir.analysis.aliases import Facts, graph_functions
 from ir.analysis.checker import check_plan
-from ir.analysis.pools import parse_pools
+from ir.analysis.plan import recorded_trade
+from ir.analysis.pools import DoesNotFit, parse_pools
 from ir.core.module import ModuleOp
+from ir.core.types import HOST
 from ir.dialects import mem
 from ir.passes.bufferize import Bufferize
 from ir.passes.plan_memory.planner import Planner
@@ -47,7 +49,12 @@ class PlanMemory(Pass):
                 if self.reorder:
                     reorder(function, aliases, buffers, planner.size_of)
                 planner.add(function, buffers, aliases)
-        planner.finish(specs, self.effort, self.poison)
+        try:
+            planner.finish(specs, self.effort, self.poison)
+        except DoesNotFit as error:
+            if error.device == HOST and (trade := recorded_trade(module)):
+                error.with_note(f"that is with layers run by rows, for about {trade['added_work']:.0%} more work")
+            raise
         if self.check:
             peaks = check_plan(module)
             for pool in module.block:

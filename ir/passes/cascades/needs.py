@@ -1,0 +1,115 @@
+"""Which rows of each value of a group's body the stripes of its result are computed from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ir.core.index import Index, symbolic_position
+from ir.core.kernel import Elementwise, Movement
+from ir.core.operation import Op, Value
+from ir.dialects import nn
+from ir.kernels.cpu.stripes import Stripes
+from ir.support.lazy import Array, np
+
+
+class Need(NamedTuple):
+    """Stripe `i` of an image reads that image, from `first[i]` up to `end[i]` on `axis`. None stands for everything."""
+
+    axis: int
+    image_axis: int | None
+    """None if there is only one image."""
+    first: Array
+    end: Array
+
+    def shifted(self, by: int, extent: int) -> Need:
+        """It keeps at least one row."""
+        first = (self.first + by).clip(0, extent - 1)
+        return self._replace(first=first, end=(self.end + by).clip(first + 1, extent))
+
+
+def trace_needs(group: nn.Fused, stripes: Stripes) -> dict[Value, Need | None]:
+    *ops, end = group.body.block
+    tops = np.array(stripes.tops)
+    bottoms = np.minimum(tops + stripes.rows, stripes.height)
+    needs: dict[Value, Need | None] = {
+        end.operands[0]: Need(stripes.axis, 0 if stripes.images > 1 else None, tops, bottoms)
+    }
+    for op in reversed(ops):
+        wanted = needs.get(op.results[0])
+        for position, operand in enumerate(op.operands):
+            need = wanted and _of_operand(op, position, wanted)
+            if need and need.image_axis is not None and operand.shape[need.image_axis] != stripes.images:
+                need = None
+            needs[operand] = _joined(needs[operand], need) if operand in needs else need
+    return needs
+
+
+def first_long_axis(shape: tuple[int, ...], start: int) -> int | None:
+    return next((axis for axis in range(start, len(shape)) if shape[axis] > 1), None)
+
+
+def _joined(a: Need | None, b: Need | None) -> Need | None:
+    if a is None or b is None or a[:2] != b[:2]:
+        return None
+    return a._replace(first=np.minimum(a.first, b.first), end=np.maximum(a.end, b.end))
+
+
+def _of_operand(op: Op, position: int, need: Need) -> Need | None:
+    shape = op.operands[position].shape
+    match op:
+        case Elementwise():
+            return _broadcast(need, shape, op.result.shape)
+        case nn.Gather() if position == 1 and len(op.x.shape) == 1:
+            return need
+        case nn.MatMul() if position == 0 and len(op.b.shape) == 2 and need.axis < len(shape) - 1:
+            return need if need.image_axis in (None, 0) else None
+        case nn.Windowed() if position == 0 and need.axis >= 2 and need.image_axis in (None, 0):
+            return _windows(op, need)
+        case nn.Pad():
+            return need.shifted(-op.low[need.axis], shape[need.axis])
+        case nn.Concat() if shape[need.axis]:
+            before = sum(part.shape[op.axis] for part in op.parts[:position])
+            return need.shifted(-before if op.axis == need.axis else 0, shape[need.axis])
+        case Movement() if position == 0:
+            return _moved(op, need)
+    return None
+
+
+def _broadcast(need: Need, shape: tuple[int, ...], whole: tuple[int, ...]) -> Need | None:
+    lacking = len(whole) - len(shape)
+    if any(axis is not None and (axis < lacking or shape[axis - lacking] != whole[axis]) for axis in need[:2]):
+        return None
+    image_axis = None if need.image_axis is None else need.image_axis - lacking
+    return need._replace(axis=need.axis - lacking, image_axis=image_axis)
+
+
+def _windows(op: nn.Windowed, need: Need) -> Need:
+    """Where windows reach into the padding, a kernel may read as many rows more on the other side."""
+    at, extent = need.axis - 2, op.x.shape[need.axis]
+    span = (need.end - need.first - 1) * op.strides[at] + (op.window[at] - 1) * op.dilations[at] + 1
+    span = np.minimum(span, extent)
+    first = (need.first * op.strides[at] - op.pads[at]).clip(0, extent - span)
+    return need._replace(first=first, end=first + span)
+
+
+def _moved(op: Movement, need: Need) -> Need | None:
+    variables, position = symbolic_position(op.result.shape)
+    source, row = op.source(position), variables[need.axis]
+    others = [variable for variable in variables if variable is not row and variable.high > 0]
+    follows = (
+        axis for axis, index in enumerate(source) if index.mentions(row) and not any(map(index.mentions, others))
+    )
+    axis, image_axis = next(follows, None), None
+    if need.image_axis is not None:
+        if position[need.image_axis] not in source:
+            return None
+        image_axis = source.index(position[need.image_axis])
+    if axis is None:
+        return None
+    if source[axis] == Index.of(row):
+        return need._replace(axis=axis, image_axis=image_axis)
+    table = np.array([source[axis].substitute(row, at).low for at in range(op.result.shape[need.axis])])
+    spans = [table[first:end] for first, end in zip(need.first, need.end, strict=True)]
+    return Need(
+        axis, image_axis, np.array([each.min() for each in spans]), np.array([each.max() + 1 for each in spans])
+    )
