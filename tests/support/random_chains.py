@@ -62,7 +62,9 @@ class Chain:
         self.convolve(channels or self.random.choice(self.widths), 1, {"kernel_shape": taps}, self.shape[2:])
 
     def depthwise(self, same=False):
-        self.convolve(self.shape[1] * (1 if same else self.random.choice([1, 1, 2])), self.shape[1], *self.windows(same))
+        self.convolve(
+            self.shape[1] * (1 if same else self.random.choice([1, 1, 2])), self.shape[1], *self.windows(same)
+        )
 
     def pool(self):
         attributes, extents = self.windows(most=3)
@@ -107,13 +109,16 @@ class Chain:
         self.pointwise()
 
 
+LAYERS = [Chain.dense, Chain.pointwise, *[Chain.square, Chain.depthwise] * 2, Chain.pool, Chain.pad, Chain.crop]
+LAYERS += [Chain.elementwise, Chain.residual, Chain.branches, Chain.tap]
+
+
 def random_chain(seed, is_int8, small=False):
     """A module, and inputs for it."""
     chain = Chain(seed, small)
-    layers = "dense square square pointwise depthwise depthwise pool pad crop elementwise residual branches tap".split()
     chain.dense()
-    for name in chain.random.choices(layers, k=3 if small else 5):
-        getattr(chain, name)()
+    for layer in chain.random.choices(LAYERS, k=3 if small else 5):
+        layer(chain)
     module = ir.Module(import_model(chain.g.model(*chain.outputs, chain.x)))
     if is_int8:
         module = ir.quantize(module, [chain.g.feeds])

@@ -32,6 +32,7 @@ from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
+from ir.support.lazy import np
 from ir.support.rounding import divide_up
 
 _MASK_BITS = 64

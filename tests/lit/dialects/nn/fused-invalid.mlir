@@ -50,3 +50,42 @@ func.func @no_room_for_a_mark() {
   %y = rt.launch {callee = @kernel, resumes = true} : () -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @not_a_group(%x: tensor<4xf32>) {
+  // expected-error @below {{expects a body with no arguments, of 'nn.fused' ops and an 'nn.yield'}}
+  %y = nn.cascade {rows = [1]} : () -> tensor<4xf32> {
+    %a = nn.relu %x : (tensor<4xf32>) -> tensor<4xf32>
+    nn.yield %a : (tensor<4xf32>) -> ()
+  }
+  return
+}
+
+// -----
+
+func.func @no_rows(%x: tensor<4xf32>) {
+  // expected-error @below {{expects a positive number of rows for each of its 1 groups}}
+  %y = nn.cascade {rows = [0]} : () -> tensor<4xf32> {
+    %z = nn.fused %x {kernel = "loops"} : (tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%a: tensor<4xf32>):
+      nn.yield %a : (tensor<4xf32>) -> ()
+    }
+    nn.yield %z : (tensor<4xf32>) -> ()
+  }
+  return
+}
+
+// -----
+
+func.func @yields_an_input(%x: tensor<4xf32>) {
+  // expected-error @below {{expects its body to yield distinct results of its groups, of its own results' types}}
+  %y = nn.cascade {rows = [1]} : () -> tensor<4xf32> {
+    %z = nn.fused %x {kernel = "loops"} : (tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%a: tensor<4xf32>):
+      nn.yield %a : (tensor<4xf32>) -> ()
+    }
+    nn.yield %x : (tensor<4xf32>) -> ()
+  }
+  return
+}
