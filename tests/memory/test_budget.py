@@ -82,7 +82,7 @@ def test_a_cascade_touches_only_rows_that_it_holds(seed):
 
 
 @needs_board
-@pytest.mark.parametrize(("cpu", "seed"), [("cortex-m4", 6), ("cortex-m4", 7), ("cortex-m55", 9)])
+@pytest.mark.parametrize(("cpu", "seed"), [("cortex-m4", 8), ("cortex-m4", 7), ("cortex-m55", 9)])
 def test_random_cascades_give_the_same_bytes_on_a_microcontroller(cpu, seed, tmp_path):
     module, feeds = random_chain(seed, is_int8=seed % 2, small=True)
     outputs = []

@@ -28,6 +28,7 @@ from ir.kernels.contraction.product import Product, Windows
 from ir.kernels.contraction.tile import Left, Sink, TiledProduct
 from ir.kernels.cpu import costs
 from ir.kernels.cpu.kernel import HostKernel
+from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.draft import Draft
 from ir.support.rounding import balanced_piece, divide_up
 
@@ -118,6 +119,12 @@ class Clipped(Contraction[DirectSchedule]):
             _, schedule = _plan(layer, self.threads_for(draft.group), draft.like)
         layer.pack(draft, schedule.tile[1], schedule.parts)
         return schedule
+
+    def stripe_rules(self, anchors: Sequence[Op], schedule: DirectSchedule) -> StripeRules:
+        return StripeRules()
+
+    def for_stripes(self, anchors: Sequence[Op], schedule: DirectSchedule, stripes: Stripes) -> DirectSchedule:
+        return replace(schedule, block=(balanced_piece(stripes.rows, schedule.block[0]), schedule.block[1]))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DirectSchedule) -> None:
         g = geometry_of(anchors[0])

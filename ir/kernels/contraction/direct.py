@@ -16,7 +16,7 @@ from ir.kernels.contraction.epilogue import only_shrinks
 from ir.kernels.contraction.generator import Contraction
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of, planned_once
 from ir.kernels.contraction.layer import Layer
-from ir.kernels.contraction.nest import Blocks, block_in, contract
+from ir.kernels.contraction.nest import Blocks, block_in, contract, offer_input
 from ir.kernels.contraction.patch import block_within
 from ir.kernels.contraction.product import Product, is_read_in_place
 from ir.kernels.contraction.tile import rectangle
@@ -192,3 +192,5 @@ class Direct(Contraction[DirectSchedule]):
         if schedule.alternates:
             panels = replace(panels, backwards=k.cast(k.read(k.body.arguments[-1], ()) & 1, I1))
         contract(k, blocks, panels, product.patch.fill if product.patch else None, product.multiply)
+        if product.patch and layer.geometry.flat:
+            offer_input(k, layer.geometry)

@@ -72,6 +72,8 @@ class Layer:
         def suits(microkernel: Microkernel) -> bool:
             if microkernel.accumulator != register_type(op.result.element) or (plain and not is_plain(microkernel)):
                 return False
+            if microkernel.is_for_one_row and op.result.shaped.count != geometry.columns * geometry.groups:
+                return False
             if isinstance(microkernel.accumulator, FloatType):
                 # A run's last step would read on into whatever follows, and a weight of zero doesn't cancel a NaN.
                 return microkernel.depth == 1 or (is_packed and geometry.channels % microkernel.depth == 0)

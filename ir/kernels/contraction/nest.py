@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from ir.core.index import ZERO, Index, unflatten
-from ir.core.kernel import Lanes
+from ir.core.index import ZERO, Index, symbolic_position, unflatten
+from ir.core.kernel import Lanes, Movement
 from ir.core.sizes import Size, maximum, minimum
 from ir.core.types import I64
 from ir.kernels.contraction.geometry import Geometry, Pair
@@ -135,6 +135,17 @@ class Panels:
 
         narrow = partial(k.in_pieces, minimum(self.columns, self.width - 1), self.width, run)
         return k.if_below(Index(self.columns), self.width, narrow, whole)
+
+
+def offer_input(k: HostKernel, g: Geometry) -> None:
+    """Let the result take the input's memory, for a kernel that stages each element before it writes in its place."""
+    if not k.machine.is_microcontroller or k.threads > 1 or g.x.shape != g.op.result.shape or not g.is_static:
+        return
+    view, x, (_, position) = k.strided(g.x), g.x, symbolic_position(g.x.shape)
+    while x.has_one_use and isinstance(x.producer, Movement):
+        x = x.producer.operands[0]
+    if view and x.has_one_use and view.address(position) == k.result_address(g.op.result, position)[1]:
+        k.may_overwrite(g.x)
 
 
 def contract(

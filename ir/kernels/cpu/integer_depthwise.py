@@ -18,7 +18,7 @@ from ir.kernels.contraction import weights
 from ir.kernels.contraction.epilogue import Epilogue, only_shrinks
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of
 from ir.kernels.contraction.layer import has_geometry
-from ir.kernels.contraction.nest import Block, Blocks, Panel, Panels, contract
+from ir.kernels.contraction.nest import Block, Blocks, Panel, Panels, contract, offer_input
 from ir.kernels.contraction.patch import Patch, block_within
 from ir.kernels.contraction.tile import for_rectangles
 from ir.kernels.cpu.generator import HostGenerator
@@ -34,6 +34,16 @@ from ir.target.host import Cpu
 _EXACT_IN_F32 = 1 << 24
 _UNROLLED_TAPS = 9
 _MICROCONTROLLER_STRIP = 16
+
+
+def _choose_strip(machine: Cpu, g: Geometry) -> int:
+    """A microcontroller halves it if a whole image then fits the patch, so that the result can take its place."""
+    most = _MICROCONTROLLER_STRIP if machine.is_microcontroller else machine.lanes(I32)
+    strip = min(most, 1 << (g.groups * g.columns - 1).bit_length())
+    if not machine.is_microcontroller or strip < most or g.in_size != g.out_size or g.columns > 1:
+        return strip
+    image_bytes = g.staged(0, g.height) * g.staged(1, g.width) * strip * g.x.element.byte_size
+    return strip // 2 if image_bytes // 2 <= (g.scratch_budget(machine) or 0) < image_bytes else strip
 
 
 def _choose_tile(machine: Cpu, g: Geometry) -> Pair:
@@ -86,8 +96,7 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
         (op,), machine, threads = anchors, self.machine, self.threads_for(draft.group)
         g, plain = geometry_of(op).typical(self.dimensions).turned(), weights.by_column(op)
         channels, taps, lanes = g.groups * g.columns, math.prod(g.window), machine.lanes(I32)
-        widest = _MICROCONTROLLER_STRIP if machine.is_microcontroller else lanes
-        strip, tile = min(widest, 1 << (channels - 1).bit_length()), _choose_tile(machine, g)
+        strip, tile = _choose_strip(machine, g), _choose_tile(machine, g)
         weights.pack(draft, op, plain, (channels, taps), (min(strip, lanes), 1), (0, 2, 3, 1))
         bias = np.asarray(weights.fold_zero_point(draft, op, plain), np.int64)
         greatest = ((1 << 8 * g.x.element.byte_size) - 1) * abs(plain.astype(np.int64)).reshape(channels, taps).sum(
@@ -107,14 +116,16 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
 
     def for_stripes(self, anchors: Sequence[Op], schedule: DepthwiseSchedule, stripes: Stripes) -> DepthwiseSchedule:
         g = geometry_of(anchors[0]).turned().cut(stripes)
-        tile = _choose_tile(self.machine, g)
-        return replace(schedule, tile=tile, block=self._block(g, tile, schedule.strip, schedule.in_floats, 1))
+        strip, tile = _choose_strip(self.machine, g), _choose_tile(self.machine, g)
+        return replace(schedule, strip=strip, tile=tile, block=self._block(g, tile, strip, schedule.in_floats, 1))
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DepthwiseSchedule) -> None:
         g = geometry_of(anchors[0]).turned()
         emission, strips = _Emission(k, g, schedule), Panels(1, g.groups * g.columns, schedule.strip)
         blocks = Blocks(g, schedule.block, overlap=False, granule=schedule.tile)
         contract(k, blocks, strips, emission.pad if emission.pads_first else None, emission.multiply)
+        if schedule.block == g.out_size:
+            offer_input(k, g)
 
 
 class _Emission:

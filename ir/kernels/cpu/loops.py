@@ -16,7 +16,7 @@ from ir.core.index import Index, flatten, symbolic_position, unflatten
 from ir.core.kernel import Lanes, TensorOp
 from ir.core.operation import Op, Value
 from ir.core.sizes import certainly, names_in, possibly
-from ir.core.types import FloatType
+from ir.core.types import I8, UI8, FloatType
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import NotVectorizable
 from ir.kernels.builder.vectoriser import INTERLEAVED
@@ -59,6 +59,11 @@ class Loops(HostGenerator[Schedule]):
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
         return isinstance(op, nn.Reduce | nn.Append)
+
+    def feeders(self, op: Op) -> Sequence[Op]:
+        """Bytes that are widened to be summed would otherwise be stored wide, by the kernel that makes them."""
+        cast = op.operands[0].producer if isinstance(op, nn.Reduce) else None
+        return [cast] if isinstance(cast, nn.Cast) and cast.x.element in (I8, UI8) else []
 
     def generate(self, group: nn.Fused) -> list[Launch]:
         return [self._first_possible(group, None)]

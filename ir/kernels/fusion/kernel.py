@@ -158,6 +158,10 @@ class GroupKernel(Vectoriser):
         self.outputs[0].store(address, self.follow(value, lanes, self.result, final))
         self._writing = None
 
+    def may_overwrite(self, value: Value) -> None:
+        """Call it last, if no element of the input behind `value` is read once the result's in its place is written."""
+        self._read_in_step[only_argument(value)] = True
+
     def overwrites(self) -> tuple[int, ...]:
         """The inputs whose memory the result may take."""
         if self.repeats_work or len(self.outputs) != 1:

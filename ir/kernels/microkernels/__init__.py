@@ -18,6 +18,7 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
         "sdot": "ir.kernels.microkernels.neon:BytesByDot",
         "smlal": "ir.kernels.microkernels.neon:WideningMultiply",
         "vmlava": "ir.kernels.microkernels.cortex_m:BytesAcross",
+        "smlad_row": "ir.kernels.microkernels.cortex_m:ScalarRow",
         "smlad_bytes": "ir.kernels.microkernels.cortex_m:ScalarBytes",
         "smlad": "ir.kernels.microkernels.cortex_m:ScalarPairs",
         "codes_vpdpbusd": "ir.kernels.microkernels.codes:CodesByVnni",

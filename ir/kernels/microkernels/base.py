@@ -35,6 +35,8 @@ class Microkernel(ABC):
     latency: ClassVar[float] = 1
     """Cycles until an accumulator can take another step."""
     most_rows: ClassVar[int] = 16
+    is_for_one_row: ClassVar[bool] = False
+    """Whether it suits only a layer with a single pixel."""
 
     cpu: Cpu
     columns: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from ir.core.index import Index
 from ir.core.kernel import Lanes
@@ -42,8 +43,36 @@ class ScalarBytes(ScalarPairs):
         return I8
 
     def load_weights(self, k: Arithmetic, memory: Memory, address: Index, vector: int, lanes: int) -> Lanes:
-        word = k.once((memory, address), lambda: memory.load_run(address, 4))
-        return Lanes(k, k.emit(dsp.Widen, (word.value,), I32, attributes_of(dsp.Widen, odd=vector == 1)), I32)
+        return _widened(k, k.once((memory, address), lambda: memory.load_run(address, 4)), odd=vector == 1)
+
+
+class ScalarRow(IntegerMicrokernel):
+    """A single row is read where it lies and widened in registers, so it needs no scratch space."""
+
+    name = "smlad_row"
+    inputs = weights = (I8,)
+    staged, depth, lanes = I8, 4, 1
+    is_for_one_row = True
+
+    def fits(self) -> bool:
+        return self.cpu.has("dsp")
+
+    def tiles(self, rows: int) -> Iterator[tuple[int, int]]:
+        yield 1, min(4, self.columns)
+
+    def unroll(self, accumulators: int) -> int:
+        return 4
+
+    def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        for odd in (False, True):
+            pairs = (total, _widened(k, a, odd), _widened(k, b, odd))
+            total = k.apply(dsp.Dot, pairs, I32, attributes_of(dsp.Dot, bits=16, unsigned=False))
+        return total
+
+
+def _widened(k: Arithmetic, word: Lanes, odd: bool) -> Lanes:
+    widen = partial(k.emit, dsp.Widen, (word.value,), I32, attributes_of(dsp.Widen, odd=odd))
+    return Lanes(k, k.once((word.value, odd), widen), I32)
 
 
 class BytesAcross(IntegerMicrokernel):
