@@ -165,8 +165,9 @@ def test_a_model_with_carried_state_meets_its_budget():
 
 def test_regions_stay_whole_beside_the_hosts_cascades():
     g = Graph()
-    x = conv(g, g.Tanh(conv(g, g.input(g.normal(1, 4, 32, 16)), 64, 4, 3)), 4, 64, 3)
-    module = ir.Module(import_model(g.model(g.MatMul(g.Flatten(x), g.normal(2048, 8)))))
+    x = g.AveragePool(g.input(g.normal(1, 16, 32, 16)), kernel_shape=[3, 3], pads=[1] * 4)
+    x = g.MaxPool(x, kernel_shape=[4, 4], strides=[4, 4])
+    module = ir.Module(import_model(g.model(g.MatMul(g.Flatten(x), g.normal(512, 8)))))
     target = {"kind": "composite", "host": "llvm", "devices": [{"kind": "c"}]}
     whole = ir.compile(module, target, threads=1)
     tight = ir.compile(module, target, threads=1, pools=f"sram:{least_bytes(module, target=target)}")

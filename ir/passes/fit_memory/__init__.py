@@ -28,8 +28,7 @@ class FitMemory(Pass):
     pools: tuple[str, ...] = field(default=(), metadata={"help": "NAME[@DEVICE]:BYTES, as for `plan-memory`"})
 
     def run(self, module: ModuleOp) -> None:
-        specs = zip(self.pools, parse_pools(self.pools), strict=True)
-        limits = {text: spec.capacity or 0 for text, spec in specs if spec.device == HOST}
+        limits = [spec.capacity or 0 for spec in parse_pools(self.pools) if spec.device == HOST]
         if not limits and (not host_of(module).machine.is_microcontroller or TRADE in module.attributes):
             return
         from ir.passes.fit_memory.fitter import Fitter
@@ -43,6 +42,6 @@ class FitMemory(Pass):
         if entry is None or not (fitter := Fitter(module, entry)).has_choices:
             return
         if limits:
-            fitter.fit(tuple(limits), sum(limits.values()))
+            fitter.fit(self.pools, sum(limits))
         else:
             fitter.be_thrifty()

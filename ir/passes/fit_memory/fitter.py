@@ -63,7 +63,7 @@ class Fitter:
             self._adopt(choice, search)
 
     def fit(self, pools: tuple[str, ...], capacity: int) -> None:
-        """Take the least work that fits the host's `pools`; or else the least memory, for `plan-memory` to report."""
+        """Add the least work that fits `pools`, of which the host's have that `capacity`; or else the least memory."""
         if (whole := self._bytes_needed(None, pools)) is None:
             return
         search, misses = self._search(), list[tuple[int, Choice]]()
@@ -101,7 +101,7 @@ class Fitter:
         return demands
 
     def _bytes_needed(self, choice: Choice | None, pools: tuple[str, ...]) -> int | None:
-        """None if it fits."""
+        """None if the host's pools will do."""
         module = self._module.clone()
         if choice:
             function = next(op for op in func.host_functions(module) if op.sym_name == self._function.sym_name)
@@ -110,7 +110,7 @@ class Fitter:
         try:
             _quietly(PlanMemory(pools, check=False).run, module)
         except DoesNotFit as error:
-            return error.needed
+            return error.needed if error.device == HOST else None
         return None
 
     def _adopt(self, choice: Choice, search: Search) -> None:

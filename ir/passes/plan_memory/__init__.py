@@ -52,7 +52,7 @@ class PlanMemory(Pass):
         try:
             planner.finish(specs, self.effort, self.poison)
         except DoesNotFit as error:
-            if error.device == HOST and (trade := recorded_trade(module)):
+            if error.device == HOST and (trade := recorded_trade(module)) and trade["cascades"]:
                 error.with_note(f"that is with layers run by rows, for about {trade['added_work']:.0%} more work")
             raise
         if self.check:
