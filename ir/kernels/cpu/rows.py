@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ir.core.index import Index, Position, unflatten
 from ir.core.kernel import Lanes
 from ir.core.operation import Op, Value
-from ir.core.sizes import possibly
+from ir.core.sizes import certainly, possibly
 from ir.core.types import F32
 from ir.dialects import nn
 from ir.kernels import approximations
@@ -19,13 +19,14 @@ from ir.kernels.fusion.generator import Schedule
 
 _LONGEST_ROW = 1 << 18
 """Longer rows would not stay in any cache, and would need too much scratch space."""
-_NARROW_ROW = 7
-"""Loops take the powers of several such rows in one vector."""
+_NARROW_ROW, _MANY_ELEMENTS = 7, 1024
+"""Loops take the powers of several such rows in one vector, which pays for their further kernels."""
 
 
 def suits_rows(x: Value) -> bool:
     """Whether the softmax of `x` along its last axis is fastest a row at a time."""
-    is_fitting = possibly(x.shape[-1] <= _LONGEST_ROW) and possibly(x.shape[-1] > _NARROW_ROW)
+    has_many_narrow_rows = certainly(x.shape[-1] <= _NARROW_ROW) and certainly(x.shaped.count >= _MANY_ELEMENTS)
+    is_fitting = possibly(x.shape[-1] <= _LONGEST_ROW) and not has_many_narrow_rows
     return is_fitting and register_type(x.element) == F32 and x.shaped.count != 0
 
 
