@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support.onnx_graphs import Graph, check, run_both
+from support.onnx_graphs import Graph, check, host_kernels, run_both
 
 import ir
 from ir.dialects import nn
@@ -94,6 +94,16 @@ def test_a_wide_recurrent_layer_reads_its_weights_back_and_forth(steps):
     module = import_model(g.model(y))
     manager.run(module, "builtin.module(canonicalize,fuse)")
     assert sum(group.schedule.get("alternates", 0) for group in module.find_all(nn.Fused)) == 1
+
+
+@pytest.mark.parametrize(("extents", "groups"), [((9, 7), 24), ((9, 7), 4), ((31,), 24), ((3, 4, 5), 1)])
+def test_norms_after_a_convolution_read_its_result_as_it_lies(extents, groups):
+    g = Graph()
+    x = g.Conv(g.input(g.normal(2, 3, *extents)), g.normal(24, 3, *[1] * len(extents)), g.normal(24) * 9)
+    affine = g.normal(24), g.normal(24)
+    y = g.InstanceNormalization(x, *affine) if groups == 24 else g.GroupNormalization(x, *affine, num_groups=groups)
+    check(g, y, tolerance=1e-4)
+    assert "rows" not in host_kernels(g.model(y))
 
 
 def test_windows():

@@ -125,7 +125,9 @@ def transposed_convolution(
 
     sizes = [count * stride for count, stride in zip(steps, strides, strict=True)]
     ends = [start + size - full for start, size, full in zip(starts, wanted, sizes, strict=True)]
-    return joined().reshape(batch, *sizes, outputs).move_axis(-1, 1).pad([-start for start in starts], ends)
+    # With the transpose last, the ops that follow keep the channels innermost.
+    y = joined().reshape(batch, *sizes, outputs).pad([*(-start for start in starts), 0], [*ends, 0])
+    return y.move_axis(-1, 1)
 
 
 def _needed_steps(window: AxisWindow, extent: int, wanted: int) -> tuple[list[_Phases], int, int]:

@@ -11,6 +11,7 @@ from ir.core.operation import Value
 from ir.core.sizes import Size, certainly
 from ir.core.types import F32, F64, I64
 from ir.dialects import nn
+from ir.kernels.cpu.image_norms import reduce_over_pixels
 from ir.kernels.cpu.rows import suits_rows
 from ir.rewrite.rules import Rewrite, rule
 from ir.support.lazy import np
@@ -121,4 +122,4 @@ def _sums_other_powers(total: Value, x: Value, is_peak: Value, axes: Sequence[in
     return False
 
 
-RULES = (log_softmax, separate_pool, count_table, gather_runs)
+RULES = (log_softmax, separate_pool, count_table, gather_runs, reduce_over_pixels)
