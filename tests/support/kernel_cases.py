@@ -127,6 +127,7 @@ def shuffles(n):
 
 CASES = {
     "pointwise": convolution((2, 19, 9, 11), 53),
+    "normalised planes": lambda n: n.conv(n.relu(n.build(nn.Mul, n.input(2, 19, 5, 21), n.weights(19, 1, 1))), 8, 2),
     "strided pointwise": convolution((1, 32, 15, 15), 24, stride=2, bias=False),
     "first layer": convolution((1, 3, 33, 31), 32, size=3, stride=2, pad=1),
     "uneven window": convolution((2, 17, 12, 13), 20, size=(1, 5), stride=(2, 1), pad=(0, 3, 2, 1)),

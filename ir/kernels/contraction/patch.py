@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ir.core.index import ZERO, Index, Variable, unflatten
-from ir.core.kernel import Lanes
+from ir.core.kernel import Elementwise, Lanes
 from ir.core.sizes import Size, certainly, maximum, names_in
 from ir.core.types import BF16, F32, I1, I32, UI32, UI64, FloatType, IntegerType, Type
 from ir.kernels.builder.memory import CACHE_LINE
@@ -54,7 +54,10 @@ def block_within(budget: int, geometry: Geometry, tile: Pair, pixel_bytes: int, 
 
 def is_stored_by_plane(k: HostKernel, geometry: Geometry, channels: int) -> bool:
     """Whether the input's pixels are neighbours, and not its channels, so that it is best copied by transposing."""
-    view, width = k.strided(geometry.x), geometry.in_size[1]
+    x = geometry.x
+    while isinstance(op := x.producer, Elementwise) and (whole := [y for y in op.operands if y.shape == x.shape]):
+        x = whole[0]
+    view, width = k.strided(x), geometry.in_size[1]
     if view is None or not can_transpose(k.machine) or min(k.typical(channels), k.typical(width)) < WIDE:
         return False
     column = Variable(0, width - 1)
