@@ -72,6 +72,8 @@ def model_inputs(name: str) -> dict[str, Any]:
             "attention_mask": np.ones(shape, np.int64),
             "token_type_ids": np.zeros(shape, np.int64),
         }
+    if name == "t5-encoder":
+        return {"input_ids": random.integers(1000, 30000, (1, 128)), "attention_mask": np.ones((1, 128), np.int64)}
     if name in SPEECH:
         return speech_inputs(name, 64)
     if name == "ssdlite":
@@ -96,6 +98,8 @@ def _fetch(name: str, path: Path) -> None:
 
         shutil.copyfile(hf_hub_download(*SPEECH.get(name, (MINILM, "onnx/model.onnx"))), path)
         return
+    if name == "t5-encoder":
+        return _export_t5_encoder(path)
     import torch
 
     torch.manual_seed(0)
@@ -104,6 +108,25 @@ def _fetch(name: str, path: Path) -> None:
     example = (torch.from_numpy(model_inputs(name)["image"]),)
     torch.onnx.export(
         network.eval(), example, path, input_names=["image"], output_names=outputs, opset_version=17, dynamo=False
+    )
+
+
+def _export_t5_encoder(path: Path) -> None:
+    import torch
+    from transformers import T5EncoderModel
+
+    class Encoder(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = T5EncoderModel.from_pretrained("google-t5/t5-small", attn_implementation="eager")
+
+        def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+            return self.network(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+    inputs = model_inputs("t5-encoder")
+    example, axes = tuple(map(torch.from_numpy, inputs.values())), {name: {0: "batch", 1: "length"} for name in inputs}
+    torch.onnx.export(
+        Encoder().eval(), example, path, input_names=[*inputs], dynamic_axes=axes, opset_version=17, dynamo=False
     )
 
 
