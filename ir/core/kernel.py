@@ -195,6 +195,14 @@ class KernelBuilder(ABC):
         wide = self.cast(fraction, I64) if isinstance(fraction, Lanes) else fraction
         return self.cast((self.cast(a, I64) * wide + (1 << 30)) >> 31, I32)
 
+    def nearest_integer(self, x: Lanes) -> Lanes:
+        """The `i32` nearest to an `f32` above -2**22, with halves to even. From 2**22 on, any that is no less."""
+        return self.cast(self.function("round", self.minimum(x, 1 << 22)), I32)
+
+    def look_up(self, table: Reader, byte: Lanes) -> Lanes:
+        """One of 256 bytes, by the bits of `byte`."""
+        return table((self.to_index(self.cast(byte, I32) & 255, 256),))
+
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         """Combine `term` over every position of `extents`, in any order."""
         start = self.constant(identity_of(kind, type), type)

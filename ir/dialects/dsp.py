@@ -22,6 +22,9 @@ WORDS = Constraint(
 _FLOATS = Constraint(
     "a 1-D vector of f32", lambda type: isinstance(type, VectorType) and type.rank == 1 and type.element == F32
 )
+BYTES = Constraint(
+    "a 1-D vector of i8", lambda type: isinstance(type, VectorType) and type.rank == 1 and type.element == I8
+)
 
 
 def _parts(words: Any, dtype: str) -> Array:
@@ -108,6 +111,23 @@ class Widen(Op):
 
     def evaluate(self, source: Array) -> Any:
         return source[int(self.odd) :: 2].astype(np.int16).view(np.int32)[0]
+
+
+@dialect.op("look_up", traits=[Trait.PURE])
+class LookUp(Op):
+    """For each of `indices`, taken as unsigned and modulo the length of `table`, the byte there."""
+
+    table = operand(BYTES)
+    indices = operand(BYTES)
+    output = result(BYTES)
+
+    def infer(self) -> Type:
+        if self.table.shaped.count not in (16, 32, 64, 128, 256):
+            raise self.error(f"expects a table of 16, 32, 64, 128 or 256 bytes, got {self.table.type}")
+        return self.indices.type
+
+    def evaluate(self, table: Array, indices: Array) -> Any:
+        return table[indices.astype(np.int32) % len(table)]
 
 
 @dialect.op("multiply_high")

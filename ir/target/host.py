@@ -57,6 +57,11 @@ class Cpu:
         return self.has("fma") or not self.is_x86
 
     @property
+    def table_bytes(self) -> int:
+        """The longest table in which one instruction looks up a vector of bytes; 0 where none does."""
+        return 128 if self.has("avx512vbmi") else 64 if self.has("neon") else 16 if self.has("avx2") else 0
+
+    @property
     def has_dsp(self) -> bool:
         """Arm's DSP extension."""
         return self.has("dsp")

@@ -95,9 +95,13 @@ class Layers:
             case 1:
                 return sums
             case 2:
-                return self.build(nn.Requantize, sums, factor(1e-4, 4e-3, np.float32), **ends)
+                y = self.build(nn.Requantize, sums, factor(1e-4, 4e-3, np.float32), **ends)
+                return self.table(y) if zero_point % 2 else y
         shifts = factor(-13, self.pick(-7, -7, 2), np.int32)
         return self.build(nn.Requantize, sums, factor(1 << 29, 1 << 31, np.int32), shifts, rounding="double", **ends)
+
+    def table(self, x):
+        return self.build(nn.Gather, nn.constant(self.build, self.integers(256, self.pick(np.int8, np.uint8))), x)
 
     def schedules(self, cpu, kernel):
         module = self.module.clone()
@@ -216,6 +220,76 @@ def test_winograd_stops_short_of_overflow(depth, outputs):
     assert [group.schedule["outputs"] for group in module.find_all(nn.Fused) if group.schedule] == [outputs]
 
 
+class Moderate(Layers):
+    """A few of the weights could overflow 16 bits together, and the inputs are extreme enough that they do."""
+
+    def operands(self, shape, weight_shape):
+        x, _, zero_point = super().operands(shape, (1,))
+        weights = self.random.normal(0, self.pick(6, 18, 22), weight_shape)
+        outliers = self.random.random(weight_shape) < self.pick(0, 0.003)
+        weights = np.where(outliers, self.pick(-128, 127), weights.clip(-128, 127))
+        return x, nn.constant(self.build, weights.astype(np.int8)), zero_point
+
+    def integers(self, shape, dtype):
+        values, limits = super().integers(shape, dtype), np.iinfo(dtype)
+        return np.where(values % 4 == 0, limits.min, limits.max).astype(dtype) if np.ndim(values) > 1 else values
+
+
+class DeepAndModerate(Moderate, Deep):
+    pass
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("cpu", "threads"), [("x86-64-v3", 1), ("x86-64-v3", 3), ("skylake-avx512", 1)])
+@pytest.mark.usefixtures("as_if_large")
+def test_sums_in_halves_are_exact(cpu, threads, seed):
+    if not host.native_machine().has("avx2" if cpu == "x86-64-v3" else "avx512bw"):
+        pytest.skip(f"needs a CPU with the extensions of {cpu}")
+    layers = Moderate([seed, threads, len(cpu)], 10, largest=60)
+    assert "pmaddubsw_twice" in {schedule["microkernel"] for schedule in layers.schedules(cpu, "product")}
+    layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_an_excess_keeps_its_meaning_at_every_stage():
+    layers = Moderate(3, 6, largest=16)
+    lower(layers.module, "x86-64-v3", "canonicalize,fuse")
+    assert list(layers.module.find_all(nn.Scatter))
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
+    lower(layers.module, "x86-64-v3", "legalize")
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
+
+
+def test_an_excess_in_a_deep_sum():
+    if not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    layers = DeepAndModerate(1, 1)
+    (schedule,) = layers.schedules("x86-64-v3", "product")
+    assert (schedule["parts"] > 1, schedule["microkernel"]) == (True, "pmaddubsw_twice")
+    layers.check(ir.compile(layers.module, target("x86-64-v3"), threads=2).run(layers.inputs).values())
+
+
+class Tables(Layers):
+    def matmul(self):
+        x, _, _ = self.operands((self.size(5), self.pick(3, 21, 64, 300)), (1,))
+        return x, None
+
+    conv = matmul
+
+    def epilogue(self, x, along):
+        return self.table(x)
+
+
+@pytest.mark.parametrize(("cpu", "needs"), [("native", "sse2"), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512bw")])
+def test_tables(cpu, needs):
+    if cpu != "native" and not host.native_machine().has(needs):
+        pytest.skip(f"needs a CPU with the extensions of {cpu}")
+    layers = Tables(0, 8)
+    layers.check(ir.compile(layers.module, target(cpu)).run(layers.inputs).values())
+    lower(layers.module, cpu, "canonicalize,fuse,legalize")
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
+
+
 class Matrices(Layers):
     """Products whose operands are both inputs, with axes that broadcast."""
 
@@ -269,6 +343,11 @@ def test_methods_with_the_widest_vectors(kind, kernel):
         lower(layers.module, "skylake-avx512", passes)
         layers.check(ir.interpret(layers.module, layers.inputs).values())
     assert re.search("vpmaddwd.*zmm", listing_of(layers.module, "skylake-avx512"))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_emulated_tables(tmp_path, seed):
+    check_emulated(Tables(seed, 8), tmp_path, "aarch64")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

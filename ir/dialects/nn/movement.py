@@ -270,6 +270,11 @@ class Gather(TensorOp):
         if self.clamps:
             yield maximum(self.x.shape[self.axis] - 1, -self.indices.shaped.count) >= 0, _out_of_range(0)
 
+    @property
+    def is_byte_table(self) -> bool:
+        """Whether it is a function from bytes to bytes."""
+        return self.x.shape == (256,) and not self.clamps and {self.x.element, self.indices.element} <= {I8, UI8}
+
     def evaluate(self, x: Array, indices: Array) -> Array:
         if self.clamps:
             indices = indices.astype(np.int64).clip(0, x.shape[self.axis] - 1)
@@ -279,6 +284,8 @@ class Gather(TensorOp):
     def compute(self, k: KernelBuilder, at: Position, x: Reader, indices: Reader) -> Lanes:
         end = self.axis + len(self.indices.shape)
         given, size = indices(at[self.axis : end]), self.x.shape[self.axis]
+        if self.is_byte_table:
+            return k.look_up(x, given)
         if self.clamps:
             is_short = given.type == I32 and certainly(size < 1 << 31)
             index = k.to_index(k.minimum(k.maximum(given if is_short else k.cast(given, I64), 0), size - 1), size)

@@ -34,9 +34,20 @@ def _saturate(x: Array, low: int, high: int) -> Array:
 
 
 def _saturate_lanes(k: KernelBuilder, x: Lanes, zero_point: Lanes | int, to: Type, low: int, high: int) -> Lanes:
-    exact = F64 if to == I32 else F32
-    x = k.cast(x, exact) + (k.cast(zero_point, exact) if isinstance(zero_point, Lanes) else zero_point)
-    return k.cast(k.cast(k.minimum(k.select(x > low, x, low), high), I32), to)
+    """The whole number nearest to `x`, plus `zero_point`, brought into a range. NaN becomes `low`."""
+
+    def zero_point_as(type: Type) -> Lanes | int:
+        return k.cast(k.cast(zero_point, I32), type) if isinstance(zero_point, Lanes) else zero_point
+
+    if to == I32 or x.type == F64:
+        x = k.cast(k.function("round", x), F64) + zero_point_as(F64)
+        return k.cast(k.cast(k.minimum(k.select(x > low, x, low), high), I32), to)
+    x, floor, (least, greatest) = k.cast(x, F32), low - zero_point_as(F32), bounds_of(to)
+    x = k.select(x > floor, x, floor)
+    if high < greatest:
+        x = k.minimum(x, high - zero_point_as(F32))
+    # Clamping to the type's own bounds is free where the narrowing instruction saturates.
+    return k.cast(k.minimum(k.maximum(k.nearest_integer(x) + zero_point_as(I32), least), greatest), to)
 
 
 @dialect.op("quantize")
@@ -64,12 +75,10 @@ class Quantize(Elementwise):
 
     def element(self, k: KernelBuilder, x: Lanes, scale: Lanes, zero_point: Lanes) -> Lanes:
         ratio = k.cast(x / scale, x.type)
-        if self.rounding == "half_even":
-            whole = k.function("round", ratio)
-        else:
+        if self.rounding == "half_away":
             whole = k.function("trunc", ratio)
-            whole = k.select(k.function("abs", ratio - whole) >= 0.5, k.select(ratio < 0, whole - 1, whole + 1), whole)
-        return _saturate_lanes(k, whole, zero_point, self.y.element, *bounds_of(self.y.element))
+            ratio = k.select(k.function("abs", ratio - whole) >= 0.5, k.select(ratio < 0, whole - 1, whole + 1), whole)
+        return _saturate_lanes(k, ratio, zero_point, self.y.element, *bounds_of(self.y.element))
 
 
 @dialect.op("dequantize")
@@ -170,8 +179,7 @@ class Requantize(Saturating):
     def element(self, k: KernelBuilder, x: Lanes, scale: Lanes, shift: Lanes | None = None) -> Lanes:
         centred = k.cast(x, I32) - self.input_zero_point if self.input_zero_point else k.cast(x, I32)
         if shift is None:
-            whole = k.function("round", k.cast(centred, F32) * scale)
-            return _saturate_lanes(k, whole, self.zero_point, self.to, *self.bounds)
+            return _saturate_lanes(k, k.cast(centred, F32) * scale, self.zero_point, self.to, *self.bounds)
         product = k.multiply_high(centred << k.maximum(shift, 0), scale)
         return self.finish_lanes(k, fixed_point.shift_right_lanes(k, product, k.maximum(-shift, 0)))
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
 from ir.core.index import Index, Position, Variable, unflatten
-from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate
+from ir.core.kernel import LONGEST_SUM, Function, KernelBuilder, Lanes, Number, Operator, Predicate, Reader
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import Size, certainly, names_in
-from ir.core.types import BF16, F16, F32, I1, I32, I64, INDEX, FloatType, IntegerType, Type, VectorType
+from ir.core.types import BF16, F16, F32, I1, I8, I32, I64, INDEX, UI8, FloatType, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, math, rt, vector
 from ir.kernels import approximations
 from ir.kernels.builder.code import Code, attributes_of
@@ -42,6 +42,9 @@ OpKind = type[Op]
 _SUBTOTAL_LEVELS, _MOST_SUBTOTALS = 2, 128
 """Together they keep the error of a sum of millions of floats as small as that of a short one."""
 
+ROUNDER = 1.5 * 2**23
+"""Adding this float rounds a small one to even, and leaves that integer in the low bits of the sum."""
+
 _APPROXIMATED: dict[str, Callable[[KernelBuilder, Lanes], Lanes]] = {
     "exp": approximations.exp,
     "erf": approximations.erf,
@@ -56,6 +59,8 @@ class InstructionSet(NamedTuple):
     has_fma: bool
     has_extremes: bool
     """Whether the maximum of two floats that keeps a NaN is one instruction."""
+    table_bytes: int = 0
+    """The longest table in which one instruction looks up a vector of bytes."""
 
 
 class NotVectorizable(Exception):
@@ -159,6 +164,13 @@ class Arithmetic(Code, KernelBuilder):
             return self.widened(scalars[0], len(values))
         return Lanes(self, self.emit(vector.FromElements, values, register_type(type, len(values))), type)
 
+    def joined(self, vectors: Sequence[Lanes]) -> Lanes:
+        """The lanes of one after another. They are equally wide, and their number is a power of two."""
+        if len(vectors) == 1:
+            return vectors[0]
+        low, high = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
+        return self.shuffle(low, high, range(2 * width_of(low.value)))
+
     def first_lanes(self, x: Lanes, count: int) -> Lanes:
         return x if width_of(x.value) in (1, count) else self.shuffle(x, x, range(count))
 
@@ -247,6 +259,27 @@ class Arithmetic(Code, KernelBuilder):
         if _family(a.type) or not self._instructions.has_fma:
             return a * b + addend
         return self.apply(math.Fma, (*self._pair(a, b), self._pair(a, addend)[1]), a.type)
+
+    def nearest_integer(self, x: Lanes) -> Lanes:
+        return self.bitcast(x + ROUNDER, I32) - float_to_bits(ROUNDER, F32)
+
+    def look_up(self, table: Reader, byte: Lanes) -> Lanes:
+        """Each piece of the table is one `dsp.look_up`, and the high bits of a byte choose among those."""
+        size = self._instructions.table_bytes
+        if not size or width_of(byte.value) == 1:
+            return super().look_up(table, byte)
+        unsigned = Lanes(self, byte.value, UI8)
+
+        def among(start: int, count: int) -> Lanes:
+            if count > size:
+                is_high = Lanes(self, (unsigned << 9 - count.bit_length()).value, I8) < 0
+                low = among(start, count // 2)
+                return self.select(is_high, among(start + count // 2, count // 2), low)
+            with self.lanes(size) as lane:
+                piece = table((lane + start,))
+            return Lanes(self, self.emit(dsp.LookUp, (piece.value, byte.value), byte.value.type), piece.type)
+
+        return among(0, 256)
 
     def multiply_high(self, a: Lanes, fraction: Number) -> Lanes:
         return self.apply(dsp.MultiplyHigh, self._pair(a, fraction), a.type)

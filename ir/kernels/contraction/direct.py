@@ -46,6 +46,8 @@ class DirectSchedule(Schedule):
     only_shrinks: bool = False
     alternates: bool = False
     """Whether the group's last operand counts the steps of a loop, and odd steps take the panels backwards."""
+    microkernel: str = ""
+    """Its name, where the weights chose it."""
 
 
 def tile_for(
@@ -147,6 +149,10 @@ class Direct(Contraction[DirectSchedule]):
     name = "product"
     schedule = DirectSchedule
 
+    def layer_of(self, op: Op) -> Layer | None:
+        layer = super().layer_of(op)
+        return layer and layer.fitted_to_weights()
+
     def fastest(self, layer: Layer, threads: int) -> tuple[float, DirectSchedule]:
         return plan_direct(replace(layer, geometry=layer.geometry.turned()), threads, None)
 
@@ -155,6 +161,7 @@ class Direct(Contraction[DirectSchedule]):
         layer, schedule = self.choose(op, draft.group)
         layer, module = replace(layer, geometry=layer.geometry.turned()), enclosing_module(draft.group)
         if layer.is_packed and draft.like:
+            layer = layer.with_microkernel(draft.like.microkernel)
             _, schedule = plan_direct(layer, self.threads_for(draft.group), draft.like)
         elif layer.is_packed and metadata.read(module, metadata.SHARES_WEIGHTS, bool):
             geometry = _typical(layer.geometry, self.typical(op.result.shape[0]))
@@ -165,7 +172,7 @@ class Direct(Contraction[DirectSchedule]):
         if layer.is_packed and self.threads_for(draft.group) == 1 and (step := _step_worth_alternating(layer, draft)):
             draft.add_operand(Builder.before(draft.group)(mem.FromScalar, step))
             schedule = replace(schedule, alternates=True)
-        return replace(schedule, only_shrinks=only_shrinks(op))
+        return replace(schedule, only_shrinks=only_shrinks(op), microkernel=layer.asked_microkernel)
 
     def stripe_rules(self, anchors: Sequence[Op], schedule: DirectSchedule) -> StripeRules | None:
         g = geometry_of(anchors[0]).turned()
@@ -184,6 +191,7 @@ class Direct(Contraction[DirectSchedule]):
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: DirectSchedule) -> None:
         layer = Layer.of(k.machine, geometry_of(anchors[0]).turned(), schedule.is_packed)
+        layer = layer.with_microkernel(schedule.microkernel)
         product = Product(
             k, layer, schedule.block, schedule.tile, schedule.parts, schedule.is_frugal, schedule.only_shrinks
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ir.core.dtypes import to_dtype
@@ -13,12 +13,13 @@ from ir.core.sizes import possibly, typical_value
 from ir.core.types import BF16, F16, FloatType, Type
 from ir.dialects import nn
 from ir.kernels.builder.arithmetic import register_type
-from ir.kernels.contraction import weights
+from ir.kernels.contraction import saturation, weights
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.microkernels import MICROKERNELS, Microkernel
+from ir.kernels.microkernels.x86 import BytesByHalves
 from ir.support.lazy import Array
 from ir.support.rounding import divide_up
 from ir.target.host import Cpu
@@ -32,7 +33,7 @@ def choose_microkernel(
         for kind in MICROKERNELS.all()
         if x in kind.inputs and weights in kind.weights
     )
-    return next((each for each in offered if each.fits() and suits(each)), None)
+    return next((each for each in offered if each.fits() and not each.saturates and suits(each)), None)
 
 
 def is_plain(microkernel: Microkernel) -> bool:
@@ -89,6 +90,33 @@ class Layer:
         layer = Layer.find(cpu, geometry, is_packed, plain)
         assert layer is not None
         return layer
+
+    def fitted_to_weights(self) -> Layer:
+        """With a microkernel that saturates, where these weights need so few further steps that it is faster."""
+        g, own = self.geometry, self.microkernel
+        if not self.is_packed or own.depth >= 4 or g.scratch_budget(own.cpu):
+            return self
+        offered = (kind(own.cpu, own.columns) for kind in MICROKERNELS.all() if issubclass(kind, BytesByHalves))
+        layers = [
+            replace(self, microkernel=replace(each, excess=saturation.excess_share(g.op, each)))
+            for each in offered
+            if g.x.element in each.inputs and g.op.operands[1].element in each.weights and each.fits()
+        ]
+        return min([self, *layers], key=lambda layer: layer.microkernel.sum_cycles(layer.steps))
+
+    def with_microkernel(self, name: str) -> Layer:
+        """The one that a schedule names, or else the one for the types."""
+        own = self.microkernel
+        if name == self.asked_microkernel:
+            return self
+        if not name:
+            return Layer.of(own.cpu, self.geometry, self.is_packed)
+        return replace(self, microkernel=MICROKERNELS.get(name)(own.cpu, own.columns))
+
+    @property
+    def asked_microkernel(self) -> str:
+        """The name for a schedule to keep, where the types alone wouldn't lead to it."""
+        return self.microkernel.name if self.microkernel.saturates else ""
 
     @property
     def signature(self) -> Hashable:
@@ -163,5 +191,9 @@ class Layer:
         tiles = (1, vectors * microkernel.lanes, 1, 1, microkernel.depth)
         order = (6, 0, 2, 4, 8, *((9, 3) if microkernel.interleaves_columns else (3, 9)), 1, 5, 7)
         plain = weights.by_column(g.op)
-        weights.pack(draft, g.op, self.as_stored(plain), view, tiles, order)
+        if isinstance(microkernel, BytesByHalves):
+            layout = {"view": view, "tiles": tiles, "permutation": order}
+            saturation.pack_with_excess(draft, g.op, microkernel, layout, self.steps // parts)
+        else:
+            weights.pack(draft, g.op, self.as_stored(plain), view, tiles, order)
         weights.fold_zero_point(draft, g.op, plain, self.offset)

@@ -12,6 +12,7 @@ from ir.core.sizes import Size, certainly
 from ir.dialects import nn
 from ir.kernels.builder.memory import Memory, Strided
 from ir.kernels.contraction.epilogue import Epilogue
+from ir.kernels.contraction.excess import Excess
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.layer import Layer, is_plain
 from ir.kernels.contraction.nest import Block, Panel, Panels
@@ -139,13 +140,14 @@ class Product:
     def _packed(self, block: Block, panel: Panel) -> tuple[Right, int]:
         """The panel, and the distance between its steps."""
         k, g, panels, size = self.k, self.layer.geometry, self.panels, self._panel_size
-        memory = k.memory_of(g.op.operands[1])
+        excess = Excess.behind(k, g.op.operands[1]) if self.layer.microkernel.saturates else None
+        memory = excess.safe if excess else k.memory_of(g.op.operands[1])
         is_small = 2 * memory.element.byte_size * size * panels.count * panels.parts < costs.private_cache(k.machine)
         # Small weights stay in the cache from block to block. For one row, the CPU's own prefetch keeps up.
         pixels = g.height * g.width
         stays_close = is_small and (pixels == 1 or k.typical(pixels) > 4 * k.typical(self._most_pixels))
-        address = (panel.part * panels.count + panel.number) * size
-        right = Right(memory, address, panel.columns, ahead=0 if stays_close or self._in_rectangles else size)
+        number, ahead = panel.part * panels.count + panel.number, 0 if stays_close or self._in_rectangles else size
+        right = Right(memory, number * size, panel.columns, ahead=ahead, excess=excess, number=number)
         return right, panels.width * self.layer.microkernel.depth
 
     def _computed(self, block: Block, panel: Panel) -> tuple[Right, int]:

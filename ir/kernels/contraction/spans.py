@@ -13,6 +13,7 @@ from ir.core.kernel import Lanes
 from ir.core.operation import Value
 from ir.core.types import F32, I32
 from ir.dialects import nn
+from ir.kernels.builder.arithmetic import ROUNDER
 from ir.kernels.builder.memory import Memory
 from ir.kernels.contraction.geometry import Geometry
 from ir.kernels.contraction.nest import Block
@@ -20,9 +21,6 @@ from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.microkernels.codes import LONGEST_RUN, WORD_BITS, CodeMicrokernel
 from ir.support.rounding import divide_up, round_up
-
-_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
-"""Adding this float rounds a small one to even, and leaves that integer in the low bits of the sum."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +110,11 @@ class SpanPatch:
             return k.across(combine, lanes)
 
         def store(at: Index) -> Lanes:
-            shifted = floats.load(at) / scale + _ROUNDER
-            whole = k.bitcast(shifted, I32) - _ROUNDER_BITS
-            staged = k.cast(whole, microkernel.staged) if microkernel.is_integer else (shifted - _ROUNDER) * scale
+            ratio = floats.load(at) / scale
+            whole = k.nearest_integer(ratio)
+            staged = (
+                k.cast(whole, microkernel.staged) if microkernel.is_integer else (ratio + ROUNDER - ROUNDER) * scale
+            )
             self.memory.store(row * self.pitch + at, k.shuffle(staged, staged, picks))
             return whole
 

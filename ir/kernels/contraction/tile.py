@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
-from ir.core.index import ZERO, Index, Position, flatten
+from ir.core.index import ZERO, Index, Position, flatten, unflatten
 from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.sizes import Size, minimum, names_in
 from ir.core.types import I1, I64, FloatType
 from ir.dialects.math import CtPop, Cttz
 from ir.kernels.builder.arithmetic import width_of
 from ir.kernels.builder.memory import Memory, Strided
+from ir.kernels.contraction.excess import Excess
 from ir.kernels.contraction.geometry import Pair
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.microkernels import Microkernel
@@ -78,6 +79,9 @@ class Right:
     """Whether a last, partial vector may be read whole."""
     ahead: int = 0
     """If not 0, the panel is this many contiguous elements, and those that follow it are prefetched."""
+    excess: Excess | None = None
+    number: Index = ZERO
+    """Among the panels of the `excess`."""
 
 
 @dataclass(frozen=True)
@@ -216,7 +220,10 @@ class TiledProduct:
             prefetch = partial(self._prefetch, self.sink.prefetch, rows)
             k.if_below(part.number - part.count + 1 if part else ZERO, 0, lambda: None, prefetch)
         with k.lanes(1):
-            sums = self._accumulate(rows, number, self._first_values(with_bias=part is None) * len(rows))
+            sums: Sums = self._first_values(with_bias=part is None) * len(rows)
+            if self.right.excess:
+                sums = self._add_excess(self.right.excess, rows, sums)
+            sums = self._accumulate(rows, number, sums)
         if part is None:
             return self._finish(rows, sums, present)
         cells = list(zip(itertools.product(rows, self._columns), sums, strict=True))
@@ -334,6 +341,23 @@ class TiledProduct:
             return sums
 
         return k.fold_sums(outer, sums, run, 1 if isinstance(last, Size) else most // (last + (rest != 0)))
+
+    def _add_excess(self, excess: Excess, rows: Sequence[Index], sums: Sums) -> Sums:
+        k, microkernel, panel, trips = self.k, self.microkernel, self.right.number, _trips(self.steps)
+        size, totals, pitch = microkernel.depth * self._lanes, list(sums), len(self._columns)
+        vectors = self.steps[-1].right // size
+
+        def add_products(first: Index, at: Position, sums: Sums) -> Sums:
+            place = excess.place(first + at[0], panel, math.prod(trips), vectors)
+            offset, _ = _offsets(self.steps, unflatten(place, trips))
+            weights = microkernel.load_weights(k, excess.steps, (first + at[0]) * size, 0, self._lanes)
+            inputs = (microkernel.load_input(k, self.left.memory, self.left.row_address(row) + offset) for row in rows)
+            return [microkernel.step(k, total, x, weights) for total, x in zip(sums, inputs, strict=True)]
+
+        for vector in range(pitch):
+            first, count = excess.of_vector(panel * vectors + vector)
+            totals[vector::pitch] = k.fold([count], totals[vector::pitch], partial(add_products, first))
+        return totals
 
     def _prefetch_weights(self, number: Index, iterations: int, read: int) -> None:
         """Each iteration of each tile fetches its share of the next panel, so that the memory bus is never idle."""

@@ -32,7 +32,8 @@ _EXACT_QUOTIENT = 2.0**28
 
 class VectorFunctions(GroupKernel):
     def __init__(self, group: nn.Fused, machine: Cpu) -> None:
-        super().__init__(group, InstructionSet(machine.vector_bytes, machine.has_fma, has_extremes=not machine.is_x86))
+        instructions = InstructionSet(machine.vector_bytes, machine.has_fma, not machine.is_x86, machine.table_bytes)
+        super().__init__(group, instructions)
         self._has_own_functions = machine.has_fma and not machine.is_microcontroller
 
     def function(self, name: Function, x: Lanes) -> Lanes:

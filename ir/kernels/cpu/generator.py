@@ -18,6 +18,8 @@ from ir.kernels.fusion.generator import Generator, S
 from ir.kernels.fusion.kernel import Launch
 from ir.target.host import Host
 
+_CHEAP_TABLE = 128
+
 
 def is_single_precision(op: Op) -> bool:
     """Whether the op computes in `f32`, on tensors that aren't empty."""
@@ -46,6 +48,11 @@ class HostGenerator(Generator[S]):
         self.machine = host.machine
         self.threads = threads
         self.dimensions = dimensions
+
+    @property
+    def takes_tables(self) -> bool:
+        """One that takes many shuffles is faster alone, where each has a whole vector of bytes to work on."""
+        return self.machine.table_bytes >= _CHEAP_TABLE
 
     def typical(self, size: int) -> int:
         return typical_value(size, self.dimensions)

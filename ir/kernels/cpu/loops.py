@@ -171,7 +171,9 @@ def _native_width(k: HostKernel) -> int:
 
 
 def _width(k: HostKernel) -> int:
-    interleaves = _reduces(k.group) and k.machine.registers >= 16 and k.machine.vector_bytes and not k.may_shuffle
+    narrows = k.result.element in (I8, UI8) and _native_width(k) == k.native_width()
+    has_room = k.machine.registers >= 16 and k.machine.vector_bytes
+    interleaves = (_reduces(k.group) or narrows) and has_room and not k.may_shuffle
     return _native_width(k) * (INTERLEAVED if interleaves else 1)
 
 

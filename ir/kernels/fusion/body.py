@@ -17,6 +17,11 @@ def is_cheap(op: Op) -> bool:
     return isinstance(op, kinds) and op.defines("compute")
 
 
+def is_table(op: Op) -> bool:
+    """Whether it is a function from bytes to bytes, given by its 256 values."""
+    return isinstance(op, nn.Gather) and op.is_byte_table and constant_of(op.x) is not None
+
+
 def constant_of(value: Value) -> Array | None:
     """The contents of a constant, or of a group's argument that is one."""
     group = value.owner.parent_op if isinstance(value.owner, Block) else None

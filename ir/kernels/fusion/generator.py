@@ -55,6 +55,11 @@ class Generator(ABC, Generic[S]):
     takes_named_sizes: ClassVar[bool] = False
     """Whether an anchor's dimensions may be expressions of names. A kernel doesn't run if its results are empty."""
 
+    @property
+    def takes_tables(self) -> bool:
+        """Whether a look-up of bytes should share a kernel with the ops after it, or be in an epilogue."""
+        return True
+
     def accepts(self, op: Op) -> bool:
         """Whether `op`, of one of those kinds and still in the graph, can be an anchor."""
         return True

@@ -16,8 +16,9 @@ from ir.core.index import reshaped, symbolic_position
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import certainly
+from ir.core.types import I8, I32, UI8
 from ir.dialects import nn
-from ir.kernels.fusion.body import is_cheap
+from ir.kernels.fusion.body import is_cheap, is_table
 from ir.kernels.fusion.generator import Generator, Generators
 from ir.kernels.fusion.precedents import Precedents
 
@@ -110,7 +111,7 @@ def _anchored_group(
             divisions *= _divisions(op.x.shape, op.y.shape) * _divisions(op.y.shape, op.x.shape)
             if divisions > _MOST_DIVISIONS:
                 break
-        if isinstance(op, Elementwise):
+        if isinstance(op, Elementwise) or (is_table(op) and group.generator.takes_tables):
             if op.result.shape != live[0].shape:
                 break
         elif len(live) == 1 and len(users) == 1 and group.generator.takes_movement(op, axis):
@@ -121,7 +122,7 @@ def _anchored_group(
             break
         members[op] = frame
         live = [value for value in live if any(user not in members for user in value.users)] + [op.result]
-        if len(live) == 1:
+        if len(live) == 1 and not _widens_bytes(op):
             group.root, group.lane_axis = op, axis
             group.frames.update(members)
     return group
@@ -164,13 +165,14 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
             divisions[group] = max(divisions.get(group, 1), growth * group.divisions.get(user, 1))
     fits = all(len(group.frames) < _MOST_OPS and divisions[group] <= max(growth, _MOST_DIVISIONS) for group in readers)
     fits = fits and all(group.can_read_operands_of([op, *group.frames]) for group in readers)
+    fits = fits and (not is_table(op) or all(group.generator.takes_tables for group in readers))
     fits = fits and not any(map(_is_ragged, [op, *op.result.users]))
     if isinstance(op, nn.Concat):
         fits = fits and all(_count_parts([op, *group.frames]) <= MOST_PARTS for group in readers)
     escapes = any(user not in groups_of for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
     own = Group(rivals, op, frames={op: op}, divisions={op: growth})
-    if fits and isinstance(op, Movement | nn.Iota):
+    if fits and (isinstance(op, Movement | nn.Iota) or (_widens_bytes(op) and _CLOSED not in frames.values())):
         joined = list(readers)
     elif fits and not escapes and len(readers) == 1 and _CLOSED not in frames.values():
         joined, escapes = list(readers), False
@@ -179,6 +181,11 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
     for group in joined:
         group.frames[op], group.divisions[op] = frames[group], divisions[group]
     return [*joined, own] if escapes or not joined else joined
+
+
+def _widens_bytes(op: Op) -> bool:
+    """It is cheaper for each reader to do this again than for one kernel to store its result."""
+    return isinstance(op, nn.Cast) and op.x.element in (I8, UI8) and op.to == I32
 
 
 def is_interleaved(op: nn.Concat) -> bool:

@@ -15,6 +15,8 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
         "doubles": "ir.kernels.microkernels.floats:Doubles",
         "vpdpbusd": "ir.kernels.microkernels.x86:BytesByVnni",
         "pmaddwd": "ir.kernels.microkernels.x86:Pairs",
+        "pmaddubsw": "ir.kernels.microkernels.x86:BytesByHalves",
+        "pmaddubsw_twice": "ir.kernels.microkernels.x86:BytesByHalvesTwice",
         "sdot": "ir.kernels.microkernels.neon:BytesByDot",
         "smlal": "ir.kernels.microkernels.neon:WideningMultiply",
         "vmlava": "ir.kernels.microkernels.cortex_m:BytesAcross",

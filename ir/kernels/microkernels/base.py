@@ -37,6 +37,8 @@ class Microkernel(ABC):
     most_rows: ClassVar[int] = 16
     is_for_one_row: ClassVar[bool] = False
     """Whether it suits only a layer with a single pixel."""
+    saturates: ClassVar[bool] = False
+    """Whether some weights make it inexact. Then a layer has it only by asking for it."""
 
     cpu: Cpu
     columns: int
@@ -58,6 +60,10 @@ class Microkernel(ABC):
     def cycles(self) -> float:
         """For each of many independent steps."""
         return 0.5
+
+    def sum_cycles(self, steps: int) -> float:
+        """For one accumulator's whole sum."""
+        return steps * self.cycles
 
     @property
     def temporaries(self) -> int:

@@ -11,8 +11,12 @@ from ir.dialects import dsp
 
 EMITTERS = Emitters()
 
+_Typed = tuple[str, str]
+"""An LLVM type and an operand."""
+
 _PMADDWD = {4: ("sse2", "sse2.pmadd.wd"), 8: ("avx2", "avx2.pmadd.wd"), 16: ("avx512bw", "avx512.pmaddw.d.512")}
 _PMADDUBSW = {8: ("avx2", "avx2.pmadd.ub.sw"), 16: ("avx512bw", "avx512.pmaddubs.w.512")}
+_PSHUFB = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}
 
 
 def _split(e: Emitter, lanes: int, words: str, bits: int) -> tuple[str, str]:
@@ -144,16 +148,47 @@ def _multiply_high_x86(e: Emitter, lanes: int, lhs: str, fraction: str) -> str:
     return shuffle(e, type, product(False), [lane + lane % 2 * lanes for lane in range(lanes)], product(True))
 
 
-def _by_pieces(e: Emitter, lanes: int, width: int, operands: Sequence[str], apply: Callable[..., str]) -> str:
+def _by_pieces(
+    e: Emitter, lanes: int, width: int, operands: Sequence[str], apply: Callable[..., str], element: str = "i32"
+) -> str:
     """Apply an instruction of `width` lanes to vectors of any length."""
     if lanes == width:
         return apply(*operands)
-    type, whole = vector_of(lanes, "i32"), "poison"
+    type, whole = vector_of(lanes, element), "poison"
     for start in range(0, lanes, width):
         picks = [min(start + lane, lanes - 1) for lane in range(width)]
         piece = apply(*(shuffle(e, type, operand, picks) for operand in operands))
-        spread = shuffle(e, vector_of(width, "i32"), piece, [lane % width for lane in range(lanes)])
+        spread = shuffle(e, vector_of(width, element), piece, [lane % width for lane in range(lanes)])
         whole = shuffle(e, type, whole, [lane + lanes * (lane >= start) for lane in range(lanes)], spread)
+    return whole
+
+
+@EMITTERS.add(dsp.LookUp)
+def _look_up(e: Emitter, op: dsp.LookUp) -> str:
+    machine, size, lanes = e.module.machine, lanes_of(op.table.type), lanes_of(op.output.type)
+    width = min(max(16, 1 << (lanes - 1).bit_length()), 64 if machine.has("avx512bw") else 32)
+
+    def part(start: int, count: int) -> _Typed:
+        picks = (lane % size for lane in range(start, start + count))
+        return vector_of(count, "i8"), shuffle(e, e.type(op.table.type), e.values[op.table], picks)
+
+    def call(name: str, width: int, before: Sequence[_Typed], after: Sequence[_Typed] = ()) -> str:
+        piece = vector_of(width, "i8")
+        return _by_pieces(e, lanes, width, [indices], lambda x: e.call(name, piece, *before, (piece, x), *after), "i8")
+
+    indices, type = e.values[op.indices], e.type(op.output.type)
+    if size == 128 and machine.has("avx512vbmi"):
+        return call("llvm.x86.avx512.vpermi2var.qi.512", 64, [part(0, 64)], [part(64, 64)])
+    indices = e.compute(f"and {type} {indices}, {splat(lanes, 'i8', size - 1 if size < 256 else -1)}")
+    if size == 16 and machine.has("avx2"):
+        return call(f"llvm.x86.{_PSHUFB[width]}", width, [part(0, width)])
+    if size == 64 and machine.has("neon"):
+        return call("llvm.aarch64.neon.tbl4.v16i8", 16, [part(start, 16) for start in range(0, 64, 16)])
+    whole = "poison"
+    for lane in range(lanes):
+        index = e.compute(f"extractelement {type} {indices}, i32 {lane}")
+        byte = e.compute(f"extractelement {e.typed(op.table)}, i8 {index}")
+        whole = e.compute(f"insertelement {type} {whole}, i8 {byte}, i32 {lane}")
     return whole
 
 

@@ -21,3 +21,11 @@ func.func @lanes(%sums: vector<4xf32>, %pairs: vector<8xi32>) {
   %0 = dsp.dot_bf16 %sums, %pairs, %pairs : (vector<4xf32>, vector<8xi32>, vector<8xi32>) -> vector<4xf32>
   return
 }
+
+// -----
+
+func.func @table(%x: vector<4xi8>) {
+  // expected-error @+1 {{expects a table of 16, 32, 64, 128 or 256 bytes, got vector<4xi8>}}
+  %0 = dsp.look_up %x, %x : (vector<4xi8>, vector<4xi8>) -> vector<4xi8>
+  return
+}

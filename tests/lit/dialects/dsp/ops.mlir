@@ -1,7 +1,7 @@
 // RUN: ir-opt %s --mlir-print-op-generic | ir-opt | FileCheck %s
 
 // CHECK-LABEL: func.func @instructions
-func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>) {
+func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>, %table: vector<32xi8>) {
   // CHECK: dsp.dot %{{.*}} : (i32, i32, i32) -> i32
   %0 = dsp.dot %word, %word, %word : (i32, i32, i32) -> i32
   // CHECK: dsp.dot %{{.*}} {bits = 8 : i64, unsigned = true}
@@ -13,6 +13,8 @@ func.func @instructions(%word: i32, %words: vector<8xi32>, %bytes: vector<4xi8>)
   %3 = dsp.multiply_high %word, %word : (i32, i32) -> i32
   // CHECK: dsp.dot_halves %{{.*}} : (i32, i32, i32) -> i32
   %4 = dsp.dot_halves %word, %word, %word : (i32, i32, i32) -> i32
+  // CHECK: dsp.look_up %{{.*}} : (vector<32xi8>, vector<4xi8>) -> vector<4xi8>
+  %5 = dsp.look_up %table, %bytes : (vector<32xi8>, vector<4xi8>) -> vector<4xi8>
   return
 }
 
