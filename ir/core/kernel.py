@@ -199,6 +199,10 @@ class KernelBuilder(ABC):
         """The `i32` nearest to an `f32` above -2**22, with halves to even. From 2**22 on, any that is no less."""
         return self.cast(self.function("round", self.minimum(x, 1 << 22)), I32)
 
+    def with_floats(self, integers: Lanes, floats: Callable[[], Lanes]) -> Lanes:
+        """`integers`, where `floats` is a shorter way to the same numbers as `f32`, should those be wanted."""
+        return integers
+
     def look_up(self, table: Reader, byte: Lanes) -> Lanes:
         """One of 256 bytes, by the bits of `byte`."""
         return table((self.to_index(self.cast(byte, I32) & 255, 256),))

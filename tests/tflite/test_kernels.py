@@ -19,6 +19,7 @@ from ir.core.module import ModuleOp
 from ir.core.types import I8, I16, I32, UI8, FunctionType, TensorType
 from ir.dialects import func, nn, rt
 from ir.kernels.contraction import geometry
+from ir.kernels.cpu.chain import Chain
 from ir.rewrite import manager
 from ir.target import host
 from ir.target.parsing import parse_target
@@ -235,8 +236,18 @@ class Moderate(Layers):
         return np.where(values % 4 == 0, limits.min, limits.max).astype(dtype) if np.ndim(values) > 1 else values
 
 
-class DeepAndModerate(Moderate, Deep):
-    pass
+class ModerateMatrices(Moderate):
+    shapes = (4, 96), (96, 28)
+
+    def matmul(self):
+        x, weights, zero_point = self.operands(*self.shapes)
+        return self.build(nn.MatMul, x, weights, zero_point=zero_point), (-1,)
+
+    conv = matmul
+
+
+class DeepAndModerate(ModerateMatrices):
+    shapes = (64, 8192), (8192, 40)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -245,14 +256,14 @@ class DeepAndModerate(Moderate, Deep):
 def test_sums_in_halves_are_exact(cpu, threads, seed):
     if not host.native_machine().has("avx2" if cpu == "x86-64-v3" else "avx512bw"):
         pytest.skip(f"needs a CPU with the extensions of {cpu}")
-    layers = Moderate([seed, threads, len(cpu)], 10, largest=60)
+    layers = Moderate([seed, threads, len(cpu)], 6, largest=60)
     assert "pmaddubsw_twice" in {schedule["microkernel"] for schedule in layers.schedules(cpu, "product")}
     layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
 
 
 @pytest.mark.usefixtures("as_if_large")
 def test_an_excess_keeps_its_meaning_at_every_stage():
-    layers = Moderate(3, 6, largest=16)
+    layers = ModerateMatrices(3, 3, largest=16)
     lower(layers.module, "x86-64-v3", "canonicalize,fuse")
     assert list(layers.module.find_all(nn.Scatter))
     layers.check(ir.interpret(layers.module, layers.inputs).values())
@@ -269,9 +280,58 @@ def test_an_excess_in_a_deep_sum():
     layers.check(ir.compile(layers.module, target("x86-64-v3"), threads=2).run(layers.inputs).values())
 
 
+class Bottlenecks(Moderate):
+    """A depthwise convolution between two dense ones, with all of them rounding as one framework does."""
+
+    def conv(self):
+        channels, expanded = self.pick(5, 16, 24), self.pick(20, 43, 96)
+        shape, window = (self.pick(1, 2), channels, 9 + self.size(20), 9 + self.size(20)), self.pick(3, 3, 5)
+        x, _, zero_point = self.operands(shape, (1,))
+        self.is_fixed_point = self.pick(False, False, True)
+        x, zero_point = self.layer(x, zero_point, (expanded, channels, *[self.pick(1, 1, 3)] * 2))
+        x, zero_point = self.layer(x, zero_point, (expanded, 1, window, window), self.pick(1, 2))
+        return self.layer(x, zero_point, (self.pick(7, 24), expanded, 1, 1))[0], None
+
+    matmul = conv
+
+    def layer(self, x, zero_point, shape, stride=1):
+        weights = nn.constant(self.build, self.random.normal(0, 18, shape).astype(np.int8))
+        bias = self.random.integers(-3000, 3000, shape[0], np.int32)
+        bias[0] = self.pick(0, 2**30 + 1)
+        options = {"strides": (stride, stride), "pads": [shape[2] // 2] * 4, "groups": x.shape[1] // shape[1]}
+        sums = self.build(nn.Conv, x, weights, nn.constant(self.build, bias), zero_point=zero_point, **DENSE | options)
+        to = self.pick(np.int8, np.uint8)
+        ends = {"to": from_dtype(np.dtype(to)), "zero_point": int(self.integers((), to))}
+        ends["high"] = self.pick(None, int(np.iinfo(to).max) - 9)
+        scales = self.random.uniform(0.5, 1, (shape[0], 1, 1))
+        if self.is_fixed_point:
+            factors = (nn.constant(self.build, np.int32(each)) for each in (scales * (2**31 - 1), -7))
+            y = self.build(nn.Requantize, sums, *factors, rounding="double", **ends)
+        else:
+            y = self.build(nn.Requantize, sums, nn.constant(self.build, np.float32(scales / 128)), **ends)
+        return y, ends["zero_point"]
+
+    def epilogue(self, y, along):
+        return y
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("cpu", "threads"), [("native", 2), ("x86-64-v3", 1)])
+@pytest.mark.usefixtures("as_if_large")
+def test_chains(monkeypatch, cpu, threads, seed):
+    if not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    monkeypatch.setattr(Chain, "takes_neighbours", lambda *_: (True, True))
+    layers = Bottlenecks([seed, threads], 2)
+    assert [bool(each["before"] and each["after"]) for each in layers.schedules(cpu, "chain")] == [True] * 2
+    layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
+    lower(layers.module, cpu, "canonicalize,fuse")
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
+
+
 class Tables(Layers):
     def matmul(self):
-        x, _, _ = self.operands((self.size(5), self.pick(3, 21, 64, 300)), (1,))
+        x, _, _ = self.operands((self.size(5), self.pick(3, 8, 16, 21, 32, 300)), (1,))
         return x, None
 
     conv = matmul

@@ -44,10 +44,14 @@ def _saturate_lanes(k: KernelBuilder, x: Lanes, zero_point: Lanes | int, to: Typ
         return k.cast(k.cast(k.minimum(k.select(x > low, x, low), high), I32), to)
     x, floor, (least, greatest) = k.cast(x, F32), low - zero_point_as(F32), bounds_of(to)
     x = k.select(x > floor, x, floor)
-    if high < greatest:
-        x = k.minimum(x, high - zero_point_as(F32))
+
+    def capped() -> Lanes:
+        return k.minimum(x, high - zero_point_as(F32))
+
     # Clamping to the type's own bounds is free where the narrowing instruction saturates.
-    return k.cast(k.minimum(k.maximum(k.nearest_integer(x) + zero_point_as(I32), least), greatest), to)
+    whole = k.nearest_integer(capped() if high < greatest else x) + zero_point_as(I32)
+    narrow = k.cast(k.minimum(k.maximum(whole, least), greatest), to)
+    return k.with_floats(narrow, lambda: k.function("round", capped()) + zero_point_as(F32))
 
 
 @dialect.op("quantize")

@@ -6,7 +6,7 @@ import math as python_math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ir.core.attributes import Attribute, FloatAttr, IntegerAttr
 from ir.core.floats import bits_to_float, float_to_bits
@@ -41,6 +41,9 @@ OpKind = type[Op]
 
 _SUBTOTAL_LEVELS, _MOST_SUBTOTALS = 2, 128
 """Together they keep the error of a sum of millions of floats as small as that of a short one."""
+
+_FEWEST_LOOK_UPS = 8
+"""For which shuffles beat loads."""
 
 ROUNDER = 1.5 * 2**23
 """Adding this float rounds a small one to even, and leaves that integer in the low bits of the sum."""
@@ -263,11 +266,18 @@ class Arithmetic(Code, KernelBuilder):
     def nearest_integer(self, x: Lanes) -> Lanes:
         return self.bitcast(x + ROUNDER, I32) - float_to_bits(ROUNDER, F32)
 
+    def with_floats(self, integers: Lanes, floats: Callable[[], Lanes]) -> Lanes:
+        self.remember(("floats", integers.value, integers.type), floats)
+        return integers
+
     def look_up(self, table: Reader, byte: Lanes) -> Lanes:
         """Each piece of the table is one `dsp.look_up`, and the high bits of a byte choose among those."""
-        size = self._instructions.table_bytes
-        if not size or width_of(byte.value) == 1:
-            return super().look_up(table, byte)
+        size, width, one = self._instructions.table_bytes, width_of(byte.value), super().look_up
+        if not size or width == 1:
+            return one(table, byte)
+        if width < _FEWEST_LOOK_UPS or width.bit_count() > 1:  # LLVM may never finish combining a ragged shuffle.
+            with self.lanes(1):
+                return self.gathered([one(table, self.shuffle(byte, byte, [lane])) for lane in range(width)])
         unsigned = Lanes(self, byte.value, UI8)
 
         def among(start: int, count: int) -> Lanes:
@@ -313,6 +323,8 @@ class Arithmetic(Code, KernelBuilder):
             return x
         if type == I1:
             return self.compare("ne", x, 0)
+        if type == F32 and isinstance(x.type, IntegerType) and (floats := self.recall(("floats", x.value, x.type))):
+            return cast(Lanes, floats())
         source, target = register_type(x.type), register_type(type)
         if isinstance(type, FloatType) and type != target:
             if x.value in self._known:

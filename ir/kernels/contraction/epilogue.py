@@ -18,6 +18,8 @@ def bias_holder(op: Op) -> Op | None:
     """The op whose last operand is the bias: a convolution itself, or the addition after an integer matmul."""
     if isinstance(op, nn.Conv):
         return op if op.bias else None
+    if not isinstance(op, nn.MatMul):
+        return None
     user, y = next(iter(op.result.users)), op.result
     is_bias = isinstance(user, nn.Add) and y.has_one_use and user.a is y and user.b.shape == y.shape[-1:]
     return user if is_bias and isinstance(y.element, IntegerType) else None
@@ -83,9 +85,18 @@ class Epilogue:
 
     def store(self, position: Position, sums: Lanes) -> None:
         """`sums` include the bias."""
+        value, lanes = self._shortcut(position, sums)
+        self.k.finish(value, position, lanes)
+
+    def follow(self, position: Position, sums: Lanes, end: Value) -> Lanes:
+        """The element of `end`, a later value of the same shape."""
+        return self.k.follow(*self._shortcut(position, sums), end, position)
+
+    def _shortcut(self, position: Position, sums: Lanes) -> tuple[Value, Lanes]:
+        """The value from which the ops' own definitions take over, and its element."""
         k, op = self.k, self._requantize
         if op is None:
-            return k.finish(self.sums, position, sums)
+            return self.sums, sums
         multiplier, places = self._factors(op, position)
         product = k.multiply_high(sums, multiplier)
         low, high = op.bounds
@@ -94,4 +105,4 @@ class Epilogue:
             product = product + (product >> 31)
         halves = k.apply(arith.ShRSI, (product, places), I32)
         rounded = (halves + (2 * op.zero_point + 1)) >> 1
-        k.finish(op.y, position, k.cast(k.minimum(k.maximum(rounded, low), high), op.to))
+        return op.y, k.cast(k.minimum(k.maximum(rounded, low), high), op.to)

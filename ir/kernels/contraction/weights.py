@@ -18,6 +18,7 @@ from ir.target.host import Cpu
 
 _BEYOND_F16, _BEYOND_BF16 = (1 << 13) - 1, (1 << 16) - 1
 """The bits of an `f32` that each half-precision type lacks."""
+_EXACT_IN_F32 = 1 << 24
 
 
 def by_column(op: Op) -> Array:
@@ -94,6 +95,13 @@ def holds_differences(op: Op, staged: Type) -> bool:
     (low, high), zero_point = bounds_of(staged), zero_point_of(op)
     ends = (*(end - zero_point for end in bounds_of(op.operands[0].element)), *bounds_of(op.operands[1].element))
     return low <= min(ends) and max(ends) <= high
+
+
+def sums_are_exact_in_floats(op: Op, plain: Array, bias: Array | int = 0) -> bool:
+    """Whether `f32` holds every sum of an integer layer with the weights `plain`, which are ordered `by_column`."""
+    sizes = abs(plain.astype(np.int64)).reshape(len(plain), -1).sum(1)
+    greatest = ((1 << 8 * op.operands[0].element.byte_size) - 1) * sizes + abs(np.asarray(bias, np.int64))
+    return bool(greatest.max() < _EXACT_IN_F32)
 
 
 def fold_zero_point(draft: Draft, op: Op, weights: Array, offset: int = 0) -> Array | None:

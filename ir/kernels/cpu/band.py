@@ -69,7 +69,8 @@ class Band:
         k, geometry = self.k, self.geometry
 
         def read(row: Index, x: Index, channel: Index) -> Lanes:
-            return k.read(geometry.x, geometry.input_position(image, first_row + row, x, first_channel + channel))
+            position = geometry.input_position(image, first_row + row, x, first_channel + channel)
+            return k.cast(k.read(geometry.x, position), F32)
 
         def copy(row: Index, x: Index, start: Index, width: int) -> None:
             with k.lanes(width) as lane:

@@ -20,8 +20,10 @@ from ir.core.operation import Op
 from ir.core.sizes import Dimension, Size, maximum, minimum
 from ir.core.types import F32, row_major_strides
 from ir.dialects import nn
+from ir.kernels.builder.arithmetic import register_type
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.direct import tile_for
+from ir.kernels.contraction.epilogue import Epilogue, only_shrinks
 from ir.kernels.contraction.geometry import Geometry, Pair, geometry_of
 from ir.kernels.contraction.layer import Layer, can_pack, has_geometry
 from ir.kernels.contraction.nest import Block, Panel, Panels, overlapping_start
@@ -32,12 +34,15 @@ from ir.kernels.cpu.band import Band
 from ir.kernels.cpu.generator import HostGenerator, is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.stripes import StripeRules, Stripes
-from ir.kernels.cpu.windows import is_channelwise, pack_window_weights, slide, window_cycles
+from ir.kernels.cpu.windows import is_channelwise, is_exact_in_floats, pack_window_weights, slide, window_cycles
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.fusion.grouping import Group
 from ir.support.rounding import balanced_piece, divide_up, round_up
 from ir.target.host import Cpu
+
+_REPACKING = 3
+"""Cycles for each vector of a band that is narrowed to bytes, stored and widened again."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,11 @@ class ChainSchedule(Schedule):
     after: Pair | None = None
     """The register tiles of the two convolutions."""
     keeps_rows: bool = False
+    microkernels: tuple[str, str] = ("", "")
+    """Of the two convolutions, where their weights chose them."""
+    starts_from_bias: bool = True
+    """Whether the window's sums do. Otherwise the bias is too large for floats, and is added to them as integers."""
+    only_shrinks: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,19 +75,29 @@ class Links:
         geometries = geometries if dimensions is None else [each.typical(dimensions) for each in geometries]
         middle = next(at for at, each in enumerate(geometries) if each.groups > 1 or isinstance(each.op, nn.Pool))
         before, after = (
-            Layer.of(machine, side[0], plain=True) if side else None
+            Layer.of(machine, side[0], plain=is_single_precision(side[0].op)) if side else None
             for side in (geometries[:middle], geometries[middle + 1 :])
         )
         return Links(before, geometries[middle], after)
+
+    def fitted_to_weights(self) -> Links:
+        before, after = (layer and layer.fitted_to_weights() for layer in (self.before, self.after))
+        return Links(before, self.window, after)
+
+    def with_microkernels(self, names: tuple[str, str]) -> Links:
+        before = self.before and self.before.with_microkernel(names[0])
+        return Links(before, self.window, self.after and self.after.with_microkernel(names[1]))
 
     @property
     def channels(self) -> int:
         return self.window.groups * self.window.columns
 
 
-def _dense_conv(group: Group | None) -> Geometry | None:
+def _dense_conv(group: Group | None, window: Op) -> Geometry | None:
+    """The group's anchor, if it is one, and of floats or of integers as the `window` is."""
     op = group.anchors[0] if group else None
-    is_dense = isinstance(op, nn.Conv) and op.groups == 1 and has_geometry(op) and is_single_precision(op)
+    is_dense = isinstance(op, nn.Conv) and op.groups == 1 and has_geometry(op)
+    is_dense = is_dense and op is not None and register_type(op.result.element) == register_type(window.result.element)
     return geometry if op and is_dense and can_pack(geometry := geometry_of(op)) else None
 
 
@@ -93,6 +113,7 @@ def plan_chain(
     vectors = [tile[1] if tile else 0 for tile in ((like.before, like.after) if like else (None, None))]
     cache, lanes, size = costs.private_cache(machine), machine.lanes(F32), F32.byte_size
     before, window, after = links.before, links.window, links.after
+    is_integer = not is_single_precision(window.op)
 
     def estimate(band: int, keeps_rows: bool) -> tuple[float, ChainSchedule]:
         bands, rows = window.images * divide_up(window.height, band), min(window.in_size[0], window.span(0, band))
@@ -104,6 +125,9 @@ def plan_chain(
             width = tile.vectors * before.microkernel.lanes
             schedule = ChainSchedule(band, width, (tile.rows, tile.vectors), keeps_rows=keeps_rows)
             cycles, resident = cycles + tile.cycles, size * g.span(0, rows) * g.in_size[1] * g.channels
+            if is_integer and before.strides_in_place is None:
+                # A patch holds the kept rows too, and a few channels are copied to it one by one.
+                cycles += resident / size / (1 if g.channels < lanes else lanes)
             if keeps_rows:
                 kept = _shared_rows(window, band) * row_bytes
                 continuing = 1 - max(window.images, min(bands, 2 * threads - 1)) / bands
@@ -112,7 +136,7 @@ def plan_chain(
         else:
             schedule = ChainSchedule(band, min(max(4 * lanes, window.channels), round_up(links.channels, lanes)))
             resident = rows * row_bytes
-            cycles += resident / costs.L2_BANDWIDTH
+            cycles += resident / costs.L2_BANDWIDTH + is_integer * _REPACKING * resident / machine.vector_bytes
         resident += size * (rows * window.in_size[1] * schedule.slice + band * window.width * links.channels)
         if after:
             tile = tile_for(after, (band, window.width), staged=True, vectors=vectors[1])
@@ -139,13 +163,15 @@ class Chain(HostGenerator[ChainSchedule]):
     anchors = (nn.Conv, nn.MaxPool, nn.AveragePool)
 
     def accepts(self, op: Op) -> bool:
-        return is_channelwise(op, self.machine)
+        if not is_exact_in_floats(op):
+            return is_channelwise(op, self.machine)
+        return self.machine.has_fma and not geometry_of(op).typical(self.dimensions).scratch_budget(self.machine)
 
     def lane_axis(self, op: Op) -> int:
         return 1
 
     def takes_prologue(self, op: Op, operand: int) -> bool:
-        return operand == 0
+        return operand == 0 and is_single_precision(op)
 
     def takes_neighbours(
         self, anchor: Op, before: Group | None, after: Group | None, like: object
@@ -160,21 +186,25 @@ class Chain(HostGenerator[ChainSchedule]):
                     is_close = self.threads == 1 and size < costs.private_cache(self.machine) / 2
                     total += min(rival.cycles(group.anchors[0]) for rival in group.rivals)
                     total += size / (costs.L2_BANDWIDTH if is_close else costs.MEMORY_BANDWIDTH)
-            return total + plan_chain(self.machine, Links.of(self.machine, linked, self.dimensions), self.threads)[0]
+            links = Links.of(self.machine, linked, self.dimensions).fitted_to_weights()
+            return total + plan_chain(self.machine, links, self.threads)[0]
 
-        before = before if _dense_conv(before) else None
-        after = after if (geometry := _dense_conv(after)) and geometry.flat else None
+        before = before if _dense_conv(before, anchor) else None
+        after = after if (geometry := _dense_conv(after, anchor)) and geometry.flat else None
         choices = list(itertools.product({False, before is not None}, {False, after is not None}))
         return min([each for each in choices if each == like] or choices, key=cycles)
 
     def plan(self, draft: Draft, anchors: Sequence[Op]) -> ChainSchedule:
         links = Links.of(self.machine, anchors, self.dimensions)
+        links = links.with_microkernels(draft.like.microkernels) if draft.like else links.fitted_to_weights()
         _, schedule = plan_chain(self.machine, links, self.threads_for(draft.group), draft.like)
-        pack_window_weights(self.machine, draft, links.window)
+        starts_from_bias = pack_window_weights(self.machine, draft, links.window)
         for layer, tile in ((links.before, schedule.before), (links.after, schedule.after)):
             if layer and tile:
                 layer.pack(draft, tile[1])
-        return schedule
+        first, last = (layer.asked_microkernel if layer else "" for layer in (links.before, links.after))
+        shrinks = all(map(only_shrinks, anchors))
+        return replace(schedule, microkernels=(first, last), starts_from_bias=starts_from_bias, only_shrinks=shrinks)
 
     def stripe_rules(self, anchors: Sequence[Op], schedule: ChainSchedule) -> StripeRules | None:
         return StripeRules() if Links.of(self.machine, anchors).window.height > 1 else None
@@ -184,13 +214,14 @@ class Chain(HostGenerator[ChainSchedule]):
         return replace(schedule, band=band, keeps_rows=schedule.keeps_rows and band < stripes.rows)
 
     def emit(self, k: HostKernel, anchors: Sequence[Op], schedule: ChainSchedule) -> None:
-        _Emission(k, Links.of(k.machine, anchors), schedule).run()
+        _Emission(k, Links.of(k.machine, anchors).with_microkernels(schedule.microkernels), schedule).run()
 
 
 class _Emission:
     def __init__(self, k: HostKernel, links: Links, schedule: ChainSchedule) -> None:
         self.k, self.links, self.slice_width, window = k, links, schedule.slice, links.window
-        self.band = schedule.band
+        self.band, self.starts_from_bias, shrinks = schedule.band, schedule.starts_from_bias, schedule.only_shrinks
+        self.epilogue = Epilogue(k, window, shrinks)
         self.part = window.cut(k.stripe.of) if k.stripe else window
         self.first_image, self.first_row, _ = window.corner_of(k.stripe) if k.stripe else (ZERO,) * 3
         if isinstance(window.height, Size):
@@ -198,7 +229,9 @@ class _Emission:
         self.input = Band(k, window, self.band, min(self.slice_width, links.channels))
         self.before: Product | None = None
         if links.before and schedule.before:
-            self.before = Product(k, links.before, (self.input.rows, window.in_size[1]), schedule.before)
+            self.before = Product(
+                k, links.before, (self.input.rows, window.in_size[1]), schedule.before, only_shrinks=shrinks
+            )
         self.shared_rows = _shared_rows(window, self.band) if schedule.keeps_rows else 0
         self.kept: Strided | None = None
         if self.shared_rows != 0:
@@ -206,10 +239,14 @@ class _Emission:
             self.kept = Strided(k.scratch(math.prod(shape)), ZERO, row_major_strides(shape))
         self.after: Product | None = None
         if links.after and schedule.after:
-            pitch = links.after.pixel_pitch
-            self.output = Strided(k.scratch(self.band * window.width * pitch), ZERO, (window.width * pitch, pitch, 1))
+            pitch, microkernel = links.after.pixel_pitch, links.after.microkernel
+            # The last step of a sum may read on, as it may from a patch.
+            count = self.band * window.width * pitch + -links.channels % microkernel.depth
+            self.output = Strided(k.scratch(count, microkernel.staged), ZERO, (window.width * pitch, pitch, 1))
             given = Windows(self.output.memory, lambda y, x: self.output.address((y, x, ZERO)), self.output.strides)
-            self.after = Product(k, links.after, (self.band, window.width), schedule.after, given=given)
+            self.after = Product(
+                k, links.after, (self.band, window.width), schedule.after, only_shrinks=shrinks, given=given
+            )
 
     def run(self) -> None:
         k = self.k
@@ -259,23 +296,23 @@ class _Emission:
         """The convolution before fills the band from `first_pixel` on."""
         k, window, before, first = self.k, self.links.window, self.before, channels.first
 
-        def keep_input(g: Geometry, pixel: Index, channel: Index, sums: Lanes) -> None:
+        def keep_input(epilogue: Epilogue, pixel: Index, channel: Index, sums: Lanes) -> None:
             y, x = divmod(pixel, window.in_size[1])
-            position = g.result_position(source.image, source.top + y, x, first + channel)
-            self.input.interior.store((y, x, channel), k.follow(g.op.result, sums, window.x, position))
+            position = epilogue.geometry.result_position(source.image, source.top + y, x, first + channel)
+            self.input.interior.store((y, x, channel), k.cast(epilogue.follow(position, sums, window.x), F32))
 
         def keep_output(y: Index, x: Index, channel: Index, values: Lanes) -> None:
             position = window.result_position(result.image, result.top + y, x, first + channel)
-            if self.after:
-                values = k.follow(window.op.result, values, self.after.layer.geometry.x, position)
-                self.output.store((y, x, first + channel), values)
-            else:
-                k.finish(window.op.result, position, values)
+            if self.after is None:
+                return self.epilogue.store(position, values)
+            layer = self.after.layer
+            values = k.cast(self.epilogue.follow(position, values, layer.geometry.x), layer.microkernel.staged)
+            return self.output.store((y, x, first + channel), values + layer.offset if layer.offset else values)
 
         if before:
-            sink = Sink(partial(keep_input, before.layer.geometry), lambda column: before.epilogue.bias(first + column))
+            sink = Sink(partial(keep_input, before.epilogue), lambda column: before.epilogue.bias(first + column))
             before.multiply(source, channels, sink, first_pixel)
         else:
             self.input.copy_in(source.image, source.top, first, channels.columns)
         view = self.input.windows(result.top, source.top)
-        slide(k, window, view, result.top, self.band, first, channels.columns, keep_output)
+        slide(k, window, view, result.top, self.band, first, channels.columns, keep_output, self.starts_from_bias)

@@ -1,4 +1,7 @@
-"""Integer depthwise convolutions: a strip of channels at a time, with a channel in each lane."""
+"""Integer depthwise convolutions in little memory: a strip of channels at a time, with a channel in each lane.
+
+It is for microcontrollers and tiny layers, and for what `chain` can't sum exactly.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +27,7 @@ from ir.kernels.contraction.tile import for_rectangles
 from ir.kernels.cpu.generator import HostGenerator
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.stripes import StripeRules, Stripes
+from ir.kernels.cpu.windows import integer_sums
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
 from ir.kernels.microkernels.words import NARROW
@@ -31,7 +35,6 @@ from ir.support.lazy import np
 from ir.support.rounding import balanced_piece, divide_up
 from ir.target.host import Cpu
 
-_EXACT_IN_F32 = 1 << 24
 _UNROLLED_TAPS = 9
 _MICROCONTROLLER_STRIP = 16
 
@@ -98,12 +101,9 @@ class IntegerDepthwise(HostGenerator[DepthwiseSchedule]):
         channels, taps, lanes = g.groups * g.columns, math.prod(g.window), machine.lanes(I32)
         strip, tile = _choose_strip(machine, g), _choose_tile(machine, g)
         weights.pack(draft, op, plain, (channels, taps), (min(strip, lanes), 1), (0, 2, 3, 1))
-        bias = np.asarray(weights.fold_zero_point(draft, op, plain), np.int64)
-        greatest = ((1 << 8 * g.x.element.byte_size) - 1) * abs(plain.astype(np.int64)).reshape(channels, taps).sum(
-            1
-        ).max()
-        in_floats = bool(not machine.is_microcontroller and greatest < _EXACT_IN_F32)
-        starts_from_bias = bool(not in_floats or greatest + abs(bias).max() < _EXACT_IN_F32)
+        bias = np.asarray(weights.fold_zero_point(draft, op, plain))
+        in_floats = not machine.is_microcontroller and weights.sums_are_exact_in_floats(op, plain)
+        starts_from_bias = not in_floats or weights.sums_are_exact_in_floats(op, plain, bias)
         block = self._block(g, tile, strip, in_floats, 1 if channels >= threads * strip else threads)
         return DepthwiseSchedule(strip, block, tile, in_floats, starts_from_bias, only_shrinks(op))
 
@@ -193,7 +193,7 @@ class _Emission:
                     sums = k.fold([rows], sums, lambda at, totals: add_row(pixels, at[0], totals))
                 for (y, x), total in zip(pixels, sums, strict=True):
                     position = self.geometry.result_position(block.image, block.top + y, block.left + x, channel)
-                    self.epilogue.store(position, k.cast(total, I32) if starts_from_bias else k.cast(total, I32) + bias)
+                    self.epilogue.store(position, integer_sums(k, total, None if starts_from_bias else bias))
 
             bias = self.epilogue.bias(channel) or k.constant(0, I32)
             initial = k.cast(bias, self.sum_type) if starts_from_bias else k.constant(0, F32)

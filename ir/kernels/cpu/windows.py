@@ -11,14 +11,18 @@ from ir.core.index import Index, Position
 from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op
 from ir.core.sizes import Size
-from ir.core.types import F32, I32
+from ir.core.types import F32, I32, IntegerType
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
+from ir.kernels.contraction import weights
 from ir.kernels.contraction.geometry import Geometry
+from ir.kernels.contraction.layer import has_geometry
 from ir.kernels.cpu.generator import is_single_precision
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
+from ir.kernels.microkernels.words import BYTES
+from ir.support.lazy import np
 from ir.support.rounding import balanced_piece, divide_up
 from ir.target.host import Cpu
 
@@ -49,13 +53,35 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
     return op.groups > 1 and outputs == op.x.shape[1] and fits_a_vector and op.weights.constant is not None
 
 
-def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> None:
-    """By vector of channels, tap, and channel within the group."""
-    if isinstance(geometry.op, nn.Conv):
-        weights = constant_of(geometry.op.weights)
-        assert weights is not None
-        view = (weights.shape[0], geometry.channels, math.prod(geometry.window))
-        draft.pack(geometry.op, 1, weights, view, (machine.lanes(F32), 1, 1), (0, 4, 5, 2, 3, 1))
+def is_exact_in_floats(op: Op) -> bool:
+    """Whether it is a depthwise convolution of bytes. No integer instruction that keeps lanes apart is faster."""
+    if not isinstance(op, nn.Conv) or op.x.element not in BYTES or len(op.window) > 2 or not has_geometry(op):
+        return False
+    is_depthwise = op.groups == op.x.shape[1] == op.y.shape[1] > 1
+    return is_depthwise and weights.sums_are_exact_in_floats(op, weights.by_column(op))
+
+
+def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> bool:
+    """By vector of channels, tap, and channel within the group. Says whether the sums may start from the bias."""
+    op = geometry.op
+    if not isinstance(op, nn.Conv):
+        return True
+    given, plain, element = constant_of(op.weights), weights.by_column(op), op.weights.element
+    assert given is not None
+    layout = (len(given), geometry.channels, math.prod(geometry.window)), (machine.lanes(F32), 1, 1), (0, 4, 5, 2, 3, 1)
+    if not isinstance(element, IntegerType):
+        draft.pack(op, 1, given, *layout)
+        return True
+    draft.pack(op, 1, given.astype(np.float32), *layout, lambda build, value: build(nn.Cast, value, to=element))
+    return weights.sums_are_exact_in_floats(op, plain, np.asarray(weights.fold_zero_point(draft, op, plain)))
+
+
+def integer_sums(k: HostKernel, sums: Lanes, bias: Lanes | None) -> Lanes:
+    """Whole numbers as `i32`, plus any `bias`."""
+    integers = k.cast(sums, I32)
+    if bias:
+        return integers + bias
+    return k.with_floats(integers, lambda: sums) if sums.type == F32 else integers
 
 
 def window_cycles(machine: Cpu, geometry: Geometry) -> float:
@@ -73,6 +99,7 @@ def slide(
     first: Index,
     channels: int,
     sink: PixelSink,
+    starts_from_bias: bool = True,
 ) -> None:
     """Compute `rows` rows of the result from `first_row`, for the `channels` channels from `first`.
 
@@ -83,8 +110,11 @@ def slide(
 
     def tile(channel: Index, y: Index, x: Index, count: int) -> None:
         corner = (y * geometry.strides[0], x * geometry.strides[1], channel)
-        values = _windows(k, geometry, view, corner, first + channel, count)
+        values = _windows(k, geometry, view, corner, first + channel, count, starts_from_bias)
         for offset, value in enumerate(values):
+            if geometry.op.result.element == I32:
+                bias = None if starts_from_bias else k.read(geometry.op.operands[2], (first + channel,))
+                value = integer_sums(k, value, bias)
             if isinstance(geometry.op, nn.AveragePool):
                 value = value * (1 / _divisor(k, geometry, first_row + y, x + offset))
             sink(y, x + offset, channel, value)
@@ -98,12 +128,12 @@ def slide(
 
 
 def _windows(
-    k: HostKernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int
+    k: HostKernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int, with_bias: bool
 ) -> Sequence[Lanes]:
     """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps."""
     op, (down, across), depth, lanes = geometry.op, geometry.window, geometry.channels, k.native_width()
-    start = k.constant(geometry.padding, F32)
-    if isinstance(op, nn.Conv) and op.bias:
+    start = k.constant(0 if isinstance(op, nn.Conv) else geometry.padding, F32)
+    if isinstance(op, nn.Conv) and op.bias and with_bias:
         start = k.cast(k.read(op.bias, (channel,)), F32)
 
     def weight(tap: Index, member: int) -> Lanes:
@@ -114,7 +144,7 @@ def _windows(
     def taps(row: Index, columns: Sequence[Index], previous: Sequence[Lanes]) -> list[Lanes]:
         totals, inputs = list(previous), dict[Index, Lanes]()
         for member in range(depth):
-            weights = [weight(row * across + column, member) for column in columns] if isinstance(op, nn.Conv) else []
+            factors = [weight(row * across + column, member) for column in columns] if isinstance(op, nn.Conv) else []
             members: dict[Index, Lanes] = {}
             for pixel, (number, column) in itertools.product(range(count), enumerate(columns)):
                 x = corner[1] + pixel * geometry.strides[1] + column * geometry.dilations[1]
@@ -123,8 +153,8 @@ def _windows(
                 if x not in members:
                     picks = [lane - lane % depth + member for lane in range(k.width)]
                     members[x] = k.shuffle(inputs[x], inputs[x], picks) if depth > 1 else inputs[x]
-                if weights:
-                    totals[pixel] = k.multiply_add(members[x], weights[number], totals[pixel])
+                if factors:
+                    totals[pixel] = k.multiply_add(members[x], factors[number], totals[pixel])
                 elif totals[pixel] is start:
                     totals[pixel] = members[x]
                 else:

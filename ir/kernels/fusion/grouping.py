@@ -16,7 +16,6 @@ from ir.core.index import reshaped, symbolic_position
 from ir.core.kernel import Elementwise, Movement, TensorOp
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import certainly
-from ir.core.types import I8, I32, UI8
 from ir.dialects import nn
 from ir.kernels.fusion.body import is_cheap, is_table
 from ir.kernels.fusion.generator import Generator, Generators
@@ -122,7 +121,7 @@ def _anchored_group(
             break
         members[op] = frame
         live = [value for value in live if any(user not in members for user in value.users)] + [op.result]
-        if len(live) == 1 and not _widens_bytes(op):
+        if len(live) == 1:
             group.root, group.lane_axis = op, axis
             group.frames.update(members)
     return group
@@ -172,7 +171,7 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
     escapes = any(user not in groups_of for user in op.result.users)
     frames = {group: found.pop() if len(found) == 1 else _CLOSED for group, found in readers.items()}
     own = Group(rivals, op, frames={op: op}, divisions={op: growth})
-    if fits and (isinstance(op, Movement | nn.Iota) or (_widens_bytes(op) and _CLOSED not in frames.values())):
+    if fits and isinstance(op, Movement | nn.Iota):
         joined = list(readers)
     elif fits and not escapes and len(readers) == 1 and _CLOSED not in frames.values():
         joined, escapes = list(readers), False
@@ -181,11 +180,6 @@ def _place_cheap_op(op: Op, rivals: Sequence[Generator[Any]], groups_of: dict[Op
     for group in joined:
         group.frames[op], group.divisions[op] = frames[group], divisions[group]
     return [*joined, own] if escapes or not joined else joined
-
-
-def _widens_bytes(op: Op) -> bool:
-    """It is cheaper for each reader to do this again than for one kernel to store its result."""
-    return isinstance(op, nn.Cast) and op.x.element in (I8, UI8) and op.to == I32
 
 
 def is_interleaved(op: nn.Concat) -> bool:
