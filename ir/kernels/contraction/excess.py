@@ -27,12 +27,12 @@ class Excess:
         """Of the weights `value`, if they have any."""
         while (op := value.producer) and not isinstance(op, nn.Scatter):
             value = op.operands[0]
-        if op is None:
+        if not isinstance(op, nn.Scatter):
             return None
         places = op.indices.producer
         assert isinstance(places, nn.Slice)
-        memories = (k.memory_of(each) for each in (op.x, op.updates, op.indices))
-        return Excess(k, *memories, count=op.indices.shape[0], first_place=places.starts[0])
+        safe, steps, table = map(k.memory_of, (op.x, op.updates, op.indices))
+        return Excess(k, safe, steps, table, op.indices.shape[0], places.starts[0])
 
     def of_vector(self, vector: Index) -> tuple[Index, Index]:
         """The number of its first further step, and how many it has. Vectors are counted through all the panels."""
