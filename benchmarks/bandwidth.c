@@ -7,6 +7,8 @@
 
 typedef long long line __attribute__((vector_size(64)));
 
+static volatile long long kept;
+
 static double read_once(const line *data, size_t lines, int threads, int streams)
 {
     double start = omp_get_wtime();
@@ -17,8 +19,7 @@ static double read_once(const line *data, size_t lines, int threads, int streams
         line sum = {0};
         for (size_t at = 0; at < length; at++)
             for (int stream = 0; stream < streams; stream++) sum += own[stream * length + at];
-        volatile line kept = sum;
-        (void)kept;
+        for (int lane = 0; lane < 8; lane++) kept += sum[lane];
     }
     return omp_get_wtime() - start;
 }
