@@ -31,7 +31,11 @@ _STATIC = {
     "qdq-8-bit": {"reduce_range": False},
     "operators": {"quant_format": QuantFormat.QOperator},
 }
-_OWN = {"own": "int8", "own-dynamic": "int8-dynamic"}
+_OWN = {
+    "own": {"scheme": "int8"},
+    "own-7-bit": {"scheme": "int8", "constraints": ir.api.Quantization(unsigned=True, reduce_range=True)},
+    "own-dynamic": {"scheme": "int8-dynamic"},
+}
 """Graft runs what `ir.quantize` makes, and the peers run ONNX Runtime's file of the same kind."""
 FORMS = (*_STATIC, "dynamic", "published", *_OWN)
 
@@ -45,7 +49,8 @@ class Calibration(quantization.CalibrationDataReader):
 
 
 def quantized_path(name: str, form: str) -> Path:
-    form = {"own": "qdq", "own-dynamic": "dynamic"}.get(form, form)
+    if form in _OWN:
+        form = "dynamic" if form == "own-dynamic" else "qdq"
     path = models_folder() / f"{name}-{form}.onnx"
     if not path.exists():
         source, partly = model_path(name), path.with_suffix(".partial.onnx")
@@ -72,8 +77,8 @@ def measure(case: str, threads: int, options: argparse.Namespace) -> list[str]:
     def graft(source):
         return partial(ir.compile(source, options.target, threads=threads, shapes=shapes), *inputs.values())
 
-    samples = [inputs] if form == "own" else None
-    source = ir.quantize(model_path(name), samples, scheme=_OWN[form]) if form in _OWN else path
+    samples = None if form == "own-dynamic" else [inputs]
+    source = ir.quantize(model_path(name), samples, **_OWN[form]) if form in _OWN else path
     runners = {"ours": graft(source), "theirs": onnx_runtime(path, inputs, threads)}
     if importlib.util.find_spec("openvino"):
         runners["openvino"] = openvino(path, inputs, threads)

@@ -26,6 +26,8 @@ class Quantization:
     """TFLite's arithmetic, which needs no floats: every layer ends in bytes, by a multiplier and a shift."""
     unsigned: bool = False
     """Activations are `ui8`."""
+    reduce_range: bool = False
+    """Weights lie from -64 to 64, which an x86 CPU without VNNI multiplies faster."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

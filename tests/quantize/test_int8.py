@@ -38,6 +38,14 @@ def test_constraints_hold():
     assert len(scales) >= 3 and all(scale.size == 1 and np.frexp(scale)[0] == 0.5 for scale in scales)
 
 
+def test_a_reduced_range():
+    g, original = convnet()
+    module = ir.quantize(original, samples_for(g), constraints=Quantization(reduce_range=True))
+    weights = [op.operands[1].constant for op in ops_of(module) if isinstance(op, nn.Conv | nn.MatMul)]
+    assert max(abs(each).max() for each in weights) == 64
+    assert error(module, original, g.feeds) < 0.05
+
+
 def test_fixed_point_has_only_tflites_arithmetic():
     g, original = convnet()
     ops = ops_of(ir.quantize(original, samples_for(g), constraints=Quantization(fixed_point=True)))

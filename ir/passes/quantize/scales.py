@@ -33,9 +33,10 @@ def rounded_weights(
     weights: Array, summed: tuple[int, ...], constraints: Quantization, least: Array | float = 0
 ) -> tuple[Array, Array]:
     """`i8` weights, and scales of at least `least` that broadcast to them and don't vary along the `summed` axes."""
-    scales = np.maximum(abs(weights).max(summed, keepdims=True) / 127, least)
+    most = 64 if constraints.reduce_range else 127
+    scales = np.maximum(abs(weights).max(summed, keepdims=True) / most, least)
     scales = _allowed(np.full_like(scales, scales.max()) if constraints.per_tensor else scales, constraints)
-    return np.rint(weights / scales).clip(-127, 127).astype(np.int8), scales
+    return np.rint(weights / scales).clip(-most, most).astype(np.int8), scales
 
 
 def summed_axes(weights: Array, is_conv: bool) -> tuple[int, ...]:
