@@ -18,7 +18,8 @@ from .quantize_flags import quantized
 
 _DESCRIPTION = """\
 Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a
-CMakeLists.txt. The last item of --target chooses the CPU, as in npu,cortex-m4; by default it is this machine's."""
+CMakeLists.txt. The last item of --target chooses the CPU, as in npu,cortex-m4; by default it is this machine's.
+With the host c99 the model is portable source, NAME.c, in place of libNAME.a."""
 
 
 def _parser() -> cli.ArgumentParser:

@@ -184,39 +184,55 @@ class ArtifactBuilder:
         return self._run([*command, "output"], {"in.o": code}, f"renaming the symbols of {owner}")
 
 
+class NativePart(NamedTuple):
+    """An artifact's place in a C library."""
+
+    stem: str
+    """For its file's name."""
+    owner: str
+    renames: dict[str, str]
+    """A region's functions have the library's name in theirs, so that two libraries can be linked together."""
+
+
+def native_parts(module: ModuleOp, name: str) -> dict[NativeArtifact, NativePart]:
+    """The back ends' code in the C library `name`, each piece after those that it needs."""
+    called: dict[NativeArtifact, NativePart] = {}
+    for unit in units_of(module):
+        if isinstance(unit.artifact, PythonFunction):
+            raise Error(f"{unit.owner} is Python, which runs only under the JIT and can't be part of a C library")
+        assert isinstance(unit.artifact, NativeArtifact)
+        renames = {symbol: f"{name}_{symbol}" for symbol in unit.symbols if isinstance(unit.op, func.Func)}
+        called[unit.artifact] = NativePart(unit.name, unit.owner, renames)
+    needed = {
+        each: NativePart(f"support_{hashlib.sha256(each.content).hexdigest()[:8]}", "shared code", {})
+        for each in needed_by(called)
+    }
+    return needed | called
+
+
 class StaticParts(NamedTuple):
     objects: dict[str, bytes]
     """For the archive, by file name."""
     flags: list[str]
     """For the link line of a program that uses it."""
     renames: dict[str, str]
-    """The regions' functions have the library's name in theirs, so that two libraries can be linked together."""
     shared: dict[str, bytes]
     """Shared libraries to write beside the archive, and to link with, by file name."""
 
 
 def static_parts(module: ModuleOp, machine: Cpu, name: str) -> StaticParts:
     """The back ends' code, compiled for `machine`, for the C library `name`."""
-    units = units_of(module)
-    native: dict[NativeArtifact, LinkUnit] = {}
-    for unit in units:
-        if isinstance(unit.artifact, PythonFunction):
-            raise Error(f"{unit.owner} is Python, which runs only under the JIT and can't be part of a C library")
-        assert isinstance(unit.artifact, NativeArtifact)
-        native[unit.artifact] = unit
-    artifacts = list(dict.fromkeys([*needed_by(native), *native]))
+    native = native_parts(module, name)
+    artifacts = list(native)
     parts = StaticParts({}, link_flags(artifacts[::-1]), {}, {})
     builder = ArtifactBuilder(machine)
 
     def build(artifact: NativeArtifact) -> tuple[str, bytes, dict[str, str]]:
-        unit = native.get(artifact)
-        stem = unit.name if unit else f"support_{hashlib.sha256(artifact.content).hexdigest()[:8]}"
-        owner = unit.owner if unit else "shared code"
-        code, renames = builder.object_code(artifact, stem, owner), {}
+        stem, owner, renames = native[artifact]
+        code = builder.object_code(artifact, stem, owner)
         if is_shared(artifact):
             return f"lib{name}_{stem}.so", code, {}
-        if unit and isinstance(unit.op, func.Func):
-            renames = {symbol: f"{name}_{symbol}" for symbol in unit.symbols}
+        if renames:
             code = builder.isolated(code, renames, owner)
         return f"{stem}.o", code, renames
 

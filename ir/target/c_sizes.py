@@ -12,9 +12,14 @@ from ir.core.sizes.algebra import Operation
 HELPERS = """\
 #ifndef GRAFT_SIZE_HELPERS
 #define GRAFT_SIZE_HELPERS
-static inline __attribute__((unused)) int64_t graft_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline __attribute__((unused)) int64_t graft_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline __attribute__((unused)) int64_t graft_floordiv(int64_t a, int64_t b) {
+#ifdef __GNUC__
+#define GRAFT_INLINE static inline __attribute__((unused))
+#else
+#define GRAFT_INLINE static inline
+#endif
+GRAFT_INLINE int64_t graft_min(int64_t a, int64_t b) { return a < b ? a : b; }
+GRAFT_INLINE int64_t graft_max(int64_t a, int64_t b) { return a > b ? a : b; }
+GRAFT_INLINE int64_t graft_floordiv(int64_t a, int64_t b) {
     return b ? a / b - (a % b && (a < 0) != (b < 0)) : 0;
 }
 #endif
@@ -30,11 +35,11 @@ def c_size(size: int) -> str:
     return c_expression(size, _parameter)
 
 
-def c_expression(size: int, variable: Callable[[str], str]) -> str:
-    """With the `variable` that holds each name."""
+def c_expression(size: int, variable: Callable[[str], str], constant: Callable[[int], int] = int) -> str:
+    """With the `variable` that holds each name, and the `constant` that stands for each number."""
     if not isinstance(size, Size):
         return str(size)
-    text = size.fold(str, variable, _operate)
+    text = size.fold(lambda number: str(constant(number)), variable, _operate)
     return text if size.name else f"({text})"
 
 

@@ -15,6 +15,7 @@ from ir.support import processor
 from ir.support.errors import Error, did_you_mean
 
 NATIVE = "native"
+C99 = "c99"
 KIB = 1024
 
 Precision = Literal["f32", "bf16"]
@@ -48,13 +49,23 @@ class Cpu:
         return self.triple.startswith("x86_64")
 
     @property
+    def is_c99(self) -> bool:
+        """Any CPU at all: the model becomes C source, and is planned as for a microcontroller."""
+        return self.triple == C99
+
+    @property
     def is_microcontroller(self) -> bool:
         """Memory is scarce and has no caches to speak of, and there is no operating system."""
-        return self.triple.startswith("thumb")
+        return self.triple.startswith(("thumb", "riscv32", C99))
 
     @property
     def has_fma(self) -> bool:
-        return self.has("fma") or not self.is_x86
+        return self.has("fma") or not (self.is_x86 or self.is_microcontroller) or self.triple.endswith("eabihf")
+
+    @property
+    def is_thumb1(self) -> bool:
+        """Armv6-M: most instructions reach only eight registers, and no product has 64 bits."""
+        return self.triple.startswith("thumbv6m")
 
     @property
     def table_bytes(self) -> int:
@@ -73,7 +84,13 @@ class Cpu:
 
     @property
     def pointer_bytes(self) -> int:
-        return 4 if self.is_microcontroller else 8
+        """The room that a pointer gets. In C source, that is enough for any CPU's."""
+        return 4 if self.is_microcontroller and not self.is_c99 else 8
+
+    @property
+    def index_bits(self) -> int:
+        """The width that every size and offset must fit in."""
+        return 32 if self.is_microcontroller else 64
 
     @property
     def alignment(self) -> int:
@@ -86,6 +103,9 @@ def _x86(cpu: str, features: tuple[str, ...], l2_bytes: int) -> Cpu:
     return Cpu("x86_64-unknown-linux-gnu", cpu, features, width, 32 if width == 64 else 16, 32 * KIB, l2_bytes)
 
 
+_HELIUM = ("+dsp", "+mve", "+mve.fp")
+_IN_ORDER = ("+disable-latency-sched-heuristic", "+disable-misched-load-clustering")
+"""Otherwise LLVM makes all of a tile's products, and spills them, before it adds any."""
 _SSE4 = ("+sse4.2",)
 _AVX2 = (*_SSE4, "+avx", "+avx2", "+fma", "+f16c")
 _AVX512 = (*_AVX2, "+avx512f", "+avx512bw", "+avx512dq", "+avx512vl")
@@ -106,8 +126,16 @@ _X86_FAMILIES = (
 MACHINES = {cpu: _x86(cpu, features, l2 * KIB) for features, l2, cpus in _X86_FAMILIES for cpu in cpus.split()} | {
     "aarch64": Cpu("aarch64-unknown-linux-gnu", "generic", ("+neon",), 16, 32, 32 * KIB, 512 * KIB),
     "aarch64-dotprod": Cpu("aarch64-unknown-linux-gnu", "generic", ("+neon", "+dotprod"), 16, 32, 32 * KIB, 512 * KIB),
+    "cortex-m0": Cpu("thumbv6m-unknown-none-eabi", "cortex-m0", ("+strict-align",), 0, 8, 0, 0),
+    "cortex-m3": Cpu("thumbv7m-unknown-none-eabi", "cortex-m3", (), 0, 8, 0, 0),
     "cortex-m4": Cpu("thumbv7em-unknown-none-eabihf", "cortex-m4", ("+dsp",), 0, 32, 0, 0),
-    "cortex-m55": Cpu("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ("+dsp", "+mve", "+mve.fp"), 16, 8, 0, 0),
+    # Many an M7 has an FPU for single precision only.
+    "cortex-m7": Cpu("thumbv7em-unknown-none-eabihf", "cortex-m7", ("+dsp", "-fp64"), 0, 32, 0, 0),
+    "cortex-m33": Cpu("thumbv8m.main-unknown-none-eabihf", "cortex-m33", ("+dsp",), 0, 32, 0, 0),
+    "cortex-m55": Cpu("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", _HELIUM, 16, 8, 0, 0),
+    "cortex-m85": Cpu("thumbv8.1m.main-unknown-none-eabihf", "cortex-m85", _HELIUM, 16, 8, 0, 0),
+    C99: Cpu(C99, C99, (), 0, 16, 0, 0),
+    "riscv32": Cpu("riscv32-unknown-none-elf", "generic-rv32", ("+m", "+c", *_IN_ORDER), 0, 8, 0, 0),
 }
 
 
@@ -136,7 +164,7 @@ class Host:
     """The options of the `llvm` kind."""
 
     cpu: str = NATIVE
-    """"native", an x86-64 CPU by LLVM's name, "aarch64", "aarch64-dotprod", "cortex-m4" or "cortex-m55"."""
+    """"native", an x86-64 CPU by LLVM's name, or another key of `MACHINES`, such as "aarch64" or "cortex-m4"."""
     winograd: bool = True
     """Whether 3 x 3 convolutions may use Winograd's method, which rounds differently."""
     skip_zeros: bool = True

@@ -22,6 +22,15 @@ _CROSS = {
     "x86_64": ("x86_64-linux-gnu-", "gcc-x86-64-linux-gnu"),
     "aarch64": ("aarch64-linux-gnu-", "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"),
     "thumb": ("arm-none-eabi-", "gcc-arm-none-eabi and libnewlib-arm-none-eabi"),
+    "riscv32": ("riscv64-unknown-elf-", "gcc-riscv64-unknown-elf and picolibc-riscv64-unknown-elf"),
+}
+_FLAGS = {
+    "cortex-m0": "-mcpu=cortex-m0 -mthumb -mfloat-abi=soft",
+    "cortex-m3": "-mcpu=cortex-m3 -mthumb -mfloat-abi=soft",
+    "cortex-m7": "-mcpu=cortex-m7 -mthumb -mfloat-abi=hard -mfpu=fpv5-sp-d16",
+    # GCC knows the M85 by name only from version 13. It has all the M55's instructions.
+    "cortex-m85": "-mcpu=cortex-m55 -mthumb -mfloat-abi=hard",
+    "generic-rv32": "-march=rv32imc -mabi=ilp32",
 }
 _SHOWN_LINES = 30
 
@@ -62,7 +71,9 @@ class Toolchain:
         """Those that choose the CPU and its calling convention."""
         machine = self.machine
         if machine.is_microcontroller:
-            return [f"-mcpu={machine.cpu}", "-mthumb", "-mfloat-abi=hard"]
+            flags = _FLAGS.get(machine.cpu, f"-mcpu={machine.cpu} -mthumb -mfloat-abi=hard").split()
+            # Debian's compiler for RISC-V finds a C library only if it is told which.
+            return flags + ["--specs=picolibc.specs"] * (self.prefix == _CROSS["riscv32"][0])
         # Features rather than the CPU's name, which an older compiler may not know.
         return ["-fPIC", *(f"-m{feature}" for feature in _X86_FEATURES if machine.is_x86 and machine.has(feature))]
 

@@ -120,7 +120,7 @@ def test_special_values_stay_in_their_rows():
     products.check(inputs, [y])
 
 
-@pytest.mark.parametrize("cpu", ["aarch64-dotprod", "aarch64", "cortex-m4"])
+@pytest.mark.parametrize("cpu", ["aarch64-dotprod", "aarch64", "cortex-m4", "cortex-m0", "c99-clang"])
 def test_under_qemu(cpu, tmp_path):
     if reason := missing_tool(cpu):
         pytest.skip(reason)

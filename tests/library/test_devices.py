@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.c_programs import STRICT, Library, Program, missing_tool
+from support.c_programs import STRICT, Library, Program, host_for, missing_tool
 from support.tflite_cases import build_case
 from support.tflite_models import micro
 
@@ -50,14 +50,14 @@ def on_npu(path, folder, cpu, *flags, name="model"):
     if reason := missing_tool(cpu):
         pytest.skip(reason)
     devices = [{"kind": "npu", "weigh_costs": False}]
-    target = json.dumps({"kind": "composite", "host": {"kind": "llvm", "cpu": cpu}, "devices": devices})
+    target = json.dumps({"kind": "composite", "host": {"kind": "llvm", "cpu": host_for(cpu)}, "devices": devices})
     with temporary_plugin():
         library = Library(path, folder, cpu, "--target", target, "--plugin", NPU / "backend.py", *flags, name=name)
     assert "void *npu_0;" in library.header
     return library
 
 
-@pytest.mark.parametrize("cpu", ["native", "cortex-m55"])
+@pytest.mark.parametrize("cpu", ["native", "cortex-m55", "c99-32"])
 def test_the_example_creates_its_devices(tmp_path, cpu):
     model = build_case("network-int8")
     path, (x,) = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()

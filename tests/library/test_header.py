@@ -10,8 +10,8 @@ from support.c_programs import STRICT, Library, Program, run_command
 from support.small_models import two_lookups
 from support.tflite_models import Model
 
+from ir.codegen.c.names import identifiers, macro_stem
 from ir.codegen.library.header import Declarations, header
-from ir.codegen.library.names import identifiers, macro_stem
 from ir.support.interface import CallerPool, DeviceInstance, Interface, Site, Tensor
 
 LANGUAGES = (("cc", "-x", "c", "-std=c99"), ("cc", "-x", "c", "-std=gnu11"), ("c++", "-x", "c++", "-std=c++11"))

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from support.c_programs import PLATFORMS, STRICT, Library, Program, missing_tool, run_command
+from support.c_programs import PLATFORMS, SOURCE_PLATFORMS, STRICT, Library, Program, missing_tool, run_command
 from support.onnx_graphs import Graph, run_peer
 from support.small_models import dense
 from support.tflite_cases import build_case
@@ -118,17 +118,18 @@ def imports_of(library):
     return {name for _, name in symbols} - defined
 
 
-@pytest.mark.parametrize("cpu", ["native", "cortex-m4"])
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "c99"])
 def test_every_output_is_written(tmp_path, cpu):
     outputs = library_for(cpu, saved(tmp_path, EVERY_OUTPUT), tmp_path).run(np.float32([1, 2])).outputs
     assert [output.tolist() for output in outputs] == [[-1, -2], [-1, -2], [1, 2], [7, 8]]
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("cpu", PLATFORMS)
+@pytest.mark.parametrize("cpu", [cpu for cpu in PLATFORMS if cpu not in SOURCE_PLATFORMS])
 def test_no_heap_no_threads_and_no_writable_data(tmp_path, cpu, dtype):
     library = library_for(cpu, build_case(f"network-{dtype}").save(tmp_path / "model.tflite"), tmp_path)
-    assert [name for name in imports_of(library) if not re.fullmatch(r"mem(cpy|set|move)|__aeabi_\w+", name)] == []
+    helpers = r"mem(cpy|set|move)|__aeabi_\w+|__\w+[sd][fi]\d?"
+    assert [name for name in imports_of(library) if not re.fullmatch(helpers, name)] == []
     assert library.section_bytes[1:] == (0, 0)
 
 
@@ -208,7 +209,7 @@ def test_threads_on_request(tmp_path):
     layer.assert_right(x, dict(zip(("y", "total"), library.run(x).outputs, strict=True)))
 
 
-@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "aarch64"])
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "riscv32", "aarch64"])
 def test_regions_of_the_c_back_end_are_linked_in(tmp_path, cpu):
     model = build_case("network-float32")
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs()

@@ -78,7 +78,7 @@ def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
         ("check idle", "back end 'idle' claims nothing"),
         ("check fussy", "accepted none of the graphs"),
         ("check c --graphs 0", "expected a positive integer"),
-        ("check c --host aarch64", "no board to run 'aarch64' on; --host takes cortex-m4"),
+        ("check c --host aarch64", "no board to run 'aarch64' on; --host takes cortex-m0"),
         ("check c --tolerance nan", "--tolerance must be at least 0"),
     ],
 )

@@ -101,7 +101,8 @@ def refusal(capsys, path, *flags):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "threads"), [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1)]
+    ("cpu", "threads"),
+    [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1), ("c99-clang", 1)],
 )
 def test_any_size_within_the_bounds(tmp_path, cpu, threads):
     flags = "--dim", "batch=0..3", "--dim", "seq=1..50", "--threads", threads
@@ -115,8 +116,9 @@ def test_any_size_within_the_bounds(tmp_path, cpu, threads):
         "dimension 'seq' must be at most 50",
         "dimension 'batch' must be at most 3",
     ]
-    assert library.section_bytes[1:] == (0, 0)
-    assert not re.search(rb"\b(malloc|calloc|aligned_alloc)\0", library.archive.read_bytes())
+    if cpu != "c99-clang":
+        assert library.section_bytes[1:] == (0, 0)
+        assert not re.search(rb"\b(malloc|calloc|aligned_alloc)\0", library.archive.read_bytes())
 
 
 def test_the_header_and_the_example(tmp_path):
@@ -166,9 +168,10 @@ def test_names_become_identifiers(tmp_path):
     assert_agrees(path, library, ((1, 2, 3, 2), normal(1, 2, 3, 2)))
 
 
+@pytest.mark.parametrize("cpu", ["native", "c99-32"])
 @pytest.mark.parametrize("sizes", ["0..40", "0,9,40"])
-def test_the_run_writes_sizes_that_depend_on_data(tmp_path, sizes):
-    library = SizedLibrary(path := saved_model(tmp_path, SELECT, w=(4, 6)), tmp_path, "--dim", f"n={sizes}")
+def test_the_run_writes_sizes_that_depend_on_data(tmp_path, sizes, cpu):
+    library = SizedLibrary(path := saved_model(tmp_path, SELECT, w=(4, 6)), tmp_path, "--dim", f"n={sizes}", cpu=cpu)
     first, found = library.fields("dims")
     assert (first, library.macro(f"DIM_{found.upper()}_MAX"), library.macro("OUTPUT_ROWS_COUNT")) == ("n", 40, 240)
     arrays = [normal(9, 4), abs(normal(40, 4)), -abs(normal(9, 4)), normal(0, 4)]

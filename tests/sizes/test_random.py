@@ -90,7 +90,7 @@ def test_each_step_of_a_loop_draws_anew(count):
     assert len(set(rows.ravel())) == 2 * count
 
 
-@pytest.mark.parametrize("cpu", ["native", "cortex-m4"])
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "c99-32"])
 def test_a_library_draws_what_the_jit_does(tmp_path, cpu):
     path = saved_model(tmp_path, "(float[n] x) => (a, b) { a = RandomUniformLike(x) b = RandomNormalLike(x) }")
     library, model = SizedLibrary(path, tmp_path, "--dim", "n=0..40", cpu=cpu), ir.compile(path)

@@ -58,13 +58,14 @@ def tool(name, *arguments):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
 
 
-def test_two_states_one_of_which_fills_up(tmp_path):
-    dims = ["--dim", "n=1..2", "--dim", "kept=0..3"]
+@pytest.mark.parametrize(("host", "library"), [("llvm", "libsums.a"), ("c99", "sums.c")])
+def test_two_states_one_of_which_fills_up(tmp_path, host, library):
+    dims = ["--dim", "n=1..2", "--dim", "kept=0..3", "--target", host]
     built = tool("ir-compile", saved(tmp_path, SUMS), "--name", "sums", "-o", tmp_path, *CARRY, *dims)
     assert built.returncode == 0, built.stderr
     has_workspace = "WORKSPACE" in (tmp_path / "sums.h").read_text()
     (tmp_path / "app.c").write_text(PROGRAM.replace("WORKSPACE", "pools.workspace = workspace" * has_workspace))
-    subprocess.run(["cc", "-Wall", "-Werror", "app.c", "libsums.a", "-lm", "-o", "app"], cwd=tmp_path, check=True)
+    subprocess.run(["cc", "-Wall", "-Werror", "app.c", library, "-lm", "-o", "app"], cwd=tmp_path, check=True)
     assert subprocess.check_output(tmp_path / "app", text=True).splitlines() == [
         "2 after 0",
         "10 after 0",
@@ -75,7 +76,7 @@ def test_two_states_one_of_which_fills_up(tmp_path):
         "7 after 0",
         "the pool 'carried' is NULL",
     ]
-    assert "alloc" not in subprocess.check_output(["nm", "-u", tmp_path / "libsums.a"], text=True)
+    assert b"alloc" not in (tmp_path / library).read_bytes()
 
 
 def test_a_library_needs_a_bound_on_its_cache(tmp_path):

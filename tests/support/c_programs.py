@@ -31,11 +31,28 @@ def _emulated(cpu, board):
     return Platform(f"{tools.prefix}gcc", (*tools.flags, *board.link_arguments), board.emulator, board)
 
 
+def _checked(compiler, *flags):
+    """For the host `c99`. These builds differ in the compiler, the width of a pointer and the sign of a `char`."""
+    checks = ("-std=c99", *STRICT, "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+    return Platform(compiler, (*checks, *flags))
+
+
+SOURCE_PLATFORMS = {
+    "c99": _checked("gcc", "-O0"),
+    "c99-clang": _checked("clang", "-O0", "-funsigned-char"),
+    "c99-32": _checked("clang", "-O0", "-m32", "-msse2"),
+    "c99-x87": Platform("gcc", ("-std=c99", *STRICT, "-m32")),
+}
 PLATFORMS = {
     "native": Platform("cc"),
     **dict.fromkeys(("aarch64", "aarch64-dotprod"), Platform("aarch64-linux-gnu-gcc", ("-static",), "qemu-aarch64")),
     **{cpu: _emulated(cpu, board) for cpu, board in BOARDS.items()},
+    **SOURCE_PLATFORMS,
 }
+
+
+def host_for(cpu):
+    return "c99" if cpu in SOURCE_PLATFORMS else cpu
 
 
 def missing_tool(cpu):
@@ -45,17 +62,17 @@ def missing_tool(cpu):
     return f"needs {' and '.join(absent)}" if absent else None
 
 
-def run_command(command, folder=None):
+def run_command(command, folder=None, with_errors=False):
     done = subprocess.run(
         list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
-    return done.stdout
+    return done.stdout + done.stderr * with_errors
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The last two are measured on a Cortex-M only. Instructions are exact to one tick: about 40."""
+    """The last two are measured on a microcontroller only. Instructions are exact to one tick: about 40."""
 
     printed: str
     outputs: tuple = ()
@@ -80,7 +97,8 @@ class Program:
             command = platform.board.command(self.path.resolve(), arguments)
         else:
             command = [*filter(None, [platform.emulator]), self.path.resolve(), *arguments]
-        printed = run_command(command, self.path.parent)
+        # QEMU sends the console of RISC-V's C library to its own standard error.
+        printed = run_command(command, self.path.parent, with_errors=bool(platform.board))
         found = re.search(r"measured: ticks (-?\d+) stack (\d+)", printed)
         if not found:
             return Outcome(printed)
@@ -91,17 +109,21 @@ class Program:
 class Library:
     """A model put through `ir-compile` into `folder`, and run by the `main.c` that comes with it."""
 
-    def __init__(self, model, folder, cpu="native", *flags, name="model", devices=()):
+    def __init__(self, model, folder, cpu="native", *flags, name="model", devices=(), host=None):
+        """With the `host` "c99", the source is built for `cpu`."""
         from ir.tools.compile import main
 
         self.folder, self.name, self.cpu = Path(folder), name, cpu
-        target = ",".join([*devices, "llvm" if cpu == "native" else cpu])
+        target = ",".join([*devices, host or host_for(cpu)])
         arguments = [model, "--name", name, "-o", folder, *([] if "--target" in flags else ["--target", target])]
         assert main([*map(str, [*arguments, *flags])]) == 0
         self.header = (self.folder / f"{name}.h").read_text()
         self.archive = self.folder / f"lib{name}.a"
-        command = re.search(r"Without CMake: cc main.c \S+(.*)", (self.folder / "CMakeLists.txt").read_text())
-        self.link_arguments = [f"-I{self.folder}", self.archive, *shlex.split(command[1])]
+        command = re.search(r"Without CMake: cc main.c (.*)", (self.folder / "CMakeLists.txt").read_text())
+        words = (
+            self.folder / word if word.endswith((".c", self.archive.name)) else word for word in shlex.split(command[1])
+        )
+        self.link_arguments = [f"-I{self.folder}", *words]
         self._program = None
 
     def sizes(self, role):

@@ -1,4 +1,4 @@
-/* Counts the ticks and the stack of one function on a Cortex-M. Link with -Wl,--wrap=MEASURED. */
+/* Counts the ticks and the stack of one function on a microcontroller. Link with -Wl,--wrap=MEASURED. */
 #include <stdint.h>
 #include <stdio.h>
 
@@ -7,26 +7,53 @@
 
 enum { painted_words = 16384, paint = 0x5AC3A53C, longest = 0xFFFFFF, has_wrapped = 1 << 16 };
 
-int32_t NAMED(__real_, MEASURED)(void *, void *, void *, void *);
-
-int32_t NAMED(__wrap_, MEASURED)(void *a, void *b, void *c, void *d)
+#ifdef __riscv
+static uint32_t start_timer(void)
 {
-    volatile struct { uint32_t control, reload, current; } *timer = (void *)0xE000E010;
-    volatile uint32_t *top;
-    __asm volatile("mov %0, sp" : "=r"(top));
-    for (int word = 1; word <= painted_words; word++) top[-word] = paint;
+    uint32_t retired;
+    __asm volatile(".option push\n .option arch, +zicsr\n csrr %0, minstret\n .option pop" : "=r"(retired)::"memory");
+    return retired;
+}
 
+static long ticks_since(uint32_t start) { return (long)(start_timer() - start); }
+#else
+static volatile struct { uint32_t control, reload, current; } *const timer = (void *)0xE000E010;
+
+static uint32_t start_timer(void)
+{
     timer->reload = longest;
     timer->current = 0;
     timer->control = 5; /* On, at the processor's clock, with no interrupt. */
     while (timer->current == 0) {}
     (void)timer->control;
-    uint32_t start = timer->current;
+    return timer->current;
+}
+
+static long ticks_since(uint32_t start)
+{
+    const uint32_t ticks = start - timer->current;
+    return timer->control & has_wrapped ? -1 : (long)ticks;
+}
+#endif
+
+int32_t NAMED(__real_, MEASURED)(void *, void *, void *, void *);
+
+int32_t NAMED(__wrap_, MEASURED)(void *a, void *b, void *c, void *d)
+{
+    volatile uint32_t *top;
+#ifdef __riscv
+    __asm volatile("mv %0, sp" : "=r"(top));
+#else
+    __asm volatile("mov %0, sp" : "=r"(top));
+#endif
+    for (int word = 1; word <= painted_words; word++) top[-word] = paint;
+
+    uint32_t start = start_timer();
     int32_t status = NAMED(__real_, MEASURED)(a, b, c, d);
-    uint32_t ticks = start - timer->current;
+    long ticks = ticks_since(start);
 
     int used = painted_words;
     while (used > 0 && top[-used] == paint) used--;
-    printf("measured: ticks %ld stack %d\n", timer->control & has_wrapped ? -1L : (long)ticks, 4 * used);
+    printf("measured: ticks %ld stack %d\n", ticks, 4 * used);
     return status;
 }

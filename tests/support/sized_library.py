@@ -21,7 +21,7 @@ enum { MARGIN = 256, MARK = 0xFF };
 typedef struct { uint8_t *data; size_t bytes; } guarded;
 static guarded all[256];
 static int count;
-static _Alignas(MARGIN) uint8_t arena[ARENA_BYTES];
+static uint8_t arena[ARENA_BYTES] __attribute__((aligned(MARGIN)));
 static size_t used;
 
 static void *take(size_t bytes)

@@ -12,8 +12,9 @@ from ir.importers.tflite import import_model
 from ir.rewrite import manager
 
 EMULATED = ("cortex-m4", "cortex-m55", "aarch64")
+OTHER_CORES = ("cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33", "cortex-m85", "riscv32")
 ARENAS = {"ad": 3_984, "ic": 55_984, "kws": 24_272, "vww": 84_000}
-INSTRUCTIONS_PER_PRODUCT = {"cortex-m4": 2.5, "cortex-m55": 0.8}
+INSTRUCTIONS_PER_PRODUCT = {"cortex-m0": 6, "cortex-m3": 2.5, "cortex-m4": 2.5, "cortex-m55": 0.8, "riscv32": 3.2}
 IC_PRODUCTS = 12_501_632
 
 
@@ -41,6 +42,14 @@ def test_cases_on_other_hosts(tmp_path, cpu, dtype, half):
     model = combined_case([name for name in CASES if name.endswith(dtype)][half::2])
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
     assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path, len(model.outputs))(*inputs))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("cpu", OTHER_CORES)
+def test_a_network_on_other_cores(tmp_path, cpu, dtype):
+    model = build_case(f"network-{dtype}")
+    path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
+    assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path)(*inputs))
 
 
 @pytest.mark.parametrize("scale", [1e-4, 0.004, 0.1, 0.9, 20])
@@ -101,7 +110,7 @@ def test_mlperf_here(tmp_path, name):
         assert_same(from_c.run(x).outputs, wanted)
 
 
-@pytest.mark.parametrize("cpu", EMULATED)
+@pytest.mark.parametrize("cpu", EMULATED + OTHER_CORES)
 @pytest.mark.parametrize("name", ARENAS)
 def test_mlperf_emulated(tmp_path, name, cpu):
     path = mlperf_model(f"{name}_int8")

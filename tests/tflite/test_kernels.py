@@ -386,6 +386,11 @@ def test_emulated(tmp_path, cpu, seed):
     check_emulated(Layers([seed, len(cpu)], 10, largest=24), tmp_path, cpu)
 
 
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "riscv32", "c99-clang"])
+def test_cores_with_no_packed_arithmetic(tmp_path, cpu):
+    check_emulated(Layers([0, len(cpu)], 6, largest=20), tmp_path, cpu)
+
+
 @pytest.mark.parametrize(("kind", "kernel"), [(Squares, "winograd"), (Matrices, "product")])
 @pytest.mark.usefixtures("as_if_large")
 def test_emulated_methods(tmp_path, kind, kernel):

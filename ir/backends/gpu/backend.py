@@ -51,7 +51,7 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
         return program, self.render(program.kernels)
 
     def codegen(self, region: api.Region) -> api.Artifact:
-        if region.machine.pointer_bytes != 8:
+        if region.machine.is_microcontroller:
             raise api.Error(f"back end '{self.name}' needs a 64-bit host")
         assert region.device is not None
         program, source = self.translate(region)

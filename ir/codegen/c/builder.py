@@ -11,7 +11,7 @@ from ir.core.kernel import Function, KernelBuilder, Lanes
 from ir.core.operation import Block, Value
 from ir.core.sizes import Size
 from ir.core.types import DYNAMIC, INDEX, MemRefType, Type
-from ir.dialects import math, rt
+from ir.dialects import rt
 from ir.kernels.builder.arithmetic import Arithmetic, InstructionSet
 from ir.kernels.builder.code import attributes_of
 from ir.kernels.builder.memory import Memory, storage_type
@@ -30,7 +30,7 @@ class CKernelBuilder(Arithmetic):
         self._entry = Block()
         super().__init__(self._entry, InstructionSet(vector_bytes=0, has_fma=False, has_extremes=False))
         self._failure = failure
-        self._writer = CWriter(EMITTERS, 8 * machine.pointer_bytes)
+        self._writer = CWriter(EMITTERS, machine.index_bits)
         self._translated = 0
 
     def array(self, name: str, element: Type) -> Memory:
@@ -55,10 +55,7 @@ class CKernelBuilder(Arithmetic):
         return self._writer.lines
 
     def function(self, name: Function, x: Lanes) -> Lanes:
-        """A call to the C library reads better than a polynomial."""
-        if name in ("exp", "erf", "tanh"):
-            return self.apply(math.dialect.ops[f"math.{name}"], [x], x.type)
-        return super().function(name, x)
+        return self.library_function(name, x)
 
     def check(self, condition: Lanes, message: str) -> None:
         attributes = attributes_of(rt.Check, message=message, status=self._failure(message))

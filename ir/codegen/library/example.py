@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 
+from ir.codegen.c.names import c_string
 from ir.codegen.library.header import Declarations, Member, element_type, holder_type
-from ir.codegen.library.names import c_string
 from ir.core.sizes.examples import entry_conditions, example_values
 from ir.core.types import HOST
 from ir.support.interface import INPUT, Tensor
@@ -186,28 +184,3 @@ def main_program(declarations: Declarations) -> str:
         before="".join(f"    {line}\n" for line in program.before),
         after="\n".join(f"    {line}" for line in program.after),
     )
-
-
-def cmake_file(name: str, shared_libraries: Sequence[str], link_flags: Sequence[str]) -> str:
-    """`shared_libraries` are files beside the archive."""
-    quoted = [re.sub(r'[\\"$]', r"\\\g<0>", flag) for flag in link_flags]
-    libraries = ";".join([*(f"${{CMAKE_CURRENT_SOURCE_DIR}}/{file}" for file in shared_libraries), *quoted])
-    by_hand = [*shared_libraries, *(["-Wl,-rpath,$ORIGIN"] if shared_libraries else []), *link_flags]
-    return f"""\
-# {SIGNATURE}
-# After add_subdirectory(), link to {name}::{name}. Built on its own, this makes the example program.
-# Without CMake: cc main.c lib{name}.a {shlex.join(by_hand)}
-cmake_minimum_required(VERSION 3.13)
-project({name} LANGUAGES C)
-
-add_library({name}::{name} STATIC IMPORTED GLOBAL)
-set_target_properties({name}::{name} PROPERTIES
-    IMPORTED_LOCATION "${{CMAKE_CURRENT_SOURCE_DIR}}/lib{name}.a"
-    INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_SOURCE_DIR}}"
-    INTERFACE_LINK_LIBRARIES "{libraries}")
-
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
-    add_executable({name}_example main.c)
-    target_link_libraries({name}_example PRIVATE {name}::{name})
-endif()
-"""

@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ir.codegen.artifacts import static_parts
+from ir.codegen.c.names import check_library_name
 from ir.codegen.library.binary import archive, data_object
-from ir.codegen.library.example import cmake_file, main_program
+from ir.codegen.library.cmake import cmake_for_archive
+from ir.codegen.library.example import main_program
 from ir.codegen.library.header import Declarations, header
-from ir.codegen.library.names import check_library_name
 from ir.codegen.library.sizes import check_bounded
+from ir.codegen.library.sources import source_files
 from ir.codegen.llvm.module import Weight
 from ir.codegen.llvm.objects import object_codes
 from ir.codegen.llvm.translate import translate
@@ -34,6 +36,10 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     """The files of the C library `name`, for a module that has been through `unpacked-api`."""
     check_library_name(name)
     machine = host_of(module).machine
+    if machine.is_c99 and name == "main":
+        raise Error("'main' cannot name a library of C source, since the example is main.c")
+    if shared and machine.is_c99:
+        raise Error(f"the host 'c99' gives source and runs no compiler; build {name}.c with -shared, or choose a CPU")
     if shared and machine.is_microcontroller:
         raise Error(f"a shared library needs an operating system, and '{machine.cpu}' has none")
     check_bounded(module)
@@ -45,6 +51,10 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     interface = replace(interface, **symbols)  # type: ignore[arg-type]
     declarations = Declarations(name, interface)
     _check_addressable(declarations, machine)
+    common = {f"{name}.h": header(declarations, machine.cpu), "main.c": main_program(declarations)}
+    if machine.is_c99:
+        common |= source_files(module, declarations, common[f"{name}.h"], {role: entries[role] for role in symbols})
+        return {file: text.encode() for file, text in common.items()}
 
     parts = static_parts(module, machine, name)
     exports = {entries[role]: symbol for role, symbol in symbols.items()}
@@ -58,10 +68,9 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     flags = list(dict.fromkeys([*parts.flags, *(["-pthread"] if uses_threads else []), "-lm"]))
 
     files = {
-        f"{name}.h": header(declarations, machine.cpu).encode(),
+        **{file: text.encode() for file, text in common.items()},
         f"lib{name}.a": archive(objects),
-        "main.c": main_program(declarations).encode(),
-        "CMakeLists.txt": cmake_file(name, list(parts.shared), flags).encode(),
+        "CMakeLists.txt": cmake_for_archive(name, list(parts.shared), flags).encode(),
         **parts.shared,
     }
     if shared:
@@ -76,7 +85,7 @@ def _check_addressable(declarations: Declarations, machine: Cpu) -> None:
     """The caller is told to give each tensor room for its greatest size."""
     for tensor, _, _ in (*declarations.inputs, *declarations.outputs) if declarations.dims else ():
         size = declarations.formulas.greatest_count(tensor) * tensor.dlpack_dtype[1] // 8
-        if size >> (8 * machine.pointer_bytes - 1):
+        if size >> (machine.index_bits - 1):
             raise Error(
                 f"'{tensor.name}', of shape {tensor.shape_text}, may take {size:,} bytes, which is more than "
                 f"'{machine.cpu}' can address; give --dim lower bounds"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from ir.codegen.library.names import c_string, identifiers, in_comment, macro_stem, size_in_comment
+from ir.codegen.c.names import c_string, identifiers, in_comment, macro_stem, size_in_comment
 from ir.codegen.library.sizes import Formulas
 from ir.core.types import HOST
 from ir.support.interface import INPUT, LENGTH, CallerPool, DeviceInstance, Dim, Interface, Tensor

@@ -63,7 +63,7 @@ class LLVMModule:
         self.exports = exports or {}
         self.renames = renames or {}
         self.prefix = prefix
-        self.index_bits = index_bits or machine.pointer_bytes * 8
+        self.index_bits = index_bits or machine.index_bits
         self.index = f"i{self.index_bits}"
         self.definitions: dict[str, str] = {}
         """Top-level text by the symbol that it declares or defines."""

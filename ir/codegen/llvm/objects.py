@@ -80,7 +80,7 @@ def _emit(generator: Any, module: Any, as_object: bool) -> bytes:
 
 
 def object_codes(texts: Sequence[str], machine: Cpu) -> tuple[bytes, ...]:
-    """A relocatable object for each text, made on all cores. They are position-independent, except for a Cortex-M."""
+    """A relocatable object for each text, made on all cores. They are position-independent, but for bare metal."""
     with _tuned_for(machine):
         return tuple(in_parallel(lambda text: _generate(text, machine, as_object=True), texts))
 

@@ -231,6 +231,10 @@ class Arithmetic(Code, KernelBuilder):
     def function(self, name: Function, x: Lanes) -> Lanes:
         if name in _APPROXIMATED and register_type(x.type) == F32:
             return Lanes(self, _APPROXIMATED[name](self, Lanes(self, x.value, F32)).value, x.type)
+        return self.library_function(name, x)
+
+    def library_function(self, name: Function, x: Lanes) -> Lanes:
+        """As one op. In C source, a call reads better than a polynomial."""
         if name == "abs":
             return x if _family(x.type) == 2 else self.apply(math.AbsI if _family(x.type) else math.AbsF, [x], x.type)
         return self.apply(math.dialect.ops["math.roundeven" if name == "round" else f"math.{name}"], [x], x.type)

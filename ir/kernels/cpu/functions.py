@@ -32,11 +32,15 @@ _EXACT_QUOTIENT = 2.0**28
 
 class VectorFunctions(GroupKernel):
     def __init__(self, group: nn.Fused, machine: Cpu) -> None:
-        instructions = InstructionSet(machine.vector_bytes, machine.has_fma, not machine.is_x86, machine.table_bytes)
+        has_extremes = machine.has_fma and not machine.is_x86
+        instructions = InstructionSet(machine.vector_bytes, machine.has_fma, has_extremes, machine.table_bytes)
         super().__init__(group, instructions)
         self._has_own_functions = machine.has_fma and not machine.is_microcontroller
+        self._is_c_source = machine.is_c99
 
     def function(self, name: Function, x: Lanes) -> Lanes:
+        if self._is_c_source:
+            return self.library_function(name, x)
         element, library = register_type(x.type), partial(super().function, name, x)
         own = (_DOUBLE if element == F64 else _SINGLE).get(name)
         if own is None or not self._has_own_functions:

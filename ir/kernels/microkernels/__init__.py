@@ -23,6 +23,8 @@ MICROKERNELS: Catalogue[type[Microkernel]] = Catalogue(
         "smlad_row": "ir.kernels.microkernels.cortex_m:ScalarRow",
         "smlad_bytes": "ir.kernels.microkernels.cortex_m:ScalarBytes",
         "smlad": "ir.kernels.microkernels.cortex_m:ScalarPairs",
+        "scalar_bytes": "ir.kernels.microkernels.scalar:Bytes",
+        "scalar_halves": "ir.kernels.microkernels.scalar:Halves",
         "codes_vpdpbusd": "ir.kernels.microkernels.codes:CodesByVnni",
         "codes_pmaddubsw": "ir.kernels.microkernels.codes:CodesByHalves",
         "codes_pmaddwd": "ir.kernels.microkernels.codes:CodesByPairs",

@@ -33,6 +33,10 @@ class MultiplyAdd(Microkernel):
     def temporaries(self) -> int:
         return 1 if self.cpu.has_fma else 2
 
+    def unroll(self, accumulators: int) -> int:
+        """Where each product is a call, a loop's own instructions don't count. In C source, it reads better."""
+        return 1 if self.cpu.is_microcontroller and not self.cpu.has_fma else super().unroll(accumulators)
+
     def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
         return k.multiply_add(a, b, total)
 

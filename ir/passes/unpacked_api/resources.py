@@ -69,7 +69,7 @@ class Resources:
         self.module, self.dims = module, dims
         self.symbols = SymbolTable(module)
         self.machine = host_of(module).machine
-        self.largest_index = (1 << 8 * self.machine.pointer_bytes - 1) - 1
+        self.largest_index = (1 << self.machine.index_bits - 1) - 1
         self.devices = dev.declared_devices(module)
         self.pools = {op.sym_name: op for op in module.block if isinstance(op, mem.Pool)}
         launches = [launch for function in functions.values() for launch in function.find(rt.Launch)]

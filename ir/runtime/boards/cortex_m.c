@@ -1,4 +1,4 @@
-/* The least that a Cortex-M program needs: a vector table, the FPU switched on, and its data copied to RAM.
+/* The least that a Cortex-M program needs: a vector table, any FPU switched on, and its data copied to RAM.
  * The C library's start-up does the rest, and sends files and the exit status to the debugger or to QEMU. */
 #include <stddef.h>
 #include <stdint.h>
@@ -10,9 +10,11 @@ void _start(void);
 
 void reset(void)
 {
+#ifdef __ARM_FP
     volatile uint32_t *coprocessor_access = (volatile uint32_t *)0xE000ED88;
     *coprocessor_access |= 0xFu << 20;
     __asm volatile("dsb\n isb" ::: "memory");
+#endif
     memcpy(data_start, data_in_flash, (size_t)(data_end - data_start));
     _start();
 }

@@ -1,7 +1,7 @@
 /* The link line says where the board's memories are, with --defsym. */
 MEMORY
 {
-    BOOT (rx) : ORIGIN = 0, LENGTH = 1K
+    BOOT (rx) : ORIGIN = boot_start, LENGTH = boot_size
     FLASH (rx) : ORIGIN = flash_start, LENGTH = flash_size
     RAM (rw) : ORIGIN = ram_start, LENGTH = ram_size
 }

@@ -129,6 +129,19 @@ def _multiply_high_thumb(e: Emitter, lhs: str, fraction: str) -> str:
     return _rounded_product(e, 0, lhs, doubled, addend, 32)
 
 
+def _multiply_high_by_halves(e: Emitter, lhs: str, fraction: str) -> str:
+    """From four products of 16 bits by 16, for a core that would call a function for the long one."""
+
+    def word(instruction: str, a: str, b: str | int) -> str:
+        return e.compute(f"{instruction} i32 {a}, {b}")
+
+    (high, low), (upper, lower) = ((word("ashr", x, 16), word("and", x, 0xFFFF)) for x in (lhs, fraction))
+    first = word("add", word("mul", high, lower), word("lshr", word("mul", low, lower), 16))
+    second = word("add", word("mul", low, upper), word("and", first, 0xFFFF))
+    top = word("add", word("mul", high, upper), word("ashr", first, 16))
+    return word("add", word("shl", top, 1), word("lshr", word("add", word("lshr", second, 14), 1), 1))
+
+
 def _multiply_high_x86(e: Emitter, lanes: int, lhs: str, fraction: str) -> str:
     """PMULDQ multiplies the even lanes, so the odd ones take a second."""
     type, half = vector_of(lanes, "i32"), lanes // 2
@@ -198,6 +211,8 @@ def _multiply_high(e: Emitter, op: dsp.MultiplyHigh) -> str:
     lhs, fraction = (e.values[operand] for operand in op.operands)
     if not lanes and machine.has("dsp"):
         return _multiply_high_thumb(e, lhs, fraction)
+    if not lanes and machine.is_thumb1:
+        return _multiply_high_by_halves(e, lhs, fraction)
     if lanes and (machine.has("mve") or machine.has("neon")):
         name = "llvm.arm.mve.vqrdmulh.v4i32" if machine.has("mve") else "llvm.aarch64.neon.sqrdmulh.v4i32"
         type = vector_of(4, "i32")

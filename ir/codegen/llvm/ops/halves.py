@@ -39,7 +39,8 @@ def is_half(type: Type) -> bool:
 
 
 def _in_hardware(e: Emitter, type: Type) -> bool:
-    return element_of(type) == F16 and (e.module.machine.has("f16c") or not e.module.machine.is_x86)
+    machine = e.module.machine
+    return element_of(type) == F16 and (machine.has("f16c") if machine.is_x86 else machine.has_fma)
 
 
 def widen(e: Emitter, operand: str, type: Type) -> str:
