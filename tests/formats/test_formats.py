@@ -8,7 +8,7 @@ batch and a size that depends on data, after `unpacked-api`.
 `temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
 `versions.mlir` has a version for each of two batch sizes.
 `blocks.mlir` has its weights in blocks. `decoder.mlir` has it behind an attention with a window of one key.
-`log-softmax.mlir` also adds the logarithms of certainties.
+`log-softmax.mlir` also adds the logarithms of certainties, and `bf16.mlir` two products that cancel.
 """
 
 import json

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -57,6 +58,12 @@ def test_the_limits_of_a_check_follow(tmp_path):
     command = ["ir-run", tmp_path / "layer.mlir", "--random-inputs", "--check", "--per-layer"]
     done = subprocess.run([*command, "--target", json.dumps(BF16)], capture_output=True, text=True, check=True)
     assert "with the limits of bfloat16" in done.stdout
+
+
+def test_other_cpus_have_plain_code_for_the_op():
+    sample, x = Path(__file__).parents[1] / "formats/2/bf16.mlir", np.arange(16, dtype=np.float32)[None]
+    target = "x86-64" if native_machine().is_x86 else "llvm"
+    assert_close(ir.compile(sample, target).run({"x": x}), ir.interpret(ir.load(sample), {"x": x}))
 
 
 def test_a_cpu_without_the_instruction_is_refused():

@@ -176,7 +176,7 @@ CASES = {
     "transposed matmul": products((2, 33, 20), (2, 35, 20), transposed=True),
     "one column": products((37, 150), (150, 1)),
     "one row, transposed": products((1, 150), (37, 150), transposed=True),
-    "few rows, transposed": products((3, 150), (137, 150), transposed=True),
+    "few rows, transposed": products((5, 150), (137, 150), transposed=True),
     "attention": encoder(1, 64, 2, 32),
     "masked attention": encoder(2, 37, 3, 12, (2, 1, 1, 37)),
     "full mask": encoder(1, 50, 2, 20, (50, 50)),
