@@ -11,8 +11,11 @@ from typing import Literal, NamedTuple
 
 from ir.codegen.c import opencl
 from ir.codegen.gpu_kernels import is_read_only, is_size
-from ir.codegen.llvm import ptx
+from ir.codegen.llvm import amdgpu, ptx
+from ir.codegen.llvm.amdgpu import WAVEFRONTS
 from ir.codegen.llvm.ptx import ARCHITECTURES
+from ir.codegen.spirv import shader
+from ir.codegen.spirv.shader import Shader
 from ir.core.builder import Builder
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
@@ -20,7 +23,6 @@ from ir.core.sizes import Size, certainly
 from ir.core.types import I32, INDEX, FunctionType, MemRefType, Type
 from ir.dialects import arith, func, gpu, mem, memref, nn, rt, scf, size
 from ir.kernels.gpu.catalogue import refusal
-from ir.kernels.gpu.generator import MOST_INPUTS
 from ir.kernels.gpu.kernel import ARGUMENT_BYTES
 from ir.passes.build_kernels import build_kernels
 from ir.passes.regions import separate_outputs
@@ -31,19 +33,23 @@ __all__ = [
     "MOST_PARAMETERS",
     "MOST_SIZES",
     "STATUS",
+    "WAVEFRONTS",
     "Gpu",
     "Kernel",
     "KernelBackend",
     "Program",
+    "Shader",
     "Temporary",
     "generate",
     "program_of",
     "refusal",
+    "to_code_object",
     "to_opencl",
     "to_ptx",
+    "to_spirv",
 ]
 
-MOST_PARAMETERS = MOST_INPUTS + 3
+MOST_PARAMETERS = Gpu.most_inputs + 3
 """A kernel's inputs, partial sums, its result and the status."""
 MOST_SIZES = ARGUMENT_BYTES // 4
 
@@ -243,3 +249,13 @@ def to_opencl(kernels: Mapping[Kernel, str]) -> str:
 def to_ptx(kernels: Mapping[Kernel, str], architecture: str) -> str:
     """One module, from kernels and their names. The driver compiles it for `architecture` or any later one."""
     return ptx.to_ptx(_module_of(kernels), architecture)
+
+
+def to_code_object(kernels: Mapping[Kernel, str], architecture: str, wavefront: int) -> bytes:
+    """One shared object for an AMD GPU, from kernels and their names. It needs `ld.lld`."""
+    return amdgpu.to_code_object(_module_of(kernels), architecture, wavefront)
+
+
+def to_spirv(kernels: Mapping[Kernel, str]) -> dict[str, Shader]:
+    """A compute shader for each of the kernels, by its name."""
+    return shader.to_spirv(_module_of(kernels))

@@ -30,9 +30,6 @@ from ir.target.gpu import INDEX_LIMIT, TOO_LARGE, Gpu, KernelBackend, gpu_of
 from ir.target.instances import engine_for
 from ir.target.target import target_of
 
-CACHE_LINE = 128
-"""Each intermediate starts on one, so that a warp's reads don't straddle two needlessly."""
-
 
 @dataclass(frozen=True)
 class BuildKernels(Pass):
@@ -55,8 +52,7 @@ class BuildKernels(Pass):
                 continue
             wanted = engine.backend.gpu(engine.device)
             if call.kernels is not None:
-                built_for = gpu_of(call.kernels) or wanted
-                if built_for == built_for.within(wanted.work_group_size, wanted.local_memory):
+                if wanted.runs(gpu_of(call.kernels) or wanted):
                     continue
                 remark(f"building the kernels of @{region.sym_name} again: they exceed {call.device}'s limits")
                 call.kernels.erase()
@@ -101,7 +97,7 @@ def build_kernels(body: Block, hardware: Gpu) -> ModuleOp:
     for step in (Fuse(), Legalize(), Bufferize()):
         run_pass(module, step)
     for allocation in main.find_all(memref.Alloc):
-        allocation.alignment = CACHE_LINE
+        allocation.alignment = hardware.alignment
     run_pass(module, PlanMemory())
     launches = main.find_all(dev.Launch)
     _require_short_indices(launches, main.block, rooms)

@@ -168,7 +168,7 @@ class _Compiler:
             region.alignment,
             region.keeps_state,
             tuple(region.failures),
-            {suffix: stored_bytes(text.encode()) for suffix, text in region.listings.items()},
+            {suffix: stored_bytes(text) for suffix, text in region.listings.items()},
             engine.instance,
             region.sizes,
             tuple(each.size for each in region.temporaries),

@@ -149,7 +149,8 @@ def with_neighbours(artifact: NativeT, author: object) -> NativeT:
     return replace(artifact, **changes)
 
 
-def stored_bytes(content: bytes) -> WeightAttr:
+def stored_bytes(content: bytes | str) -> WeightAttr:
+    content = content.encode() if isinstance(content, str) else content
     return WeightAttr(TensorType((len(content),), UI8), np.frombuffer(content, np.uint8))
 
 

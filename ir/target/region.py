@@ -153,7 +153,7 @@ class Region:
         self.kernels: ModuleOp | None = None
         """For a `KernelBackend`, what `build-kernels` made of the region."""
         self.failures: list[Failure] = []
-        self.listings: dict[str, str] = {}
+        self.listings: dict[str, str | bytes] = {}
         """Text for people to read, by file suffix, such as ".ptx". `--save-stages` writes it out."""
         self._first_status = first_status
         self.constants: dict[ElementsAttr, int] = {}

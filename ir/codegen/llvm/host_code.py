@@ -29,8 +29,10 @@ class HostModule(LLVMModule):
     def __init__(self) -> None:
         super().__init__(MACHINES["aarch64"])
 
-    def string(self, text: str) -> str:
-        return f"ptr {self.constant_bytes(text.encode() + bytes(1))}"
+    def string(self, text: str | bytes) -> str:
+        """It ends with a zero. Bytes start on a word, as a driver expects of binary code."""
+        data, alignment = (text.encode(), 1) if isinstance(text, str) else (text, 8)
+        return f"ptr {self.constant_bytes(data + bytes(1), alignment)}"
 
     def pointers(self, items: Sequence[str]) -> str:
         return "ptr " + self.data(f"[{len(items)} x ptr]", f"[{', '.join(items)}]", 8)

@@ -18,6 +18,8 @@ from ir.target.host import Cpu
 UNOPTIMISED = "\n; Generate this module without optimisation.\n"
 """A line that a text may hold."""
 
+_GPUS = ("nvptx", "amdgcn")
+
 
 @cache
 def _target(triple: str) -> Any:
@@ -41,7 +43,7 @@ def _tuned_for(machine: Cpu) -> Iterator[None]:
 
     with LLVM_LOCK:
         _target(machine.triple)
-        switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller or machine.triple.startswith("nvptx"))
+        switch(latencies=not machine.is_x86, hoisting=machine.is_microcontroller or machine.triple.startswith(_GPUS))
         try:
             yield
         finally:

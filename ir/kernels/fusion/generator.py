@@ -49,7 +49,7 @@ class Generator(ABC, Generic[S]):
     """Whether the cheap ops that feed the epilogue join it, rather than having a kernel of their own."""
     has_plain_buffers: ClassVar[bool] = False
     """Whether each tensor is row-major in a buffer of its own, with no other layouts, no views and no joins."""
-    most_inputs: ClassVar[int | None] = None
+    most_inputs: int | None = None
     """The tensors that one kernel can read."""
 
     takes_named_sizes: ClassVar[bool] = False

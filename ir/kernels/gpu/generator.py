@@ -21,9 +21,6 @@ from ir.kernels.gpu.kernel import GpuKernel
 from ir.support.rounding import divide_up
 from ir.target.gpu import Gpu
 
-MOST_INPUTS = 48
-"""With a result, partial sums and the status, they fit the 1,024 bytes of arguments that all OpenCL devices take."""
-
 WARP = 32
 
 
@@ -35,11 +32,11 @@ def power_of_two(count: int) -> int:
 class GpuGenerator(Generator[S]):
     computes_epilogue_operands = True  # A launch costs more than a longer epilogue.
     has_plain_buffers = True
-    most_inputs = MOST_INPUTS
     takes_named_sizes = True
 
     def __init__(self, gpu: Gpu, dimensions: Sequence[Dimension] = ()) -> None:
         self.gpu, self._dimensions = gpu, dimensions
+        self.most_inputs = gpu.most_inputs
 
     def typical(self, size: int, least: int = 1) -> int:
         """The number to schedule for. A guess that is too low costs the most, so one is at least `least`."""
@@ -67,7 +64,7 @@ class GpuGenerator(Generator[S]):
 
     def generate(self, group: nn.Fused) -> list[Launch]:
         schedule = cast(S, self.schedule.from_record(group.schedule))
-        return [k.close() for k in self.emit(group, self.anchors_of(group)[0], schedule)]
+        return [k.close(self.gpu.most_sizes) for k in self.emit(group, self.anchors_of(group)[0], schedule)]
 
     def map_kernel(
         self, group: nn.Fused, name: str, body: Callable[[GpuKernel, Index], None], over: Value | None = None

@@ -77,10 +77,10 @@ class GpuKernel(GroupKernel):
     def _coordinate(self, kind: type[gpu.Coordinate], count: int) -> Index:
         return self.variable(self.emit(kind, (), INDEX, attributes_of(kind, dimension="x")), 0, count - 1)
 
-    def close(self) -> Launch:
+    def close(self, most_sizes: int) -> Launch:
         reads = [number for number, memory in enumerate(self._readable) if memory.value.users]
         buffers = [memory.value for memory in (*(self._readable[number] for number in reads), *self.outputs)]
-        if 16 * (len(buffers) + self.has_checks) + 4 * len(self._sizes) > ARGUMENT_BYTES:
+        if len(self._sizes) > min(most_sizes, (ARGUMENT_BYTES - 16 * (len(buffers) + self.has_checks)) // 4):
             raise UnknownSize(f"a GPU kernel cannot take {len(buffers)} buffers and {len(self._sizes)} sizes")
         self.entry.set_arguments([*buffers, *self._sizes.values(), *(memory.value for memory in self._shared)])
         self.append(gpu.Return())
