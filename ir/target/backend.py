@@ -162,6 +162,8 @@ BACKENDS: Catalogue[type[Backend]] = Catalogue(
         "dnnl": "ir.backends.dnnl:Dnnl",
         "opencl": "ir.backends.opencl:OpenCL",
         "cuda": "ir.backends.cuda:Cuda",
+        "rocm": "ir.backends.rocm:Rocm",
+        "vulkan": "ir.backends.vulkan:Vulkan",
     },
     _name_of,
 )

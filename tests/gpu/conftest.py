@@ -1,10 +1,10 @@
-"""The stand-in for NVIDIA's driver."""
+"""The stand-in for NVIDIA's driver, and Vulkan's validation layer."""
 
 import gc
 import shutil
 
 import pytest
-from support import cuda_driver
+from support import cuda_driver, vulkan_tools
 
 from ir.backends.cuda import device as cuda
 
@@ -24,3 +24,25 @@ def driver(library, monkeypatch):
     yield stand_in
     gc.collect()
     assert (stand_in.faults, stand_in.leaks()) == ([], [])
+
+
+@pytest.fixture
+def validation(monkeypatch, capfd):
+    """Turns on Vulkan's validation layer. Gives a function that takes the messages which it has printed so far."""
+    if reason := vulkan_tools.missing():
+        pytest.skip(reason)
+    for name, value in vulkan_tools.VALIDATION.items():
+        monkeypatch.setenv(name, value)
+
+    def messages():
+        gc.collect()  # What a model leaks is reported when its device is destroyed.
+        return vulkan_tools.messages("".join(capfd.readouterr()))
+
+    return messages
+
+
+@pytest.fixture
+def validated(validation):
+    """The test must leave no message."""
+    yield
+    assert validation() == []

@@ -17,6 +17,7 @@ from support.open_networks import N, built, compiled_once
 import ir
 from ir import api
 from ir.backends.cuda import device as cuda
+from ir.backends.gpu.streams import SPARES
 from ir.dialects import nn
 from ir.runtime.dlpack import DeviceArray, borrow
 from ir.support.interface import Tensor
@@ -205,10 +206,10 @@ def test_outputs_reuse_memory_once_other_streams_are_done_with_it(driver):
     assert not {"cuMemAlloc_v2", "cuMemFree_v2"} & set(driver.calls)
     assert driver.calls.count("cuCtxSynchronize") == 9
     graph.check([read_back(driver, y) for y in kept])
-    many = [model(*graph.arrays) for _ in range(cuda.SPARES)]
+    many = [model(*graph.arrays) for _ in range(SPARES)]
     driver.calls.clear()
     many.clear()
-    assert driver.calls.count("cuMemFree_v2") == 2 * cuda.SPARES
+    assert driver.calls.count("cuMemFree_v2") == 2 * SPARES
 
 
 def test_a_failed_run_leaves_nothing_queued(driver):

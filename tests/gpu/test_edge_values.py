@@ -6,7 +6,7 @@ from support.gpu_cases import Graph
 
 import ir
 from ir.backends.opencl.device import missing_driver
-from ir.core.types import I8, I16, I32, I64, UI8, UI16, UI32, UI64
+from ir.core.types import F16, F32, I8, I16, I32, I64, UI8, UI16, UI32, UI64
 from ir.dialects import nn
 
 OPERATORS = (nn.Add, nn.Sub, nn.Mul, nn.Div, nn.Rem, nn.ShiftLeft, nn.ShiftRight, nn.Maximum, nn.Minimum)
@@ -14,11 +14,11 @@ INTEGERS = (I8, UI8, I16, UI16, I32, UI32, I64, UI64)
 MAGNITUDES = (0, 0.9, 1, 200.5, 70000, 2**31 - 128, 2**31, 3e9, 2**32, 1e10, 2**63, 1.5e19, 2**64, 1e30, np.inf, np.nan)
 
 
-@pytest.fixture(params=["llvm", "c", "opencl", "cuda"])
+@pytest.fixture(params=["llvm", "c", "opencl", "cuda", "vulkan"])
 def check(request, monkeypatch):
     backend = request.param
-    if backend == "cuda":
-        request.getfixturevalue("driver")
+    if backend in ("cuda", "vulkan"):
+        request.getfixturevalue("driver" if backend == "cuda" else "validated")
     if backend == "opencl" and missing_driver():
         pytest.skip(missing_driver())
     # The compiler of the `c` back end then traps on whatever C leaves undefined.
@@ -62,6 +62,32 @@ def test_floats_that_fit_no_integer(check):
         return joined(g, [g(nn.Cast, g(nn.Cast, x, to=integer), to=I64) for integer in INTEGERS])
 
     check(build)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.uint32])
+def test_widened_integers_compare_with_constants(check, dtype):
+    def build(g):
+        x = np.array([0, 1, -1, 7, np.iinfo(dtype).min, np.iinfo(dtype).max]).astype(dtype)
+        pairs = [(predicate, bound) for predicate in ("lt", "ge", "eq") for bound in (0, -1, 7)]
+        tests = [g(nn.Compare, g(nn.Cast, g.given(x), to=I64), g.constant(n, I64), predicate=p) for p, n in pairs]
+        return joined(g, tests)
+
+    check(build)
+
+
+@pytest.mark.parametrize("check", ["llvm", "opencl", "vulkan"], indirect=True)
+def test_every_half_converts_both_ways(check):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        exact = halves.astype(np.float32)
+        between = (exact[:-1] + exact[1:]) / 2
+    singles = np.concatenate([between, np.nextafter(between, 0), np.float32([65519, 65520, 1e30, 1e-30])])
+    check(lambda g: [g(nn.Cast, g.given(halves), to=F32), g(nn.Cast, g.given(singles), to=F16)])
+
+
+def test_a_product_is_rounded_before_it_is_added(check):
+    x = np.float32(1) + np.arange(1, 33, dtype=np.float32) / 2**12
+    check(lambda g: g(nn.Sub, g(nn.Mul, g.given(x), g.given(x)), g.given(x * x)))
 
 
 def test_extremes_keep_nan(check):

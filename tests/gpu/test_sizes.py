@@ -79,6 +79,11 @@ def test_opencl(name):
     network(name).check_at([*CASES[name][1], (1, 3000, 9)], target=ONLY_OPENCL)
 
 
+@pytest.mark.parametrize("name", ["open depth", "rows", "movement"])
+def test_vulkan(validated, name):
+    network(name).check_at(CASES[name][1], target={**ONLY_OPENCL, "devices": ["vulkan"]})
+
+
 @needs_opencl
 def test_long_sums_stay_accurate():
     def case(n):

@@ -72,7 +72,7 @@ def test_a_region_that_cannot_be_split_is_called_a_region(profile, plug):
     assert list(profile("chain.mlir", "slow")) == ["region @slow_region0 (3 ops)"]
 
 
-@pytest.mark.parametrize("target", ["c", "dnnl", "opencl"])
+@pytest.mark.parametrize("target", ["c", "dnnl", "opencl", "vulkan"])
 def test_built_in_back_ends_mark_their_steps_only_when_profiled(profile, tmp_path, target):
     if reason := BACKENDS.get(target)().missing():
         pytest.skip(reason)

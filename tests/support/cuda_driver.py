@@ -58,25 +58,25 @@ _NAMES = {status: ctypes.create_string_buffer(name) for status, name in ERRORS.i
 
 SONAME = "libcuda_stand_in.so.1"
 DEVICES, ARCHITECTURE = 2, 90
-_FIRST_CONTEXT = 0xC0
+FIRST_CONTEXT = 0xC0
 _FIRST_ADDRESS = 1 << 60
 
 
 class Library:
     """A shared library whose functions call the methods of `driver`."""
 
-    def __init__(self, folder):
-        self.path, self.driver = folder / "libcuda_stand_in.so", None
-        source = []
-        for name, letters in SIGNATURES.items():
+    def __init__(self, folder, soname=SONAME, signatures=SIGNATURES, further_source=""):
+        self.path, self.driver = folder / soname.removesuffix(".1"), None
+        source = [further_source]
+        for name, letters in signatures.items():
             parameters = ", ".join(f"{'int' if kind == 'i' else 'long'} a{n}" for n, kind in enumerate(letters))
             arguments = ", ".join(f"a{n}" for n in range(len(letters)))
             source.append(f"int (*to_{name})({parameters});")
             source.append(f"int {name}({parameters}) {{ return to_{name}({arguments}); }}")
-        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{SONAME}", "-xc", "-", "-o", self.path]
+        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-xc", "-", "-o", self.path]
         subprocess.run(command, input="\n".join(source), text=True, check=True)
         self._loaded, self._callbacks = ctypes.CDLL(self.path), []
-        for name, letters in SIGNATURES.items():
+        for name, letters in signatures.items():
             types = [ctypes.c_int if kind == "i" else ctypes.c_uint64 for kind in letters]
             self._callbacks.append(ctypes.CFUNCTYPE(ctypes.c_int, *types)(partial(self._call, name)))
             pointer = ctypes.c_void_p.in_dll(self._loaded, f"to_{name}")
@@ -96,6 +96,8 @@ def _word(address):
 
 
 class Driver:
+    first_calls = ("cuInit", "cuGetErrorName")
+
     def __init__(self, watch_races=True):
         self.watch_races = watch_races
         self.faults, self.calls = [], []
@@ -112,7 +114,7 @@ class Driver:
     def call(self, name, *arguments):
         self.calls.append(name)
         try:
-            assert self._started or name in ("cuInit", "cuGetErrorName"), "cuInit comes first"
+            assert self._started or name in self.first_calls, f"{self.first_calls[0]} comes first"
             failure = self.failures.get(len(self.calls) - 1) or self.failures.get(name)
             return failure or getattr(self, name)(*arguments) or 0
         except Exception as error:
@@ -157,12 +159,12 @@ class Driver:
         ctypes.c_int.from_address(result).value = index
 
     def cuDevicePrimaryCtxRetain(self, result, device):
-        _word(result).value = _FIRST_CONTEXT + device
-        self._retained[_FIRST_CONTEXT + device] += 1
+        _word(result).value = FIRST_CONTEXT + device
+        self._retained[FIRST_CONTEXT + device] += 1
 
     def cuDevicePrimaryCtxRelease_v2(self, device):
-        assert self._retained[_FIRST_CONTEXT + device], "the context is not retained"
-        self._retained[_FIRST_CONTEXT + device] -= 1
+        assert self._retained[FIRST_CONTEXT + device], "the context is not retained"
+        self._retained[FIRST_CONTEXT + device] -= 1
 
     def cuCtxPushCurrent_v2(self, context):
         assert self._retained[context], "the context is not retained"
@@ -197,7 +199,7 @@ class Driver:
         """Also for a test that plays another library on the device. New memory holds NaNs."""
         address = self._next_address
         self._next_address += ptx_machine.SPACING
-        self._objects[address] = ("allocation", _FIRST_CONTEXT + device, np.full(size, 0xFF, np.uint8))
+        self._objects[address] = ("allocation", FIRST_CONTEXT + device, np.full(size, 0xFF, np.uint8))
         self._starts.append(address)
         return address
 
@@ -222,7 +224,7 @@ class Driver:
     def cuMemAlloc_v2(self, result, size):
         if size == 0:
             return 1
-        _word(result).value = self.allocate(size, self._current() - _FIRST_CONTEXT)
+        _word(result).value = self.allocate(size, self._current() - FIRST_CONTEXT)
 
     def cuMemGetAddressRange_v2(self, base, size, address):
         start, content = self._find(address)

@@ -10,13 +10,8 @@ from itertools import groupby
 from typing import ClassVar
 
 from ir import api
-from ir.backends.gpu.device import GpuDevice, Handle, Word, i32, i64
-from ir.backends.gpu.sizes import size_reader
-
-
-def _generates(match: api.Match) -> api.Miss | None:
-    reason = api.gpu.refusal(match.root)
-    return None if reason is None else api.Miss(reason)
+from ir.backends.gpu.call import RegionCall
+from ir.backends.gpu.device import GpuDevice, Word, i32, i64
 
 
 @dataclass(frozen=True)
@@ -37,14 +32,23 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
 
     @property
     def patterns(self) -> Sequence[api.Pattern]:
-        return (
-            api.pattern("kernel", api.TensorOp, check=_generates, reads=("clamps", *api.nn.Attention.opt_in_fields)),
-        )
+        def check(match: api.Match) -> api.Miss | None:
+            reason = self.refusal(match.root, match.device)
+            return None if reason is None else api.Miss(reason)
+
+        return (api.pattern("kernel", api.TensorOp, check=check, reads=("clamps", *api.nn.Attention.opt_in_fields)),)
+
+    def refusal(self, op: api.Op, device: api.Device | None) -> str | None:
+        return api.gpu.refusal(op)
 
     @abstractmethod
-    def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str: ...
+    def render(self, kernels: Mapping[api.gpu.Kernel, str]) -> str | bytes:
+        """What the device's `load` is given."""
 
-    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str]:
+    def listings(self, program: api.gpu.Program, source: str | bytes) -> Mapping[str, str | bytes]:
+        return {self.suffix: source}
+
+    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str | bytes]:
         """The region's launches, and the source of their kernels."""
         assert region.kernels is not None
         program = api.gpu.program_of(region.kernels, region.block, region.failure)
@@ -55,14 +59,40 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
             raise api.Error(f"back end '{self.name}' needs a 64-bit host")
         assert region.device is not None
         program, source = self.translate(region)
-        region.listings[self.suffix] = source
+        region.listings |= self.listings(program, source)
         places = {each: region.buffer(each) for each in program.lifetimes() if isinstance(each, api.Value)}
         alignment = _take_scratch(region, program)
         region.keeps_state = True
         module, buffer_types = api.HostModule(), ["ptr"] if region.device.pointer_arithmetic else ["ptr", "i64"]
         _define_life(module, region, program, source, buffer_types)
-        _define_run(module, region, program, places, buffer_types, alignment)
+        types = *buffer_types * len(region.parameters), *["i64"] * len(region.sizes), "ptr", "ptr"
+        with module.define(region.symbol, *types) as code:
+            call = RegionCall(code, region, program, places, alignment)
+            for mark, numbers in _stretches(region, program):
+                if mark:
+                    code.check(f"{call.prefix}_wait", call.handle.pointer)
+                    code.mark(mark)
+                if any(api.gpu.STATUS in program.launches[number].buffers for number in numbers):
+                    code.store(i32(1), call.handle.address(Word.MUST_READ_STATUS))
+                self.write_launches(call, numbers)
         return api.LLVMSource(module.text)
+
+    def write_launches(self, call: RegionCall, numbers: Sequence[int]) -> None:
+        """Run those of the program's launches. By default, on a `LaunchingDevice`."""
+        code, launches = call.code, [call.program.launches[number] for number in numbers]
+        arguments = code.slot(max(2 * len(buffers) + len(kernel.sizes) for kernel, buffers in launches))
+        for kernel, buffers in launches:
+            words = [word for buffer in buffers for word in call.place(buffer)]
+            words += [code.convert("trunc", call.size(passed), "i32") for passed in kernel.sizes]
+            for position, word in enumerate(words):
+                code.store(word, code.word(arguments, position))
+            groups = call.size(kernel.groups)
+            launch = (call.loaded(kernel), groups, i64(kernel.threads), arguments, i64(len(buffers)))
+            if kernel.sizes or isinstance(kernel.groups, api.Size):
+                with code.when(code.compare("sgt", groups, i64(0))):
+                    code.check(f"{call.prefix}_launch_sized", *launch, i64(len(kernel.sizes)), call.handle.pointer)
+            else:
+                code.check(f"{call.prefix}_launch", *launch, call.handle.pointer)
 
 
 def _take_scratch(region: api.Region, program: api.gpu.Program) -> int:
@@ -77,7 +107,7 @@ def _take_scratch(region: api.Region, program: api.gpu.Program) -> int:
 
 
 def _define_life(
-    module: api.HostModule, region: api.Region, program: api.gpu.Program, source: str, types: list[str]
+    module: api.HostModule, region: api.Region, program: api.gpu.Program, source: str | bytes, types: list[str]
 ) -> None:
     """The region's state holds its loaded kernels, and then each pool after the first."""
     assert isinstance(region.device, GpuDevice)
@@ -99,68 +129,12 @@ def _define_life(
         code.check(f"{prefix}_unload", code.load("ptr", state), count, handle)
 
 
-def _aligned(code: api.HostFunction, base: str, offset: str, is_pointer: bool, alignment: int) -> tuple[str, str]:
-    """The device asks little alignment of its buffers, so that most views are free. Scratch space gets more here."""
-    start = code.convert("ptrtoint", base, "i64") if is_pointer else offset
-    return base, code.binary("add", offset, code.binary("and", code.binary("sub", i64(0), start), i64(alignment - 1)))
-
-
-def _marks(region: api.Region, program: api.gpu.Program) -> Iterator[api.Mark | None]:
-    """For each launch. Those of one group of nodes, such as a product and its partial sums, are timed together."""
+def _stretches(region: api.Region, program: api.gpu.Program) -> Iterator[tuple[api.Mark, list[int]]]:
+    """The launches, by number, cut where a profile reads the clock. Those of one group of nodes are timed together."""
     labelled = [(op.label, op) for op in region.ops]
-    for location, (first, *others) in groupby(program.origins, lambda launch: launch.location):
-        names = set(location.names)
-        yield region.mark(*[op for name, op in labelled if name in names] or [first])
-        yield from [None] * len(others)
-
-
-def _define_run(
-    module: api.HostModule,
-    region: api.Region,
-    program: api.gpu.Program,
-    places: Mapping[api.Value, api.Buffer],
-    types: list[str],
-    alignment: int,
-) -> None:
-    assert region.device is not None
-    prefix = region.device.prefix
-    with module.define(
-        region.symbol, *types * len(region.parameters), *["i64"] * len(region.sizes), "ptr", "ptr"
-    ) as code:
-        given = iter(code.parameters)
-        parameters = {
-            buffer.name: (next(given), i64(0) if buffer.is_pointer else next(given)) for buffer in region.parameters
-        }
-        if "scratch" in parameters:
-            parameters["scratch"] = _aligned(code, *parameters["scratch"], region.device.pointer_arithmetic, alignment)
-        size = size_reader(code, {name: next(given) for name in region.sizes})
-        state, handle = next(given), Handle(code, next(given))
-        numbers = {kernel: number for number, kernel in enumerate(program.kernels, 1)}
-        arguments = code.slot(max(2 * len(buffers) + len(kernel.sizes) for kernel, buffers in program.launches))
-        for (kernel, buffers), mark in zip(program.launches, _marks(region, program), strict=True):
-            if mark:
-                code.check(f"{prefix}_wait", handle.pointer)
-                code.mark(mark)
-            for position, buffer in enumerate(buffers):
-                if buffer is api.gpu.STATUS:
-                    base, offset = handle.get(Word.STATUS_BUFFER), i64(0)
-                    code.store(i32(1), handle.address(Word.MUST_READ_STATUS))
-                elif isinstance(buffer, api.gpu.Temporary) and buffer.pool:
-                    base, offset = code.load("ptr", code.word(state, buffer.pool)), i64(buffer.offset)
-                elif isinstance(buffer, api.gpu.Temporary):
-                    base, offset = parameters["scratch"]
-                    offset = code.binary("add", offset, size(buffer.offset))
-                else:
-                    base, offset = parameters[places[buffer].name]
-                code.store(base, code.word(arguments, 2 * position))
-                code.store(offset, code.word(arguments, 2 * position + 1))
-            loaded = code.load("ptr", code.word(code.load("ptr", state), numbers[kernel]))
-            for position, passed in enumerate(kernel.sizes, 2 * len(buffers)):
-                code.store(code.convert("trunc", size(passed), "i32"), code.word(arguments, position))
-            groups = size(kernel.groups)
-            launch = (loaded, groups, i64(kernel.threads), arguments, i64(len(buffers)))
-            if kernel.sizes or isinstance(kernel.groups, api.Size):
-                with code.when(code.compare("sgt", groups, i64(0))):
-                    code.check(f"{prefix}_launch_sized", *launch, i64(len(kernel.sizes)), handle.pointer)
-            else:
-                code.check(f"{prefix}_launch", *launch, handle.pointer)
+    for location, group in groupby(range(len(program.launches)), lambda number: program.origins[number].location):
+        names, numbers = set(location.names), list(group)
+        mark = region.mark(*[op for name, op in labelled if name in names] or [program.origins[numbers[0]]])
+        yield mark, numbers if mark else list(range(len(program.launches)))
+        if not mark:
+            return

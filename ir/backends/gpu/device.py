@@ -1,4 +1,4 @@
-"""A GPU's hooks, written once in terms of the few driver calls in which OpenCL and CUDA differ."""
+"""A GPU's hooks, written once in terms of the few driver calls in which its kinds differ."""
 
 from __future__ import annotations
 
@@ -66,9 +66,6 @@ class GpuDevice(api.Device, ABC):
 
     - `PREFIX_load(source, names, count, &state, handle)`; the state holds the program, and then each kernel
     - `PREFIX_unload(state, count, handle)`
-    - `PREFIX_launch(kernel, groups, threads, buffers, count, handle)`; each buffer is a base and an offset
-    - `PREFIX_launch_sized(kernel, groups, threads, buffers, count, sizes, handle)`; that many more words follow the
-      buffers, each with a size in its first 32 bits
     """
 
     own_memory = True
@@ -130,13 +127,12 @@ class GpuDevice(api.Device, ABC):
     def write_unload(self, handle: Handle, state: str, count: str) -> None: ...
 
     @abstractmethod
-    def write_launch(
-        self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str, sizes: str
-    ) -> None:
-        """Runs between `open` and `close`."""
+    def define_own(self, module: api.HostModule) -> None:
+        """The further functions that its regions or its hooks call."""
 
     def driver(self) -> api.LLVMSource:
         module = api.HostModule()
+        self.define_own(module)
         self._define_memory(module)
         self._define_life(module)
         self._define_wait(module)
@@ -154,7 +150,7 @@ class GpuDevice(api.Device, ABC):
             yield handle, code.parameters[:-1]
 
     def _define_memory(self, module: api.HostModule) -> None:
-        # Neither driver takes a size of 0.
+        # No driver takes a size of 0.
         with self._define(module, "allocate", "i64", "ptr") as (handle, (size, buffer)):
             is_empty = handle.code.compare("eq", size, i64(0))
             self.write_allocate(handle, handle.code.select(is_empty, i64(1), size), buffer)
@@ -219,6 +215,23 @@ class GpuDevice(api.Device, ABC):
             handle.code.on_exit("free", state)
             handle.code.on_exit(f"{self.prefix}_release", state, count, handle.pointer)
             self.write_finish(handle)
+
+
+class LaunchingDevice(GpuDevice, ABC):
+    """Its queue takes a kernel at a time. Regions call:
+
+    - `PREFIX_launch(kernel, groups, threads, buffers, count, handle)`; each buffer is a base and an offset
+    - `PREFIX_launch_sized(kernel, groups, threads, buffers, count, sizes, handle)`; that many more words follow the
+      buffers, each with a size in its first 32 bits
+    """
+
+    @abstractmethod
+    def write_launch(
+        self, handle: Handle, kernel: str, groups: str, threads: str, buffers: str, count: str, sizes: str
+    ) -> None:
+        """Runs between `open` and `close`."""
+
+    def define_own(self, module: api.HostModule) -> None:
         types = ("ptr", "i64", "i64", "ptr", "i64")
         with self._define(module, "launch_sized", *types, "i64", enter=False) as (handle, parameters):
             self.write_launch(handle, *parameters)

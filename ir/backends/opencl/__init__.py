@@ -29,12 +29,12 @@ class OpenCL(GpuBackend):
         limits = device and device.may_call_driver() and device_limits(device.index)
         return wanted.within(*limits) if limits else wanted
 
-    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str]:
+    def translate(self, region: api.Region) -> tuple[api.gpu.Program, str | bytes]:
         """Only once a kernel is built does the driver say how many threads its registers allow."""
         assert region.device is not None
         program, source = super().translate(region)
         while region.device.may_call_driver():
-            allowed = kernel_work_group_sizes(region.device.index, source) or {}
+            allowed = kernel_work_group_sizes(region.device.index, str(source)) or {}
             too_few = [
                 most for kernel, name in program.kernels.items() if 0 < (most := allowed.get(name, 0)) < kernel.threads
             ]

@@ -6,7 +6,7 @@ import ctypes
 from enum import IntEnum
 
 from ir import api
-from ir.backends.gpu.device import NULL, SUCCESS, GpuDevice, Handle, Word, i32, i64
+from ir.backends.gpu.device import NULL, SUCCESS, Handle, LaunchingDevice, Word, i32, i64
 from ir.backends.opencl.statuses import DEVICE_NOT_FOUND, INVALID_BUFFER_SIZE, OUT_OF_HOST_MEMORY, STATUSES
 
 LIBRARY = "libOpenCL.so.1"
@@ -87,7 +87,7 @@ def _build(handle: Handle, program: str) -> None:
     code.check_status(status)
 
 
-class OpenCLDevice(GpuDevice):
+class OpenCLDevice(LaunchingDevice):
     """One device, with a context and an in-order queue of its own. GPUs are numbered first, over all platforms.
 
     A handle starts with `{cl_context context; cl_command_queue queue; cl_device_id device;}`.

@@ -22,7 +22,8 @@ EMITTERS = Emitters(device_code.EMITTERS)
 
 _REGISTERS = {gpu.ThreadId: "workitem", gpu.BlockId: "workgroup"}
 _MOST_SHARED_BYTES = 64 * 1024
-_LINKERS = ("ld.lld", *(f"ld.lld-{version}" for version in range(24, 14, -1)))
+_LINKERS = (*(f"ld.lld-{version}" for version in range(24, 14, -1)), "ld.lld")
+"""The newest first, since the plain name may be one that is older than the code object's version."""
 
 # LLVM's own choice, version 6, needs ROCm 6.3.
 _VERSION_5 = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}\n'
@@ -51,12 +52,9 @@ def _attributes(kernel: gpu.Func) -> str:
     return " ".join([*bounds, *(f'"amdgpu-no-{name}"' for name in _UNUSED)])
 
 
-def _linker() -> str:
+def find_linker() -> str | None:
     folders = [*os.get_exec_path(), os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")]
-    for name in _LINKERS:
-        if found := shutil.which(name, path=os.pathsep.join(folders)):
-            return found
-    raise Error("'ld.lld' was not found, and code for an AMD GPU needs it: install ROCm, or lld (on Debian 12, lld-22)")
+    return next(filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in _LINKERS)), None)
 
 
 def to_code_object(module: gpu.Module, architecture: str, wavefront: int) -> bytes:
@@ -64,7 +62,9 @@ def to_code_object(module: gpu.Module, architecture: str, wavefront: int) -> byt
     if wavefront not in WAVEFRONTS.get(architecture, ()):  # LLVM would end the process.
         raise Error(f"there is no architecture '{architecture}' with wavefronts of {wavefront}")
     device_code.check_limits(module, "ROCm", _MOST_SHARED_BYTES)
-    command = [_linker(), "-shared", "--no-undefined", "kernels.o", "-o", "output"]
+    if (linker := find_linker()) is None:
+        raise Error("'ld.lld' was not found, and an AMD GPU's code needs it: install ROCm, or lld (Debian's lld-22)")
+    command = [linker, "-shared", "--no-undefined", "kernels.o", "-o", "output"]
     machine = device_code.gpu_machine("amdgcn-amd-amdhsa", architecture, f"+wavefrontsize{wavefront}")
     text = device_code.device_text(module, machine, EMITTERS, "protected amdgpu_kernel", _attributes)
     inputs = {"kernels.o": object_code(text + _VERSION_5, machine)}

@@ -64,6 +64,10 @@ def _resized(w: SpirvWriter, x: int, source: Type, target: Type, unsigned: bool)
     if target == I1:
         one = w.constant(1, source)
         return w.compute(Code.IEqual, I1, w.compute(Code.BitwiseAnd, source, x, one), one)
+    if (width_of(source), width_of(target), unsigned) == (32, 64, False):
+        # Mesa 22.3 gets the comparison of this `OpSConvert` with a constant wrong.
+        biased = w.compute(Code.UConvert, target, w.compute(Code.BitwiseXor, source, x, w.constant(1 << 31)))
+        return w.compute(Code.ISub, target, biased, w.constant(1 << 31, target))
     return w.compute(Code.UConvert if unsigned else Code.SConvert, target, x)
 
 

@@ -1,4 +1,4 @@
-"""`f16` and `bf16` from and to `f32`, by their bits. Vulkan's own conversions may round either way, or flush to zero."""
+"""`f16` and `bf16` from and to `f32`, by their bits. Vulkan's own conversions may round either way, or flush."""
 
 from __future__ import annotations
 

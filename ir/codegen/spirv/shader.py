@@ -74,7 +74,9 @@ def _storage_buffer(w: SpirvWriter, buffer: Value, binding: int) -> int:
 def _push_constants(w: SpirvWriter, count: int) -> list[int]:
     variable = w.variable(w.block_of([w.type(INDEX)] * count), StorageClass.PushConstant)
     pointer = w.declare(Code.TypePointer, StorageClass.PushConstant, w.type(INDEX))
-    return [w.compute(Code.Load, INDEX, w.compute(Code.AccessChain, pointer, variable, w.constant(n))) for n in range(count)]
+    return [
+        w.compute(Code.Load, INDEX, w.compute(Code.AccessChain, pointer, variable, w.constant(n))) for n in range(count)
+    ]
 
 
 def _built_in(w: SpirvWriter, which: BuiltIn, *axes: int) -> list[int]:

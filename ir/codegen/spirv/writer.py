@@ -150,7 +150,7 @@ class SpirvWriter:
         void, function = self.declare(Code.TypeVoid), self.number()
         signature = self.declare(Code.TypeFunction, void)
         optional = (capability for width in sorted(self.integer_widths) for capability in _INTEGERS[width])
-        instructions = [
+        instructions: list[Instruction] = [
             *([Code.Capability, each] for each in (Capability.Shader, Capability.SignedZeroInfNanPreserve, *optional)),
             [Code.ExtInstImport, self._glsl, *_string("GLSL.std.450")],
             [Code.MemoryModel, words.LOGICAL_ADDRESSING, words.GLSL450_MEMORY_MODEL],
