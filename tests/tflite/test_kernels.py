@@ -254,8 +254,8 @@ class DeepAndModerate(ModerateMatrices):
 @pytest.mark.parametrize(("cpu", "threads"), [("x86-64-v3", 1), ("x86-64-v3", 3), ("skylake-avx512", 1)])
 @pytest.mark.usefixtures("as_if_large")
 def test_sums_in_halves_are_exact(cpu, threads, seed):
-    if not host.native_machine().has("avx2" if cpu == "x86-64-v3" else "avx512bw"):
-        pytest.skip(f"needs a CPU with the extensions of {cpu}")
+    if not host.native_machine().has(needs := "avx2" if cpu == "x86-64-v3" else "avx512bw"):
+        pytest.skip(f"needs the CPU extension {needs}")
     layers = Moderate([seed, threads, len(cpu)], 6, largest=60)
     assert "pmaddubsw_twice" in {schedule["microkernel"] for schedule in layers.schedules(cpu, "product")}
     layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
@@ -340,13 +340,34 @@ class Tables(Layers):
         return self.table(x)
 
 
-@pytest.mark.parametrize(("cpu", "needs"), [("native", "sse2"), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512bw")])
+@pytest.mark.parametrize(("cpu", "needs"), [("native", None), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512bw")])
 def test_tables(cpu, needs):
-    if cpu != "native" and not host.native_machine().has(needs):
-        pytest.skip(f"needs a CPU with the extensions of {cpu}")
+    if needs and not host.native_machine().has(needs):
+        pytest.skip(f"needs the CPU extension {needs}")
     layers = Tables(0, 8)
     layers.check(ir.compile(layers.module, target(cpu)).run(layers.inputs).values())
     lower(layers.module, cpu, "canonicalize,fuse,legalize")
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
+
+
+class ProductsWithTables(ModerateMatrices):
+    def epilogue(self, sums, along):
+        y = self.build(nn.Requantize, sums, nn.constant(self.build, np.float32(2e-3)), to=I8)
+        return self.table(y) if len(self.function.block.arguments) > 1 else self.build(nn.Gather, self.ones(), y)
+
+    def ones(self):
+        return nn.constant(self.build, np.ones(256, np.int8))
+
+
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "cortex-m55"])
+def test_tables_after_products(cpu):
+    layers = ProductsWithTables(0, 2)
+    if cpu == "native":
+        layers.check(ir.compile(layers.module).run(layers.inputs).values())
+    lower(layers.module, cpu, "fuse")
+    if cpu != "native":
+        assert [group.kernel for group in layers.module.find_all(nn.Fused)] == ["product"] * 2
+    lower(layers.module, cpu, "legalize")
     layers.check(ir.interpret(layers.module, layers.inputs).values())
 
 

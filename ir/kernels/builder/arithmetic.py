@@ -290,7 +290,7 @@ class Arithmetic(Code, KernelBuilder):
                 low = among(start, count // 2)
                 return self.select(is_high, among(start + count // 2, count // 2), low)
             with self.lanes(size) as lane:
-                piece = table((lane + start,))
+                piece = self.widened(table((lane + start,)), size)
             return Lanes(self, self.emit(dsp.LookUp, (piece.value, byte.value), byte.value.type), piece.type)
 
         return among(0, 256)

@@ -52,7 +52,7 @@ class HostGenerator(Generator[S]):
     @property
     def takes_tables(self) -> bool:
         """One that takes many shuffles is faster alone, where each has a whole vector of bytes to work on."""
-        return self.machine.table_bytes >= _CHEAP_TABLE
+        return not 0 < self.machine.table_bytes < _CHEAP_TABLE
 
     def typical(self, size: int) -> int:
         return typical_value(size, self.dimensions)
