@@ -103,3 +103,9 @@ def test_bounds_may_follow_the_import_and_python_loads_the_library(tmp_path):
 def test_ir_run_takes_a_first_step(tmp_path, flags):
     ran = tool("ir-run", decoder(tmp_path), *CARRY, "--random-inputs", *flags)
     assert ran.returncode == 0 and "y: float32[1, 2, 128, 8]" in ran.stdout, ran.stderr
+
+
+@pytest.mark.parametrize("bounds", [[], ["--dim", "n=1..4", "--dim", "kept=0..8"]])
+def test_layers_are_compared_without_their_unused_room(tmp_path, bounds):
+    ran = tool("ir-run", saved(tmp_path, SUMS), *CARRY, *bounds, "--random-inputs", "--check", "--per-layer")
+    assert ran.returncode == 0 and "y: float32[2, 1]" in ran.stdout, ran.stderr

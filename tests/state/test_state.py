@@ -230,6 +230,14 @@ def test_a_wrong_pair_is_refused(path, carry, message):
         ir.compile(path, carry=carry)
 
 
+@pytest.mark.parametrize("order", ["a, float[n] b", "b, float[n] a"])
+def test_values_that_share_a_dimension_must_change_alike(tmp_path, order):
+    text = f"""two (float[1] x, float[n] {order}) => (float[1] y, float[?] grown, float[?] same) {{
+        grown = Concat<axis = 0>(a, x)  same = Identity(b)  y = ReduceSum(b) }}"""
+    with pytest.raises(ir.Error, match="values that share a dimension must change alike"):
+        ir.load(saved(tmp_path, text), carry={"grown": "a", "same": "b"})
+
+
 def test_a_cache_of_fixed_length_is_refused(path):
     with pytest.raises(ir.Error, match="axis 2 can change only if the input leaves it open"):
         ir.load(path, {"x": (1, 2, 1, 8), "past.key": (1, 2, 3, 8)}, carry=CACHE)

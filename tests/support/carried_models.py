@@ -89,3 +89,34 @@ def assert_same(found, wanted):
     assert list(found) == list(wanted)
     for name in wanted:
         np.testing.assert_allclose(found[name], wanted[name], rtol=1e-4, atol=1e-5)
+
+
+def merged_decoder(folder):
+    """As Optimum merges a first step and a later one. The later gives a placeholder for the encoder's keys."""
+    attend = """
+        own_{0} = Transpose<perm = [0, 1, 3, 2]>({0}_keys)
+        scores_{0} = MatMul(x, own_{0})
+        shares_{0} = Softmax(scores_{0})
+        mixed_{0} = MatMul(shares_{0}, {0}_keys)
+        other_{0} = Transpose<perm = [0, 1, 3, 2]>({1})
+        cross_{0} = MatMul(mixed_{0}, other_{0})
+        weights_{0} = Softmax(cross_{0})
+        {0}_y = MatMul(weights_{0}, {1})"""
+    text = f"""merged (float[batch, 2, seq, 8] x, float[batch, 2, frames, 8] encoded, bool[1] use_cache,
+                       float[batch, 2, past, 8] "past.decoder", float[batch, 2, heard, 8] "past.encoder")
+        => (float[batch, 2, seq, 8] y, float[batch, 2, "past + 1", 8] "present.decoder",
+            float[batch, 2, heard, 8] "present.encoder") {{
+        y, "present.decoder", "present.encoder" = If(use_cache) <
+            then_branch = later () => (later_y, later_keys, nothing) {{
+                new = MatMul(x, wk)
+                later_keys = Concat<axis = 2>("past.decoder", new)
+                nothing = Constant<value = float[0, 2, 1, 8] {{}}>()
+                {attend.format("later", '"past.encoder"')}
+            }},
+            else_branch = first () => (first_y, first_keys, projected) {{
+                first_keys = MatMul(x, wk)
+                projected = Tanh(encoded)
+                {attend.format("first", "projected")}
+            }}>
+    }}"""
+    return saved(folder, text, wk=np.random.default_rng(0).standard_normal((8, 8), np.float32))

@@ -17,7 +17,7 @@ from ir.core.metadata import Port
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.types import HOST, TensorType
-from ir.dialects import dev
+from ir.dialects import carry, dev, nn
 from ir.dialects.dev.layouts import unpacked
 from ir.driver.interpreting import run_entry
 from ir.driver.lowering import choose_target
@@ -119,7 +119,9 @@ def _row_major(value: Value, build: Builder) -> Value:
 
 
 def _gives_tensors(op: Op) -> bool:
-    is_computed = op.results and Trait.CONSTANT not in op.traits and not isinstance(op, dev.Pin | LayoutMarker)
+    """A carried value's room is left out, since most of it holds nothing. The slices of it are compared."""
+    is_plumbing = isinstance(op, dev.Pin | LayoutMarker | carry.Read | nn.Update)
+    is_computed = op.results and Trait.CONSTANT not in op.traits and not is_plumbing
     return bool(is_computed) and all(isinstance(y.type, TensorType) and y.type.is_sized for y in op.results)
 
 
