@@ -21,7 +21,8 @@ def decoder(heads=6, kv_heads=2, depth=32, columns=32, mask=None, lengths=False,
     def case(n):
         shapes = (heads, queries, depth), (kv_heads, past + queries, depth), (kv_heads, past + queries, columns)
         parts = [n.input(batch, *shape, dtype=dtype) for shape in shapes]
-        masks = [n.input(batch, 1, queries if mask == "full" else 1, past + queries, dtype=dtype)] if mask else []
+        masks = [n.input(heads, 1, 1, dtype=dtype)] if fields.get("has_sinks") else []
+        masks += [n.input(batch, 1, queries if mask == "full" else 1, past + queries, dtype=dtype)] if mask else []
         masks += [n.input(batch, dtype=np.int64)] if lengths else []
         return n.build(nn.Attention, *parts, masks, scale=0.3, **fields)
 
@@ -32,6 +33,7 @@ CASES = {
     "causal": {"causal": True, "lengths": True},
     "window": {"causal": True, "window": 150, "lengths": True, "heads": 5, "kv_heads": 1, "depth": 12, "columns": 7},
     "capped cross attention": {"softcap": 2.0, "mask": "keys", "lengths": True, "heads": 2},
+    "sinks": {"causal": True, "window": 150, "mask": "keys", "lengths": True, "has_sinks": True, "depth": 16},
 }
 POINTS = [(1, 1, 0), (3, 1, 300), (2, 8, 125), (2, 9, 130), (1, 200, 37), (0, 1, 4), (1, 0, 0)]
 
@@ -45,7 +47,7 @@ def test_one_compilation_serves_a_token_and_a_prompt(name):
 
 @pytest.mark.parametrize("sizes", [(1, 1, 140), (2, 70, 3)])
 def test_fixed_sizes_in_half_precision(sizes):
-    n = decoder(sizes=sizes, dtype=np.float16, causal=True, window=40)
+    n = decoder(sizes=sizes, dtype=np.float16, causal=True, window=40, has_sinks=sizes[0] == 2)
     feeds = n.feeds({})
     assert_close(compiled_once(n.module, 2).run(feeds), ir.interpret(n.module, feeds), 2e-3)
 

@@ -47,6 +47,11 @@ def test_genai_decoder(case):
     check(genai_decoder(layers=1, **GENAI[case]), steps([11, 1, 3, 70, 1]))
 
 
+def test_sinks_leave_the_cache_where_it_lies():
+    (op,) = canonical(genai_decoder(layers=1, sinks=True, local_window_size=5)).find_all(nn.Attention)
+    assert (type(op.key.producer), op.window, op.mask, op.has_sinks) == (nn.Append, 5, None, True)
+
+
 def found_in(model):
     """The one attention of a decoder, and how many there are of each op."""
     module = canonical(model)
@@ -123,6 +128,31 @@ def test_positions_and_biases(sizes, attributes):
     model, feeds = one_layer(given, do_rotary=1, **attributes)
     for found, wanted in zip(ir.interpret(import_model(model), feeds).values(), run_peer(model, feeds), strict=True):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
+
+
+def test_each_head_is_normalised_before_it_is_rotated():
+    """ONNX Runtime is given heads that NumPy has normalised."""
+    given, gains = layer_inputs(1, 3, 2), np.random.default_rng(2).random((2, 16), np.float32)
+    heads = given[0].reshape(1, 2, 4, 16).copy()
+    heads[:, :, :3] *= gains[[0, 0, 1]] / np.sqrt((heads[:, :, :3] ** 2).mean(-1, keepdims=True) + 0.5)
+    model, feeds = one_layer(given | {14: gains[0], 15: gains[1]}, do_rotary=1, qk_norm_epsilon=0.5)
+    expected = run_peer(*one_layer(given | {0: heads.reshape(1, 2, 64)}, do_rotary=1))
+    for found, wanted in zip(ir.interpret(import_model(model), feeds).values(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["all", "keys and values"])
+def test_packed_heads_mean_what_separate_ones_do(first):
+    def model(*operands):
+        w = Writer()
+        w.output("y", w.MultiHeadAttention(*operands, num_heads=2, domain="com.microsoft"), None)
+        return w.model()
+
+    parts, bias = Writer().weights(3, 2, 5, 16), Writer().weights(48)
+    packed = np.stack(parts[first:].reshape(-1, 2, 5, 2, 8), 3)
+    operands = [*parts[:first], packed, None, None][:3]
+    (found,) = ir.interpret(import_model(model(*operands, bias)), {}).values()
+    np.testing.assert_allclose(found, run_peer(model(*parts, bias), {})[0], 1e-5, 1e-5)
 
 
 @pytest.mark.parametrize(

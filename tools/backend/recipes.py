@@ -68,8 +68,11 @@ def _attention(draw: Draw, kind: type[Op], x: Value) -> Recipe:
     masks = [draw.tensor(name, draw.narrower(name, scores), element) for name, element in kinds]
     if len(x.shape) == 4 and draw.pick("lengths", False, True):
         masks.append(draw.among("lengths", x.shape[:1], I64, range(1, length + 1), is_constant=False))
+    if has_sinks := draw.pick("has_sinks", False, True):
+        masks.insert(0, draw.tensor("sinks", (*x.shape[1:-2], 1, 1), x.element))
     # A masked band is a promise about the mask's values.
-    return [x, key, value, masks], {"scale": draw.any("scale", 0.25, 1.0, 1.5), "masked_band": False}
+    fields = {"scale": draw.any("scale", 0.25, 1.0, 1.5), "masked_band": False, "has_sinks": has_sinks}
+    return [x, key, value, masks], fields
 
 
 def per_axis(draw: Draw, name: str, count: int, plain: int, *others: int, least: int = 1, most: int = 16) -> list[int]:

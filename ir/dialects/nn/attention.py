@@ -13,8 +13,8 @@ from ir.core.operation import Value
 from ir.core.sizes import Condition, equal, minimum, names_in, possibly
 from ir.core.types import I64, Type
 from ir.dialects.nn.base import as_result, constant, dialect, for_sums, widened
-from ir.dialects.nn.elementwise import Add, And, Compare, Maximum, Minimum, Mul, Select, Sub, Tanh, rounded_once
-from ir.dialects.nn.movement import Reshape, Transpose
+from ir.dialects.nn.elementwise import Add, And, Cast, Compare, Maximum, Minimum, Mul, Select, Sub, Tanh, rounded_once
+from ir.dialects.nn.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from ir.dialects.nn.products import MatMul
 from ir.dialects.nn.reductions import Softmax, softmax
 from ir.dialects.nn.sizes import Iota, Sizes
@@ -34,7 +34,7 @@ class Attention(TensorOp):
     `masks` is nothing, `mask`, or `mask` and the booleans `visible`; each broadcasts to `[..., L, S]`. Where `visible`
     is false, the score is the element of `mask` alone, so a hidden key may hold anything, even NaN. Last may come
     `lengths`, an `i64` for each place on the first of four axes: only that many keys exist there. It is clamped to
-    at most `S`, and at least `L` if `causal`, or else 1.
+    at most `S`, and at least `L` if `causal`, or else 1. With `has_sinks`, `sinks` comes before all of those.
 
     The keys that `lengths`, `causal` and `window` leave to a query are its band. Keys outside it may hold anything.
     Values outside it may or may not be multiplied by zero, so they should be finite.
@@ -56,8 +56,16 @@ class Attention(TensorOp):
     """If not 0, a score `s` becomes `softcap * tanh(s / softcap)` before it is masked."""
     drops_nan = attribute(bool, default=False)
     """Where a query's softmax is NaN, such as for want of any key, its weights are zeros."""
+    has_sinks = attribute(bool, default=False)
+    """`sinks` broadcasts to `[..., 1, 1]`. It is the final score of one more key, whose value is zero."""
     y = result(tensor())
-    opt_in_fields = ("visible", "grouped", "lengths", "causal", "window", "masked_band", "softcap", "drops_nan")
+    opt_in_fields = (
+        "visible", "grouped", "lengths", "causal", "window", "masked_band", "softcap", "drops_nan", "sinks"
+    )  # fmt: skip
+
+    @property
+    def sinks(self) -> Value | None:
+        return self.masks[0] if self.has_sinks and self.masks else None
 
     @property
     def lengths(self) -> Value | None:
@@ -65,7 +73,7 @@ class Attention(TensorOp):
 
     @property
     def _score_masks(self) -> tuple[Value, ...]:
-        return self.masks[:-1] if self.lengths else self.masks
+        return self.masks[self.has_sinks : -1 if self.lengths else None]
 
     @property
     def mask(self) -> Value | None:
@@ -98,6 +106,8 @@ class Attention(TensorOp):
             raise self.error(f"expects a mask that broadcasts to {list(scores)}")
         if len({given.element for given in (*self.operands[:3], *masks[:1])}) > 1:
             raise self.error("expects operands of one element type")
+        if self.has_sinks and not self._suits_as_sinks(self.sinks):
+            raise self.error(f"expects sinks of {self.query.element} that broadcast to {[*query[:-2], 1, 1]}")
         if len(masks) > 2 or (self.visible and not BOOL.accepts(self.visible.element)):
             raise self.error("expects only one tensor of i1 after its mask")
         if self.lengths and (len(query) != 4 or self.lengths.shape != query[:1]):
@@ -110,6 +120,12 @@ class Attention(TensorOp):
             raise self.error(f"cannot place {query[-2]} causal queries among {key[-2]} keys")
         return self.query.shaped.with_shape((*query[:-1], value[-1]))
 
+    def _suits_as_sinks(self, sinks: Value | None) -> bool:
+        if sinks is None or sinks.element != self.query.element:
+            return False
+        heads = (*self.query.shape[:-2], 1, 1)
+        return broadcast_shapes(self, [sinks.shape, heads]) == heads
+
     def requirements(self) -> Iterator[tuple[Condition | bool, str]]:
         yield from super().requirements()
         if self.causal:
@@ -117,6 +133,7 @@ class Attention(TensorOp):
 
     def evaluate(self, query: Array, key: Array, value: Array, *masks: Array) -> Array:
         key, value = (for_sums(x.repeat(self.group, -3) if self.grouped else x) for x in (key, value))
+        sinks, masks = masks[: self.has_sinks], masks[self.has_sinks :]
         scores = for_sums(query) @ key.swapaxes(-1, -2) * self.scale
         if self.softcap:
             scores = self.softcap * np.tanh(scores / self.softcap)
@@ -130,7 +147,8 @@ class Attention(TensorOp):
             ends = masks[-1].clip(self.least_length, keys).reshape(-1, 1, 1, 1) if self.lengths else keys
             behind = ends - 1 - np.arange(keys) - (np.arange(queries)[::-1, None] if self.causal else 0)
             scores = np.where((behind >= 0) & (behind < (self.window or keys)), scores, -np.inf)
-        weights = softmax(scores, -1)
+        columns = [scores, *(np.broadcast_to(for_sums(each), (*scores.shape[:-1], 1)) for each in sinks)]
+        weights = softmax(np.concatenate(columns, -1) if sinks else scores, -1)[..., : scores.shape[-1]]
         return as_result(self, (np.nan_to_num(weights) if self.drops_nan else weights) @ value)
 
     @property
@@ -165,13 +183,21 @@ class Attention(TensorOp):
                 scores = build(Add, scores, mask)
             if self._hides_by_band:
                 scores = build(Select, self._band(build), scores, constant(build, -np.inf, scores.element))
-            weights = build(Softmax, scores, axis=last)
+            weights = self._weights(build, scores)
             if self.drops_nan:
                 is_nan = build(Compare, weights, weights, predicate="ne")
                 weights = build(Select, is_nan, constant(build, 0, weights.element), weights)
             return product(weights, value)
 
         return rounded_once(build, steps, *self.operands[:3], *self._score_masks[:1])
+
+    def _weights(self, build: Builder, scores: Value) -> Value:
+        rank = len(scores.shape)
+        if not self.sinks:
+            return build(Softmax, scores, axis=rank - 1)
+        sinks = build(Broadcast, build(Cast, self.sinks, to=scores.element), shape=(*scores.shape[:-1], 1))
+        weights = build(Softmax, build(Concat, [scores, sinks], axis=rank - 1), axis=rank - 1)
+        return build(Slice, weights, starts=[0] * rank, sizes=scores.shape, steps=[1] * rank)
 
     def _band(self, build: Builder) -> Value:
         """Whether each query sees each key."""

@@ -33,7 +33,7 @@ _WIDEST_WINDOW = 1 << 20
 @rule
 def mask_into_band(op: nn.Attention, build: Builder) -> Rewrite:
     queries, keys = op.query.shape[-2], op.key.shape[-2]
-    if op.mask is None or op.causal or op.lengths:
+    if op.mask is None or op.causal or op.lengths or op.sinks:
         return None
     *outer, _ = symbolic_position(op.y.shape)[1]
 

@@ -15,7 +15,9 @@ module attributes {graft.entry = @main, graft.inputs = [{name = "x", type = tens
     %12 = nn.rms_norm %5, %6 {epsilon = 5.000000e-01 : f64} : (tensor<1x1x1x8xf32>, tensor<8xf32>) -> tensor<1x1x1x8xf32>
     %13 = nn.add %9, %9 : (tensor<1xi64>, tensor<1xi64>) -> tensor<1xi64>
     %14 = nn.attention %12, %11, %11, %13 {causal = true, drops_nan = true, softcap = 2.000000e+00 : f64, window = 1 : i64} : (tensor<1x1x1x8xf32>, tensor<1x1x4x8xf32>, tensor<1x1x4x8xf32>, tensor<1xi64>) -> tensor<1x1x1x8xf32> loc("attend")
-    %15 = nn.reshape %14 {shape = [8]} : (tensor<1x1x1x8xf32>) -> tensor<8xf32>
-    return %15 : tensor<8xf32>
+    %15 = nn.constant {value = dense<0xFF800000> : tensor<f32>} : () -> tensor<f32>
+    %16 = nn.attention %14, %14, %14, %15 {has_sinks = true} : (tensor<1x1x1x8xf32>, tensor<1x1x1x8xf32>, tensor<1x1x1x8xf32>, tensor<f32>) -> tensor<1x1x1x8xf32>
+    %17 = nn.reshape %16 {shape = [8]} : (tensor<1x1x1x8xf32>) -> tensor<8xf32>
+    return %17 : tensor<8xf32>
   }
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ir.core.sizes import equal
 from ir.core.types import I64
@@ -12,7 +12,7 @@ from ir.importers.onnx.node import Converters, Node
 from ir.importers.onnx.ops.attention import by_head, for_scores, heads_joined, refuse_inputs
 from ir.importers.onnx.ops.rotary import for_each_element, rotated
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.vocabulary.tensor import Tensor, concat
+from ir.importers.vocabulary.tensor import Tensor
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -77,19 +77,11 @@ def _turns(node: Node, starts: Tensor, past: int, length: int, interleaved: bool
     return [for_each_element(node.input(table).take(positions), interleaved) for table in (_COS, _SIN)]
 
 
-def _with_sinks(node: Node, parts: list[Tensor], bias: Tensor | None, lengths: Tensor, **fields: Any) -> Tensor:
-    """A sink is the score of one more key, whose value is zero. It goes first, where no window may hide it."""
-    query, key, value = parts
-    (_, heads, length, _), keys, emit = query.shape, key.shape[2], node.emit
-    sinks = (node.optional(_SINKS) or emit.full([heads], 0, query.element)).reshape(1, heads, 1, 1)
-    bias = bias or emit.full([1, 1, 1, keys], 0, query.element)
-    if window := fields.pop("window"):
-        first = lengths.along(0, 4) + emit.iota(length, 2, 4) - (length - 1 + window)
-        bias = bias.where(emit.iota(keys) >= first, float("-inf"))
-    rows = (bias.shape[0], heads, bias.shape[2])
-    mask = concat([sinks.broadcast(*rows, 1), bias.broadcast(*rows, keys)], 3)
-    key, value = (each.pad([1, 0], [0, 0]) for each in (key, value))
-    return emit.op(nn.Attention, query, key, value, mask, (lengths + 1).ensure_shape(lengths.shape), **fields)
+def _sinks(node: Node, query: Tensor) -> Tensor | None:
+    """A smooth softmax has sinks of zero."""
+    if node.has_input(_SINKS):
+        return node.input(_SINKS).reshape(query.shape[1], 1, 1)
+    return query.like(0) if node.int("smooth_softmax", 0) == 1 else None
 
 
 @converts(
@@ -123,14 +115,17 @@ def group_query_attention(node: Node) -> list[Tensor]:
     lengths = starts + length if is_causal else node.input(_LAST_KEYS).reshape(batch).cast(I64) + 1
     lengths = lengths.ensure_shape([batch])
     bias = for_scores(node.input(_BIAS), query, key) if node.has_input(_BIAS) else None
-    fields: dict[str, Any] = {
-        "scale": node.float("scale", 0.0) or int(depth) ** -0.5,
-        "causal": is_causal,
-        "window": max(window, 0),
-        "softcap": max(node.float("softcap", 0.0), 0.0),
-    }
-    if node.int("smooth_softmax", 0) == 1 or node.has_input(_SINKS):
-        mixed = _with_sinks(node, [query, key, value], bias, lengths, **fields)
-    else:
-        mixed = node.emit.op(nn.Attention, query, key, value, [each for each in (bias, lengths) if each], **fields)
+    sinks = _sinks(node, query)
+    mixed = node.emit.op(
+        nn.Attention,
+        query,
+        key,
+        value,
+        [each for each in (sinks, bias, lengths) if each],
+        scale=node.float("scale", 0.0) or int(depth) ** -0.5,
+        causal=is_causal,
+        window=max(window, 0),
+        softcap=max(node.float("softcap", 0.0), 0.0),
+        has_sinks=sinks is not None,
+    )
     return [heads_joined(mixed), key, value]

@@ -24,7 +24,7 @@ from ir.kernels.contraction.geometry import Pair
 from ir.kernels.contraction.layer import choose_microkernel, is_plain
 from ir.kernels.contraction.patch import spread_pitch
 from ir.kernels.contraction.tile import Left, Right, Sink, Step, TiledProduct
-from ir.kernels.cpu.attention.scores import as_weight, band, greater, key_head, masked, span
+from ir.kernels.cpu.attention.scores import as_weight, band, greater, key_head, masked, sink_of, span
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import linear_layout
 from ir.kernels.fusion.generator import Schedule
@@ -171,7 +171,8 @@ class Blocks:
 
         zero = k.constant(0, self.sum_type)
         with k.lanes(padded) as lane:
-            self.totals.store(lane, zero)
+            share = self._power(sink_of(k, self.op, head), lane) if self.op.sinks else zero
+            self.totals.store(lane, k.cast(share, self.sum_type))
         if (sums := self.sums) is None:
             weigh(finish, ZERO, seen.keys)
             return
@@ -291,23 +292,24 @@ class Blocks:
 
         own_key = band(k, op, head, first)[1] - 1
         with k.lanes(lanes) as lane:
-            peaks = k.fold([seen.keys], [k.constant(-math.inf, F32)] * len(starts), find_peaks)
+            peaks = k.fold([seen.keys], [k.widened(sink_of(k, op, head), lanes)] * len(starts), find_peaks)
             for start, peak in zip(starts, peaks, strict=True):
                 self.peaks.store(lane + start, peak)
 
-    def _exponentiate(self, first_key: Index, keys: int, count: int, meanwhile: Callable[[Index], None]) -> None:
-        """Turn some keys' scores into the numerators of the softmax, and add them to the denominators.
+    def _power(self, score: Lanes, query: Index) -> Lanes:
+        """Scaled so that the keys' powers sum to at most 1, or a weighted sum could overflow where the mean doesn't."""
+        halvings = _MOST_HALVINGS if isinstance(self.keys, Size) else (self.keys - 1).bit_length()
+        return approximations.exp(self.k, score - self.peaks.load(query), may_overflow=False, halvings=halvings)
 
-        Both are scaled so that a denominator is at most 1, or a weighted sum could overflow where the mean does not.
-        """
-        k, halvings = self.k, _MOST_HALVINGS if isinstance(self.keys, Size) else (self.keys - 1).bit_length()
+    def _exponentiate(self, first_key: Index, keys: int, count: int, meanwhile: Callable[[Index], None]) -> None:
+        """Turn some keys' scores into the numerators of the softmax, and add them to the denominators."""
+        k = self.k
         with k.lanes(count) as lane:
             self.subtotals.store(lane, k.constant(0, F32))
             with k.loop(keys) as key:
                 meanwhile(first_key + key)
                 address = (first_key + key) * self.block + lane
-                shifted = self.scores.load(address) - self.peaks.load(lane)
-                power = approximations.exp(k, shifted, may_overflow=False, halvings=halvings)
+                power = self._power(self.scores.load(address), lane)
                 self.scores.store(address, as_weight(k, self.op, power))
                 self.subtotals.store(lane, self.subtotals.load(lane) + power)
             self.totals.store(lane, self.totals.load(lane) + k.cast(self.subtotals.load(lane), self.sum_type))

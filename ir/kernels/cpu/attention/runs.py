@@ -18,7 +18,7 @@ from ir.core.types import F32, I64
 from ir.dialects import nn
 from ir.kernels import approximations
 from ir.kernels.builder.memory import Memory
-from ir.kernels.cpu.attention.scores import as_weight, greater, masked, span
+from ir.kernels.cpu.attention.scores import as_weight, greater, masked, sink_of, span
 from ir.kernels.cpu.kernel import HostKernel
 from ir.support.rounding import balanced_piece, divide_up, round_up
 from ir.target.host import Cpu
@@ -89,7 +89,11 @@ class Runs:
                     k.finish(op.y, (*head, query, start + lane), mean)
 
             peak = k.reduce("max", F32, [self.count], lambda at: of_run(at[0], self.columns))
+            if op.sinks:
+                peak = greater(k, sink_of(k, op, head), peak)
             total = k.reduce("add", F32, [self.count], denominator)
+            if op.sinks:
+                total += approximations.exp(k, sink_of(k, op, head) - peak, may_overflow=False, halvings=_HALVINGS)
             with k.loop(self.count) as run:
                 share = shares.load(run) / total
                 if op.drops_nan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from ir.core.index import ZERO, Index, Position, broadcast_position
@@ -35,7 +36,7 @@ def span(k: HostKernel, op: nn.Attention, head: Position, heads: int, first: Ind
     start, end = band(k, op, head, first)[0], band(k, op, head, first + count - 1)[1]
     if not op.masked_band:
         return start, end
-    mask, keys = op.masks[0], op.key.shape[-2]
+    mask, keys = op.masks[op.has_sinks], op.key.shape[-2]
 
     def sees_own_key(at: Position, all_do: Sequence[Lanes]) -> list[Lanes]:
         own_head, query = (*head[:-1], head[-1] + at[0]) if head else (), first + at[1]
@@ -59,6 +60,13 @@ def masked(k: HostKernel, op: nn.Attention, product: Lanes, read: Callable[[Valu
     if op.visible:
         score = k.select(read(op.visible), score, 0)
     return score + k.cast(read(op.mask), F32) if op.mask else score
+
+
+def sink_of(k: HostKernel, op: nn.Attention, head: Position) -> Lanes:
+    """Where a query's peak starts. Without sinks, that is -inf."""
+    if not op.sinks:
+        return k.constant(-math.inf, F32)
+    return k.cast(k.read(op.sinks, broadcast_position((*head, ZERO, ZERO), op.sinks.shape)), F32)
 
 
 def as_weight(k: HostKernel, op: nn.Attention, power: Lanes) -> Lanes:

@@ -353,6 +353,15 @@ func.func @attention_elements(%a: tensor<2x4xf32>, %b: tensor<3x4xf32>, %c: tens
 
 // -----
 
+func.func @attention_sinks(%a: tensor<2x2xf32>) {
+  // expected-error @+1 {{expects sinks of f32 that broadcast to [1, 1]}}
+  %0 = nn.attention %a, %a, %a, %a {has_sinks = true}
+    : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
 func.func @attention_visible(%a: tensor<2x2xf32>) {
   // expected-error @+1 {{expects only one tensor of i1 after its mask}}
   %0 = nn.attention %a, %a, %a, %a, %a
