@@ -35,9 +35,11 @@ def both_ways(module, seed, **options):
     return ir.Module(whole), ir.Module(by_rows), kernels
 
 
-def conv(g, x, outputs, channels, taps=1, **attributes):
+def conv(g, x, outputs, channels, taps=1, dilation=1, **attributes):
     weights = g.normal(outputs, channels, taps, taps) / (taps * channels**0.5)
-    return g.Conv(x, weights, g.normal(outputs), pads=[taps // 2] * 4, **attributes)
+    return g.Conv(
+        x, weights, g.normal(outputs), pads=[taps // 2 * dilation] * 4, dilations=[dilation] * 2, **attributes
+    )
 
 
 def mobile_graph(side=32):
@@ -92,12 +94,21 @@ def test_random_cascades_give_the_same_bytes_on_a_microcontroller(cpu, seed, tmp
     assert in_bytes(outputs[0]) == in_bytes(outputs[1])
 
 
-@pytest.mark.parametrize(("kernel", "taps", "side"), [("winograd", 3, 30), ("sparse", 1, 13), ("product", 5, 13)])
-def test_each_method_keeps_its_rounding(kernel, taps, side):
+@pytest.mark.parametrize(
+    ("kernel", "taps", "dilation", "side"),
+    [
+        ("winograd", 3, 1, 30),
+        ("winograd", 3, 2, 37),
+        ("sparse", 1, 1, 13),
+        ("product", 5, 1, 19),
+        ("clipped", 3, 9, 14),
+    ],
+)
+def test_each_method_keeps_its_rounding(kernel, taps, dilation, side):
     """The sums are long enough for subtotals, and the sides leave partial tiles."""
     g, channels = Graph(), 448 if kernel == "sparse" else 48
-    x = conv(g, g.input(g.normal(1, 8, side, side)), channels, 8)
-    y = conv(g, g.Relu(x) if kernel == "sparse" else x, 128 if kernel == "sparse" else 48, channels, taps)
+    x = conv(g, g.input(g.normal(2, 8, side, side)), channels, 8)
+    y = conv(g, g.Relu(x) if kernel == "sparse" else x, 128 if kernel == "sparse" else 48, channels, taps, dilation)
     whole, by_rows, kernels = both_ways(import_model(g.model(y)), 0, threads=1)
     assert kernel in kernels
     assert in_bytes(ir.compile(by_rows).run(g.feeds)) == in_bytes(ir.compile(whole).run(g.feeds))

@@ -83,6 +83,11 @@ class Chain:
             self.x = self.g.Slice(self.x, *(np.array([each]) for each in (start, end, 2, step)))
             self.shape[2] = len(range(self.shape[2])[start:end:step])
 
+    def resize(self):
+        scales = [1, 1] + [self.random.choice([1, 1.5, 2]) for _ in self.shape[2:]]
+        self.x = self.g.Resize(self.x, None, np.float32(scales), mode=self.random.choice(["nearest", "linear"]))
+        self.shape = [int(size * scale) for size, scale in zip(self.shape, scales, strict=True)]
+
     def elementwise(self):
         shape = self.random.choice([self.shape[1:], [self.shape[1]] + [1] * (len(self.shape) - 2)])
         self.x = self.g.Mul(self.g.Sigmoid(self.x), self.g.normal(*shape))
@@ -110,7 +115,7 @@ class Chain:
 
 
 LAYERS = [Chain.dense, Chain.pointwise, *[Chain.square, Chain.depthwise] * 2, Chain.pool, Chain.pad, Chain.crop]
-LAYERS += [Chain.elementwise, Chain.residual, Chain.branches, Chain.tap]
+LAYERS += [Chain.elementwise, Chain.residual, Chain.branches, Chain.tap, Chain.resize]
 
 
 def random_chain(seed, is_int8, small=False):

@@ -9,6 +9,7 @@ from ir.core.kernel import Elementwise, Movement
 from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.kernels.cpu.stripes import Stripes
+from ir.kernels.fusion.body import constant_of
 from ir.support.lazy import Array, np
 
 
@@ -25,6 +26,11 @@ class Need(NamedTuple):
         """It keeps at least one row."""
         first = (self.first + by).clip(0, extent - 1)
         return self._replace(first=first, end=(self.end + by).clip(first + 1, extent))
+
+    def through(self, sources: Array) -> Need:
+        """Where row `i` comes from row `sources[i]`."""
+        spans = [sources[first:end] for first, end in zip(self.first, self.end, strict=True)]
+        return self._replace(first=np.array([*map(np.min, spans)]), end=np.array([*map(np.max, spans)]) + 1)
 
 
 def trace_needs(group: nn.Fused, stripes: Stripes) -> dict[Value, Need | None]:
@@ -61,6 +67,8 @@ def _of_operand(op: Op, position: int, need: Need) -> Need | None:
             return _broadcast(need, shape, op.result.shape)
         case nn.Gather() if position == 1 and len(op.x.shape) == 1:
             return need
+        case nn.Gather() if position == 0 and len(op.indices.shape) == 1 and need.image_axis != op.axis:
+            return _picked(op, need) if need.axis == op.axis else need
         case nn.MatMul() if position == 0 and len(op.b.shape) == 2 and need.axis < len(shape) - 1:
             return need if need.image_axis in (None, 0) else None
         case nn.Windowed() if position == 0 and need.axis >= 2 and need.image_axis in (None, 0):
@@ -92,6 +100,14 @@ def _windows(op: nn.Windowed, need: Need) -> Need:
     return need._replace(first=first, end=first + span)
 
 
+def _picked(op: nn.Gather, need: Need) -> Need | None:
+    """As a resize does."""
+    indices, extent = constant_of(op.indices), op.x.shape[op.axis]
+    if indices is None or not 0 <= indices.min() <= indices.max() < extent:
+        return None
+    return need.through(indices.astype(np.int64))
+
+
 def _moved(op: Movement, need: Need) -> Need | None:
     variables, position = symbolic_position(op.result.shape)
     source, row = op.source(position), variables[need.axis]
@@ -106,10 +122,6 @@ def _moved(op: Movement, need: Need) -> Need | None:
         image_axis = source.index(position[need.image_axis])
     if axis is None:
         return None
-    if source[axis] == Index.of(row):
-        return need._replace(axis=axis, image_axis=image_axis)
-    table = np.array([source[axis].substitute(row, at).low for at in range(op.result.shape[need.axis])])
-    spans = [table[first:end] for first, end in zip(need.first, need.end, strict=True)]
-    return Need(
-        axis, image_axis, np.array([each.min() for each in spans]), np.array([each.max() + 1 for each in spans])
-    )
+    if source[axis] != Index.of(row):
+        need = need.through(np.array([source[axis].substitute(row, at).low for at in range(row.high + 1)]))
+    return need._replace(axis=axis, image_axis=image_axis)

@@ -29,8 +29,8 @@ from ir.rewrite.passes import count
 from ir.support.diagnostics import handling
 from ir.target.host import host_of
 
-_THRIFTY_WORK = 0.045
-"""The share of work that a microcontroller adds with no budget. It leaves the estimate a margin under 5%."""
+_THRIFTY_WORK = 0.04
+"""The share of work that a microcontroller adds with no budget. Estimates have been up to a fifth too low."""
 
 
 class Fitter:
