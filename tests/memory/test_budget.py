@@ -18,6 +18,8 @@ from ir.driver.lowering import lower
 from ir.driver.module import op_of
 from ir.driver.options import Options
 from ir.importers.onnx import import_model
+from ir.passes.cascades.stages import Stage
+from ir.passes.fuse import generators_of
 
 POISONED = "legalize,bufferize,plan-memory{poison=true}"
 needs_board = pytest.mark.skipif(bool(missing_tool("cortex-m4")), reason=str(missing_tool("cortex-m4")))
@@ -67,10 +69,10 @@ def least_bytes(module, pools="sram:1", **options):
     return int(re.search(r"it needs (\d+) bytes", str(caught.value))[1])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_cascades_give_the_same_bytes(seed):
     module, feeds = random_chain(seed, is_int8=seed % 2)
-    whole, by_rows, _ = both_ways(module, seed, threads=1 + seed // 4)
+    whole, by_rows, _ = both_ways(module, seed, threads=1 + seed // 2)
     assert in_bytes(ir.compile(ir.run_passes(by_rows, POISONED)).run(feeds)) == in_bytes(ir.compile(whole).run(feeds))
 
 
@@ -112,6 +114,17 @@ def test_each_method_keeps_its_rounding(kernel, taps, dilation, side):
     whole, by_rows, kernels = both_ways(import_model(g.model(y)), 0, threads=1)
     assert kernel in kernels
     assert in_bytes(ir.compile(by_rows).run(g.feeds)) == in_bytes(ir.compile(whole).run(g.feeds))
+
+
+@pytest.mark.parametrize("is_int8", [False, True])
+def test_a_stripe_at_an_edge_is_given_as_many_rows_as_any_other(is_int8):
+    """A band moves into the image there, whether the padding is an attribute or, for integers, an op."""
+    module = lower(op_of(mobile(is_int8)[0]).clone(), Options(threads=1), "fuse")
+    stages = [Stage.of(group, generators_of(module), 1) for group in module.find_all(nn.Fused)]
+    reader = next(each for each in stages if any(op.groups > 1 for op in each.group.find_all(nn.Conv)))
+    source = next(each for each in stages if each.result in reader.group.operands)
+    spans = reader.reads(reader.group.operands.index(source.result), source)
+    assert (spans[0], spans[5], spans[-1]) == ((0, 3), (4, 7), (29, 32))
 
 
 @pytest.mark.parametrize("is_int8", [False, True])

@@ -136,7 +136,7 @@ def plan_chain(
         else:
             schedule = ChainSchedule(band, min(max(4 * lanes, window.channels), round_up(links.channels, lanes)))
             resident = rows * row_bytes
-            cycles += resident / costs.L2_BANDWIDTH + is_integer * _REPACKING * resident / machine.vector_bytes
+            cycles += resident / costs.L2_BANDWIDTH + is_integer * _REPACKING * resident / (lanes * size)
         resident += size * (rows * window.in_size[1] * schedule.slice + band * window.width * links.channels)
         if after:
             tile = tile_for(after, (band, window.width), staged=True, vectors=vectors[1])

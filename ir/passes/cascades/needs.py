@@ -27,6 +27,12 @@ class Need(NamedTuple):
         first = (self.first + by).clip(0, extent - 1)
         return self._replace(first=first, end=(self.end + by).clip(first + 1, extent))
 
+    def spanning(self, first: Array, count: Array, extent: int) -> Need:
+        """For rows that reach into the padding, a kernel may read as many more on the other side."""
+        count = np.minimum(count, extent)
+        first = first.clip(0, extent - count)
+        return self._replace(first=first, end=first + count)
+
     def through(self, sources: Array) -> Need:
         """Where row `i` comes from row `sources[i]`."""
         spans = [sources[first:end] for first, end in zip(self.first, self.end, strict=True)]
@@ -73,8 +79,8 @@ def _of_operand(op: Op, position: int, need: Need) -> Need | None:
             return need if need.image_axis in (None, 0) else None
         case nn.Windowed() if position == 0 and need.axis >= 2 and need.image_axis in (None, 0):
             return _windows(op, need)
-        case nn.Pad():
-            return need.shifted(-op.low[need.axis], shape[need.axis])
+        case nn.Pad() if shape[need.axis]:
+            return need.spanning(need.first - op.low[need.axis], need.end - need.first, shape[need.axis])
         case nn.Concat() if shape[need.axis]:
             before = sum(part.shape[op.axis] for part in op.parts[:position])
             return need.shifted(-before if op.axis == need.axis else 0, shape[need.axis])
@@ -92,12 +98,9 @@ def _broadcast(need: Need, shape: tuple[int, ...], whole: tuple[int, ...]) -> Ne
 
 
 def _windows(op: nn.Windowed, need: Need) -> Need:
-    """Where windows reach into the padding, a kernel may read as many rows more on the other side."""
-    at, extent = need.axis - 2, op.x.shape[need.axis]
+    at = need.axis - 2
     span = (need.end - need.first - 1) * op.strides[at] + (op.window[at] - 1) * op.dilations[at] + 1
-    span = np.minimum(span, extent)
-    first = (need.first * op.strides[at] - op.pads[at]).clip(0, extent - span)
-    return need._replace(first=first, end=first + span)
+    return need.spanning(need.first * op.strides[at] - op.pads[at], span, op.x.shape[need.axis])
 
 
 def _picked(op: nn.Gather, need: Need) -> Need | None:
