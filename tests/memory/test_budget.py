@@ -76,7 +76,7 @@ def test_random_cascades_give_the_same_bytes(seed):
     assert in_bytes(ir.compile(ir.run_passes(by_rows, POISONED)).run(feeds)) == in_bytes(ir.compile(whole).run(feeds))
 
 
-@pytest.mark.parametrize("seed", [100, 101])
+@pytest.mark.parametrize("seed", [101, 102])
 def test_a_cascade_touches_only_rows_that_it_holds(seed):
     """The interpreter checks every access of the kernels, and starts scratch space as poison."""
     module, feeds = random_chain(seed, is_int8=seed % 2, small=True)
