@@ -27,6 +27,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.core.sizes import Size, certainly
 from ir.dialects import nn
+from ir.exporters.onnx import onnx_patterns, to_onnx
 from ir.importers.custom import CustomOp
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Miss, Rewrite, apply_rules, expand, rule
@@ -108,6 +109,7 @@ __all__ = [
     "load_plugin",
     "missing_compiler",
     "nn",
+    "onnx_patterns",
     "op",
     "operand",
     "operands",
@@ -119,6 +121,7 @@ __all__ = [
     "results",
     "rule",
     "to_dtype",
+    "to_onnx",
     "types",
 ]
 

@@ -17,7 +17,7 @@ ROWS = [
     ["rewrite"],
     ["target"],
     ["dialects"],
-    ["analysis", "kernels", "tiling"],
+    ["analysis", "kernels", "tiling", "exporters"],
     ["passes", "importers"],
     ["codegen"],
     ["runtime"],

@@ -12,6 +12,7 @@ from ir.core.module import ModuleOp, enclosing_module
 from ir.core.sizing import names_used_in
 from ir.core.symbols import SymbolTable
 from ir.dialects import dev, func
+from ir.exporters.onnx import export
 from ir.passes.build_kernels import BuildKernels
 from ir.passes.cse import equality_key
 from ir.passes.partition.graph import is_view
@@ -90,16 +91,18 @@ def generate(
         for value in (*body.arguments, *(result for op in body for result in op.results)):
             value.type = value.shaped.on(engine.memory)
         with blaming(kind, f"generating code for @{function.sym_name}"):
-            threads = thread_count(module)
-            region = Region(
-                body, symbol, engine.backend, engine.device, machine, threads, first_status, sizes, _pack, may_separate
-            )
+            setting = engine.backend, engine.device, machine, thread_count(module)
+            region = Region(body, symbol, *setting, first_status, sizes, _pack, may_separate, export)
             region.kernels = kernels
+            if (compiled := compiled_of(function)) and isinstance(earlier := compiled.artifact, PythonFunction):
+                region.kept = earlier.kept
             artifact = engine.backend.codegen(region)
         if not isinstance(artifact, Artifact):
             raise Error(f"codegen of back end '{kind}' returned {type(artifact).__name__}, not an api.Artifact")
         if isinstance(artifact, PythonFunction) and not callable(artifact.function):
             raise Error(f"codegen of back end '{kind}' returned a PythonFunction with no function")
+        if isinstance(artifact, PythonFunction) and not isinstance(artifact.kept, bytes):
+            raise Error(f"a PythonFunction of back end '{kind}' can keep only bytes")
         if isinstance(artifact, NativeArtifact) and _is_simulated(dev.declared_devices(module).get(engine.memory)):
             raise Error(
                 f"the memory of {engine.memory} is simulated in Python, where the native code of back end '{kind}' "

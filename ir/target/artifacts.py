@@ -122,6 +122,8 @@ class PythonFunction(Artifact):
 
     kind = "python"
     function: Callable[..., object] | None
+    kept: bytes = b""
+    """Stored with the module, for what is slow to make. When the generator runs again, it is `region.kept`."""
 
 
 NativeT = TypeVar("NativeT", bound=NativeArtifact)
@@ -161,6 +163,8 @@ def to_record(artifact: Artifact) -> dict[str, Any]:
         record["content"] = stored_bytes(artifact.content)
         record |= {member.name: getattr(artifact, member.name) or None for member in fields(artifact) if member.kw_only}
         record["needs"] = [to_record(needed) for needed in artifact.needs] or None
+    elif isinstance(artifact, PythonFunction) and artifact.kept:
+        record["content"] = stored_bytes(artifact.kept)
     return record
 
 
@@ -170,7 +174,7 @@ def from_record(record: Any) -> Artifact:
         options = dict(record)
         name = options.pop("kind")
         if name == PythonFunction.kind:
-            return PythonFunction(None)
+            return PythonFunction(None, options["content"].array.tobytes() if "content" in options else b"")
         kind: Any = _NATIVE_KINDS[name]
         stored: ElementsAttr = options.pop("content")
         content = stored.array.tobytes()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ir.core.elements import ElementsAttr, elements
 from ir.core.facts import Trait
@@ -27,6 +27,11 @@ from ir.target.marks import Mark, new_mark
 from ir.target.patterns import Match, framed
 from ir.target.scratch import BLOCK, SCRATCH, Packer, Scratch, Temporary
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Exporter = Callable[[Sequence[Op], Sequence[Value], Sequence[Value]], "ModelProto"]
+"""Makes a model of ops, their inputs and their outputs."""
 Role = Literal["input", "output", "constant", "scratch"]
 _STEMS = {"input": "in", "output": "out", "constant": "constant"}
 _VIEW = "mem.view"
@@ -136,6 +141,7 @@ class Region:
         sizes: Sequence[str],
         pack: Packer,
         may_separate: bool,
+        export: Exporter,
     ) -> None:
         self.block = body
         """A copy of the region's ops and constants, which the generator may change before it reads `ops`."""
@@ -152,10 +158,12 @@ class Region:
         """The names in its dimensions. The function takes their values as `int64_t`s, after the buffers."""
         self.kernels: ModuleOp | None = None
         """For a `KernelBackend`, what `build-kernels` made of the region."""
+        self.kept = b""
+        """When a module is loaded, what its `PythonFunction` kept at compile time."""
         self.failures: list[Failure] = []
         self.listings: dict[str, str | bytes] = {}
         """Text for people to read, by file suffix, such as ".ptx". `--save-stages` writes it out."""
-        self._first_status = first_status
+        self._first_status, self._export = first_status, export
         self.constants: dict[ElementsAttr, int] = {}
         """Those that have been asked for, in order, each with its place."""
         self.keeps_state = False
@@ -272,6 +280,11 @@ class Region:
         spans = [(ranks[live[0]], ranks[live[1]]) if live else (0, end) for live in lives]
         inputs, outputs = spans[: len(self.inputs)], spans[len(self.inputs) : len(ports)]
         return [*((0, last) for _, last in inputs), *((first, end) for first, _ in outputs), *spans[len(ports) :]]
+
+    def to_onnx(self) -> ModelProto:
+        """The region as a model, whose inputs and outputs have the names of their buffers. It holds the constants."""
+        ops = [op for op in self.block if op is not self.block.last and Trait.CONSTANT not in op.traits]
+        return self._export(ops, self.inputs, self.outputs)
 
     def mark(self, *ops: Op) -> Mark:
         """A C statement that gives the time from here on to `ops`. It is empty unless the model is being profiled."""

@@ -15,7 +15,7 @@ from ir.support.lazy import Array, np
 from ir.support.rounding import divide_up
 
 _REAL = one_of(exactly(F32), exactly(F16), exactly(BF16))
-_LEAST_SCALE = 2.0**-126
+LEAST_SCALE = 2.0**-126
 """The least normal `f32`. A subnormal scale is so coarse that a quotient might not fit a byte."""
 
 
@@ -125,7 +125,7 @@ class RoundBlocks(TensorOp):
     def scales(self, x: Array) -> Array:
         """For each element."""
         greatest = abs(in_blocks(x.astype(np.float32), self.block)).max(-1)
-        scales: Array = np.maximum(greatest / np.float32(127), np.float32(_LEAST_SCALE))
+        scales: Array = np.maximum(greatest / np.float32(127), np.float32(LEAST_SCALE))
         return scales.repeat(self.block, -1)[..., : x.shape[-1]]
 
     def evaluate(self, x: Array) -> Array:
@@ -135,7 +135,7 @@ class RoundBlocks(TensorOp):
     @staticmethod
     def scale_for(k: KernelBuilder, greatest: Lanes) -> Lanes:
         """Of a block whose greatest magnitude that is. NaN for an infinity."""
-        return k.maximum(greatest / 127, _LEAST_SCALE) + (greatest - greatest)
+        return k.maximum(greatest / 127, LEAST_SCALE) + (greatest - greatest)
 
     def compute(self, k: KernelBuilder, at: Position, x: Reader) -> Lanes:
         def magnitude(within: Position) -> Lanes:

@@ -9,9 +9,9 @@ from ir.core.types import I64, UI64, Type
 from ir.dialects.nn.base import dialect
 from ir.support.lazy import Array, np
 
-_INCREMENT = 0x9E3779B97F4A7C15
-_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
-_LAST_SHIFT = 31
+INCREMENT = 0x9E3779B97F4A7C15
+ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+LAST_SHIFT = 31
 
 
 @dialect.op("random_bits")
@@ -28,13 +28,13 @@ class RandomBits(Elementwise):
         return I64
 
     def evaluate(self, key: Array, counter: Array) -> Array:
-        bits = key.astype(np.uint64) + (counter.astype(np.uint64) + np.uint64(1)) * np.uint64(_INCREMENT)
-        for shift, factor in _ROUNDS:
+        bits = key.astype(np.uint64) + (counter.astype(np.uint64) + np.uint64(1)) * np.uint64(INCREMENT)
+        for shift, factor in ROUNDS:
             bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-        return np.asarray(bits ^ bits >> np.uint64(_LAST_SHIFT)).astype(np.int64)
+        return np.asarray(bits ^ bits >> np.uint64(LAST_SHIFT)).astype(np.int64)
 
     def element(self, k: KernelBuilder, key: Lanes, counter: Lanes) -> Lanes:
-        bits = k.cast(key, UI64) + (k.cast(counter, UI64) + 1) * _INCREMENT
-        for shift, factor in _ROUNDS:
+        bits = k.cast(key, UI64) + (k.cast(counter, UI64) + 1) * INCREMENT
+        for shift, factor in ROUNDS:
             bits = (bits ^ bits >> shift) * factor
-        return k.cast(bits ^ bits >> _LAST_SHIFT, I64)
+        return k.cast(bits ^ bits >> LAST_SHIFT, I64)
