@@ -29,11 +29,12 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
+# OpenVINO's only further dependency is its telemetry, which an extra could not leave out.
 $(VENV)/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[test,lint,dnnl]'
+	$(BIN)/python -m pip install --quiet -e '.[test,lint,dnnl,tensorrt]'
+	$(BIN)/python -m pip install --quiet --no-deps openvino
 	touch $@
 
-# OpenVINO's only further dependency is its telemetry.
 $(VENV)/.benchmark: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e '.[benchmark,dnnl]'
 	$(BIN)/python -m pip install --quiet --no-deps openvino

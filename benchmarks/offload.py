@@ -19,7 +19,7 @@ from benchmarks.peers import interleaved_medians, onnx_runtime
 from ir import api
 
 NPU_PLUGIN = Path(__file__).parents[1] / "examples" / "npu" / "graft_npu" / "backend.py"
-TARGETS = ("dnnl,llvm", "opencl,llvm", "npu,dnnl,llvm", "c,llvm")
+TARGETS = ("dnnl,llvm", "openvino,llvm", "opencl,llvm", "npu,dnnl,llvm", "c,llvm")
 TOLERANCE = 1e-4
 
 

@@ -160,6 +160,8 @@ BACKENDS: Catalogue[type[Backend]] = Catalogue(
     {
         "c": "ir.backends.c:C",
         "dnnl": "ir.backends.dnnl:Dnnl",
+        "openvino": "ir.backends.openvino:OpenVino",
+        "tensorrt": "ir.backends.tensorrt:TensorRt",
         "opencl": "ir.backends.opencl:OpenCL",
         "cuda": "ir.backends.cuda:Cuda",
         "rocm": "ir.backends.rocm:Rocm",

@@ -1,0 +1,44 @@
+"""The `tensorrt` back end: each region becomes an engine at compile time, and runs on the `cuda` device's stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ir import api
+from ir.backends.cuda.device import missing_driver
+from ir.backends.tensorrt import engines
+from ir.backends.tensorrt.running import Runner
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def _fits(match: api.Match, model: ModelProto) -> api.Miss | None:
+    if any(value.element == api.types.F64 for value in (*match.inputs, *match.root.results)):
+        return api.Miss("TensorRT would compute f64 as f32")
+    if isinstance(match.ops[0], api.nn.Requantize | api.nn.Dequantize) and match.inputs[0].element == api.types.I32:
+        return api.Miss("it scales the sums of an op that TensorRT does not take with it")
+    refusal = engines.refusal(model)
+    return api.Miss(refusal) if refusal else None
+
+
+@dataclass(frozen=True)
+class TensorRt(api.Backend):
+    """Whole subgraphs on NVIDIA GPUs, through TensorRT for RTX. Compiling needs no GPU. It runs only under the JIT."""
+
+    tf32: bool = False
+    """Let products round their `f32` operands to 10 bits of fraction, for tensor cores."""
+
+    name = "tensorrt"
+    device = api.device_of("cuda")
+    alignment = 256
+    patterns = api.onnx_patterns(_fits, quantized=True)
+
+    def codegen(self, region: api.Region) -> api.Artifact:
+        engine = region.kept or engines.build(region.to_onnx(), self.tf32)
+        assert region.device is not None
+        return api.PythonFunction(Runner(engine, [buffer.name for buffer in region.parameters], region.device), engine)
+
+    def missing(self) -> str | None:
+        return engines.missing() or missing_driver()
