@@ -71,6 +71,20 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
 
 
+def duration(seconds: float) -> str:
+    scale, unit = next((pair for pair in ((1, "s"), (1e3, "ms"), (1e6, "us")) if seconds * pair[0] >= 1), (1e9, "ns"))
+    return f"{seconds * scale:.1f} {unit}"
+
+
+def measurement_table(measurements: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The report's `measurements`, as `--measure` prints them."""
+    rows = [
+        ("*" * each["chosen"], each["placement"], each.get("failure") or duration(each["seconds"]))
+        for each in measurements
+    ]
+    return ["Measured placements, with * for the one that is kept:", *table(rows)]
+
+
 def error_text(error: float | None) -> str:
     return "-" if error is None else "0" if not error else f"{error:.1e}" if error < 1e38 else "inf"
 
@@ -101,6 +115,7 @@ def _ops(ops: Sequence[Mapping[str, Any]]) -> list[str]:
     rows = table([(short_name(op["name"]), op["op"], op["backend"], op["device"], op.get("region", "")) for op in ops])
     for row, op in zip(rows, ops, strict=True):
         lines.append(row + (f"  ({', '.join(op['prepared'])})" if "prepared" in op else ""))
+        lines += [f"      {op['backend']} measured: {op['measured']}"] if "measured" in op else []
         lines += [f"      {each['backend']} declined: {each['reason']}" for each in op["declined"]]
     return lines
 

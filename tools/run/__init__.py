@@ -30,6 +30,8 @@ def _parser() -> cli.ArgumentParser:
     add("--tolerance", type=float, metavar="X", help="for --check, as a share of each output's largest value")
     add("--bench", action="store_true", help="time the run, and show the median and the spread")
     add("--profile", action="store_true", help="show the time and the GFLOP/s of each kernel")
+    add("--measure", action="store_true", help="time placements on the target's back ends, and keep the fastest")
+    add("--save-target", metavar="FILE.json", help="with --measure: write that placement, for --target")
     add("--runs", type=int, metavar="N", help="for --bench and --profile; by default a second's worth")
     return parser
 
@@ -39,13 +41,17 @@ def _check_flags(flags: argparse.Namespace) -> None:
         raise cli.UsageError("--profile times compiled kernels, so it cannot go with --interpret")
     if flags.interpret and flags.check:
         raise cli.UsageError("--check compares compiled code with the interpreter, so it cannot go with --interpret")
+    if flags.measure and (flags.interpret or not flags.target):
+        raise cli.UsageError("--measure times compiled code on the back ends of a --target, and not with --interpret")
+    if flags.save_target and not flags.measure:
+        raise cli.UsageError("--save-target goes with --measure")
     if flags.per_layer and not flags.check:
         raise cli.UsageError("--per-layer goes with --check")
     for flag, least in (("runs", 1), ("seed", 0), ("tolerance", 0)):
         if (value := getattr(flags, flag)) is not None and not value >= least:
             raise cli.UsageError(f"--{flag} must be at least {least}")
     # Found now, not after a long compilation.
-    for path in filter(None, (flags.output, flags.report)):
+    for path in filter(None, (flags.output, flags.report, flags.save_target)):
         folder = os.path.dirname(path) or "."
         if os.path.isdir(path):
             raise Error(f"cannot write '{path}': it is a folder")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from ir.runtime.inputs import check_names, host_array, in_order, shape_of
 from ir.runtime.sizing import Shape, bind
 from ir.support.diagnostics import remark, warn
 from ir.support.errors import Error
+from ir.support.files import write_atomically
 from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.processor import usable_cores
@@ -62,13 +64,14 @@ class Job:
         self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
         self.source = quantized(open_file(flags.model).carrying(carry_of(flags)), flags, self.options, self.shapes)
-        if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile):
-            raise Error(f"{self.source.label} is machine code, so it cannot be interpreted, checked or profiled")
+        if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile or flags.measure):
+            raise Error(
+                f"{self.source.label} is machine code, so it cannot be interpreted, checked, profiled or measured"
+            )
         self.asks_decisions = flags.explain or flags.report or flags.save_stages
-        self.examines = self.asks_decisions or flags.interpret or flags.check or flags.bench or flags.profile
-        self.asks_run = self.given or any(
-            (flags.random_inputs, flags.output, flags.interpret, flags.check, flags.bench, flags.profile)
-        )
+        looks = (flags.interpret, flags.check, flags.bench, flags.profile, flags.measure)
+        self.examines = self.asks_decisions or any(looks)
+        self.asks_run = self.given or any((flags.random_inputs, flags.output, *looks))
         self.fixed = dict(self.shapes) if self.shapes and self._shapes_fix_names() else {}
         """The shapes that the model is compiled for."""
 
@@ -131,7 +134,8 @@ class Job:
             show_report(flags, self._lowered_report())
             return
         self._fix_given_shapes()
-        run, declared, inputs, report = self._interpreted() if flags.interpret else self._compiled()
+        prepare = self._interpreted if flags.interpret else self._measured if flags.measure else self._compiled
+        run, declared, inputs, report = prepare()
         is_measured = flags.profile or flags.per_layer
         if not is_measured:
             show_report(flags, report)
@@ -190,16 +194,13 @@ class Job:
         declared = Declared(model.interface.inputs, model.interface.outputs)
         return _Prepared(_afresh(model), declared, inputs, model.report if self.asks_decisions else {})
 
-    def _interpreted(self) -> _Prepared:
+    def _module_and_inputs(self) -> tuple[ModuleOp, Declared, dict[str, Array]]:
+        """Without compiling."""
         from ir.core.sizes import UnknownSize
-        from ir.driver.interpreting import run_entry
-        from ir.driver.lowering import choose_target
         from ir.driver.shapes import declared_by
-        from ir.interp import Interpreter
 
         from .sizes import conditions_in
 
-        entry = self.options.entry
         try:
             module = self._module()
         except UnknownSize:
@@ -207,8 +208,36 @@ class Job:
                 raise
             self._fix_all_shapes(declared, self._inputs(declared, list))
             module = self._module()
-        declared = declared_by(module, entry)
-        inputs = self._inputs(declared, lambda: conditions_in(module))
+        declared = declared_by(module, self.options.entry)
+        return module, declared, self._inputs(declared, lambda: conditions_in(module))
+
+    def _measured(self) -> _Prepared:
+        from ir.analysis.report_text import measurement_table
+
+        from .measure import Measurement
+
+        module, declared, inputs = self._module_and_inputs()
+        if any(not port.is_static for port in declared.inputs):
+            self._fix_all_shapes(declared, inputs)
+            module = self._module()
+        with showing_progress():
+            measurement = Measurement(module, self.options, inputs)
+        print(*measurement_table(measurement.records), sep="\n")
+        target = measurement.target.to_json()
+        if self.flags.save_target:
+            write_atomically(self.flags.save_target, json.dumps(json.loads(target), indent=2) + "\n")
+        else:
+            print(f"As a target: {target}")
+        self.options = replace(self.options, target=target)
+        prepared = self._specialized(declared, inputs, "") if self.fixed else self._compiled()
+        return prepared._replace(report=prepared.report and measurement.explained(prepared.report))
+
+    def _interpreted(self) -> _Prepared:
+        from ir.driver.interpreting import run_entry
+        from ir.driver.lowering import choose_target
+        from ir.interp import Interpreter
+
+        (module, declared, inputs), entry = self._module_and_inputs(), self.options.entry
         _warn_if_slow(module, _sizes(declared, inputs))
         report = self._lowered_report() if self.asks_decisions else {}
         choose_target(module, self.options)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from numbers import Real
 
+from ir.analysis.report_text import duration
 from ir.core.kernel import TensorOp
 from ir.core.operation import Block, Op, Value, is_constant
 from ir.core.sizes import named
@@ -88,17 +89,12 @@ def loss(
     if own + copying < host:
         return None
     if not sizes:
-        return f"its region would take {_time(own)}, against {_time(host)} on the host"
+        return f"its region would take {duration(own)}, against {duration(host)} on the host"
     return (
-        f"its region does not repay its copies: {_time(own)}, and {_time(copying)} to copy {sum(sizes):,} bytes, "
-        f"against {_time(host)} on the host"
+        f"its region does not repay its copies: {duration(own)}, and {duration(copying)} to copy {sum(sizes):,} bytes, "
+        f"against {duration(host)} on the host"
     )
 
 
 def _is_time(given: object) -> bool:
     return isinstance(given, Real) and float(given) >= 0
-
-
-def _time(seconds: float) -> str:
-    scale, unit = next((pair for pair in ((1, "s"), (1e3, "ms"), (1e6, "us")) if seconds * pair[0] >= 1), (1e9, "ns"))
-    return f"{seconds * scale:.1f} {unit}"

@@ -24,6 +24,11 @@ class Pinned(NamedTuple):
     allows_host: bool
 
 
+def names_for(engine: Engine) -> set[str]:
+    """What a pin may call it."""
+    return {engine.entry.kind, str(engine.entry), engine.instance, engine.instance.partition(":")[0]}
+
+
 class Preferences:
     """A `dev.pin` beats the target's rules, and a rule that names a node beats one for a kind or a glob."""
 
@@ -53,11 +58,7 @@ class Preferences:
                 raise pin.error(str(failure)) from None
 
     def _resolve(self, to: str) -> Pinned:
-        engines = [
-            engine
-            for engine in self._engines
-            if to in (engine.entry.kind, str(engine.entry), engine.instance, engine.instance.partition(":")[0])
-        ]
+        engines = [engine for engine in self._engines if to in names_for(engine)]
         allows_host = to in (HOST_KIND, HOST, "cpu")
         if not engines and not allows_host:
             names = ", ".join([*(str(engine.entry) for engine in self._engines), HOST_KIND])
