@@ -26,6 +26,8 @@ class Chat:
         self.config = json.loads((folder / "tokenizer_config.json").read_text())
         template = self.config.get("chat_template") or (folder / "chat_template.jinja").read_text()
         self.template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(template)
+        end = self.config.get("eos_token")
+        self.end = end["content"] if isinstance(end, dict) else end
         self.messages = []
         self.seen = []
         """The tokens that are in the model's state."""
@@ -54,7 +56,7 @@ class Chat:
         new, answer, stream = prompt[len(self.seen) :], [], DecodeStream(skip_special_tokens=True)
         while len(answer) < most_tokens:
             new = [int(self.feed(new).argmax())]
-            if self.tokenizer.id_to_token(new[0]) == self.config["eos_token"]:
+            if self.tokenizer.id_to_token(new[0]) == self.end:
                 break
             answer += new
             yield stream.step(self.tokenizer, new[0]) or ""
@@ -79,6 +81,8 @@ def main():
             print()
     except (ir.Error, OSError) as failure:
         sys.exit(f"error: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,19 +44,22 @@ class State:
     def copy(self) -> State:
         """One that goes on from here by itself."""
         twin = State(self._names)
-        twin._given = self.read() or None
+        twin._given = self._copies()
         return twin
 
     def read(self) -> dict[str, Array]:
         """A copy of each value, by its input's name, which `model.new_state` takes. A new state has none yet."""
+        return {name: np.asarray(value) for name, value in (self._copies() or {}).items()}
+
+    def _copies(self) -> Values | None:
         with self._lock():
-            return {name: np.array(value) for name, value in (self._values() or {}).items()}
+            return _copied(self._names, self._values() or {})
 
     def _values(self) -> Values | None:
         return self._given or (self._store.views() if self._store else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self._names, self.read() or None)
+        return State, (self._names, self._copies())
 
     def __repr__(self) -> str:
         return f"<ir.State of {len(self._names)} values>"
@@ -63,11 +67,15 @@ class State:
 
 def _copied(names: tuple[str, ...], values: Mapping[str, Any]) -> Values | None:
     check_value_names(names, values)
-    return {name: np.array(np.from_dlpack(v) if _is_foreign(v) else v) for name, v in values.items()} or None
+    return {name: _copy_of(value) for name, value in values.items()} or None
 
 
-def _is_foreign(value: Any) -> bool:
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+def _copy_of(value: Any) -> Any:
+    """Lists and Python's numbers stay so until a model gives them its dtype."""
+    if isinstance(value, list | tuple | int | float):
+        return deepcopy(value)
+    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    return np.array(np.from_dlpack(value) if is_foreign else value)
 
 
 class _Store:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import cuda_driver
+from support.carried_models import saved
 from support.gpu_cases import CASES, Graph
 from support.open_networks import N, built, compiled_once
 
@@ -51,6 +52,17 @@ def test_a_run_is_launches_between_copies(driver, case):
     # The encoder looks words up, so the status of its checks comes back too.
     copies_out = ["cuMemcpyDtoHAsync_v2"] * (2 if case == "encoder" else 1)
     assert calls == [*["cuMemcpyHtoDAsync_v2"] * len(graph.arrays), *launches, *copies_out, "cuStreamSynchronize"]
+
+
+def test_a_cache_stays_on_the_device_as_it_grows(driver, tmp_path):
+    text = """sums (float[2, n] x, float[2, kept] past) => (float[2, 1] y, float[2, ?] present) <int64[1] axis = {1}> {
+        present = Concat<axis = 1>(past, x)  y = ReduceSum(present, axis) }"""
+    model = ir.compile(saved(tmp_path, text), ONLY_CUDA, carry={"present": "past"})
+    assert [model(np.ones((2, count), np.float32))[1, 0] for count in (3, 140)] == [3, 143]
+    driver.calls.clear()
+    assert model(np.ones((2, 1), np.float32))[1, 0] == 144
+    assert [call for call in driver.calls if "Memcpy" in call] == ["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"]
+    assert model.state.read()["past"].tolist() == [[1] * 144] * 2
 
 
 def test_intermediates_share_scratch_space(driver):

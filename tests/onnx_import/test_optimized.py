@@ -87,10 +87,9 @@ def test_attention_to_the_past():
     g = Optimized()
     parts, past = [g.random_input(2, 3, 8) for _ in range(3)], [g.random_input(2, 2, 4, 4) for _ in range(2)]
     g.add("MultiHeadAttention", *parts, None, None, None, *past, num_heads=2, unidirectional=1, outputs=["f4"] * 3)
+    layer = parts[0], g.normal(8, 24), g.normal(24), np.int32([[1] * 7, [0, 0, *[1] * 5]])
+    g.add("Attention", *layer, g.normal(2, 2, 2, 4, 4), num_heads=2, unidirectional=1, outputs=["f4"] * 2)
     g.check()
-    g.add("Attention", parts[0], g.normal(8, 24), g.normal(24), None, g.normal(2, 2, 2, 4, 4), num_heads=2)
-    with pytest.raises(ir.UnsupportedError, match="input 'past' is not supported"):
-        canonical_ops(g.whole())
 
 
 def test_dynamically_quantised_products_use_integers():

@@ -76,6 +76,12 @@ def test_a_state_starts_from_values_and_moves_between_models(model, path):
     follow(lambda inputs: next(models).run(inputs, state), path, steps, start)
 
 
+def test_values_may_be_lists_as_inputs_may(tmp_path):
+    model = ir.compile(saved(tmp_path, WINDOW), carry=CACHE)
+    state = model.new_state({"past.x": [[1.0], [2.0]]}).copy()
+    assert model.run({"x": [[3.0], [4.0]]}, state)["y"].tolist() == [[4], [6]]
+
+
 def test_states_run_from_several_threads(model, path):
     def converse(seed):
         state = model.new_state()

@@ -15,6 +15,7 @@ from ir.dialects import carry, func
 from ir.importers.carrying.branches import follow_into_branches
 from ir.importers.carrying.lengths import declare_lengths, merge_names
 from ir.importers.carrying.pairs import Pair
+from ir.importers.carrying.rearranging import append_as_stored
 from ir.importers.carrying.storing import connect, declaration_of
 from ir.rewrite.rules import erase_dead
 from ir.support.lazy import Array
@@ -38,6 +39,8 @@ def carry_values(
     given = names_in(*(each for port in inputs for each in port.type.shape))
     by_name = {each.name: each for each in dimensions}
     follow_into_branches(function, pairs, given)
+    for step in (step for pair in pairs for step in pair.steps):
+        append_as_stored(step)
     merge_names(function, pairs, given, by_name)
     lengths = declare_lengths(module, function, pairs, given, by_name)
     symbols, writes = SymbolTable(module), []

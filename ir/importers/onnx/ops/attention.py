@@ -11,7 +11,7 @@ from ir.importers.onnx.ops.linear import matrix_product
 from ir.importers.onnx.ops.optimized import plus_optional
 from ir.importers.onnx.ops.quantization import scaled_matmul
 from ir.importers.onnx.ops.shapes import split_by
-from ir.importers.vocabulary.tensor import Tensor, concat
+from ir.importers.vocabulary.tensor import Tensor, concat, stack
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
@@ -54,7 +54,7 @@ def _is_seen(padding: Tensor, batch: int, keys: int) -> Tensor:
     return (padding > 0).reshape(padding.shape[0], 1, padding.shape[1] if padding.rank == 3 else 1, keys)
 
 
-def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: Tensor | None) -> Tensor:
+def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: Tensor | None, has_past: bool) -> Tensor:
     """`parts` are the queries, keys and values by head; `mask` is added to the scores."""
     query, key, value = parts
     (batch, _, length, depth), keys = query.shape, key.shape[2]
@@ -63,7 +63,7 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
         term = query.like(0).where(_is_seen(padding, batch, keys), penalty)
         mask = mask + term if mask else term
     is_causal = node.flag("unidirectional") and possibly(length > 1)
-    if is_causal and not node.has_input(6):
+    if is_causal and not has_past:
         fault = "unidirectional attention to another sequence is not supported"
         if not possibly(equal(keys, length)):
             raise UnsupportedError(fault)
@@ -72,31 +72,37 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
     return heads_joined(node.emit.op(nn.Attention, query, key, value, mask, scale=scale, causal=is_causal))
 
 
-def _self_attention(node: Node, projected: Tensor, padding: Tensor | None, mask: Tensor | None) -> Tensor:
+def _self_attention(
+    node: Node, projected: Tensor, padding: Tensor | None, mask: Tensor | None, past: Tensor | None
+) -> list[Tensor]:
+    """The result, and the present. That and `past` are the keys stacked on the values."""
     for name in ("do_rotary", "past_present_share_buffer"):
         if node.flag(name):
             raise UnsupportedError(f"{name} is not supported")
     sizes = node.ints("qkv_hidden_sizes", None) or [projected.shape[-1] // 3] * 3
-    parts = [by_head(part, node.int("num_heads")) for part in split_by(projected, -1, sizes)]
-    return _attend(node, parts, padding, mask)
+    query, *parts = (by_head(part, node.int("num_heads")) for part in split_by(projected, -1, sizes))
+    if not past and not any(node.proto.output[1:]):
+        return [_attend(node, [query, *parts], padding, mask, has_past=False)]
+    present = concat([past, stack(parts, 0)], 3) if past else stack(parts, 0)
+    return [_attend(node, [query, present.at(0, 0), present.at(0, 1)], padding, mask, bool(past)), present]
 
 
-@converts("com.microsoft.Attention", positive=["num_heads"], rounds_once=True)
-def attention(node: Node) -> Tensor:
-    refuse_inputs(node, {4: "past"})
+@converts("com.microsoft.Attention", positive=["num_heads"])
+def attention(node: Node) -> list[Tensor]:
+    if not node.has_input(4):  # A cache keeps its own type, so that it can be carried.
+        node.compute_in_f32()
     projected = plus_optional(node, matrix_product(node.input(0), node.input(1)), 2)
-    return _self_attention(node, projected, node.optional(3), node.optional(5))
+    return _self_attention(node, projected, node.optional(3), node.optional(5), node.optional(4))
 
 
 @converts("com.microsoft.QAttention", positive=["num_heads"])
-def quantized_attention(node: Node) -> Tensor:
-    refuse_inputs(node, {8: "past"})
+def quantized_attention(node: Node) -> list[Tensor]:
     projected = scaled_matmul(
         node.input(0), node.input(3), node.optional(6), node.input(1), node.input(4), node.optional(7)
     )
-    return _self_attention(node, projected + node.input(2).widened(), node.optional(5), None).cast(
-        node.input(2).element
-    )
+    bias, past = node.input(2), node.optional(8)
+    results = _self_attention(node, projected + bias.widened(), node.optional(5), None, past and past.widened())
+    return [each.cast(bias.element) for each in results]
 
 
 def _unpacked(node: Node) -> list[Tensor]:
@@ -123,4 +129,4 @@ def multi_head_attention(node: Node) -> list[Tensor]:
     query, key, value = _unpacked(node)
     if node.has_input(6):
         key, value = concat([node.input(6), key], 2), concat([node.input(7), value], 2)
-    return [_attend(node, [query, key, value], node.optional(4), node.optional(5)), key, value]
+    return [_attend(node, [query, key, value], node.optional(4), node.optional(5), node.has_input(6)), key, value]
