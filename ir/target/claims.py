@@ -88,6 +88,14 @@ class Claims:
             self._places[type(op)] = list(dict.fromkeys(names))
         return self._places[type(op)]
 
+    def has_place_for(self, kind: type[Op]) -> bool:
+        nodes = (node for pattern in self.patterns for tree in pattern.trees for node in tree.walk())
+        return any(issubclass(kind, node.kinds) for node in nodes)
+
+    def reads(self, field: str) -> bool:
+        """Whether any pattern honours this opt-in field."""
+        return any(field in pattern.reads for pattern in self.patterns)
+
     def reason(self, op: Op) -> str:
         """Why `op` is in no match."""
         if op in self._misses:

@@ -359,10 +359,10 @@ def test_a_view_is_reported_on_the_device_that_has_its_bytes(sim):
 
 OPT_IN = {
     "visible": """
-func.func @main(%x: tensor<2x2xf32>, %seen: tensor<2xi1>) -> tensor<2x2xf32> {
+func.func @main(%x: tensor<2x2xf32>, %seen: tensor<2x2xi1>) -> tensor<2x2xf32> {
   %mask = nn.constant {value = dense<[0.0, -1.0]> : tensor<2xf32>} : () -> tensor<2xf32>
   %y = nn.attention %x, %x, %x, %mask, %seen
-    : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2xf32>, tensor<2xi1>) -> tensor<2x2xf32> loc("y")
+    : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2xf32>, tensor<2x2xi1>) -> tensor<2x2xf32> loc("y")
   return %y : tensor<2x2xf32>
 }""",
     "clamps": """

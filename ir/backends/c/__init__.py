@@ -25,7 +25,7 @@ class C(api.Backend):
     name = "c"
     takes_runtime_sizes = True
     patterns = (
-        api.pattern("elementwise", api.Elementwise, check=_is_elementwise),
+        api.pattern("elementwise", api.Elementwise, check=_is_elementwise, reads=["half_even"]),
         api.pattern("matmul", api.nn.MatMul, check=_has_c_types),
         api.pattern("conv", api.nn.Conv, check=_has_c_types),
     )

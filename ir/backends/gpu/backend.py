@@ -36,7 +36,8 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
             reason = self.refusal(match.root, match.device)
             return None if reason is None else api.Miss(reason)
 
-        return (api.pattern("kernel", api.TensorOp, check=check, reads=("clamps", *api.nn.Attention.opt_in_fields)),)
+        fields = ("clamps", "half_even", *api.nn.Attention.opt_in_fields)
+        return (api.pattern("kernel", api.TensorOp, check=check, reads=fields),)
 
     def refusal(self, op: api.Op, device: api.Device | None) -> str | None:
         return api.gpu.refusal(op)

@@ -24,6 +24,7 @@ from ir.passes.canonicalize import (
     sizes,
     tables,
 )
+from ir.passes.canonicalize.claimed import Claimed
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.cse import eliminate_common, is_sealed
 from ir.rewrite.passes import Pass, count
@@ -68,6 +69,7 @@ class Canonicalize(Pass):
     reshapes and transposes merge or cancel; quantised products become integer ones, without the channels that they
     ignore. Attention takes in repeated heads of keys, and the causal band or the window of its mask.
     Sums, pools and movements between a `dequantize` and a `quantize` become integer ops, and activations tables.
+    An op keeps its mask, its heads or its floats if a back end of the module's target takes it only so.
 
     A rule may skip a rounding, and with it an overflow or an underflow on the way; it may reorder a sum or a product,
     and change the sign of a zero that a layer gives. So results differ by rounding, and a quantised value that lies
@@ -98,7 +100,7 @@ class Canonicalize(Pass):
     def run_nested(self, op: Op) -> None:
         if is_sealed(op):
             return
-        sweeps = 0
+        sweeps, rules = 0, list(map(Claimed(op).sparing, _RULES))
         with collection_paused():
             record_requirements(op)
             count("dead ops", len(erase_dead(_open_ops(op))))
@@ -106,7 +108,7 @@ class Canonicalize(Pass):
             while sweeps != self.max_iterations:
                 sweeps += 1
                 ops = [inner for inner in _open_ops(op) if Trait.CONSTANT not in inner.traits]
-                rewrites = apply_rules(ops if self.top_down else reversed(ops), _RULES)
+                rewrites = apply_rules(ops if self.top_down else reversed(ops), rules)
                 count("rewrites", rewrites)
                 if not rewrites:
                     break

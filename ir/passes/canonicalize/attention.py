@@ -69,7 +69,8 @@ def attention(op: nn.MatMul, build: Builder) -> Rewrite:
         return mixed
     if has_cache and _tests_for_no_key(guard):
         return build(nn.Select, guard.condition, filled(build, mixed, 0, ()), mixed)
-    return _with_zero_rows(build, guard, mixed, value)
+    is_zero_row = build(nn.Compare, mixed, mixed, predicate="ne") if _tests_for_nan(guard) else guard.condition
+    return with_zero_rows(build, is_zero_row, mixed, value)
 
 
 @rule
@@ -116,11 +117,10 @@ def _tests_for_no_key(guard: nn.Select) -> bool:
     return False
 
 
-def _with_zero_rows(build: Builder, guard: nn.Select, mixed: Value, value: Value) -> Value:
+def with_zero_rows(build: Builder, is_zero_row: Value, mixed: Value, value: Value) -> Value:
     """A row of zeros gives `0 @ value`: NaN where `value` is not finite, else 0. A softmax row is NaN as a whole."""
     nothing = build(nn.Mul, value, filled(build, value, 0, ()))
     of_zero_row = build(nn.Reduce, nothing, kind="add", axes=[len(value.shape) - 2])
-    is_zero_row = build(nn.Compare, mixed, mixed, predicate="ne") if _tests_for_nan(guard) else guard.condition
     return build(nn.Select, is_zero_row, of_zero_row, mixed)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ir.core.sizes import equal, possibly
@@ -68,8 +69,11 @@ def _attend(node: Node, parts: Sequence[Tensor], padding: Tensor | None, mask: T
         if not possibly(equal(keys, length)):
             raise UnsupportedError(fault)
         node.emit.require(equal(keys, length), fault, assumed=True)
+    if is_causal:  # As a mask, which any back end's attention takes. `canonicalize` finds its band.
+        is_past = node.emit.iota(keys) <= node.emit.iota(length, 0, 2) + (keys - length)
+        mask = (mask or query.like(0)).where(is_past, -math.inf)
     mask, scale = mask and for_scores(mask, query, key), node.float("scale", 0.0) or int(depth) ** -0.5
-    return heads_joined(node.emit.op(nn.Attention, query, key, value, mask, scale=scale, causal=is_causal))
+    return heads_joined(node.emit.op(nn.Attention, query, key, value, mask, scale=scale))
 
 
 def _self_attention(
