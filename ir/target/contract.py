@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ir.core.types import BF16, F16, F32, I8, Type
 from ir.rewrite.passes import Pass
 from ir.rewrite.rules import Rule
+from ir.support.diagnostics import warn
 from ir.support.errors import Error
 from ir.target.backend import NAME, Backend
 from ir.target.blame import blaming
@@ -95,11 +96,21 @@ def requests_of(backend: Backend) -> Requests:
         return Requests(prepare, precisions, backend.quantization)
 
 
+def _warn_of_slips(backend: Backend, owner: str) -> None:
+    """These can't be errors, since an older plug-in may mean something of its own. An option surely does."""
+    options = getattr(backend, "__dataclass_fields__", ())
+    for key, (is_valid, wanted) in _REQUESTS.items():
+        given = getattr(backend, key)
+        if key not in options and not inspect.ismethod(given) and not is_valid(given):
+            warn(f"ignoring '{key}' of {owner}: for Graft to act on it, it must be {wanted}")
+
+
 def checked_device(backend: Backend, index: int) -> Device | None:
     """The instance `index` of a back end's device, once the declarations of both have been checked."""
     owner, kind = f"back end '{backend.name}'", backend.device
     _check_members(backend, owner, _BACKEND)
     requests_of(backend)
+    _warn_of_slips(backend, owner)
     if kind is None:
         return None
     if not (isinstance(kind, type) and issubclass(kind, Device)):

@@ -240,6 +240,7 @@ def test_faulty_declarations_are_named(plug, members, message):
         ir.compile(graph("a = neg x; return a"), "sim")
 
 
+@pytest.mark.filterwarnings("error")
 def test_an_older_plug_in_may_use_the_names_for_itself(plug):
     @dataclass(frozen=True)
     class Older(backend("base", nn.Add)):
@@ -251,6 +252,15 @@ def test_an_older_plug_in_may_use_the_names_for_itself(plug):
 
     plug(Older)
     assert regions(run_both(graph("a = add x x; return a"), {"kind": "older", "precision": "low"}).report) == [["a"]]
+
+
+@pytest.mark.parametrize(
+    "slip", [{"precision": "bf16"}, {"precision": np.float16}, {"prepare": (nn.Conv,)}, {"quantization": {"a": 1}}]
+)
+def test_a_request_that_graft_cannot_read_is_warned_of(plug, slip):
+    plug(backend("sim", nn.Add, **slip))
+    with pytest.warns(UserWarning, match=f"ignoring '{next(iter(slip))}' of back end 'sim': .* must be .*api"):
+        lowered(graph("a = add x x; return a"), "sim", "partition")
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -273,10 +283,10 @@ def residual(at, x):
     return conv(at("c"), at("pool")(nn.MaxPool, y, kernel_shape=(2, 2)), (3, 4, 1, 1))
 
 
-def in_int8(layers):
+def in_int8(layers, target="sim"):
     """The report, and the element types of the products that `sim` has."""
     source, given = module(layers, (1, 2, 5, 5)), samples(1, 2, 5, 5)
-    model = ir.compile(source, "sim", threads=1, calibration=given)
+    model = ir.compile(source, target, threads=1, calibration=given)
     (expected,) = ir.interpret(source, given[0]).values()
     np.testing.assert_allclose(model(given[0]["arg0"]), expected, atol=0.04 * abs(expected).max())
     return model.report
@@ -288,6 +298,28 @@ def test_int8_layers_are_opened_and_the_rest_stays_float(plug):
     assert [name for name, kind in placed(report, "sim") if kind == "nn.matmul"] == ["a", "b", "c"]
     untouched = [(op["name"], op["op"]) for op in report["ops"] if "prepared" not in op]
     assert untouched == [("relu", "nn.relu"), ("sum", "nn.add"), ("pool", "nn.max_pool")]
+
+
+@pytest.mark.parametrize("opened", [False, True])
+@pytest.mark.parametrize("exclude", [[], ["relu"]])
+def test_int8_layers_keep_their_claims_beside_ops_that_stay_in_float(plug, opened, exclude):
+    layer = api.pattern("layer", nn.Requantize, api.optional(nn.Add), nn.MatMul if opened else nn.Conv)
+    plug(backend("sim", layer, prepare=OPEN[:opened], precision=types.I8))
+    report = in_int8(residual, {"kind": "composite", "devices": [{"kind": "sim"}], "exclude": exclude})
+    assert [name for name, kind in placed(report, "sim") if kind in ("nn.matmul", "nn.conv")] == ["a", "b", "c"]
+    assert placed(report, "llvm").count(("relu", "nn.relu")) == len(exclude)
+
+
+def test_masked_scores_are_not_rounded_to_bytes(plug):
+    def layers(at, x):
+        zero, low = (nn.constant(at(""), number, types.F32) for number in (0, -1e4))
+        is_hidden = at("hidden")(nn.Compare, at("turned")(nn.Transpose, x, permutation=(0, 1, 3, 2)), x, predicate="lt")
+        mask = at("mask")(nn.Select, is_hidden, low, zero)
+        return at("softmax")(nn.Softmax, at("masked")(nn.Add, conv(at("scores"), x, (2, 2, 1, 1)), mask), axis=3)
+
+    add = api.pattern("add", nn.QuantizedAdd, reads=["half_even"])
+    plug(backend("sim", api.pattern("layer", nn.Requantize, nn.Conv), add, precision=types.I8))
+    assert ("masked", "nn.add") in placed(in_int8(layers), "llvm")
 
 
 def test_unsigned_inputs_are_shifted_to_signed_ones(plug):
@@ -336,3 +368,13 @@ def test_without_calibration_the_reason_says_what_to_pass(plug):
     with pytest.warns(match="gets no float layer: .*--calibration"):
         ((_, reason),) = reasons(run_both(module(residual, (1, 2, 5, 5)), "sim").report, "a")
     assert "--calibration" in reason
+
+
+def test_the_product_of_attention_that_is_declined_stays_in_float(plug):
+    wide = api.pattern(
+        "dense", nn.MatMul, check=lambda match: api.Miss("wide") if match.result.shape[-1] == 5 else None
+    )
+    plug(backend("sim", wide, prepare=OPEN[1:2], precision=types.I8))
+    report = in_int8(lambda at, x: attention(at("attention"), conv(at("conv"), x, (2, 2, 1, 2))))
+    products = [(op["backend"], "quantised" in op["prepared"]) for op in report["ops"] if op["op"] == "nn.matmul"]
+    assert products == [("llvm", False), ("sim", True)]

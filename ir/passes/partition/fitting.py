@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
 from ir.core.operation import Block, Op
@@ -9,6 +10,7 @@ from ir.core.types import I8, UI8, FloatType
 from ir.dialects import nn
 from ir.passes.partition import precision
 from ir.passes.partition.layouts import apply_layouts
+from ir.passes.partition.plain_forms import plain_forms
 from ir.passes.partition.preparing import run_pass, run_prepare, tidy
 from ir.passes.partition.trial import Trial
 from ir.passes.quantize import Calibration, quantize_ops
@@ -35,6 +37,7 @@ class Fitting:
         if I8 in self._precisions and self._constraints.unsigned:
             self._precisions += (UI8,)
         self._claims = Claims(engine.backend, engine.device)
+        self._prepare = (*self._prepare, *plain_forms(self._claims, ops, bool(self._precisions)))
         self._reasons: dict[Op, str] = {}
         self._has_layouts = any(pattern.layouts is not ROW_MAJOR for pattern in self._claims.patterns)
         self._returned: dict[Hashable, str] = {}
@@ -99,7 +102,8 @@ class Fitting:
             with blaming(self._backend.name, "preparing the model"):
                 run_prepare(trial, self._prepare)
             tidy(trial)
-            self._quantize(_QUANTIZE_PARTS, lambda op: trial.is_new(op) and is_wanted(op))
+            for parts in _by_product([op for op in trial.ops if trial.is_new(op) and is_wanted(op)], trial):
+                self._quantize(_QUANTIZE_PARTS, parts.__contains__)
         if self._half:
             precision.convert(trial, self._half, is_wanted)
             tidy(trial)
@@ -128,6 +132,16 @@ class Fitting:
         if layers and I8 in self._precisions and not self._half and not self._calibration:
             why = self._calibration.objection(layers[0])
             warn(f"back end '{self._backend.name}' computes in i8, and gets no float layer: {why}", layers[0].location)
+
+
+def _by_product(parts: Sequence[Op], trial: Trial) -> list[set[Op]]:
+    """Groups with at most one product of each of the model's ops, so that one can be put back without the others."""
+    groups, products = defaultdict[int, set[Op]](set), Counter[Op]()
+    for op in parts:
+        source = trial.lineages[op].source
+        products[source] += isinstance(op, nn.MatMul | nn.Conv)
+        groups[max(products[source], 1)].add(op)
+    return list(groups.values())
 
 
 def _gives_sums(tree: PatternNode) -> bool:

@@ -55,12 +55,6 @@ class _Hidden(Op):
     name = "partition.hidden"
 
 
-def _importance(op: Op, change: Change) -> tuple[int, int]:
-    """Conversions and moves count for little, unless the change was made to one of their kind."""
-    rank = 2 if type(op) is change.kind else 0 if isinstance(op, CONVERSIONS) else 1 if isinstance(op, MOVES) else 2
-    return rank, typical_value(work_of(op), ())
-
-
 class Trial:
     def __init__(self, block: Block, offered: Iterable[Op], on_replace: Callable[[Value, Value], object]) -> None:
         self.block = block
@@ -137,7 +131,7 @@ class Trial:
                 made.setdefault(change, []).append(op)
         failed = {}
         for change, ops in made.items():
-            main = max(ops, key=lambda op: (_importance(op, change), op in taken))
+            main = max(ops, key=lambda op: (self._importance(op, change), op in taken))
             if main not in taken and change not in self.barred:
                 source = self.lineages[main].source
                 part = f"it would become {main.name}, which is declined: " if main.name != source.name else ""
@@ -146,6 +140,13 @@ class Trial:
             self.barred |= failed
             self.restore()
         return not failed
+
+    def _importance(self, op: Op, change: Change) -> tuple[int, int]:
+        """Conversions count for nothing and moves for little, unless the change was made to one of their kind."""
+        is_own = type(op) is change.kind
+        if CONVERSION in self.lineages[op].notes or (isinstance(op, CONVERSIONS) and not is_own):
+            return 0, 0
+        return 1 if isinstance(op, MOVES) and not is_own else 2, typical_value(work_of(op), ())
 
     def restore(self) -> None:
         """Put the block back as it was."""
@@ -168,7 +169,7 @@ class Trial:
         function = module.block.append(func.Func.create("main", ()))
         function.body.blocks[0], self.block.parent = self.block, function.body
         stand_ins = {
-            op: _swap(op, _Hidden(_values_read(op), [result.type for result in op.results], location=op.location))
+            op: self._hide(op)
             for op in self.block
             if Trait.CONSTANT not in op.traits and (op not in self.lineages or op in hidden)
         }
@@ -186,6 +187,12 @@ class Trial:
             _swap(stand_in, op)
             stand_in.erase()
         assert self.block.last is end
+
+    def _hide(self, op: Op) -> Op:
+        stand_in = _Hidden(_values_read(op), [result.type for result in op.results], location=op.location)
+        for old, new in zip(op.results, stand_in.results, strict=True):
+            self.on_replace(old, new)
+        return _swap(op, stand_in)
 
 
 def _values_read(op: Op) -> list[Value]:

@@ -45,6 +45,12 @@ class Calibration:
             if op.reach:
                 self._reaches[op.x] = op.reach.array
         self._observed = dict(self._ranges)
+        for value, span in self._observed.items():
+            # What only a ReLU or a clamp reads is not observed. It needs no steps beyond their result's range.
+            limit = value.producer
+            x = limit.x if isinstance(limit, nn.Relu | nn.Clamp) else None
+            if x and x.has_one_use and not isinstance(x.producer, Picking):
+                self._ranges[x] = span
 
     @staticmethod
     def take(root: Op) -> Calibration:

@@ -107,7 +107,9 @@ class Roles(dict[Op, Role]):
             self.arguments[op.result] = first
             return Role.ACTIVATION
         is_binary = isinstance(op, nn.Add | nn.Sub | nn.Mul) and len(data_of(op)) == 2
-        return Role.ARITHMETIC if is_binary else None
+        # Beside a mask's great numbers, all scores would round to one byte.
+        may_mask = isinstance(op, nn.Add) and any(isinstance(user, nn.Softmax) for user in op.y.users)
+        return Role.ARITHMETIC if is_binary and not may_mask else None
 
     def _main_role(self, op: Op) -> Role | None:
         before = self.of(sole_producer(op.operands[0]))
