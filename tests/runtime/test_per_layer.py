@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.accelerators import backend, graph
+from support.networks import module as network
 from support.onnx_graphs import Graph
 
 import ir
@@ -158,3 +159,38 @@ def test_an_opened_convolutions_product_has_an_error_so_far_and_its_patches_have
     assert check(ir.load("model.onnx"), plugin=plugin)[0] == 0
     so_far = {layer["op"]: layer["error_so_far"] for layer in json.loads(Path("r.json").read_text())["layers"]}
     assert so_far["patches"] is None and 1e-3 < so_far["matmul"] < 2e-2
+
+
+def test_a_reshape_inside_a_region_is_shown_there(check):
+    def layers(at, x):
+        return at("c")(nn.Exp, at("b")(nn.Reshape, at("a")(nn.Tanh, x), shape=(6,)))
+
+    status, _, rows = check(network(layers, (2, 3)), plugin=backend("sim", nn.Tanh, nn.Exp))
+    assert status == 0 and [(row["backend"], row["region"]) for row in rows.values()] == [("sim", "sim_region0")] * 3
+
+
+def test_bytes_at_the_wrong_scale_have_an_error_so_far(check):
+    """The rule halves what is stored, which the scale that fits best would hide."""
+
+    @api.rule
+    def halved(op: nn.Requantize, build):
+        if op.high is None:
+            scale = nn.constant(build, op.scale.constant / 2)
+            return build(nn.Requantize, op.x, scale, to=op.to, zero_point=op.zero_point, high=126)
+
+    dense = api.pattern("dense", nn.Requantize, nn.MatMul)
+    plugin = backend("sim", dense, precision=api.types.I8, prepare=(halved,))
+    assert check(two_products(), "--calibration", "samples.npz", plugin=plugin)[0] == 1
+    *_, last = (layer for layer in json.loads(Path("r.json").read_text())["layers"] if "region" in layer)
+    assert last["dtype"] == "int8" and last["error_so_far"] > 0.5
+
+
+def test_a_move_for_a_merged_op_is_not_compared_with_that_ops_nodes(check):
+    g = Graph()
+    x = g.input(g.normal(1, 2, 4, 4))
+    keys = g.Transpose(g.Tanh(x), perm=[0, 2, 3, 1])
+    queries = g.Transpose(x, perm=[0, 2, 1, 3])
+    y = g.MatMul(g.Softmax(g.MatMul(queries, keys)), queries)
+    Path("model.onnx").write_bytes(g.model(y).SerializeToString())
+    assert check(ir.load("model.onnx"), plugin=backend("sim", nn.Tanh))[0] == 0
+    assert all((layer["error_so_far"] or 0) < 1e-5 for layer in json.loads(Path("r.json").read_text())["layers"])

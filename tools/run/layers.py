@@ -62,10 +62,12 @@ class LayeredModel:
         self._signature = signature_for(self.module, options.entry)
         self._entry = entry_of(self.module, self._signature)
         self._regions = InlinedRegions(self.module, lambda call: call.parent is self._entry.block)
+        groups = {step.match.ops: step for step in self._regions.steps}
+        groups |= {(op,): step for op, step in self._regions.reshapes.items()}
         steps = {
-            op: Layer(step.match.ops, step.engine.entry.kind, step.engine.instance, step.region)
-            for step in self._regions.steps
-            for op in step.match.ops
+            op: Layer(ops, step.engine.entry.kind, step.engine.instance, step.region)
+            for ops, step in groups.items()
+            for op in ops
         }
         layers = (steps.get(op) or Layer((op,)) for op in self._entry.block if _gives_tensors(op))
         self.layers = list(dict.fromkeys(layers))

@@ -13,6 +13,7 @@ from ir.core.operation import Op, Value
 from ir.dialects import nn
 from ir.driver.interpreting import run_entry
 from ir.interp import Interpreter
+from ir.passes.canonicalize.grids import Grid, grid_of
 from ir.support.lazy import Array
 
 from .layers import LayeredModel
@@ -46,28 +47,48 @@ class Reference(Interpreter):
         errors: dict[Value, float] = {}
         later: set[str] = set()
         """The nodes that a later layer still computes for."""
+        ahead: set[Hashable] = set()
+        """Likewise, with the nodes that were merged into them. A move that bears one was made for that layer."""
         for layer in reversed(model.layers):
+            only_moves = all(isinstance(op, _KEEPING_VALUES) for op in layer.ops)
+            nodes = _nodes(layer.ops)
+            if only_moves and ahead.intersection(nodes):
+                continue
             for value in layer.root.results:
                 found = [
                     error
-                    for node in dict.fromkeys(_nodes(layer.ops))
+                    for node in dict.fromkeys(nodes)
                     for op, array in self._results.get(node, ())
                     if layer.name not in later or (op.name, array.dtype) == (layer.root.name, compiled[value].dtype)
-                    for error in _errors(compiled[value], array)
+                    for error in _errors(compiled[value], array, _grid_of(value))
                 ]
                 if found:
                     errors[value] = min(found)
-            if not all(isinstance(op, _KEEPING_VALUES) for op in layer.ops):
+            if not only_moves:
                 later.add(layer.name)
+                ahead.update(nodes)
         return errors
 
 
-def _errors(found: Array, expected: Array) -> Iterator[float]:
+def _grid_of(value: Value) -> Grid | None:
+    """The scale and the zero point of bytes, if the op that makes them states those, or one that reads them."""
+    op = value.producer
+    if isinstance(op, nn.QuantizedAdd):
+        return Grid(op.scale, op.zero_point, value.element)
+    for user in value.users:
+        if isinstance(user, nn.QuantizedAdd):
+            stated = (user.a_scale, user.a_zero_point) if value is user.a else (user.b_scale, user.b_zero_point)
+            return Grid(*stated, value.element)
+    readers = (user for user in value.users if isinstance(user, nn.Dequantize))
+    return grid_of(op if isinstance(op, nn.Quantize) else next(readers, None))
+
+
+def _errors(found: Array, expected: Array, grid: Grid | None) -> Iterator[float]:
     """For each way in which `found` could stand for `expected`: with its channels moved, or quantised."""
     is_quantized = is_float(expected) and found.itemsize == 1 and found.dtype != bool and np.isfinite(expected).all()
     if is_quantized or is_float(found) == is_float(expected):
         for moved in _arrangements(found, expected.shape):
-            yield error_of(_dequantized(moved, expected) if is_quantized and moved.size else moved, expected)
+            yield error_of(_dequantized(moved, expected, grid) if is_quantized and moved.size else moved, expected)
 
 
 def _arrangements(found: Array, shape: tuple[int, ...]) -> Iterator[Array]:
@@ -82,7 +103,9 @@ def _arrangements(found: Array, shape: tuple[int, ...]) -> Iterator[Array]:
         yield from (each for each in (image, *moved) if each.shape == shape)
 
 
-def _dequantized(codes: Array, like: Array) -> Array:
-    """Integer ops keep only ratios of scales, so the scale and the zero point are those that fit best."""
+def _dequantized(codes: Array, like: Array, grid: Grid | None) -> Array:
+    """Between products only ratios of scales are kept, so there the best fit is used."""
+    if grid:
+        return (codes.astype(np.float64) - grid.zero_point) * grid.scale
     centred, reals = codes - codes.mean(), like.astype(np.float64)
     return np.asarray(reals.mean() + centred * max((centred * reals).sum(), 0) / max((centred**2).sum(), 1))

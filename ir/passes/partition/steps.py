@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ir.core.builder import Builder
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
-from ir.core.operation import Value
+from ir.core.operation import Op, Value
 from ir.core.symbols import SymbolTable
 from ir.dialects import dev, func, nn
 from ir.passes.partition.graph import is_view
@@ -37,14 +37,16 @@ class InlinedRegions:
     def __init__(self, module: ModuleOp, chosen: Callable[[dev.Call], bool] = lambda call: True) -> None:
         self.module = module
         self._calls: list[list[InlinedStep]] = []
+        self.reshapes: dict[Op, InlinedStep] = {}
+        """Those that lay between steps, each with the step that it reads."""
         calls = [call for function in func.host_functions(module) for call in function.find_all(dev.Call)]
         regions, target = {call.region: None for call in calls}, target_of(module)
         for call in calls:
             if chosen(call):
                 engine = engine_for(target, backend_of(call.region) or "", call.device)
-                self._calls += [
-                    [InlinedStep(each, engine, call.callee) for each in run] for run in _inline(call, engine)
-                ]
+                runs, reshapes = _inline(call, engine)
+                self._calls += [[InlinedStep(each, engine, call.callee) for each in run] for run in runs]
+                self.reshapes |= {op: InlinedStep(each, engine, call.callee) for op, each in reshapes.items()}
         for region in regions.keys() - {call.region for call in calls if call.parent}:
             region.erase()
 
@@ -66,8 +68,8 @@ class InlinedRegions:
         return made
 
 
-def _inline(call: dev.Call, engine: Engine) -> list[list[Match]]:
-    """The runs of steps between the region's reshapes, which stay outside. Each step's ops are next to each other."""
+def _inline(call: dev.Call, engine: Engine) -> tuple[list[list[Match]], dict[Op, Match]]:
+    """The runs of steps between the region's reshapes, and those. Each step's ops are next to each other."""
     body, block = call.region.block, call.parent
     assert block is not None
     copies: dict[Value, Value] = dict(zip(body.arguments, call.inputs, strict=True))
@@ -78,12 +80,15 @@ def _inline(call: dev.Call, engine: Engine) -> list[list[Match]]:
         elif op is not body.last and not is_view(op) and not isinstance(op, LayoutMarker):
             ops.append(op)
     runs: list[list[Match]] = [[]]
+    reshapes: dict[Op, Match] = {}
     for step in Claims(engine.backend, engine.device).steps(ops):
         cloned = {op: block.insert(op.clone(copies), call) for op in framed(step)}
-        runs[-1].append(replace(step, ops=tuple(cloned[op] for op in step.ops)))
+        runs[-1].append(match := replace(step, ops=tuple(cloned[op] for op in step.ops)))
         for view in (user for op in cloned for value in op.results for user in value.users if is_view(user)):
             build = Builder(block, call, view.location)
-            copies[view.result] = build(nn.Reshape, copies[view.operands[0]], shape=view.result.shape)
+            copies[view.result] = y = build(nn.Reshape, copies[view.operands[0]], shape=view.result.shape)
+            assert y.producer is not None
+            reshapes[y.producer] = match
             runs.append([])
     call.replace_with([copies[value] for value in body.terminator.operands])
-    return runs
+    return runs, reshapes
