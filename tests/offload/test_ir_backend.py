@@ -11,14 +11,18 @@ import numpy as np
 import pytest
 from support.accelerators import LateDevice, backend, device, graph
 from support.c_programs import missing_tool
+from support.float_models import convnet
 
 import ir
 from ir import api
 from ir.runtime.tracing import Event
+from ir.target.instances import Engine
+from ir.target.target import Entry
 from ir.tools import run
 from ir.tools.backend import main
 from ir.tools.backend.hooks import hook_fault
 from ir.tools.backend.memory import memory_fault
+from ir.tools.backend.models import model_cases
 
 
 @pytest.fixture
@@ -244,6 +248,14 @@ def test_layers_of_a_model_are_cases(tool, monkeypatch):
     assert status == 1 and "FAILED at graph 1: the result of 'a' is wrong at 1 of 300000" in shown
     graph("a = tanh x; return a").save("model.mlir")
     assert "claims nothing of 'model.mlir'" in tool("check acme --plugin acme.py --model model.mlir")[1]
+
+
+def test_a_float_model_is_quantised_for_an_int8_back_end(plug, tmp_path):
+    layer = api.pattern("layer", api.nn.Requantize, api.nn.Conv)
+    plug(backend("sim", layer, precision=api.types.I8))
+    convnet()[1].save(tmp_path / "model.mlir")
+    cases = model_cases(str(tmp_path / "model.mlir"), {}, Engine.of(Entry("sim")), seed=0)
+    assert len(cases) >= 4 and {case.ops[0].x.element for case in cases} == {api.types.I8}
 
 
 OWN_OP = """
