@@ -8,6 +8,8 @@ batch and a size that depends on data, after `unpacked-api`.
 `temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
 `versions.mlir` has a version for each of two batch sizes.
 `blocks.mlir` has its weights in blocks. `decoder.mlir` has it behind an attention with a window of one key.
+`layouts.mlir` has a step in a layout, and `calibrated.mlir` its `nn.statistics`.
+`opencl-report` has the records for the report: `graft.dataflow` and `graft.region_memory`.
 `log-softmax.mlir` also adds the logarithms of certainties, and `bf16.mlir` two products that cancel.
 """
 
