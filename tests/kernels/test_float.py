@@ -62,7 +62,7 @@ def test_schedules_for_avx512(name, monkeypatch):
     [
         ("aarch64", ["ragged winograd", "sparse window", "inverted residual", "masked attention", "narrow groups"]),
         ("cortex-m4", ["first layer", "classifier", "average pool"]),
-        ("riscv32", ["classifier", "average pool"]),
+        ("riscv32", ["classifier", "inverted residual"]),
         ("c99-clang", ["first layer", "channel shuffle"]),
         ("cortex-m55", ["uneven window", "masked attention", "channel shuffle"]),
     ],

@@ -131,7 +131,7 @@ def plan_chain(
             if keeps_rows:
                 kept = _shared_rows(window, band) * row_bytes
                 continuing = 1 - max(window.images, min(bands, 2 * threads - 1)) / bands
-                cycles += 3 * kept / machine.vector_bytes - continuing * tile.cycles * _shared_rows(window, band) / rows
+                cycles += 3 * kept / (lanes * size) - continuing * tile.cycles * _shared_rows(window, band) / rows
                 resident += kept
         else:
             schedule = ChainSchedule(band, min(max(4 * lanes, window.channels), round_up(links.channels, lanes)))
