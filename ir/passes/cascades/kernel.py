@@ -137,7 +137,8 @@ class CascadeKernel:
             wanted = zip(owners, launch.function.regions[0].block.arguments, strict=False)
             buffers = [parameters.get(owner) or part(owner, parameter.type) for owner, parameter in wanted]
             indices = map(k.index_value, [image, top, *(origins[value] for value in tensors if value in origins)])
-            k.append(func.Call([*buffers, *indices], (), attributes_of(func.Call, callee=launch.attributes["callee"])))
+            callee = attributes_of(func.Call, callee=launch.attributes["callee"])
+            k.append(func.Call([*buffers, *indices], (), callee, location=stage.group.location))
 
         with k.loop(len(self.table), 1) as step:
             for number in range(len(self._stages)):

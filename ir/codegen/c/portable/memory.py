@@ -9,7 +9,6 @@ from ir.codegen.c.portable.function import FunctionWriter
 from ir.codegen.c.portable.pointers import (
     VIEWS,
     VOID,
-    constant_role,
     is_constant,
     is_pointer,
     natural_type,
@@ -118,7 +117,7 @@ def _view(w: FunctionWriter, op: Op) -> None:
 def _get_global(w: FunctionWriter, op: memref.GetGlobal) -> Expression:
     users = reachable(op.output.users, lambda user: user.result.users if isinstance(user, VIEWS) else ())
     call = next((user for user in users if isinstance(user, rt.Call)), op)
-    return w.unit.address(op.definition, constant_role(op, call), next(iter(call.location.names), op.symbol))
+    return w.unit.address(op.definition, w.unit.constants.role(op, call), next(iter(call.location.names), op.symbol))
 
 
 @EMITTERS.add(memref.Alloca)

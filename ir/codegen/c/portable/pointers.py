@@ -83,13 +83,19 @@ def natural_type(pointer: Value) -> str:
     return pointer_to(pointee, not is_written(pointer))
 
 
-def global_behind(pointer: Value) -> memref.GetGlobal | None:
-    while isinstance(op := pointer.producer, VIEWS):
-        pointer = op.operands[0]
-    return op if isinstance(op, memref.GetGlobal) else None
+class Constants:
+    """Which pointers lead to globals, so that they can be named for what they hold."""
 
+    def __init__(self) -> None:
+        self.parameters: dict[Value, memref.GetGlobal] = {}
+        """As the first call of their function passed them."""
 
-def constant_role(constant: memref.GetGlobal, call: Op) -> str:
-    """The largest that a call takes is its weights."""
-    sizes = [each.output.shaped.byte_size for each in map(global_behind, call.operands) if each]
-    return "weights" if constant.output.shaped.byte_size == max(sizes, default=0) else "constants"
+    def behind(self, pointer: Value) -> memref.GetGlobal | None:
+        while isinstance(op := pointer.producer, VIEWS):
+            pointer = op.operands[0]
+        return op if isinstance(op, memref.GetGlobal) else self.parameters.get(pointer)
+
+    def role(self, constant: memref.GetGlobal, call: Op) -> str:
+        """The largest that a call takes is its weights."""
+        sizes = [each.output.shaped.byte_size for each in map(self.behind, call.operands) if each]
+        return "weights" if constant.output.shaped.byte_size == max(sizes, default=0) else "constants"

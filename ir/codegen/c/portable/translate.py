@@ -12,15 +12,7 @@ from ir.codegen.c.expression import Expression, declarator, words_in
 from ir.codegen.c.names import in_comment
 from ir.codegen.c.portable import calls, memory, numbers
 from ir.codegen.c.portable.function import FunctionWriter
-from ir.codegen.c.portable.pointers import (
-    VOID,
-    callee_of,
-    constant_role,
-    global_behind,
-    is_pointer,
-    is_written,
-    pointer_to,
-)
+from ir.codegen.c.portable.pointers import VOID, Constants, callee_of, is_pointer, is_written, pointer_to
 from ir.codegen.c.portable.scalarize import scalarize
 from ir.codegen.c.portable.unit import Parameter, Signature, Unit, comment, layer_name, listed
 from ir.codegen.emitters import Emitters
@@ -72,7 +64,7 @@ def _head(start: str, parameters: Sequence[Parameter]) -> str:
     return listed(f"{start}(", [declarator(each.c_type, each.name) for each in parameters] or [VOID], ")")
 
 
-def _roles(function: func.Func, call: Op, given: Sequence[Expression]) -> Iterator[str]:
+def _roles(function: func.Func, call: Op, given: Sequence[Expression], constants: Constants) -> Iterator[str]:
     """What to call each parameter."""
     is_layer = isinstance(call, rt.Call) and call.work is not None
     bounds = iter(["first_task", "task_limit"] if is_layer else [])
@@ -86,8 +78,9 @@ def _roles(function: func.Func, call: Op, given: Sequence[Expression]) -> Iterat
             yield "sizes"
         elif not is_layer and (field := re.fullmatch(r"((?:input|output|pool|device)_\w+?)(_\d+)?", x.text)):
             yield field[1]
-        elif constant := global_behind(passed):
-            yield constant_role(constant, call)
+        elif constant := constants.behind(passed):
+            constants.parameters[taken] = constant
+            yield constants.role(constant, call)
         elif views and all(isinstance(view, memref.View) for view in views):
             yield "scratch"
         else:
@@ -106,8 +99,9 @@ class _Translation:
         self.unit = unit
         self._unfinished: set[func.Func] = set()
         self._layers: dict[str, dict[str, None]] = {}
-        for call in (op for function in functions for op in function.find_all(rt.Call) if op.work is not None):
-            self._layers.setdefault(call.callee, {}).update(dict.fromkeys(call.location.names))
+        for call in (op for function in functions for op in function.find_all(rt.Call)):
+            if call.work is not None or call.location.names:
+                self._layers.setdefault(call.callee, {}).update(dict.fromkeys(call.location.names))
 
     def signature_for(self, function: func.Func, call: Op, given: Sequence[Expression]) -> Signature:
         unit = self.unit
@@ -139,9 +133,10 @@ class _Translation:
             raise UnsupportedError("its function must have one block and return a status, as after 'unpacked-api'")
         scalarize(function)
         layers, w = self._layers.get(function.sym_name), self._writer(Signature("", ()))
-        name = self.unit.name("run" if layers is None else "layer", next(iter(layers or ()), function.sym_name))
+        kind = "run" if layers is None else "layers" if _callees(function) else "layer"
+        name = self.unit.name(kind, next(iter(layers or ()), function.sym_name))
         returned = function.block.terminator.operands[1:]
-        names = _numbered([*_roles(function, call, given), *["result"] * len(returned)])
+        names = _numbered([*_roles(function, call, given, self.unit.constants), *["result"] * len(returned)])
         types = [w.variable_type(value) for value in function.block.arguments]
         types += [declarator(w.variable_type(value), "*") for value in returned]
         return Signature(name, tuple(map(Parameter, names, types)), _can_fail(function))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ir.codegen.c.expression import Expression, float_text, words_in
 from ir.codegen.c.names import identifiers
-from ir.codegen.c.portable.pointers import pointer_to, stored_type
+from ir.codegen.c.portable.pointers import Constants, pointer_to, stored_type
 from ir.core.types import F32, F64, Type
 from ir.dialects import func, memref
 from ir.support.lazy import Array, np
@@ -111,6 +111,7 @@ class Unit:
         """`declared` are the words of the header. `renames` gives other names to the C functions that are called."""
         self.declared, self.renames = declared, renames
         self.signatures: dict[func.Func, Signature] = {}
+        self.constants = Constants()
         self.prototypes: list[str] = []
         self.definitions: list[str | Data] = []
         """Each after those that it names."""
