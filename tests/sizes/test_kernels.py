@@ -43,6 +43,7 @@ INTEGERS = [
     ("product", integer_conv(40, 24, 1)),
     ("winograd", integer_conv(48, 40, 3)),
     ("integer_depthwise", integer_conv(21, 21, 3, stride=2, groups=21)),
+    ("chain", integer_conv(75, 75, 3, groups=75)),
 ]
 IMAGE_CASES = [
     *(pytest.param(kernel, CASES[name], id=name) for kernel, names in IMAGES.items() for name in names),
