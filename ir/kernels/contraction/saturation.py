@@ -7,7 +7,7 @@ multiplied in further steps. Weights of 7 bits need a few of those for each vect
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ir.core.builder import Builder
 from ir.core.operation import Op, Value
@@ -29,7 +29,8 @@ def _safe_part(shared: Array) -> Array:
     """As much of each weight as fits, where those along the last axis share a subtotal."""
 
     def capped(sizes: Array) -> Array:
-        return np.diff(np.minimum(np.maximum(sizes, 0).cumsum(-1, np.int16), _MOST_WEIGHT), prepend=np.int16(0))
+        totals = np.minimum(np.maximum(sizes, 0).cumsum(-1, np.int16), _MOST_WEIGHT)
+        return np.asarray(np.diff(totals, prepend=np.int16(0)))
 
     wide = shared.astype(np.int16)
     return (capped(wide) - capped(-wide)).astype(np.int8)
@@ -37,9 +38,9 @@ def _safe_part(shared: Array) -> Array:
 
 def _overflows(shared: Array) -> Array:
     """For each step, whether any of its subtotals could."""
-    terms = [shared[..., at].astype(np.int16) for at in range(shared.shape[-1])]
-    worst = sum(map(abs, terms)) + abs(sum(terms))
-    return np.asarray(worst > 2 * _MOST_WEIGHT).reshape(len(shared), -1).any(1)
+    terms = np.moveaxis(shared, -1, 0).astype(np.int16, order="C")  # NumPy is slow to sum a short last axis.
+    twice_the_worst = abs(terms).sum(0, np.int16) + abs(terms.sum(0, np.int16))
+    return np.asarray((twice_the_worst > 2 * _MOST_WEIGHT).reshape(len(shared), -1).any(1))
 
 
 def _by_subtotal(steps: Array) -> Array:
@@ -75,11 +76,11 @@ def excess_share(op: Op, microkernel: BytesByHalves) -> float:
     sample = np.stack([plain[start : start + width].reshape(min(width, len(plain)), -1)[:, :most] for start in starts])
     sample = np.pad(sample, ((0, 0), (0, 0), (0, -sample.shape[-1] % depth)))
     steps = sample.reshape(*sample.shape[:2], -1, depth).swapaxes(1, 2).reshape(-1, sample.shape[1], depth)
-    return math.ceil(_LEVELS * _overflows(_by_subtotal(steps)).mean()) / _LEVELS
+    return math.ceil(_LEVELS * float(_overflows(_by_subtotal(steps)).mean())) / _LEVELS
 
 
 def pack_with_excess(
-    draft: Draft, op: Op, microkernel: BytesByHalves, layout: dict[str, Sequence[int]], panel_steps: int
+    draft: Draft, op: Op, microkernel: BytesByHalves, layout: Mapping[str, Sequence[int]], panel_steps: int
 ) -> None:
     """Store the weights of `op` as safe steps and their excess. `layout` is for `nn.unpack`, and ends in a step.
 
