@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ir.analysis.rooms import Rooms
@@ -46,7 +47,7 @@ def _fix_capacities(module: ModuleOp, entry: str | None) -> None:
     for length in (each for each in carry.lengths_of(module) if each.capacity_name):
         after = Rooms(module).on_entry(length.after)
         alike = [high for name, high in highs.items() if facts.equates(named(name), after)]
-        if (most := min([value_range(after, ranges)[1], *alike])) < UNBOUNDED // 2:
+        if (most := min([_greatest(length.dimension, after, ranges), *alike])) < UNBOUNDED // 2:
             capacities[length.capacity_name or ""] = most
             highs[length.dimension] = min(highs[length.dimension], most)
     if capacities:
@@ -59,3 +60,10 @@ def _fix_capacities(module: ModuleOp, entry: str | None) -> None:
         )
         record_dimensions(module, list(bounded))
         substitute_names(module, capacities)
+
+
+def _greatest(name: str, after: int, ranges: Mapping[str, tuple[int, int]]) -> int:
+    """What runs can make of the length `name`. One that they only set or keep stays within what the first can set."""
+    first = value_range(after, {**ranges, name: (0, 0)})[1]
+    is_settled = 0 < first < UNBOUNDED // 2 and value_range(after, {**ranges, name: (0, first)})[1] <= first
+    return first if is_settled and ranges[name][1] >= UNBOUNDED // 2 else value_range(after, ranges)[1]

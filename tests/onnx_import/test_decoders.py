@@ -130,6 +130,18 @@ def test_positions_and_biases(sizes, attributes):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
 
 
+def test_a_padded_past_is_as_it_was_for_a_later_reader(tmp_path):
+    model, feeds = one_layer(layer_inputs(2, 4, 1) | {5: np.int32([4, 1])})
+    model.graph.node.append(onnx.helper.make_node("Neg", ["x3"], ["old"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("old", onnx.TensorProto.FLOAT, None))
+    for port in model.graph.input[1:3]:
+        port.type.tensor_type.shape.dim[2].dim_param = "past"
+    onnx.save(model, path := tmp_path / "layer.onnx")
+    past = {name: feeds.pop(name) for name in ("x3", "x4")}
+    carrying = ir.compile(path, threads=1, carry={"keys": "x3", "values": "x4"})
+    np.testing.assert_array_equal(carrying.run(feeds, carrying.new_state(past))["old"], -past["x3"])
+
+
 def test_each_head_is_normalised_before_it_is_rotated():
     """ONNX Runtime is given heads that NumPy has normalised."""
     given, gains = layer_inputs(1, 3, 2), np.random.default_rng(2).random((2, 16), np.float32)

@@ -1,5 +1,6 @@
 """Decoders whose first step and later steps are the two branches of an `If`."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -33,11 +34,17 @@ def test_a_placeholder_keeps_the_value(path):
     decode(ir.compile(path, threads=1, carry=CACHE).run, path, [3, 1, 150, 1])
 
 
-def test_a_later_step_copies_neither_cache(path):
-    module = ir.run_passes(ir.load(path, carry=CACHE), "canonicalize,fuse,legalize,bufferize")
+@pytest.mark.parametrize("dims", [{}, {"batch": (1, 1), "seq": (1, 4), "frames": (1, 9), "past": (0, 8)}])
+def test_a_later_step_copies_neither_cache(path, dims):
+    module = ir.run_passes(ir.load(path, dims=dims, carry=CACHE), "canonicalize,fuse,legalize,bufferize")
     later, first = str(module).split("func.func @main")[1].split("func.func")[0].split("} else {")
     assert (later.count("updates = true"), later.count("memref.copy"), first.count("memref.copy")) == (1, 0, 1)
     assert not [line for line in (later + first).splitlines() if "memref.alloc" in line and "capacity" in line]
+
+
+def test_the_encoders_length_needs_no_bound_of_its_own(path):
+    module = ir.load(path, dims={"batch": (1, 2), "seq": (1, 4), "frames": (1, 9), "past": (0, 8)}, carry=CACHE)
+    assert re.findall(r'capacity = (\d+) : i64, dimension = "(\w+)"', str(module)) == [("12", "past"), ("9", "heard")]
 
 
 CLEARS = """clears (float[2, n] x, bool clear, float[2, kept] "past.x") => (float[1, 1] y, float[2, ?] "present.x") {

@@ -81,7 +81,7 @@ def test_two_states_one_of_which_fills_up(tmp_path, host, library):
 
 def test_a_library_needs_a_bound_on_its_cache(tmp_path):
     refused = tool("ir-compile", saved(tmp_path, SUMS), "--name", "sums", "-o", tmp_path, *CARRY, "--dim", "n=1..2")
-    assert refused.returncode == 1 and "add --dim kept=1..MOST," in refused.stderr
+    assert refused.returncode == 1 and "add --dim kept=0..MOST," in refused.stderr
 
 
 def test_bounds_may_follow_the_import_and_python_loads_the_library(tmp_path):

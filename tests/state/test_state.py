@@ -244,6 +244,15 @@ def test_values_that_share_a_dimension_must_change_alike(tmp_path, order):
         ir.load(saved(tmp_path, text), carry={"grown": "a", "same": "b"})
 
 
+def test_values_that_may_change_alike_are_checked_by_the_run(tmp_path):
+    text = """two (float[m] x, float[n] a, float[n] b) => (float[1] y, float[?] grown, float[?] same) {
+        grown = Concat<axis = 0>(a, x)  same = Identity(b)  y = ReduceSum(b) }"""
+    model = ir.compile(saved(tmp_path, text), carry={"grown": "a", "same": "b"})
+    assert model(np.ones(0, np.float32)) == 0
+    with pytest.raises(ir.Error, match=r"node 'same'.*'m' is 2"):
+        model(np.ones(2, np.float32))
+
+
 def test_a_cache_of_fixed_length_is_refused(path):
     with pytest.raises(ir.Error, match="axis 2 can change only if the input leaves it open"):
         ir.load(path, {"x": (1, 2, 1, 8), "past.key": (1, 2, 3, 8)}, carry=CACHE)

@@ -28,7 +28,8 @@ def check_bounded(module: ModuleOp, signature: Signature | None = None) -> None:
         return
     subjects = [f"the open dimension{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"] if names else []
     subjects += [f"the size '{name}', which depends on data" for name in counts]
-    flags = [*(f"{name}=1..MOST" for name in names), *(f"{name}=0..MOST" for name in counts)]
+    may_be_empty = {*counts, *(each.dimension for each in carry.lengths_of(module))}
+    flags = [f"{name}={0 if name in may_be_empty else 1}..MOST" for name in (*names, *counts)]
     raise Error(
         f"a C library has no heap, so it needs a bound for {' and for '.join(subjects)}; "
         f"add {' '.join(f'--dim {shlex.quote(flag)}' for flag in flags)}"

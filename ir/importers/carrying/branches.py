@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from ir.core.builder import Builder
 from ir.core.operation import Block, Op, Value
 from ir.core.sizes import names_in
 from ir.core.sizing import names_used_by
@@ -19,17 +20,27 @@ def follow_into_branches(function: func.Func, pairs: Sequence[Pair], given: froz
     choice, results = function.block.terminator.previous, [pair.steps[0].new for pair in pairs]
     if not isinstance(choice, scf.If) or any(each.producer is not choice for each in results):
         return
-    if any(choice not in user.ancestors() for pair in pairs for user in pair.argument.users):
+    olds = [pair.steps[0].aliases[-1] for pair in pairs]
+    if any(choice not in user.ancestors() for old in olds for user in old.users):
         return
-    blocks = [region.block for region in choice.regions]
-    for pair, result in zip(pairs, results, strict=True):
-        pair.steps = []
-        for block in blocks:
-            new, old = without_checks(block.terminator.operands[result.index]), pair.argument
-            pair.steps.append(Step(block, old, old if _is_placeholder(new, old, given) else new))
-    for number, block in enumerate(blocks):
-        _set_apart(block, [pair.steps[number] for pair in pairs])
+    by_branch = [_steps_in(region.block, pairs, olds, given) for region in choice.regions]
+    for pair, *steps in zip(pairs, *by_branch, strict=True):
+        pair.steps = steps
     _drop_results(choice, {each for each in results if not each.users})
+
+
+def _steps_in(block: Block, pairs: Sequence[Pair], olds: Sequence[Value], given: frozenset[str]) -> list[Step]:
+    """`block` gets old values of its own, in place of `olds`. They belong to no op until their reads replace them."""
+    ops = [nested for op in block for nested in op.walk()]
+    start = Builder(block, block.first, block.terminator.location)
+    own = [Block([pair.argument.type]).arguments[0] for pair in pairs]
+    seen = {old: start(nn.EnsureShape, value, shape=old.shape) for old, value in zip(olds, own, strict=True)}
+    for op in ops:
+        op.set_operands([seen.get(each, each) for each in op.operands])
+    news = (without_checks(block.terminator.operands[pair.steps[0].new.index]) for pair in pairs)
+    return [
+        Step(block, old, old if _is_placeholder(new, old, given) else new) for old, new in zip(own, news, strict=True)
+    ]
 
 
 def _is_placeholder(new: Value, old: Value, given: frozenset[str]) -> bool:
@@ -40,15 +51,6 @@ def _is_placeholder(new: Value, old: Value, given: frozenset[str]) -> bool:
     return isinstance(new.producer, nn.Constant) and any(
         after == 0 != before and names_in(before) <= given for before, after in zip(old.shape, new.shape, strict=True)
     )
-
-
-def _set_apart(block: Block, steps: Sequence[Step]) -> None:
-    """Give `block` old values of its own. They belong to no op until their reads replace them."""
-    own = {step.old: Block([step.old.type]).arguments[0] for step in steps}
-    for op in (nested for outer in block for nested in outer.walk()):
-        op.set_operands([own.get(each, each) for each in op.operands])
-    for step in steps:
-        step.old, step.new = own[step.old], own.get(step.new, step.new)
 
 
 def _drop_results(choice: scf.If, unused: Collection[Value]) -> None:

@@ -98,7 +98,7 @@ def _check_agreement(pair: Pair, afters: dict[str, tuple[int, ...]]) -> None:
             wanted, after = afters[name][number] if name in afters else before, _after(step, axis)
             if wanted == after:
                 continue
-            if possibly(equal(wanted, after)) and not (name and before in (wanted, after)):
+            if possibly(equal(wanted, after)):
                 shape[axis] = wanted
             elif name:
                 advice = f"give them different names if '{name}' is to become both {wanted} and {after}"
