@@ -1,7 +1,7 @@
 """Checks the GPU kernels on whole models, with no GPU: `python -m benchmarks.gpu_check [--simulate] [MODEL]...`.
 
-Each model runs on `opencl` beside ONNX Runtime, and `ptxas` assembles its PTX. With `--simulate` it also runs on
-`cuda`, against the tests' stand-in driver, which takes minutes.
+Each model runs on `opencl` and `vulkan` beside ONNX Runtime, and is compiled for `cuda` and `rocm`, whose kernels must
+not spill. With `--simulate` it also runs on `cuda`, against the tests' stand-in driver, which takes minutes.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from ir.backends.cuda import device as cuda
 from ir.tools import compile as compile_tool
 
 TOLERANCE = 1e-4
+RUNNABLE = ("opencl", "vulkan")
+ARCHITECTURES = {"cuda": ("sm_75", "sm_90"), "rocm": ("gfx90a", "gfx942", "gfx1100")}
 
 
 def _test_support(name: str) -> Any:
@@ -40,17 +42,24 @@ def agrees(name: str, backend: str) -> bool:
     return bool(error <= TOLERANCE)
 
 
-def assembles(name: str, architecture: str) -> bool:
+def _usage(folder: Path, architecture: str) -> list[tuple[int, int]]:
+    """Each kernel's registers, and the bytes that it spills."""
+    toolkit, hip = _test_support("cuda_toolkit"), _test_support("hip_runtime")
+    assembled = (toolkit.assemble(path.read_text(), architecture) for path in folder.glob("*.ptx"))
+    linked = (kernel for path in folder.glob("*.hsaco") for kernel in hip.metadata(path.read_bytes()).values())
+    return [row for rows in assembled for row in rows.values()] + [(k["vgpr_count"], hip.spills(k)) for k in linked]
+
+
+def compiles(name: str, backend: str, architecture: str) -> bool:
     shapes = [f"--shape={key}={'x'.join(map(str, value.shape))}" for key, value in model_inputs(name).items()]
-    target = json.dumps({"kind": "cuda", "architecture": architecture})
+    target = json.dumps({"kind": backend, "architecture": architecture})
     with tempfile.TemporaryDirectory() as folder:
         options = ["--name=model", f"--target={target}", f"-o{folder}", f"--save-stages={folder}", *shapes]
         if compile_tool.main([str(model_path(name)), *options]):
             return False
-        modules = [path.read_text() for path in Path(folder).glob("*.ptx")]
-    usage = [row for ptx in modules for row in _test_support("cuda_toolkit").assemble(ptx, architecture).values()]
+        usage = _usage(Path(folder), architecture)
     registers, spilled = map(max, zip(*usage, strict=True))
-    print(f"| {name} | `{architecture}` | {len(usage)} | {registers} | {spilled} |")
+    print(f"| {name} | `{architecture}` | {len(usage)} | {registers} | {spilled} |", flush=True)
     return not spilled
 
 
@@ -68,10 +77,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet18", "resnet50", "mobilenetv2", "minilm"])
     parser.add_argument("--simulate", action="store_true")
+    parser.add_argument("--backend", action="append", choices=[*RUNNABLE, *ARCHITECTURES], help="by default, all")
     options = parser.parse_args()
-    verdicts = [agrees(name, "opencl") for name in options.models]
-    print("\n| Model | Architecture | Distinct kernels | Most registers | Bytes spilled |\n|---|---|---|---|---|")
-    verdicts += [assembles(name, architecture) for name in options.models for architecture in ("sm_75", "sm_90")]
+    backends = options.backend or [*RUNNABLE, *ARCHITECTURES]
+    verdicts = [agrees(name, backend) for backend in backends if backend in RUNNABLE for name in options.models]
+    if machines := [(backend, each) for backend in backends for each in ARCHITECTURES.get(backend, ())]:
+        print("\n| Model | Architecture | Distinct kernels | Most registers | Bytes spilled |\n|---|---|---|---|---|")
+        verdicts += [compiles(name, *machine) for name in options.models for machine in machines]
     if options.simulate:
         verdicts.append(simulates(options.models))
     return int(not all(verdicts))

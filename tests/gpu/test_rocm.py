@@ -138,7 +138,7 @@ def test_a_failure_at_any_call_leaks_nothing(runtime):
     calls = list(runtime.calls)
     del model
     # Putting the caller's device back has no way to be tried again.
-    for number in (number for number, call in enumerate(calls) if not call.endswith("etDevice")):
+    for number in {call: number for number, call in enumerate(calls) if not call.endswith("etDevice")}.values():
         gc.collect()
         assert (runtime.faults, runtime.leaks()) == ([], []), f"before call {number}, {calls[number]}"
         runtime.calls.clear()

@@ -42,8 +42,8 @@ def metadata(code):
 
 
 def spills(kernel):
-    """Bytes of a thread that lie in memory, since its registers ran out."""
-    return kernel["private_segment_fixed_size"]
+    """The bytes that a thread keeps in memory, or in registers of another kind, since it ran out of one."""
+    return max(kernel["private_segment_fixed_size"], 4 * (kernel["sgpr_spill_count"] + kernel["vgpr_spill_count"]))
 
 
 class Runtime(cuda_driver.Driver):
