@@ -5,6 +5,7 @@ A numbered folder holds one model, `relu(x @ WEIGHTS) ** 2`: as `ir-import` wrot
 target, and `attention.mlir` the same model behind an attention that sees one key. Never regenerate one: add one for a
 new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`. `sized-entry.mlir` has an open
 batch and a size that depends on data, after `unpacked-api`.
+`vulkan` holds stages for that target.
 `temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
 `versions.mlir` has a version for each of two batch sizes.
 `blocks.mlir` has its weights in blocks. `decoder.mlir` has it behind an attention with a window of one key.
@@ -24,8 +25,8 @@ import pytest
 from safetensors import safe_open
 
 import ir
-from ir.backends.opencl.device import missing_driver
 from ir.support.formats import FORMAT_VERSION
+from ir.target.backend import BACKENDS
 
 HERE = Path(__file__).parent
 LATEST = HERE / str(FORMAT_VERSION)
@@ -64,7 +65,7 @@ def test_a_stored_module_is_interpreted(name):
 @needs_compiler
 @pytest.mark.parametrize("name", MODULES)
 def test_a_stored_module_compiles(name):
-    if "opencl" in name and (reason := missing_driver()):
+    if any(kind in name and (reason := BACKENDS.get(kind)().missing()) for kind in ("opencl", "vulkan")):
         pytest.skip(reason)
     np.testing.assert_array_equal(ir.compile(HERE / name)(X), Y)
 
