@@ -123,7 +123,7 @@ def test_it_declines_what_the_parser_refuses():
 
     xor, exp = report_of(lower(Graph(build).module(), Options(TARGET), until="partition"))["ops"]
     assert xor["declined"][0]["reason"].startswith("TensorRT's parser refuses BitwiseXor")
-    assert exp["declined"][0]["reason"] == "TensorRT would compute f64 as f32"
+    assert exp["declined"][0]["reason"] == "TensorRT has no f64"
 
 
 @needs_tensorrt

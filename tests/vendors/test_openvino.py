@@ -27,11 +27,13 @@ def test_networks_match_the_interpreter_in_f32(name):
 def test_what_it_would_get_wrong_stays_on_the_host():
     def build(g):
         wide = g.given(np.array([1 << 40, 3]))
-        return [g(nn.Add, wide, wide), g(nn.Gather, g.input(4, 2), g.given(np.array([1], np.int32)))]
+        x, indices = g.input(4, 2), g.given(np.array([1], np.int32))
+        return [g(nn.Add, wide, wide), g(nn.Gather, x, indices), g(nn.Rem, x, g.input(2))]
 
-    (_, wide), (_, gather) = left_to_host(ir.compile(Graph(build).module(), "openvino").report)
+    (_, wide), (_, gather), (_, remainder) = left_to_host(ir.compile(Graph(build).module(), "openvino").report)
     assert wide == "it does not take this op in i64"
     assert gather.startswith("an index out of range must stop the run")
+    assert "quotient" in remainder
 
 
 @needs_openvino

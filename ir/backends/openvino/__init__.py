@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 _TYPES: dict[types.Type, str] = {types.F32: "F32", types.I1: "BOOLEAN", types.I8: "I8", types.UI8: "U8"}
+"""OpenVINO computes most other types in `f32` or `i32`, without saying so."""
 _MOVES = (nn.Reshape, nn.Transpose, nn.Concat, nn.Slice, nn.Pad, nn.MaxPool)
 
 
 def _fits(match: api.Match, model: ModelProto) -> api.Miss | None:
-    """OpenVINO computes most other types in `f32` or `i32`, without saying so."""
+    if isinstance(match.root, nn.Rem | nn.RoundBlocks):
+        return api.Miss("OpenVINO's quotient may round to another whole number")
     is_qdq = any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in model.graph.node)
     takes_bytes = is_qdq or (match.backend.quantized and isinstance(match.root, _MOVES))
     for value in (*match.root.results, *(value for value in match.inputs if value.constant is None)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ir import api
+from ir.api import nn, types
 from ir.backends.cuda.device import missing_driver
 from ir.backends.tensorrt import engines
 from ir.backends.tensorrt.running import Runner
@@ -13,11 +14,17 @@ from ir.backends.tensorrt.running import Runner
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+_TYPES = (types.F32, types.F16, types.BF16, types.I1, types.I8, types.UI8, types.I32, types.I64)
+"""Its parser would take some others for one of these."""
+
 
 def _fits(match: api.Match, model: ModelProto) -> api.Miss | None:
-    if any(value.element == api.types.F64 for value in (*match.inputs, *match.root.results)):
-        return api.Miss("TensorRT would compute f64 as f32")
-    if isinstance(match.ops[0], api.nn.Requantize | api.nn.Dequantize) and match.inputs[0].element == api.types.I32:
+    for value in (*match.inputs, *match.root.results):
+        if value.element not in _TYPES:
+            return api.Miss(f"TensorRT has no {value.element}")
+    if isinstance(match.root, nn.Rem) and isinstance(match.result.element, types.FloatType):
+        return api.Miss("a remainder that comes from a rounded quotient may be off by the divisor")
+    if isinstance(match.ops[0], nn.Requantize | nn.Dequantize) and match.inputs[0].element == types.I32:
         return api.Miss("it scales the sums of an op that TensorRT does not take with it")
     refusal = engines.refusal(model)
     return api.Miss(refusal) if refusal else None

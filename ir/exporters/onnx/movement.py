@@ -36,7 +36,7 @@ def _transpose(graph: Graph, op: nn.Transpose) -> Tensor:
 
 @converts(nn.Broadcast)
 def _broadcast(graph: Graph, op: nn.Broadcast) -> Tensor:
-    return graph("Expand", op.x, graph.sizes(op.shape))
+    return graph("Expand", op.x, graph.sizes(op.shape)) if op.shape else graph.tensor(op.x)
 
 
 @converts(nn.Slice)

@@ -197,7 +197,8 @@ def _scaled_product(last: nn.Requantize | nn.Dequantize) -> ScaledProduct | None
     is_centred = not np.any(last.input_zero_point if isinstance(last, nn.Requantize) else last.zero_point.constant)
     rank = len(last.y.shape)
     channel = 1 if isinstance(source, nn.Conv) else rank - 1
-    is_by_channel = all(_varying_axes(each.shape, rank) <= {channel} for each in (scale, *biases))
+    shapes = (scale.shape, *(each.shape for each in biases))
+    is_by_channel = all(_varying_axes(shape, rank) <= {channel} for shape in shapes)
     if not is_centred or not is_by_channel or last.y.element in (I32, F64):
         return None
     terms = [np.asarray(each.constant).reshape(-1) for each in (*biases, *source.operands[2:])]
