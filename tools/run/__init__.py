@@ -27,7 +27,7 @@ def _parser() -> cli.ArgumentParser:
     add("--interpret", action="store_true", help="run the interpreter instead of compiling")
     add("--check", action="store_true", help="compare the outputs with the interpreter's")
     add("--per-layer", action="store_true", help="with --check: each node's own error, and the error so far")
-    add("--tolerance", type=float, metavar="X", help="for --check, as a share of each output's largest value")
+    add("--tolerance", type=float, metavar="X", help="for --check and --measure, as a share of the largest value")
     add("--bench", action="store_true", help="time the run, and show the median and the spread")
     add("--profile", action="store_true", help="show the time and the GFLOP/s of each kernel")
     add("--measure", action="store_true", help="time placements on the target's back ends, and keep the fastest")

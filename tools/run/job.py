@@ -221,7 +221,7 @@ class Job:
             self._fix_all_shapes(declared, inputs)
             module = self._module()
         with showing_progress():
-            measurement = Measurement(module, self.options, inputs)
+            measurement = Measurement(module, self.options, inputs, self.flags.tolerance)
         print(*measurement_table(measurement.records), sep="\n")
         target = measurement.target.to_json()
         if self.flags.save_target:

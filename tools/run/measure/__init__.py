@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,9 @@ class _Timing(NamedTuple):
 class Measurement:
     """`target` is the fastest placement whose answer for `inputs` is the host's."""
 
-    def __init__(self, module: ModuleOp, options: Options, inputs: Mapping[str, Array]) -> None:
+    def __init__(
+        self, module: ModuleOp, options: Options, inputs: Mapping[str, Array], tolerance: float | None
+    ) -> None:
         """`module` has fixed shapes, and is taken apart."""
         if has_passed(module, "partition") or metadata.TARGET in module.attributes:
             raise Error("--measure chooses a target, and this module has one already; give it the model")
@@ -68,10 +71,11 @@ class Measurement:
         options = replace(options, target=None, save_stages=None)
         module = lower(module, options, until="canonicalize")
         self._options, self._host = replace(options, entry=None), Target(host=given.host)
+        self._new_race = partial(Race, options=self._options, host=self._host, tolerance=tolerance)
         self._field, self._pieces = Field(module, given, self._options), Pieces(module, inputs)
         self._timings: dict[tuple[Contender, Hashable], _Timing] = {}
         doing("measuring: the host")
-        with Race(module, list(inputs.values()), self._options, self._host) as self._race:
+        with self._new_race(module, list(inputs.values())) as self._race:
             for contender in self._field.contenders:
                 doing(f"measuring: what {contender} takes")
                 self._field.survey(contender, self._race.patience)
@@ -130,7 +134,7 @@ class Measurement:
     def _time(self, contender: Contender, piece: Piece) -> _Timing:
         if (key := (contender, piece.form)) not in self._timings:
             target = replace(self._host, entries=(replace(contender.engine.entry, exclude=()),))
-            with Race(piece.module(), self._pieces.inputs_of(piece), self._options, self._host) as race:
+            with self._new_race(piece.module(), self._pieces.inputs_of(piece)) as race:
                 race.run([race.host, trial := race.enter(target, contender.precision)], *_PIECE_TURNS)
                 self._timings[key] = _Timing.of(trial, race.host)
         return self._timings[key]

@@ -9,13 +9,14 @@ from typing import Any
 
 from ir.analysis.report import current_placements, node_name, report_of
 from ir.core.module import ModuleOp
-from ir.core.types import HOST
-from ir.dialects import dev
+from ir.core.types import HOST, I8
+from ir.dialects import dev, nn
 from ir.driver.lowering import lower
 from ir.driver.options import Options
 from ir.passes.partition.preferences import Preferences, names_for
 from ir.support.errors import Error
 from ir.target.backend import missing_for
+from ir.target.contract import requests_of
 from ir.target.instances import Engine, engines_of
 from ir.target.target import Entry, Target
 
@@ -76,6 +77,8 @@ class Field:
             return
         finally:
             child.close()
+        if I8 in requests_of(contender.engine.backend).precisions and self._module.find_all(nn.Statistics):
+            contender.precision = "int8"
         regions: dict[str, set[str]] = {}
         for op in ops:
             if (op["backend"], op["device"]) == (contender.engine.entry.kind, contender.engine.instance):

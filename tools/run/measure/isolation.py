@@ -20,7 +20,8 @@ class Failed(Error):
     """A trial has no time to give. The message is the reason on record."""
 
 
-def _serve(make: Callable[[], object], connection: Connection) -> None:
+def _serve(make: Callable[[], object], connection: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # Or it would outlive a parent that is killed.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The compilation that is kept gives its own warnings.
     with diagnostics.handling(lambda diagnostic: None):
@@ -41,7 +42,8 @@ class Isolated(Generic[T]):
     def __init__(self, make: Callable[[], T], patience: float) -> None:
         context = multiprocessing.get_context("fork")
         self._connection, theirs = context.Pipe()
-        self._patience, self._process = patience, context.Process(target=_serve, args=(make, theirs), daemon=True)
+        self._patience = patience
+        self._process = context.Process(target=_serve, args=(make, theirs, self._connection), daemon=True)
         self._process.start()
         theirs.close()
 

@@ -74,7 +74,10 @@ class Trial:
 class Race:
     """The trials of one module on one set of inputs. Use it in a `with`, which ends their processes."""
 
-    def __init__(self, module: ModuleOp, inputs: Sequence[Array], options: Options, host: Target) -> None:
+    def __init__(
+        self, module: ModuleOp, inputs: Sequence[Array], options: Options, host: Target, tolerance: float | None
+    ) -> None:
+        self._tolerance = tolerance
         self._make = lambda target: _Runner(module, replace(options, target=target.to_json()), inputs)
         start = time.perf_counter()
         self.host = Trial(host, self._make(host), "float64")
@@ -126,6 +129,6 @@ class Race:
 
     def _check(self, outputs: Mapping[str, Array], precision: str) -> None:
         for name, expected in self._expected.items():
-            is_close, text = compare(outputs[name], expected, limit_for(expected, precision, None))
+            is_close, text = compare(outputs[name], expected, limit_for(expected, precision, self._tolerance))
             if not is_close:
                 raise Failed(f"its answer is wrong: '{name}' {text}")
