@@ -59,7 +59,11 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The one of `known` that `name` most resembles, if any is near."""
     import difflib
 
-    return difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
+    def likeness(other: str) -> tuple[float, bool]:
+        """Of two that are as near, one that was cut short is the likelier."""
+        return difflib.SequenceMatcher(None, other, name).ratio(), other.startswith(name)
+
+    return sorted(difflib.get_close_matches(name, list(known), cutoff=cutoff), key=likeness, reverse=True)[:1]
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

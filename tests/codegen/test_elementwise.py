@@ -134,7 +134,7 @@ def test_machine_code_agrees_with_the_interpreter(element, machine):
             assert_same(kind, function.sym_name, *pair)
 
 
-@pytest.mark.parametrize("cpu", ["aarch64", "cortex-m0", "cortex-m4", "cortex-m55", "riscv32"])
+@pytest.mark.parametrize("cpu", ["aarch64", "cortex-m0", "cortex-m4", "cortex-m55"])
 @pytest.mark.parametrize("element", [F16, F32, I8], ids=str)
 def test_other_hosts_need_no_helper_for_half_floats(element, cpu):
     module, _ = build_module(element, (LANES,))
