@@ -58,6 +58,15 @@ def test_attention_loses_the_fields_that_it_can(plug, heads, masks, fields):
     assert kinds(run_both(module(layers, *shapes), "sim", given).report, "sim") == ["nn.attention"]
 
 
+def test_sinks_outlast_the_fields_that_attention_loses(plug):
+    def layers(at, x, sinks, mask):
+        visible = nn.constant(at(""), np.array([True, False, True]), types.I1)
+        return at("attention")(nn.Attention, x, x, x, [sinks, mask, visible], has_sinks=True)
+
+    plug(backend("sim", api.pattern("attend", nn.Attention, reads=("sinks",))))
+    assert kinds(run_both(module(layers, (2, 3, 4), (2, 1, 1), (3,)), "sim").report, "sim") == ["nn.attention"]
+
+
 def test_capped_attention_gives_up_its_products(plug):
     plug(backend("sim", nn.MatMul))
     source = module(lambda at, x: at("attention")(nn.Attention, x, x, x, [], softcap=2.0), (2, 3, 4))

@@ -58,15 +58,19 @@ def tool(name, *arguments):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize(("host", "library"), [("llvm", "libsums.a"), ("c99", "sums.c")])
-def test_two_states_one_of_which_fills_up(tmp_path, host, library):
-    dims = ["--dim", "n=1..2", "--dim", "kept=0..3", "--target", host]
+def printed_by(program, tmp_path, library, *flags):
+    dims = ["--dim", "n=1..2", "--dim", "kept=0..3", *flags]
     built = tool("ir-compile", saved(tmp_path, SUMS), "--name", "sums", "-o", tmp_path, *CARRY, *dims)
     assert built.returncode == 0, built.stderr
     has_workspace = "WORKSPACE" in (tmp_path / "sums.h").read_text()
-    (tmp_path / "app.c").write_text(PROGRAM.replace("WORKSPACE", "pools.workspace = workspace" * has_workspace))
+    (tmp_path / "app.c").write_text(program.replace("WORKSPACE", "pools.workspace = workspace" * has_workspace))
     subprocess.run(["cc", "-Wall", "-Werror", "app.c", library, "-lm", "-o", "app"], cwd=tmp_path, check=True)
-    assert subprocess.check_output(tmp_path / "app", text=True).splitlines() == [
+    return subprocess.check_output(tmp_path / "app", text=True).splitlines()
+
+
+@pytest.mark.parametrize(("host", "library"), [("llvm", "libsums.a"), ("c99", "sums.c")])
+def test_two_states_one_of_which_fills_up(tmp_path, host, library):
+    assert printed_by(PROGRAM, tmp_path, library, "--target", host) == [
         "2 after 0",
         "10 after 0",
         "dimension 'n' must be at most 2",
@@ -77,6 +81,34 @@ def test_two_states_one_of_which_fills_up(tmp_path, host, library):
         "the pool 'carried' is NULL",
     ]
     assert b"alloc" not in (tmp_path / library).read_bytes()
+
+
+PACKED = r"""
+#include <stdio.h>
+#include "sums.h"
+
+typedef struct {
+    void *data; int32_t device[2], rank; uint8_t code, bits; uint16_t lanes; int64_t *shape, *strides; uint64_t offset;
+} Tensor;
+static _Alignas(64) uint8_t workspace[1 << 12], carried[SUMS_POOL_CARRIED_BYTES];
+
+int main(void)
+{
+    _Alignas(64) float x[] = {1, 1, 2, 2}, y[2];
+    Tensor input = {x, {1, 0}, 2, 2, 32, 1, (int64_t[]){2, 2}}, output = {y, {1, 0}, 2, 2, 32, 1, (int64_t[]){2, 1}};
+    sums_pools pools = {.carried = carried};
+    WORKSPACE;
+    int32_t status = sums_init(&pools, NULL);
+    while (!status && !(status = sums_packed((void *[]){&input, &output}, 2, &pools, NULL))) printf("%g ", y[1]);
+    puts(sums_error(status));
+    return 0 * workspace[0];
+}
+"""
+
+
+def test_the_entry_for_dlpack_steps_too(tmp_path):
+    (line,) = printed_by(PACKED, tmp_path, "libsums.a", "--shared")
+    assert line == "4 8 the carried state is full: dimension 'kept' must be at most 3"
 
 
 def test_a_library_needs_a_bound_on_its_cache(tmp_path):

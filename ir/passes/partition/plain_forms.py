@@ -77,7 +77,7 @@ def zero_hidden_keys(op: nn.Attention, build: Builder) -> Rewrite:
         return None
     column = reshaped(build, op.visible, (*op.visible.shape[:-2], *(op.visible.shape[-1:] or (1,)), 1))
     key = build(nn.Select, column, op.key, filled(build, op.key, 0, ()))
-    return rebuilt(build, op, op.query, key, op.value, op.mask, op.lengths)
+    return rebuilt(build, op, op.query, key, op.value, op.sinks, op.mask, op.lengths)
 
 
 @rule
