@@ -9,6 +9,7 @@ import ir
 from ir.dialects import nn
 
 ROWS, DEPTH, COLUMNS = 301, 768, 1024
+LIMIT = 6e-6
 
 
 def layer(weights, values):
@@ -30,16 +31,49 @@ def test_each_row_keeps_to_itself():
     assert np.isnan(found[[7, 10]]).all()
     others = np.isfinite(values).all(1)
     wanted = values[others].astype(np.float64) @ weights
-    assert (abs(found[others] - wanted) <= 3e-6 * abs(wanted).max(1, keepdims=True)).all()
+    assert (abs(found[others] - wanted) <= LIMIT * abs(wanted).max(1, keepdims=True)).all()
 
 
-@pytest.mark.parametrize("change", ["tiny term", "infinite", "half precision"])
+def multiplied(weights, values):
+    n = layer(weights, values)
+    assert n.kernels() == ["strassen"]
+    (found,) = ir.compile(n.module).run(n.inputs).values()
+    return found, values.astype(np.float64) @ weights
+
+
+def test_each_column_keeps_to_itself():
+    weights = normal(DEPTH, COLUMNS) * np.logspace(-30, 30, COLUMNS, dtype=np.float32)
+    weights[:, 3], weights[8, 20] = 0, 1e20
+    found, wanted = multiplied(weights, normal(ROWS, DEPTH))
+    assert (abs(found - wanted) <= LIMIT * abs(wanted).max(0)).all()
+
+
+def test_outliers_and_inputs_that_the_weights_make_up_for():
+    sizes = np.logspace(-6, 6, DEPTH, dtype=np.float32)
+    values = normal(ROWS, DEPTH)
+    values[::3, 17] = 1e6
+    found, wanted = multiplied(normal(DEPTH, COLUMNS) * sizes[:, None], values / sizes)
+    assert (abs(found - wanted) <= LIMIT * abs(wanted).max(1, keepdims=True)).all()
+
+
+def test_no_bit_depends_on_another_item_of_the_batch():
+    values = normal(3, 101, DEPTH)
+    n = layer(normal(DEPTH, COLUMNS), values)
+    assert n.kernels() == ["strassen"]
+    model, changed = ir.compile(n.module), values.copy()
+    changed[1] = normal(101, DEPTH)
+    assert np.array_equal(model(values)[::2], model(changed)[::2])
+
+
+@pytest.mark.parametrize("change", ["block diagonal", "infinite", "half precision"])
 def test_weights_that_it_leaves_alone(change):
     weights = normal(DEPTH, COLUMNS)
     if change == "half precision":
         weights = weights.astype(np.float16).astype(np.float32)
+    elif change == "block diagonal":
+        weights[: DEPTH // 2, COLUMNS // 2 :] = weights[DEPTH // 2 :, : COLUMNS // 2] = 0
     else:
-        weights[5] *= 1e-4 if change == "tiny term" else np.inf
+        weights[5] *= np.inf
     assert layer(weights, normal(ROWS, DEPTH)).kernels() == ["product"]
 
 

@@ -2,8 +2,9 @@
 
 The rows are taken in pairs, and the sum and the columns in halves. The weights' sums are made at compile time.
 
-The method mixes the rows of a pair, which may belong to different items of a batch. So each is scaled by a power of two
-to about 1, and one with an infinity or a NaN is staged as zeros, and scaled back by NaN.
+The method mixes rows, terms and columns, so a large one would drown its partner. Each is therefore scaled by a power of
+two, to a root mean square of about 1. A row with an infinity or a NaN is staged as zeros, and scaled back by NaN. A
+pair never spans two items of a batch.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from ir.core.index import ZERO, Index, Position
 from ir.core.kernel import Lanes
 from ir.core.module import enclosing_module
 from ir.core.operation import Op, Value
-from ir.core.sizes import substitute
+from ir.core.sizes import Size, substitute
 from ir.core.types import F32, I32, row_major_strides
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
@@ -29,7 +30,7 @@ from ir.kernels.contraction import weights
 from ir.kernels.contraction.direct import plan_direct
 from ir.kernels.contraction.epilogue import Epilogue
 from ir.kernels.contraction.generator import Contraction
-from ir.kernels.contraction.geometry import geometry_of, planned_once
+from ir.kernels.contraction.geometry import Geometry, geometry_of, planned_once
 from ir.kernels.contraction.layer import Layer, is_plain
 from ir.kernels.contraction.nest import Block, Blocks, Panel, Panels, contract
 from ir.kernels.contraction.patch import spread_pitch
@@ -59,8 +60,12 @@ _FETCHING, _STAGING, _FINISHING = 1.0, 9, 6
 """Cycles that no product hides, for each vector of the weights, of the input and of the result."""
 _CAUTION = 1.03
 """The weights grow by three quarters, so a narrow win doesn't count."""
-_SPREAD = 256
-"""How many times smaller the weights of one term of the sum may be than those of another."""
+_LEAST_ODD_ITEM = 49
+"""Rows. The last has no partner."""
+_MOST_ZEROS = 1 / 8
+"""Of the weights. Where they keep some inputs from some columns, as a block diagonal does, no scales can."""
+_SAFE_SQUARES = (1e-30, 1e30)
+"""A sum of squares in this range lost nothing to underflow or overflow."""
 _EXPONENT, _ONE = 0x7F800000, 0x3F800000
 """Bits of an `f32`."""
 
@@ -77,6 +82,36 @@ class StrassenSchedule(Schedule):
 def _combined(signs: Sequence[int], terms: Sequence[Any] | Array) -> Any:
     added = reduce(operator.add, (term for sign, term in zip(signs, terms, strict=True) if sign > 0))
     return reduce(operator.sub, (term for sign, term in zip(signs, terms, strict=True) if sign < 0), added)
+
+
+def _odd_item(g: Geometry) -> int | None:
+    """The rows of each item of a batch, if pairs could otherwise span two."""
+    shape = g.op.result.shape
+    if len(shape) < 3 or shape[0] == 1:
+        return None
+    rows = math.prod(shape[2:] if isinstance(g.op, nn.Conv) else shape[1:-1])
+    return rows if isinstance(rows, Size) or rows % 2 else None
+
+
+def _scales(matrix: Array) -> Array:
+    """For each row, a power of two near its root mean square, or 0 for zeros."""
+    squares = np.einsum("ij,ij->i", matrix, matrix).astype(np.float64)
+    unsafe = (squares < _SAFE_SQUARES[0]) | (squares > _SAFE_SQUARES[1])
+    squares[unsafe] = np.square(matrix[unsafe], dtype=np.float64).sum(1)
+    scales, exponents = np.zeros(len(matrix), np.float32), np.log2(squares[squares > 0] / matrix.shape[1]) / 2
+    # Rows that are alike must not round to different powers.
+    scales[squares > 0] = np.exp2(np.rint(exponents - np.median(exponents) % 1).clip(-126, 126))
+    return scales
+
+
+def _balanced(matrix: Array) -> tuple[Array, Array, Array]:
+    """`matrix` is by column. Gives it without the scales of its columns and terms, and then those."""
+    columns = _scales(matrix)
+    matrix = matrix / np.where(columns, columns, 1)[:, None]
+    terms = _scales(matrix.T)
+    terms /= terms.max()  # They must not make an input overflow.
+    matrix /= np.where(terms, terms, 1)
+    return matrix, columns, terms
 
 
 @planned_once
@@ -119,6 +154,9 @@ class Strassen(Contraction[StrassenSchedule]):
         g, pair_of_vectors = layer.geometry, 2 * layer.microkernel.lanes
         if not g.flat or g.groups > 1 or g.columns % 2 or g.channels % pair_of_vectors:
             return None
+        item = _odd_item(geometry_of(op))
+        if item is not None and (isinstance(item, Size) or item < _LEAST_ODD_ITEM):
+            return None
         return layer if min(g.channels, g.columns) >= _LEAST_SIDE and self._fewest_rows(op) >= _LEAST_ROWS else None
 
     def _fewest_rows(self, op: Op) -> int:
@@ -134,12 +172,11 @@ class Strassen(Contraction[StrassenSchedule]):
         return cycles if cycles < math.inf and self._suits_weights(op) else math.inf
 
     def _suits_weights(self, op: Op) -> bool:
-        """A huge input that tiny weights make up for would be multiplied by others too, and drown the result."""
         given = weights.by_column(op).reshape(geometry_of(op).columns, -1)
-        sizes = np.maximum(given.max(0), -given.min(0))
-        is_even = sizes.max() <= _SPREAD * float(sizes.min()) and sizes.max() < math.sqrt(np.finfo(np.float32).max)
+        sample = given[::7, ::7]
+        is_dense = np.count_nonzero(sample) > (1 - _MOST_ZEROS) * sample.size
         may_grow = self._fewest_rows(op) >= _LEAST_ROWS_TO_WIDEN or weights.narrowed(given, self.machine) is given
-        return bool(is_even) and may_grow
+        return bool(is_dense) and may_grow and weights.are_finite(op)
 
     def fastest(self, layer: Layer, threads: int) -> tuple[float, StrassenSchedule]:
         return _plan(layer, threads)
@@ -155,10 +192,12 @@ class Strassen(Contraction[StrassenSchedule]):
 
 
 def _sum_weights(draft: Draft, layer: Layer, width: int) -> None:
-    """Store the sums by panel, product, step and column."""
+    """Store the sums by panel, product, step and column. The last three operands are the scales and then the sums."""
     g, plain = layer.geometry, weights.by_column(layer.geometry.op)
     columns, steps = g.columns // 2, g.channels // 2
-    quarters = nn.Unpack.pack(plain, (2, columns, 2, steps), (1, width, 1, 1), (2, 4, 0, 6, 3, 1, 5, 7))
+    balanced, *scales = _balanced(plain.reshape(g.columns, g.channels))
+    column_scales, term_scales = map(draft.add_constant, scales)
+    quarters = nn.Unpack.pack(balanced, (2, columns, 2, steps), (1, width, 1, 1), (2, 4, 0, 6, 3, 1, 5, 7))
     packed = draft.allocate((divide_up(columns, width), _PRODUCTS, steps * width), plain.dtype)
     for sums, given in zip(packed, quarters.reshape(len(packed), 4, -1), strict=True):
         for product, signs in enumerate(_WEIGHTS):
@@ -171,6 +210,8 @@ def _sum_weights(draft: Draft, layer: Layer, width: int) -> None:
         given = [reduce(partial(build, nn.Add), [one(starts=(0, at, 0)) for at in terms]) for terms in _GIVEN]
         value = build(nn.Concat, given, axis=1)
         value = build(nn.Transpose, build(nn.Reshape, value, shape=(columns, 2, 2, steps)), permutation=(2, 0, 1, 3))
+        value = build(nn.Mul, build(nn.Reshape, value, shape=(g.columns, g.channels)), term_scales)
+        value = build(nn.Mul, value, build(nn.Reshape, column_scales, shape=(g.columns, 1)))
         return weights.from_columns(build, g.op, build(nn.Reshape, value, shape=plain.shape))
 
     draft.replace_operand(g.op, 1, packed, restore)
@@ -181,7 +222,10 @@ class _Emission:
         g, self.lanes = layer.geometry, layer.microkernel.lanes
         self.k, self.geometry, self.microkernel, self.schedule = k, g, layer.microkernel, schedule
         self.tile_rows, self.steps = schedule.tile[0], g.channels // 2
-        pairs = replace(g, height=divide_up(g.height, 2))
+        self.item = _odd_item(g)
+        count = g.op.result.shape[0] * divide_up(self.item, 2) if self.item else divide_up(g.height, 2)
+        pairs = replace(g, height=count)
+        self.column_scales, self.term_scales, self.sums = k.body.arguments[-3:]
         self.blocks = Blocks(pairs, (schedule.block, 1), overlap=False, granule=(self.tile_rows, 1))
         self.panels = Panels(1, g.columns // 2, schedule.tile[1] * self.lanes)
         self.rows, self.scales = self._scratch(2, g.channels), self._scratch(schedule.block, 2)
@@ -192,10 +236,17 @@ class _Emission:
     def _scratch(self, *shape: int) -> Strided:
         return Strided(self.k.scratch(math.prod(shape)), ZERO, row_major_strides(shape))
 
+    def _place(self, block: Block, pair: Index, row: int) -> tuple[Index, Index, int]:
+        """The first row of the pair's item, the row within that, which may be one too far, and the item's rows."""
+        if self.item is None:
+            return ZERO, (block.top + pair) * 2 + row, self.geometry.height
+        item, number = divmod(block.top + pair, divide_up(self.item, 2))
+        return item * self.item, number * 2 + row, self.item
+
     def stage(self, block: Block) -> None:
         k, vectors = self.k, self.steps // self.lanes
         with k.loop(block.size[0]) as pair:
-            factors = [self._copy_row(block, pair, Index(row)) for row in range(2)]
+            factors = [self._copy_row(block, pair, row) for row in range(2)]
             with k.loop(vectors) as vector, k.lanes(self.lanes) as lane:
                 quarters = [
                     k.select(factor > 0, self.rows.load((Index(row), vector * self.lanes + half + lane)) * factor, 0)
@@ -205,28 +256,34 @@ class _Emission:
                 for product, signs in enumerate(_INPUTS):
                     self.staged.store((Index(product), pair, vector * self.lanes + lane), _combined(signs, quarters))
 
-    def _copy_row(self, block: Block, pair: Index, row: Index) -> Lanes:
+    def _copy_row(self, block: Block, pair: Index, row: int) -> Lanes:
         """Computes whatever was fused before it, and notes its scale. Gives the inverse, or 0 if it isn't finite."""
         k, g = self.k, self.geometry
-        y = k.clamp((block.top + pair) * 2 + row, 0, g.height - 1)
+        first, y, rows = self._place(block, pair, row)
+        y = first + k.clamp(y, 0, rows - 1)
 
         def copy(at: Position, so_far: Sequence[Lanes]) -> list[Lanes]:
             channel = at[0] * self.lanes + lane
             values = k.widened(k.read(g.x, g.input_position(ZERO, y, ZERO, channel)), self.lanes)
-            self.rows.store((row, channel), values)
-            return [k.maximum(so_far[0], k.bitcast(values, I32) & 0x7FFFFFFF)]
+            values = values * k.read(self.term_scales, (channel,))
+            self.rows.store((Index(row), channel), values)
+            sizes, squares = so_far
+            return [k.maximum(sizes, k.bitcast(values, I32) & 0x7FFFFFFF), k.multiply_add(values, values, squares)]
 
         with k.lanes(self.lanes) as lane:
-            (sizes,) = k.fold([g.channels // self.lanes], [k.constant(0, I32)], copy)
-        greatest = k.across(k.maximum, sizes)
-        is_finite, power = greatest < _EXPONENT, k.minimum(k.maximum(greatest, 1 << 23), 253 << 23) & _EXPONENT
+            sizes, squares = k.fold([g.channels // self.lanes], [k.constant(0, I32), k.constant(0, F32)], copy)
+        greatest, squares = k.across(k.maximum, sizes), k.across(operator.add, squares)
+        # With the 2, rows that a norm has brought to about 1 all round down to it.
+        typical = k.minimum(k.bitcast(k.function("sqrt", squares * (2 / g.channels)), I32), greatest)
+        size = k.select(squares > _SAFE_SQUARES[0], typical, greatest)
+        is_finite, power = greatest < _EXPONENT, k.minimum(k.maximum(size, 1 << 23), 253 << 23) & _EXPONENT
         scale = k.select(greatest > 0, k.bitcast(power, F32), 0)
-        self.scales.store((pair, row), k.select(is_finite, scale, math.nan))
+        self.scales.store((pair, Index(row)), k.select(is_finite, scale, math.nan))
         return k.select(is_finite, k.bitcast(2 * _ONE - power, F32), 0)
 
     def multiply(self, block: Block, panel: Panel) -> None:
         k, parts, width = self.k, self.schedule.parts, self.panels.width
-        step, packed = Step(self.steps // parts, 1, width), k.memory_of(self.geometry.op.operands[1])
+        step, packed = Step(self.steps // parts, 1, width), k.memory_of(self.sums)
         size = step.trips * width
         with k.loop(_PRODUCTS) as product, k.loop(parts) as number:
             left = Left(
@@ -240,15 +297,15 @@ class _Emission:
             TiledProduct(k, self.microkernel, left, right, [step], self.tile_rows, sink, part).emit()
         with k.loop(block.size[0]) as pair:
             for row in range(2):
-                y = (block.top + pair) * 2 + row
-                k.if_below(y, self.geometry.height, partial(self._finish, panel, pair, row, y))
+                first, y, rows = self._place(block, pair, row)
+                k.if_below(y, rows, partial(self._finish, panel, pair, row, first + k.clamp(y, 0, rows - 1)))
 
     def _finish(self, panel: Panel, pair: Index, row: int, y: Index) -> None:
         k, g, scale = self.k, self.geometry, self.scales.load((pair, Index(row)))
-        y = k.clamp(y, 0, g.height - 1)
         with k.lanes(panel.columns) as lane:
             products = [self.products.load((Index(product), pair, lane)) for product in range(_PRODUCTS)]
             for half in range(2):
                 channel = panel.first + half * self.panels.columns + lane
-                total, bias = _combined(_RESULTS[2 * row + half], products) * scale, self.epilogue.bias(channel)
+                factor = scale * k.read(self.column_scales, (channel,))
+                total, bias = _combined(_RESULTS[2 * row + half], products) * factor, self.epilogue.bias(channel)
                 self.epilogue.store(g.result_position(ZERO, y, ZERO, channel), total + bias if bias else total)
