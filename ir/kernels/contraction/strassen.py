@@ -258,20 +258,20 @@ class _Emission:
 
     def _copy_row(self, block: Block, pair: Index, row: int) -> Lanes:
         """Computes whatever was fused before it, and notes its scale. Gives the inverse, or 0 if it isn't finite."""
-        k, g = self.k, self.geometry
+        k, g, width = self.k, self.geometry, 2 * self.lanes
         first, y, rows = self._place(block, pair, row)
         y = first + k.clamp(y, 0, rows - 1)
 
         def copy(at: Position, so_far: Sequence[Lanes]) -> list[Lanes]:
-            channel = at[0] * self.lanes + lane
-            values = k.widened(k.read(g.x, g.input_position(ZERO, y, ZERO, channel)), self.lanes)
+            channel = at[0] * width + lane
+            values = k.widened(k.read(g.x, g.input_position(ZERO, y, ZERO, channel)), width)
             values = values * k.read(self.term_scales, (channel,))
             self.rows.store((Index(row), channel), values)
             sizes, squares = so_far
             return [k.maximum(sizes, k.bitcast(values, I32) & 0x7FFFFFFF), k.multiply_add(values, values, squares)]
 
-        with k.lanes(self.lanes) as lane:
-            sizes, squares = k.fold([g.channels // self.lanes], [k.constant(0, I32), k.constant(0, F32)], copy)
+        with k.lanes(width) as lane:
+            sizes, squares = k.fold([g.channels // width], [k.constant(0, I32), k.constant(0, F32)], copy)
         greatest, squares = k.across(k.maximum, sizes), k.across(operator.add, squares)
         # With the 2, rows that a norm has brought to about 1 all round down to it.
         typical = k.minimum(k.bitcast(k.function("sqrt", squares * (2 / g.channels)), I32), greatest)
