@@ -56,6 +56,9 @@ def _convolutions(scale: int) -> Iterator[Case]:
         ((256, 7, 7), 256, (13, 13), 1, 1, 256),
         ((128, 7, 7), 256, (7, 7), 7, 1, 1),
         ((48, 8, 14, 14), 48, (3, 3, 3), 1, 1, 48),
+        ((8, 4000), 256, (1,), 1, 1, 1),
+        ((240, 28, 28), 240, (1, 1), 1, 1, 8),
+        ((1, 300, 80), 128, (3, 3), 2, 1, 1),
     ]:
         pads = [0 if size == stride else size // 2 * dilation for size in window]
         given = {"strides": [stride] * len(window), "dilations": [dilation] * len(window), "group": groups}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.layers import Network
-from support.onnx_graphs import Graph, host_kernels, run_both
+from support.onnx_graphs import Graph, host_kernels, run_both, run_peer
 
 from ir.dialects import nn
 
@@ -52,3 +52,36 @@ def test_a_table_that_is_picked_from_often_is_turned_first(picks, kernels):
     indices = n.input(values=np.arange(picks) % 11)
     n.returning(n.build(nn.Gather, n.input(20, 11), indices, axis=1)).check(tolerance=0)
     assert len(n.kernels()) == kernels
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "window"),
+    [
+        ((2, 5, 131), 19, {"pad": (2, 0)}),
+        ((1, 6, 13, 11), 27, {"groups": 3, "bias": False}),
+        ((2, 2, 31, 21), 37, {"size": 3, "stride": (2, 1), "pad": (1, 0, 2, 1), "dilation": (1, 2)}),
+    ],
+)
+def test_a_light_convolution_from_argument_to_result_stays_in_planes(shape, outputs, window):
+    n = Network()
+    n.returning(n.relu(n.conv(n.input(*shape), outputs, **window))).check()
+    assert not fused_ops(n, nn.Conv)
+
+
+def test_a_convolution_that_feeds_another_keeps_its_channels_innermost():
+    n = Network()
+    assert len(fused_ops(n.returning(n.conv(n.relu(n.conv(n.input(1, 4, 16, 16), 32)), 32, 3)), nn.Conv)) == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps", "given"),
+    [
+        ((2, 70, 131), (1, 16), {"strides": [8], "pads": [3, 0], "output_padding": [5]}),
+        ((1, 100, 5, 6), (1, 3, 2), {"strides": [2, 1], "dilations": [1, 3], "pads": [1, 0, 0, 2], "group": 2}),
+    ],
+)
+def test_a_transposed_convolution_to_few_channels_sums_its_taps_afterwards(shape, taps, given):
+    g, random = Graph(), np.random.default_rng(0)
+    x, weights = (random.standard_normal(each, np.float32) for each in (shape, (shape[1], *taps)))
+    model = g.model(g.ConvTranspose(g.input(x), weights, **given))
+    np.testing.assert_allclose(run_both(model, g.feeds)[1], run_peer(model, g.feeds), atol=1e-4)

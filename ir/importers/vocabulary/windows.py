@@ -155,8 +155,11 @@ def _phases(window: AxisWindow) -> Iterator[_Phases]:
     return (_Phases(shared, list(alike)) for shared, alike in itertools.groupby(taps, plain))
 
 
-def overlap_added(x: Tensor, windows: Sequence[AxisWindow]) -> Tensor:
-    """The sum of the windows in `x`, `[leading..., taps..., steps...]`, each in its place. It is not cropped."""
+def overlap_added(x: Tensor, windows: Sequence[AxisWindow], wanted: Sequence[int]) -> Tensor:
+    """The sum of the windows in `x`, `[leading..., taps..., steps...]`, each in its place.
+
+    The result starts at each window's `before`, and has the `wanted` extents.
+    """
     first = x.rank - 2 * len(windows)
     for number, window in enumerate(windows):
         layers = (window.reach - 1) // window.stride + 1
@@ -166,7 +169,9 @@ def overlap_added(x: Tensor, windows: Sequence[AxisWindow]) -> Tensor:
         steps = x.rank - 1 - len(windows) + number
         x = reduce(add, (_padded(x.at(first, at), steps, at, layers - 1 - at) for at in range(table_size(layers))))
         x = x.move_axis(first, steps).flattened(steps - 1, steps + 1)
-    return x
+    starts = [window.before for window in windows]
+    ends = [start + size - full for start, size, full in zip(starts, wanted, x.shape[first:], strict=True)]
+    return x.pad([-start for start in starts], ends)
 
 
 def _padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:

@@ -8,7 +8,7 @@ from ir.core.metadata import thread_count
 from ir.core.module import ModuleOp
 from ir.core.sizing import recorded_dimensions
 from ir.kernels.cpu.generator import HostGenerator
-from ir.kernels.cpu.rewrites import RULES
+from ir.kernels.cpu.rewrites import rules_for
 from ir.kernels.fusion.generator import Generators
 from ir.kernels.fusion.precedents import Precedents
 from ir.kernels.microkernels import MICROKERNELS
@@ -44,5 +44,9 @@ def host_generators(module: ModuleOp) -> Generators[HostGenerator[Any]]:
     hardware = host.machine, [(kind.name, kind.version) for kind in MICROKERNELS.all()]
     precedents = Precedents(is_kept=any(len(each.sizes) > 1 for each in dimensions))
     return Generators(
-        list(tiers.values()), repr(hardware), host.machine.alignment, precedents=precedents, rewrites=RULES
+        list(tiers.values()),
+        repr(hardware),
+        host.machine.alignment,
+        precedents=precedents,
+        rewrites=rules_for(host.machine),
     )

@@ -12,9 +12,12 @@ from ir.core.sizes import Size, certainly
 from ir.core.types import F32, F64, I64
 from ir.dialects import nn
 from ir.kernels.cpu.image_norms import reduce_over_pixels
+from ir.kernels.cpu.planar import multiply_planes
 from ir.kernels.cpu.rows import suits_rows
-from ir.rewrite.rules import Rewrite, rule
+from ir.kernels.cpu.transposing import can_transpose
+from ir.rewrite.rules import Rewrite, Rule, rule
 from ir.support.lazy import np
+from ir.target.host import Cpu
 
 _PASS_TAPS = 6
 """Storing and loading a result takes about as long as this many taps."""
@@ -122,4 +125,6 @@ def _sums_other_powers(total: Value, x: Value, is_peak: Value, axes: Sequence[in
     return False
 
 
-RULES = (log_softmax, separate_pool, count_table, gather_runs, reduce_over_pixels)
+def rules_for(machine: Cpu) -> list[Rule]:
+    rules = [log_softmax, separate_pool, count_table, gather_runs, reduce_over_pixels]
+    return [*rules, multiply_planes] if can_transpose(machine) else rules

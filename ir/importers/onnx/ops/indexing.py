@@ -138,7 +138,5 @@ def columns_to_image(node: Node) -> Tensor:
         raise Error(f"its blocks have {len(windows)} axes, but its image has {len(extents)}")
     taps, steps = [window.size for window in windows], list(map(AxisWindow.steps, windows, extents))
     columns = x.cast(I32) if x.element == I1 else x.widened()
-    image = overlap_added(columns.reshape(x.shape[0], x.shape[1] // math.prod(taps), *taps, *steps), windows)
-    starts = [window.before for window in windows]
-    ends = [start + extent - size for start, extent, size in zip(starts, extents, image.shape[2:], strict=True)]
-    return image.pad([-start for start in starts], ends).cast(x.element)
+    columns = columns.reshape(x.shape[0], x.shape[1] // math.prod(taps), *taps, *steps)
+    return overlap_added(columns, windows, extents).cast(x.element)

@@ -14,10 +14,19 @@ from ir.dialects import nn
 from ir.importers.onnx.node import AtLeast, Converters, Node
 from ir.importers.onnx.ops.integer import Dequantized, integer_conv, on_integers
 from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, pad_with
-from ir.importers.vocabulary.windows import AxisWindow, geometry, padded_by, same_padding, transposed_convolution
+from ir.importers.vocabulary.windows import (
+    AxisWindow,
+    geometry,
+    overlap_added,
+    padded_by,
+    same_padding,
+    transposed_convolution,
+)
 from ir.support.errors import Error, UnsupportedError
 
 converts = Converters()
+
+_FEW_PHASES = 16
 
 
 def tap_places(emit: TensorBuilder, windows: Sequence[AxisWindow], extents: Sequence[int]) -> list[Tensor]:
@@ -124,8 +133,22 @@ def conv_transpose(node: Node) -> Tensor:
 
     starts, wanted = _transposed_crop(node, windows, extents)
     windows = [replace(window, before=start) for window, start in zip(windows, starts, strict=True)]
-    y = transposed_convolution(x, weights, windows, wanted, convolve, groups)
+    if _has_few_phases(weights, windows):
+        taps = weights.move_axis(1, -1).reshape(weights.count // weights.shape[1], weights.shape[1], *[1] * len(sizes))
+        columns = convolve(taps, geometry([AxisWindow(1, 1, 1, 0, 0)] * len(sizes))).reshape(
+            x.shape[0], groups * depth, *sizes, *extents
+        )
+        y = overlap_added(columns, windows, wanted)
+    else:
+        y = transposed_convolution(x, weights, windows, wanted, convolve, groups)
     return y + bias.along(1, y.rank) if bias else y
+
+
+def _has_few_phases(weights: Tensor, windows: Sequence[AxisWindow]) -> bool:
+    """Whether a channel for each phase would not fill a vector, while one for each tap is still cheap to sum."""
+    outputs, depth, *sizes = weights.shape
+    phases, taps = outputs * math.prod(window.stride for window in windows), outputs * math.prod(sizes)
+    return not names_in(outputs, depth) and phases < min(taps, _FEW_PHASES) and 4 * taps <= depth
 
 
 def _transposed_crop(node: Node, windows: Sequence[AxisWindow], extents: Sequence[int]) -> tuple[list[int], list[int]]:
