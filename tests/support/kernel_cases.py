@@ -149,6 +149,7 @@ CASES = {
     "computed volume weights": computed_weights((1, 7, 4, 5, 6), (70, 7, 2, 3, 2)),
     "wide groups": convolution((1, 48, 9, 9), 60, size=3, pad=1, groups=3),
     "narrow groups": convolution((1, 40, 9, 9), 40, size=3, pad=1, groups=10),
+    "strided narrow groups": convolution((1, 24, 11, 13), 24, size=5, stride=2, pad=2, groups=3),
     "depth multiplier": convolution((1, 6, 9, 9), 12, size=3, pad=1, groups=6),
     "depthwise": convolution((2, 83, 21, 20), 83, size=5, stride=2, pad=2, groups=83),
     "winograd": residual((1, 32, 24, 24)),

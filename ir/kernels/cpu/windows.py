@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ir.core.index import Index, Position
+from ir.core.builder import Builder
+from ir.core.index import ZERO, Index, Position
 from ir.core.kernel import LONGEST_SUM, Lanes
-from ir.core.operation import Op
+from ir.core.operation import Op, Value
 from ir.core.sizes import Size
 from ir.core.types import F32, I32, IntegerType
 from ir.dialects import nn
@@ -22,7 +23,7 @@ from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.microkernels.words import BYTES
-from ir.support.lazy import np
+from ir.support.lazy import Array, np
 from ir.support.rounding import balanced_piece, divide_up
 from ir.target.host import Cpu
 
@@ -62,7 +63,7 @@ def is_exact_in_floats(op: Op) -> bool:
 
 
 def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> bool:
-    """By vector of channels, tap, and channel within the group. Says whether the sums may start from the bias."""
+    """By vector of channels, tap, and turn of the sums. Says whether the sums may start from the bias."""
     op = geometry.op
     if not isinstance(op, nn.Conv):
         return True
@@ -70,10 +71,26 @@ def pack_window_weights(machine: Cpu, draft: Draft, geometry: Geometry) -> bool:
     assert given is not None
     layout = (len(given), geometry.channels, math.prod(geometry.window)), (machine.lanes(F32), 1, 1), (0, 4, 5, 2, 3, 1)
     if not isinstance(element, IntegerType):
-        draft.pack(op, 1, given, *layout)
+        turned, restore = _by_turn(given) if geometry.channels > 1 else (given, None)
+        draft.pack(op, 1, turned, *layout, restore)
         return True
     draft.pack(op, 1, given.astype(np.float32), *layout, lambda build, value: build(nn.Cast, value, to=element))
     return weights.sums_are_exact_in_floats(op, plain, np.asarray(weights.fold_zero_point(draft, op, plain)))
+
+
+def _by_turn(given: Array) -> tuple[Array, Callable[[Builder, Value], Value]]:
+    """For each input channel and turn, the weights of the output whose sum is in that lane; and the way back."""
+    depth = given.shape[1]
+    lane, turn = np.indices((depth, depth))
+    picks = ((lane - turn - 1) % depth * depth + lane).ravel()
+    by_group = given.reshape(len(given) // depth, depth * depth, -1)
+
+    def restore(build: Builder, value: Value) -> Value:
+        value = build(nn.Reshape, value, shape=by_group.shape)
+        value = build(nn.Gather, value, nn.constant(build, np.argsort(picks)), axis=1)
+        return build(nn.Reshape, value, shape=given.shape)
+
+    return by_group[:, picks].reshape(given.shape), restore
 
 
 def integer_sums(k: HostKernel, sums: Lanes, bias: Lanes | None) -> Lanes:
@@ -130,50 +147,57 @@ def slide(
 def _windows(
     k: HostKernel, geometry: Geometry, view: Strided, corner: Position, channel: Index, count: int, with_bias: bool
 ) -> Sequence[Lanes]:
-    """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps."""
+    """The sums or maxima of `count` neighbouring windows. Each input vector is loaded once for each row of taps.
+
+    In a group of several channels, the inputs stay in their lanes, and the sums go round the group's lanes in turns.
+    """
     op, (down, across), depth, lanes = geometry.op, geometry.window, geometry.channels, k.native_width()
     start = k.constant(0 if isinstance(op, nn.Conv) else geometry.padding, F32)
     if isinstance(op, nn.Conv) and op.bias and with_bias:
         start = k.cast(k.read(op.bias, (channel,)), F32)
 
-    def weight(tap: Index, member: int) -> Lanes:
+    def weight(tap: Index, turn: Index) -> Lanes:
         vector, lane = divmod(channel, lanes)
-        address = ((vector * (down * across) + tap) * depth + member) * lanes + lane
+        address = ((vector * (down * across) + tap) * depth + turn) * lanes + lane
         return k.memory_of(op.operands[1]).load(address)
 
-    def taps(row: Index, columns: Sequence[Index], previous: Sequence[Lanes]) -> list[Lanes]:
+    def taps(turn: Index, row: Index, columns: Sequence[Index], previous: Sequence[Lanes]) -> list[Lanes]:
         totals, inputs = list(previous), dict[Index, Lanes]()
-        for member in range(depth):
-            factors = [weight(row * across + column, member) for column in columns] if isinstance(op, nn.Conv) else []
-            members: dict[Index, Lanes] = {}
-            for pixel, (number, column) in itertools.product(range(count), enumerate(columns)):
-                x = corner[1] + pixel * geometry.strides[1] + column * geometry.dilations[1]
-                if x not in inputs:
-                    inputs[x] = view.load((corner[0] + row * geometry.dilations[0], x, corner[2]))
-                if x not in members:
-                    picks = [lane - lane % depth + member for lane in range(k.width)]
-                    members[x] = k.shuffle(inputs[x], inputs[x], picks) if depth > 1 else inputs[x]
-                if factors:
-                    totals[pixel] = k.multiply_add(members[x], factors[number], totals[pixel])
-                elif totals[pixel] is start:
-                    totals[pixel] = members[x]
-                else:
-                    totals[pixel] = k.binary("max" if isinstance(op, nn.MaxPool) else "add", totals[pixel], members[x])
+        factors = [weight(row * across + column, turn) for column in columns] if isinstance(op, nn.Conv) else []
+        for pixel, (number, column) in itertools.product(range(count), enumerate(columns)):
+            x = corner[1] + pixel * geometry.strides[1] + column * geometry.dilations[1]
+            if x not in inputs:
+                inputs[x] = view.load((corner[0] + row * geometry.dilations[0], x, corner[2]))
+            if factors:
+                totals[pixel] = k.multiply_add(inputs[x], factors[number], totals[pixel])
+            elif totals[pixel] is start:
+                totals[pixel] = inputs[x]
+            else:
+                totals[pixel] = k.binary("max" if isinstance(op, nn.MaxPool) else "add", totals[pixel], inputs[x])
         return totals
 
-    all_columns, totals = [Index(column) for column in range(across)], [start] * count
-    if down * across * depth <= _UNROLLED_TAPS:
-        for row in range(down):
-            totals = taps(Index(row), all_columns, totals)
-        return totals
-    extents = [down] if across * depth <= 3 * _UNROLLED_TAPS else [down, across]
+    def window(turn: Index, totals: Sequence[Lanes]) -> Sequence[Lanes]:
+        all_columns = [Index(column) for column in range(across)]
+        if down * across <= _UNROLLED_TAPS:
+            for row in range(down):
+                totals = taps(turn, Index(row), all_columns, totals)
+            return totals
+        extents = [down] if across <= 3 * _UNROLLED_TAPS else [down, across]
 
-    def step(at: Position, carried: Sequence[Lanes]) -> list[Lanes]:
-        return taps(at[0], at[1:] or all_columns, carried)
+        def step(at: Position, carried: Sequence[Lanes]) -> list[Lanes]:
+            return taps(turn, at[0], at[1:] or all_columns, carried)
 
-    if isinstance(op, nn.MaxPool):
-        return k.fold(extents, totals, step)
-    return k.fold_sums(extents, totals, step, LONGEST_SUM * math.prod(extents) // geometry.depth)
+        if isinstance(op, nn.MaxPool):
+            return k.fold(extents, totals, step)
+        return k.fold_sums(extents, totals, step, LONGEST_SUM * math.prod(extents) // geometry.depth)
+
+    def take_turn(at: Position, totals: Sequence[Lanes]) -> Sequence[Lanes]:
+        picks = [lane - lane % depth + (lane - 1) % depth for lane in range(k.width)]
+        return window(at[0], [k.shuffle(total, total, picks) for total in totals])
+
+    if depth == 1:
+        return window(ZERO, [start] * count)
+    return k.fold([depth], [k.widened(start, k.width)] * count, take_turn)
 
 
 def _divisor(k: HostKernel, geometry: Geometry, y: Index, x: Index) -> Lanes:
