@@ -37,6 +37,8 @@ def _pools(scale: int) -> Iterator[Case]:
     yield Case("MaxPool", f32(*image), **window, outputs=2)
     yield Case("MaxPool", f32(*image), **window, dilations=[2, 2], ceil_mode=1)
     yield Case("AveragePool", f32(*image), **window, pads=[1] * 4, count_include_pad=1, ceil_mode=1)
+    yield Case("MaxPool", f32(scale, 64, 256, 32), kernel_shape=[1, 32])
+    yield Case("MaxPool", f32(scale, 128, 16, 200), kernel_shape=[2, 1], strides=[2, 1])
     yield Case("LpPool", f32(*image), **window)
     for op in ("GlobalAveragePool", "GlobalMaxPool"):
         yield from (

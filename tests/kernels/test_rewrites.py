@@ -85,3 +85,10 @@ def test_a_transposed_convolution_to_few_channels_sums_its_taps_afterwards(shape
     x, weights = (random.standard_normal(each, np.float32) for each in (shape, (shape[1], *taps)))
     model = g.model(g.ConvTranspose(g.input(x), weights, **given))
     np.testing.assert_allclose(run_both(model, g.feeds)[1], run_peer(model, g.feeds), atol=1e-4)
+
+
+@pytest.mark.parametrize("window", [{"size": (1, 19)}, {"size": (2, 1), "stride": (2, 1)}])
+def test_a_pool_that_shrinks_an_argument_reads_it_in_planes(window):
+    n = Network()
+    n.returning(n.pool(nn.MaxPool, n.input(1, 32, 6, 19), **window)).check(tolerance=0)
+    assert n.kernels() == ["loops"]

@@ -11,7 +11,7 @@ from ir.core.builder import Builder
 from ir.core.index import ZERO, Index, Position
 from ir.core.kernel import LONGEST_SUM, Lanes
 from ir.core.operation import Op, Value
-from ir.core.sizes import Size
+from ir.core.sizes import Size, certainly
 from ir.core.types import F32, I32, IntegerType
 from ir.dialects import nn
 from ir.kernels.builder.memory import Strided
@@ -43,10 +43,10 @@ def is_channelwise(op: Op, machine: Cpu) -> bool:
         return False
     if not isinstance(op, nn.Conv):
         # An argument is stored by plane, and only the smaller result need be transposed.
-        shrinks_argument = op.x.producer is None and min(op.strides) > 1
+        shrinks = max(op.strides) > 1 or certainly(2 * op.y.shaped.count <= op.x.shaped.count)
         return (
             isinstance(op, nn.MaxPool | nn.AveragePool)
-            and not shrinks_argument
+            and not (shrinks and op.x.producer is None)
             and 2 * op.x.shape[1] >= machine.lanes(F32)
         )
     outputs, depth = op.weights.shape[:2]
