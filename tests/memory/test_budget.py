@@ -157,6 +157,16 @@ def test_several_pools_are_one_budget():
     assert in_bytes(model.run(feeds)) == in_bytes(whole.run(feeds))
 
 
+def test_the_error_says_that_named_sizes_keep_layers_whole(tmp_path):
+    g, y = mobile_graph(side=8)
+    model = g.model(y)
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(ir.Error, match="named sizes cannot run by rows"):
+        ir.compile(path, dims={"batch": (1, 4)}, pools="sram:1")
+
+
 def test_branches_are_reordered_so_that_each_can_roll():
     """The model takes the layers of two wide branches in turn, with whole-image ops between them."""
     g = Graph()

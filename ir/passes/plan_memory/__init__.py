@@ -9,6 +9,7 @@ from ir.analysis.checker import check_plan
 from ir.analysis.plan import recorded_trade
 from ir.analysis.pools import DoesNotFit, parse_pools
 from ir.core.module import ModuleOp
+from ir.core.sizing import recorded_dimensions
 from ir.core.types import HOST
 from ir.dialects import mem
 from ir.passes.bufferize import Bufferize
@@ -54,6 +55,8 @@ class PlanMemory(Pass):
         except DoesNotFit as error:
             if error.device == HOST and (trade := recorded_trade(module)) and trade["cascades"]:
                 error.with_note(f"that is with layers run by rows, for about {trade['added_work']:.0%} more work")
+            if error.device == HOST and recorded_dimensions(module):
+                error.with_note("a layer with named sizes cannot run by rows, so fixed shapes may need less")
             raise
         if self.check:
             peaks = check_plan(module)
