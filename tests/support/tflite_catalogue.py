@@ -13,9 +13,9 @@ _DESCRIPTIONS = BOTH | OPERATORS | STATEFUL | {name: describe for name, (describ
 _IN_MICRO = {
     "f": """ceil cos exp floor neg round sin square log sqrt floor_div floor_mod space_to_batch space_to_batch_1d
         detector detector_regular detector_few""",
-    "b": "softmax_to_int16 dense_int4 conv_int4 depthwise_int4 svdf_int16_memory circular_buffers",
+    "b": "softmax_to_int16 dense_int4 conv_int4 depthwise_int4 svdf_int16_memory circular_buffers logistic_255_steps",
     "h": " ".join(BOTH.keys() - {"global_maximum", "conv_amplifying"})
-    + " logistic_power_of_two logistic_wide tanh_power_of_two",
+    + " mean_of_many logistic_power_of_two logistic_wide tanh_power_of_two",
     "?": "logical_not logical_and logical_or reduce_all equal not_equal concatenation",
     "i": "add_broadcast sub div squared_difference slices pad update filled",
     "iq": "broadcast_args maximum minimum",

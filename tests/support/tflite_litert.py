@@ -55,6 +55,7 @@ DYNAMIC_RANGE = {
 }
 LITERT = {
     **{f"dynamic_{name}": (describe, [np.float32]) for name, describe in DYNAMIC_RANGE.items()},
+    "lstm_relu": (partial(lstm, FusedActivationFunction="RELU"), [np.float32]),
     "sparse": (partial(_sparse, blocked=False), [np.float32]),
     "sparse_blocks": (partial(_sparse, blocked=True), [np.float32]),
     "ellipsis": (_sliced((2, 5, 6), [1, 0, -1], [3, 0, 0], [1, 1, 1], EllipsisMask=2, ShrinkAxisMask=4), [np.int8]),

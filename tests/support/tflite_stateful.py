@@ -14,7 +14,7 @@ def lstm(m, shape=(2, 5, 11), time_major=False, clip=0.0, weights=None, **option
     inputs = [m.weights((units, shape[2]), 0.3, dtype=weights) for _ in range(4)]
     recurrent = [m.weights((units, units), 0.8, dtype=weights) for _ in range(4)]
     operands = [x, *inputs, *recurrent, *[None] * 3, *(m.bias(units, x, each) for each in inputs), None, None]
-    options |= {"FusedActivationFunction": "TANH", "TimeMajor": time_major, "CellClip": clip}
+    options = {"FusedActivationFunction": "TANH", "TimeMajor": time_major, "CellClip": clip, **options}
     y = m.like(hidden, (*shape[:2], units))
     return m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", [*operands, hidden, cell, *[None] * 4], y, **options)
 

@@ -50,7 +50,7 @@ def mutants(path, random):
             yield model
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*unlike TFLite Micro")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("IR_FUZZ_ROUNDS", "1"))))
 def test_mutants(tmp_path, seed):
     path, survivors = tmp_path / "mutant.tflite", []

@@ -35,6 +35,7 @@ def path(tmp_path):
     return tmp_path / "model.tflite"
 
 
+@pytest.mark.filterwarnings("ignore:.*unlike TFLite Micro")
 @pytest.mark.parametrize(("name", "dtype"), PEERS)
 def test_operator(path, name, dtype):
     model, state = described(name, dtype), {}

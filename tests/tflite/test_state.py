@@ -1,5 +1,7 @@
 """Variables are carried values, and signatures are entries that share them."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from support.c_programs import missing_tool
@@ -47,6 +49,25 @@ def test_later_states_stand_still_between_a_circular_buffers_turns(path):
     assert turns == 3
 
 
+@pytest.mark.parametrize(
+    ("slots", "frame", "period"), [((3, 2, 5), (1, 6), 4), ((13, 25), (1, 6), 1), ((2,) * 5, (2, 96), 16)]
+)
+def test_circular_buffers_with_no_stated_period(path, slots, frame, period):
+    model, state = Model(), {}
+    x = model.input((1, 1, *frame))
+    for count in slots:
+        frames = model.tensor((1, count, *frame), scale=x.scale, zero_point=x.zero_point, is_variable=True)
+        x = model.pool("AVERAGE_POOL_2D", model.op("CIRCULAR_BUFFER", [x], frames), (count, 1), padding="VALID")
+    peer, module = micro(model.save(path)), ir.load(path)
+    for call in range(1, 2 * period + 1):
+        inputs, wanted = model.sample_inputs(), []
+        got = ir.interpret(module, inputs, state=state).values()
+        with contextlib.suppress(RuntimeError):
+            wanted = peer(*inputs.values())
+        if call % period == 0:
+            assert_same(got, wanted)
+
+
 def _accounts():
     """`deposit` adds to a balance that starts at 10; `report` gives it, times a rate that nothing changes."""
     model = Model(np.float32)
@@ -90,7 +111,7 @@ def test_a_signature_is_chosen_on_import(path, capsys):
         ir.compile(path, entry="withdraw")
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m55", "riscv32"])
 def test_the_streaming_example(tmp_path, cpu):
     if reason := missing_tool(cpu):
         pytest.skip(reason)

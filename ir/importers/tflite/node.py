@@ -13,6 +13,7 @@ from ir.importers.tflite.quantization import Quantization, quantization_of
 from ir.importers.tflite.stored import Damaged, StoredGraph, StoredOperator, StoredTensor
 from ir.importers.tflite.variables import Resource, Variables
 from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
+from ir.support.diagnostics import warn
 from ir.support.errors import UnsupportedError
 from ir.support.location import short_name
 
@@ -105,6 +106,11 @@ class Node:
         if (sizes := x.sizes) is None:
             raise UnsupportedError(f"input '{name}' is not a constant")
         return [number if isinstance(number, Size) else int(number) for number in sizes.flat]
+
+    def warn_of_difference(self, fault: str) -> None:
+        """Where TFLite Micro's result is not the operator's meaning."""
+        name = short_name(self.operator.name)
+        warn(f"{self.kind} node '{name}' follows the operator's definition, unlike TFLite Micro, which {fault}")
 
     def quantization(self, position: int = 0) -> Quantization:
         return quantization_of(self.stored(position))

@@ -61,6 +61,8 @@ class Variables:
         """The values that differ from the arguments, at the end of the block that is being built."""
         self.enabled: Tensor | None = None
         """Once an operator may have ended the call: whether it goes on, so that writes count."""
+        self.chained_buffers = 0
+        """The circular buffers with no stated period, since the last that ended a chain."""
 
     def declare(self, variable: Variable, type: TensorType, like: StoredTensor | None = None) -> None:
         """Without a first value it starts from zero, which for `int8` is the zero point of `like`."""

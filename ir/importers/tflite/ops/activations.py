@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ir.core.operation import Block
-from ir.core.types import F32, F64, I8, I16, I32
+from ir.core.types import F32, F64, I8, I16, I32, UI8
 from ir.dialects import nn
 from ir.importers.tflite import fixed_point, tables
 from ir.importers.tflite.fixed_point import scaled, single
@@ -92,6 +92,8 @@ def rectify(node: Node) -> Tensor:
     if not node.is_quantized or node.quantization() == node.result("NONE"):
         return node.activate(node.input(), node.kind)
     given, result = node.quantization(), node.result(node.kind)
+    if node.kind == "RELU6" and given.element != UI8:
+        node.warn_of_difference("ignores the output's scale and zero point")
     return result.requantize(node.input(), given.scale / result.scale, given.zero_point)
 
 
@@ -170,12 +172,11 @@ def squash(node: Node) -> Tensor:
     x, (table, scale, zero_point) = node.input(), _SQUASHES[node.kind]
     if x.element == I16:
         return squash_words(x, node.quantization().scale, node.kind == "TANH")
-    if (
-        x.element == I8
-        and node.result().zero_point == zero_point
-        and math.isclose(node.result().scale, scale, rel_tol=1e-3)
-    ):
-        return x.emit.constant(table(*node.quantization()[:2])).take(x)
+    if x.element == I8:
+        # Some writers divide the range by 255, which is within a step.
+        if node.result().zero_point == zero_point and math.isclose(node.result().scale, scale, rel_tol=1e-2):
+            return x.emit.constant(table(*node.quantization()[:2])).take(x)
+        node.warn_of_difference("ignores the output's scale and zero point")
     return _by_floats(node, _FUNCTIONS[node.kind])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.core.types import F64, I16
+from ir.core.types import F64, I16, I32
 from ir.dialects import nn
 from ir.importers.tflite import fixed_point
 from ir.importers.tflite.fixed_point import scaled, single
@@ -31,6 +31,8 @@ def _on_common_scale(node: Node, headroom: int) -> tuple[Tensor, Tensor, float]:
 def add(node: Node) -> Tensor:
     a, b, kind = node.input(0), node.input(1), nn.Sub if node.kind == "SUB" else nn.Add
     if not node.is_quantized:
+        if (node.kind, a.element) == ("ADD", I32) and node.limits() != node.limits("NONE"):
+            node.warn_of_difference("ignores the fused activation")
         return node.activate(a.apply(kind, b))
     left, right, result = node.quantization(0), node.quantization(1), node.result()
     if a.element == I16:

@@ -84,6 +84,8 @@ def conv(node: Node) -> Tensor:
     if is_depthwise and node.stored(1).shape[:1] != (1,):
         raise Damaged(f"its weights have shape {list(node.stored(1).shape)}, which does not start with 1")
     weights = _kernel(node, x, (3, 0, 1, 2) if is_depthwise else CHANNELS_FIRST)
+    if x.element in (I8, I16) and node.stored(1).zero_points.any():
+        node.warn_of_difference("ignores the weights' zero point")
     product = _convolution(geometry(_windows(node, x.shape[2:], weights.values.shape[2:])))
     is_asymmetric = is_depthwise or x.shape[1] != weights.values.shape[1] or np.ptp(weights.scales) > 0
     return _layer(node, product, x, weights, node.optional(2), bool(is_asymmetric)).transpose(*CHANNELS_LAST)

@@ -52,14 +52,12 @@ def _gates(sums: Tensor) -> list[Tensor]:
 
 @converts("UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "int8", "int16"))
 def lstm(node: Node) -> Tensor:
-    """With four gates and tanh; no peepholes, projection or layer normalisation."""
+    """With four gates; no peepholes, projection or layer normalisation. Integers need tanh."""
     for position, variant in _VARIANTS.items():
         if node.has_input(position):
             raise UnsupportedError(variant)
     if not node.has_input(_INPUT_WEIGHTS[0]):
         raise UnsupportedError("coupled input and forget gates")
-    if (activation := node.option("FusedActivationFunction", "NONE")) not in ("TANH", "NONE"):
-        raise UnsupportedError(f"activation {activation}")
     x, time = node.input(0, 3), 0 if node.option("TimeMajor", False) else 1
     weights, recurrent = _gate_weights(node, _INPUT_WEIGHTS), _gate_weights(node, _RECURRENT_WEIGHTS)
     bias = concat([node.input(position, 1) for position in _BIASES], 0).settled()
@@ -87,19 +85,24 @@ def lstm(node: Node) -> Tensor:
 def _float_cell(node: Node, recurrent: Weights) -> Cell:
     limit, is_asymmetric = node.option("CellClip", 0.0), node.option("AsymmetricQuantizeInputs", False)
 
+    def activated(x: Tensor) -> Tensor:
+        return x.apply(nn.Tanh) if node.option("FusedActivationFunction", "NONE") == "TANH" else node.activate(x)
+
     def advance(sums: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
         input_gate, forget_gate, candidate, output_gate = _gates(
             sums + float_sums(MATRIX, hidden, recurrent, None, is_asymmetric)
         )
-        cell = forget_gate.apply(nn.Sigmoid) * cell + input_gate.apply(nn.Sigmoid) * candidate.apply(nn.Tanh)
+        cell = forget_gate.apply(nn.Sigmoid) * cell + input_gate.apply(nn.Sigmoid) * activated(candidate)
         cell = cell.clip(-limit, limit) if limit > 0 else cell
-        return [output_gate.apply(nn.Sigmoid) * cell.apply(nn.Tanh), cell]
+        return [output_gate.apply(nn.Sigmoid) * activated(cell), cell]
 
     return advance
 
 
 def _integer_cell(node: Node, weights: Weights, recurrent: Weights, bias: Tensor) -> Cell:
     given, shown, kept = (node.quantization(position) for position in (0, _HIDDEN, _CELL))
+    if (activation := node.option("FusedActivationFunction", "NONE")) != "TANH":
+        raise UnsupportedError(f"activation {activation} on integers")
     if kept.element != I16:
         raise UnsupportedError(f"a cell of {node.stored(_CELL).type_name} values")
     clip, power = node.option("CellClip", 0.0), round(math.log2(kept.scale))
@@ -150,12 +153,27 @@ def svdf(node: Node) -> Tensor:
     return result.requantize(y, kept.scale * node.quantization(2).scale / result.scale)
 
 
+def _period(node: Node) -> int:
+    """In calls. Files from before `cycles_max` have a stride of 2, except in the last buffer of a chain.
+
+    TFLite Micro tells that one by its shape and its place.
+    """
+    period, variables = node.option("cycles_max", 0), node.scope.variables
+    if not isinstance(period, int):
+        raise Damaged("its option cycles_max is not an integer")
+    if period > 0:
+        return period
+    _, slots, *frame = node.output.shape
+    variables.chained_buffers += 1
+    if slots in (5, 13, 25) or (variables.chained_buffers, *frame) == (5, 2, 96):
+        variables.chained_buffers = 0
+    return 2 if variables.chained_buffers else 1
+
+
 @converts("CIRCULAR_BUFFER")
 def circular_buffer(node: Node) -> list[Tensor]:
-    """A custom op, which needs `cycles_max`. Between its turns, later states stand still and outputs mean nothing."""
-    variables, period, outputs = node.scope.variables, node.option("cycles_max", 0), node.operator.outputs
-    if not isinstance(period, int) or period < 1:
-        raise UnsupportedError("a period that the file leaves out")
+    """A custom op. Between its turns, later states stand still and outputs mean nothing."""
+    variables, period, outputs = node.scope.variables, _period(node), node.operator.outputs
     memory = variables.read(node.output)
     variables.write(node.output, concat([memory.slice(1, 1, memory.shape[1] - 1), node.input()], 1))
     is_due = node.emit.constant(True)

@@ -41,7 +41,8 @@ def reduce(node: Node) -> Tensor:
 
 def _quantized_sum(node: Node, x: Tensor, axes: list[int], is_mean: bool) -> Tensor:
     given, result, count = node.quantization(), node.result(), math.prod(x.shape[axis] for axis in axes)
-    if not 0 < count < 1 << 31 - given.element.width:
+    # A zero point can double a term's magnitude.
+    if not 0 < count <= 1 << 32 - given.element.width - bool(given.zero_point):
         raise UnsupportedError(f"a sum of {count} integers")
     multiplier, shift = fixed_point.split_scales(given.scale / result.scale)
     if is_mean:

@@ -202,6 +202,8 @@ def depth_to_space(node: Node) -> Tensor:
 @converts("SPACE_TO_BATCH_ND")
 def space_to_batch(node: Node) -> Tensor:
     block = node.integers(1)
+    if node.output.type_name == "int8" and node.output.zero_points.any() and any(node.integers(2)):
+        node.warn_of_difference("pads with a byte that it never sets")
     x = _padded(node, [0, 0, *node.integers(2), *[0, 0] * (node.input().rank - 1 - len(block))])
     for axis, size in reversed(list(enumerate(block, 1))):
         x = x.reshape(*x.shape[:axis], x.shape[axis] // size, size, *x.shape[axis + 1 :])
