@@ -37,6 +37,13 @@ def tool(plug, tmp_path, monkeypatch, capfd):
     return call
 
 
+@pytest.fixture
+def brief_search(monkeypatch):
+    """Broad claims accept something new for thousands of draws."""
+    monkeypatch.setattr("ir.tools.backend.graphs._ENOUGH_DRAWS", 40)
+    monkeypatch.setattr("ir.tools.backend.graphs._MOST_DRAWS", 400)
+
+
 def edited(tool, old, new):
     """The plug-in that `new` writes, with one change."""
     tool("new acme")
@@ -60,7 +67,7 @@ def test_list(tool, plug):
         assert re.search(f"^{line}$", shown, re.MULTILINE), shown
 
 
-def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
+def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool, brief_search):
     assert tool("new my_npu -o made")[0] == 0
     assert len(Path("made/my_npu.py").read_text().splitlines()) <= 60
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", "made"], capture_output=True, text=True)
@@ -86,7 +93,7 @@ def test_new_plug_in_is_short_and_passes_its_test_and_the_check(tool):
         ("check c --tolerance nan", "--tolerance must be at least 0"),
     ],
 )
-def test_refusal(tool, plug, line, message):
+def test_refusal(tool, brief_search, plug, line, message):
     never = api.pattern("neg", api.nn.Neg, check=lambda match: api.Miss("never"))
     plug(backend("idle"), backend("fussy", never, device=None))
     Path("test_kept.py").write_text("mine")
@@ -180,7 +187,7 @@ def test_check_stops_a_hang(tool):
     assert status == 1 and "it did not finish in 1 s" in shown
 
 
-def test_built_in_c_back_end_passes(tool):
+def test_built_in_c_back_end_passes(tool, brief_search):
     status, shown = tool("check c --graphs 12")
     assert status == 0 and "NOT TESTED" not in shown, shown
 
@@ -327,13 +334,14 @@ class Half(api.Backend):
 """
 
 
-def test_a_back_end_with_a_precision_is_given_the_ops_that_it_opens(tool):
+def test_a_back_end_with_a_precision_is_given_the_ops_that_it_opens(tool, brief_search):
     Path("sound.py").write_text(HALF.replace("RULES", "()"))
     status, shown = tool("check half --plugin sound.py --graphs 6")
     assert status == 0 and re.search(r"^    nn.conv$", shown, re.MULTILINE), shown
 
 
-def test_a_wrong_rule_in_prepare_fails(tool):
+def test_a_wrong_rule_in_prepare_fails(tool, brief_search, monkeypatch):
+    monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
     Path("unsound.py").write_text(HALF.replace("RULES", "(mistaken,)"))
     status, shown = tool("check half --plugin unsound.py")
     assert status == 1 and "nn.tanh" in shown, shown
@@ -342,7 +350,7 @@ def test_a_wrong_rule_in_prepare_fails(tool):
 @pytest.mark.parametrize(
     ("new", "message"), [("i < {step", "passed 2 graphs (seed 0) on cortex-m55"), ("i <= {step", "wrote past the end")]
 )
-def test_under_qemu(tool, monkeypatch, new, message):
+def test_under_qemu(tool, brief_search, monkeypatch, new, message):
     if reason := missing_tool("cortex-m55"):
         pytest.skip(reason)
     monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
