@@ -150,8 +150,9 @@ class SpirvWriter:
         void, function = self.declare(Code.TypeVoid), self.number()
         signature = self.declare(Code.TypeFunction, void)
         optional = (capability for width in sorted(self.integer_widths) for capability in _INTEGERS[width])
+        capabilities: list[int] = [Capability.Shader, Capability.SignedZeroInfNanPreserve, *optional]
         instructions: list[Instruction] = [
-            *([Code.Capability, each] for each in (Capability.Shader, Capability.SignedZeroInfNanPreserve, *optional)),
+            *[[Code.Capability, each] for each in capabilities],
             [Code.ExtInstImport, self._glsl, *_string("GLSL.std.450")],
             [Code.MemoryModel, words.LOGICAL_ADDRESSING, words.GLSL450_MEMORY_MODEL],
             [Code.EntryPoint, words.GL_COMPUTE, function, *_string(name), *self._variables],
