@@ -38,8 +38,8 @@ class Piece:
 
     def module(self) -> ModuleOp:
         module = ModuleOp.empty()
-        types = ([value.type for value in values] for values in (self.inputs, self.outputs))
-        block = module.block.append(func.Func.create("main", *types)).block
+        inputs, outputs = ([value.type for value in values] for values in (self.inputs, self.outputs))
+        block = module.block.append(func.Func.create("main", inputs, outputs)).block
         copies = dict(zip(self.inputs, block.arguments, strict=True))
         for op in self.ops:
             for value in op.operands:

@@ -30,8 +30,8 @@ _SETTLING_SECONDS = 0.005
 
 
 class _Runner:
-    def __init__(self, module: ModuleOp, options: Options, inputs: Sequence[Array]) -> None:
-        self._model = compile_fixed(ModuleSource(module), {}, options)
+    def __init__(self, module: ModuleOp, options: Options, inputs: Sequence[Array], target: Target) -> None:
+        self._model = compile_fixed(ModuleSource(module), {}, replace(options, target=target.to_json()))
         self._inputs = {port.name: array for port, array in zip(self._model.interface.inputs, inputs, strict=True)}
 
     def outputs(self) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class Race:
         self, module: ModuleOp, inputs: Sequence[Array], options: Options, host: Target, tolerance: float | None
     ) -> None:
         self._tolerance = tolerance
-        self._make = lambda target: _Runner(module, replace(options, target=target.to_json()), inputs)
+        self._make = partial(_Runner, module, options, inputs)
         start = time.perf_counter()
         self.host = Trial(host, self._make(host), "float64")
         self._expected: Mapping[str, Array] = self.host.call(_Runner.outputs)
