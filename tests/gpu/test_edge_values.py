@@ -85,6 +85,12 @@ def test_every_half_converts_both_ways(check):
     check(lambda g: [g(nn.Cast, g.given(halves), to=F32), g(nn.Cast, g.given(singles), to=F16)])
 
 
+@pytest.mark.parametrize("check", ["llvm", "vulkan"], indirect=True)
+def test_a_quotient_of_halves_is_rounded_before_it_is_quantised(check):
+    x = np.linspace(-30, 30, 999).astype(np.float16)
+    check(lambda g: g(nn.Quantize, g.given(x), g.constant(np.float16(0.013)), g.constant(np.int16(0))))
+
+
 def test_a_product_is_rounded_before_it_is_added(check):
     x = np.float32(1) + np.arange(1, 33, dtype=np.float32) / 2**12
     check(lambda g: g(nn.Sub, g(nn.Mul, g.given(x), g.given(x)), g.given(x * x)))

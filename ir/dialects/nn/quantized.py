@@ -78,7 +78,8 @@ class Quantize(Elementwise):
         return as_result(self, _saturate(whole + zero_point, *bounds_of(self.y.element)))
 
     def element(self, k: KernelBuilder, x: Lanes, scale: Lanes, zero_point: Lanes) -> Lanes:
-        ratio = k.cast(x / scale, x.type)
+        # A half-width quotient is held as `f32`, and only a cast from that type rounds it.
+        ratio = k.cast(k.cast(x, F32) / k.cast(scale, F32), x.type) if x.type.byte_size == 2 else x / scale
         if self.rounding == "half_away":
             whole = k.function("trunc", ratio)
             ratio = k.select(k.function("abs", ratio - whole) >= 0.5, k.select(ratio < 0, whole - 1, whole + 1), whole)
