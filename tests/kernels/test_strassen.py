@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from support.layers import Network
+from support.layers import Network, assert_close
 from support.open_networks import N, built
 
 import ir
 from ir.dialects import nn
+from ir.kernels.fusion.body import computing_ops
 
 ROWS, DEPTH, COLUMNS = 301, 768, 1024
 LIMIT = 6e-6
@@ -63,6 +64,14 @@ def test_no_bit_depends_on_another_item_of_the_batch():
     model, changed = ir.compile(n.module), values.copy()
     changed[1] = normal(101, DEPTH)
     assert np.array_equal(model(values)[::2], model(changed)[::2])
+
+
+def test_the_scales_only_describe_the_weights():
+    n = layer(normal(DEPTH, COLUMNS) * np.logspace(-2, 2, COLUMNS, dtype=np.float32), normal(ROWS, DEPTH))
+    module = n.fused()
+    (group,) = module.find_all(nn.Fused)
+    assert [type(op) for op in computing_ops(group)] == [nn.MatMul]
+    assert_close(ir.interpret(module, n.inputs), ir.interpret(n.module, n.inputs))
 
 
 @pytest.mark.parametrize("change", ["block diagonal", "infinite", "half precision"])

@@ -195,8 +195,8 @@ def _sum_weights(draft: Draft, layer: Layer, width: int) -> None:
     """Store the sums by panel, product, step and column. The last three operands are the scales and then the sums."""
     g, plain = layer.geometry, weights.by_column(layer.geometry.op)
     columns, steps = g.columns // 2, g.channels // 2
-    balanced, *scales = _balanced(plain.reshape(g.columns, g.channels))
-    column_scales, term_scales = map(draft.add_constant, scales)
+    balanced, *removed = _balanced(plain.reshape(g.columns, g.channels))
+    column_scales, term_scales = map(draft.add_constant, removed)
     quarters = nn.Unpack.pack(balanced, (2, columns, 2, steps), (1, width, 1, 1), (2, 4, 0, 6, 3, 1, 5, 7))
     packed = draft.allocate((divide_up(columns, width), _PRODUCTS, steps * width), plain.dtype)
     for sums, given in zip(packed, quarters.reshape(len(packed), 4, -1), strict=True):
@@ -210,8 +210,11 @@ def _sum_weights(draft: Draft, layer: Layer, width: int) -> None:
         given = [reduce(partial(build, nn.Add), [one(starts=(0, at, 0)) for at in terms]) for terms in _GIVEN]
         value = build(nn.Concat, given, axis=1)
         value = build(nn.Transpose, build(nn.Reshape, value, shape=(columns, 2, 2, steps)), permutation=(2, 0, 1, 3))
-        value = build(nn.Mul, build(nn.Reshape, value, shape=(g.columns, g.channels)), term_scales)
-        value = build(nn.Mul, value, build(nn.Reshape, column_scales, shape=(g.columns, 1)))
+        value = build(nn.Reshape, value, shape=(g.columns, g.channels))
+        for scales, along in ((term_scales, (1, g.channels)), (column_scales, (g.columns, 1))):
+            # As unpacked constants, they are not counted among what the kernel computes.
+            factors = build(nn.Unpack, scales, shape=along, view=scales.shape, tiles=(1,), permutation=(0, 1))
+            value = build(nn.Mul, value, factors)
         return weights.from_columns(build, g.op, build(nn.Reshape, value, shape=plain.shape))
 
     draft.replace_operand(g.op, 1, packed, restore)
