@@ -18,7 +18,8 @@ from ir.core.dtypes import from_dtype, to_dtype
 from ir.core.module import ModuleOp
 from ir.core.types import I8, I16, I32, UI8, FunctionType, TensorType
 from ir.dialects import func, nn, rt
-from ir.kernels.contraction import geometry
+from ir.kernels.contraction import geometry, saturation
+from ir.kernels.contraction.sparse import Sparse
 from ir.kernels.cpu.chain import Chain
 from ir.rewrite import manager
 from ir.target import host
@@ -278,6 +279,66 @@ def test_an_excess_in_a_deep_sum():
     (schedule,) = layers.schedules("x86-64-v3", "product")
     assert (schedule["parts"] > 1, schedule["microkernel"]) == (True, "pmaddubsw_twice")
     layers.check(ir.compile(layers.module, target("x86-64-v3"), threads=2).run(layers.inputs).values())
+
+
+class Saturating(Layers):
+    """Inputs and weights lie at the ends of their types, in long runs or at random."""
+
+    def integers(self, shape, dtype):
+        values, limits = super().integers(shape, dtype), np.iinfo(dtype)
+        is_low = self.random.random(np.shape(values)) < self.pick(0, 0, 0.5, 1)
+        return np.where(is_low, limits.min, limits.max).astype(dtype) if np.ndim(values) > 1 else values
+
+    def operands(self, shape, weight_shape):
+        x, _, zero_point = super().operands(shape, (1,))
+        weights = self.integers(weight_shape, np.int8)
+        weights.flat[0] = 1  # Equal weights would not be packed.
+        return x, nn.constant(self.build, weights), zero_point
+
+    def epilogue(self, sums, along):
+        return sums
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["pmaddubsw", "pmaddubsw_twice"])
+@pytest.mark.usefixtures("as_if_large")
+def test_sums_in_halves_are_exact_where_every_step_has_an_excess(monkeypatch, kind, seed):
+    if not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    monkeypatch.setattr(saturation, "excess_share", lambda _, microkernel: 0 if microkernel.name == kind else 9)
+    layers = Saturating([seed, len(kind)], 6)
+    assert kind in {schedule["microkernel"] for schedule in layers.schedules("x86-64-v3", "product")}
+    layers.check(ir.compile(layers.module, target("x86-64-v3"), threads=1).run(layers.inputs).values())
+
+
+class Rectified(Layers):
+    """Half of each layer's input is its zero point."""
+
+    def size(self, most):
+        return 2 * super().size(most // 2) if most >= self.largest else super().size(most)
+
+    def operands(self, shape, weight_shape):
+        x, weights, middle = super().operands(shape, weight_shape)
+        to, middle = self.pick(I8, UI8), 128 * (x.element == UI8)
+        zero_point = to.bounds[0] + self.pick(0, 0, 37)
+        ends = {"to": to, "input_zero_point": middle, "zero_point": zero_point, "low": zero_point}
+        return self.build(nn.Requantize, x, nn.constant(self.build, np.float32(2.5)), **ends), weights, zero_point
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("cpu", "threads", "largest"), [("x86-64-v3", 1, 40), ("x86-64-v3", 3, 90), ("skylake-avx512", 1, 40)]
+)
+@pytest.mark.usefixtures("as_if_large")
+def test_skipping_zero_points(monkeypatch, cpu, threads, largest, seed):
+    if not host.native_machine().has(needs := "avx2" if cpu == "x86-64-v3" else "avx512bw"):
+        pytest.skip(f"needs the CPU extension {needs}")
+    monkeypatch.setattr(Sparse, "cycles", lambda *_: 0)
+    layers = Rectified([seed, threads, len(cpu)], 5, largest)
+    assert layers.schedules(cpu, "sparse")
+    layers.check(ir.compile(layers.module, target(cpu), threads=threads).run(layers.inputs).values())
+    lower(layers.module, cpu, "canonicalize,fuse")
+    layers.check(ir.interpret(layers.module, layers.inputs).values())
 
 
 class Bottlenecks(Moderate):

@@ -2,6 +2,8 @@
 
 The input is staged in chunks of channels, each with a mask of its non-zero elements. A tile skips the channels that
 are zero in all its pixels, so it is short and wide, and the weights of one chunk must stay in the first cache.
+
+Integers are staged less their zero point, in 16 bits. A step takes two channels, and is skipped if both are zero.
 """
 
 from __future__ import annotations
@@ -12,15 +14,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ir.core.dtypes import to_dtype
 from ir.core.index import ZERO, Index, flatten, unflatten
 from ir.core.kernel import Lanes, Movement
 from ir.core.operation import Op, Value
 from ir.core.sizes import Size
 from ir.core.types import I64
 from ir.dialects import nn
+from ir.dialects.nn.quantized import Saturating, bounds_of
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction import weights
-from ir.kernels.contraction.epilogue import Epilogue
+from ir.kernels.contraction.epilogue import Epilogue, only_shrinks
 from ir.kernels.contraction.generator import Contraction
 from ir.kernels.contraction.geometry import Pair, geometry_of, planned_once
 from ir.kernels.contraction.layer import Layer, is_plain
@@ -32,6 +36,8 @@ from ir.kernels.cpu.stripes import StripeRules, Stripes
 from ir.kernels.fusion.body import constant_of
 from ir.kernels.fusion.draft import Draft
 from ir.kernels.fusion.generator import Schedule
+from ir.kernels.microkernels.words import as_words
+from ir.kernels.microkernels.x86 import Pairs
 from ir.support.lazy import np
 from ir.support.rounding import divide_up
 
@@ -58,20 +64,36 @@ class SparseSchedule(Schedule):
     block: Pair
     tile: Pair
     """Pixels and vectors."""
+    only_shrinks: bool = False
 
 
-def _is_rectified(value: Value) -> bool:
+def _is_rectified(value: Value, zero: int) -> bool:
+    """Whether all that was below `zero` has become that."""
     while isinstance(value.producer, Movement):
         value = value.producer.operands[0]
     op = value.producer
     if isinstance(op, nn.Concat):
-        return all(map(_is_rectified, op.parts))
-    return isinstance(op, nn.Relu) or (isinstance(op, nn.Clamp) and op.low == 0)
+        return all(_is_rectified(part, zero) for part in op.parts)
+    if isinstance(op, Saturating):
+        return op.bounds[0] == op.zero_point == zero
+    if isinstance(op, nn.Quantize):
+        return bounds_of(op.y.element)[0] == zero and _is_rectified(op.x, 0)
+    return (isinstance(op, nn.Relu) and zero == 0) or (isinstance(op, nn.Clamp) and op.low == zero)
+
+
+def _has_short_steps(layer: Layer) -> bool:
+    """A step of four channels or more is hardly ever all zeros."""
+    g, microkernel = layer.geometry, layer.microkernel
+    if not isinstance(microkernel, Pairs):
+        return is_plain(microkernel)
+    is_exact = weights.holds_differences(g.op, microkernel.staged)
+    return is_exact and g.channels % microkernel.depth == 0 and not g.scratch_budget(microkernel.cpu)
 
 
 def _chunk_size(layer: Layer) -> int:
-    channels, lanes = layer.geometry.channels, layer.microkernel.lanes
-    return divide_up(divide_up(channels, lanes), divide_up(channels, _MASK_BITS)) * lanes
+    lanes, depth = layer.microkernel.lanes, layer.microkernel.depth
+    steps = layer.geometry.channels // depth
+    return divide_up(divide_up(steps, lanes), divide_up(steps, _MASK_BITS)) * lanes * depth
 
 
 def _count_parts(layer: Layer) -> int:
@@ -84,9 +106,9 @@ def _tile(layer: Layer, panel_multiple: int, width: int) -> costs.RegisterTile:
     all_vectors, distance = divide_up(g.columns, microkernel.lanes), min(max(g.strides), max(g.window))
 
     def panel_cycles(rows: int, vectors: int) -> float:
-        density = min(1, _DENSITY + _DIFFERENCE * distance * math.log2(rows))
+        density = 1 - max(0, 1 - _DENSITY - _DIFFERENCE * distance * math.log2(rows)) ** microkernel.depth
         step = costs.issue_cycles(microkernel, rows * vectors, _LOAD_COST * (rows + vectors), _MASK_INSTRUCTIONS)
-        return g.depth * density * step + parts * (_MISPREDICTION + 1.5 * rows * vectors) if vectors else 0
+        return layer.steps * density * step + parts * (_MISPREDICTION + 1.5 * rows * vectors) if vectors else 0
 
     def tile(rows: int, vectors: int) -> costs.RegisterTile:
         whole, rest = divmod(all_vectors, vectors)
@@ -94,9 +116,11 @@ def _tile(layer: Layer, panel_multiple: int, width: int) -> costs.RegisterTile:
         uneven = costs.imbalance(whole + (rest > 0), panel_multiple)
         return costs.RegisterTile(rows, vectors, cycles * uneven * (1.02 if rest else 1))
 
-    widest = min(all_vectors, 3 * machine.l1_bytes // 4 // (_chunk_size(layer) * machine.vector_bytes))
+    chunk_bytes = _chunk_size(layer) // microkernel.depth * machine.vector_bytes
+    widest = min(all_vectors, 3 * machine.l1_bytes // 4 // chunk_bytes)
+    spare = machine.registers - microkernel.temporaries
     shapes = itertools.product(range(1, 5), [width] if width else range(1, widest + 1))
-    tiles = (tile(*shape) for shape in shapes if math.prod(shape) + min(shape) < machine.registers)
+    tiles = (tile(*shape) for shape in shapes if math.prod(shape) + min(shape) <= spare)
     return min(tiles, key=lambda tile: tile.cycles)
 
 
@@ -104,7 +128,7 @@ def _tile(layer: Layer, panel_multiple: int, width: int) -> costs.RegisterTile:
 def _plan(layer: Layer, threads: int, vectors: int = 0) -> tuple[float, SparseSchedule]:
     g, machine = layer.geometry, layer.microkernel.cpu
     tiles = {sharers: _tile(layer, sharers, vectors) for sharers in {1, threads}}
-    weight_bytes = layer.stored.byte_size * g.depth * g.columns
+    weight_bytes = layer.microkernel.staged.byte_size * g.depth * g.columns
 
     def estimate(band: int) -> tuple[float, SparseSchedule]:
         blocks, pixels = g.images * divide_up(g.height, band), band * g.width
@@ -130,12 +154,13 @@ class Sparse(Contraction[SparseSchedule]):
     def layer_of(self, op: Op) -> Layer | None:
         suits = self.host.skip_zeros and self.machine.has_fma and not self.machine.is_microcontroller
         layer = super().layer_of(op) if suits else None
-        if layer is None or not layer.is_packed or layer.geometry.planes or not is_plain(layer.microkernel):
+        if layer is None or not layer.is_packed or layer.geometry.planes or not _has_short_steps(layer):
             return None
         return layer if layer.geometry.groups == 1 and _count_parts(layer) <= _MOST_PARTS else None
 
     def accepts(self, op: Op) -> bool:
-        return _is_rectified(op.operands[0]) and super().accepts(op) and weights.are_finite(op)
+        is_rectified = _is_rectified(op.operands[0], weights.zero_point_of(op))
+        return is_rectified and super().accepts(op) and weights.are_finite(op)
 
     def fastest(self, layer: Layer, threads: int) -> tuple[float, SparseSchedule]:
         return _plan(layer, threads)
@@ -144,10 +169,13 @@ class Sparse(Contraction[SparseSchedule]):
         layer, schedule = self.choose(anchors[0], draft.group)
         if draft.like:
             _, schedule = _plan(layer, self.threads_for(draft.group), draft.like.tile[1])
-        g, tiles = layer.geometry, (schedule.tile[1] * layer.microkernel.lanes, 1, _chunk_size(layer))
-        view = (g.columns, math.prod(g.window), g.channels)
-        weights.pack(draft, g.op, layer.as_stored(weights.by_column(g.op)), view, tiles, (0, 4, 2, 3, 5, 1))
-        return schedule
+        g, microkernel, plain = layer.geometry, layer.microkernel, weights.by_column(layer.geometry.op)
+        view = (g.columns, math.prod(g.window), g.channels // microkernel.depth, microkernel.depth)
+        tiles = (schedule.tile[1] * microkernel.lanes, 1, _chunk_size(layer) // microkernel.depth, 1)
+        # A tile is too short to repay widening the weights as they are loaded.
+        stored = layer.as_stored(plain) if is_plain(microkernel) else plain.astype(to_dtype(microkernel.staged))
+        weights.pack(draft, g.op, stored, view, tiles, (0, 4, 2, 3, 5, 1, 6, 7))
+        return replace(schedule, only_shrinks=only_shrinks(g.op))
 
     def stripe_rules(self, anchors: Sequence[Op], schedule: SparseSchedule) -> StripeRules | None:
         """Stripes put other pixels in one tile, so other zeros are skipped. Only a sum of -0 would show that."""
@@ -179,7 +207,7 @@ class _Emission:
         if self.parts > 1:
             waiting = k.scratch(math.prod(schedule.block) * self.panels.width, microkernel.accumulator)
             self.sums = Strided(waiting, ZERO, (self.panels.width, 1))
-        self.epilogue = Epilogue(k, g)
+        self.epilogue = Epilogue(k, g, schedule.only_shrinks)
 
     def stage(self, block: Block) -> None:
         rows, columns = (self.geometry.staged(axis, size) for axis, size in enumerate(block.size))
@@ -188,7 +216,8 @@ class _Emission:
 
     def _stage_chunk(self, block: Block, row: Index, column: Index, first: Index, channels: int) -> None:
         """Copy some channels of one pixel of the input, computing whatever was fused before it."""
-        k, g, lanes, element = self.k, self.geometry, self.microkernel.lanes, self.microkernel.staged
+        k, g, depth, element = self.k, self.geometry, self.microkernel.depth, self.microkernel.staged
+        lanes, zero_point = self.microkernel.lanes * depth, weights.zero_point_of(g.op)
         axes = zip((block.top, block.left), (row, column), g.strides, g.pads, g.window, strict=True)
         y, x = (corner * stride - pad + at * (stride if taps == 1 else 1) for corner, at, stride, pad, taps in axes)
         slot = flatten((first // self.chunk, row, column), self.grid)
@@ -197,13 +226,14 @@ class _Emission:
             with k.lanes(width) as lane:
                 position = g.input_position(block.image, y, x, first + start + lane)
                 values = k.widened(k.cast(k.read(g.x, position), element), width)
+                values = values - zero_point if zero_point else values
                 self.inputs.store(slot * self.chunk + start + lane, values)
-            return k.lane_bits(k.compare("ne", values, 0))
+            return k.lane_bits(k.compare("ne", as_words(k, values) if depth > 1 else values, 0))
 
         def copy() -> Lanes:
             mask = k.constant(0, I64)
             for start in range(0, channels, lanes):
-                mask |= vector(start, min(lanes, channels - start)) << start
+                mask |= vector(start, min(lanes, channels - start)) << start // depth
             return mask
 
         if g.is_padded:
@@ -230,5 +260,6 @@ class _Emission:
             address = (panel.number * self.parts + number) * size
             right = Right(k.memory_of(g.op.operands[1]), address, panel.columns, ahead=size)
             part = Part(number, self.parts, self.sums) if self.sums else None
-            steps, sink = [Step(self.chunk, 1, self.panels.width)], self.epilogue.sink(block, panel.first)
+            depth, sink = self.microkernel.depth, self.epilogue.sink(block, panel.first)
+            steps = [Step(self.chunk // depth, depth, depth * self.panels.width)]
             TiledProduct(k, self.microkernel, left, right, steps, self.tile_rows, sink, part).emit()

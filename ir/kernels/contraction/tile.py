@@ -63,7 +63,7 @@ class Left:
     first_row: Index = ZERO
     """Tiles that end before this row may be left out."""
     masks: Memory | None = None
-    """For each run of the sum's innermost loop, a bit for each element that isn't zero. Only those are multiplied."""
+    """For each run of the sum's innermost loop, a bit for each step that isn't all zeros. Only those are taken."""
     single_rows: int = 0
     """Where only the run knows `rows`: if no more than this many are left after the whole tiles, each is a tile."""
 
@@ -324,7 +324,8 @@ class TiledProduct:
                 )
             if left.masks:
                 starts = [start + _offsets(loops, position)[0] for start in addresses]
-                mask = reduce(operator.or_, [left.masks.load(start // inner[0].trips) for start in starts])
+                chunk = inner[0].trips * inner[0].left
+                mask = reduce(operator.or_, [left.masks.load(start // chunk) for start in starts])
                 return _fold_bits(k, mask, inner[0].trips, sums, partial(add_products, position))
             for at in itertools.product(*map(range, _trips(inner))):
                 sums = add_products(position, at, sums)
