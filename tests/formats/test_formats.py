@@ -12,6 +12,7 @@ batch and a size that depends on data, after `unpacked-api`.
 `layouts.mlir` has a step in a layout, and `calibrated.mlir` its `nn.statistics`.
 `opencl-report` has the records for the report: `graft.dataflow` and `graft.region_memory`.
 `log-softmax.mlir` also adds the logarithms of certainties, and `bf16.mlir` two products that cancel.
+`look-up.mlir` multiplies by ones from a table, and takes the `nn.extremes` of single numbers.
 """
 
 import json

@@ -9,11 +9,15 @@ from support.open_networks import H, N, W, built, compiled_once
 from ir.core.sizes import Dimension
 from ir.core.sizing import record_dimensions
 from ir.dialects import arith, nn, scf
+from ir.target import host
 
 
-def integer_conv(channels, outputs, size, stride=1, groups=1):
+def integer_conv(channels, outputs, size, stride=1, groups=1, rectified=False):
     def case(n):
         x = n.input(1, channels, 40, 40, dtype=np.uint8)
+        if rectified:
+            scale = nn.constant(n.build, np.float32(1.5))
+            x = n.build(nn.Requantize, x, scale, to=x.element, input_zero_point=128, zero_point=77, low=77)
         shape = (outputs, channels // groups, size, size)
         weights = nn.constant(n.build, n.random.integers(-128, 128, shape, np.int8))
         window = {"strides": [stride] * 2, "pads": [size // 2] * 4, "groups": groups}
@@ -58,6 +62,15 @@ def test_images(kernel, case):
     n.check_at([(1, 5, 7), (2, 13, 6), (0, 9, 9), (1, 61, 83), (3, 8, 37), (1, 130, 9)], threads=1 + len(kernel) % 3)
 
 
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 2)])
+def test_integers_with_zeros(size, stride):
+    if not host.native_machine().has("avx2"):
+        pytest.skip("needs an x86-64 CPU with AVX2")
+    n = built(integer_conv(250, 96, size, stride, rectified=True), opens_images=True)
+    assert "sparse" in n.kernels("haswell")
+    n.check_at([(1, 5, 7), (0, 9, 9), (2, 13, 41)], target="haswell", threads=2)
+
+
 @pytest.mark.parametrize(
     ("kernel", "case"),
     [
@@ -98,6 +111,8 @@ SEQUENCES = {
     "open columns": ("product", products((N, H, 20), (N, W, 20), transposed=True)),
     "integer matrices": ("product", integer_matrices),
     "softmax": ("rows", lambda n: n.build(nn.Softmax, n.input(N, H, W), axis=2)),
+    "range of rows": ("extremes", lambda n: n.build(nn.Extremes, n.input(N, H, W), axis=2)),
+    "whole range": ("extremes", lambda n: n.build(nn.Extremes, n.transpose(n.input(N, H, W), 2, 0, 1), axis=0)),
     "sums": ("sequential", running),
 }
 

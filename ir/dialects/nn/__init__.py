@@ -46,7 +46,7 @@ from ir.dialects.nn.quantized import (
     Requantize,
 )
 from ir.dialects.nn.random import RandomBits
-from ir.dialects.nn.reductions import LayerNorm, LogSoftmax, Reduce, RmsNorm, Softmax
+from ir.dialects.nn.reductions import Extremes, LayerNorm, LogSoftmax, Reduce, RmsNorm, Softmax
 from ir.dialects.nn.selection import NonMaxSuppression, NonZero
 from ir.dialects.nn.sequential import Cumulative, Scatter, TopK
 from ir.dialects.nn.sizes import Iota, Sizes
@@ -76,6 +76,7 @@ __all__ = [
     "EnsureShape",
     "Erf",
     "Exp",
+    "Extremes",
     "Fused",
     "Gather",
     "Gelu",

@@ -15,6 +15,7 @@ from ir.core.operation import Value
 from ir.core.types import Type
 from ir.dialects.nn.base import as_result, check_axis, combiner_of, constant, dialect, for_sums
 from ir.dialects.nn.elementwise import Add, Div, Exp, Log, Mul, Sqrt, Sub, rounded_once
+from ir.dialects.nn.movement import Concat, Reshape
 from ir.support.lazy import Array, np
 
 
@@ -60,6 +61,31 @@ class Reduce(TensorOp):
 
     def work(self) -> int:
         return self.x.shaped.count
+
+
+@dialect.op("extremes")
+class Extremes(TensorOp):
+    """The minimum over the axes from `axis` on, stacked on the maximum. Both keep NaN. `fuse` makes it."""
+
+    x = operand(tensor(FLOAT, min_rank=1))
+    axis = attribute(int)
+    y = result(tensor())
+
+    def infer(self) -> Type:
+        check_axis(self, self.axis, len(self.x.shape))
+        return self.x.shaped.with_shape((2, *self.x.shape[: self.axis]))
+
+    def evaluate(self, x: Array) -> Array:
+        axes, x = tuple(range(self.axis, x.ndim)), for_sums(x)
+        return as_result(self, np.stack([x.min(axes, initial=np.inf), x.max(axes, initial=-np.inf)]))
+
+    def legalize(self, build: Builder) -> Value:
+        axes, shape = range(self.axis, len(self.x.shape)), (1, *self.y.shape[1:])
+        ends = (build(Reduce, self.x, kind=kind, axes=list(axes)) for kind in ("min", "max"))
+        return build(Concat, [build(Reshape, end, shape=shape) for end in ends], axis=0)
+
+    def work(self) -> int:
+        return 2 * self.x.shaped.count
 
 
 @dialect.op("softmax")

@@ -15,6 +15,9 @@ from ir.kernels.builder.arithmetic import Arithmetic, NotVectorizable, width_of
 INTERLEAVED = 4
 """Vectors that a reduction works on at once, to hide the latency of its additions."""
 
+_Loop = Callable[[int, Callable[[Index], Index]], Sequence[Lanes]]
+"""Gives the totals of that many steps, from a function for the place of each step's terms."""
+
 
 class Vectoriser(Arithmetic):
     vectorise_reductions = False
@@ -82,37 +85,56 @@ class Vectoriser(Arithmetic):
     def reduce(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
         if not (self.vectorise_reductions and self.width == 1 < self.native_width(type) and extents):
             return super().reduce(kind, type, extents, term)
-        if self.merges_reduced_axes:
-            return self._reduce_in_lanes(kind, type, [math.prod(extents)], lambda at: term(unflatten(at[0], extents)))
-        return self._reduce_in_lanes(kind, type, extents, term)
+        outer, inner = ((), extents) if self.merges_reduced_axes else (extents[:-1], extents[-1:])
 
-    def _reduce_in_lanes(self, kind: Reduction, type: Type, extents: Sequence[int], term: Reader) -> Lanes:
-        """Narrower and narrower vectors each take what the one before leaves of the last axis."""
-        *outer, length = extents
-        native, combine = self.native_width(type), partial(self.binary, kind)
-        totals, done = list[Lanes](), 0
+        def total(count: int, place: Callable[[Index], Index]) -> list[Lanes]:
+            def terms(at: Position) -> Lanes:
+                last = place(at[-1])
+                return term((*at[:-1], *(unflatten(last, inner) if self.merges_reduced_axes else (last,))))
+
+            return [Arithmetic.reduce(self, kind, type, [*outer, count], terms)]
+
+        return self._reduce_in_lanes([kind], self.native_width(type), math.prod(inner), total)[0]
+
+    def reduce_together(
+        self, ways: Sequence[tuple[Reduction, Type]], length: int, term: Callable[[Index], Lanes]
+    ) -> list[Lanes]:
+        """Several reductions in one pass over `length` terms. Each takes their bits as a type of its own."""
+
+        def totals(count: int, place: Callable[[Index], Index]) -> Sequence[Lanes]:
+            def step(at: Position, held: Sequence[Lanes]) -> list[Lanes]:
+                x, pairs = term(place(at[0])), zip(ways, held, strict=True)
+                return [self.binary(kind, total, self.bitcast(x, type)) for (kind, type), total in pairs]
+
+            return self.fold([count], [self.constant(identity_of(*way), way[1]) for way in ways], step)
+
+        return self._reduce_in_lanes([kind for kind, _ in ways], self.native_width(ways[0][1]), length, totals)
+
+    def _reduce_in_lanes(self, kinds: Sequence[Reduction], native: int, length: int, loop: _Loop) -> list[Lanes]:
+        """Narrower and narrower vectors each take what the one before leaves of an axis of that `length`."""
+        parts, done = list[Sequence[Lanes]](), 0
 
         def take(width: int, count: int) -> None:
             with self.lanes(width) as lane:
+                parts.append(loop(count, lambda at: at * width + lane + done))
 
-                def terms(at: Position) -> Lanes:
-                    return term((*at[:-1], at[-1] * width + lane + done))
-
-                totals.append(Arithmetic.reduce(self, kind, type, [*outer, count], terms))
-
-        for width in [INTERLEAVED * native] * possibly(length >= 2 * INTERLEAVED * native) + [native]:
+        interleaves = native > 1 and possibly(length >= 2 * INTERLEAVED * native)
+        for width in [INTERLEAVED * native] * interleaves + [native]:
             if possibly(length - done >= width):
                 whole = (length - done) // width
                 take(width, whole)
                 done += whole * width
         if isinstance(rest := length - done, Size):
             take(1, rest)
-        elif rest or not totals:
+        elif rest or not parts:
             take(max(rest, 1), min(rest, 1))
+        return [self._combined(kind, totals, native) for kind, *totals in zip(kinds, *parts, strict=True)]
+
+    def _combined(self, kind: Reduction, totals: Sequence[Lanes], native: int) -> Lanes:
         total = totals[0]
         for part in totals[1:]:
             width = min(native, width_of(total.value)) if width_of(part.value) > 1 else 1
-            total = combine(self._narrowed(kind, total, width), self._narrowed(kind, part, width))
+            total = self.binary(kind, self._narrowed(kind, total, width), self._narrowed(kind, part, width))
         return self._narrowed(kind, total, 1)
 
     def _narrowed(self, kind: Reduction, x: Lanes, width: int) -> Lanes:

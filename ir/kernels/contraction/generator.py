@@ -7,7 +7,7 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import ClassVar
 
-from ir.core.operation import Op
+from ir.core.operation import Op, Value, is_constant
 from ir.core.types import FloatType
 from ir.dialects import nn
 from ir.kernels.contraction.geometry import geometry_of
@@ -32,6 +32,11 @@ def _is_thin(layer: Layer) -> bool:
         return g.columns < _THIN and (is_pointwise or (g.groups > 1 and (bool(g.planes) or not layer.is_packed)))
     is_dot = g.columns == 1 or (g.has_weights_by_column and not layer.is_packed and g.height < _THIN)
     return is_dot and g.depth >= 2 * layer.microkernel.lanes
+
+
+def _is_quantized_by_range(x: Value) -> bool:
+    """Then its floats are in memory already, since their range had to be found first."""
+    return isinstance(op := x.producer, nn.Quantize) and not is_constant(op.scale)
 
 
 class Contraction(HostGenerator[S]):
@@ -75,7 +80,9 @@ class Contraction(HostGenerator[S]):
         x, batch = op.operands[0], op.result.shape[:-2]
         if isinstance(x.element, FloatType):
             return operand == 0 and (isinstance(op, nn.Conv) or x.shape[:-2] == batch)
-        # What computes an integer input is wider than it, and would stay in memory for longer.
+        if operand == 0 and isinstance(op, nn.MatMul) and _is_quantized_by_range(x):
+            return x.shape[:-2] == batch and not self.machine.is_microcontroller
+        # What computes any other integer input is wider than it, and would stay in memory for longer.
         if operand == 0 or isinstance(op, nn.Conv) or op.operands[1].shape[:-2] != batch:
             return False
         rows = geometry_of(op).height

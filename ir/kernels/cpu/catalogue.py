@@ -27,6 +27,7 @@ GENERATORS: Catalogue[type[HostGenerator[Any]]] = Catalogue(
         "clipped": "ir.kernels.contraction.clipped:Clipped",
         "strassen": "ir.kernels.contraction.strassen:Strassen",
         "attention": "ir.kernels.cpu.attention:Attention",
+        "extremes": "ir.kernels.cpu.extremes:Extremes",
         "rows": "ir.kernels.cpu.rows:Rows",
         "loops": "ir.kernels.cpu.loops:Loops",
         "sequential": "ir.kernels.cpu.sequential:Sequential",

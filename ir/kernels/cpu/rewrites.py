@@ -11,6 +11,7 @@ from ir.core.operation import Value
 from ir.core.sizes import Size, certainly
 from ir.core.types import F32, F64, I64
 from ir.dialects import nn
+from ir.kernels.cpu.extremes import join_extremes
 from ir.kernels.cpu.image_norms import reduce_over_pixels
 from ir.kernels.cpu.planar import multiply_planes
 from ir.kernels.cpu.rows import suits_rows
@@ -126,5 +127,5 @@ def _sums_other_powers(total: Value, x: Value, is_peak: Value, axes: Sequence[in
 
 
 def rules_for(machine: Cpu) -> list[Rule]:
-    rules = [log_softmax, separate_pool, count_table, gather_runs, reduce_over_pixels]
+    rules = [log_softmax, separate_pool, count_table, gather_runs, join_extremes, reduce_over_pixels]
     return [*rules, multiply_planes] if can_transpose(machine) else rules

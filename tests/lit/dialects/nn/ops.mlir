@@ -121,6 +121,8 @@ func.func @products(%a: tensor<5x1x2x3xui8>, %b: tensor<4x3x6xi8>, %q: tensor<2x
 func.func @along_axes(%x: tensor<2x3xf64>, %row: tensor<3xf64>, %at: tensor<2xi32>) {
   // CHECK-NEXT: nn.reduce %arg0 {axes = [0], kind = "mean"} : {{.*}} -> tensor<1x3xf64>
   %0 = nn.reduce %x {kind = "mean", axes = [0]} : (tensor<2x3xf64>) -> tensor<1x3xf64>
+  // CHECK-NEXT: nn.extremes %arg0 {axis = 0 : i64} : {{.*}} -> tensor<2xf64>
+  %ends = nn.extremes %x {axis = 0} : (tensor<2x3xf64>) -> tensor<2xf64>
   // CHECK-NEXT: nn.softmax %arg0 {axis = 0 : i64}
   %1 = nn.softmax %x {axis = 0} : (tensor<2x3xf64>) -> tensor<2x3xf64>
   // CHECK-NEXT: nn.layer_norm %arg0, %arg1, %arg1 {epsilon = 1.250000e-01{{.*}}}
