@@ -178,6 +178,7 @@ def test_other_converters_ways_to_write_a_field(path):
     assert [each.tolist() for each in results.values()] == [[[1, 20], [2, 30]], 7]
 
 
+@pytest.mark.filterwarnings("ignore:.*unlike TFLite Micro")
 def test_relu6_rescales_where_tflite_micro_does_not(path):
     model = Model()
     model.op("RELU6", [model.input((4,), scale=0.125, zero_point=0)], model.tensor((4,), scale=0.0625, zero_point=0))
