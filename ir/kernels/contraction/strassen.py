@@ -234,6 +234,8 @@ class _Emission:
         self.rows, self.scales = self._scratch(2, g.channels), self._scratch(schedule.block, 2)
         self.staged = self._scratch(_PRODUCTS, schedule.block | 1, spread_pitch(self.steps, k.machine, F32))
         self.products = self._scratch(_PRODUCTS, schedule.block | 1, self.panels.width)
+        self.factors = self._scratch(g.columns)
+        """A copy of the column scales, which measures faster than reading the operand among the products."""
         self.epilogue = Epilogue(k, g)
 
     def _scratch(self, *shape: int) -> Strided:
@@ -248,6 +250,12 @@ class _Emission:
 
     def stage(self, block: Block) -> None:
         k, vectors = self.k, self.steps // self.lanes
+
+        def keep(start: Index, width: int) -> None:
+            with k.lanes(width) as lane:
+                self.factors.store((start + lane,), k.read(self.column_scales, (start + lane,)))
+
+        k.in_pieces(self.geometry.columns, self.lanes, keep)
         with k.loop(block.size[0]) as pair:
             factors = [self._copy_row(block, pair, row) for row in range(2)]
             with k.loop(vectors) as vector, k.lanes(self.lanes) as lane:
@@ -309,6 +317,6 @@ class _Emission:
             products = [self.products.load((Index(product), pair, lane)) for product in range(_PRODUCTS)]
             for half in range(2):
                 channel = panel.first + half * self.panels.columns + lane
-                factor = scale * k.read(self.column_scales, (channel,))
+                factor = scale * self.factors.load((channel,))
                 total, bias = _combined(_RESULTS[2 * row + half], products) * factor, self.epilogue.bias(channel)
                 self.epilogue.store(g.result_position(ZERO, y, ZERO, channel), total + bias if bias else total)
