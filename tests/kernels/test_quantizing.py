@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.c_programs import Library, missing_tool
 from support.layers import Network
 from support.onnx_graphs import Graph, host_kernels, run_both
 
@@ -9,6 +10,7 @@ import ir
 from ir.dialects import nn
 from ir.kernels.fusion.body import computing_ops
 from ir.rewrite import manager
+from ir.text import save
 
 PRODUCERS = {
     "attention": lambda n, x: n.transpose(n.build(nn.Attention, x, x, x), 0, 2, 1, 3),
@@ -30,15 +32,30 @@ def test_a_fixed_scale_is_applied_by_the_producer(name):
     assert any(not isinstance(op, nn.Quantize | nn.Transpose | nn.Reshape) for op in computing_ops(group))
 
 
-@pytest.mark.parametrize("target", ["llvm", "x86-64"])
-@pytest.mark.parametrize("length", [1, 37, 301])
-def test_extremes_of_special_values(length, target):
+def special_rows(length):
     n = Network()
     x = n.random.standard_normal((9, length)).astype(np.float32)
     x[0], x[1], x[2] = abs(x[0]), -abs(x[1]), x[2] * np.float32(1e-42)
     x[3, -1], x[4, 0], x[5, length // 2], x[6, -1], x[7] = np.nan, -np.nan, np.inf, -np.inf, -0.0
-    n.returning(n.build(nn.Extremes, n.input(values=x), axis=1))
+    return n.returning(n.build(nn.Extremes, n.input(values=x), axis=1)), x
+
+
+@pytest.mark.parametrize("target", ["llvm", "x86-64"])
+@pytest.mark.parametrize("length", [1, 37, 301])
+def test_extremes_of_special_values(length, target):
+    n, x = special_rows(length)
     np.testing.assert_array_equal(ir.compile(n.module, target)(x), [x.min(1), x.max(1)])
+
+
+@pytest.mark.parametrize("cpu", ["c99-clang", "cortex-m55"])
+def test_extremes_on_other_hosts(tmp_path, cpu):
+    if reason := missing_tool(cpu):
+        pytest.skip(reason)
+    n, x = special_rows(45)
+    save(n.module, tmp_path / "model.mlir")
+    np.testing.assert_array_equal(
+        Library(tmp_path / "model.mlir", tmp_path, cpu).run(x).outputs, [[x.min(1), x.max(1)]]
+    )
 
 
 def test_extremes_of_other_floats():
