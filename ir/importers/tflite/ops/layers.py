@@ -66,7 +66,7 @@ def _layer(
         # Only LiteRT has this one, and rounds it once.
         multipliers, shifts = split_scales(scales / result.scale)
         return result.saturated(rounded_once(sums, multipliers, 31 - shifts))
-    if not scales.ndim and (product is MATRIX or x.element == UI8):
+    if not scales.ndim and x.element == UI8:
         scales = single(scales).astype(np.float64)
     return result.requantize(sums, product.per_channel(scales / result.scale))
 
