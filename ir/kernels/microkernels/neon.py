@@ -5,7 +5,7 @@ from __future__ import annotations
 from ir.core.index import Index
 from ir.core.kernel import Lanes
 from ir.core.types import I8, I16, I32
-from ir.kernels.builder.arithmetic import Arithmetic
+from ir.kernels.builder.arithmetic import Arithmetic, width_of
 from ir.kernels.builder.memory import Memory
 from ir.kernels.microkernels.words import BYTES, NARROW, IntegerMicrokernel, WordDot
 
@@ -39,4 +39,4 @@ class WideningMultiply(IntegerMicrokernel):
         return k.cast(k.cast(super().load_weights(k, memory, address, vector, lanes), I16), I32)
 
     def step(self, k: Arithmetic, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
-        return total + a * b
+        return total + k.first_lanes(a, width_of(total.value)) * b  # A computed matrix is not padded to whole vectors.
