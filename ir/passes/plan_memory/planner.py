@@ -227,7 +227,7 @@ class Planner:
             op = self._moments[request.item.last]
             # What dies between a region's steps may hold another buffer by the time that the call has ended.
             is_amid = op in self._moments[request.item.last + 1 : request.item.last + 2] and not op.regions
-            is_early = is_amid or bool(unawaited_operands(op))
+            is_early = is_amid or any(each.device == device for each in unawaited_operands(op))
             if request.item.size and members[-1].users and not members[-1].is_kept and not is_early:
                 deaths.append(Death(op, device, request.pool, request.offset, size))
         poison_after(self._module, deaths)
