@@ -55,6 +55,9 @@ def either(choices: Iterable[object]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+_MOST_COMPARED = 16
+
+
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The one of `known` that `name` most resembles, if any is near."""
     import difflib
@@ -63,7 +66,7 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
         """Of two that are as near, one that was cut short is the likelier."""
         return difflib.SequenceMatcher(None, other, name).ratio(), other.startswith(name)
 
-    return sorted(difflib.get_close_matches(name, list(known), cutoff=cutoff), key=likeness, reverse=True)[:1]
+    return sorted(difflib.get_close_matches(name, list(known), _MOST_COMPARED, cutoff), key=likeness, reverse=True)[:1]
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
