@@ -154,6 +154,13 @@ def test_nan_spreads_through_max_pool_and_softmax_as_in_the_interpreter():
     n.returning(n.pool(nn.MaxPool, x, 3, 2, 1), n.build(nn.Softmax, x, axis=3)).check()
 
 
+@pytest.mark.parametrize("kind", [nn.MaxPool, nn.AveragePool])
+def test_a_pool_computes_its_input_as_it_transposes_it(kind):
+    n = Network()
+    n.returning(n.pool(kind, n.build(nn.Abs, n.input(1, 64, 20, 56)), 3, 1, 1)).check()
+    assert n.kernels()[0] == "chain"
+
+
 @pytest.mark.parametrize("count", [65, 150])
 def test_a_concatenation_of_many_parts_is_shared_among_kernels(count):
     types = [f"tensor<3x{1 + at % 3}xf32>" for at in range(count)]

@@ -10,7 +10,7 @@ from ir.core.index import ZERO, Index, Variable, unflatten
 from ir.core.kernel import Elementwise, Lanes
 from ir.core.sizes import Size, certainly, maximum, names_in
 from ir.core.types import BF16, F32, I1, I32, UI32, UI64, FloatType, IntegerType, Type
-from ir.kernels.builder.memory import CACHE_LINE
+from ir.kernels.builder.memory import CACHE_LINE, Strided
 from ir.kernels.contraction.geometry import Geometry, Pair
 from ir.kernels.contraction.nest import Block
 from ir.kernels.cpu.kernel import HostKernel
@@ -52,12 +52,17 @@ def block_within(budget: int, geometry: Geometry, tile: Pair, pixel_bytes: int, 
     return min(((rows, columns) for rows in sorted(choices(0)) for columns in sorted(choices(1))), key=cost)
 
 
-def is_stored_by_plane(k: HostKernel, geometry: Geometry, channels: int) -> bool:
-    """Whether the input's pixels are neighbours, and not its channels, so that it is best copied by transposing."""
+def stored_input(k: HostKernel, geometry: Geometry) -> Strided | None:
+    """The memory that the input's elements come from, ahead of any elementwise prologue."""
     x = geometry.x
     while isinstance(op := x.producer, Elementwise) and (whole := [y for y in op.operands if y.shape == x.shape]):
         x = whole[0]
-    view, width = k.strided(x), geometry.in_size[1]
+    return k.strided(x)
+
+
+def is_stored_by_plane(k: HostKernel, geometry: Geometry, channels: int) -> bool:
+    """Whether the input's pixels are neighbours, and not its channels, so that it is best copied by transposing."""
+    view, width = stored_input(k, geometry), geometry.in_size[1]
     if view is None or not can_transpose(k.machine) or min(k.typical(channels), k.typical(width)) < WIDE:
         return False
     column = Variable(0, width - 1)

@@ -14,7 +14,7 @@ from ir.core.sizes import minimum
 from ir.core.types import F32
 from ir.kernels.builder.memory import Strided
 from ir.kernels.contraction.geometry import Geometry
-from ir.kernels.contraction.patch import is_stored_by_plane, spread_pitch
+from ir.kernels.contraction.patch import is_stored_by_plane, spread_pitch, stored_input
 from ir.kernels.cpu.kernel import HostKernel
 from ir.kernels.cpu.transposing import Transposer
 
@@ -78,12 +78,9 @@ class Band:
 
         def read_ahead(row: Index, x: Index, channel: Index) -> Lanes:
             """The planes are too many streams for the CPU to follow."""
-            view, position = (
-                k.strided(geometry.x),
-                geometry.input_position(image, first_row + row, x, first_channel + channel),
-            )
+            view = stored_input(k, geometry)
             assert view is not None
-            address = view.address(position)
+            address = view.address(geometry.input_position(image, first_row + row, x, first_channel + channel))
             view.memory.prefetch((address.substitute(k.lane, 0) if k.lane else address) + _AHEAD * view.memory.line)
             return read(row, x, channel)
 
