@@ -11,7 +11,7 @@ from ir.core.module import ModuleOp
 from ir.core.sizes import Size, names_in
 from ir.core.types import HOST
 from ir.dialects import carry, mem
-from ir.support.interface import CARRIED_POOL, CallerPool, CarriedTensor, Formula, HeldSize
+from ir.support.interface import CARRIED_POOL, CallerPool, CarriedTensor, Formula, HeldSize, pool_name_on
 from ir.support.rounding import round_up
 from ir.target.compiled import compiled_of
 
@@ -50,7 +50,7 @@ class CarriedLayout:
             self.pool_bytes[device] = end
 
     def pool_name(self, device: str) -> str:
-        name = CARRIED_POOL if device == HOST else "_".join([CARRIED_POOL, *device.replace("-", "_").split(":")])
+        name = pool_name_on(device, CARRIED_POOL)
         while name in self._taken:
             name += "_"
         return name

@@ -12,7 +12,7 @@ from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.formulas import compile_formulas
 from ir.runtime.inputs import host_array, shape_of
 from ir.support.errors import Error, RunError, did_you_mean
-from ir.support.interface import CallerPool, CarriedTensor, HeldSize, Tensor
+from ir.support.interface import HOST, CallerPool, CarriedTensor, HeldSize, Tensor
 from ir.support.lazy import Array
 
 Values = dict[str, Array]
@@ -20,8 +20,6 @@ Values = dict[str, Array]
 Sizes = Mapping[str, int]
 Pools = Mapping[str, Array]
 """The bytes of each carried pool, by device."""
-
-HOST = "cpu:0"
 
 
 class CarriedPools:

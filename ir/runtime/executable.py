@@ -16,11 +16,10 @@ from ir.runtime.inputs import check_count, host_array
 from ir.runtime.state import Carrier, State
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks, process_lock
-from ir.support.interface import Interface, Tensor
+from ir.support.interface import HOST, Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.pages import ARRAY_DATA, CACHE_LINE, address_of, aligned, lasting, pointer_at
 
-HOST = "cpu:0"
 SMALL_BYTES = 2**15
 """An output below this size gains less from starting on a cache line than it costs to put it there."""
 NUMPY_ALIGNMENT = 16

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from ir.runtime.devices import Drivers, check_process
-from ir.runtime.executable import HOST, NUMPY_ALIGNMENT, SMALL_BYTES, Context, Executable
+from ir.runtime.executable import NUMPY_ALIGNMENT, SMALL_BYTES, Context, Executable
 from ir.runtime.inputs import check_count, shape_of
 from ir.runtime.sizing import Demand, Shape, Sizing, site_failure
 from ir.runtime.state import State
 from ir.support.errors import Error, RunError
-from ir.support.interface import CAPACITY, Interface, Tensor
+from ir.support.interface import CAPACITY, HOST, Interface, Tensor
 from ir.support.pages import ARRAY_DATA, address_of, lasting, pointer_at
 
 _REMEMBERED_SHAPES = 256

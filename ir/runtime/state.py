@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ir.runtime.carried import HOST, CarriedPools, Sizes, Values, check_held, check_value_names
+from ir.runtime.carried import CarriedPools, Sizes, Values, check_held, check_value_names
 from ir.runtime.devices import Devices, check_process
 from ir.runtime.formulas import compile_formulas
 from ir.support.errors import Error, RunError
 from ir.support.forking import process_lock
-from ir.support.interface import INPUT, Interface, Tensor
+from ir.support.interface import HOST, INPUT, Interface, Tensor
 from ir.support.lazy import Array
 from ir.support.pages import address_of, lasting
 

@@ -10,6 +10,9 @@ from typing import Any
 
 from ir.support.formats import FORMAT_VERSION, check_version
 
+HOST = "cpu:0"
+"""For the run time, which does not import the IR's types."""
+
 FIRST_SITE = -1_000_000_000
 """The status of the first failure site in host code. The others count down from it."""
 
@@ -52,6 +55,11 @@ _OPTIONAL = {
 }
 
 
+def pool_name_on(device: str, stem: str) -> str:
+    """Such as "workspace" on the host, and "workspace_npu_0" on a device."""
+    return stem if device == HOST else "_".join([stem, *device.replace("-", "_").split(":")])
+
+
 def extent_name(input: int, axis: int) -> str:
     """Stands for the length of an input's axis in `Dim.formula`."""
     return f"#{input}.{axis}"
@@ -75,7 +83,7 @@ class Tensor:
     dtype: str
     """NumPy's name for it."""
     alignment: int = 1
-    device: str = "cpu:0"
+    device: str = HOST
     scale: float | None = None
     zero_point: int | None = None
     written: bool = False

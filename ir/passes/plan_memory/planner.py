@@ -28,6 +28,7 @@ from ir.passes.plan_memory.prepare import is_plannable, planned_type
 from ir.rewrite.passes import count
 from ir.support.diagnostics import DiagnosticError
 from ir.support.errors import Error
+from ir.support.interface import pool_name_on
 from ir.support.location import Location, short_name
 from ir.target.gpu import gpu_of
 from ir.target.scratch import SCRATCH
@@ -179,7 +180,7 @@ class Planner:
                 )
             symbols.fresh_name(spec.name)
         return [*given] + [
-            PoolSpec(symbols.fresh_name(_default_name(device)), device, None)
+            PoolSpec(symbols.fresh_name(pool_name_on(device, DEFAULT_POOL)), device, None)
             for device in used
             if all(spec.device != device for spec in given)
         ]
@@ -259,10 +260,6 @@ def _erase(allocation: memref.Alloc) -> None:
     for source in sources:
         if isinstance(source, Number) and not source.number.users:
             source.erase()
-
-
-def _default_name(device: str) -> str:
-    return DEFAULT_POOL if device == HOST else "_".join([DEFAULT_POOL, *device.replace("-", "_").split(":")])
 
 
 def _name(lifetime: Lifetime, shown: Callable[[str], str] = str) -> str:
