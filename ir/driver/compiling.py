@@ -13,7 +13,7 @@ from ir.driver.carry import Carry
 from ir.driver.dims import Declared, Dims, checked_dims
 from ir.driver.files import ImportedFile, LibraryFile
 from ir.driver.model import FixedModel, Model, from_image, from_library
-from ir.driver.module import Module, open_source
+from ir.driver.module import ModelLike, open_source
 from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.stored import Build, OpenInputs
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 @postponing_forks()
 def compile(
-    module: Module | ModuleOp | PathLike,
+    module: ModelLike,
     target: Mapping[str, Any] | PathLike | None = None,
     threads: int | None = None,
     *,
@@ -43,7 +43,7 @@ def compile(
     calibration: Iterable[Mapping[str, Any]] | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Model:
-    """Compile a module, or the model at a path, for this process.
+    """Compile a module, or a model in a file or in memory, for this process.
 
     `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. Open dimensions that
     `shapes` does not fix may take any size, or those that `dims` allows. A library from `ir-compile --shared` is

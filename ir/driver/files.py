@@ -21,6 +21,8 @@ from ir.support.plugins import loaded_plugins
 from ir.support.progress import doing
 
 if TYPE_CHECKING:
+    import onnx
+
     from ir.core.module import ModuleOp
 
 ONNX, TFLITE, TEXT, LIBRARY = "onnx", "tflite", "mlir", "so"
@@ -43,7 +45,11 @@ def format_of(path: PathLike) -> str:
             start = file.read(8)
     except OSError as failure:
         raise Error(f"cannot read '{path}': {failure.strerror}") from None
-    if start[4:] == b"TFL3":
+    return _format_by_start(start)
+
+
+def _format_by_start(start: bytes) -> str:
+    if start[4:8] == b"TFL3":
         return TFLITE
     # An ONNX model starts with its `ir_version` field.
     return LIBRARY if start.startswith(b"\x7fELF") else ONNX if start.startswith(b"\x08") else TEXT
@@ -52,14 +58,34 @@ def format_of(path: PathLike) -> str:
 def open_file(path: PathLike) -> Source:
     if "\0" in os.fspath(path):
         raise Error(f"cannot read {os.fspath(path)!r}: a path has no null character")
-    kinds = {ONNX: OnnxFile, TFLITE: TfliteFile, TEXT: TextFile, LIBRARY: LibraryFile}
-    source: Source = kinds[format_of(path)](os.fspath(path))
-    return source
+    if (format := format_of(path)) == TEXT:
+        return TextFile(os.fspath(path))
+    if format == LIBRARY:
+        return LibraryFile(read_bytes(path), f"'{os.fspath(path)}'")
+    return (OnnxFile if format == ONNX else TfliteFile)(Snapshot(path))
+
+
+def open_bytes(content: bytes) -> Source:
+    """What a model's file would hold. Whatever is of no other format is left for ONNX's reader to judge."""
+    if (format := _format_by_start(content)) == LIBRARY:
+        return LibraryFile(content, "the library")
+    return (TfliteFile if format == TFLITE else OnnxFile)(Snapshot("the model", content))
+
+
+def open_proto(model: onnx.ModelProto) -> Source:
+    """As bytes, so that it has a key in the cache, and a later change to `model` changes nothing."""
+    from google.protobuf.message import EncodeError
+
+    try:
+        return OnnxFile(Snapshot("the model", model.SerializeToString()))
+    except (EncodeError, ValueError):
+        advice = "save it with onnx.save(..., save_as_external_data=True), and pass its path"
+        raise Error(f"the model is over protobuf's limit of 2 GiB; {advice}") from None
 
 
 class LibraryFile(Source):
-    def __init__(self, path: str) -> None:
-        self.label, self.content = f"'{path}'", read_bytes(path)
+    def __init__(self, content: bytes, label: str) -> None:
+        self.content, self.label = content, label
 
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         raise Error(f"{self.label} is machine code, with no IR in it; ir.compile and ir-run can run it")
@@ -100,8 +126,8 @@ class TextFile(ModuleSource):
 class ImportedFile(Source):
     """It is imported anew for each set of shapes, from the files as they were when they were first opened."""
 
-    def __init__(self, path: str) -> None:
-        self._file = Snapshot(path)
+    def __init__(self, file: Snapshot) -> None:
+        self._file = file
 
     def key(self) -> str | None:
         if loaded_plugins():

@@ -22,7 +22,7 @@ from ir.dialects.size import BadSize
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
 from ir.driver.interpreted_state import InterpretedState
-from ir.driver.module import Module, open_source
+from ir.driver.module import ModelLike, open_source
 from ir.driver.shapes import described, entry_of, signature_for
 from ir.driver.source import ModuleSource, load_plugins
 from ir.interp import CapacityExceeded, Interpreter
@@ -41,7 +41,7 @@ from ir.target.host import host_of
 
 @postponing_forks()
 def interpret(
-    module: Module | ModuleOp | PathLike,
+    module: ModelLike,
     inputs: Mapping[str, Any],
     *,
     dims: Dims | None = None,

@@ -11,7 +11,7 @@ from ir.core.operation import Op
 from ir.dialects import dev, func
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
-from ir.driver.module import Module, open_source
+from ir.driver.module import ModelLike, open_source
 from ir.driver.options import Options
 from ir.driver.shapes import open_inputs, signature_for
 from ir.driver.source import Shapes, checked_shapes
@@ -32,7 +32,7 @@ from ir.target.target import set_target
 
 
 def module_of(
-    model: Module | ModuleOp | PathLike,
+    model: ModelLike,
     shapes: Shapes | None = None,
     entry: str | None = None,
     dims: Dims | None = None,

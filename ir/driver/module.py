@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
-from ir.driver.files import TextFile, open_file
+from ir.driver.files import TextFile, open_bytes, open_file, open_proto
 from ir.driver.source import ModuleSource, Shapes, Source, checked_shapes, load_plugins
 from ir.support import cache
 from ir.support.errors import Error
@@ -16,7 +17,11 @@ from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
 
 if TYPE_CHECKING:
+    import onnx
+
     from ir.core.module import ModuleOp
+
+ModelLike: TypeAlias = "Module | ModuleOp | PathLike | bytes | onnx.ModelProto"
 
 
 class Module:
@@ -58,23 +63,33 @@ def _checked_path(path: object) -> PathLike:
     return path
 
 
-def open_source(given: Module | ModuleOp | PathLike) -> Source:
+def _is_instance(given: object, library: str, name: str) -> bool:
+    """Without importing the library: one who holds such an object has done so."""
+    return isinstance(given, getattr(sys.modules.get(library), name, ()))
+
+
+def open_source(given: Any) -> Source:
+    """For any `ModelLike`."""
     if isinstance(given, Module):
         return given._source
     if isinstance(given, str | os.PathLike):
         return open_file(_checked_path(given))
+    if isinstance(given, bytes | bytearray | memoryview):
+        return open_bytes(bytes(given))
+    if _is_instance(given, "onnx", "ModelProto"):
+        return open_proto(given)
     from ir.core.module import ModuleOp
     from ir.core.verifier import verify
 
     if not isinstance(given, ModuleOp):
-        raise Error(f"expected a module or a model's path, but got a {type(given).__name__}")
+        raise Error(f"expected a module, or a model's path, bytes or onnx.ModelProto, but got a {type(given).__name__}")
     verify(given)
     return ModuleSource(given)
 
 
 @postponing_forks()
 def load(
-    path: PathLike,
+    path: ModelLike,
     shapes: Shapes | None = None,
     *,
     dims: Dims | None = None,
@@ -82,12 +97,12 @@ def load(
     entry: str | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Module:
-    """Read an `.onnx`, `.tflite` or `.mlir` file. `shapes` fixes inputs, and `dims` bounds what stays open.
+    """Read a model, from a file or from memory. `shapes` fixes inputs, and `dims` bounds what stays open.
 
     `entry` chooses one of a TFLite model's signatures.
     """
     load_plugins(plugins)
-    file, shapes, dims = open_file(_checked_path(path)).carrying(carry), checked_shapes(shapes), checked_dims(dims)
+    file, shapes, dims = open_source(path).carrying(carry), checked_shapes(shapes), checked_dims(dims)
     op = file.op if isinstance(file, TextFile) and not (shapes or dims or carry) else file.module(shapes, entry, dims)
     if (key := file.key()) and (shapes or dims or carry or entry):
         key = cache.digest(f"{key} {shapes} {dims} {file.carry} {entry}")

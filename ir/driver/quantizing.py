@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ir.driver.compiling import compile
-from ir.driver.module import Module, open_source
+from ir.driver.module import ModelLike, Module, open_source
 from ir.driver.quantized_source import FOR_HOSTS, QuantizedSource, Recipe
 from ir.driver.samples import Sample
 from ir.driver.source import ModuleSource, load_plugins
@@ -16,12 +16,12 @@ from ir.support.forking import postponing_forks
 from ir.target.quantization import STATIC, Quantization, check_scheme
 
 if TYPE_CHECKING:
-    from ir.core.module import ModuleOp
+    pass
 
 
 @postponing_forks()
 def quantize(
-    model: Module | ModuleOp | PathLike,
+    model: ModelLike,
     samples: Iterable[Sample] | None = None,
     *,
     scheme: str = STATIC,

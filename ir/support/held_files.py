@@ -24,9 +24,15 @@ _COPIED_BYTES = 2**20
 class HeldFile:
     """It is kept open, so its path doesn't matter. It is never mapped: cutting it short would kill the process."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
-        self._copy, self._descriptor = b"", -1
+    def __init__(self, path: PathLike, content: bytes | None = None) -> None:
+        """With `content`, there is no such file: `path` is only what messages call it."""
+        self.path, self.is_in_memory = Path(path), content is not None
+        self.label = str(path) if self.is_in_memory else f"'{self.path}'"
+        self._copy, self._descriptor, self._size = content or b"", -1, len(content or b"")
+        if content is None:
+            self._open(path)
+
+    def _open(self, path: PathLike) -> None:
         try:
             with open(path, "rb", buffering=0) as file:
                 status = os.fstat(file.fileno())
@@ -70,8 +76,8 @@ class HeldFile:
 class Snapshot(HeldFile):
     """A file with the digest that it had when it was opened, by which a change in place is noticed."""
 
-    def __init__(self, path: PathLike) -> None:
-        super().__init__(path)
+    def __init__(self, path: PathLike, content: bytes | None = None) -> None:
+        super().__init__(path, content)
         self.digest = self._current_digest()
         self.side_files: dict[str, Snapshot] = {}
         """The files that it names, by their paths from its folder."""
@@ -81,6 +87,8 @@ class Snapshot(HeldFile):
         return source if isinstance(source, Snapshot) else Snapshot(source)
 
     def _current_digest(self) -> str:
+        if self._descriptor < 0:
+            return cache.digest(self._copy)
         # On a page boundary: some CPUs copy several times more slowly to an address just past one.
         chunk = memoryview(mmap.mmap(-1, cache.CHUNK_BYTES, mmap.MAP_PRIVATE))
         hasher = xxhash.xxh3_128()
@@ -94,6 +102,8 @@ class Snapshot(HeldFile):
 
     def hold_side_files(self, digests: Mapping[str, str]) -> bool:
         """Hold them all if they have these digests, or else none."""
+        if self.is_in_memory and not digests.keys() <= self.side_files.keys():
+            return False
         try:
             found = {name: self.side_files.get(name) or Snapshot(self.path.parent / name) for name in digests}
         except Error:

@@ -42,7 +42,7 @@ class ModelFile:
         self._file = None if isinstance(source, onnx.ModelProto) else Snapshot.of(source)
         self._spans: dict[str, Span] = {}
         self._read = _read
-        self.label = "the model" if self._file is None else f"'{self._file.path}'"
+        self.label = "the model" if self._file is None else self._file.label
         self.proto = source if isinstance(source, onnx.ModelProto) else self._parse()
         if not self.proto.graph.output:
             lack = "its graph has no outputs" if self.proto.HasField("graph") else "it has no graph"
@@ -126,7 +126,7 @@ class ModelFile:
         """The file of a tensor that is stored outside the model. The model's own snapshot holds on to it."""
         what = f"tensor '{tensor.name}'"
         location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-        if self._file is None:
+        if self._file is None or (self._file.is_in_memory and location not in self._file.side_files):
             raise InvalidModel(
                 f"{what} is stored in the file '{location}'; pass the model's path, so that it can be found"
             )

@@ -52,14 +52,14 @@ def import_model(
     """
     file, bounds = Snapshot.of(source), checked_bounds(dims or {})
     try:
-        with collection_paused(), np.errstate(all="ignore"), within_memory(f"'{file.path}'"):
+        with collection_paused(), np.errstate(all="ignore"), within_memory(file.label):
             return _import(read_model(file[:]), shapes or {}, bounds, entry)
     except Damaged as failure:
-        raise Error(f"'{file.path}' is not a valid TFLite model: {failure}") from None
+        raise Error(f"{file.label} is not a valid TFLite model: {failure}") from None
     except _Unfit as failure:
-        raise Error(f"'{file.path}' {failure}") from None
+        raise Error(f"{file.label} {failure}") from None
     except UnsupportedError as failure:
-        raise type(failure)(f"'{file.path}' is not supported: {failure}") from None
+        raise type(failure)(f"{file.label} is not supported: {failure}") from None
 
 
 def _import(model: StoredModel, shapes: Shapes, bounds: Mapping[str, Bounds], key: str | None) -> ModuleOp:
