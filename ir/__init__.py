@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from ir.driver.model import Model
     from ir.driver.module import Module, load, parse, run_passes
     from ir.driver.quantizing import quantize
+    from ir.driver.session import InferenceSession
     from ir.runtime.state import State
 
 __all__ = [
     "Error",
+    "InferenceSession",
     "Model",
     "Module",
     "RunError",
@@ -39,6 +41,7 @@ if not (Path(__file__).parent / "grammar").is_dir():
 
 _SUBMODULES = ("api", "onnx_backend")
 _DEFINED_IN = {
+    "InferenceSession": "session",
     "Model": "model",
     "Module": "module",
     "State": "model",

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from ir.core.module import ModuleOp
 
-ModelLike: TypeAlias = "Module | ModuleOp | PathLike | bytes | onnx.ModelProto"
+ModelLike: TypeAlias = "Module | ModuleOp | Source | PathLike | bytes | onnx.ModelProto"
 
 
 class Module:
@@ -70,6 +70,8 @@ def _is_instance(given: object, library: str, name: str) -> bool:
 
 def open_source(given: Any) -> Source:
     """For any `ModelLike`."""
+    if isinstance(given, Source):
+        return given
     if isinstance(given, Module):
         return given._source
     if isinstance(given, str | os.PathLike):
