@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ir.core.branches import successors_of
 from ir.core.operation import Block, Region
 from ir.support.graphs import postorder
 
 
-def _successors(block: Block) -> tuple[Block, ...]:
-    return block.last.successors if block.last else ()
-
-
 def immediate_dominators(entry: Block) -> dict[Block, Block]:
     """For each block that can be reached from `entry`, but for `entry` itself."""
-    order = list(postorder([entry], _successors))
+    order = list(postorder([entry], successors_of))
     number = {block: position for position, block in enumerate(order)}
     predecessors = defaultdict(list)
     for block in order:
-        for successor in _successors(block):
+        for successor in successors_of(block):
             predecessors[successor].append(block)
     parents = {entry: entry}
 

@@ -44,6 +44,8 @@ def verify(op: Op) -> None:
             _verify_regions(nested)
         if nested.next is not None and Trait.TERMINATOR in nested.traits:
             raise nested.error("must be the last operation in the parent block")
+        if nested.successors:
+            _verify_successors(nested)
     _verify_meaning(op, set())
 
 
@@ -114,6 +116,10 @@ def _verify_unregistered(op: Op) -> None:
     for index, region in enumerate(op.regions):
         if len(region.blocks) > 1 and not all(map(_is_terminated, region.blocks)):
             raise op.error(f"region #{index} has a block with no terminator")
+    _verify_successors(op)
+
+
+def _verify_successors(op: Op) -> None:
     for successor in op.successors:
         if op.next is not None:
             raise op.error("has successors, so it must be the last operation in its block")

@@ -15,7 +15,7 @@ from ir.core.module import ModuleOp
 from ir.core.sizes import bind_names, parse_size
 from ir.core.sizing import dimensions_of
 from ir.core.types import HOST, IndexType, MemRefType, ShapedType, Type
-from ir.dialects import memref, rt
+from ir.dialects import cf, memref, rt
 from ir.dialects.rt.base import INTERFACE
 from ir.dialects.rt.simulator import Pointer, SimulatedDevice, bytes_of
 from ir.dialects.size import BadSize
@@ -84,7 +84,7 @@ def run_entry(
     except DiagnosticError as failure:
         if (
             isinstance(failure, BadSize)
-            or isinstance(failure.diagnostic.op, rt.Check)
+            or isinstance(failure.diagnostic.op, rt.Check | cf.Assert)
             or failure.diagnostic.location.names
         ):
             raise RunError(str(failure)) from None

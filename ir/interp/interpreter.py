@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from ir.core.branches import Branch, Edge
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, Value
@@ -36,6 +37,8 @@ class _Step(NamedTuple):
 class _Plan(NamedTuple):
     constants: dict[Value, Any]
     steps: list[_Step]
+    edges: list[Edge]
+    """Where the block's branch may lead, if it ends in one."""
 
 
 class Interpreter:
@@ -70,8 +73,17 @@ class Interpreter:
             self._values = caller
 
     def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
-        block = region.blocks[0]
-        constants, steps = self._plans.get(block) or self._plan(block)
+        block, values = region.blocks[0], self._values
+        while edges := self.run_block(block, arguments):
+            branch = cast(Branch, block.last)
+            block, passed = edges[branch.choose(values[branch.operands[0]]) if len(edges) > 1 else 0]
+            arguments = [values[value] for value in passed]
+        last = block.last
+        return [values[operand] for operand in last.operands] if last and _ends_block(last) else ()
+
+    def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Edge]:
+        """Run all but the terminator, and give the edges that it chooses among."""
+        constants, steps, edges = self._plans.get(block) or self._plan(block)
         values = self._values
         values.update(zip(block.arguments, arguments, strict=True))
         values.update(constants)
@@ -86,8 +98,7 @@ class Interpreter:
                 raise _locate(failure, op) from None
             for value in dying:
                 del values[value]
-        last = block.last
-        return [values[operand] for operand in last.operands] if last and _ends_block(last) else ()
+        return edges
 
     def execute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         """Runs the ops that have more than a plain `evaluate`, and the `watched` ones."""
@@ -123,7 +134,7 @@ class Interpreter:
         return found
 
     def _plan(self, block: Block) -> _Plan:
-        plan = _Plan({}, [])
+        plan = _Plan({}, [], block.last.edges if isinstance(block.last, Branch) else [])
         for op in block:
             if Trait.CONSTANT in op.traits and not isinstance(op.result.type, TensorType):
                 try:

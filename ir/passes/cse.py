@@ -79,7 +79,7 @@ def equality_key(op: Op, inner: dict[Value, int] | None = None) -> tuple[Hashabl
                 inner[argument] = len(inner)
                 bodies.append(argument.type)
             for nested in block:
-                bodies.append(equality_key(nested, inner))
+                bodies += [equality_key(nested, inner), *map(region.blocks.index, nested.successors)]
                 inner.update({result: len(inner) + result.index for result in nested.results})
     return op.name, operands, frozenset(op.attributes.items()), types, tuple(bodies)
 

@@ -191,6 +191,9 @@ class Printer:
         location = self.location(value.owner.argument_locations.get(value.index, UNKNOWN))
         return f"{self.value(value)}: {self.type(value.type)}{attributes}{location}"
 
+    def label(self, block: Block) -> str:
+        return self._labels.get(block, "^<<unknown block>>")
+
     def _number(self) -> str:
         self._numbered += 1
         return f"%{self._numbered - 1}"
@@ -225,7 +228,7 @@ class Printer:
     def _generic(self, op: Op) -> str:
         text = f"{quote(op.name)}({self.values(op.operands)})"
         if op.successors:
-            text += f"[{', '.join(self._labels.get(block, '^<<unknown block>>') for block in op.successors)}]"
+            text += f"[{', '.join(map(self.label, op.successors))}]"
         keys: Iterable[str] = ()
         if isinstance(op, UnregisteredOp):
             text += f" <{self.attribute(op.properties)}>" if op.properties is not None else ""

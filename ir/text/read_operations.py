@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lark import Token
 
 from ir.core.attributes import Attribute, DenseArrayAttr, DictAttr
+from ir.core.branches import Branch
 from ir.core.descriptors import SEGMENT_SIZES, has_segments
 from ir.core.dialect import find_op
 from ir.core.module import ModuleOp
@@ -199,6 +200,9 @@ class OperationReader(AttributeReader):
     def _close(self, scope: _Scope) -> Region:
         for name, token in scope.undefined_blocks.items():
             raise self.error(f"reference to an undefined block '{name}'", token)
+        for block in scope.region.blocks:
+            if isinstance(block.last, Branch):
+                block.last.supply_segments()
         if scope.outer_values is not None:
             self._values = scope.outer_values
         else:
@@ -224,7 +228,7 @@ class OperationReader(AttributeReader):
             raise self.error(f"redefinition of block '{label}'", label)
         self._start_block(scope.blocks.setdefault(label.value, Block()), arguments or ())
 
-    def _successor(self, token: Token) -> Block:
+    def successor(self, token: Token) -> Block:
         scope = self._scopes[-1]
         if token.value not in scope.blocks:
             scope.blocks[token.value], scope.undefined_blocks[token.value] = Block(), token
@@ -259,9 +263,11 @@ class OperationReader(AttributeReader):
         op = (kind or UnregisteredOp)(values, signature.results, attributes, regions or (), self.place(name))
         if isinstance(op, UnregisteredOp):
             op.name, op.properties = self.name(name), properties
-            op.successors = tuple(map(self._successor, successors or ()))
+            op.successors = tuple(map(self.successor, successors or ()))
             return op
-        if successors:
+        if isinstance(op, Branch):
+            op.successors = tuple(map(self.successor, successors or ()))
+        elif successors:
             raise op.error("takes no successors")
         if isinstance(properties, DictAttr):
             attributes.update(properties.entries)

@@ -81,6 +81,13 @@ def test_gpu_forms_go_both_ways(module):
     assert mlir_opt(through_graft(mlir_opt(source)), GENERIC) == mlir_opt(source, GENERIC)
 
 
+def test_branches_go_both_ways():
+    source = (LIT / "dialects" / "cf" / "ops.mlir").read_text("utf-8")
+    wanted = mlir_opt(source, GENERIC)
+    for start, generic in ((mlir_opt(source), False), (wanted, False), (source, True)):
+        assert mlir_opt(through_graft(start, generic=generic), GENERIC) == wanted
+
+
 @pytest.mark.parametrize("lowering", LOWERINGS)
 def test_unmodelled_dialects_come_back_with_their_locations(lowering):
     flags = GENERIC, "--mlir-print-debuginfo"

@@ -32,16 +32,13 @@ class ExecuteRegion(Op):
         for last in self._yields():
             require_types(self, "its body to yield", last.operands, self.results)
 
-    def _straight_body(self) -> Region:
-        if self._yields()[:1] != [self.body.block.terminator]:
-            raise self.error("cannot run: only a first block that ends with 'scf.yield' is supported")
-        return self.body
-
     def execute(self, executor: Executor, operands: Sequence[Any]) -> Sequence[Any]:
-        return executor.run_region(self._straight_body(), ())
+        return executor.run_region(self.body, ())
 
     def legalize(self, build: Builder) -> Sequence[Value]:
-        return inline(build, self._straight_body().block)
+        if not isinstance(self.body.block.terminator, Yield):
+            raise self.error(f"cannot run: its first block ends with '{self.body.block.terminator.name}'")
+        return inline(build, self.body.block)
 
     def aliases(self) -> list[tuple[Value, Value]]:
         return flows(self.results, *(last.operands for last in self._yields()))

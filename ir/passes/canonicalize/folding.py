@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ir.core.branches import Edge
 from ir.core.builder import Builder
 from ir.core.dtypes import to_dtype
 from ir.core.facts import Trait
@@ -162,11 +163,11 @@ def _evaluated(op: Op, repeated_bytes: int) -> Sequence[Any] | Miss:
 class _BoundedInterpreter(Interpreter):
     iterations = 0
 
-    def run_region(self, region: Region, arguments: Sequence[Any]) -> Sequence[Any]:
+    def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Edge]:
         self.iterations += 1
         if self.iterations > _MOST_ITERATIONS:
             raise Error("it runs for too long")
-        return super().run_region(region, arguments)
+        return super().run_block(block, arguments)
 
 
 @rule

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ir.text.forms import arithmetic, control, functions, gpu, memory, vector_memory, vectors
+from ir.text.forms import arithmetic, branches, control, functions, gpu, memory, vector_memory, vectors
 
 __all__ = ["PRINTERS", "READERS"]
 
 
 def _functions(prefix: str) -> dict[str, Callable[..., Any]]:
-    modules = arithmetic, control, functions, gpu, memory, vector_memory, vectors
+    modules = arithmetic, branches, control, functions, gpu, memory, vector_memory, vectors
     members = [member for module in modules for member in vars(module).items()]
     return {name.removeprefix(prefix): function for name, function in members if name.startswith(prefix)}
 

@@ -248,8 +248,8 @@ func.func @f(%x: f32, %i: i32, %m: memref<4xf32>) {
 // -----
 
 // A real op of another dialect is not a misspelling.
-// expected-error @+1 {{custom op 'cf.br' is unknown; an op that Graft doesn't define needs the generic form}}
-cf.br ^next
+// expected-error @+1 {{custom op 'llvm.br' is unknown; an op that Graft doesn't define needs the generic form}}
+llvm.br ^next
 
 // -----
 
