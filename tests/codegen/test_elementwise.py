@@ -134,6 +134,21 @@ def test_machine_code_agrees_with_the_interpreter(element, machine):
             assert_same(kind, function.sym_name, *pair)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "c", "wanted"),
+    [
+        (1 + 2**-52, 1 - 2**-52, -1, -(2**-104)),
+        (1e308, 2, -1e308, 1e308),
+        (1e308, -2, 1, -np.inf),
+        (1e308, 2, -np.inf, -np.inf),
+        (-1e-300, 1e-300, 0, -0.0),
+        (-0.0, 1, -0.0, -0.0),
+    ],
+)
+def test_the_interpreters_f64_fma_rounds_once(a, b, c, wanted):
+    assert math.multiply_add(*np.float64([a, b, c])).tobytes() == np.float64(wanted).tobytes()
+
+
 @pytest.mark.parametrize("cpu", ["aarch64", "cortex-m0", "cortex-m4", "cortex-m55"])
 @pytest.mark.parametrize("element", [F16, F32, I8], ids=str)
 def test_other_hosts_need_no_helper_for_half_floats(element, cpu):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 from ir.core.builder import Builder
@@ -107,9 +108,22 @@ IsFinite = Classification.define("isfinite", "isfinite", "Whether the input is n
 
 
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c` in a wider type, so that the product is not rounded first."""
-    wide = np.longdouble if a.dtype.itemsize == 8 else np.float64
-    return (a.astype(wide) * b.astype(wide) + c.astype(wide)).astype(a.dtype)
+    """`a * b + c`, without rounding the product first. Many systems have no float that is wider than `f64`."""
+    if a.dtype.itemsize == 8:
+        return np.vectorize(_exact_multiply_add, [np.float64])(a, b, c)[()]
+    return (a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)).astype(a.dtype)
+
+
+def _exact_multiply_add(a: float, b: float, c: float) -> float:
+    if not (a and b and math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 @dialect.op("fma", syntax="same_type")
