@@ -22,7 +22,7 @@ from ir.support.errors import CarryMismatch, Error, did_you_mean, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
 from ir.support.interface import INPUT, Interface
-from ir.support.processor import check_host, usable_cores
+from ir.support.processor import check_host, check_jit, usable_cores
 from ir.support.progress import doing, showing_progress
 
 if TYPE_CHECKING:
@@ -102,6 +102,7 @@ def compile_source(source: Source, shapes: Shapes | None, options: Options) -> F
             choices = "target, threads, shapes, dims, carry or pools"
             raise Error(f"{source.label} is compiled already, so it takes no {choices}")
         return from_library(source.content, source.label)
+    check_jit()
     # The IR lives and dies within one pause, so the first collection after it frees the weights that it refers to.
     with showing_progress(), collection_paused(), within_memory("compiling the model"):
         found = stored.fetch(source, shapes, options)

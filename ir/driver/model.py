@@ -17,6 +17,7 @@ from ir.runtime.weights import settle
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks
 from ir.support.interface import DLPACK_CPU, DLPACK_OTHER, Interface, Tensor
+from ir.support.processor import check_host, check_jit
 
 Report = dict[str, Any]
 
@@ -99,7 +100,7 @@ class FixedModel(Model):
 
     def __init__(self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]]) -> None:
         """`recipe` gives what `__reduce__` does."""
-        super().__init__([each.name for each in executable.interface.carried])
+        super().__init__(executable.carried_names)
         self._executable, self._report, self._recipe = executable, report, recipe
         self.input_names, self._output_names = executable.input_names, executable.output_names
         self.built_from = executable.built_from
@@ -164,12 +165,14 @@ def from_image(image: ModelImage, report: Report) -> FixedModel:
 
 @postponing_forks()
 def _unpickled(image: ModelImage, offloaded: Frozen | None, report: Report) -> FixedModel:
+    check_jit()
     data = settle(dict(image.data))
     return from_image(image._replace(data=data, offloaded=thaw(offloaded) if offloaded else None), report)
 
 
 @postponing_forks()
 def from_library(content: bytes, label: str) -> FixedModel:
+    check_host()
     from ir.runtime.library import load_library
 
     return FixedModel(load_library(content, label), None, lambda: (from_library, (content, label)))

@@ -11,8 +11,6 @@ from dataclasses import asdict, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-import llvmlite
-
 from ir.driver.dims import Declared
 from ir.driver.files import ImportedFile
 from ir.driver.options import Options
@@ -45,6 +43,8 @@ class OpenInputs(NamedTuple):
 
 def _key(source: Source, shapes: Shapes | None, options: Options) -> str | None:
     """None where the cache must not be used."""
+    import llvmlite
+
     content = source.key()
     if content is None or not cache.capacity() or options.save_stages is not None or options.offloads():
         return None

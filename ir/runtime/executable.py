@@ -13,7 +13,7 @@ import numpy as np
 from ir.runtime.devices import Devices, Drivers, check_process, lost_by_fork
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.inputs import check_count, host_array
-from ir.runtime.state import Carrier, State
+from ir.runtime.state import Carrier, State, holding
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks, process_lock
 from ir.support.interface import HOST, Interface, Tensor
@@ -82,7 +82,8 @@ class Executable:
         finalizer.atexit = bool(interface.devices)
         self._lock = None if interface.reentrant else process_lock()
         self._idle.append(self._new_context())
-        self._carrier = Carrier(interface, self._devices, self._lock)
+        self.carried_names = tuple(each.name for each in interface.carried)
+        self._carrier = Carrier(interface, self._devices, self._lock) if interface.carried else None
 
     @postponing_forks()
     def _new_context(self) -> Context:
@@ -93,11 +94,11 @@ class Executable:
 
     def run(self, values: Sequence[Any], state: State | None = None) -> list[Any]:
         """The outputs for `values`, both in declared order. Without `state`, carried values start afresh."""
-        if state is None and not self._carrier.names:
+        if state is None and not self._carrier:
             return self._run_on(values, None)
-        state = State(self._carrier.names) if state is None else state
-        with self._carrier.holding(state):
-            return self._run_on(values, state if self._carrier.names else None)
+        state = State(self.carried_names) if state is None else state
+        with holding(state, self.carried_names):
+            return self._run_on(values, state if self._carrier else None)
 
     def _run_on(self, values: Sequence[Any], state: State | None) -> list[Any]:
         """Written for speed: a tiny model takes microseconds."""
@@ -136,7 +137,7 @@ class Executable:
                     fields[at], output = self._allocate(port, dtype, outputs, later)
                 outputs.append(output)
                 at += 1
-            if state:
+            if state and self._carrier:
                 self._carrier.lend(state, [], context.state[0])
             if status := self._run(*context.arguments):
                 raise self._devices.failure(status)

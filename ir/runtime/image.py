@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ir.runtime.devices import check_process
 from ir.runtime.executable import Executable
-from ir.runtime.jit import Linked, cpu_features
 from ir.runtime.loading import load_executable
 from ir.runtime.weights import Blob
 from ir.support.errors import Error
@@ -33,6 +32,8 @@ class ModelImage(NamedTuple):
 
     def load(self, extra: dict[str, int] | None = None) -> Executable:
         """`extra` gives the addresses of further symbols."""
+        from ir.runtime.jit import Linked, cpu_features  # A process that only loads shared libraries needs no LLVM.
+
         if missing := sorted(set(self.features) - cpu_features()):
             raise Error(f"the model was compiled for a CPU with {', '.join(missing[:4])}; compile it on this one")
         check_process(self.interface.devices)

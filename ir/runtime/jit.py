@@ -9,6 +9,7 @@ from functools import cache
 
 from llvmlite import binding
 
+from ir.runtime.symbols import address_in
 from ir.support import processor
 from ir.support.errors import Error
 from ir.support.forking import HELD_ACROSS_FORKS
@@ -61,10 +62,3 @@ class Linked:
 
     def address(self, symbol: str) -> int | None:
         return self.addresses.get(symbol)
-
-
-def address_in(library: ctypes.CDLL, symbol: str) -> int | None:
-    try:
-        return ctypes.cast(library[symbol], ctypes.c_void_p).value
-    except AttributeError:
-        return None

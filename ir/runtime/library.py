@@ -1,16 +1,17 @@
-"""Loads a shared library that `ir-compile --shared` wrote."""
+"""Loads a shared library that `ir-compile --shared` wrote. It needs NumPy, but neither LLVM nor the compiler."""
 
 from __future__ import annotations
 
 import ctypes
 import re
 
+from ir.runtime import extensions
 from ir.runtime.executable import Executable
 from ir.runtime.loading import load_executable
 from ir.runtime.shared_objects import SharedObject
 from ir.support.errors import Error
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX, Interface
-from ir.target.host import native_machine
+from ir.support.processor import architecture
 
 _ELF = b"\x7fELF"
 
@@ -41,10 +42,10 @@ def load_library(content: bytes, label: str) -> Executable:
 def _check_cpu(content: bytes, label: str) -> None:
     """An instruction that this CPU lacks would end the process."""
     if found := re.search(NEEDS_PREFIX.encode() + rb"(\w+)([ -~]*)\0", content):
-        machine, architecture, extensions = native_machine(), found[1].decode(), found[2].decode().split()
-        if not machine.triple.startswith(architecture):
-            raise Error(f"{label} is for another kind of CPU: {architecture}")
-        if missing := [name for name in extensions if not machine.has(name)]:
+        kind, used = found[1].decode(), found[2].decode().split()
+        if kind != architecture():
+            raise Error(f"{label} is for another kind of CPU: {kind}")
+        if missing := [name for name in used if name not in extensions.present()]:
             raise Error(f"{label} uses {', '.join(missing)}, which this CPU lacks; compile it for an older CPU")
 
 

@@ -11,8 +11,9 @@ from contextlib import suppress
 from llvmlite import binding
 
 from ir.codegen.artifacts import ArtifactBuilder, LinkUnit, is_shared, link_flags, needed_by, shared_name
-from ir.runtime.jit import Linked, address_in
+from ir.runtime.jit import Linked
 from ir.runtime.shared_objects import SharedObject
+from ir.runtime.symbols import address_in
 from ir.support import cache
 from ir.support.errors import Error
 from ir.support.files import PathLike

@@ -9,8 +9,9 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import BinaryIO
 
-from ir.runtime.jit import address_in
+from ir.runtime.symbols import address_in
 from ir.support.errors import Error
 from ir.support.forking import process_lock
 
@@ -31,20 +32,24 @@ class _LinkMap(ctypes.Structure):
     )
 
 
+def memory_file(content: bytes) -> BinaryIO:
+    # Not `os.memfd_create`, which some builds of Python lack.
+    if (descriptor := _libc.memfd_create(b"graft.so", _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with open(descriptor, "wb") as file:
+        file.write(content)
+        return open(os.dup(descriptor), "rb")
+
+
 class SharedObject:
     """It is unloaded with this object. What it brought in stays: oneDNN or a driver may have threads running."""
 
     def __init__(self, content: bytes, needs: Mapping[str, SharedObject], is_needed: bool = False) -> None:
         """It finds `needs` beside itself, under those file names. `is_needed` lets it be among another's."""
         self.content, self._needs = content, needs
-        # Not `os.memfd_create`, which some builds of Python lack.
-        if (descriptor := _libc.memfd_create(b"graft.so", _MFD_CLOEXEC)) < 0:
-            raise Error(os.strerror(ctypes.get_errno()))
-        self._file = open(descriptor, "wb")  # noqa: SIM115
-        close = weakref.finalize(self, self._file.close)
         try:
-            self._file.write(content)
-            self._file.flush()
+            self._file = memory_file(content)
+            close = weakref.finalize(self, self._file.close)
             self.library = self._open()
         except OSError as failure:
             raise Error(re.sub(r"^/\S*/graft-\S*: ", "", failure.strerror or str(failure))) from None

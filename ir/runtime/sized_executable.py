@@ -82,7 +82,7 @@ class SizedExecutable(Executable):
             later: list[Any] = []
             self._pass_inputs(context, values, shapes, later)
             outputs = self._make_room(context, demand, later)
-            if state:
+            if state and self._carrier:
                 self._carrier.lend(state, demand.dims, context.state[0])
             context.dims[:] = demand.dims
             if not (status := self._run(*context.arguments)):
@@ -97,8 +97,9 @@ class SizedExecutable(Executable):
         return outputs
 
     def _demand(self, shapes: tuple[Shape, ...], capacities: Shape, state: State | None) -> Demand:
+        complete = partial(self._carrier.complete, state) if state and self._carrier else None
         try:
-            demand = self._sizing.demand(shapes, capacities, partial(self._carrier.complete, state) if state else None)
+            demand = self._sizing.demand(shapes, capacities, complete)
         except RunError as failure:
             site = self.interface.site_of(failure.status or 0)
             if site and any(each.name in site.names for each in self._capacity_dims):

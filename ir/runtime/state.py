@@ -65,6 +65,15 @@ class State:
         return f"<ir.State of {len(self._names)} values>"
 
 
+def holding(state: State, names: tuple[str, ...]) -> AbstractContextManager[object]:
+    """The right to run on `state`, for a model that carries `names`."""
+    if not isinstance(state, State):
+        raise Error(f"the state must come from model.new_state(), but is a {type(state).__name__}")
+    if state._names != names and set(state._names) != set(names):
+        raise Error("the state belongs to a model that carries other values")
+    return state._lock()
+
+
 def _copied(names: tuple[str, ...], values: Mapping[str, Any]) -> Values | None:
     check_value_names(names, values)
     return {name: _copy_of(value) for name, value in values.items()} or None
@@ -121,7 +130,6 @@ class Carrier:
     def __init__(self, interface: Interface, devices: Devices, lock: Callable[[], threading.RLock] | None) -> None:
         self.layout = CarriedPools(interface.carried, interface.held, interface.pools)
         self.devices, self._lock = devices, lock
-        self.names = tuple(each.name for each in interface.carried)
         self._pools_at = [at for at, pool in enumerate(interface.pools) if pool.is_carried]
         self._dims_at = {each.name: at for at, each in enumerate(interface.dims)}
         self._from_inputs = {each.name for each in interface.dims if each.role == INPUT}
@@ -131,13 +139,6 @@ class Carrier:
         """The right to call the model's devices."""
         check_process(self.devices.declared)
         return self._lock() if self._lock else nullcontext()
-
-    def holding(self, state: State) -> AbstractContextManager[object]:
-        if not isinstance(state, State):
-            raise Error(f"the state must come from model.new_state(), but is a {type(state).__name__}")
-        if state._names != self.names and set(state._names) != set(self.names):
-            raise Error("the state belongs to a model that carries other values")
-        return state._lock()
 
     def complete(self, state: State, dims: list[int]) -> None:
         """Put the state's lengths in `dims`, and the capacities that this run needs. The state is left as it is."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -11,12 +12,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ir.support.errors import UnsupportedError
+from ir.support.errors import Error, UnsupportedError
 from ir.support.rounding import divide_up
 
 SUPPORTED_HOSTS = "Linux, on x86-64 or aarch64"
 CPUINFO = Path("/proc/cpuinfo")
 
+_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows"}
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+"""Those that there are kernels for, by the name that Windows or macOS gives them."""
 _ARM_FEATURES = {"asimd": "neon", "asimddp": "dotprod"}
 """Those that kernels ask for, by Linux's name and LLVM's. LLVM's own list for an Arm host lacks the dot product."""
 
@@ -28,30 +32,61 @@ class Processor(NamedTuple):
     """Absent ones are spelled out too: a hypervisor may hide some that the name implies."""
 
 
-def check_host() -> None:
-    """Machine code is linked and loaded as ELF, and its threads make Linux's system calls."""
-    from llvmlite import binding
+def architecture() -> str:
+    """As a triple starts."""
+    name = platform.machine().lower()
+    name = _ARCHITECTURES.get(name, name)
+    return name if sys.maxsize > 2**32 else f"32-bit {name}"
 
-    triple = binding.get_process_triple()
-    if sys.platform != "linux" or not re.match(r"(x86_64|aarch64)-.*linux", triple):
+
+def runs_machine_code() -> bool:
+    """It is linked and loaded as ELF, and its threads make Linux's system calls."""
+    return sys.platform == "linux" and architecture() in _ARCHITECTURES.values()
+
+
+def this_machine() -> str:
+    return f"{_SYSTEMS.get(sys.platform, sys.platform)} on {architecture()}"
+
+
+def check_host() -> None:
+    if not runs_machine_code():
         raise UnsupportedError(
-            f"Graft's compiler needs {SUPPORTED_HOSTS}, but this machine is {triple} ({sys.platform}); "
-            "use a Linux container, or ir.interpret"
+            f"running compiled code, by the JIT or from a shared library, needs {SUPPORTED_HOSTS}, "
+            f"but this is {this_machine()}; use a Linux container or WSL. What works here is importing, ir-opt, "
+            "the interpreter (ir.interpret, ir-run --interpret), and ir-compile for c99 and microcontrollers"
         )
+
+
+def check_jit() -> None:
+    check_host()
+    try:
+        import llvmlite  # noqa: F401
+    except ModuleNotFoundError:
+        raise Error("compiling needs the package llvmlite, which is not installed; only shared libraries run") from None
 
 
 @cache
 def detect() -> Processor:
+    """Code is generated only for Linux, so on another system this is the same CPU as Linux would have it."""
+    if architecture() not in _ARCHITECTURES.values():
+        raise UnsupportedError(f"Graft has no kernels for {this_machine()}; name a host in the target, such as c99")
     from llvmlite import binding
 
-    check_host()
-    triple, features = binding.get_process_triple(), dict(binding.get_host_cpu_features())
-    if triple.startswith("aarch64"):
-        with suppress(OSError):
-            # A thread may move to any core, so a feature counts only if all of them have it.
-            if cores := [line.split() for line in re.findall(r"(?m)^Features\s*:(.*)", CPUINFO.read_text())]:
-                features |= {name: all(flag in core for core in cores) for flag, name in _ARM_FEATURES.items()}
+    triple = binding.get_process_triple() if runs_machine_code() else f"{architecture()}-unknown-linux-gnu"
+    features: dict[str, bool] = {}
+    with suppress(RuntimeError):  # On some systems LLVM cannot list an Arm CPU's.
+        features |= binding.get_host_cpu_features()
+    if architecture() == "aarch64":
+        features |= {"neon": True} | arm_features()
     return Processor(triple, binding.get_host_cpu_name(), features)
+
+
+def arm_features() -> dict[str, bool]:
+    """Empty where the system doesn't list them. A thread may move to any core, so all of them must have a feature."""
+    with suppress(OSError):
+        if cores := [line.split() for line in re.findall(r"(?m)^Features\s*:(.*)", CPUINFO.read_text())]:
+            return {name: all(flag in core for core in cores) for flag, name in _ARM_FEATURES.items()}
+    return {}
 
 
 def allowed_cpus() -> Collection[int]:

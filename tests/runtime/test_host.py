@@ -1,12 +1,17 @@
 """What Graft finds out about the machine that it runs on."""
 
 import os
+import pickle
+import platform
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from llvmlite import binding
 
 import ir
+from ir.runtime import extensions
 from ir.runtime.jit import cpu_features
 from ir.support import processor
 from ir.support.processor import usable_cores
@@ -54,8 +59,10 @@ def test_a_quota_limits_the_threads(tmp_path, monkeypatch, groups, mounts, files
 
 @pytest.fixture
 def pretend(monkeypatch, tmp_path):
-    def pretend(triple, cpuinfo=""):
-        monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
+    def pretend(system, machine, cpuinfo=""):
+        monkeypatch.setattr(processor, "sys", SimpleNamespace(platform=system, maxsize=sys.maxsize))
+        monkeypatch.setattr(platform, "machine", lambda: machine)
+        monkeypatch.setattr(binding, "get_process_triple", lambda: f"{machine}-unknown-{system}")
         monkeypatch.setattr(binding, "get_host_cpu_features", lambda: {"crc": True})
         monkeypatch.setattr(processor, "CPUINFO", tmp_path / "cpuinfo")
         processor.CPUINFO.write_text(cpuinfo)
@@ -64,6 +71,7 @@ def pretend(monkeypatch, tmp_path):
     def forget():
         processor.detect.cache_clear()
         native_machine.cache_clear()
+        extensions.present.cache_clear()
 
     yield pretend
     forget()
@@ -72,23 +80,34 @@ def pretend(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("second_core", "has_it"), [("fp asimd asimddp crc32", True), ("fp asimd crc32", False)])
 def test_arms_dot_product_is_found(pretend, second_core, has_it):
     cores = f"processor\t: 0\nFeatures\t: fp asimd asimddp\n\nprocessor\t: 1\nFeatures\t: {second_core}\n"
-    pretend("aarch64-unknown-linux-gnu", cores)
+    pretend("linux", "aarch64", cores)
     assert native_machine().has("dotprod") == ("dotprod" in cpu_features()) == has_it
+    assert ("dotprod" in extensions.present()) == has_it
     assert native_machine().has("neon") and native_machine().has("crc")
 
 
 @pytest.mark.parametrize(
-    "triple", ["arm64-apple-darwin23.4.0", "x86_64-unknown-freebsd14", "riscv64-unknown-linux-gnu"]
+    ("system", "machine", "name"),
+    [
+        ("darwin", "arm64", "macOS on aarch64"),
+        ("freebsd14", "amd64", "freebsd14 on x86_64"),
+        ("linux", "riscv64", "Linux on riscv64"),
+    ],
 )
-def test_another_kind_of_host_is_refused(pretend, triple):
+def test_another_kind_of_host_is_refused(pretend, system, machine, name):
     module = ir.parse("func.func @main(%x: f32) -> f32 { return %x : f32 }")
-    pretend(triple)
-    for use in (lambda: ir.compile(module), lambda: ir.compile(module, "c"), native_machine):
-        with pytest.raises(
-            ir.UnsupportedError, match=f"needs Linux, on x86-64 or aarch64, but this machine is {triple}"
-        ):
+    pickled = pickle.dumps(ir.compile(module))
+    pretend(system, machine)
+    for use in (lambda: ir.compile(module), lambda: ir.compile(b"\x7fELF"), lambda: pickle.loads(pickled)):
+        with pytest.raises(ir.UnsupportedError, match=f"needs Linux, on x86-64 or aarch64, but this is {name};"):
             use()
     assert ir.interpret(module, {"arg0": 2})["out0"] == 2
+
+
+def test_a_cpu_without_kernels_cannot_be_the_host(pretend):
+    pretend("linux", "riscv64")
+    with pytest.raises(ir.UnsupportedError, match="no kernels for Linux on riscv64; name a host"):
+        native_machine()
 
 
 def test_tools_for_an_unknown_cpu_are_refused():

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from llvmlite import binding
-from llvmlite.binding import ffi
-
 from ir.support.errors import Error
 from ir.support.forking import LLVM_LOCK, in_parallel
+from ir.support.lazy import LazyModule
 from ir.target.host import Cpu
+
+# A loaded library asks its back ends about their devices, and they import this file.
+binding, ffi = LazyModule("llvmlite.binding"), LazyModule("llvmlite.binding.ffi")
 
 UNOPTIMISED = "\n; Generate this module without optimisation.\n"
 """A line that a text may hold."""
