@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import errno
+import io
 import os
 import re
 import sys
@@ -98,6 +100,18 @@ def show(diagnostic: Diagnostic, tool: str | None = None) -> None:
     print(render(diagnostic, tool), file=sys.stderr)
 
 
+def _write_alike_everywhere() -> None:
+    """On Windows, a pipe or a file would get the local code page, and a carriage return on each line."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+
+
+def _is_broken_pipe(failure: OSError) -> bool:
+    is_so_on_windows = sys.platform == "win32" and failure.errno == errno.EINVAL and failure.filename is None
+    return isinstance(failure, BrokenPipeError) or is_so_on_windows
+
+
 def run(tool: str, body: Callable[[], int | None]) -> int:
     """Run a tool's `body` and give its exit status. Failures become messages on stderr."""
     shown: set[str] = set()
@@ -108,15 +122,12 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
             shown.add(str(diagnostic))
             show(diagnostic, tool)
 
+    _write_alike_everywhere()
     try:
         with handling(show_warning):
             status = body() or 0
         sys.stdout.flush()
         return status
-    except BrokenPipeError:
-        # Python flushes stdout again as it exits, and would report the pipe then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
     except KeyboardInterrupt:
         print(f"{tool}: interrupted", file=sys.stderr)
         return _INTERRUPTED
@@ -131,7 +142,13 @@ def run(tool: str, body: Callable[[], int | None]) -> int:
         message = str(failure)
     except MemoryError as failure:
         message = f"out of memory{failed_allocation(failure)}"
+    except ModuleNotFoundError as failure:
+        message = f"this needs the Python package '{failure.name}', which is not installed"
     except OSError as failure:
+        if _is_broken_pipe(failure):
+            # Python flushes stdout again as it exits, and would report the pipe then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _BROKEN_PIPE
         message = f"{failure.strerror or failure}" + (f": '{failure.filename}'" if failure.filename else "")
     print(f"{tool}: error: {message}", file=sys.stderr)
     return 1

@@ -83,7 +83,7 @@ def link_flags(artifacts: Sequence[NativeArtifact]) -> list[str]:
     folders = [os.path.abspath(folder) for artifact in artifacts for folder in artifact.library_dirs]
     libraries = []
     for library in (library for artifact in artifacts for library in artifact.libraries):
-        if "/" in library:
+        if os.path.dirname(library):
             libraries.append(os.path.abspath(library))
             folders += [] if library.endswith((".a", ".o")) else [os.path.dirname(libraries[-1])]
         else:
@@ -109,6 +109,12 @@ def _stamp(path: str) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
+def _words_of_rule(rule: str) -> list[str]:
+    """Of a rule for `make`. A backslash that escapes nothing is part of a path, as on Windows."""
+    words = re.findall(r"(?:\\ |\S)+", rule)
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words if word != "\\"]
+
+
 class ArtifactBuilder:
     """Runs compilers and linkers. What they make is cached for as long as all that they read stays the same."""
 
@@ -127,9 +133,8 @@ class ArtifactBuilder:
             self.stamps |= stamps
             return output
         made = run_tool(command, inputs, doing, "output")
-        headers = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(made.get("headers", b"")))
-        paths = [*command, *read, *(word.replace("\\ ", " ") for word in headers)]
-        stamps = {path: _stamp(path) for path in paths if path.startswith("/")}
+        paths = [*command, *read, *_words_of_rule(os.fsdecode(made.get("headers", b"")))]
+        stamps = {path: _stamp(path) for path in paths if os.path.isabs(path)}
         self.stamps |= stamps
         cache.write(key, [json.dumps(stamps).encode(), b"\n", made["output"]])
         return made["output"]

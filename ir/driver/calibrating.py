@@ -1,9 +1,10 @@
-"""Runs a compiled copy of a float module on samples, and records in the module what its tensors held."""
+"""Runs a copy of a float module on samples, and records in the module what its tensors held."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,11 +17,15 @@ from ir.core.operation import Value
 from ir.core.sizes import Size
 from ir.core.types import FunctionType, TensorType
 from ir.dialects import dev, nn
+from ir.driver.interpreting import interpret
 from ir.driver.model import Model
-from ir.driver.samples import Samples, naming_sample
+from ir.driver.module import Module
+from ir.driver.samples import Sample, Samples, naming_sample
 from ir.driver.shapes import entry_of
 from ir.passes.quantize.calibration import worth_observing
+from ir.support.diagnostics import warn
 from ir.support.lazy import Array
+from ir.support.processor import SUPPORTED_HOSTS, runs_machine_code
 from ir.support.progress import doing
 
 Compile = Callable[[ModuleOp], Model]
@@ -73,15 +78,26 @@ def _probe(module: ModuleOp, signature: metadata.Signature, values: Sequence[Val
     return probe
 
 
+def _runner(probe: ModuleOp, compile: Compile) -> Callable[[Sample], dict[str, Array]]:
+    """Either way, each sample goes on from the state that the last one left."""
+    if runs_machine_code():
+        return compile(probe).run
+    warn(
+        f"calibrating in the interpreter, since the JIT needs {SUPPORTED_HOSTS}; "
+        "that is slower, and may round the scales differently"
+    )
+    return partial(interpret, Module(probe), state={})
+
+
 def calibrate(module: ModuleOp, signature: metadata.Signature, samples: Samples, compile: Compile) -> None:
     """Adds `nn.statistics` ops. Memory holds the tensors of one sample, and a histogram for each."""
     block = entry_of(module, signature).block
     values = worth_observing(block)
-    model, observers = compile(_probe(module, signature, values)), list(map(_Observer, values))
+    run, observers = _runner(_probe(module, signature, values), compile), list(map(_Observer, values))
     for number, sample in enumerate(samples.consume()):
         doing(f"calibrating: sample {number + 1}")
         with naming_sample(number):
-            outputs = list(model.run(sample).values())
+            outputs = list(run(sample).values())
         for observer, x in zip(observers, outputs[len(outputs) - len(values) :], strict=True):
             observer.add(x)
     for observer in observers:

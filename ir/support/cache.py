@@ -152,7 +152,7 @@ def _own_files() -> Iterable[tuple[os.stat_result, str]]:
             for entry in entries:
                 with suppress(OSError):
                     if _OWN_FILE.fullmatch(entry.name):
-                        yield entry.stat(follow_symlinks=False), entry.path
+                        yield os.lstat(entry.path), entry.path  # On Windows, `entry.stat` gives no inode.
 
 
 def trim() -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ir.support.errors import Error
@@ -30,29 +31,53 @@ def make_folder(folder: PathLike) -> None:
         raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
 
 
+if sys.platform == "win32":
+    # A file that is open cannot be renamed, so a writer holds no lock, and only age shows that it has died.
+    _ABANDONED_AFTER_SECONDS = 24 * 3600
+
+    def _remove_if_abandoned(path: Path) -> None:
+        if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+            path.unlink()
+
+    def _claim(path: Path) -> AbstractContextManager[object]:
+        path.touch(exist_ok=False)
+        return nullcontext()
+
+else:
+    import fcntl
+
+    def _remove_if_abandoned(path: Path) -> None:
+        with path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()
+
+    def _claim(path: Path) -> AbstractContextManager[object]:
+        """Make the file, and hold a lock on it. Another process may take it for abandoned before it is locked."""
+        while True:
+            file = path.open("xb")
+            with suppress(OSError):  # Where a file system has no locks, nothing is taken for abandoned.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if path.exists():
+                return file
+            file.close()
+
+
 def remove_abandoned(folder: Path) -> None:
-    """Delete the temporary files of writers that were killed. One that is alive holds a lock on its file."""
+    """Delete the temporary files of writers that were killed."""
     with suppress(OSError):
         for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
-            with suppress(OSError), open(folder / name, "r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                os.unlink(folder / name)
+            with suppress(OSError):
+                _remove_if_abandoned(folder / name)
 
 
 @contextmanager
 def _temporary_for(destination: Path) -> Iterator[Path]:
     path = destination.with_name(f".{destination.name[:50]}.{os.urandom(6).hex()}.tmp")
-    # Another process may take it for abandoned before it is locked.
-    while True:
-        with path.open("xb") as file:
-            with suppress(OSError):  # Where a file system has no locks, nothing is taken for abandoned.
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if path.exists():
-                try:
-                    yield path
-                finally:
-                    path.unlink(missing_ok=True)
-                return
+    with _claim(path):
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
 
 @contextmanager

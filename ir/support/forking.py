@@ -9,12 +9,12 @@ from __future__ import annotations
 # It takes a lock before a fork, which a compilation needs. Hooks that are registered later run earlier.
 import logging  # noqa: F401
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from ir.support.errors import Error
 from ir.support.processor import allowed_cpus
 
 T = TypeVar("T")
@@ -66,9 +66,8 @@ def _in_child() -> None:
     _fork.held.close()
 
 
-if os.name != "posix":
-    raise Error("Graft needs Linux; on Windows, use WSL")
-os.register_at_fork(before=_before_fork, after_in_parent=lambda: _fork.held.close(), after_in_child=_in_child)
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_parent=lambda: _fork.held.close(), after_in_child=_in_child)
 
 
 def is_inherited(driver: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import stat
+import sys
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,8 +18,11 @@ from ir.support import cache
 from ir.support.errors import Error
 from ir.support.files import PathLike
 
-_COPIED_BYTES = 2**20
-"""A file up to this size is copied, since a model may have more files than a process may keep open."""
+_COPIED_BYTES = sys.maxsize if sys.platform == "win32" else 2**20
+"""A file up to this size is copied, since a model may have more files than a process may keep open.
+
+On Windows all are: a file that is open there could not be replaced or deleted.
+"""
 
 
 class HeldFile:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import sys
 import threading
 import weakref
 from contextlib import suppress
@@ -17,6 +18,8 @@ _HUGE_PAGE = 2**21
 _SLAB_BYTES = 2**24
 _SMALL_WEIGHT_BYTES = 2**17
 """A model whose weights are all below this size is not worth a huge page."""
+_PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
+"""So that a forked child's writes don't reach its parent."""
 
 ARRAY_DATA = object.__basicsize__
 """Where NumPy's C interface fixes an array's data pointer. Reading it there is four times as quick as `.ctypes`."""
@@ -45,7 +48,7 @@ class Slab(mmap.mmap):
     @staticmethod
     def holding(size: int) -> Slab:
         try:
-            slab = Slab(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            slab = Slab(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, access=_PRIVATE)
         except (OSError, OverflowError):
             raise Error(f"cannot allocate {size} bytes") from None
         with suppress(OSError, AttributeError):

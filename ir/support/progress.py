@@ -12,7 +12,6 @@ from contextvars import ContextVar
 
 _QUIET_SECONDS = 0.5
 _REFRESH_SECONDS = 0.1
-_CLEAR = "\r\x1b[K"
 
 
 class _Line:
@@ -24,14 +23,18 @@ class _Line:
         start = time.monotonic()
         if self.finished.wait(_QUIET_SECONDS):
             return
-        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        try:
+            width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        except OSError:
+            return  # On Windows, NUL passes for a terminal.
         while True:
             # The cursor goes back to the start, so that a warning overwrites the line instead of following it.
-            text = f"[{time.monotonic() - start:.1f} s] {self.doing}"[: width - 1]
-            print(f"{_CLEAR}{text}", end="\r", file=sys.stderr, flush=True)
+            text = f"[{time.monotonic() - start:.1f} s] {self.doing}"[:width]
+            print(f"\r{text:{width}}", end="\r", file=sys.stderr, flush=True)
             if self.finished.wait(_REFRESH_SECONDS):
                 break
-        print(_CLEAR, end="", file=sys.stderr, flush=True)
+        # Not by an escape sequence, which Windows' console would show as text.
+        print(" " * width, end="\r", file=sys.stderr, flush=True)
 
 
 _line: ContextVar[_Line | None] = ContextVar("progress", default=None)

@@ -92,7 +92,7 @@ class _Parts:
             return self.add_object(_load_json(text, "the target"))
         if text.endswith(".py"):
             raise Error(f"'{text}' is a plug-in, not a target: pass it with --plugin, and name its back end")
-        is_name = "," in text or text in RESERVED_NAMES or not any(mark in text for mark in "./")
+        is_name = "," in text or text in RESERVED_NAMES or not any(mark in text for mark in (".", "/", os.sep))
         if not isinstance(given, str) or text.lower().endswith(".json") or not (is_name or TAGS.find(text)):
             return self.add_object(_load_json(read_bytes(text), f"target file '{text}'"))
         items = [item.strip() for item in text.split(",")]

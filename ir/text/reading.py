@@ -92,7 +92,8 @@ def name_of(path: PathLike) -> str:
 def read_source(path: PathLike) -> str:
     if path == STDIN:
         if sys.stdin.isatty():
-            print("(reading from the terminal; press Ctrl-D to end, or Ctrl-C to give up)", file=sys.stderr)
+            end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+            print(f"(reading from the terminal; press {end} to end, or Ctrl-C to give up)", file=sys.stderr)
         text = read_stream(sys.stdin.buffer, name_of(path))
         sources.remember(name_of(path), text)
         return text
@@ -108,7 +109,8 @@ def read_source(path: PathLike) -> str:
 def weights_folders(path: PathLike) -> list[Path]:
     """Beside the file, and beside its target if it is a link. For a pipe, the current folder."""
     file = Path("/dev/stdin" if path == STDIN else path)
-    if not file.is_file():
+    # macOS doesn't say which file a descriptor stands for.
+    if not file.is_file() or file.resolve().is_relative_to("/dev/fd"):
         return [Path.cwd()]
     return list(dict.fromkeys([file.resolve().parent, file.parent.resolve()]))
 

@@ -288,7 +288,7 @@ with progress.showing_progress():
     subprocess.run([sys.executable, "-c", script], stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
     shown = os.read(ours, 4096)
     os.close(ours), os.close(theirs)
-    assert b"s] thinking" in shown and shown.endswith(b"\r\x1b[K")
+    assert b"s] thinking" in shown and shown.endswith(b"\r" + b" " * 79 + b"\r")
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
 
 

@@ -6,6 +6,8 @@ import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ir.support.processor import check_host
+
 from .. import cli
 
 
@@ -53,6 +55,7 @@ def _run(arguments: Sequence[str] | None) -> int:
 
         print(write_plugin(options.name, options.folder), end="")
     else:
+        check_host()
         from .checking import check
 
         return check(options)

@@ -9,6 +9,7 @@ import textwrap
 from ir.analysis.report_text import table
 from ir.support.errors import Error
 from ir.support.plugins import broken_plugins
+from ir.support.processor import SUPPORTED_HOSTS, runs_machine_code
 from ir.target.backend import BACKENDS, HOST_KIND, missing_for
 from ir.target.blame import blaming
 from ir.target.host import MACHINES, Host
@@ -19,6 +20,10 @@ from ir.target.target import Entry
 
 
 def _status(name: str) -> str:
+    if not runs_machine_code():
+        return f"can't run here: the JIT needs {SUPPORTED_HOSTS}"
+    if name == HOST_KIND:
+        return "ready"
     if any(default_of(field) is dataclasses.MISSING for field in option_fields(BACKENDS.get(name)).values()):
         return "depends on its options"
     reason = missing_for(Engine.of(Entry(name)).backend)
@@ -48,7 +53,7 @@ def list_backends() -> str:
     for name, reason in broken_plugins().items():
         rows.append((name, "?", name, f"broken: {reason}"))
         options.append([])
-    heading, *lines = table([*rows, (HOST_KIND, "cpu", "built in", "ready")], indent="")
+    heading, *lines = table([*rows, (HOST_KIND, "cpu", "built in", _status(HOST_KIND))], indent="")
     text = [heading]
     for line, own in zip(lines, [*options, _options(Host)], strict=True):
         text += [line, *own]

@@ -27,6 +27,7 @@ from ir.support.lazy import Array
 from ..cli import UsageError
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
+_UNIX = 3
 _IMPOSTORS = {
     _ZIP: "is an .npz archive; pass it with --inputs",
     b"\x80": "is a pickle, which could run any code; save the array with np.save",
@@ -145,6 +146,8 @@ def write_arrays(path: str, outputs: Mapping[str, Array]) -> None:
     else:
         with zipfile.ZipFile(content, "w") as archive:
             for name, array in outputs.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                entry = zipfile.ZipInfo(f"{name}.npy")
+                entry.create_system = _UNIX  # The same bytes on every system.
+                with archive.open(entry, "w", force_zip64=True) as member:
                     npy.write_array(member, array)
     write_atomically(path, content.getvalue())

@@ -25,7 +25,7 @@ from ir.support.errors import Error
 from ir.support.files import write_atomically
 from ir.support.interface import Interface, Tensor
 from ir.support.lazy import Array
-from ir.support.processor import usable_cores
+from ir.support.processor import check_host, usable_cores
 from ir.support.progress import doing, showing_progress
 
 from ..model_flags import carry_of, dims_of, options_of, shapes_of, show_report, suggesting_numbers
@@ -61,6 +61,12 @@ class Job:
 
     def __init__(self, flags: argparse.Namespace) -> None:
         self.flags, self.shapes = flags, shapes_of(flags)
+        self.asks_decisions = flags.explain or flags.report or flags.save_stages
+        looks = (flags.interpret, flags.check, flags.bench, flags.profile, flags.measure)
+        self.examines = self.asks_decisions or any(looks)
+        self.asks_run = any((flags.input, flags.inputs, flags.random_inputs, flags.output, *looks))
+        if not flags.interpret and (self.asks_run or not self.asks_decisions):
+            check_host()
         self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
         self.source = quantized(open_file(flags.model).carrying(carry_of(flags)), flags, self.options, self.shapes)
@@ -68,10 +74,6 @@ class Job:
             raise Error(
                 f"{self.source.label} is machine code, so it cannot be interpreted, checked, profiled or measured"
             )
-        self.asks_decisions = flags.explain or flags.report or flags.save_stages
-        looks = (flags.interpret, flags.check, flags.bench, flags.profile, flags.measure)
-        self.examines = self.asks_decisions or any(looks)
-        self.asks_run = self.given or any((flags.random_inputs, flags.output, *looks))
         self.fixed = dict(self.shapes) if self.shapes and self._shapes_fix_names() else {}
         """The shapes that the model is compiled for."""
 

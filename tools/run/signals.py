@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ir.support.processor import runs_machine_code
+
 _SIGACTION_BYTES = 512
 """Holds a `struct sigaction` on any system."""
 
@@ -40,6 +42,9 @@ def _report_crash(number: int) -> None:
 @contextmanager
 def reporting_crashes() -> Iterator[None]:
     """The handler is C's: Python's would return to the faulting instruction, and never get to run."""
+    if not runs_machine_code():
+        yield
+        return
     libc, handler = ctypes.CDLL(None), ctypes.CFUNCTYPE(None, ctypes.c_int)(_report_crash)
     saved = {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in (signal.SIGSEGV, signal.SIGBUS)}
     for number, action in saved.items():

@@ -28,7 +28,7 @@ def render(report: Record) -> str:
     sections |= {"Ops": _ops(report["ops"]), "Copies": _copies(report["copies"])}
     if report.get("profile"):
         sections["Profile"] = _profile(report["profile"])
-    style = Markup(resources.files(__package__).joinpath("page.css").read_text())
+    style = Markup(resources.files(__package__).joinpath("page.css").read_text("utf-8"))
     body = tag(
         "body",
         tag("h1", "Graft report"),

@@ -166,7 +166,7 @@ def main_program(declarations: Declarations) -> str:
         program.after += program.hook(instance, "destroy")
     values = example_values(declarations.interface.dims, entry_conditions(declarations.interface), {})
     example = " ".join(f"{field}={values[dim.name]}" for dim, field, _ in declarations.dims if dim.role == INPUT)
-    return Template(files(__package__).joinpath("main.c.template").read_text()).substitute(
+    return Template(files(__package__).joinpath("main.c.template").read_text("utf-8")).substitute(
         name=declarations.name,
         signature=SIGNATURE,
         input_count=len(inputs),

@@ -19,10 +19,11 @@ from ir.codegen.llvm.objects import object_codes
 from ir.codegen.llvm.translate import translate
 from ir.core.module import ModuleOp
 from ir.dialects import rt
-from ir.support.errors import Error
+from ir.support.errors import Error, UnsupportedError
 from ir.support.interface import INTERFACE_SYMBOL, NEEDS_PREFIX
 from ir.support.lazy import np
-from ir.target.host import Cpu, host_of
+from ir.support.processor import runs_machine_code, this_machine
+from ir.target.host import NATIVE, Cpu, host_of
 from ir.target.toolchain import Toolchain, run_tool
 
 EXAMPLE_FILES = ("main.c", "CMakeLists.txt")
@@ -36,8 +37,13 @@ def build_library(module: ModuleOp, name: str, shared: bool = False) -> dict[str
     """The files of the C library `name`, for a module that has been through `unpacked-api`."""
     check_library_name(name)
     machine = host_of(module).machine
-    if machine.is_c99 and name == "main":
-        raise Error("'main' cannot name a library of C source, since the example is main.c")
+    if host_of(module).cpu == NATIVE and not runs_machine_code():
+        raise UnsupportedError(
+            f"the host is by default this machine, but that is {this_machine()}, and its machine code would be for "
+            "Linux; end --target with c99 for portable C, or with a CPU such as cortex-m4"
+        )
+    if machine.is_c99 and name.lower() == "main":  # Many file systems ignore case.
+        raise Error(f"'{name}' cannot name a library of C source, since the example is main.c")
     if shared and machine.is_c99:
         raise Error(f"the host 'c99' gives source and runs no compiler; build {name}.c with -shared, or choose a CPU")
     if shared and machine.is_microcontroller:
