@@ -15,6 +15,7 @@ from ir.core.dtypes import to_dtype
 from ir.core.module import ModuleOp
 from ir.driver.compiling import compile
 from ir.driver.model import Model
+from ir.driver.options import Options
 from ir.driver.specializing import MAX_VERSIONS
 from ir.importers.onnx import UnsupportedModelError, declared_inputs, import_model
 from ir.importers.onnx.functions import NEWEST_OPSET
@@ -22,6 +23,7 @@ from ir.runtime.inputs import check_count, in_order
 from ir.support.errors import Error, UnsupportedError
 from ir.support.forking import postponing_forks, process_lock
 from ir.support.lazy import Array
+from ir.target.target import Target
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -73,11 +75,15 @@ class BackendRep(base.BackendRep):
                     raise Error(f"input '{name}' is {found}, but must be {wanted}; convert it with .astype('{wanted}')")
             try:
                 values = {name: arrays[name] for name in self._shape_inputs}
-                return import_model(self._model, shapes, values, specializes=True)
+                return import_model(self._model, shapes, values, specializes=True, target=_target(self._options))
             except UnsupportedModelError as refusal:
                 if not refusal.shape_inputs:
                     raise
                 self._shape_inputs += refusal.shape_inputs
+
+
+def _target(options: Mapping[str, Any]) -> Target | None:
+    return Options(options.get("target")).parsed_target()
 
 
 def _as_array(value: Any) -> Array:
@@ -108,7 +114,7 @@ class Backend(base.Backend):
         if not isinstance(model, onnx.ModelProto):
             raise Error(f"expected an onnx.ModelProto, but got a {type(model).__name__}; ir.compile takes a path")
         try:
-            import_model(model, specializes=True)
+            import_model(model, specializes=True, target=_target(options))
         except UnsupportedModelError as refusal:
             if not refusal.shape_inputs:
                 raise

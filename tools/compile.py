@@ -6,15 +6,20 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ir.support.collector import collection_paused
 from ir.support.diagnostics import warn
+from ir.support.errors import Error
 from ir.support.files import make_folder, read_bytes, replacing
 from ir.support.progress import doing, showing_progress
 
 from . import cli
 from .model_flags import add_compile_flags, carry_of, dims_of, options_of, shapes_of, show_report, suggesting_numbers
 from .quantize_flags import quantized
+
+if TYPE_CHECKING:
+    from ir.target.target import Target
 
 _DESCRIPTION = """\
 Compile a model to a C library that needs no run time: NAME.h and libNAME.a, with an example main.c and a
@@ -41,6 +46,14 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
             pending.enter_context(replacing(folder / name)).write_bytes(content)
 
 
+def _check_without_jit(target: Target | None) -> None:
+    if target and target.has_onnxruntime:
+        raise Error(
+            "back end 'onnxruntime' runs only under the JIT, and can't be part of a C library: take it out of the "
+            "target, and supply any op that Graft lacks from a plug-in, as an ir.api.CustomOp"
+        )
+
+
 def _compile(arguments: Sequence[str] | None) -> None:
     options = _parser().parse(arguments)
     # Imported late, so that --help and a mistyped flag are answered at once.
@@ -50,14 +63,16 @@ def _compile(arguments: Sequence[str] | None) -> None:
     from ir.driver.files import open_file
     from ir.driver.lowering import lower
     from ir.driver.shapes import signature_for
+    from ir.target.target import target_of
 
     check_library_name(options.name)
     folder = Path(options.folder)
     with showing_progress(), collection_paused(), suggesting_numbers():
-        source = quantized(
-            open_file(options.model).carrying(carry_of(options)), options, options_of(options), shapes_of(options)
-        )
+        source = open_file(options.model).carrying(carry_of(options)).for_target(options_of(options))
+        _check_without_jit(source.target)
+        source = quantized(source, options, options_of(options), shapes_of(options))
         module = source.module(shapes_of(options), options.entry, checked_dims(dims_of(options)))
+        _check_without_jit(target_of(module))
         check_bounded(module, signature_for(module, options.entry))
         lower(module, options_of(options), until="packed-api" if options.shared else "unpacked-api")
         doing("generating machine code")

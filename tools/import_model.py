@@ -24,11 +24,14 @@ def _import(arguments: Sequence[str] | None) -> None:
     add_shape_flags(parser)
     add_quantize_flags(parser)
     parser.add_argument("--entry", metavar="KEY", help="one of a TFLite model's signatures")
+    parser.add_argument(
+        "--target", metavar="T", help="with onnxruntime in it, keep the nodes that Graft lacks for that"
+    )
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
     with suggesting_numbers():
         shapes, dims = shapes_of(options), checked_dims(dims_of(options))
-        source = open_file(options.model).carrying(carry_of(options))
+        source = open_file(options.model).carrying(carry_of(options)).for_target(Options(options.target))
         source = quantized(source, options, Options(entry=options.entry), shapes)
         module = ir.Module(source.module(shapes, options.entry, dims))
     if options.output == "-":

@@ -73,7 +73,9 @@ def assign(requests: Sequence[Request], pools: Sequence[PoolSpec], effort: float
             raise DiagnosticError(
                 f"no pool can hold the buffer '{request.name}': its users can all reach "
                 f"{_names(sorted(request.reachable or ())) or 'no one pool'}, "
-                f"but the pools of {pools[0].device} are {_names(pool.name for pool in pools)}",
+                f"but the pools of {pools[0].device} are {_names(pool.name for pool in pools)}"
+                + "; add one of the former to the pools"
+                * bool(request.reachable),
                 request.location,
             )
     rest = list(requests)
@@ -134,9 +136,10 @@ def _does_not_fit(pool: PoolSpec, requests: list[Request], problem: Problem, nee
     live = [requests[at] for at in np.flatnonzero((problem.start <= peak) & (peak < problem.stop))]
     live.sort(key=lambda request: -request.item.size)
     earlier = " beyond what earlier pools take" if any(request.passed_over for request in live) else ""
+    further = ", or name a further pool after it" * all(request.reachable is None for request in requests)
     error = DoesNotFit(
         f"the plan does not fit in the pool '{pool.name}' of {pool.capacity} bytes: it needs {needed} bytes{earlier}, "
-        f"and {load[peak]} bytes are live at the peak",
+        f"and {load[peak]} bytes are live at the peak; make the pool larger{further}",
         max(live, key=lambda request: request.item.first).location,
     )
     error.device, error.needed = pool.device, needed

@@ -27,6 +27,7 @@ from ir.support.diagnostics import warn
 from ir.support.lazy import Array
 from ir.support.processor import SUPPORTED_HOSTS, runs_machine_code
 from ir.support.progress import doing
+from ir.target.target import Target, set_target
 
 Compile = Callable[[ModuleOp], Model]
 
@@ -75,6 +76,8 @@ def _probe(module: ModuleOp, signature: metadata.Signature, values: Sequence[Val
     ports = (metadata.Port(f"graft.observed{at}", TensorType(v.shape, v.element)) for at, v in enumerate(values))
     replace(signature, outputs=(*signature.outputs, *ports)).record(probe)
     probe.attributes.pop(metadata.TARGET, None)
+    if probe.find_all(nn.Foreign):
+        set_target(probe, Target(has_onnxruntime=True))
     return probe
 
 

@@ -18,7 +18,7 @@ from ir.driver.options import MAX_THREADS, Options
 from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
 from ir.driver.stored import Build, OpenInputs
 from ir.support.collector import collection_paused
-from ir.support.errors import CarryMismatch, Error, did_you_mean, within_memory
+from ir.support.errors import CarryMismatch, Error, UnsupportedAtAnySize, did_you_mean, within_memory
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
 from ir.support.interface import INPUT, Interface
@@ -54,7 +54,7 @@ def compile(
     load_plugins(plugins)
     cores = min(usable_cores(), MAX_THREADS)
     options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
-    source, shapes = open_source(module).carrying(carry), checked_shapes(shapes)
+    source, shapes = open_source(module).carrying(carry).for_target(options), checked_shapes(shapes)
     if calibration is not None:
         from ir.driver.quantized_source import QuantizedSource, Recipe
 
@@ -127,7 +127,8 @@ def _build_if_possible(source: Source, shapes: Shapes | None, options: Options) 
         return _build(module, options)
     except Error as failure:
         # Any failure may come of the names; but one who gives bounds wants to know at once.
-        if dims is None or isinstance(failure, CarryMismatch) or (dims and not _needs_numbers(failure)):
+        is_final = isinstance(failure, CarryMismatch | UnsupportedAtAnySize)
+        if dims is None or is_final or (dims and not _needs_numbers(failure)):
             raise
         with suppress(Error):
             declared = declared or source.declared(shapes or {}, dims)

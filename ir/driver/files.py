@@ -135,7 +135,8 @@ class ImportedFile(Source):
 
             if CUSTOM_OPS.from_plugins():
                 return None  # The file's digest says nothing of how a plug-in converts its ops.
-        return cache.digest(f"{type(self).__name__} {self._file.digest}")
+        falls_back = bool(self.target and self.target.has_onnxruntime)
+        return cache.digest(f"{type(self).__name__} {self._file.digest} {falls_back}")
 
     def side_files(self) -> Mapping[str, str]:
         return {name: file.digest for name, file in self._file.side_files.items()}
@@ -201,7 +202,7 @@ class OnnxFile(ImportedFile):
             return None
         with self._file.unchanged():
             try:
-                onnx.import_model(self._file)
+                onnx.import_model(self._file, target=self.target)
             except UnsupportedError:
                 raise  # No shape would help.
             except Error:
@@ -227,7 +228,7 @@ class OnnxFile(ImportedFile):
         from ir.importers import onnx
 
         try:
-            return onnx.import_model(self._file, shapes, dims=bounds)
+            return onnx.import_model(self._file, shapes, dims=bounds, target=self.target)
         except Error as failure:
             if isinstance(failure, UnsupportedError) or len(shapes) < 2:
                 raise

@@ -37,9 +37,10 @@ def module_of(
     entry: str | None = None,
     dims: Dims | None = None,
     carry: Carry | None = None,
+    target: str | None = None,
 ) -> ModuleOp:
     """A module of the caller's own, with `shapes` fixed. Without `dims`, a model file needs all its shapes."""
-    source = open_source(model).carrying(carry)
+    source = open_source(model).carrying(carry).for_target(Options(target))
     return source.module(checked_shapes(shapes), entry, None if dims is None else checked_dims(dims))
 
 

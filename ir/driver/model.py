@@ -95,6 +95,16 @@ def by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str,
     return in_order(names, {**dict(zip(names, inputs, strict=False)), **named})
 
 
+def in_run_order(names: Sequence[str], inputs: Mapping[str, Any], state: object) -> list[Any]:
+    """The inputs of `Model.run`, in order."""
+    if isinstance(state, Mapping) and not isinstance(inputs, Mapping):
+        raise Error(
+            "run takes the dictionary of inputs first, as in model.run(feed), and gives the outputs by name; "
+            "for ONNX Runtime's run(output_names, feed), load the model with ir.InferenceSession"
+        )
+    return in_order(names, inputs)
+
+
 class FixedModel(Model):
     """One compilation: for one set of shapes, or for any values of their names."""
 
@@ -129,7 +139,7 @@ class FixedModel(Model):
         except KeyError:
             values = None
         if values is None or len(values) != len(inputs):
-            values = in_order(self.input_names, inputs)
+            values = in_run_order(self.input_names, inputs, state)
         outputs = self._executable.run(values, self._state_for(state))
         return dict(zip(self._output_names, outputs))  # noqa: B905  # the keyword is slow
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
-from ir.driver.files import TextFile, open_bytes, open_file, open_proto
+from ir.driver.files import OnnxFile, TextFile, open_bytes, open_file, open_proto
+from ir.driver.options import Options
 from ir.driver.source import ModuleSource, Shapes, Source, checked_shapes, load_plugins
 from ir.support import cache
 from ir.support.errors import Error
@@ -97,15 +98,27 @@ def load(
     dims: Dims | None = None,
     carry: Carry | None = None,
     entry: str | None = None,
+    target: Mapping[str, Any] | PathLike | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Module:
     """Read a model, from a file or from memory. `shapes` fixes inputs, and `dims` bounds what stays open.
 
-    `entry` chooses one of a TFLite model's signatures.
+    `entry` chooses one of a TFLite model's signatures. With `onnxruntime` in `target`, the nodes that Graft lacks
+    are kept for it. The module is not bound to that target.
     """
+    from ir.core.sizes import UnknownSize
+
     load_plugins(plugins)
-    file, shapes, dims = open_source(path).carrying(carry), checked_shapes(shapes), checked_dims(dims)
-    op = file.op if isinstance(file, TextFile) and not (shapes or dims or carry) else file.module(shapes, entry, dims)
+    file = open_source(path).carrying(carry).for_target(Options(target))
+    shapes, dims = checked_shapes(shapes), checked_dims(dims)
+    is_as_written = not (shapes or dims or carry)
+    try:
+        op = file.op if isinstance(file, TextFile) and is_as_written else file.module(shapes, entry, dims)
+    except UnknownSize as failure:
+        if isinstance(file, OnnxFile) and "shapes=" not in str(failure):
+            advice = "Fix the inputs with shapes=, or give ir.compile the model itself, to compile for each shape."
+            failure.args = (f"{failure}\n{advice}",)
+        raise
     if (key := file.key()) and (shapes or dims or carry or entry):
         key = cache.digest(f"{key} {shapes} {dims} {file.carry} {entry}")
     return Module(ModuleSource(op, key, file.side_files()))

@@ -48,7 +48,7 @@ class Options:
     def pool_list(self) -> tuple[str, ...]:
         return tuple(self.pools.split(",") if isinstance(self.pools, str) and self.pools else self.pools or ())
 
-    def _parsed_target(self) -> Target | None:
+    def parsed_target(self) -> Target | None:
         if self.target is None:
             return None
         from ir.target.parsing import parse_target
@@ -56,20 +56,20 @@ class Options:
         return parse_target(self.target)
 
     def target_json(self) -> str | None:
-        target = self._parsed_target()
+        target = self.parsed_target()
         return target.to_json() if target else None
 
     def offloads(self) -> bool:
-        return self.target != "llvm" and bool((target := self._parsed_target()) and target.entries)
+        return self.target != "llvm" and bool((target := self.parsed_target()) and target.entries)
 
     def lets_inputs_move(self) -> bool:
         """Whether the target has back ends, and does not say where the inputs are."""
-        target = self._parsed_target()
+        target = self.parsed_target()
         return bool(target and target.entries and not target.rules.inputs)
 
     def with_inputs_on(self, devices: Mapping[str, str]) -> Options:
         """`devices` is by input name. Outputs go to the first of them, unless the target says where."""
-        target = self._parsed_target()
+        target = self.parsed_target()
         assert target is not None
         outputs = target.rules.outputs or {"*": next(iter(devices.values()))}
         rules = replace(target.rules, inputs=dict(devices), outputs=outputs)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ir.driver.carry import Carry, checked_carry
 from ir.driver.dims import Declared, Dims, bounds_of, check_allowed, lists_of
+from ir.driver.options import Options
 from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
@@ -18,19 +19,27 @@ from ir.support.plugins import load_plugin, loaded_plugins
 
 if TYPE_CHECKING:
     from ir.core.module import ModuleOp
+    from ir.target.target import Target
 
 Shapes = Mapping[str, Sequence[int]]
 
 
 class Source:
     carry: Carry = {}  # noqa: RUF012  # never changed
+    target: Target | None = None
+    """Says whether an importer may leave nodes to ONNX Runtime, and how its refusals spell their advice."""
 
     def carrying(self, carry: Carry | None) -> Self:
         """The same model, with these values carried."""
-        if not (carry := checked_carry(carry)):
-            return self
+        return self._with(carry=carry) if (carry := checked_carry(carry)) else self
+
+    def for_target(self, options: Options) -> Self:
+        target = None if options.target == "llvm" else options.parsed_target()
+        return self._with(target=target) if target else self
+
+    def _with(self, **changes: Any) -> Self:
         source = object.__new__(type(self))
-        vars(source).update(vars(self), carry=carry)
+        vars(source).update(vars(self), **changes)
         return source
 
     def key(self) -> str | None:

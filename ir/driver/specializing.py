@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ir.driver.dims import Declared
-from ir.driver.model import FixedModel, Model, Port, Report, by_position, ports_of
+from ir.driver.model import FixedModel, Model, Port, Report, by_position, in_run_order, ports_of
 from ir.driver.source import Shapes
 from ir.runtime.inputs import check_count, device_of, in_order, shape_of
 from ir.runtime.sizing import NamesDisagree, WrongAssumption, bind
@@ -117,7 +117,8 @@ class SpecializingModel(Model):
                 return self._direct.run(inputs, state)
             except self._refusals as refusal:
                 return self._exact(in_order(self._names, inputs), refusal).run(inputs, state)
-        outputs: dict[str, Any] = self._call(in_order(self._names, inputs), lambda version: version.run(inputs, state))
+        values = in_run_order(self._names, inputs, state)
+        outputs: dict[str, Any] = self._call(values, lambda version: version.run(inputs, state))
         return outputs
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:

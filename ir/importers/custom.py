@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from ir.core.operation import Value
     from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
 
-ADVICE = " (a plug-in can supply an op, as an ir.api.CustomOp)"
-"""For the heading of a list that has unknown ops."""
+ADVICE = "A plug-in can supply an op, as an ir.api.CustomOp: name its file in plugins= or --plugin."
+"""Follows a list that has unknown ops."""
 
 
 class PluginFault(Error):

@@ -14,11 +14,11 @@ from ir.runtime.simulators import Simulators
 from ir.runtime.tracing import interpose
 from ir.support.errors import Error
 from ir.target.artifacts import NativeArtifact
-from ir.target.backend import BACKENDS, missing_for
+from ir.target.backend import BACKENDS, ONNXRUNTIME, missing_for
 from ir.target.compiled import backend_of, compiled_of
 from ir.target.device import Device
 from ir.target.instances import Engine
-from ir.target.target import target_of
+from ir.target.target import Entry, target_of
 
 
 class Artifacts(Drivers):
@@ -52,7 +52,7 @@ class Artifacts(Drivers):
 
     def _check_available(self, kinds: set[str | None]) -> None:
         # Compiled code runs without its plug-in, but only the plug-in knows what to install.
-        for entry in self._target.entries:
+        for entry in (*self._target.entries, Entry(ONNXRUNTIME)):
             if entry.kind in kinds and BACKENDS.find(entry.kind) and (reason := missing_for(entry.backend())):
                 raise Error(f"back end '{entry.kind}' can't run here: {reason}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -79,12 +80,12 @@ class Simulators:
         self._module = module
         self._objects = _Objects()
         self._callbacks: list[object] = []
-        self._raised: list[BaseException] = []
+        self._raised: dict[int, BaseException] = {}
+        """The first exception of each thread's call."""
 
     def raise_pending(self) -> None:
-        if self._raised:
-            first, self._raised[:] = self._raised[0], []
-            raise first
+        if failure := self._raised.pop(threading.get_ident(), None):
+            raise failure
 
     def addresses(self, unit: LinkUnit) -> dict[str, int]:
         if isinstance(unit.op, func.Func):
@@ -113,7 +114,7 @@ class Simulators:
             except DeviceError as failure:
                 return failure.status
             except BaseException as failure:
-                raised.append(failure)
+                raised.setdefault(threading.get_ident(), failure)
                 return _RAISED
             return 0
 

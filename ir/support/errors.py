@@ -15,6 +15,10 @@ class UnsupportedError(Error):
     """The input is valid, but Graft cannot compile it."""
 
 
+class UnsupportedAtAnySize(UnsupportedError):
+    """Compiling for each set of shapes would not help."""
+
+
 class CarryMismatch(Error):
     """An output cannot be carried into its input, whatever the shapes of the others."""
 

@@ -29,6 +29,7 @@ else:
     from functools import cached_property as assignable
 
 HOST_KIND = "llvm"
+ONNXRUNTIME = "onnxruntime"
 COMPOSITE = "composite"
 RESERVED_NAMES = frozenset({HOST_KIND, COMPOSITE, NATIVE, "cpu", *MACHINES})
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -166,6 +167,7 @@ BACKENDS: Catalogue[type[Backend]] = Catalogue(
         "cuda": "ir.backends.cuda:Cuda",
         "rocm": "ir.backends.rocm:Rocm",
         "vulkan": "ir.backends.vulkan:Vulkan",
+        ONNXRUNTIME: "ir.backends.onnxruntime:OnnxRuntime",
     },
     _name_of,
 )

@@ -14,7 +14,7 @@ from ir.support.errors import Error, did_you_mean
 from ir.support.files import PathLike, read_bytes
 from ir.support.formats import check_version
 from ir.support.plugins import Catalogue, note_on_broken_plugins
-from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, RESERVED_NAMES, advice_on_unknown
+from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, ONNXRUNTIME, RESERVED_NAMES, advice_on_unknown
 from ir.target.blame import blaming
 from ir.target.host import MACHINES, NATIVE, Host
 from ir.target.options import changed_options, configure
@@ -57,7 +57,7 @@ def parse_target(given: TargetLike) -> Target:
     TAGS.from_plugins()  # A clash of names is an error even where the back end would be found first.
     parts = _Parts()
     parts.add(given)
-    return Target(tuple(parts.entries), parts.host or Host(), parts.rules)
+    return Target(tuple(parts.entries), parts.host or Host(), parts.rules, parts.has_onnxruntime)
 
 
 def _load_json(text: str | bytes, origin: str) -> Any:
@@ -82,6 +82,7 @@ class _Parts:
     entries: list[Entry] = field(default_factory=list)
     host: Host | None = None
     rules: Rules = field(default_factory=Rules)
+    has_onnxruntime: bool = False
     open_tags: list[str] = field(default_factory=list)
 
     def add(self, given: Mapping[str, Any] | PathLike) -> None:
@@ -98,7 +99,7 @@ class _Parts:
         items = [item.strip() for item in text.split(",")]
         if not all(items):
             raise Error(f"target '{text}' has an empty item" if text else "the target is empty")
-        if HOST_KIND in items[:-1] and not RESERVED_NAMES.issuperset(items[items.index(HOST_KIND) :]):
+        if HOST_KIND in items[:-1] and not {*RESERVED_NAMES, ONNXRUNTIME}.issuperset(items[items.index(HOST_KIND) :]):
             warn(f"in target '{text}', '{HOST_KIND}' is tried last: the host is always the last resort")
         for item in items:
             self.add_item(item)
@@ -120,6 +121,8 @@ class _Parts:
             self.add_composite(options)
         elif kind in (HOST_KIND, NATIVE) or kind in MACHINES:
             self.add_host(options if kind == HOST_KIND else {"cpu": kind, **options})
+        elif kind == ONNXRUNTIME:
+            self.add_onnxruntime(options)
         elif BACKENDS.find(kind):
             self.add_backend(kind, options)
         elif tag := TAGS.find(kind):
@@ -140,10 +143,11 @@ class _Parts:
                 raise Error(f"the target has no option '{key}'{hint}")
         for device in devices:
             self.add_object(device)
-        count = len(self.entries)
+        count, had_onnxruntime = len(self.entries), self.has_onnxruntime
         self.add_object(host)
-        if len(self.entries) > count:
-            raise Error(f"the host of a target is '{HOST_KIND}' or a CPU, not the back end '{self.entries[-1].kind}'")
+        if len(self.entries) > count or self.has_onnxruntime != had_onnxruntime:
+            kind = self.entries[-1].kind if len(self.entries) > count else ONNXRUNTIME
+            raise Error(f"the host of a target is '{HOST_KIND}' or a CPU, not the back end '{kind}'")
         self.rules = self.rules.merged(configure(Rules, "the target", options))
 
     def add_host(self, options: dict[str, Any]) -> None:
@@ -154,7 +158,18 @@ class _Parts:
             raise Error("the target names two different hosts")
         self.host = host if options else self.host
 
+    def add_onnxruntime(self, options: dict[str, Any]) -> None:
+        if options.pop("index", 0) != 0:
+            raise Error(f"back end '{ONNXRUNTIME}' runs on the host, so its index can only be 0")
+        if options:
+            raise Error(f"back end '{ONNXRUNTIME}' has no option '{next(iter(options))}'")
+        if self.has_onnxruntime:
+            raise Error(f"the target names '{ONNXRUNTIME}' twice")
+        self.has_onnxruntime = True
+
     def add_backend(self, kind: str, options: dict[str, Any]) -> None:
+        if self.has_onnxruntime:
+            raise Error(f"'{ONNXRUNTIME}' takes only what Graft lacks, so it must come last; put '{kind}' before it")
         shared: dict[str, Any] = {key: options.pop(key) for key in ("index", "exclude") if key in options}
         common = configure(_Common, f"back end '{kind}'", shared)
         entry = Entry(kind, common.index, options, common.exclude)

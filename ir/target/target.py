@@ -11,7 +11,7 @@ from ir.core import metadata
 from ir.core.module import ModuleOp
 from ir.rewrite.staging import has_passed
 from ir.support.errors import Error
-from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, Backend
+from ir.target.backend import BACKENDS, COMPOSITE, HOST_KIND, ONNXRUNTIME, Backend
 from ir.target.blame import blaming
 from ir.target.host import Host
 from ir.target.options import changed_options, configure, option_fields
@@ -78,19 +78,32 @@ class Target:
     entries: tuple[Entry, ...] = ()
     host: Host = field(default_factory=Host)
     rules: Rules = field(default_factory=Rules)
+    has_onnxruntime: bool = False
+    """Whether ONNX Runtime takes the nodes that Graft lacks. It competes for no other op, so it is not an entry."""
 
     def to_json(self) -> str:
         """The canonical form, which leaves out options that have their defaults."""
         host = {"kind": HOST_KIND, **changed_options(self.host)}
-        devices = [entry.to_data() for entry in self.entries]
+        devices = [entry.to_data() for entry in self.entries] + [{"kind": ONNXRUNTIME}] * self.has_onnxruntime
         return json.dumps({"kind": COMPOSITE, "host": host, "devices": devices, **changed_options(self.rules)})
 
     def __str__(self) -> str:
         """The comma list where that says it all, and otherwise the JSON."""
-        plain = Target(tuple(Entry(entry.kind, entry.index) for entry in self.entries), Host(self.host.cpu))
-        if plain != self:
+        entries = tuple(Entry(entry.kind, entry.index) for entry in self.entries)
+        if self != Target(entries, Host(self.host.cpu), has_onnxruntime=self.has_onnxruntime):
             return self.to_json()
-        return ",".join([*map(str, self.entries), HOST_KIND if self.host == Host() else self.host.cpu])
+        host = HOST_KIND if self.host == Host() else self.host.cpu
+        return ",".join([*map(str, entries), host, *[ONNXRUNTIME] * self.has_onnxruntime])
+
+    def advice_on_onnxruntime(self) -> str | None:
+        """How to add it, as its user would write that. None for a host that has no JIT."""
+        if self.host.machine.is_microcontroller:
+            return None
+        spelled = str(replace(self, has_onnxruntime=True))
+        if spelled.startswith("{"):
+            return f'add "{ONNXRUNTIME}" as the last of the target\'s "devices"'
+        spelled = ",".join(item for item in spelled.split(",") if item != HOST_KIND)
+        return f'name it last in the target, as in target="{spelled}" or --target {spelled}'
 
 
 def target_of(module: ModuleOp) -> Target:
@@ -105,7 +118,8 @@ def target_of(module: ModuleOp) -> Target:
         entries = tuple(map(Entry.from_data, data.get("devices", ())))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Error(f"module attribute '{metadata.TARGET}' is not a target: {text}") from None
-    return Target(entries, configure(Host, "the host", host), configure(Rules, "the target", rules))
+    others = tuple(entry for entry in entries if entry.kind != ONNXRUNTIME)
+    return Target(others, configure(Host, "the host", host), configure(Rules, "the target", rules), others != entries)
 
 
 def set_target(module: ModuleOp, target: Target) -> None:
@@ -113,7 +127,8 @@ def set_target(module: ModuleOp, target: Target) -> None:
     is_recorded, is_partitioned = metadata.TARGET in module.attributes, has_passed(module, "partition")
     if is_recorded or is_partitioned:
         recorded = target_of(module)
-        merged = replace(target, rules=recorded.rules.merged(target.rules))
+        has_onnxruntime = target.has_onnxruntime or recorded.has_onnxruntime
+        merged = replace(target, rules=recorded.rules.merged(target.rules), has_onnxruntime=has_onnxruntime)
         # Until `fuse`, a module that names no target has made no choice that depends on the CPU.
         same_host = target.host == recorded.host or not (is_recorded or has_passed(module, "fuse"))
         if not same_host or target.entries != recorded.entries or (is_partitioned and merged.rules != recorded.rules):

@@ -161,7 +161,7 @@ def test_exclusion_for_one_back_end(sim):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ({"fallback": False}, "node 'h': nn.tanh would fall back .*\n  sim declined: no pattern for nn.tanh"),
+        ({"fallback": False}, "node 'h': nn.tanh would fall back .*\n  sim declined: no pattern for nn.tanh\nTo let"),
         ({"pins": {"h": "sim"}}, "node 'h': nn.tanh is pinned to sim, which declined it\n  sim declined: no pat"),
         ({"pins": {"h": "sim:1"}}, "cannot pin to 'sim:1', which is not in the target: sim:0, llvm"),
         ({"pins": {"h": ""}}, "cannot pin to '', which is not in the target"),

@@ -258,7 +258,7 @@ def test_one_error_lists_every_unsupported_op(tmp_path):
     outputs = [g.Det(x), g.Det(g.Neg(x)), g.Cast(x, to=TensorProto.FLOAT8E5M2)]
     with pytest.raises(ir.UnsupportedError) as caught:
         ir.compile(saved(g.model(*outputs), tmp_path))
-    assert str(caught.value).splitlines()[1:] == [
+    assert str(caught.value).splitlines()[1:3] == [
         "  Det, 2 nodes ('det_0', 'det_2')",
         "  Cast, 1 node ('cast_3'): element type float8e5m2 is not supported",
     ]
@@ -269,7 +269,7 @@ def _refused_ops(signature, nodes):
         graph {signature} <float[2] scales = {{2, 2}}> {{ {nodes} }}""")
     with pytest.raises(ir.UnsupportedError) as caught:
         import_model(model)
-    return [line.split()[0].strip(",") for line in str(caught.value).splitlines()[1:]]
+    return [line.split()[0].strip(",") for line in str(caught.value).splitlines() if line.startswith(" ")]
 
 
 @pytest.mark.parametrize(

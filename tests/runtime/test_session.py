@@ -160,3 +160,14 @@ def test_rapidocr_reads_a_line():
     example, line = Path(__file__).parents[2] / "examples" / "ocr.py", "Quick brown fox 1987"
     done = subprocess.run([sys.executable, example, line], capture_output=True, text=True)
     assert done.stdout.startswith(f"'{line}', read by <ir.Model"), done.stdout + done.stderr
+
+
+def test_onnx_runtime_takes_an_op_that_graft_lacks_even_with_its_class_swapped(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("onnxruntime"), "InferenceSession", ir.InferenceSession)
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> f (float[2, 2] x) => (float y) {y = Det(x)}'
+    )
+    with pytest.raises(ir.UnsupportedError, match=r'providers=\[..., "onnxruntime"\]'):
+        ir.InferenceSession(model.SerializeToString())
+    session = ir.InferenceSession(model.SerializeToString(), providers=[CPU, "onnxruntime"])
+    assert session.run(None, {"x": np.float32([[2, 0], [0, 3]])}) == [6]

@@ -45,9 +45,9 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def run_case(case):
+def run_case(case, target=None):
     """Raises `ir.UnsupportedError` for a test that Graft turns down, and `AssertionError` for a wrong value."""
-    prepared = ir.onnx_backend.prepare(case.model, threads=1)
+    prepared = ir.onnx_backend.prepare(case.model, target=target, threads=1)
     for inputs, expected in case.data_sets:
         outputs = prepared.run([as_array(each) for each in inputs])
         if case.name.startswith(RANDOM_DRAWS):
@@ -59,7 +59,9 @@ def run_case(case):
 
 def _outcome(failure):
     if isinstance(failure, ir.UnsupportedError):
-        reason = re.sub(r"^\s*(\S+), \d+ nodes? \(.*'( and \d+ more)?\)", r"\1", str(failure).splitlines()[-1])
+        heading, *lines = str(failure).splitlines()
+        last = [heading.partition("; cut the graph")[0], *(line for line in lines if line.startswith(" "))][-1]
+        reason = re.sub(r"^\s*(\S+), \d+ nodes? \(.*'( and \d+ more)?\)", r"\1", last)
         return "unsupported", re.sub(r"^.*?: ", "", reason)
     if failure:
         return "failed", f"{type(failure).__name__}: {' '.join(str(failure).split())[:300]}"

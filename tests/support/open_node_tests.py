@@ -64,7 +64,7 @@ def check(case, tries=3):
     try:
         imported = ir.Module(import_model(model, values=values, dims={}))
     except UnknownSize as refusal:
-        return f"needs fixed shapes: {str(refusal).splitlines()[-1].strip()}"
+        return f"needs fixed shapes: {str(refusal).splitlines()[:2][-1].strip()}"
     stages = [imported, ir.parse(str(ir.run_passes(imported, "builtin.module(canonicalize)")))]
     outcome = "passed"
     try:

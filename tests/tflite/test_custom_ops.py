@@ -54,7 +54,7 @@ def test_it_gets_the_nodes_attributes_and_ports(tmp_path, write):
     path = write(tmp_path, unit="m", factors=[2.0, 0.5, -1.0])
     with supplying(convert):
         assert ir.compile(path)(X).tolist() == [2, 1, -3]
-    with pytest.raises(ir.UnsupportedError, match=r"a plug-in can supply .* ir.api.CustomOp.*\n.*Scale"):
+    with pytest.raises(ir.UnsupportedError, match=r"Scale.*\nA plug-in can supply .* ir.api.CustomOp"):
         ir.compile(path)
 
 

@@ -104,6 +104,7 @@ def test_one_error_lists_all_that_is_unsupported(path):
         "  custom op 'MyOp': 1 node, 'mine'",
         "  CEIL (int32 values): 1 node, 'whole'",
         "  ADD (fused activation SIGN_BIT): 1 node, 'sign'",
+        "A plug-in can supply an op, as an ir.api.CustomOp: name its file in plugins= or --plugin.",
     ]
 
 

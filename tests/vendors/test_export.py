@@ -25,6 +25,7 @@ ort = pytest.importorskip("onnxruntime")
 
 NO_EXPORT = {
     "nn.constant": "it becomes an initializer of the ops that read it",
+    "nn.foreign": "only the back end onnxruntime is offered it",
     "nn.statistics": "partition removes it before any op is offered",
     **dict.fromkeys(("nn.fused", "nn.cascade", "nn.unpack", "nn.yield"), "fuse makes it, for the host's kernels"),
 }

@@ -110,6 +110,8 @@ class _Checker:
 def _target_of(options: argparse.Namespace) -> Target:
     """Also refuses bad options, before any work."""
     target = parse_target(options.name)
+    if target.has_onnxruntime:
+        raise Error("'onnxruntime' takes none of Graft's own ops, so there is nothing to check it on")
     if len(target.entries) != 1:
         raise Error(f"'{options.name}' must name one back end to check; see ir-backend list")
     if not 0 <= (options.tolerance or 0) < 1:

@@ -48,7 +48,7 @@ def _concrete(node: PatternNode) -> list[type[Op]]:
         kind
         for kind in kinds
         if kind.name and kind.operand_fields and not kind.region_fields and Trait.TERMINATOR not in kind.traits
-        if issubclass(kind, node.kinds)
+        if issubclass(kind, node.kinds) and kind is not nn.Foreign
     ]
 
 

@@ -158,9 +158,12 @@ class Session:
         options = self._options
         if self._is_model:
             from ir.driver.lowering import module_of
+            from ir.passes.partition import Partition
 
+            target = next((step.target for step in self._steps if isinstance(step, Partition)), None)
             with suggesting_numbers():
-                module = module_of(options.input, shapes_of(options), dims=dims_of(options), carry=carry_of(options))
+                shapes, dims, carry = shapes_of(options), dims_of(options), carry_of(options)
+                module = module_of(options.input, shapes, dims=dims, carry=carry, target=target)
             return module, module
         if flag := next((name for name in ("shape", "dim", "carry") if getattr(options, name)), None):
             raise cli.UsageError(f"--{flag} is for an .onnx or .tflite model")

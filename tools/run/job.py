@@ -69,7 +69,8 @@ class Job:
             check_host()
         self.options = replace(options_of(flags, usable_cores()), dims=checked_dims(dims_of(flags)))
         self.given = read_inputs(flags.inputs, flags.input)
-        self.source = quantized(open_file(flags.model).carrying(carry_of(flags)), flags, self.options, self.shapes)
+        source = open_file(flags.model).carrying(carry_of(flags)).for_target(self.options)
+        self.source = quantized(source, flags, self.options, self.shapes)
         if isinstance(self.source, LibraryFile) and (flags.interpret or flags.check or flags.profile or flags.measure):
             raise Error(
                 f"{self.source.label} is machine code, so it cannot be interpreted, checked, profiled or measured"

@@ -33,6 +33,7 @@ from ir.dialects.nn.elementwise import (
     Tanh,
     Xor,
 )
+from ir.dialects.nn.foreign import Foreign
 from ir.dialects.nn.fused import Cascade, Fused, Unpack, Yield
 from ir.dialects.nn.movement import Broadcast, Concat, EnsureShape, Gather, Pad, Reshape, Slice, Transpose
 from ir.dialects.nn.patches import Patches
@@ -77,6 +78,7 @@ __all__ = [
     "Erf",
     "Exp",
     "Extremes",
+    "Foreign",
     "Fused",
     "Gather",
     "Gelu",

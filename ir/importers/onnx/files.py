@@ -158,12 +158,12 @@ class ModelFile:
 def hold_weights_files(model: Snapshot) -> None:
     """Open every file that the model's weights are in, so that it can be imported later whatever becomes of them."""
     file = ModelFile(model)
-    for tensor in _tensors(file.proto):
+    for tensor in tensors_in(file.proto):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             file.weights_file(tensor)
 
 
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+def tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
     """Initializers and attributes, in subgraphs and functions too."""
     if isinstance(message, onnx.TensorProto):
         yield message
@@ -171,7 +171,7 @@ def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
         for field, value in message.ListFields():
             if field.message_type:
                 for part in [value] if isinstance(value, Message) else value:
-                    yield from _tensors(part)
+                    yield from tensors_in(part)
 
 
 def _weights_path(model: Path, location: str, what: str) -> Path:

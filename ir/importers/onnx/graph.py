@@ -11,16 +11,19 @@ from ir.core.sizes import UnknownSize
 from ir.importers.custom import PluginFault
 from ir.importers.onnx.custom import convert_custom
 from ir.importers.onnx.dtypes import ELEMENTS, element_type
+from ir.importers.onnx.fallback.excerpt import ForeignValue
+from ir.importers.onnx.fallback.handing import Fallback, Source
 from ir.importers.onnx.files import InvalidModel, ModelFile, widened
 from ir.importers.onnx.functions import Functions, Opsets, opsets_of, qualified_name, schema_of
-from ir.importers.onnx.node import Item, Node, TensorList
+from ir.importers.onnx.node import Item, Node
 from ir.importers.onnx.ops import CONVERTERS
-from ir.importers.onnx.ordering import node_digest, node_name, schedule
+from ir.importers.onnx.ordering import names_read, node_digest, node_name, schedule, subgraphs
 from ir.importers.onnx.refusals import Refusal, inferred_types, stand_in
-from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
+from ir.importers.vocabulary.tensor import DependsOnInputs, Tensor, TensorBuilder
 from ir.support.diagnostics import DiagnosticError
-from ir.support.errors import Error, UnsupportedError
+from ir.support.errors import Error, UnsupportedAtAnySize, UnsupportedError
 from ir.support.location import UNKNOWN, NameLocation
+from ir.support.ort import OrtError
 
 _MOST_NESTING = 40
 _MOST_NODES = 1_000_000
@@ -33,10 +36,13 @@ _MISFITS = (ValueError, LookupError, TypeError, ArithmeticError)
 class Conversion:
     """What all the scopes of one model share."""
 
-    def __init__(self, file: ModelFile, emit: TensorBuilder) -> None:
+    def __init__(self, file: ModelFile, emit: TensorBuilder, falls_back: bool) -> None:
         self.file = file
         self.emit = emit
         self.functions = Functions(file.proto)
+        self.fallback = Fallback(file, emit) if falls_back else None
+        self.is_open = bool(emit.dimensions)
+        """Whether the inputs have open dimensions."""
         self.refusals: list[Refusal] = []
         self.nodes_left = _MOST_NODES
         self.is_guessing = False
@@ -66,14 +72,23 @@ class Scope:
         self._running = 0
         """That number, for the node that is being converted."""
 
-    def lookup(self, name: str, widen: bool = False) -> Item:
-        if name in self.values:
-            return self.values[name]
-        if name in self._stored:
-            return self._initializer(name, widen)
+    def _owner(self, name: str) -> Scope:
+        if name in self.values or name in self._stored:
+            return self
         if self.outer is None:
             raise InvalidModel(f"'{name}' is not an input, an initializer or the output of a node")
-        return self.outer.lookup(name, widen)
+        return self.outer._owner(name)
+
+    def lookup(self, name: str, widen: bool = False) -> Item:
+        owner = self._owner(name)
+        return owner.values[name] if name in owner.values else owner._initializer(name, widen)
+
+    def _source(self, name: str) -> Source | None:
+        """Like `lookup`, for a node that ONNX Runtime runs."""
+        try:
+            return None if name in self._omitted else self.lookup(name)
+        except UnsupportedError:
+            return self._owner(name)._stored[name]
 
     def _initializer(self, name: str, widen: bool) -> Tensor:
         stored = self._stored[name]
@@ -145,7 +160,7 @@ class Scope:
         self._running = node_digest(node)
         self.spend(1)
         try:
-            return self._run_node(node)
+            return self._run_node(node) if conversion.fallback is None else self._run_or_fall_back(node)
         except PluginFault:
             raise
         except Error as failure:
@@ -153,7 +168,8 @@ class Scope:
             if len(conversion.refusals) > refused and not is_invalid:
                 pass  # Its subgraph was refused, so what went wrong after that means nothing.
             elif isinstance(failure, UnsupportedError):
-                if conversion.is_tentative:
+                # ONNX Runtime is given the model's own node, and not a part of its definition.
+                if conversion.is_tentative or (conversion.fallback and self._standing_for):
                     raise
                 refusal = Refusal(qualified_name(blamed), location.name, failure, conversion.is_guessing)
                 conversion.refusals.append(refusal)
@@ -163,6 +179,36 @@ class Scope:
                 kind = InvalidModel if is_invalid else DiagnosticError
                 raise kind(f"{blamed.op_type}: {failure}", location) from None
         self._guess_outputs(node)
+
+    def _run_or_fall_back(self, proto: onnx.NodeProto) -> None:
+        conversion, refused = self.conversion, len(self.conversion.refusals)
+        try:
+            with self.emit.undoing_on_failure():
+                return self._run_node(proto)
+        except UnsupportedError as failure:
+            is_settled = len(conversion.refusals) > refused or isinstance(failure, UnsupportedAtAnySize)
+            if is_settled or self._standing_for or self._may_convert_later(proto, failure):
+                raise
+            reason = str(failure)
+        if conversion.is_guessing:
+            return self._guess_outputs(proto)
+        assert conversion.fallback is not None
+        node, sources = Node(proto, 1, {}, self), {name: self._source(name) for name in names_read(proto)}
+        try:
+            self.values |= conversion.fallback.convert(
+                node, sources, self._arguments, self.opsets, self._declared, reason
+            )
+        except (OrtError, UnsupportedError) as failure:
+            kind = UnsupportedAtAnySize if isinstance(failure, OrtError) else UnsupportedError
+            raise kind(f"{reason}, and {failure}") from None
+
+    def _may_convert_later(self, proto: onnx.NodeProto, failure: UnsupportedError) -> bool:
+        """Whether Graft may take the node after all: given an input's value, once unrolled, or for fixed shapes."""
+        sources = failure.sources if isinstance(failure, DependsOnInputs) else ()
+        if sources and (self.conversion.is_tentative or self.emit.pinned.issuperset(sources)):
+            return True
+        needs_numbers = isinstance(failure, UnknownSize) or subgraphs(proto) or any(each.producer for each in sources)
+        return bool(needs_numbers) and (self.conversion.is_tentative or self.conversion.is_open)
 
     def _guess_outputs(self, node: onnx.NodeProto) -> None:
         inputs = {}
@@ -186,6 +232,8 @@ class Scope:
             proto = onnx.NodeProto(op_type=proto.op_type, domain=proto.domain, input=inputs, output=proto.output)
         functions = self.conversion.functions
         node = Node(proto, functions.version_for(proto, self.opsets), attributes, self)
+        if self.conversion.fallback and not functions.local(proto):
+            self._check_inputs_are_own(proto)
         converter = None if functions.local(proto) else CONVERTERS.get(qualified_name(proto))
         if converter is not None:
             try:
@@ -193,7 +241,7 @@ class Scope:
             except _MISFITS:
                 failure = UnknownSize if node.has_open_shapes else Error
                 raise failure(f"{node.description()} do not fit together") from None
-            results = [outcome] if isinstance(outcome, Tensor | TensorList) else outcome
+            results = [outcome] if isinstance(outcome, Item) else outcome
         elif custom := functions.custom_op(proto, self.opsets):
             results = convert_custom(custom, node, self._declared)
         else:
@@ -206,6 +254,11 @@ class Scope:
             self.values[name] = node.rounded(result)
         if converter and node.unread:
             raise UnsupportedError(f"attribute '{min(map(str, node.unread))}' is not supported")
+
+    def _check_inputs_are_own(self, proto: onnx.NodeProto) -> None:
+        for name in filter(None, proto.input):
+            if isinstance(found := self._owner(name).values.get(name), ForeignValue):
+                raise UnsupportedError(f"its input '{name}' is a {found.type}, which is not supported")
 
     def _call(
         self, node: Node, function: onnx.FunctionProto, attributes: Mapping[str, onnx.AttributeProto]

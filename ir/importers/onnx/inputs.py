@@ -12,7 +12,7 @@ from ir.core.sizes import UnknownSize
 from ir.core.types import Type
 from ir.importers.dimensions import check_shape
 from ir.importers.onnx.dtypes import element_type
-from ir.support.errors import Error, UnsupportedError, did_you_mean
+from ir.support.errors import Error, UnsupportedAtAnySize, UnsupportedError, did_you_mean
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -45,6 +45,11 @@ def inputs_of(graph: onnx.GraphProto) -> list[DeclaredInput]:
     return declared
 
 
+def unfit_port(noun: str, name: str, fault: str) -> UnsupportedAtAnySize:
+    advice = "cut the graph where its values are plain tensors, as onnx.utils.extract_model does"
+    return UnsupportedAtAnySize(f"{noun} '{name}': {fault}; {advice}")
+
+
 def tensor_element(info: onnx.ValueInfoProto, noun: str) -> Type:
     """The element type of a declared input or output, which must be a tensor."""
     kind = info.type.WhichOneof("value")
@@ -54,6 +59,8 @@ def tensor_element(info: onnx.ValueInfoProto, noun: str) -> Type:
         if kind not in (None, "tensor_type"):
             raise UnsupportedError(f"{kind.removesuffix('_type').replace('_', ' ')} values are not supported")
         return element_type(info.type.tensor_type.elem_type)
+    except UnsupportedError as failure:
+        raise unfit_port(noun, info.name, str(failure)) from None
     except Error as failure:
         raise type(failure)(f"{noun} '{info.name}': {failure}") from None
 

@@ -15,6 +15,7 @@ from ir.core.types import TensorType
 from ir.dialects import func, size
 from ir.importers.dimensions import Bounds, Dims, check_names, checked_bounds
 from ir.importers.onnx.dimensions import OpenInputs
+from ir.importers.onnx.fallback.excerpt import ForeignValue
 from ir.importers.onnx.files import ModelFile, OnnxSource
 from ir.importers.onnx.functions import Functions, opsets_of, qualified_name
 from ir.importers.onnx.graph import Conversion, Scope
@@ -25,6 +26,7 @@ from ir.importers.onnx.inputs import (
     given_inputs,
     inputs_of,
     tensor_element,
+    unfit_port,
     with_shapes,
 )
 from ir.importers.onnx.naming import apply_bounds, with_declared_names
@@ -36,9 +38,10 @@ from ir.importers.vocabulary.tensor import Tensor, TensorBuilder, values_of
 from ir.rewrite.rules import erase_dead
 from ir.rewrite.staging import IMPORTED
 from ir.support.collector import collection_paused
-from ir.support.errors import Error, UnsupportedError, within_memory
+from ir.support.errors import Error, within_memory
 from ir.support.lazy import Array
 from ir.support.location import UNKNOWN
+from ir.target.target import Target
 
 _MOST_CONVERSIONS = 4
 
@@ -54,12 +57,15 @@ def import_model(
     values: Mapping[str, Array] | None = None,
     dims: Dims | None = None,
     specializes: bool = False,
+    target: Target | None = None,
 ) -> ModuleOp:
     """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
 
     With `dims`, which may be empty, the other dimensions stay open as names. What needs numbers raises `UnknownSize`.
     A caller that `specializes` is asked for the `values` of small inputs that fix a shape, which then needs no name.
+    If `target` has ONNX Runtime, the nodes that would be refused become `nn.foreign` ops.
     """
+    target = target or Target()
     file, values, bounds = ModelFile(source), values or {}, checked_bounds(dims or {})
     with collection_paused(), np.errstate(all="ignore"), within_memory(file.label), file.reading_once():
         try:
@@ -67,12 +73,12 @@ def import_model(
             check_fixed(declared, may_be_named=dims is not None)
         except Error:
             # Fixing the shapes would not help a model that has unknown ops, so those come first.
-            if _unknown_ops(file):
-                _convert(file, None, values, bounds)
+            if not target.has_onnxruntime and _unknown_ops(file):
+                _convert(file, target, None, values, bounds)
             raise
         inputs = OpenInputs([each for each in declared if each.name not in values], bounds)
         inputs.may_be_values = specializes
-        module = _convert_and_solve(file, inputs, values, bounds)
+        module = _convert_and_solve(file, target, inputs, values, bounds)
     labels = [label for each in inputs_of(file.proto.graph) for label in each.dimensions or () if label in bounds]
     defined = [op.dimension for op in module.find_all(size.Define)] if bounds else []
     check_names(bounds, dict.fromkeys([*(each.name for each in dimensions_of(module)), *defined, *map(str, labels)]))
@@ -80,13 +86,13 @@ def import_model(
 
 
 def _convert_and_solve(
-    file: ModelFile, inputs: OpenInputs, values: Mapping[str, Array], bounds: Mapping[str, Bounds]
+    file: ModelFile, target: Target, inputs: OpenInputs, values: Mapping[str, Array], bounds: Mapping[str, Bounds]
 ) -> ModuleOp:
     """The graph is converted again while that lets sizes that must be equal be written alike from the start."""
     checks: list[size.Require] = []
     solved: dict[str, int] = {}
     for _ in range(_MOST_CONVERSIONS):
-        module = _convert(file, inputs, values, bounds, checks, solved)
+        module = _convert(file, target, inputs, values, bounds, checks, solved)
         if not inputs.dimensions:
             break
         (function,), facts = module.find_all(func.Func), SizeFacts(inputs.dimensions.values())
@@ -107,11 +113,20 @@ def _convert_and_solve(
 def _unknown_ops(file: ModelFile) -> list[Refusal]:
     graph, opsets = file.proto.graph, opsets_of(file.proto.opset_import)
     unknown = Functions(file.proto).unknown_nodes(graph.node, (each.name for each in graph.output), opsets)
-    return [Refusal(qualified_name(node), node_name(node), None) for node in unknown]
+    return [Refusal(qualified_name(node), node_name(node), None, is_unknown=True) for node in unknown]
+
+
+def _all_refusals(conversion: Conversion) -> list[Refusal]:
+    """The unknown ops come first, even those that the conversion has not reached, unless ONNX Runtime takes them."""
+    unknown = {refusal[:2]: refusal for refusal in _unknown_ops(conversion.file)}
+    if conversion.fallback:
+        return [refusal._replace(is_unknown=refusal[:2] in unknown) for refusal in conversion.refusals]
+    return [*unknown.values(), *(refusal for refusal in conversion.refusals if refusal[:2] not in unknown)]
 
 
 def _convert(
     file: ModelFile,
+    target: Target,
     inputs: OpenInputs | None,
     values: Mapping[str, Array],
     bounds: Mapping[str, Bounds],
@@ -122,7 +137,7 @@ def _convert(
     graph, types = file.proto.graph, inputs.types if inputs else {}
     function = func.Func.create("main", ())
     emit = TensorBuilder(function.block, list(inputs.dimensions.values()) if inputs else [], bounds)
-    conversion = Conversion(file, emit)
+    conversion = Conversion(file, emit, target.has_onnxruntime)
     scope = Scope(conversion, opsets_of(file.proto.opset_import))
     if inputs is None:
         conversion.is_guessing = True
@@ -142,10 +157,7 @@ def _convert(
         if not conversion.refusals and not conversion.is_guessing:
             raise
     if conversion.refusals or conversion.is_guessing:
-        refusals = _unknown_ops(file)
-        listed = {refusal[:2] for refusal in refusals}
-        refusals += [refusal for refusal in conversion.refusals if refusal[:2] not in listed]
-        raise listing(file.label, refusals, arguments, bool(inputs and inputs.dimensions))
+        raise listing(file, _all_refusals(conversion), arguments, conversion.is_open, target)
     emit.build.location = UNKNOWN
     tensors = [(info, _output(info, item)) for info, item in zip(graph.output, items, strict=True)]
     results = values_of(with_declared_names(function, tensors))
@@ -166,7 +178,8 @@ def _convert(
 
 def _output(info: onnx.ValueInfoProto, result: Item) -> Tensor:
     if not isinstance(result, Tensor):
-        raise UnsupportedError(f"output '{info.name}': sequence values are not supported")
+        kind = result.type if isinstance(result, ForeignValue) else "sequence"
+        raise unfit_port("output", info.name, f"{kind} values are not supported")
     is_typed = info.type.tensor_type.elem_type or info.type.WhichOneof("value") not in (None, "tensor_type")
     if (is_typed or not isinstance(info.name, str)) and (declared := tensor_element(info, "output")) != result.element:
         raise Error(f"output '{info.name}' is declared as {declared}, but the graph computes {result.element}")

@@ -13,6 +13,7 @@ import onnx
 from ir.core.sizes import certainly, equal, names_in
 from ir.core.types import BF16, F16, F32, Type
 from ir.importers.onnx.dtypes import element_type
+from ir.importers.onnx.fallback.excerpt import ForeignValue
 from ir.importers.onnx.files import InvalidModel, ModelFile
 from ir.importers.vocabulary.tensor import Entry, Tensor, TensorBuilder
 from ir.support.errors import Error, UnsupportedError
@@ -46,8 +47,11 @@ Rank = int | AtLeast | None
 class TensorList(tuple[Tensor, ...]):
     """An ONNX sequence. It exists only while the model is imported, so its length is fixed."""
 
+    code: int = onnx.TensorProto.FLOAT
+    """ONNX's element type, for one that is empty."""
 
-Item = Tensor | TensorList
+
+Item = Tensor | TensorList | ForeignValue
 
 
 class EnclosingGraph(Protocol):
@@ -98,7 +102,7 @@ class Node:
 
         def described(x: Item) -> str:
             if not isinstance(x, Tensor):
-                return f"a sequence of {len(x)}"
+                return f"a sequence of {len(x)}" if isinstance(x, TensorList) else x.type
             known = x.value.constant if certainly(x.count <= _NUMBERS_SHOWN) else None
             return str(x.value.type) + ("" if known is None else f" = {known.tolist()}")
 

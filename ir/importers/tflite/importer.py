@@ -140,7 +140,7 @@ def _run(scope: Scope, entry: Entry, inputs: Sequence[metadata.Port]) -> None:
     conversion = scope.conversion
     if conversion.refusals:
         lines = [_refusal_line(cause, list(names.values())) for cause, names in conversion.refusals.items()]
-        lines = [f"it has operators that Graft cannot import{custom.ADVICE * conversion.has_unknown_ops}:", *lines]
+        lines = ["it has operators that Graft cannot import:", *lines, *[custom.ADVICE] * conversion.has_unknown_ops]
         raise (UnknownSize if conversion.needs_numbers else UnsupportedError)("\n".join(lines))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,22 @@ class TensorBuilder(FoldingBuilder):
             facts = self.facts
         self.facts = facts
         self.splice(block)
+
+    @contextmanager
+    def undoing_on_failure(self) -> Iterator[None]:
+        """Like `attempt`, but in the block itself, so that the ops share its named sizes. Constants are kept."""
+        block, facts, made = self.build.block, self.facts, dict(self.made)
+        start = block.last
+        try:
+            with self.forgetting_on_failure():
+                yield
+        except UnsupportedError:
+            self.facts, self.made, discarded = facts, made, Block()
+            for op in list(takewhile(lambda op: op is not start, reversed(list(block)))):
+                if not isinstance(op, nn.Constant):
+                    discarded.append(op.detach())
+            release_operands(discarded)
+            raise
 
     def splice(self, block: Block) -> None:
         for op in list(block):

@@ -24,10 +24,11 @@ from ir.passes.partition.widening import Widening
 from ir.passes.quantize.calibration import Calibration
 from ir.rewrite.passes import PASSES, Pass, count
 from ir.rewrite.rules import apply_rules, erase_dead
-from ir.support.errors import Error
-from ir.target.instances import engines_of
+from ir.support.errors import Error, UnsupportedAtAnySize
+from ir.target.backend import ONNXRUNTIME
+from ir.target.instances import Engine, engines_of
 from ir.target.parsing import parse_target
-from ir.target.target import Rules, set_target, target_of
+from ir.target.target import Entry, Rules, set_target, target_of
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ class Partition(Pass):
     def pending(cls, module: ModuleOp) -> str | None:
         if target_of(module).entries:
             return "its target has back ends that have not been offered any op"
-        if module.find_all(nn.Statistics):
-            return "it has nn.statistics ops"
+        if found := next((op for op in module.walk() if isinstance(op, nn.Statistics | nn.Foreign)), None):
+            return f"it has {found.name} ops"
         has_pins = any(isinstance(op, dev.Pin) for function in func.host_functions(module) for op in function.walk())
         return "it has dev.pin ops" if has_pins else None
 
@@ -72,21 +73,28 @@ class Partition(Pass):
         target = target_of(module)
         engines = engines_of(target)
         calibration = Calibration.take(module)
-        if engines:
+        last_resort = [Engine.of(Entry(ONNXRUNTIME))] if target.has_onnxruntime else []
+        foreign = [op for function in func.host_functions(module) for op in function.find_all(nn.Foreign)]
+        if foreign and not last_resort:
+            raise _stranded(foreign[0], target.advice_on_onnxruntime())
+        has_offers = bool(engines or foreign)
+        if has_offers:
             _inline_graphs(module)
         functions = func.host_functions(module)
         if engines:
             apply_rules([op for function in functions for op in function.find_all(Movement)][::-1], [fold_for_devices])
+        if has_offers:
             # A region with no result could not be called.
             erase_dead([op for function in functions for op in function.walk() if op.results])
         widening = Widening(functions, engines)
+        engines += last_resort
         free = {placement.op: placement for placement in current_placements(module) if placement.region is None}
         pins = [pin for function in functions for pin in function.find_all(dev.Pin)]
         preferences = Preferences(target.rules, engines, list(free), pins)
         for pin in pins:
             pin.replace_with(pin.x)
 
-        blocks = dict.fromkeys(op.parent for op in free if op.parent and engines)
+        blocks = dict.fromkeys(op.parent for op in free if op.parent and has_offers)
         machine, rooms = target.host.machine, Rooms(module)
         offerings = {
             block: Offering(block, engines, preferences, free, machine, rooms, calibration) for block in blocks
@@ -98,6 +106,8 @@ class Partition(Pass):
         placements = [free.get(placement.op, placement) for placement in current_placements(module)]
         for op, placement in free.items():
             if op.parent and op not in taken and op not in glue:
+                if isinstance(op, nn.Foreign):
+                    raise _stranded(op, "no pin or exclusion may keep it from there")
                 preferences.check_host(op, placement.declined)
 
         record_dataflow(module, [placement.op for placement in placements])
@@ -109,6 +119,11 @@ class Partition(Pass):
         record_placements(module, placements)
         count("regions", len(candidates))
         count("offloaded ops", len(taken))
+
+
+def _stranded(op: nn.Foreign, advice: str | None) -> UnsupportedAtAnySize:
+    fault = f"{op.op_type} runs only on '{ONNXRUNTIME}', under the JIT"
+    return UnsupportedAtAnySize(": ".join(filter(None, [op.location.describe(), fault, advice])))
 
 
 def _inline_graphs(module: ModuleOp) -> None:

@@ -23,6 +23,7 @@ from ir.passes.quantize import Calibration
 from ir.passes.regions import needs_fixed_shapes
 from ir.rewrite.rules import Miss
 from ir.support.errors import Error
+from ir.target.backend import HOST_KIND, ONNXRUNTIME
 from ir.target.blame import blaming
 from ir.target.claims import Claims
 from ir.target.host import Cpu
@@ -62,7 +63,7 @@ def _unfit(op: Op) -> str | None:
     for value in (*op.operands, *op.results):
         if not isinstance(value.type, TensorType) or not value.type.is_sized:
             return f"{value.type} is not a tensor of known shape"
-        if value.type.count == 0:
+        if value.type.count == 0 and not isinstance(op, nn.Foreign):
             return f"{value.type} has no elements"
     return None
 
@@ -76,7 +77,7 @@ def _size_arithmetic(ops: Sequence[Op]) -> set[Op]:
     found: set[Op] = set()
     for op in ops:
         sources = {value.owner for value in op.operands if not is_constant(value)}
-        is_derived = isinstance(op, nn.Sizes) or (sources and sources <= found)
+        is_derived = isinstance(op, nn.Sizes) or (sources and sources <= found and not isinstance(op, nn.Foreign))
         if (
             is_derived
             and not _unfit(op)
@@ -106,6 +107,8 @@ class Offering:
         self.glue: set[Op] = set()
         """The conversions and moves that were made for a back end. The host has those that this one leaves."""
         for engine in engines:
+            if engine.entry.kind == ONNXRUNTIME:
+                free = self._declined_by_host(free)
             candidates = self._offer(engine, free)
             self._spread(engine, candidates)
             self.candidates += candidates
@@ -118,6 +121,12 @@ class Offering:
         queues = {op: candidate.engine.instance for op, candidate in first.items() if candidate.engine.instance != HOST}
         nodes = self._dependences.contract((candidate.ops for candidate in self.candidates), queues).nodes
         return [first.get(node[0], node[0]) for node in nodes]
+
+    def _declined_by_host(self, ops: Sequence[Op]) -> list[Op]:
+        foreign = [op for op in ops if isinstance(op, nn.Foreign)]
+        for op in foreign:
+            self._placements[op].declined.append((HOST_KIND, op.reason))
+        return [*foreign]
 
     def _offer(self, engine: Engine, ops: Sequence[Op]) -> list[Candidate]:
         reasons = {op: reason for op in ops if (reason := self._objection(op, engine))}

@@ -93,7 +93,9 @@ class Preferences:
         if not self.insists(op) or (op in self._parts and self.fallback):
             return
         why = "would fall back to the host, which is forbidden"
+        advice = "To let the host have it, list it under 'exclude'"
         if op in self.pins and op not in self._parts:
             why = f"is pinned to {self.pins[op].to}, which declined it"
+            advice = "Pin it elsewhere, or remove the pin"
         reasons = "".join(f"\n  {backend} declined: {reason}" for backend, reason in declined)
-        raise DiagnosticError(f"{op.name} {why}{reasons}", op.location)
+        raise DiagnosticError(f"{op.name} {why}{reasons}\n{advice}.", op.location)

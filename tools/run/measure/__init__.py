@@ -24,7 +24,7 @@ from ir.support.errors import Error, counted
 from ir.support.lazy import Array
 from ir.support.progress import doing
 from ir.target.parsing import parse_target
-from ir.target.target import Target
+from ir.target.target import Rules
 
 from ..limits import coarsest
 from .contenders import Contender, Field, Nodes, Shares
@@ -70,7 +70,7 @@ class Measurement:
         given = parse_target(options.target or "llvm")
         options = replace(options, target=None, save_stages=None)
         module = lower(module, options, until="canonicalize")
-        self._options, self._host = replace(options, entry=None), Target(host=given.host)
+        self._options, self._host = replace(options, entry=None), replace(given, entries=(), rules=Rules())
         self._new_race = partial(Race, options=self._options, host=self._host, tolerance=tolerance)
         self._field, self._pieces = Field(module, given, self._options), Pieces(module, inputs)
         self._timings: dict[tuple[Contender, Hashable], _Timing] = {}

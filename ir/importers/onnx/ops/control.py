@@ -304,8 +304,9 @@ def optional_has_element(node: Node) -> Tensor:
 
 @converts("SequenceEmpty", "SequenceConstruct")
 def make_sequence(node: Node) -> TensorList:
-    node.ignore("dtype")
-    return TensorList(node.inputs if node.proto.input else ())
+    sequence = TensorList(node.inputs if node.proto.input else ())
+    sequence.code = node.int("dtype", sequence.code)
+    return sequence
 
 
 @converts("SequenceLength")

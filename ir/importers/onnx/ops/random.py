@@ -19,7 +19,7 @@ converts = Converters()
 _PRECISIONS: dict[Type, int] = {BF16: 8, F16: 11, F32: 24, F64: 53}
 
 
-def _key(node: Node, seed: float | None) -> Tensor:
+def random_key(node: Node, seed: float | None) -> Tensor:
     emit = node.emit
     number = node_digest(node.proto) if seed is None else struct.unpack("q", struct.pack("d", seed))[0]
     key = emit.constant(number, I64)
@@ -51,13 +51,13 @@ def _wanted(node: Node) -> tuple[Sequence[int], Type]:
 @converts("RandomUniform", "RandomUniformLike")
 def random_uniform(node: Node) -> Tensor:
     (shape, element), low, high = _wanted(node), node.float("low", 0.0), node.float("high", 1.0)
-    return (_fractions(_key(node, node.float("seed", None)), shape, element) * (high - low) + low).cast(element)
+    return (_fractions(random_key(node, node.float("seed", None)), shape, element) * (high - low) + low).cast(element)
 
 
 @converts("RandomNormal", "RandomNormalLike")
 def random_normal(node: Node) -> Tensor:
     """By the Box-Muller transform."""
-    (shape, element), key = _wanted(node), _key(node, node.float("seed", None))
+    (shape, element), key = _wanted(node), random_key(node, node.float("seed", None))
     first, second = (_fractions(key.apply(nn.RandomBits, n), shape, F64 if element == F64 else F32) for n in range(2))
     normal = ((1 - first).apply(nn.Log) * -2).apply(nn.Sqrt) * (second * math.tau).math("cos")
     return (normal * node.float("scale", 1.0) + node.float("mean", 0.0)).cast(element)
@@ -65,7 +65,7 @@ def random_normal(node: Node) -> Tensor:
 
 def _is_below(node: Node, seed: float | None, shape: Sequence[int], chance: Tensor) -> Tensor:
     element = F64 if chance.element == F64 else F32
-    return _fractions(_key(node, seed), shape, element) < chance.cast(element)
+    return _fractions(random_key(node, seed), shape, element) < chance.cast(element)
 
 
 @converts("Bernoulli")
@@ -81,7 +81,7 @@ def multinomial(node: Node) -> Tensor:
     rows, classes = logits.shape
     node.emit.require(classes >= 1, "it has no class to choose")
     totals = (logits - logits.reduce("max", [1])).apply(nn.Exp).apply(nn.Cumulative, kind="add", axis=1).unsqueeze(1)
-    shares = _fractions(_key(node, node.float("seed", None)), [rows, node.int("sample_size", 1), 1], F64)
+    shares = _fractions(random_key(node, node.float("seed", None)), [rows, node.int("sample_size", 1), 1], F64)
     reached = (totals <= shares * totals.slice(2, classes - 1, 1)).cast(I64).reduce("add", [2]).squeeze(2)
     return reached.minimum(classes - 1).cast(node.element("dtype", I32))
 

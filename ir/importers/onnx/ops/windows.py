@@ -232,7 +232,8 @@ def averaged(node: Node, x: Tensor) -> Tensor:
     if counts_padding and declared != windows:
         if any(window.dilation > 1 for window in windows):
             # ONNX's own test counts what `ceil_mode` adds here, and ONNX Runtime does not.
-            raise UnsupportedError("count_include_pad with both ceil_mode and dilations is not supported")
+            refusal = UnknownSize if node.has_open_shapes else UnsupportedError  # It may add nothing.
+            raise refusal("count_include_pad with both ceil_mode and dilations is not supported")
         # The declared padding counts, but not what `ceil_mode` adds.
         x = x.pad([w.before for w in declared], [min(d.after, w.after) for d, w in zip(declared, windows, strict=True)])
         pairs = zip(declared, windows, strict=True)

@@ -173,3 +173,10 @@ func.func @open_dimensions(%x: tensor<?x3xf32>) {
   %0 = nn.relu %x : (tensor<?x3xf32>) -> tensor<?x3xf32>
   return
 }
+
+// CHECK-LABEL: func.func @foreign
+func.func @foreign(%x: tensor<4xf32>) {
+  // CHECK-NEXT: nn.foreign %arg0 {model = dense<[8, 10]> : tensor<2xui8>, op_type = "Odd", reason = "it is odd", unsized = [1]}
+  %y, %list, %shape = nn.foreign %x {model = dense<[8, 10]> : tensor<2xui8>, op_type = "Odd", reason = "it is odd", unsized = [1]} : (tensor<4xf32>) -> (tensor<4xf32>, tensor<64xi32>, tensor<2xi64>)
+  return
+}
