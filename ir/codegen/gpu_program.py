@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from ir.codegen.c import opencl
 from ir.codegen.gpu_kernels import is_read_only, is_size
+from ir.codegen.gpu_loops import check_long_loops
 from ir.codegen.llvm import amdgpu, ptx
 from ir.codegen.llvm.amdgpu import WAVEFRONTS
 from ir.codegen.llvm.ptx import ARCHITECTURES
@@ -128,21 +128,29 @@ def generate(block: Block, failure: Failure, processors: int | Gpu) -> Program:
     return program_of(build_kernels(block, hardware), block, failure)
 
 
-def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
-    """Take apart what `build-kernels` made of the region `block`, which gains the constants that the kernels read."""
+def program_of(module: ModuleOp, block: Block, failure: Failure, *, checks_loops: bool = False) -> Program:
+    """Take apart what `build-kernels` made of the region `block`, which gains the constants that the kernels read.
+
+    With `checks_loops`, a kernel whose loops may be long reports a failure if the driver ends one early.
+    """
     main, program = next(op for op in func.host_functions(module) if op.sym_name == "main"), Program()
     ports = (*block.arguments, *block.terminator.operands)
     buffers: dict[Value, Value | Temporary] = dict(zip(main.block.arguments, ports, strict=True))
     pools = [op for op in module.block if isinstance(op, mem.Pool)]
     program.pool_bytes = [pool.size for pool in pools]
     program.pool_alignment = max((pool.alignment for pool in pools), default=1)
+    made: dict[Hashable, Kernel] = {}
 
-    @cache
-    def kernel_for(function: gpu.Func, groups: int, threads: int, sizes: tuple[int, ...]) -> Kernel:
-        is_taken = any(kernel.function is function for kernel in program.kernels)
-        kernel = _kernel(function.clone() if is_taken else function, groups, threads, sizes, failure)
-        program.kernels[kernel] = f"{kernel.schedule}_{len(program.kernels)}"
-        return kernel
+    def kernel_for(launch: gpu.LaunchFunc) -> Kernel:
+        function, sizes = launch.function, _sizes(launch)
+        if (key := (function, sizes)) not in made:
+            if checks_loops:
+                check_long_loops(function := function.clone(), launch.location)
+            elif any(kernel.function is function for kernel in program.kernels):
+                function = function.clone()
+            made[key] = kernel = _kernel(function, *sizes, failure)
+            program.kernels[kernel] = f"{kernel.schedule}_{len(program.kernels)}"
+        return made[key]
 
     for op in map(_unguarded, main.block):
         match op:
@@ -153,7 +161,7 @@ def program_of(module: ModuleOp, block: Block, failure: Failure) -> Program:
             case mem.View() if op.is_whole:
                 buffers[op.view] = buffers[op.source]
             case gpu.LaunchFunc():
-                kernel = kernel_for(op.function, *_sizes(op))
+                kernel = kernel_for(op)
                 passed = [buffers[value] for value in op.arguments if not is_size(value)]
                 reports = [STATUS] * (len(kernel.parameters) - len(passed))
                 program.launches.append(KernelLaunch(kernel, (*passed, *reports)))

@@ -19,9 +19,13 @@ from ir import api
 from ir.backends.vulkan import Vulkan, limits, memory, recording
 from ir.backends.vulkan import device as vulkan
 from ir.backends.vulkan import structures as vk
-from ir.core.types import F16, F32
-from ir.dialects import nn
+from ir.core.builder import Builder
+from ir.core.operation import Block
+from ir.core.types import F16, F32, TensorType
+from ir.dialects import func, nn
+from ir.passes.build_kernels import build_kernels
 from ir.runtime.tracing import tracing
+from ir.support.location import NameLocation
 from ir.tools import compile as compile_tool
 from ir.tools import run as run_tool
 
@@ -140,6 +144,28 @@ def test_an_index_out_of_range_names_its_node(validated):
         with pytest.raises(ir.Error, match=r"embedding.*an index is out of range for an axis of size 5"):
             model(x, np.array([1, 1 << 40]))
         assert model(x, np.array([1, -1])).tolist() == [1, 4]
+
+
+def test_a_loop_that_the_driver_cuts_short_is_an_error(validated):
+    def total(n):
+        n.build.location = NameLocation("total")
+        return n.build(nn.Reduce, n.input(N), kind="add", axes=[0])
+
+    model = compiled_once(built(total, opens_images=False).module, 1, only(work_group_size=1, multiprocessors=1))
+    for count in (1 << 20, 1000):
+        try:
+            assert model(np.ones(count, np.float32)).tolist() == [count]
+        except ir.Error as failure:  # Lavapipe's limit; a GPU has none.
+            assert count > 1 << 16 and "'total': the device's driver cut a long loop short" in str(failure)
+
+
+@pytest.mark.parametrize(("length", "is_checked"), [(1000, False), (1 << 24, True)])
+def test_only_long_loops_are_checked(length, is_checked):
+    block = Block()
+    x = block.add_argument(TensorType((length,), F32))
+    Builder(block).op(func.Return, [Builder(block)(nn.Softmax, x, axis=0)])
+    program = api.gpu.program_of(build_kernels(block, api.gpu.Gpu()), block, lambda *_: 1, checks_loops=True)
+    assert [api.gpu.STATUS in launch.buffers for launch in program.launches] == [is_checked]
 
 
 def test_more_work_groups_than_an_axis_takes_and_copies_in_parts(spy, validated):

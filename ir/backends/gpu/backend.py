@@ -23,6 +23,8 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
 
     suffix: ClassVar[str]
     """Of the file in which `--save-stages` leaves a region's kernels."""
+    checks_loops: ClassVar[bool] = False
+    """Whether a driver may cut a long loop short."""
 
     def __post_init__(self) -> None:
         self.gpu(None).check(f"back end '{self.name}'")
@@ -52,7 +54,7 @@ class GpuBackend(api.gpu.KernelBackend, ABC):
     def translate(self, region: api.Region) -> tuple[api.gpu.Program, str | bytes]:
         """The region's launches, and the source of their kernels."""
         assert region.kernels is not None
-        program = api.gpu.program_of(region.kernels, region.block, region.failure)
+        program = api.gpu.program_of(region.kernels, region.block, region.failure, checks_loops=self.checks_loops)
         return program, self.render(program.kernels)
 
     def codegen(self, region: api.Region) -> api.Artifact:

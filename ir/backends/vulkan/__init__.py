@@ -51,6 +51,7 @@ class Vulkan(GpuBackend):
     name = "vulkan"
     device = VulkanDevice
     suffix = ".spv"
+    checks_loops = True
 
     def __post_init__(self) -> None:
         for option, least in _LEAST.items():
