@@ -108,6 +108,22 @@ def test_every_half_and_every_tie_between_two(tmp_path, kind, dtype):
             np.testing.assert_array_equal(found.astype(np.float32), wanted.astype(np.float32))
 
 
+@pytest.mark.parametrize("platform", ["c99", "c99-clang"])
+def test_odd_names_and_foregone_comparisons_draw_no_warning(tmp_path, platform):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (uint8[2] larger, bool[2] devices) => (bool[2] status, bool[2] below, bool[2] is_two) {
+            status = Equal(larger, larger)
+            zero = Constant<value = uint8 {0}>()
+            below = Less(larger, zero)
+            two = Constant<value = int32 {2}>()
+            flags = Cast<to = 6>(devices)
+            is_two = Equal(flags, two)
+        }""")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    outputs = built(path, platform).run(np.uint8([0, 255]), np.array([False, True])).outputs
+    assert np.array(outputs).tolist() == [[True, True], [False, False], [False, False]]
+
+
 def test_a_failed_check_is_a_status(tmp_path):
     g = Graph(21)
     library = built(saved(tmp_path, g, g.Gather(g.normal(5, 3), g.input(np.int64([4, -5])))))
@@ -148,7 +164,7 @@ def test_cmake_builds_the_regions_of_a_back_end_too(tmp_path):
     [
         (["--threads", "2"], "c99 has no threads"),
         (["--shared"], "the host 'c99' gives source and runs no compiler"),
-        (["--name", "main"], "the example is main.c"),
+        (["--name", "Main"], "the example is main.c"),
         ([], "a buffer's sizes are numbers or names"),
     ],
 )

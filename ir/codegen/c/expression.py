@@ -78,5 +78,5 @@ def float_text(number: float, c_type: str) -> str:
 
 
 def words_in(code: str) -> set[str]:
-    """Its identifiers and keywords."""
-    return set(re.findall(r"\b[A-Za-z_]\w*", _COMMENT.sub("", code)))
+    """Its identifiers and keywords, but for the fields that it reaches, whose names are the model's."""
+    return set(re.findall(r"(?<!->)\b[A-Za-z_]\w*", _COMMENT.sub("", code)))

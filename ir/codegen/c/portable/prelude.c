@@ -23,6 +23,15 @@ typedef char narrowing_keeps_the_low_bits[(int8_t)0xF8u == -8 && (int32_t)0xFFFF
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+/* A model may compare a value with itself, or with a number that its type cannot exceed. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wtautological-compare"
+#elif defined(__GNUC__) && __GNUC__ >= 6
+#pragma GCC diagnostic ignored "-Wbool-compare"
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wtype-limits"
+#endif
+
 /* The same bytes of a pool hold one type now and another later, so they are reached only through these types. */
 #ifdef __GNUC__
 #define MAY_ALIAS __attribute__((may_alias))
