@@ -1,5 +1,8 @@
 """The `openvino` back end."""
 
+import gc
+import multiprocessing
+
 import numpy as np
 import pytest
 from support.c_programs import Library
@@ -8,6 +11,7 @@ from support.offloading import EXAMPLES, left_to_host, run_program
 
 import ir
 from ir.backends.openvino import OpenVino
+from ir.core.types import I1
 from ir.dialects import nn
 
 needs_openvino = pytest.mark.skipif(OpenVino().missing() is not None, reason=str(OpenVino().missing()))
@@ -34,6 +38,35 @@ def test_what_it_would_get_wrong_stays_on_the_host():
     assert wide == "it does not take this op in i64"
     assert gather.startswith("an index out of range must stop the run")
     assert "quotient" in remainder
+
+
+@needs_openvino
+def test_nan_is_true_and_in_no_order():
+    def build(g):
+        a, b = g.given(np.float32([np.nan, 1, 0, 2])), g.given(np.float32([1, np.nan, 0, 1]))
+        return [*(g(nn.Compare, a, b, predicate=each) for each in ("gt", "ge", "lt", "le")), g(nn.Cast, a, to=I1)]
+
+    graph = Graph(build)
+    model = ir.compile(graph.module(), "openvino")
+    assert left_to_host(model.report) == []
+    assert np.array(model(*graph.arrays)).tolist() == [[0, 0, 0, 1], [0, 0, 1, 1], [0] * 4, [0, 0, 1, 0], [1, 1, 0, 1]]
+
+
+@needs_openvino
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_may_run_and_drop_a_model():
+    graph = Graph(lambda g: g(nn.MatMul, g.input(256, 256), g.input(256, 256)))
+    models = [ir.compile(graph.module(), "openvino", threads=2)]
+    graph.check([models[0](*graph.arrays)])
+
+    def in_child():
+        graph.check([models.pop()(*graph.arrays)])
+        gc.collect()
+
+    (child := multiprocessing.get_context("fork").Process(target=in_child)).start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 @needs_openvino

@@ -11,7 +11,8 @@ from ir.exporters.onnx.graph import Converters, Graph, Tensor
 converts = Converters()
 
 _NAMES: dict[type[Op], str] = {nn.Maximum: "Max", nn.Minimum: "Min"}
-_PREDICATES = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
+_PREDICATES = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Less", "ge": "LessOrEqual"}
+"""The last two swap their operands: a compiler may take `Greater` for "not `LessOrEqual`", which holds for NaN."""
 
 
 def _is_unsigned(op: Op) -> bool:
@@ -67,8 +68,8 @@ def _compare(graph: Graph, op: nn.Compare) -> Tensor:
     if op.predicate == "ne":
         is_nan_test = op.a is op.b and isinstance(op.a.element, FloatType)
         return graph("IsNaN", op.a) if is_nan_test else graph("Not", graph("Equal", op.a, op.b))
-    operands = (graph.cast(x, I32) if x.element == I1 else x for x in op.operands)
-    return graph(_PREDICATES[op.predicate], *operands)
+    a, b = (graph.cast(x, I32) if x.element == I1 else x for x in op.operands)
+    return graph(_PREDICATES[op.predicate], *((b, a) if op.predicate in ("gt", "ge") else (a, b)))
 
 
 @converts(nn.Select)
@@ -78,8 +79,10 @@ def _select(graph: Graph, op: nn.Select) -> Tensor:
 
 @converts(nn.Cast)
 def _cast(graph: Graph, op: nn.Cast) -> Tensor:
-    if not isinstance(op.x.element, FloatType) or not isinstance(op.to, IntegerType) or op.to == I1:
+    if not isinstance(op.x.element, FloatType) or not isinstance(op.to, IntegerType):
         return graph.cast(op.x, op.to)
+    if op.to == I1:  # NaN is true, which not every compiler's `Cast` makes it.
+        return graph("Not", graph("Equal", op.x, 0))
     whole = I32 if op.to.bounds[1] <= I32.bounds[1] else I64
     x, least = graph.cast(op.x, F64 if op.x.element == F64 else F32), float(whole.bounds[0])
     if op.to == UI64:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 OPSET, _IR_VERSION = 22, 10
 _MOST_BYTES = (1 << 31) - (1 << 24)
 """A protocol buffer holds 2 GiB, and the nodes need some of that."""
-_COMPARISONS = frozenset({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"})
+_COMPARISONS = frozenset({"Equal", "Less", "LessOrEqual", "IsNaN"})
 
 
 class NoExport(Error):
