@@ -1,6 +1,6 @@
 """Runs int8 layers on Arm's CMSIS-NN, whose sources it builds with the model.
 
-ir-compile model.tflite --plugin examples/cmsis_nn.py \
+ir-compile model.tflite --name model -o build --plugin examples/cmsis_nn.py \
     --target '{"kind": "composite", "host": "cortex-m55", "devices": [{"kind": "cmsis_nn", "path": "CMSIS-NN"}]}'
 """
 
