@@ -5,7 +5,7 @@ A numbered folder holds one model, `relu(x @ WEIGHTS) ** 2`: as `ir-import` wrot
 target, and `attention.mlir` the same model behind an attention that sees one key. Never regenerate one: add one for a
 new version. `opencl-sizes` has an open batch, with regions on `opencl` and `c`. `sized-entry.mlir` has an open
 batch and a size that depends on data, after `unpacked-api`.
-`vulkan` holds stages for that target.
+`vulkan` holds stages for that target, and `kept` one in which the back end of keeper.py has kept a byte.
 `temporaries` has a region with buffers between its steps. `carried.mlir` also keeps every input that it has seen.
 `versions.mlir` has a version for each of two batch sizes.
 `blocks.mlir` has its weights in blocks. `decoder.mlir` has it behind an attention with a window of one key.
@@ -69,7 +69,7 @@ def test_a_stored_module_is_interpreted(name):
 def test_a_stored_module_compiles(name):
     if any(kind in name and (reason := BACKENDS.get(kind)().missing()) for kind in ("opencl", "vulkan")):
         pytest.skip(reason)
-    np.testing.assert_array_equal(ir.compile(HERE / name)(X), Y)
+    np.testing.assert_array_equal(ir.compile(HERE / name, plugins=[HERE / "keeper.py"] * ("kept" in name))(X), Y)
 
 
 @needs_compiler
