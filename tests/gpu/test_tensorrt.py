@@ -127,6 +127,17 @@ def test_it_declines_what_the_parser_refuses():
 
 
 @needs_tensorrt
+def test_it_leaves_cuda_the_constants_of_bytes_that_its_builder_refuses():
+    def build(g):
+        table, x = g.constant(g.integers(np.int8, 256)), g.given(g.integers(np.int8, 4, 4))
+        return [g(nn.Gather, table, x), g(nn.Pad, x, low=[0, 1], high=[2, 0], value=1.0)]
+
+    ops = report_of(lower(Graph(build).module(), Options(TARGET), until="compile-regions"))["ops"]
+    assert [op["backend"] for op in ops] == ["cuda", "cuda"]
+    assert all("a constant of i8" in op["declined"][0]["reason"] for op in ops)
+
+
+@needs_tensorrt
 def test_a_symmetric_int8_convolution_builds_as_qdq(built):
     def build(g):
         scale, zero = g.constant(np.float32(0.05)), g.constant(np.int8(0))

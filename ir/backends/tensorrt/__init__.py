@@ -18,6 +18,12 @@ _TYPES = (types.F32, types.F16, types.BF16, types.I1, types.I8, types.UI8, types
 """Its parser would take some others for one of these."""
 
 
+def _computes_on_byte_constants(model: ModelProto) -> bool:
+    constants = {each.name for each in model.graph.initializer if each.data_type == each.INT8}
+    others = (node for node in model.graph.node if node.op_type not in ("QuantizeLinear", "DequantizeLinear"))
+    return any(constants.intersection(node.input) for node in others)
+
+
 def _fits(match: api.Match, model: ModelProto) -> api.Miss | None:
     for value in (*match.inputs, *match.root.results):
         if value.element not in _TYPES:
@@ -27,6 +33,8 @@ def _fits(match: api.Match, model: ModelProto) -> api.Miss | None:
     if isinstance(match.ops[0], nn.Requantize | nn.Dequantize) and match.inputs[0].element == types.I32:
         return api.Miss("it scales the sums of an op that TensorRT does not take with it")
     refusal = engines.refusal(model)
+    if not refusal and _computes_on_byte_constants(model):
+        refusal = "TensorRT's builder takes a constant of i8 only to dequantise it"
     return api.Miss(refusal) if refusal else None
 
 
