@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ir.driver import stored
@@ -15,7 +14,7 @@ from ir.driver.files import ImportedFile, LibraryFile
 from ir.driver.model import FixedModel, Model, from_image, from_library
 from ir.driver.module import ModelLike, open_source
 from ir.driver.options import MAX_THREADS, Options
-from ir.driver.source import Shapes, Source, checked_shapes, load_plugins
+from ir.driver.source import Shapes, Source, checked_shapes, load_plugins, load_present_plugins, plugin_files
 from ir.driver.stored import Build, OpenInputs
 from ir.support.collector import collection_paused
 from ir.support.errors import CarryMismatch, Error, UnsupportedAtAnySize, did_you_mean, within_memory
@@ -65,13 +64,14 @@ def compile(
 @postponing_forks()
 def with_fallback(source: Source, shapes: Shapes, options: Options, found: FixedModel | OpenInputs) -> Model:
     """`found` itself if it serves all calls, or else a model that compiles again for those that it doesn't."""
+    is_binding = bool(options.dims or shapes)
     if isinstance(found, OpenInputs):
         general, (declared, reason) = None, found
     else:
         general, interface, reason = found, found.interface, ""
         declared = Declared.by(interface)
         may_move = found.dlpack_devices and options.lets_inputs_move()
-        if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface)):
+        if not may_move and not (isinstance(source, ImportedFile) and _may_refuse_right_inputs(interface, is_binding)):
             return found
 
     from ir.driver.specializing import SpecializingModel
@@ -81,16 +81,16 @@ def with_fallback(source: Source, shapes: Shapes, options: Options, found: Fixed
         remark(f"the model will be compiled for each set of shapes that it is called with: {reason}")
     # What is left to the calls: the shapes, or which devices hold the inputs. They must not need the target's file.
     options = replace(options, target=options.target_json())
-    specialize = partial(_specialize, source, shapes, options, {each.name for each in declared.dims})
-    declared = declared._replace(is_binding=bool(options.dims or shapes))
+    specialize = _Specializer(source, shapes, options, tuple(each.name for each in declared.dims), plugin_files())
+    declared = declared._replace(is_binding=is_binding)
     return SpecializingModel(declared, specialize, options.lets_inputs_move(), general, reason)
 
 
-def _may_refuse_right_inputs(interface: Interface) -> bool:
-    """Models often give one name to dimensions that may differ."""
+def _may_refuse_right_inputs(interface: Interface, is_binding: bool) -> bool:
+    """Models often give one name to dimensions that may differ. A caller who gives sizes vouches for the names."""
     named_axes = sum(isinstance(size, str) for port in interface.inputs for size in port.shape)
     names = sum(each.role == INPUT for each in interface.dims)
-    return named_axes > names or (names > 0 and any(site.assumed for site in interface.sites))
+    return (named_axes > names and not is_binding) or (names > 0 and any(site.assumed for site in interface.sites))
 
 
 @postponing_forks()
@@ -176,11 +176,24 @@ def compile_fixed(source: Source, shapes: Shapes, options: Options) -> FixedMode
     return model
 
 
-def _specialize(
-    source: Source, given: Shapes, options: Options, names: set[str], shapes: Shapes | None, devices: Mapping[str, str]
-) -> FixedModel:
-    """`names` are the inputs', which `shapes` leaves no more of."""
-    if shapes is not None:
-        dims = {name: bounds for name, bounds in (options.dims or {}).items() if name not in names}
-        options = replace(options, dims=dims, shares_weights=True)
-    return compile_fixed(source, shapes or given, options.with_inputs_on(devices) if devices else options)
+@dataclass(frozen=True)
+class _Specializer:
+    """Compiles the versions of a `SpecializingModel`, in this process or in one that it is pickled for."""
+
+    source: Source
+    given: Shapes
+    options: Options
+    names: tuple[str, ...]
+    """The inputs', which a call's shapes leave no more of."""
+    plugins: list[str]
+
+    def __call__(self, shapes: Shapes | None, devices: Mapping[str, str]) -> FixedModel:
+        load_present_plugins(self.plugins)
+        options = self.options
+        if shapes is not None:
+            dims = {name: bounds for name, bounds in (options.dims or {}).items() if name not in self.names}
+            options = replace(options, dims=dims, shares_weights=True)
+        return compile_fixed(self.source, shapes or self.given, options.with_inputs_on(devices) if devices else options)
+
+    def __sizeof__(self) -> int:
+        return self.source.byte_size()

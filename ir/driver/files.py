@@ -144,6 +144,9 @@ class ImportedFile(Source):
     def has_side_files(self, digests: Mapping[str, str]) -> bool:
         return self._file.hold_side_files(digests)
 
+    def byte_size(self) -> int:
+        return len(self._file) + sum(map(len, self._file.side_files.values()))
+
     def module(self, shapes: Shapes, entry: str | None = None, dims: Dims | None = None) -> ModuleOp:
         doing(f"reading {self._file.path.name}")
         with self._file.unchanged():

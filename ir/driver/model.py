@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ir.driver.source import Frozen, freeze, thaw
+from ir.driver.source import Frozen, freeze, thaw, weight_bytes
 from ir.runtime.dlpack import numpy_dtype
 from ir.runtime.executable import Executable
 from ir.runtime.image import ModelImage
 from ir.runtime.inputs import check_count, in_order
 from ir.runtime.state import State
 from ir.runtime.weights import settle
+from ir.support.cache import digest
 from ir.support.errors import Error
 from ir.support.forking import postponing_forks
 from ir.support.interface import DLPACK_CPU, DLPACK_OTHER, Interface, Tensor
+from ir.support.out_of_band import OutOfBand
 from ir.support.processor import check_host, check_jit
 
 Report = dict[str, Any]
@@ -86,6 +89,18 @@ class Model:
         """Where each op runs and why, the copies, and the pools."""
         raise NotImplementedError
 
+    def __dask_tokenize__(self) -> str:
+        """Dask would otherwise pickle the model and load it again, twice, for each task that names it."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        import pickle
+
+        buffers: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self, protocol=5, buffer_callback=buffers.append)
+        return digest(repr([digest(rest), *(digest(each.raw()) for each in buffers)]))
+
 
 def by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
     if len(inputs) > len(names):
@@ -108,10 +123,12 @@ def in_run_order(names: Sequence[str], inputs: Mapping[str, Any], state: object)
 class FixedModel(Model):
     """One compilation: for one set of shapes, or for any values of their names."""
 
-    def __init__(self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]]) -> None:
-        """`recipe` gives what `__reduce__` does."""
+    def __init__(
+        self, executable: Executable, report: Report | None, recipe: Callable[[], tuple[Any, ...]], byte_size: int
+    ) -> None:
+        """`recipe` gives what `__reduce__` does, and `byte_size` is that of the code and the weights."""
         super().__init__(executable.carried_names)
-        self._executable, self._report, self._recipe = executable, report, recipe
+        self._executable, self._report, self._recipe, self._byte_size = executable, report, recipe, byte_size
         self.input_names, self._output_names = executable.input_names, executable.output_names
         self.built_from = executable.built_from
         self.dlpack_devices = {
@@ -157,6 +174,9 @@ class FixedModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         return self._recipe()
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self._byte_size
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{port.name}: {port.dtype}[{', '.join(map(str, port.shape))}]" for port in ports)
@@ -170,7 +190,8 @@ def from_image(image: ModelImage, report: Report) -> FixedModel:
         offloaded = freeze(image.offloaded) if image.offloaded else None
         return _unpickled, (image._replace(offloaded=None), offloaded, report)
 
-    return FixedModel(image.load(), report, recipe)
+    offloaded_bytes = weight_bytes(image.offloaded) if image.offloaded else 0
+    return FixedModel(image.load(), report, recipe, image.byte_size + offloaded_bytes)
 
 
 @postponing_forks()
@@ -185,4 +206,5 @@ def from_library(content: bytes, label: str) -> FixedModel:
     check_host()
     from ir.runtime.library import load_library
 
-    return FixedModel(load_library(content, label), None, lambda: (from_library, (content, label)))
+    recipe = from_library, (OutOfBand(content), label)
+    return FixedModel(load_library(content, label), None, lambda: recipe, len(content))

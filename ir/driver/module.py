@@ -43,6 +43,9 @@ class Module:
         stage = metadata.read(op_of(self), metadata.STAGE, str)
         return f"<ir.Module after {stage}>" if stage else "<ir.Module>"
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self._source.byte_size()
+
     @postponing_forks()
     def save(self, path: PathLike) -> None:
         """Write the text to `path`, and any large constants to a safetensors file beside it."""

@@ -15,6 +15,7 @@ from ir.support.collector import collection_paused
 from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
+from ir.support.out_of_band import OutOfBand
 from ir.support.plugins import load_plugin, loaded_plugins
 
 if TYPE_CHECKING:
@@ -53,6 +54,10 @@ class Source:
     def has_side_files(self, digests: Mapping[str, str]) -> bool:
         return digests == self.side_files()
 
+    def byte_size(self) -> int:
+        """Of what a pickle of it carries, roughly."""
+        return 0
+
     def open_inputs(self, entry: str | None) -> list[str] | None:
         """The names of all its inputs, if it needs shapes before it can be compiled."""
         return None
@@ -83,6 +88,9 @@ class ModuleSource(Source):
     def side_files(self) -> Mapping[str, str]:
         return self._side_files
 
+    def byte_size(self) -> int:
+        return weight_bytes(self.op)
+
     def open_inputs(self, entry: str | None) -> list[str] | None:
         from ir.driver.shapes import open_inputs
 
@@ -106,11 +114,21 @@ class ModuleSource(Source):
         return _thawed_source, (freeze(self.op), self.carry)
 
 
+def weight_bytes(module: ModuleOp) -> int:
+    from ir.core.elements import WeightAttr
+
+    attributes = (each for op in module.walk() for each in op.attributes.values())
+    return sum(each.type.byte_size for each in attributes if isinstance(each, WeightAttr))
+
+
 class Frozen(NamedTuple):
     """A module as the files that `save` writes, with the plug-ins that its ops and devices may need."""
 
     files: dict[str, bytes]
     plugins: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, ({name: OutOfBand(content) for name, content in self.files.items()}, self.plugins)
 
 
 @postponing_forks()
@@ -120,14 +138,14 @@ def freeze(module: ModuleOp) -> Frozen:
     with tempfile.TemporaryDirectory() as folder:
         text.save(module, Path(folder, "module.mlir"))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    return Frozen(files, [plugin.origin for plugin in loaded_plugins() if os.path.isfile(plugin.origin)])
+    return Frozen(files, plugin_files())
 
 
 @postponing_forks()
 def thaw(frozen: Frozen) -> ModuleOp:
     from ir import text
 
-    load_plugins(filter(os.path.isfile, frozen.plugins))
+    load_present_plugins(frozen.plugins)
     with tempfile.TemporaryDirectory() as folder:
         for name, content in frozen.files.items():
             Path(folder, name).write_bytes(content)
@@ -141,6 +159,15 @@ def _thawed_source(frozen: Frozen, carry: Carry) -> ModuleSource:
 def load_plugins(plugins: Iterable[PathLike] | PathLike) -> None:
     for path in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
         load_plugin(path)
+
+
+def plugin_files() -> list[str]:
+    return [plugin.origin for plugin in loaded_plugins() if os.path.isfile(plugin.origin)]
+
+
+def load_present_plugins(files: Iterable[str]) -> None:
+    """For a pickle, which may not need them all, on a machine that may not have them all."""
+    load_plugins(filter(os.path.isfile, files))
 
 
 def checked_shapes(shapes: Shapes | None) -> dict[str, tuple[int, ...]]:

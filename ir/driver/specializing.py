@@ -158,6 +158,11 @@ class SpecializingModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         return SpecializingModel, (self._declared, self._specialize, self._inputs_may_move, self._general, self._reason)
 
+    def __sizeof__(self) -> int:
+        """The versions share their weights, so one stands for all."""
+        version = self._general or self._latest
+        return super().__sizeof__() + self._specialize.__sizeof__() + (version.__sizeof__() if version else 0)
+
     def __repr__(self) -> str:
         if self._general and not self._reason:
             return repr(self._general)

@@ -42,9 +42,9 @@ def build(module: ModuleOp) -> ModelImage:
         name, (array, alignment) = translation.weights.popitem()
         weights[name] = Blob.of(bytes_of(array), alignment)
         contents[weights[name]] = bytes_of(array)
-    features = (
-        cpu_features() if host_of(module).cpu == NATIVE else {each[1:] for each in machine.features if each[0] == "+"}
-    )
+    # Only the first x86-64 has no extension listed, and an Arm CPU must refuse its code too.
+    listed = {each[1:] for each in machine.features if each[0] == "+"} or {"sse2"}
+    features = cpu_features() if host_of(module).cpu == NATIVE else listed
     # Weights are laid out in the order of their first use.
     contents = dict(reversed(contents.items()))
     offloaded = _keep_offloaded(module)

@@ -30,12 +30,17 @@ class ModelImage(NamedTuple):
     offloaded: ModuleOp | None = None
     """Holds the devices and the regions, if there are any."""
 
+    @property
+    def byte_size(self) -> int:
+        return sum(map(len, self.objects)) + sum(blob.size for blob in self.data)
+
     def load(self, extra: dict[str, int] | None = None) -> Executable:
         """`extra` gives the addresses of further symbols."""
         from ir.runtime.jit import Linked, cpu_features  # A process that only loads shared libraries needs no LLVM.
 
         if missing := sorted(set(self.features) - cpu_features()):
-            raise Error(f"the model was compiled for a CPU with {', '.join(missing[:4])}; compile it on this one")
+            advice = "compile it on this one, or with a target that both CPUs can run, such as 'x86-64-v3'"
+            raise Error(f"the model was compiled for a CPU with {', '.join(missing[:4])}; {advice}")
         check_process(self.interface.devices)
         given = {name: address_of(self.data[blob]) for name, blob in self.weights.items()} | (extra or {})
         artifacts = None

@@ -30,6 +30,10 @@ class Diagnostic:
         lines += [f"note: {note}" for note in self.notes]
         return "\n".join(lines)
 
+    def __getstate__(self) -> dict[str, object]:
+        """The op would take its whole module along."""
+        return vars(self) | {"op": None}
+
 
 class DiagnosticError(Error):
     """An error at a known place."""

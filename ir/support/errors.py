@@ -10,6 +10,14 @@ from contextlib import contextmanager
 class Error(Exception):
     """Base of every failure that a user can cause. The message names the cause and the place."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Not through `__init__`, whose parameters in a subclass need not be its `args`."""
+        return _restored, (type(self), self.args), vars(self)
+
+
+def _restored(kind: type[Error], args: tuple[object, ...]) -> Error:
+    return kind.__new__(kind, *args)
+
 
 class UnsupportedError(Error):
     """The input is valid, but Graft cannot compile it."""

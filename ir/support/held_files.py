@@ -17,6 +17,7 @@ import xxhash
 from ir.support import cache
 from ir.support.errors import Error
 from ir.support.files import PathLike
+from ir.support.out_of_band import OutOfBand
 
 _COPIED_BYTES = sys.maxsize if sys.platform == "win32" else 2**20
 """A file up to this size is copied, since a model may have more files than a process may keep open.
@@ -136,4 +137,4 @@ class Snapshot(HeldFile):
         content = self[:]
         if cache.digest(content) != self.digest:
             raise self.changed()
-        return vars(self) | {"_copy": content, "_descriptor": -1}
+        return vars(self) | {"_copy": OutOfBand(content), "_descriptor": -1}

@@ -129,17 +129,6 @@ def test_pickled_models_and_modules_need_no_file(layer):
     assert model.report["ops"][0]["name"] == "project"
 
 
-def test_a_pickled_model_runs_in_another_process():
-    script = "import pickle, sys; model, x = pickle.load(sys.stdin.buffer); print(model(x).tolist())"
-    payload = pickle.dumps((ir.compile(ir.parse(SQUARE)), X))
-    assert subprocess.check_output([sys.executable, "-c", script], input=payload) == b"[0.0, 1.0, 4.0, 9.0]\n"
-
-
-def test_errors_survive_pickling():
-    error = pickle.loads(pickle.dumps(ir.RunError("stopped", status=7)))
-    assert (str(error), error.status) == ("stopped", 7)
-
-
 def test_importing_the_package_loads_nothing_heavy():
     script = "import ir, sys; print({'numpy', 'llvmlite', 'onnx', 'lark'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"

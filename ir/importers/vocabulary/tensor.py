@@ -37,6 +37,10 @@ class DependsOnInputs(UnsupportedError):
         super().__init__(message)
         self.sources = sources
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """The sources would take their whole module along."""
+        return type(self), self.args
+
 
 def table_size(count: int) -> int:
     """`count`, if a table of so many entries, or so many steps, can be made at compile time."""
