@@ -40,6 +40,7 @@ _X86_BITS = {
     (1, 0, _ECX, _XMM): {"sse4.1": 19, "sse4.2": 20},
     (1, 0, _ECX, _YMM): {"fma": 12, "avx": 28, "f16c": 29},
     (7, 0, _EBX, _XMM): {"bmi": 3, "bmi2": 8},
+    (7, 0, _ECX, _XMM): {"gfni": 8},
     (7, 0, _EBX, _YMM): {"avx2": 5},
     (7, 0, _EBX, _ZMM): _avx512(f=16, dq=17, ifma=21, cd=28, bw=30, vl=31),
     (7, 0, _ECX, _ZMM): _avx512(vbmi=1, vbmi2=6, vnni=11, bitalg=12, vpopcntdq=14),

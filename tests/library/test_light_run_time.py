@@ -107,7 +107,7 @@ def test_every_extension_that_a_library_may_name_is_known():
 
 
 def test_an_extension_needs_its_leaf_and_its_registers():
-    assert x86_extensions(cpu_with_every_bit(), lambda: 0x03) == {"sse4.1", "sse4.2", "bmi", "bmi2"}
+    assert x86_extensions(cpu_with_every_bit(), lambda: 0x03) == {"sse4.1", "sse4.2", "bmi", "bmi2", "gfni"}
     without_zmm = x86_extensions(cpu_with_every_bit(), lambda: 0x07)
     assert "avxvnni" in without_zmm and not [name for name in without_zmm if name.startswith(("avx512", "avx10"))]
     assert "avx2" not in x86_extensions(cpu_with_every_bit(last_leaf=6), lambda: 0xE7)

@@ -29,7 +29,7 @@ from ir.target.toolchain import Toolchain, run_tool
 EXAMPLE_FILES = ("main.c", "CMakeLists.txt")
 """These may have the name of a file that the user wrote. Ours hold `SIGNATURE`."""
 
-_GENERATED_EXTENSIONS = ("+sse4.", "+avx", "+fma", "+f16c", "+bmi", "+dotprod")
+_GENERATED_EXTENSIONS = ("+sse4.", "+avx", "+fma", "+f16c", "+bmi", "+gfni", "+dotprod")
 """A native machine lists many more, for cryptography and the like, whose instructions no model has."""
 
 

@@ -20,6 +20,11 @@ UNOPTIMISED = "\n; Generate this module without optimisation.\n"
 """A line that a text may hold."""
 
 _GPUS = ("nvptx", "amdgcn")
+_IMPLIED = (
+    "gfni avxvnni avxifma avxneconvert avxvnniint8 avxvnniint16 "
+    "avx512vbmi avx512vbmi2 avx512bitalg avx512vpopcntdq avx512ifma avx512fp16"
+)
+"""What LLVM would use on some x86 CPUs that it knows by name. AMD's SSE4a gains nothing, so it is never used."""
 
 
 @cache
@@ -51,11 +56,18 @@ def _tuned_for(machine: Cpu) -> Iterator[None]:
             switch(latencies=True, hoisting=True)
 
 
+def _features(machine: Cpu) -> tuple[str, ...]:
+    """Code may use only the extensions that its loader checks for, and a CPU's name implies more to LLVM."""
+    if not machine.is_x86:
+        return machine.features
+    return (*machine.features, *(f"-{name}" for name in _IMPLIED.split() if not machine.has(name)), "-sse4a")
+
+
 def _generate(text: str, machine: Cpu, as_object: bool) -> bytes:
     """Has a context and a code generator of its own, so that it shares nothing with other calls, past or present."""
     generator = _target(machine.triple).create_target_machine(
         cpu=machine.cpu,
-        features=",".join(machine.features),
+        features=",".join(_features(machine)),
         opt=0 if UNOPTIMISED in text else 2,
         reloc="static" if machine.is_microcontroller else "pic",
         codemodel="small",
