@@ -1,6 +1,7 @@
 """From an ONNX file to the first result, in a fresh process: cold, with a warm cache, and by ONNX Runtime.
 
-Also the peak memory of the cold run, and how the time grows with ten times the layers, inputs or outputs.
+Also the peak memory of the cold run, the cost of a shared library,
+and how the time grows with ten times the layers, inputs or outputs.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from benchmarks.models import model_inputs, model_path
+from ir.support.processor import usable_cores
 
 # The clock starts after NumPy's import, which both need, and before the import of the run time.
 SCRIPT = """
@@ -54,13 +56,30 @@ def cold_cost(model: Path, inputs: Path) -> Cost:
         return first_result(_GRAFT, model, inputs, cache)
 
 
+def _medians(rounds: Sequence[Sequence[Cost]]) -> list[Cost]:
+    return [Cost(*map(statistics.median, zip(*column, strict=True))) for column in zip(*rounds, strict=True)]
+
+
 def costs(model: Path, inputs: Path, rounds: int) -> list[Cost]:
     """The medians for cold, warm and ONNX Runtime, which take turns."""
     samples = []
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
             samples.append([first_result(script, model, inputs, cache) for script in (_GRAFT, _GRAFT, _ONNX_RUNTIME)])
-    return [Cost(*map(statistics.median, zip(*column, strict=True))) for column in zip(*samples, strict=True)]
+    return _medians(samples)
+
+
+def loading(name: str, inputs: Path, rounds: int) -> str:
+    """A row for the model as a shared library, from the cache, and by ONNX Runtime."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--name", "model", "-o", folder, "--shared", "--threads", str(usable_cores())]
+        flags += [f"--shape={port}={'x'.join(map(str, array.shape))}" for port, array in np.load(inputs).items()]
+        subprocess.run([sys.executable, "-m", "ir.tools.compile", model_path(name), *flags], check=True)
+        ways = (_GRAFT, Path(folder, "libmodel.so")), (_GRAFT, model_path(name)), (_ONNX_RUNTIME, model_path(name))
+        # The first round fills the cache.
+        samples = [[first_result(*way, inputs, folder) for way in ways] for _ in range(1 + rounds)][1:]
+    cells = (f"{cost.seconds * 1e3:.0f} ms, {cost.megabytes:.0f} MB" for cost in _medians(samples))
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def _model(nodes: list[onnx.NodeProto], inputs: Mapping[str, Sequence[int]], outputs: list[str], **weights: np.ndarray):
@@ -139,6 +158,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["resnet50", "minilm"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--graphs", nargs="*", default=list(GRAPHS), choices=GRAPHS, help="to grow tenfold")
+    parser.add_argument("--libraries", nargs="*", default=["mobilenetv2"], help="to load as shared libraries")
     options = parser.parse_args()
     print("| Model | Cold, whole process, s | Warm, s | ONNX Runtime, s | Warm / ONNX Runtime | Peak, MB | File, MB |")
     print("|---|---|---|---|---|---|---|")
@@ -152,6 +172,10 @@ def main() -> None:
                 f"| {warm.seconds / peer.seconds:.2f} | {cold.megabytes:.0f} "
                 f"| {model_path(name).stat().st_size / 1e6:.0f} |"
             )
+        print("\n| Model | Shared library | Warm cache | ONNX Runtime |\n|---|---|---|---|")
+        for name in options.libraries:
+            np.savez(inputs, **model_inputs(name))
+            print(loading(name, inputs, options.rounds), flush=True)
         print("\n| Graph with many | Number | Cold, s | With ten times as many, s | Ratio |\n|---|--:|--:|--:|--:|")
         for name in options.graphs:
             print(growth(name, Path(folder), options.rounds), flush=True)
