@@ -30,7 +30,7 @@ With the host c99 the model is portable source, NAME.c, in place of libNAME.a.""
 def _parser() -> cli.ArgumentParser:
     parser = cli.ArgumentParser("ir-compile", _DESCRIPTION)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx or .tflite file, or an .mlir file at any stage")
+    add("model", metavar="MODEL", help="an .onnx, .tflite or .pt2 file, or an .mlir file at any stage")
     add("--name", required=True, help="names the files, and starts every C symbol")
     add("-o", dest="folder", required=True, metavar="DIR", help="where to write; made if need be")
     add("--shared", action="store_true", help="also write libNAME.so, which Python can load, and an entry for DLPack")
@@ -60,8 +60,8 @@ def _compile(arguments: Sequence[str] | None) -> None:
     from ir.analysis.report import report_of
     from ir.codegen.library import EXAMPLE_FILES, SIGNATURE, build_library, check_bounded, check_library_name
     from ir.driver.dims import checked_dims
-    from ir.driver.files import open_file
     from ir.driver.lowering import lower
+    from ir.driver.opening import open_file
     from ir.driver.shapes import signature_for
     from ir.target.target import target_of
 

@@ -1,4 +1,4 @@
-"""`ir-import`: an ONNX or TFLite model as text."""
+"""`ir-import`: an ONNX, TFLite or PyTorch model as text."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 import ir
 from ir.driver.dims import checked_dims
-from ir.driver.files import open_file
+from ir.driver.opening import open_file
 from ir.driver.options import Options
 
 from . import cli
 from .model_flags import add_shape_flags, carry_of, dims_of, shapes_of, suggesting_numbers
 from .quantize_flags import add_quantize_flags, quantized
 
-_DESCRIPTION = """Turn an ONNX or TFLite model into a module of nn ops.
+_DESCRIPTION = """Turn an ONNX, TFLite or PyTorch model into a module of nn ops.
 
 With -o, large weights go to a safetensors file beside the text; without it, to the cache."""
 
 
 def _import(arguments: Sequence[str] | None) -> None:
     parser = cli.ArgumentParser("ir-import", _DESCRIPTION)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx or .tflite file")
+    parser.add_argument("model", metavar="MODEL", help="an .onnx, .tflite or .pt2 file")
     add_shape_flags(parser)
     add_quantize_flags(parser)
     parser.add_argument("--entry", metavar="KEY", help="one of a TFLite model's signatures")

@@ -40,6 +40,7 @@ def compile(
     pools: str | Sequence[str] | None = None,
     entry: str | None = None,
     calibration: Iterable[Mapping[str, Any]] | None = None,
+    example_inputs: Any = None,
     plugins: Iterable[PathLike] = (),
 ) -> Model:
     """Compile a module, or a model in a file or in memory, for this process.
@@ -47,13 +48,14 @@ def compile(
     `target` is a comma list, a tag or JSON, and `threads` is by default the number of cores. Open dimensions that
     `shapes` does not fix may take any size, or those that `dims` allows. A library from `ir-compile --shared` is
     loaded as it is. With `calibration` samples, a back end that asks for int8 gets it; without one, the host does.
-    `carry` names the outputs that a state keeps as the next run's inputs.
+    `carry` names the outputs that a state keeps as the next run's inputs. A PyTorch module is traced on
+    `example_inputs`, which are a tuple of `forward`'s arguments, or a dictionary of them by name.
     """
     check_host()
     load_plugins(plugins)
     cores = min(usable_cores(), MAX_THREADS)
     options = Options(target, threads, pools, entry, default_threads=cores, dims=checked_dims(dims))
-    source, shapes = open_source(module).carrying(carry).for_target(options), checked_shapes(shapes)
+    source, shapes = open_source(module, example_inputs).carrying(carry).for_target(options), checked_shapes(shapes)
     if calibration is not None:
         from ir.driver.quantized_source import QuantizedSource, Recipe
 

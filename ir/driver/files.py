@@ -1,4 +1,4 @@
-"""Model files as sources, by their format."""
+"""Model files as sources."""
 
 from __future__ import annotations
 
@@ -15,72 +15,18 @@ from ir.driver.dims import Bounds, Declared, Dims, bounds_of, check_allowed, lis
 from ir.driver.source import ModuleSource, Shapes, Source
 from ir.support import cache
 from ir.support.errors import Error, UnsupportedError
-from ir.support.files import PathLike, read_bytes
+from ir.support.files import PathLike
 from ir.support.held_files import Snapshot
 from ir.support.plugins import loaded_plugins
 from ir.support.progress import doing
 
 if TYPE_CHECKING:
-    import onnx
-
     from ir.core.module import ModuleOp
 
-ONNX, TFLITE, TEXT, LIBRARY = "onnx", "tflite", "mlir", "so"
 
-
-def _is_file(path: PathLike) -> bool:
+def is_file(path: PathLike) -> bool:
     """Not a pipe, nor "-", which stands for the standard input."""
     return os.fspath(path) != "-" and os.path.isfile(path)
-
-
-def format_of(path: PathLike) -> str:
-    """By the extension, or else by the first bytes."""
-    suffix = Path(path).suffix.lower()[1:]
-    if suffix in (ONNX, TFLITE, TEXT, LIBRARY):
-        return suffix
-    if not _is_file(path):
-        return TEXT
-    try:
-        with open(path, "rb") as file:
-            start = file.read(8)
-    except OSError as failure:
-        raise Error(f"cannot read '{path}': {failure.strerror}") from None
-    return _format_by_start(start)
-
-
-def _format_by_start(start: bytes) -> str:
-    if start[4:8] == b"TFL3":
-        return TFLITE
-    # An ONNX model starts with its `ir_version` field.
-    return LIBRARY if start.startswith(b"\x7fELF") else ONNX if start.startswith(b"\x08") else TEXT
-
-
-def open_file(path: PathLike) -> Source:
-    if "\0" in os.fspath(path):
-        raise Error(f"cannot read {os.fspath(path)!r}: a path has no null character")
-    if (format := format_of(path)) == TEXT:
-        return TextFile(os.fspath(path))
-    if format == LIBRARY:
-        return LibraryFile(read_bytes(path), f"'{os.fspath(path)}'")
-    return (OnnxFile if format == ONNX else TfliteFile)(Snapshot(path))
-
-
-def open_bytes(content: bytes) -> Source:
-    """What a model's file would hold. Whatever is of no other format is left for ONNX's reader to judge."""
-    if (format := _format_by_start(content)) == LIBRARY:
-        return LibraryFile(content, "the library")
-    return (TfliteFile if format == TFLITE else OnnxFile)(Snapshot("the model", content))
-
-
-def open_proto(model: onnx.ModelProto) -> Source:
-    """As bytes, so that it has a key in the cache, and a later change to `model` changes nothing."""
-    from google.protobuf.message import EncodeError
-
-    try:
-        return OnnxFile(Snapshot("the model", model.SerializeToString()))
-    except (EncodeError, ValueError):
-        advice = "save it with onnx.save(..., save_as_external_data=True), and pass its path"
-        raise Error(f"the model is over protobuf's limit of 2 GiB; {advice}") from None
 
 
 class LibraryFile(Source):
@@ -99,10 +45,10 @@ class TextFile(ModuleSource):
         self._key = self._current_key()
 
     def _current_key(self) -> str | None:
-        if not _is_file(self._path):
+        if not is_file(self._path):
             return None
         # Errors quote the file's name. Its weights are named by their content, but may be missing or damaged.
-        parts: list[object] = [TEXT, Snapshot(self._path).digest, self._path]
+        parts: list[object] = ["mlir", Snapshot(self._path).digest, self._path]
         for weights in sorted(Path(self._path).resolve().parent.glob("*.safetensors")):
             with suppress(OSError):
                 parts.append((weights.name, weights.stat().st_size, weights.stat().st_mtime_ns))

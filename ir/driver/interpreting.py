@@ -22,7 +22,7 @@ from ir.dialects.size import BadSize
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
 from ir.driver.interpreted_state import InterpretedState
-from ir.driver.module import ModelLike, open_source
+from ir.driver.module import ModelLike, needs_examples, open_source
 from ir.driver.shapes import described, entry_of, signature_for
 from ir.driver.source import ModuleSource, load_plugins
 from ir.interp import CapacityExceeded, Interpreter
@@ -55,7 +55,7 @@ def interpret(
     `state` holds the carried values by input name, or none for a fresh start. The run puts the next ones there.
     """
     load_plugins(plugins)
-    source = open_source(module).carrying(carry)
+    source = open_source(module, inputs if needs_examples(module) else None).carrying(carry)
     if dims := checked_dims(dims):
         return run_entry(Interpreter(source.module({}, entry, dims)), inputs, entry, state)
     names = source.open_inputs(entry) or ()

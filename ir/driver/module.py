@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ir.driver.carry import Carry
 from ir.driver.dims import Dims, checked_dims
-from ir.driver.files import OnnxFile, TextFile, open_bytes, open_file, open_proto
+from ir.driver.files import OnnxFile, TextFile
+from ir.driver.opening import open_bytes, open_file, open_proto
 from ir.driver.options import Options
+from ir.driver.pytorch import open_module, open_program
 from ir.driver.source import ModuleSource, Shapes, Source, checked_shapes, load_plugins
 from ir.support import cache
 from ir.support.errors import Error
@@ -19,10 +21,13 @@ from ir.support.forking import postponing_forks
 
 if TYPE_CHECKING:
     import onnx
+    import torch
 
     from ir.core.module import ModuleOp
 
-ModelLike: TypeAlias = "Module | ModuleOp | Source | PathLike | bytes | onnx.ModelProto"
+ModelLike: TypeAlias = (
+    "Module | Source | ModuleOp | PathLike | bytes | onnx.ModelProto | torch.nn.Module | torch.export.ExportedProgram"
+)
 
 
 class Module:
@@ -72,8 +77,18 @@ def _is_instance(given: object, library: str, name: str) -> bool:
     return isinstance(given, getattr(sys.modules.get(library), name, ()))
 
 
-def open_source(given: Any) -> Source:
+def needs_examples(given: object) -> bool:
+    return _is_instance(given, "torch.nn", "Module")
+
+
+def open_source(given: Any, example_inputs: Any = None) -> Source:
     """For any `ModelLike`."""
+    if needs_examples(given):
+        return open_module(given, example_inputs)
+    if example_inputs is not None:
+        raise Error(f"example_inputs are only for a torch.nn.Module, not for a {type(given).__name__}")
+    if _is_instance(given, "torch.export", "ExportedProgram"):
+        return open_program(given)
     if isinstance(given, Source):
         return given
     if isinstance(given, Module):
@@ -88,7 +103,8 @@ def open_source(given: Any) -> Source:
     from ir.core.verifier import verify
 
     if not isinstance(given, ModuleOp):
-        raise Error(f"expected a module, or a model's path, bytes or onnx.ModelProto, but got a {type(given).__name__}")
+        kinds = "a model's path, bytes or onnx.ModelProto, a torch.nn.Module or an ExportedProgram"
+        raise Error(f"expected a module, or {kinds}, but got a {type(given).__name__}")
     verify(given)
     return ModuleSource(given)
 
@@ -102,17 +118,18 @@ def load(
     carry: Carry | None = None,
     entry: str | None = None,
     target: Mapping[str, Any] | PathLike | None = None,
+    example_inputs: Any = None,
     plugins: Iterable[PathLike] = (),
 ) -> Module:
     """Read a model, from a file or from memory. `shapes` fixes inputs, and `dims` bounds what stays open.
 
     `entry` chooses one of a TFLite model's signatures. With `onnxruntime` in `target`, the nodes that Graft lacks
-    are kept for it. The module is not bound to that target.
+    are kept for it. The module is not bound to that target. A PyTorch module is traced on `example_inputs`.
     """
     from ir.core.sizes import UnknownSize
 
     load_plugins(plugins)
-    file = open_source(path).carrying(carry).for_target(Options(target))
+    file = open_source(path, example_inputs).carrying(carry).for_target(Options(target))
     shapes, dims = checked_shapes(shapes), checked_dims(dims)
     is_as_written = not (shapes or dims or carry)
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ir.driver.compiling import compile
 from ir.driver.module import ModelLike, Module, open_source
@@ -15,9 +15,6 @@ from ir.support.files import PathLike
 from ir.support.forking import postponing_forks
 from ir.target.quantization import STATIC, Quantization, check_scheme
 
-if TYPE_CHECKING:
-    pass
-
 
 @postponing_forks()
 def quantize(
@@ -27,12 +24,14 @@ def quantize(
     scheme: str = STATIC,
     keep_float: str | Iterable[str] = (),
     constraints: Quantization | None = None,
+    example_inputs: Any = None,
     plugins: Iterable[PathLike] = (),
 ) -> Module:
     """A quantised copy of a float model, with the same inputs and outputs.
 
     The scheme "int8" is calibrated on `samples`, which are dictionaries of inputs, and keeps to `constraints`.
     "int8-dynamic" and "int4" need neither. `keep_float` has nodes' names, kinds of op, or globs.
+    A PyTorch module is traced on `example_inputs`.
     """
     load_plugins(plugins)
     check_scheme(scheme)
@@ -44,5 +43,5 @@ def quantize(
     if constraints is not None and (scheme != STATIC or not isinstance(constraints, Quantization)):
         raise Error(f"constraints are an ir.api.Quantization, and only for the scheme '{STATIC}'")
     recipe = Recipe(scheme, selectors, constraints or FOR_HOSTS)
-    source = QuantizedSource(open_source(model), recipe, samples, compile, {})
+    source = QuantizedSource(open_source(model, example_inputs), recipe, samples, compile, {})
     return Module(ModuleSource(source.op, source.key(), source.side_files()))

@@ -1,12 +1,14 @@
-"""The bounds that a caller gives to named dimensions, and the limit on a tensor's size."""
+"""What a caller or a model demands of named dimensions, and the limit on a tensor's size."""
 
 from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from ir.core.sizes import Size, certainly
+from ir.core.sizes import Condition, Size, certainly, equal, maximum, parse_size
 from ir.support.errors import Error, did_you_mean
 
 _MOST_ELEMENTS = 1 << 36
@@ -15,6 +17,37 @@ _MOST_AXES = 32
 Bounds = tuple[int, int | None]
 Dims = Mapping[str, Sequence[int | None]]
 """The least and the greatest value of each name. The greatest may be None."""
+
+_COMPARISONS = {
+    "==": equal,
+    "!=": lambda a, b: maximum(a - b, b - a) >= 1,
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+class Requirement(NamedTuple):
+    """What must hold of the inputs' shapes, though no op of the model says so."""
+
+    comparison: str
+    axes: tuple[tuple[str, str, int], ...]
+    """Each name in the comparison, with its input and its axis."""
+    message: str
+
+    def parsed(self) -> Condition | bool | None:
+        """None if it is no comparison of two sizes."""
+        left, *rest = re.split(r" ([=!<>]=|[<>]) ", self.comparison)
+        if len(rest) != 2 or (a := parse_size(left)) is None or (b := parse_size(rest[1])) is None:
+            return None
+        condition: Condition | bool = _COMPARISONS[rest[0]](a, b)
+        return condition
+
+    def on(self, shapes: Mapping[str, Sequence[int]]) -> Condition | bool:
+        if isinstance(condition := self.parsed(), Condition):
+            return condition.substitute({name: shapes[input][axis] for name, input, axis in self.axes})
+        return condition is not False
 
 
 def checked_bounds(dims: Dims) -> dict[str, Bounds]:

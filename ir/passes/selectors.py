@@ -30,6 +30,8 @@ class Selectors:
             return self.named[selector]
         tables = (self.named, self._of_kind)
         found = [op for table in tables for name, ops in table.items() if fnmatchcase(name, selector) for op in ops]
+        # A PyTorch module stands for the layers in it.
+        found = found or [op for name, ops in self.named.items() if name.startswith(f"{selector}.") for op in ops]
         # One target serves many models, so it may name a kind of op that this one lacks.
         if not found and find_op(selector) is None:
             hint = did_you_mean(selector, [*map(short_name, self.named), *self._of_kind]) or "; --explain lists them"

@@ -92,7 +92,7 @@ class _Parser(cli.ArgumentParser):
 
 def _parser() -> _Parser:
     p = _Parser()
-    p.add_argument("input", nargs="?", default="-", metavar="FILE", help="text, .onnx or .tflite; by default stdin")
+    p.add_argument("input", nargs="?", default="-", metavar="FILE", help="text or a model; by default stdin")
     add_shape_flags(p)
     p.option("-o --output", "OUT", "write the result here, and its weights beside it", default="-")
     p.option("-p --pass-pipeline", "PIPELINE", "run exactly these passes: 'builtin.module(func.func(cse),inline)'")

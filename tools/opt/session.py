@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ir.core.elements import HEX_ELEMENTS
 from ir.core.module import ModuleOp
 from ir.core.operation import Op
-from ir.driver.files import TEXT, format_of
+from ir.driver.opening import TEXT, format_of
 from ir.rewrite import manager
 from ir.rewrite.pipeline import Step, format_pipeline, parse_pipeline
 from ir.support import sources

@@ -16,7 +16,7 @@ from ..model_flags import add_compile_flags
 def _parser() -> cli.ArgumentParser:
     parser = cli.ArgumentParser("ir-run", "Compile a model and run it. Without -o, the outputs are printed.")
     add = parser.add_argument
-    add("model", metavar="MODEL", help=".onnx, .tflite, .mlir at any stage (- for stdin), or .so from ir-compile")
+    add("model", metavar="MODEL", help=".onnx, .tflite, .pt2, .mlir at any stage (- for stdin), or .so from ir-compile")
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="one input, or NAME=[1,2]; may repeat")
     add("--inputs", action="append", default=[], metavar="FILE.npz", help="inputs by name; may repeat")
     add("--random-inputs", action="store_true", help="make up the inputs that are not given")

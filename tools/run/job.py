@@ -13,8 +13,9 @@ import numpy as np
 
 from ir.driver.compiling import compile_fixed, compile_source, with_fallback
 from ir.driver.dims import Declared, checked_dims, lists_of
-from ir.driver.files import LibraryFile, TextFile, open_file
+from ir.driver.files import LibraryFile, TextFile
 from ir.driver.model import Model
+from ir.driver.opening import open_file
 from ir.driver.source import Source
 from ir.driver.specializing import SpecializingModel
 from ir.driver.stored import OpenInputs

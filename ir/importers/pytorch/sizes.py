@@ -1,0 +1,96 @@
+"""Names a program's dynamic dimensions, and collects what PyTorch assumed of them when it traced the program.
+
+ONNX has no place for those assumptions, and where one fails the module may have taken another branch.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ir.importers.dimensions import Bounds, Requirement
+from ir.importers.pytorch.names import Path, joined
+from ir.support.diagnostics import warn
+
+_SYMBOL = re.compile(r"\b[a-z]+\d+\b")
+_AXIS = re.compile(r"L((?:\[[^\]]+\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
+_EXEMPT_SIZES = 2
+"""PyTorch traces as if no size were 0 or 1, and then lets a program take those sizes."""
+
+
+def _axis_in(source: re.Match[str]) -> tuple[str, int]:
+    """From PyTorch's way to write it: `L['past'][0].size()[2]`."""
+    return joined(*re.findall(r"[^\[\]'.]+", source[1])), int(source[2])
+
+
+class DynamicSizes:
+    def __init__(self, program: Any, inputs: Mapping[Path, Any]) -> None:
+        """`inputs` are the program's stand-ins for its arguments."""
+        sizes = {
+            (joined(*path), axis): size.node
+            for path, value in inputs.items()
+            for axis, size in enumerate(getattr(value, "shape", ()))
+            if isinstance(size, torch.SymInt) and size.node.expr.free_symbols
+        }
+        self.labels: dict[tuple[str, int], str] = {}
+        """By input and axis."""
+        self.bounds: dict[str, Bounds] = {}
+        self.typical: dict[str, int] = {}
+        """The example's sizes."""
+        self._requirements: list[Requirement] = []
+        self._symbols: dict[str, str] = {}
+        """Each of PyTorch's symbols, in terms of `_axes`."""
+        self._axes = {place: f"axis{number}" for number, place in enumerate(sizes)}
+        # A `.pt2` file has lost the names of the user's `Dim`s.
+        given = next(iter(sizes.values())).shape_env.source_name_to_debug_name if sizes else {}
+        given = {_axis_in(found): name for source, name in given.items() if (found := _AXIS.fullmatch(source))}
+        for place, size in sorted(sizes.items(), key=lambda each: (not each[1].expr.is_Symbol, each[0] not in given)):
+            self._add(place, size, given.get(place, ""), program.range_constraints.get(size.expr))
+        shapes = {joined(*path): getattr(value, "shape", ()) for path, value in inputs.items()}
+        fixed = {(input, axis): str(size) for input, shape in shapes.items() for axis, size in enumerate(shape)}
+        for guard in program._guards_code:
+            self._add_guard(guard, fixed | self._axes)
+
+    def _add(self, place: tuple[str, int], size: Any, name: str, allowed: Any) -> None:
+        axis, expression = self._axes[place], size.expr
+        unknown = [each for each in expression.free_symbols if str(each) not in self._symbols]
+        if len(unknown) == 1:  # It is `scale * symbol + offset`, since `Dim`s allow no more.
+            offset = expression.subs(unknown[0], 0)
+            scale = expression.subs(unknown[0], 1) - offset
+            self._symbols[str(unknown[0])] = axis if expression.is_Symbol else f"(({axis} - {offset}) // {scale})"
+        text = _SYMBOL.sub(lambda symbol: self._symbols.get(symbol[0], symbol[0]), str(expression))
+        label = self._labelled(text)
+        if unknown or "//" in text:
+            label = name if name.isidentifier() else re.sub(r"\W", "_", f"{place[0]}_{place[1]}")
+            self.typical[label] = size.hint or 1
+            if allowed is not None:
+                low = int(allowed.lower) if allowed.lower > _EXEMPT_SIZES else 0
+                self.bounds[label] = low, int(allowed.upper) if allowed.upper < 2**31 - 1 else None
+        self.labels[place] = label
+        if text != axis:
+            self._require(f"{axis} == {text}", f"axis {place[1]} of input '{place[0]}' is {self._labelled(text)}")
+
+    def _add_guard(self, guard: str, axes: Mapping[tuple[str, int], str]) -> None:
+        text = _AXIS.sub(lambda source: axes.get(_axis_in(source), source[0]), guard)
+        if not re.fullmatch(r"axis\d+ != [01]", text):
+            self._require(text, self._labelled(text))
+
+    def _labelled(self, text: str) -> str:
+        labels = {self._axes[place]: label for place, label in self.labels.items()}
+        return re.sub(r"\baxis\d+\b", lambda axis: labels.get(axis[0], axis[0]), text)
+
+    def _require(self, condition: str, wording: str) -> None:
+        axes = tuple((name, *place) for place, name in self._axes.items() if re.search(rf"\b{name}\b", condition))
+        self._requirements.append(
+            Requirement(condition, axes, f"the program was exported only for sizes where {wording}")
+        )
+
+    def requirements(self) -> tuple[Requirement, ...]:
+        """Those that Graft can check. Any other gets a warning."""
+        for requirement in self._requirements:
+            if requirement.parsed() is None:
+                warn(f"{requirement.message}, which will not be checked")
+        return tuple(each for each in self._requirements if each.parsed() is not None)
