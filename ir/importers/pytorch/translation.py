@@ -14,6 +14,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, Rem
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.onnx._internal.exporter import _core, _registration
 
+from ir.importers.pytorch.corrections import CORRECTIONS
 from ir.importers.pytorch.failures import quietly
 from ir.importers.pytorch.names import input_paths, joined, layer_of, name_nodes, output_names
 from ir.importers.pytorch.sizes import DynamicSizes
@@ -89,7 +90,10 @@ def translate(program: Any) -> Translation:
 @cache
 def _registry() -> Any:
     """`torch.onnx.export` builds this anew each time, which takes longer than a small graph's translation."""
-    return _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
+    registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
+    for operator, translation in CORRECTIONS.items():
+        registry.register_op(operator, translation)
+    return registry
 
 
 def user_values(program: Any) -> list[Any]:
