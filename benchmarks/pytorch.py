@@ -1,7 +1,7 @@
 """PyTorch's models through `torch.compile(backend="graft")` and `ir.compile`, beside eager PyTorch and Inductor.
 
-Run as `python -m benchmarks.pytorch [MODEL]...` on idle cores. Exits with status 1 if either route takes over 0.8 of the
-faster peer's time. Inductor freezes the weights. Each peer gets images in both memory formats, and the better counts.
+Run as `python -m benchmarks.pytorch [MODEL]...` on idle cores. Exits with status 1 if either route takes over 0.8 of
+the faster peer's time. Inductor freezes the weights. Each peer gets images in both memory formats; the better counts.
 """
 
 from __future__ import annotations

@@ -1,11 +1,23 @@
-"""Translations that take the place of the exporter's own, where those differ from PyTorch."""
+"""Where the exporter's translation of an op differs from PyTorch, this replaces it or refuses the op.
+
+The exporter reads a translation's signature, and takes a parameter without a type for a tensor.
+"""
+# mypy: allow-untyped-defs
 
 import math
+from functools import cache
 from typing import Any
 
 import onnx_ir
 import torch
 from onnxscript import opset18 as op
+from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+from ir.importers.pytorch.names import layer_of
+from ir.support.errors import UnsupportedError
+
+OPSET = 20
+"""The first with `Gelu`. A later one's `Attention` is no faster: `canonicalize` finds attention in any case."""
 
 
 def _number(value: float, like: Any) -> Any:
@@ -13,15 +25,12 @@ def _number(value: float, like: Any) -> Any:
 
 
 def _heads_repeated(heads: Any, times: int) -> Any:
-    repeated = op.Expand(op.Unsqueeze(heads, [-3]), [times, 1, 1])
-    return op.Reshape(
-        repeated,
-        op.Concat(op.Shape(heads, end=-3), [heads.shape[-3] * times], op.Shape(heads, start=-2), axis=0),
-        allowzero=1,
-    )
+    count = op.Constant(value_ints=[heads.shape[-3] * times])
+    shape = op.Concat(op.Shape(heads, end=-3), count, op.Shape(heads, start=-2), axis=0)
+    return op.Reshape(op.Expand(op.Unsqueeze(heads, [-3]), [times, 1, 1]), shape, allowzero=1)
 
 
-def attention(  # type: ignore[no-untyped-def]  # The exporter takes a parameter without a type for a tensor.
+def attention(
     query,
     key,
     value,
@@ -52,4 +61,48 @@ def attention(  # type: ignore[no-untyped-def]  # The exporter takes a parameter
     return mixed if attn_mask is None else op.Where(op.Equal(op.ReduceMax(bias, [-1]), hidden), zero, mixed)
 
 
-CORRECTIONS = {torch.ops.aten.scaled_dot_product_attention.default: attention}
+def log1p(x):
+    """`log(1 + x)` loses a small `x`. Kahan's quotient makes up for the rounding of the sum."""
+    one = _number(1, x)
+    total = op.Add(x, one)
+    logarithm, rounded = op.Log(total), op.Sub(total, one)
+    corrected = op.Where(op.Equal(total, one), x, op.Mul(logarithm, op.Div(x, rounded)))
+    return op.Where(op.Less(x, one), corrected, logarithm)
+
+
+def expm1(x):
+    """`exp(x) - 1` loses a small `x`."""
+    one, half = _number(1, x), op.Tanh(op.Mul(x, _number(0.5, x)))
+    return op.Where(op.Less(x, one), op.Div(op.Add(half, half), op.Sub(one, half)), op.Sub(op.Exp(x), one))
+
+
+def sign(x):
+    """That of NaN is 0."""
+    return op.Where(op.Equal(x, x), op.Sign(x), _number(0, x))
+
+
+@cache
+def registry() -> Any:
+    """`torch.onnx.export` builds one anew each time, which takes longer than a small graph's translation."""
+    translations, aten = ONNXRegistry.from_torchlib(opset_version=OPSET), torch.ops.aten
+    replaced = {aten.scaled_dot_product_attention: attention, aten.log1p: log1p, aten.expm1: expm1, aten.sign: sign}
+    for operator, translation in replaced.items():
+        translations.register_op(operator.default, translation)
+    # PyTorch decomposes what has none. The first overflows, and the second overlooks label smoothing.
+    for operator in (aten.log_sigmoid, aten.cross_entropy_loss):
+        translations.functions.pop(operator.default, None)
+    return translations
+
+
+def check_translatable(program: Any) -> None:
+    """Refuses the arguments that the exporter overlooks."""
+    graphs = (each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")):
+        given = dict(zip((each.name for each in node.target._schema.arguments), node.args, strict=False)) | node.kwargs
+        layer = f"layer '{layer_of(node) or node.name}'"
+        effect = next((given[name] for name in ("p", "dropout", "running_mean") if name in given), True)
+        if ((given.get("train") or given.get("training")) and effect) or given.get("dropout_p"):
+            raise UnsupportedError(f"{layer} is in training mode; call eval() on the model")
+        if given.get("divisor_override") or given.get("reduce") == "mean":
+            name = "reduce" if "reduce" in given else "divisor_override"
+            raise UnsupportedError(f"{layer}: PyTorch's exporter cannot translate {name}={given[name]!r}")

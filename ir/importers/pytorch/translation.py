@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import onnx
@@ -12,17 +11,14 @@ import onnx_ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, RemoveUnusedNodesPass
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
-from torch.onnx._internal.exporter import _core, _registration
+from torch.onnx._internal.exporter import _core
 
-from ir.importers.pytorch.corrections import CORRECTIONS
+from ir.importers.pytorch.corrections import OPSET, check_translatable, registry
 from ir.importers.pytorch.failures import quietly
-from ir.importers.pytorch.names import input_paths, joined, layer_of, name_nodes, output_names
+from ir.importers.pytorch.names import input_paths, joined, name_nodes, output_names
 from ir.importers.pytorch.sizes import DynamicSizes
 from ir.support.errors import UnsupportedError
 from ir.support.held_files import Snapshot
-
-OPSET = 20
-"""The first with `Gelu`."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +64,9 @@ def translate(program: Any) -> Translation:
     outputs = _tensor_outputs(program, names)
     for name, value in zip(names, arguments.values(), strict=True):
         _check_real(value, f"input '{name}'")
-    _check_not_training(program)
+    check_translatable(program)
     with quietly("PyTorch cannot translate the model to ONNX"), torch.inference_mode(False), torch.no_grad():
-        exported = _core.export(program, registry=_registry(), opset_version=OPSET, optimize=False, verbose=False)
+        exported = _core.export(program, registry=registry(), opset_version=OPSET, optimize=False, verbose=False)
         model, signature = exported.model, exported.exported_program.graph_signature
     for name in (*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()):
         advice = "call eval() on the model, or make that tensor an input and an output, and carry it"
@@ -85,15 +81,6 @@ def translate(program: Any) -> Translation:
     ClearMetadataAndDocStringPass()(model)
     by_name = {name: names.index(name) for name in inputs}
     return Translation(onnx_ir.to_proto(model), weights, by_name, written, exported.exported_program, sizes)
-
-
-@cache
-def _registry() -> Any:
-    """`torch.onnx.export` builds this anew each time, which takes longer than a small graph's translation."""
-    registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
-    for operator, translation in CORRECTIONS.items():
-        registry.register_op(operator, translation)
-    return registry
 
 
 def user_values(program: Any) -> list[Any]:
@@ -120,18 +107,6 @@ def _tensor_outputs(program: Any, input_names: list[str]) -> list[str]:
         elif result is not None:
             raise UnsupportedError(f"output '{name}' is the constant {result!r}; return only tensors")
     return names
-
-
-def _check_not_training(program: Any) -> None:
-    """The exporter would drop the updates of statistics, and some of the dropout."""
-    graphs = (each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule))
-    for node in (node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")):
-        given = dict(zip((each.name for each in node.target._schema.arguments), node.args, strict=False)) | node.kwargs
-        effect = next((given[name] for name in ("p", "dropout", "running_mean") if name in given), True)
-        if ((given.get("train") or given.get("training")) and effect) or given.get("dropout_p"):
-            raise UnsupportedError(
-                f"layer '{layer_of(node) or node.name}' is in training mode; call eval() on the model"
-            )
 
 
 def _set_ports(
