@@ -5,55 +5,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ir.core.descriptors import REQUIRED, AttributeField, ValueField
 from ir.core.dialect import DIALECTS, Dialect
-from ir.core.operation import Op
 from ir.importers.tflite.ops import CONVERTERS
 from ir.rewrite.options import describe_options
 from ir.rewrite.passes import DEFAULT_PIPELINE, PASSES
 from ir.rewrite.pipeline import runs_nested
+from ir.text.reference import describe_op, doc, row, table
 
 _NOTICE = "<!-- Written by `python docs/generate.py`. Change the definitions, not this page. -->"
-_ARITY = {"one": "", "optional": " (optional)", "many": " (any number)"}
-
-
-def _row(*cells: str) -> str:
-    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
-
-
-def _table(*headings: str) -> list[str]:
-    return [_row(*headings), "|" + "---|" * len(headings)]
-
-
-def _doc(kind: type) -> str:
-    return inspect.getdoc(kind) or ""
-
-
-def _value_row(role: str, field: ValueField[Any]) -> str:
-    source = getattr(field, "view_of", None)
-    sharing = f"; may share the memory of `{source.name}`" if source else ""
-    return _row(f"`{field.name}`", role + _ARITY[field.arity], field.constraint.description + sharing)
-
-
-def _attribute_row(field: AttributeField[Any]) -> str:
-    note = "" if field.default is REQUIRED else " (optional)"
-    has_default = field.default is not REQUIRED and field.default not in (None, "", (), {})
-    default = f"; default `{field.codec.encode(field.default).brief()}`" if has_default and field.default else ""
-    return _row(f"`{field.key}`", "attribute" + note, field.codec.description + default)
-
-
-def _own_op(kind: type[Op]) -> Iterator[str]:
-    yield from (f"### `{kind.name}`", "", _doc(kind), "")
-    rows = [_value_row("operand", field) for field in kind.operand_fields]
-    rows += map(_attribute_row, kind.attribute_fields.values())
-    rows += [_row(f"`{field.name}`", "region", "may be empty" * field.may_be_empty) for field in kind.region_fields]
-    rows += [_value_row("result", field) for field in kind.result_fields]
-    if rows:
-        yield from (*_table("Name", "Role", "Must be"), *rows, "")
-    if kind.traits:
-        yield from ("Traits: " + ", ".join(sorted(t.name.lower().replace("_", " ") for t in kind.traits)) + ".", "")
 
 
 def _dialect(dialect: Dialect) -> Iterator[str]:
@@ -61,12 +21,12 @@ def _dialect(dialect: Dialect) -> Iterator[str]:
     kinds = [dialect.ops[name] for name in sorted(dialect.ops)]
     if not dialect.upstream:
         for kind in kinds:
-            yield from _own_op(kind)
+            yield from (f"### `{kind.name}`", "", *describe_op(kind))
         return
-    yield from _table("Op", "Attributes", "Meaning")
+    yield from table("Op", "Attributes", "Meaning")
     for kind in kinds:
         name = f"`{kind.name}`" + " (generic form only)" * (kind.syntax is None)
-        yield _row(name, ", ".join(f"`{field.key}`" for field in kind.attribute_fields.values()), _doc(kind))
+        yield row(name, ", ".join(f"`{field.key}`" for field in kind.attribute_fields.values()), doc(kind))
     yield ""
 
 
@@ -91,13 +51,13 @@ def passes_page() -> Iterator[str]:
     for title, names in (("The default pipeline, in order", DEFAULT_PIPELINE), ("Other passes", others)):
         yield from (f"## {title}", "")
         for kind in map(PASSES.get, names):
-            yield from (f"### `{kind.name}`", "", _doc(kind), "")
+            yield from (f"### `{kind.name}`", "", doc(kind), "")
             if runs_nested(kind):
                 yield from ("It can also stand in `func.func(...)`.", "")
             if options := describe_options(kind):
-                yield from _table("Option", "Default", "Meaning")
+                yield from table("Option", "Default", "Meaning")
                 for name, takes, default, help in options:
-                    yield _row(f"`{name}={takes}`", default and f"`{default}`", help)
+                    yield row(f"`{name}={takes}`", default and f"`{default}`", help)
                 yield ""
 
 
@@ -105,9 +65,9 @@ def tflite_page() -> Iterator[str]:
     yield from ("# TFLite operators", "", _NOTICE, "")
     yield "The types are those of the first input; for `TRANSPOSE_CONV`, of the third. [TFLite and int8](tflite.md) has"
     yield from ("the forms of weights, and says which interpreter's results these are.", "")
-    yield from _table("Operator", "Types", "Notes")
+    yield from table("Operator", "Types", "Notes")
     for name, converter in sorted(CONVERTERS.items()):
-        yield _row(f"`{name}`", ", ".join(converter.types) or "any", inspect.getdoc(converter.convert) or "")
+        yield row(f"`{name}`", ", ".join(converter.types) or "any", inspect.getdoc(converter.convert) or "")
     yield ""
 
 

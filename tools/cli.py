@@ -60,7 +60,7 @@ class ArgumentParser(argparse.ArgumentParser):
                 for command in action.choices.values():
                     yield from command.flags()
 
-    def parse(self, arguments: Sequence[str] | None = None) -> argparse.Namespace:
+    def parse(self, arguments: Sequence[str] | None = None, *, load_plugins: bool = True) -> argparse.Namespace:
         """Parse the command line, and load the plug-ins that it names."""
         arguments = sys.argv[1:] if arguments is None else arguments
         # A subcommand's parser would overwrite the plug-ins named before the subcommand.
@@ -73,7 +73,7 @@ class ArgumentParser(argparse.ArgumentParser):
         if unknown:
             raise UsageError(f"unexpected argument '{unknown[0]}'")
         options.plugin = plugins
-        for path in plugins:
+        for path in plugins if load_plugins else ():
             load_plugin(path)
         return options
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,24 +46,29 @@ _COMMON_MARKS = {
 class Parser(Transformer[Token, Any]):
     """Lark's parser and its callbacks, which pass each rule on to a reader. It parses one text at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: type[OperationReader] = OperationReader) -> None:
         super().__init__()
         self._reader: Any = None
-        for name in dir(OperationReader):
+        for name in dir(kind):
             if name.startswith("on_"):
-                setattr(self, name[3:], self._bound(getattr(OperationReader, name), is_terminal=name[3:].isupper()))
+                setattr(self, name[3:], self._bound(getattr(kind, name), is_terminal=name[3:].isupper()))
         for name, read in forms.READERS.items():
             setattr(self, name, partial(self._read_form, read))
         on_tokens: dict[str, Any] = dict.fromkeys(_ITEM_STARTS, self._note_item_start)
         on_tokens |= {"FUNCTIONAL_OP": self._choose_form, "LINE_BREAK": self._note_line_break}
         self.lark = _load_lark(transformer=self, lexer_callbacks=on_tokens)
 
-    def run(self, reader: OperationReader, start: str) -> Any:
+    @contextmanager
+    def calling(self, reader: OperationReader) -> Iterator[Lark]:
         self._reader = reader
         try:
-            return self.lark.parse(reader.source.text, start, on_error=self._refuse)
+            yield self.lark
         finally:
             self._reader = None
+
+    def run(self, reader: OperationReader, start: str) -> Any:
+        with self.calling(reader) as parser:
+            return parser.parse(reader.source.text, start, on_error=self._refuse)
 
     def _refuse(self, failure: UnexpectedInput) -> NoReturn:
         raise syntax_error(self.lark, self._reader, failure) from None
@@ -154,16 +159,24 @@ def _load_lark(**callbacks: Any) -> Lark:
     return parser
 
 
-_idle: list[Parser] = []
+_idle: dict[type[OperationReader], list[Parser]] = {}
+
+
+@contextmanager
+def borrowed(kind: type[OperationReader]) -> Iterator[Parser]:
+    """A parser for that kind of reader. Threads that parse at the same time get one each."""
+    idle = _idle.setdefault(kind, [])
+    try:
+        parser = idle.pop()
+    except IndexError:
+        parser = Parser(kind)
+    try:
+        yield parser
+    finally:
+        idle.append(parser)
 
 
 def run(reader: OperationReader, start: str) -> Any:
-    """The value of the reader's text, as the rule `start`. Threads that parse at the same time get a parser each."""
-    try:
-        parser = _idle.pop()
-    except IndexError:
-        parser = Parser()
-    try:
+    """The value of the reader's text, as the rule `start`."""
+    with borrowed(type(reader)) as parser:
         return parser.run(reader, start)
-    finally:
-        _idle.append(parser)

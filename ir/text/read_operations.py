@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lark import Token
@@ -26,7 +26,7 @@ from ir.text.read_text import TextInput, part_of
 
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]+))?")
 _OPERAND = re.compile(r"//.*|(%[\w$.#-]+)")
-_UNTYPED = OpaqueType("<<unknown>>")
+UNTYPED = OpaqueType("<<unknown>>")
 """The type of a value that is used before its definition, by a form that doesn't state the type."""
 
 
@@ -77,9 +77,8 @@ class OperationReader(AttributeReader):
     def finish(self, implicit_module: bool) -> tuple[ModuleOp, Op]:
         """The module, and the file's top-level op: the module too, unless that isn't to be implied."""
         region = self._close(self._scopes.pop())
-        for uses in self._forward_references.values():
-            token = min((token for _, token in uses.values()), key=lambda token: token.start_pos or 0)
-            raise self.error(f"use of undeclared SSA value name '{token}'", token)
+        for failure in self._undeclared_values():
+            raise failure
         for op, location in self._explicit_locations:
             op.location = _noting_position(self.resolved(location), op.location)
         for block, index in self._deferred_arguments:
@@ -121,10 +120,10 @@ class OperationReader(AttributeReader):
             name, _, number = token.value.partition("#")
             group, index = self._values.get(name), self.integer(token, number or "0")
             if group is None:
-                placeholder = Value(type or _UNTYPED, Block(), 0), token
+                placeholder = Value(type or UNTYPED, Block(), 0), token
                 group, index = [self._forward_references.setdefault(name, {}).setdefault(index, placeholder)[0]], 0
-                if group[0].type is _UNTYPED:
-                    group[0].type = type or _UNTYPED
+                if group[0].type is UNTYPED:
+                    group[0].type = type or UNTYPED
             elif index >= len(group):
                 raise self.error(f"'{name}' has {len(group)} values, so there is no '{token}'", token)
         value = group[index]
@@ -135,6 +134,11 @@ class OperationReader(AttributeReader):
     def _mismatch(self, token: Token, wanted: Type, value: Value) -> DiagnosticError:
         uses = f"use of value '{token}' expects different type than prior uses"
         return self.error(f"{uses}: '{wanted}' vs '{value.type}'", token)
+
+    def _undeclared_values(self) -> Iterator[DiagnosticError]:
+        for uses in self._forward_references.values():
+            token = min((token for _, token in uses.values()), key=lambda token: token.start_pos or 0)
+            yield self.error(f"use of undeclared SSA value name '{token}'", token)
 
     def uses(self, op: Token, tokens: Sequence[Token], types: Sequence[Type]) -> list[Value]:
         if len(tokens) != len(types):
@@ -150,7 +154,7 @@ class OperationReader(AttributeReader):
             for index, (placeholder, token) in self._forward_references.pop(name).items():
                 if index >= len(group):
                     raise self.error(f"'{name}' has {len(group)} values, so there is no '{token}'", token)
-                if placeholder.type is not _UNTYPED and placeholder.type != group[index].type:
+                if placeholder.type is not UNTYPED and placeholder.type != group[index].type:
                     raise self._mismatch(token, placeholder.type, group[index])
                 placeholder.replace_with(group[index])
 
@@ -198,8 +202,8 @@ class OperationReader(AttributeReader):
         return self._close(scope)
 
     def _close(self, scope: _Scope) -> Region:
-        for name, token in scope.undefined_blocks.items():
-            raise self.error(f"reference to an undefined block '{name}'", token)
+        for token in scope.undefined_blocks.values():
+            raise self._undefined_block(token)
         for block in scope.region.blocks:
             if isinstance(block.last, Branch):
                 block.last.supply_segments()
@@ -209,6 +213,9 @@ class OperationReader(AttributeReader):
             for name in scope.names:
                 del self._values[name]
         return scope.region
+
+    def _undefined_block(self, token: Token) -> DiagnosticError:
+        return self.error(f"reference to an undefined block '{token}'", token)
 
     def _start_block(self, block: Block, arguments: Sequence[BlockArgument]) -> None:
         self._block = self._scopes[-1].region.append(block)

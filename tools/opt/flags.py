@@ -19,8 +19,7 @@ from ir.support.plugins import load_plugin
 from .. import cli
 from ..model_flags import add_shape_flags
 from .listings import list_passes
-
-SPLIT_MARKER = "// -----"
+from .splitting import SPLIT_MARKER
 
 _PLUGIN_FLAGS = ("--load-pass-plugin", "--load-dialect-plugin")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -27,6 +26,7 @@ from . import listings, reproducers
 from .dumps import Dumps
 from .expectations import find_expectations, mismatches
 from .measurements import Statistics, Timing
+from .splitting import split
 
 _SHOWN = {"errors": ("error",), "warnings": ("error", "warning"), "remarks": ("error", "warning", "remark")}
 _OP_IN_NOTE = PrintOptions(generic=True, local_scope=True, elide_larger_than=16)
@@ -85,18 +85,13 @@ class Session:
         return text
 
     def _split(self, text: str) -> Iterator[tuple[str, int]]:
-        """Each part, with the number of its first line."""
         marker = (self._options.split_input_file or "").strip()
-        lines = text.split("\n") if marker else [text]
-        first = 0
-        for index, line in enumerate(lines if marker else ()):
-            if line.strip() == marker:
-                yield "\n".join([*lines[first:index], ""]), first + 1
-                first = index + 1
-            elif re.fullmatch(r"// ?-{4,6}", marker) and re.fullmatch(r"// ?-{4,6}", line.strip()):
-                place = FileLocation(self._filename, index + 1, 1)
-                self._show(Diagnostic("warning", f"near miss with file split marker '{marker}'", place))
-        yield "\n".join(lines[first:]), first + 1
+
+        def warn(line: int) -> None:
+            place = FileLocation(self._filename, line, 1)
+            self._show(Diagnostic("warning", f"near miss with file split marker '{marker}'", place))
+
+        return split(text, marker, warn)
 
     # Diagnostics.
 
