@@ -122,6 +122,20 @@ def test_a_broken_op_is_one_error_and_keeps_its_names(client, whole, broken, lin
     assert document.references("%a: !t", "%a")[0] == document.span("%x = %a", "%a")
 
 
+@pytest.mark.parametrize(
+    ("whole", "broken", "line"),
+    [("cf.br ^loop(%a : i8)", "cf.br ", 1), ("(%b: i8):", "(%b i8):", 2), ("%b : i8), ^done", "%b : i8), ^gone", 3)],
+)
+def test_a_broken_branch_or_label_keeps_the_blocks(client, whole, broken, line):
+    text = "func.func @f(%a: i8, %c: i1) {\n  cf.br ^loop(%a : i8)\n^loop(%b: i8):\n"
+    text += "  cf.cond_br %c, ^loop(%b : i8), ^done\n^done:\n  return\n}\n"
+    document = client.open(text.replace(whole, broken))
+    assert lines_of(document) == [line]
+    assert document.definition("%c, ^loop", "^loop") == (2, 0, 5)
+    assert document.definition("%b : i8", "%b") == (2, 6, 8)
+    assert document.hover("%b : i8", "%b") == "%b : i8"
+
+
 def test_independent_errors_are_all_reported(client):
     document = client.open("""\
 func.func @syntax(%a: f32) -> f32 {

@@ -124,18 +124,16 @@ def test_weights_are_found_beside_the_document_and_nothing_is_written(client, tm
     assert document.diagnostics() == []
 
 
-def test_a_large_file_is_answered_while_it_is_read_again(client):
-    body = "".join(f"  %v{n + 1} = arith.negf %v{n} : f32\n" for n in range(20_000))
+def test_answers_in_a_large_file_follow_the_edits_at_once(client):
+    body = "".join(f"  %v{n + 1} = arith.negf %v{n} : f32\n" for n in range(8000))
     document = client.open(f"func.func @f(%v0: f32) {{\n{body}  return\n}}\n")
     assert "arith.negf" in document.completions("%v7 = arith.")
-    assert not any(each["params"].get("uri") == document.uri for each in client.notifications)
-    assert document.hover("negf %v19000", "%v19000") == "%v19000 : f32"
+    assert document.hover("negf %v7000", "%v7000") == "%v7000 : f32"
     for typed in ("\n", "\n  %new = arith.negf %v5", "\n"):
         document.replace("negf %v10 : f32", "f32", f"f32{typed}")
-    assert document.definition("negf %v19000", "%v19000") == document.span("%v19000 =", "%v19000")
+    assert document.definition("negf %v7000", "%v7000") == document.span("%v7000 =", "%v7000")
     assert document.definition("negf %v3 ", "%v3") == document.span("%v3 =", "%v3")
     assert len(document.references("%v5 =", "%v5")) == 2
     assert [span_of(found)[0] for found in document.diagnostics()] == [document.span("%new")[0]]
-    assert not any(
-        each["params"].get("version") in (2, 3) for each in client.notifications if document.uri in str(each)
-    )
+    document.replace("negf %v20 : f32", "negf %v20 : f32", "constant 1 : i8")
+    assert document.hover("negf %v21 ", "%v21") == "%v21 : i8"

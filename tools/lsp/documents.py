@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,8 +18,10 @@ from .navigation import Mention, mention_at
 from .parts import Part, read_parts
 from .positions import Lines
 
-_PATIENCE_SECONDS = 0.25
-"""How long a question about a name waits for the newest version, before an older one may answer it."""
+_LARGE_LINES = 5000
+"""A shorter text is read again so soon that a question can wait for it."""
+
+_ALIAS_DEFINITION = re.compile(r"^[#!].*", re.MULTILINE)
 
 
 class _Outdated(BaseException):
@@ -37,14 +40,12 @@ class Version:
         if self.is_outdated and not self._waiting:
             raise _Outdated
 
-    async def wait_for_parts(self, timeout: float | None = None) -> list[Part]:
-        """There are none if the time runs out."""
+    async def wait_for_parts(self) -> list[Part]:
         self._waiting += 1
         try:
-            await asyncio.wait([self.parts], timeout=timeout)
+            return await asyncio.shield(self.parts)
         finally:
             self._waiting -= 1
-        return self.parts.result() if self.parts.done() else []
 
 
 class Document:
@@ -81,22 +82,26 @@ class Document:
         except _Outdated:
             pass
         finally:
-            version.is_outdated = True
+            version.is_outdated = True  # If the server is ending, this stops the thread.
             if not version.parts.done():
                 version.parts.set_result([])
 
     async def look_up(self, position: types.Position) -> tuple[Mention, types.Range] | None:
-        """The name at a position, and the range of its definition.
-
-        While a large text is read again, the last version answers, if the edits since have left both alone.
-        """
-        newest, older = self.newest, self._last_read
-        parts = await newest.wait_for_parts(_PATIENCE_SECONDS if older else None)
-        if not parts and older and (then := newest.lines.same_position_in(older.lines, position)):
-            mention = mention_at(older.parts.result(), then)
-            if mention is not None:
-                span = mention.range_of(mention.definition.word)
-                if start := older.lines.same_position_in(newest.lines, span.start):
-                    return mention, types.Range(start, types.Position(start.line, span.end.character))
-        mention = mention_at(await newest.wait_for_parts(), position)
+        """The name at a position, and the range of its definition."""
+        if found := self._look_up_in_last_read(position):
+            return found
+        mention = mention_at(await self.newest.wait_for_parts(), position)
         return (mention, mention.range_of(mention.definition.word)) if mention else None
+
+    def _look_up_in_last_read(self, position: types.Position) -> tuple[Mention, types.Range] | None:
+        """While a large text is read again, if the edits have left the name, its definition and the aliases alone."""
+        older, new = self._last_read, self.newest.lines
+        if older is None or older is self.newest or len(new.lines) < _LARGE_LINES:
+            return None
+        then = new.same_position_in(older.lines, position)
+        mention = mention_at(older.parts.result(), then) if then else None
+        if mention is None or _ALIAS_DEFINITION.findall(new.text) != _ALIAS_DEFINITION.findall(older.lines.text):
+            return None
+        span = mention.range_of(mention.definition.word)
+        start = older.lines.same_position_in(new, span.start)
+        return (mention, types.Range(start, types.Position(start.line, span.end.character))) if start else None

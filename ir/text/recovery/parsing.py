@@ -75,7 +75,7 @@ class _Recovery:
         self._lark, self._reader, self._text, self._checkpoint = lark, reader, reader.source.text, checkpoint
         self._parser: Any = lark.parse_interactive(self._text, "file")
         self._state = self._parser.parser_state
-        self._lexer = self._parser.lexer_thread
+        self._lexer: Any = self._parser.lexer_thread
         self._cursor = self._lexer.state.line_ctr
         states = self._state.parse_conf.states
         self._between_items = {state for state, moves in states.items() if moves.get("RESULTS", (None,))[0] is Shift}
