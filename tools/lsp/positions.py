@@ -15,6 +15,7 @@ from pygls.workspace import PositionCodec
 
 from ir.support import sources
 from ir.support.location import FileLocation
+from ir.text.recovery.words import line_starts
 
 
 def normalise(text: str) -> str:
@@ -34,7 +35,7 @@ class Lines:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return list(accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0))
+        return line_starts(self.text)
 
     def offset(self, position: types.Position) -> int:
         """A position past the end of its line, or of the text, means that end."""

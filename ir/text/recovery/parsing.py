@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lark import Lark, Token, UnexpectedInput
 from lark.parsers.lalr_analysis import Shift
@@ -73,9 +73,8 @@ class _Recovery:
         self.faults: dict[int, Diagnostic] = {}
         """The first of each line. The others may well follow from it."""
         self._lark, self._reader, self._text, self._checkpoint = lark, reader, reader.source.text, checkpoint
-        self._parser: Any = lark.parse_interactive(self._text, "file")
-        self._state = self._parser.parser_state
-        self._lexer: Any = self._parser.lexer_thread
+        self._parser = cast(Any, lark.parse_interactive(self._text, "file"))
+        self._state, self._lexer = self._parser.parser_state, self._parser.lexer_thread
         self._cursor = self._lexer.state.line_ctr
         states = self._state.parse_conf.states
         self._between_items = {state for state, moves in states.items() if moves.get("RESULTS", (None,))[0] is Shift}

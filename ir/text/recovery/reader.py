@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain, pairwise, takewhile
 from typing import Any
 
@@ -13,12 +15,12 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Region, UnregisteredOp, Value
 from ir.core.types import Type
 from ir.support.diagnostics import Diagnostic, DiagnosticError
-from ir.support.location import Location
+from ir.support.location import FileLocation, Location
 from ir.text.limits import MAX_NESTING
 from ir.text.read_operations import UNTYPED, BlockArgument, OperationReader
 from ir.text.read_text import TextInput
 from ir.text.recovery.names import Definition, Item, Names, Scope
-from ir.text.recovery.words import Word, words
+from ir.text.recovery.words import Word, line_starts, words
 
 _GUESSED: Sequence[Value] = ()
 """The values of a name whose definition is broken."""
@@ -54,6 +56,15 @@ class RecoveringReader(OperationReader):
                 self._report(failure)
             self.item.is_excused = False
         return self.finish(implicit_module=True)[0]
+
+    def place_at(self, offset: int) -> FileLocation:
+        """By a table, since a text may have a fault on every line."""
+        line = bisect_right(self._line_starts, offset) - 1
+        return FileLocation(self.source.filename, self.source.first_line + line, offset - self._line_starts[line] + 1)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return line_starts(self.source.text)
 
     def _report(self, failure: DiagnosticError) -> None:
         if not self.item.is_excused:
