@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ir.core.facts import Trait
-from ir.core.operation import Block, Op, Value
+from ir.core.operation import Block, Op, Region, Value
+from ir.support.graphs import reachable
 
 
 class Edge(NamedTuple):
@@ -41,3 +42,14 @@ class Branch(Op):
 
 def successors_of(block: Block) -> tuple[Block, ...]:
     return block.last.successors if block.last else ()
+
+
+def erase_unreachable_blocks(region: Region) -> None:
+    reached = set(reachable(region.blocks[:1], successors_of))
+    ops = [op for block in region.blocks if block not in reached for op in block]
+    # Nothing dominates there, so these may use each other in any order.
+    for inner in (inner for op in ops for inner in op.walk()):
+        inner.set_operands(())
+    for op in ops:
+        op.erase()
+    region.blocks[:] = [block for block in region.blocks if block in reached]

@@ -59,7 +59,7 @@ def _collect_fields(kind: type[Op]) -> None:
     kind.attribute_fields = {field.name: field for field in fields if isinstance(field, AttributeField)}
 
 
-_BUILT_IN = "func arith math scf cf memref vector gpu dsp size nn carry mem dev rt"
+_BUILT_IN = "func arith math scf cf ub memref vector gpu dsp size nn carry mem dev rt"
 
 DIALECTS: Catalogue[Dialect] = Catalogue(
     "dialect",

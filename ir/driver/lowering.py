@@ -17,6 +17,7 @@ from ir.driver.shapes import open_inputs, signature_for
 from ir.driver.source import Shapes, checked_shapes
 from ir.driver.threads import set_threads
 from ir.passes.fit_memory import FitMemory
+from ir.passes.lift_cf_to_scf import LiftCfToScf
 from ir.passes.plan_memory import PlanMemory
 from ir.passes.symbol_dce import SymbolDCE
 from ir.passes.unpacked_api import UnpackedApi
@@ -49,6 +50,7 @@ def lower(module: ModuleOp, options: Options, until: str = DEFAULT_PIPELINE[-1])
     _choose_entry(module, options.entry)
     if names := open_inputs(module):
         raise Error(f"the model's inputs have open dimensions; fix them with --shape {names[0]}=... or shapes=")
+    LiftCfToScf().run(module)
     choose_target(module, options)
     _choose_threads(module, options)
     if options.shares_weights:

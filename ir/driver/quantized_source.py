@@ -121,6 +121,7 @@ class QuantizedSource(ModuleSource):
         from ir.driver.shapes import signature_for
         from ir.passes.canonicalize import Canonicalize
         from ir.passes.inline import Inliner
+        from ir.passes.lift_cf_to_scf import LiftCfToScf
         from ir.passes.quantize import Calibration, Quantize
         from ir.passes.quantize.halves import widen_halves
         from ir.rewrite.staging import has_passed
@@ -130,6 +131,7 @@ class QuantizedSource(ModuleSource):
         recipe, signature = self._recipe, signature_for(module, self._recipe.entry)
         signature.record(module)
         Calibration.take(module)
+        LiftCfToScf().run(module)
         Inliner().run(module)
         Canonicalize().run(module)
         if recipe.scheme != INT4 and widen_halves(module):

@@ -100,9 +100,12 @@ class ModuleSource(Source):
         from ir.driver.carrying import apply_carry
         from ir.driver.shapes import declared_by, fix_shapes
         from ir.driver.versions import apply_lists
+        from ir.passes.lift_cf_to_scf import LiftCfToScf
 
         with collection_paused():
             module = self.op.clone()
+        if shapes or dims or self.carry:
+            LiftCfToScf().run(module)
         if shapes and dims:
             check_allowed(shapes, dims, declared_by(module, entry))
         fix_shapes(module, shapes, entry, bounds_of(dims or {}))

@@ -26,7 +26,8 @@ _CALL_FRAMES = 16
 class Inliner(Pass):
     """Replace calls by the bodies of their functions, and remove the private functions that this leaves unused.
 
-    Recursive functions, back ends' regions, and functions or calls marked `no_inline` stay as they are.
+    Recursive functions, those of several blocks, back ends' regions, and functions or calls marked `no_inline` stay as
+    they are.
     """
 
     name = "inline"

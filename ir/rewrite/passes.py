@@ -28,6 +28,9 @@ DEFAULT_PIPELINE = (
 FIRST_STEPS = {"build-kernels": "compile-regions", "fit-memory": "legalize"}
 """Passes that are the first step of one of those, which works without them too. They have its place in the order."""
 
+LIFTING = "lift-cf-to-scf"
+"""The pass that a module with branches needs first, at whatever stage it is."""
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -66,11 +69,10 @@ def _location(name: str) -> str:
     return f"ir.passes.{name.replace('-', '_')}:{upstream.get(name) or name.title().replace('-', '')}"
 
 
+_OTHERS = ("cse", "inline", LIFTING, "quantize", "symbol-dce", "view-op-graph")
+
 PASSES: Catalogue[type[Pass]] = Catalogue(
     "pass",
-    {
-        name: _location(name)
-        for name in (*DEFAULT_PIPELINE, *FIRST_STEPS, "cse", "inline", "quantize", "symbol-dce", "view-op-graph")
-    },
+    {name: _location(name) for name in (*DEFAULT_PIPELINE, *FIRST_STEPS, *_OTHERS)},
     lambda member: member.name or None if isinstance(member, type) and issubclass(member, Pass) else None,
 )

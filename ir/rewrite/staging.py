@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ir.core import metadata
 from ir.core.module import ModuleOp
-from ir.rewrite.passes import DEFAULT_PIPELINE, FIRST_STEPS, PASSES, Pass
+from ir.rewrite.passes import DEFAULT_PIPELINE, FIRST_STEPS, LIFTING, PASSES, Pass
 from ir.support.diagnostics import DiagnosticError, remark
 
 IMPORTED = "import"
@@ -33,7 +33,10 @@ def has_passed(module: ModuleOp, name: str) -> bool:
 def prerequisites(module: ModuleOp, name: str, strict: bool) -> Iterator[Pass]:
     """The earlier passes that must run before the pass `name`. Run each before asking for the next."""
     place = FIRST_STEPS.get(name, name)
-    if place not in DEFAULT_PIPELINE or name == _CLEANUP:
+    is_staged = place in DEFAULT_PIPELINE and name != _CLEANUP
+    if is_staged or name == "quantize":
+        yield from _if_needed(module, LIFTING, PASSES.get(LIFTING).pending(module), name, strict)
+    if not is_staged:
         return
     if has_passed(module, place):
         stage = metadata.read(module, metadata.STAGE, str)
@@ -45,12 +48,16 @@ def prerequisites(module: ModuleOp, name: str, strict: bool) -> Iterator[Pass]:
             need = "the model is as it was imported" if fresh else None
         else:
             need = PASSES.get(earlier).pending(module)
-        if need is None:
-            continue
-        if strict:
-            raise DiagnosticError(f"pass '{name}' needs '{earlier}' to run first: {need}", module.location)
-        remark(f"running '{earlier}' before '{name}': {need}", module.location)
-        yield PASSES.get(earlier)()
+        yield from _if_needed(module, earlier, need, name, strict)
+
+
+def _if_needed(module: ModuleOp, earlier: str, need: str | None, name: str, strict: bool) -> Iterator[Pass]:
+    if need is None:
+        return
+    if strict:
+        raise DiagnosticError(f"pass '{name}' needs '{earlier}' to run first: {need}", module.location)
+    remark(f"running '{earlier}' before '{name}': {need}", module.location)
+    yield PASSES.get(earlier)()
 
 
 def run_pass(module: ModuleOp, step: Pass) -> None:

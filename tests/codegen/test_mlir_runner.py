@@ -32,7 +32,7 @@ def test_hand_written_program(name, capfd):
     # Folded by `canonicalize` wherever the calls hid constants.
     folded = ir.run_passes(module, "inline,canonicalize")
     assert printed(capfd, lambda: ir.compile(folded).run({})) == wanted
-    lowered = str(ir.run_passes(module, "legalize,bufferize,plan-memory,lower-builtin,unpacked-api"))
+    lowered = str(ir.run_passes(module, "lift-cf-to-scf,legalize,bufferize,plan-memory,lower-builtin,unpacked-api"))
     assert printed(capfd, lambda: ir.interpret(ir.parse(lowered), {})) == wanted
 
 

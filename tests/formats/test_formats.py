@@ -13,6 +13,7 @@ batch and a size that depends on data, after `unpacked-api`.
 `opencl-report` has the records for the report: `graft.dataflow` and `graft.region_memory`.
 `log-softmax.mlir` also adds the logarithms of certainties, and `bf16.mlir` two products that cancel.
 `look-up.mlir` multiplies by ones from a table, and takes the `nn.extremes` of single numbers.
+`branches.mlir` squares in a loop of blocks.
 `foreign.mlir` leaves a determinant of 1, and the distinct values of a list, to ONNX Runtime.
 """
 

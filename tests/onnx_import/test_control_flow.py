@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import helper, parser
 from support.onnx_graphs import Edge, Graph, canonical_ops, check, run_peer
+from support.upstream import as_branches, needs_mlir
 
 import ir
 from ir.importers.onnx import import_model
@@ -30,8 +31,8 @@ def control(g, op, inputs, likes, **graphs):
     return outputs
 
 
-def check_all(model, trials):
-    module = import_model(model)
+def check_all(model, trials, form="scf"):
+    module = import_model(model) if form == "scf" else as_branches(import_model(model))
     compiled = ir.compile(module, threads=2)
     for feeds in trials:
         for results in (ir.interpret(module, feeds), compiled.run(feeds)):
@@ -50,7 +51,8 @@ def test_if_runs_only_the_branch_that_is_taken():
     check_all(model, [g.feeds, g.feeds | {"x1": np.array(False), "x2": np.array([9, 9, 9])}])
 
 
-def test_loop_with_a_run_time_count_condition_and_nested_if():
+@pytest.mark.parametrize("form", ["scf", pytest.param("cf", marks=needs_mlir)])
+def test_loop_with_a_run_time_count_condition_and_nested_if(form):
     g = Graph()
     x, count, bound = g.input(g.normal(2, 8)), g.input(5), g.input(np.float32(1e9))
 
@@ -63,7 +65,8 @@ def test_loop_with_a_run_time_count_condition_and_nested_if():
     graph = subgraph(g, [STEP, GOES_ON, x._replace(name="a"), x._replace(name="b")], body)
     model = g.model(*control(g, "Loop", [count, g.constant(True), x, g.Neg(x)], [x, x], body=graph))
     assert "scf.while" in [op.name for op in canonical_ops(model)]
-    check_all(model, [g.feeds, g.feeds | {"x1": np.array(0)}, g.feeds | {"x1": np.array(99), "x2": np.array(20, "f4")}])
+    trials = [g.feeds, g.feeds | {"x1": np.array(0)}, g.feeds | {"x1": np.array(99), "x2": np.array(20, "f4")}]
+    check_all(model, trials, form)
 
 
 def growing_loop(g, count):

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import ir
+from ir import text
+
 needs_mlir = pytest.mark.skipif(
     not (shutil.which("mlir-opt-22") and shutil.which("mlir-runner-22")),
     reason="needs mlir-opt-22 and mlir-runner-22 (Debian's mlir-22-tools)",
@@ -28,6 +31,13 @@ def _output(command, source):
 
 def mlir_opt(source, *flags):
     return _output(["mlir-opt-22", "--allow-unregistered-dialect", *flags], source)
+
+
+def as_branches(module):
+    """With `cf` in place of `scf`."""
+    result = mlir_opt(text.to_text(module, text.PrintOptions(generic=True)), "--convert-scf-to-cf", GENERIC)
+    assert '"cf.cond_br"' in result and '"scf.' not in result
+    return ir.parse(result)
 
 
 def mlir_runner(source):

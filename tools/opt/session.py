@@ -221,7 +221,9 @@ class Session:
                 result = writing.render(top if is_alone else module, self._printing, verified=is_verified)
         if options.report:
             from ir.analysis.report import report_of, save_report
+            from ir.passes.lift_cf_to_scf import LiftCfToScf
 
+            LiftCfToScf().run(module)
             save_report(report_of(module), options.report)
         return result
 

@@ -18,6 +18,7 @@ from ir.dialects import memref, rt, scf
 from ir.dialects.arith.base import as_value, integers
 from ir.dialects.gpu.kernels import Barrier, BlockDim, BlockId, Coordinate, Func, GridDim, ThreadId
 from ir.dialects.memref.base import check_writable, out_of_bounds
+from ir.rewrite.passes import LIFTING, PASSES
 from ir.support.lazy import Array, np
 
 _THREADS_AT_ONCE = 1 << 13
@@ -36,9 +37,10 @@ def run_kernel(
 
 def _widened(kernel: Func) -> Func:
     """A copy whose scalar ops have the types of vectors, so that they evaluate arrays."""
-    if len(kernel.block.arguments) > len(kernel.parameters) + len(kernel.shared) or len(kernel.body.blocks) > 1:
-        raise kernel.error("cannot be interpreted with private memory or with several blocks")
     copy = kernel.clone()
+    PASSES.get(LIFTING)().run_nested(copy)  # Threads in lockstep can part only where they will meet again.
+    if len(copy.block.arguments) > len(copy.parameters) + len(copy.shared) or len(copy.body.blocks) > 1:
+        raise kernel.error("cannot be interpreted with private memory or with several blocks")
     for op in copy.walk():
         for result in op.results:
             if not (SCALAR.accepts(result.type) or result.type == INDEX):

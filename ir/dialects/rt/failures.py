@@ -38,8 +38,8 @@ class Protect(Op):
     """
 
     on_failure = attribute(bool, default=False)
-    body = region()
-    cleanup = region()
+    body = region(single_block=False)
+    cleanup = region(single_block=False)
 
     def verify(self) -> None:
         if any(part.block.arguments for part in self.regions):

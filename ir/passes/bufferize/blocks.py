@@ -16,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST, I8, MemRefType, ShapedType, buffer_type
-from ir.dialects import arith, carry, dev, func, mem, memref, scf
+from ir.dialects import arith, carry, dev, func, mem, memref, scf, ub
 from ir.passes.bufferize import control
 from ir.passes.bufferize.carried import CarriedBuffers
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
@@ -141,6 +141,10 @@ class BlockRewriter:
                 buffer = self.destination(build, op.boxed)
                 build.op(memref.Store, op.scalar, buffer, zeros(build, buffer))
                 op.replace_with(buffer)
+            case ub.Poison() if tensors:
+                for name in sorted(self.shared.rooms.defined_in(*op.output.shape))[:1]:
+                    raise op.error(f"stands for a tensor on a path where the size '{name}' may have no value")
+                op.replace_with(self.destination(build, op.output))
             case mem.EnsureZeroOffset():
                 _retype(tensors)
                 self._add_spare(op)

@@ -91,7 +91,7 @@ def _rewrite(function: func.Func, shared: ModuleState, is_entry: bool) -> None:
                 f"@{function.sym_name} has the type '{tensor}', but memory can be planned only for known shapes"
             )
     if len(function.body.blocks) > 1:
-        raise function.error(f"@{function.sym_name} has several blocks; only 'scf' control flow can be compiled")
+        raise function.error(f"@{function.sym_name} has blocks that neither a 'cf' branch nor a return ends")
     for argument in block.arguments:
         if not is_entry and isinstance(argument.type, TensorType):
             mem.realign(argument, Builder(block, block.first, function.location))

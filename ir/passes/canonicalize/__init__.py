@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ir.core.facts import Trait
 from ir.core.module import ModuleOp
@@ -24,6 +25,7 @@ from ir.passes.canonicalize import (
     sizes,
     tables,
 )
+from ir.passes.canonicalize.branches import simplify_blocks
 from ir.passes.canonicalize.claimed import Claimed
 from ir.passes.canonicalize.requirements import record_requirements
 from ir.passes.cse import eliminate_common, is_sealed
@@ -81,6 +83,8 @@ class Canonicalize(Pass):
     A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.
     Weights in blocks stay so for a matmul or a gather, and a gather widens only the rows that it picks.
     A loop on constant tensors is run, if it ends within 10,000 steps.
+    A branch with a known target becomes a `cf.br`. Blocks that always follow each other are joined, and unreachable
+    ones removed.
 
     What ops need of named sizes becomes `size.require`s, as early as the names allow, without those that others imply.
     """
@@ -102,6 +106,7 @@ class Canonicalize(Pass):
             return
         sweeps, rules = 0, list(map(Claimed(op).sparing, _RULES))
         with collection_paused():
+            simplify_blocks(chain([op], _open_ops(op)))
             record_requirements(op)
             count("dead ops", len(erase_dead(_open_ops(op))))
             eliminate_common(op)
@@ -112,6 +117,7 @@ class Canonicalize(Pass):
                 count("rewrites", rewrites)
                 if not rewrites:
                     break
+                simplify_blocks(chain([op], _open_ops(op)))
                 erase_dead(_open_ops(op))
                 eliminate_common(op)
             if any(isinstance(inner, size.Require) for inner in _open_ops(op)):

@@ -20,7 +20,7 @@ from ir.codegen.emitters import Emitters
 from ir.core.operation import Op, Value
 from ir.core.sizes import Size
 from ir.core.types import DYNAMIC, HOST, I1, I32, I64, INDEX, Type
-from ir.dialects import memref, rt
+from ir.dialects import memref, rt, ub
 from ir.support.errors import UnsupportedError
 from ir.support.graphs import reachable
 from ir.target.host import C99, MACHINES
@@ -140,8 +140,10 @@ def _prefetch(w: FunctionWriter, op: memref.Prefetch) -> None:
     pass
 
 
-@EMITTERS.add(rt.Null)
-def _null(w: FunctionWriter, op: rt.Null) -> Expression:
+@EMITTERS.add(rt.Null, ub.Poison)
+def _null(w: FunctionWriter, op: Op) -> Expression:
+    if not is_pointer(op.result.type):
+        return w.literal(0, op.result.type)
     return Expression("NULL", pointer_to(VOID))
 
 

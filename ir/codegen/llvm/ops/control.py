@@ -8,7 +8,7 @@ from ir.codegen.llvm.addresses import InnerLoop
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.facts import Trait
 from ir.core.operation import Block, Value
-from ir.dialects import arith, func, scf
+from ir.dialects import arith, func, scf, ub
 
 EMITTERS = Emitters()
 
@@ -44,6 +44,11 @@ def _return(e: Emitter, op: func.Return) -> None:
     for position, value in enumerate(op.operands):
         returned = e.compute(f"insertvalue {type} {returned}, {e.typed(value)}, {position}")
     e.emit(f"ret {type} {returned}")
+
+
+@EMITTERS.add(ub.Poison)
+def _poison(e: Emitter, op: ub.Poison) -> str:
+    return e.compute(f"freeze {e.type(op.output.type)} poison")
 
 
 def _phis(e: Emitter, names: Sequence[str], like: Sequence[Value], *edges: tuple[Sequence[str], str]) -> str:
@@ -157,4 +162,6 @@ def _while(e: Emitter, op: scf.While) -> None:
     e.lines[phis] = _phis(e, names, op.operands, (initial, before), (yielded, e.block))
     e.jump(head)
     e.start(done)
-    e.values.update(zip(op.results, forwarded, strict=True))
+    # LLVM takes exponential time on a row of loops if it can see that each counts on from the last.
+    for result, operand in zip(op.results, forwarded, strict=True):
+        e.values[result] = e.compute(f"freeze {e.type(result.type)} {operand}")
