@@ -106,6 +106,7 @@ WRITTEN_CASES = {
     ],
     nn.Scatter: [lambda: case_of(nn.Scatter, floats(4, 2), np.array([3, 0, -1, 0]), floats(4, 2) * 2)],
     nn.Cast: [lambda: case_of(nn.Cast, np.float32([np.nan, 1e20, -3.7, 300]), to=I8)],
+    nn.Clamp: [lambda: case_of(nn.Clamp, np.float16([-np.inf, 3]), low=-1e30, high=2.0)],
     nn.Math: [
         lambda: case_of(nn.Math, np.float32([1e-9, -3e-9]), function="expm1"),
         lambda: case_of(nn.Math, np.float32([1e-9, -3e-9]), function="log1p"),

@@ -133,7 +133,8 @@ class Graph:
         return self._tensors[value]
 
     def constant(self, value: Any, element: Type | None = None) -> Tensor:
-        array = np.asarray(value, to_dtype(element) if element else None)
+        with np.errstate(over="ignore"):  # A bound beyond a float type's range is its infinity.
+            array = np.asarray(value, to_dtype(element) if element else None)
         self._constants[name := f"constant{next(self._numbers)}"] = array
         return Tensor(name, from_dtype(array.dtype))
 
