@@ -153,7 +153,7 @@ def check(options: argparse.Namespace) -> int:
         if has_memory and (fault := worker.fault_of(memory_fault, target.to_json())):
             print(f"{name}: FAILED at the memory hooks of {checker.engine.instance}: {fault}")
             return 1
-        graphs = Graphs(checker.engine, options.seed)
+        graphs = Graphs(checker.engine, options.seed, options.graphs or _MOST_GRAPHS)
         for case in _cases(options, checker.engine, graphs):
             doing(f"graph {passed + 1}")
             if fault := checker.fault_of(case):

@@ -33,10 +33,12 @@ from .cases import Case
 from .coverage import Coverage, Feature, features_of
 from .draws import MOST_ELEMENTS, Choices, Draw
 from .fields import draw_op, examples_of
-from .offers import Path, Watcher, offer
+from .offers import Answer, Path, Watcher, offer
 
 _MOST_DRAWS, _ENOUGH_DRAWS, _PATIENCE = 3000, 800, 15
 """For one graph: while none is accepted, once some are, and since the last that was accepted with a new feature."""
+_LEAST_DRAWS, _DRAWS_PER_GRAPH = 40, 8
+"""Fewer are enough where few graphs are wanted, since those could not run all that a longer search finds."""
 _CANDIDATES = 20
 _INVALID = (Error, ValueError, IndexError, ZeroDivisionError)
 
@@ -84,14 +86,14 @@ class PatternSearch:
         """Whether it has handed out all that it has found so far."""
         return not any(each.features - self.coverage.tested for each in self._candidates)
 
-    def next_case(self) -> Case | None:
+    def next_case(self, enough_draws: int) -> Case | None:
         """It draws until nothing new has been accepted for a while; a longer while, the first time."""
         patience, idle = _PATIENCE * (1 if self._has_run else 10), 0
         for number in range(_MOST_DRAWS):
             known = len(self.coverage.accepted)
             self._explore()
             idle = idle + 1 if known == len(self.coverage.accepted) else 0
-            if (idle >= patience or number >= _ENOUGH_DRAWS) and (best := self._best()):
+            if (idle >= patience or number >= enough_draws) and (best := self._best()):
                 return best
         while self._candidates:
             if best := self._best():
@@ -137,13 +139,13 @@ class PatternSearch:
                 coverage.refusals[f"no valid graph was found ({failure})"] += 1
             return
         draw.case.end.set_operands(ops[-1].results)
-        with self._watcher.watching() as steps:
-            reason = self._refusal(draw.case, ops)
-        features, path = features_of(ops), frozenset(steps)
+        draw.case.function.infer_type()
+        answer, path = self._watcher.offer(draw.case.module, ops)
+        features = features_of(ops)
         is_new = not path <= self._seen
         self._seen |= path
         coverage.offered |= features
-        if reason:
+        if reason := self._refusal(answer, ops):
             self._watcher.note_reason(reason)
             coverage.refusals[reason] += 1
             # Some that are no better are kept too, so that the search can cross a plateau.
@@ -155,9 +157,8 @@ class PatternSearch:
             coverage.accepted |= features
             self._candidates.append(_Candidate(draw.case, features, path))
 
-    def _refusal(self, case: Case, ops: Sequence[Op]) -> str | None:
-        case.function.infer_type()
-        claims, reason = offer(self._engine, case.module, ops)
+    def _refusal(self, answer: Answer, ops: Sequence[Op]) -> str | None:
+        claims, reason = answer
         if any(claim.pattern == self.pattern.name and len(claim.ops) == len(ops) for claim in claims):
             return None
         winners = [claim.pattern for claim in claims if ops[-1] in claim.ops and claim.pattern != self.pattern.name]
@@ -169,7 +170,8 @@ class PatternSearch:
         with suppress(*_INVALID):
             ops = self._build(self._draw(case, may_fail=False), start)
             case.end.set_operands([*case.end.operands, *ops[-1].results])
-            if self._refusal(case, ops) is None and _is_telling(case, ops):
+            case.function.infer_type()
+            if self._refusal(offer(self._engine, case.module, ops), ops) is None and _is_telling(case, ops):
                 return ops[-1]
         case.end.set_operands([value for value in case.end.operands if value.producer in before])
         for op in reversed(case.ops):
@@ -216,8 +218,9 @@ def _is_telling(case: Case, ops: Sequence[Op]) -> bool:
 
 
 class Graphs:
-    def __init__(self, engine: Engine, seed: int) -> None:
+    def __init__(self, engine: Engine, seed: int, wanted: int) -> None:
         self._engine, self._random = engine, random.Random(seed)
+        self._enough_draws = min(_ENOUGH_DRAWS, max(_LEAST_DRAWS, _DRAWS_PER_GRAPH * wanted))
         self.searches = [
             PatternSearch(engine, pattern, self._random) for pattern in Claims(engine.backend, engine.device).patterns
         ]
@@ -235,7 +238,7 @@ class Graphs:
                     if is_extra and search.is_exhausted:
                         continue
                     doing(f"searching for a graph of pattern '{search.pattern.name}'")
-                    if case := search.next_case():
+                    if case := search.next_case(self._enough_draws):
                         yield self._extended(case)
                     else:
                         self._fruitful.remove(search)

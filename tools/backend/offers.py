@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from types import CodeType, FrameType, SimpleNamespace
+from typing import Any, NamedTuple, TypeGuard
 
 from ir.core.module import ModuleOp
 from ir.core.operation import Op, Value
 from ir.passes.partition.fitting import Fitting
 from ir.passes.quantize import Calibration
+from ir.rewrite.rules import Rule
 from ir.target.claims import Claims
 from ir.target.contract import requests_of
 from ir.target.instances import Engine
+from ir.target.patterns import Check, Match
 
 Path = frozenset[tuple[int, int, int]]
 """The instructions that the back end ran: each by its code, its offset, and how often it had run before."""
@@ -59,7 +62,7 @@ def offer(engine: Engine, module: ModuleOp, ops: Sequence[Op]) -> Answer:
 
 
 class Watcher:
-    """Traces the back end's own Python. A longer path has usually passed more of a check's conditions."""
+    """Traces the back end's own checks and rules. A longer path has usually passed more of a check's conditions."""
 
     def __init__(self, engine: Engine) -> None:
         self.hints: list[int] = []
@@ -67,7 +70,31 @@ class Watcher:
         self._mentioned: set[int] = set()
         self._traced: dict[int, CodeType] = {}
         """By identity, since hashing code is slow."""
+        self._counts = Counter[tuple[int, int]]()
+        self._backend, self._engine = engine.backend, replace(engine, backend=self._stand_in(engine))
         self._note(*getattr(engine.backend, "__dict__", {}).values())
+
+    def offer(self, module: ModuleOp, ops: Sequence[Op]) -> tuple[Answer, Path]:
+        self._counts.clear()
+        answer, counts = offer(self._engine, module, ops), self._counts.items()
+        return answer, frozenset((*place, at) for place, count in counts for at in range(min(count, _COUNTED_REPEATS)))
+
+    def _stand_in(self, engine: Engine) -> Any:
+        """Makes the back end's claims. Tracing all of an offer, and not just these calls, would triple its time."""
+        requests = requests_of(engine.backend)
+        return SimpleNamespace(
+            name=engine.backend.name,
+            patterns=[
+                replace(each, check=each.check and partial(self._check, each.check))
+                for each in Claims(engine.backend, engine.device).patterns
+            ],
+            prepare=tuple(
+                replace(step, apply=partial(self._call, step.apply)) if _is_own_rule(step) else step
+                for step in requests.prepare
+            ),
+            precision=engine.backend.precision if requests.precisions else None,
+            quantization=requests.quantization,
+        )
 
     def _note(self, *things: object) -> None:
         for thing in things:
@@ -80,35 +107,36 @@ class Watcher:
     def note_reason(self, reason: str) -> None:
         self._note(*map(int, re.findall(r"\b\d{1,4}\b", reason)[:4]))
 
-    def _traces(self, frame: FrameType) -> bool:
-        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] in _LIBRARIES and not module.startswith("ir.backends"):
-            return False
-        if id(code) not in self._traced:
+    def _check(self, check: Check, match: Match) -> Any:
+        return self._call(check, replace(match, backend=self._backend))
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        earlier = sys.gettrace()
+        sys.settrace(self._enter)
+        try:
+            return function(*arguments)
+        finally:
+            sys.settrace(earlier)
+
+    def _enter(self, frame: FrameType, event: str, argument: object) -> Any:
+        if _is_library(str(frame.f_globals.get("__name__"))):
+            return None
+        if id(code := frame.f_code) not in self._traced:
             self._traced[id(code)] = code
             captured = (frame.f_locals.get(name) for name in code.co_freevars)
             self._note(*code.co_consts, *map(frame.f_globals.get, code.co_names), *captured)
-        return True
+        frame.f_trace_opcodes = True
+        return self._step
 
-    @contextmanager
-    def watching(self) -> Iterator[set[tuple[int, int, int]]]:
-        """The set holds the path once the block has ended."""
-        counts, earlier = Counter[tuple[int, int]](), sys.gettrace()
-        path: set[tuple[int, int, int]] = set()
+    def _step(self, frame: FrameType, event: str, argument: object) -> Any:
+        self._counts[id(frame.f_code), frame.f_lasti] += 1
+        return self._step
 
-        def step(frame: FrameType, event: str, argument: object) -> Any:
-            counts[id(frame.f_code), frame.f_lasti] += 1
-            return step
 
-        def enter(frame: FrameType, event: str, argument: object) -> Any:
-            if not self._traces(frame):
-                return None
-            frame.f_trace_opcodes = True
-            return step
+@cache
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith("ir.backends")
 
-        sys.settrace(enter)
-        try:
-            yield path
-        finally:
-            sys.settrace(earlier)
-            path.update((*place, at) for place, count in counts.items() for at in range(min(count, _COUNTED_REPEATS)))
+
+def _is_own_rule(step: object) -> TypeGuard[Rule]:
+    return isinstance(step, Rule) and not _is_library(str(getattr(step.apply, "__module__", "")))

@@ -128,6 +128,7 @@ def graph_fault(trial: Trial) -> str | None:
 
 def _serve(connection: Connection, plugins: Sequence[str], cache: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    text.parse("")  # The parser's tables come from the user's cache, which the graphs are then kept out of.
     os.environ["IR_CACHE_DIR"] = cache
     for plugin in plugins:
         load_plugin(plugin)
