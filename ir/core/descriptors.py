@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 from ir.core.attributes import DenseArrayAttr
@@ -39,6 +40,8 @@ class ValueField(Field[T]):
     def __init__(self, constraint: Constraint, arity: Arity) -> None:
         self.constraint = constraint
         self.arity = arity
+        self._shares: dict[type, slice] = {}
+        """By op class, since subclasses share a field. Fields are read too often to work this out each time."""
 
     def values(self, op: Any) -> tuple[Any, ...]:
         raise NotImplementedError
@@ -49,15 +52,15 @@ class ValueField(Field[T]):
             return values
         return values[0] if values else None
 
-    def _share(self, fields: tuple[ValueField[Any], ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
-        """This field's part of `values`, where at most one of `fields` varies in length."""
-        start = 0
-        for field in fields:
-            length = 1 if field.arity == "one" else len(values) - len(fields) + 1
-            if field is self:
-                return values[start : start + length]
-            start += length
-        raise AssertionError(f"field {self.name} is not part of this op")
+    def _find_share(self, op: Any, fields: tuple[ValueField[Any], ...]) -> slice:
+        """This field's part of the values, where at most one of `fields` varies in length."""
+        position = fields.index(self)
+        # Past the one that varies, places count from the end.
+        start, stop = (
+            at if all(field.arity == "one" for field in fields[:at]) else at - len(fields) or None
+            for at in (position, position + 1)
+        )
+        return self._shares.setdefault(type(op), slice(start, stop))
 
 
 class OperandField(ValueField[T]):
@@ -66,12 +69,13 @@ class OperandField(ValueField[T]):
         self.access = access
 
     def values(self, op: Any) -> tuple[Any, ...]:
+        operands: tuple[Any, ...] = op.operands
         segments = op.attributes.get(SEGMENT_SIZES)
         if isinstance(segments, DenseArrayAttr) and has_segments(type(op)):
             position = op.operand_fields.index(self)
             start = sum(segments.values[:position])
-            return tuple(op.operands[start : start + segments.values[position]])
-        return self._share(op.operand_fields, op.operands)
+            return operands[start : start + segments.values[position]]
+        return operands[self._shares.get(type(op)) or self._find_share(op, op.operand_fields)]
 
 
 class ResultField(ValueField[T]):
@@ -80,7 +84,8 @@ class ResultField(ValueField[T]):
         self.view_of = view_of
 
     def values(self, op: Any) -> tuple[Any, ...]:
-        return self._share(op.result_fields, op.results)
+        results: tuple[Any, ...] = op.results
+        return results[self._shares.get(type(op)) or self._find_share(op, op.result_fields)]
 
 
 class AttributeField(Field[T]):
@@ -121,4 +126,9 @@ class RegionField(Field[T]):
 
 
 def has_segments(kind: Any) -> bool:
-    return sum(field.arity != "one" for field in kind.operand_fields) > 1
+    return _count_varying(kind.operand_fields) > 1
+
+
+@cache
+def _count_varying(fields: tuple[ValueField[Any], ...]) -> int:
+    return sum(field.arity != "one" for field in fields)
