@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import os
 import re
@@ -114,6 +116,8 @@ def _is_broken_pipe(failure: OSError) -> bool:
 
 def run(tool: str, body: Callable[[], int | None]) -> int:
     """Run a tool's `body` and give its exit status. Failures become messages on stderr."""
+    # Collecting all modules and IR at exit takes a fifth of a short run. Finalizers, which close devices, still run.
+    atexit.register(gc.freeze)
     shown: set[str] = set()
 
     def show_warning(diagnostic: Diagnostic) -> None:

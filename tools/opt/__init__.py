@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Sequence
 
 from .. import cli
@@ -11,8 +10,4 @@ from .session import Session
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    status = cli.run("ir-opt", lambda: Session(parse_command_line(arguments)).run())
-    if arguments is None:
-        # The process is about to end, and a last collection of a large module would only delay that.
-        gc.freeze()
-    return status
+    return cli.run("ir-opt", lambda: Session(parse_command_line(arguments)).run())
