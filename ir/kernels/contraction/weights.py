@@ -68,7 +68,8 @@ def narrowed(array: Array, cpu: Cpu) -> Array:
     """`f32` numbers in half the bytes, if that loses no bit of any, and the CPU can widen them as it loads them."""
     if array.dtype != np.float32 or not cpu.vector_bytes:
         return array
-    bits = array.view(np.uint32)
+    # A repeated number is read once: a splat may stand for more than memory holds.
+    bits = array[*(slice(None if stride else 1) for stride in array.strides), ...].view(np.uint32)
     # Most arrays are ruled out by their first numbers.
     if (bits[..., :1] & _BEYOND_F16).any():
         return array
