@@ -5,8 +5,10 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 # Most tests start a tool, which is slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
+# Compiling all of PyTorch and its like to bytecode takes a minute, and few of those files are ever imported.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint vendors benchmark
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -14,10 +16,13 @@ demo: $(VENV)/.demo
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto
 
-lint: $(VENV)/.test
+lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy ir tools
+
+# TensorRT and OpenVINO, whose tests skip without them.
+vendors: $(VENV)/.vendors
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed
@@ -29,10 +34,19 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-# OpenVINO's only further dependency is its telemetry, which an extra could not leave out.
 $(VENV)/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[test,lint,dnnl,tensorrt]'
-	$(BIN)/python -m pip install --quiet --no-deps openvino
+	$(INSTALL) -e '.[test,dnnl]'
+	touch $@
+
+# mypy reads the types of the optional dependencies.
+$(VENV)/.lint: $(VENV)/.test
+	$(INSTALL) -e '.[lint]'
+	touch $@
+
+# OpenVINO's only further dependency is its telemetry, which an extra could not leave out.
+$(VENV)/.vendors: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e '.[tensorrt]'
+	$(INSTALL) --no-deps openvino
 	touch $@
 
 $(VENV)/.benchmark: pyproject.toml | $(BIN)/python
