@@ -1,5 +1,6 @@
 """Keeps tests out of the user's cache, and keeps CI from skipping tests unnoticed."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -14,6 +15,13 @@ def pytest_configure(config):
     # Set before collection, since test modules may parse or compile as they are imported.
     cache = os.environ["IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graft-test-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _older_objects_frozen():
+    """Else each full collection, which many tests ask for, scans every library that an earlier test has imported."""
+    gc.collect()
+    gc.freeze()
 
 
 def _refuse_skip_in_ci(report):

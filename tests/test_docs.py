@@ -5,6 +5,7 @@ their output, in order; `...` stands for anything. A block after `<!-- file: NAM
 one after `<!-- not run: REASON -->` is left alone. A page's `python` blocks share their variables.
 """
 
+import itertools
 import os
 import re
 import shutil
@@ -26,6 +27,13 @@ def runnable_blocks(page):
         for block in BLOCK.findall(page.read_text())
         if block[0] == "file" or (not block[0] and block[2] in ("sh", "console", "python"))
     ]
+
+
+def joined(blocks):
+    """With each run of `python` blocks as one, since every one of them starts the page's script afresh."""
+    for is_python, run in itertools.groupby(blocks, lambda block: (block[0], block[2]) == ("", "python")):
+        alike = list(run)
+        yield from [("", "", "python", "".join(block[3] for block in alike))] if is_python else alike
 
 
 def shell(script, folder):
@@ -60,7 +68,7 @@ def test_page_runs(page, tmp_path):
             pytest.skip(f"install {program} to run this page's examples")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("build", "*.egg-info"))
     python = ""
-    for directive, name, language, text in runnable_blocks(page):
+    for directive, name, language, text in joined(runnable_blocks(page)):
         if directive == "file":
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)

@@ -4,6 +4,7 @@ import itertools
 
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from support.effort import effort
 
 from ir.core.index import Index, Variable, flatten, unflatten
 
@@ -33,7 +34,7 @@ def compute(expression, values):
 
 
 @seed(1)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=effort(100, 300), deadline=None, database=None)
 @given(expressions)
 def test_simplified_index_keeps_its_value_and_bounds(expression):
     index = compute(expression, [Index.of(variable) for variable in VARIABLES]).recombined()

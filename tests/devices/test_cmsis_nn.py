@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import crossed
 from support.tflite_cases import CASES, combined_case
 from support.tflite_models import micro, mlperf_model
 
@@ -42,8 +43,7 @@ def library(model, folder, cpu, *flags):
     return Library(model, folder, cpu, *flags), json.loads((folder / "report.json").read_text())
 
 
-@pytest.mark.parametrize("cpu", CPUS)
-@pytest.mark.parametrize("name", FULLEST_LAYERS)
+@pytest.mark.parametrize(("name", "cpu"), crossed(FULLEST_LAYERS, CPUS))
 def test_tiny_models(tmp_path, name, cpu):
     path = mlperf_model(f"{name}_int8")
     built, report = library(path, tmp_path, cpu)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support import kernel_cases
 from support.c_programs import Library
+from support.effort import effort
 from support.isolation import outcomes
 from support.kernel_cases import convolution, pooling, residual
 from support.layers import Network, assert_close
@@ -64,7 +65,7 @@ def tangle(n, seed, layers=14):
 
 
 @needs_dnnl
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(effort(4, 10)))
 def test_layouts_and_sums_in_place(seed):
     assert left_to_host(run_network(tangle(Network(), seed), "dnnl", threads=1 + seed % 2).report) == []
 
@@ -150,7 +151,7 @@ def odd_window(n, draw):
 
 
 @needs_dnnl
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(effort(1, 2)))
 def test_every_window_that_is_claimed_runs(seed):
     n, draw = Network(), random.Random(seed)
     report = run_network(n.returning(*(odd_window(n, draw) for _ in range(25))), "dnnl").report

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.accelerators import report_after_placing
 from support.c_programs import missing_tool
+from support.effort import effort
 from support.offloading import EXAMPLES, left_to_host, run_program
 
 import ir
@@ -34,7 +35,7 @@ def test_the_demo_offloads_the_same_ops_on_any_host(npu, cpu):
     assert "does not repay its copies" in dict(left_to_host(report))["nn.matmul"]
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("cpu", ["cortex-m55", *effort([], ["cortex-m4"])])
 def test_the_bare_metal_program_uses_two_npus(tmp_path, cpu):
     if reason := missing_tool(cpu):
         pytest.skip(reason)

@@ -9,7 +9,7 @@ import pytest
 from support.c_programs import Library, missing_tool
 from support.kernel_cases import convolution, products, residual
 from support.layers import Network
-from support.offloading import EXAMPLES, NPU_PLUGIN, left_to_host, network_of, run_network, run_program
+from support.offloading import EXAMPLES, NPU_PLUGIN, install, left_to_host, network_of, run_network, run_program
 from support.tflite_cases import CASES, combined_case
 from support.tflite_models import micro, mlperf_model
 
@@ -125,8 +125,7 @@ def test_ir_backend_check_passes(tmp_path):
 
 def test_the_package_installs_and_is_found_by_its_entry_point(tmp_path):
     source, site = shutil.copytree(EXAMPLES / "npu", tmp_path / "source"), tmp_path / "site"
-    status, printed = run_program(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
-    assert status == 0, printed
+    install(source, site)
     shutil.rmtree(source)
     command = ("ir-run", EXAMPLES / "letters.mlir", "--target", "npu", "--random-inputs", "--check", "--explain")
     status, printed = run_program(*command, folder=tmp_path, PYTHONPATH=str(site))

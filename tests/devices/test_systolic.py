@@ -1,13 +1,12 @@
 """The back end of examples/systolic."""
 
 import shutil
-import sys
 
 import numpy as np
 import pytest
 from support.kernel_cases import convolution, residual
 from support.layers import assert_close
-from support.offloading import EXAMPLES, left_to_host, network_of, run_program
+from support.offloading import EXAMPLES, install, left_to_host, network_of, run_program
 
 import ir
 from ir import api
@@ -89,8 +88,7 @@ def test_the_back_end_is_short():
 
 def test_the_package_installs_and_is_found_by_its_entry_point(tmp_path):
     source, site = shutil.copytree(EXAMPLES / "systolic", tmp_path / "source"), tmp_path / "site"
-    status, printed = run_program(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
-    assert status == 0, printed
+    install(source, site)
     command = ("ir-run", EXAMPLES / "layer.mlir", "--target", "systolic", "--random-inputs", "--check", "--explain")
     status, printed = run_program(*command, folder=tmp_path, PYTHONPATH=str(site))
     assert (status, "on systolic:0" in printed) == (0, True), printed

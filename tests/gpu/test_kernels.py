@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import ptx_machine
+from support.effort import effort
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 from support.ptx_machine import SPACING
 
@@ -86,7 +87,7 @@ def random_graph(g):
     return [values[-1], *(values[number] for number in g.random.integers(len(values), size=2))]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(effort(4, 12)))
 def test_random_graphs(seed):
     check(random_graph, seed)
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from support import cuda_driver, cuda_toolkit
+from support.effort import crossed
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 
 from ir.api import gpu
@@ -27,8 +28,7 @@ def kernels_of(build):
     return gpu.generate(Graph(build).block, lambda *_: 1, 128).kernels
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("model", "architecture"), crossed(MODELS, ["sm_75", "sm_90"]))
 def test_no_kernel_spills(model, architecture):
     usage = cuda_toolkit.assemble(gpu.to_ptx(kernels_of(MODELS[model]), architecture), architecture)
     assert {name for name, (_, spilled) in usage.items() if spilled} == set()

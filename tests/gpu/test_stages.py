@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.effort import crossed
 from support.gpu_cases import CASES, Graph
 from support.upstream import mlir_opt, needs_mlir
 
@@ -156,10 +157,13 @@ def wide_integers(g):
     return [g(nn.MatMul, x, g(nn.Transpose, x, permutation=[1, 0])), g(nn.Reduce, x, kind="max", axes=[1])]
 
 
-@pytest.mark.parametrize(("threads", "local_memory"), [(128, 32768), (48, 4096), (256, 1024), (3, 1024)])
-@pytest.mark.parametrize("build", [wide_integers, *map(CASES.get, ["matmuls", "depthwise", "pools", "normalisations"])])
-def test_schedules_keep_to_the_limits(build, threads, local_memory):
-    graph = Graph(build)
+LIMITS = [(48, 4096), (256, 1024), (3, 1024), (128, 32768)]
+LIMITED = [wide_integers, *map(CASES.get, ["matmuls", "depthwise", "pools", "normalisations"])]
+
+
+@pytest.mark.parametrize(("build", "limits"), crossed(LIMITED, LIMITS))
+def test_schedules_keep_to_the_limits(build, limits):
+    graph, (threads, local_memory) = Graph(build), limits
     module = built(graph, "opencl", work_group_size=threads, local_memory=local_memory)
     assert within(module, threads, local_memory)
     graph.check(interpret(module, graph))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import effort
 from support.kernel_cases import CASES, network
 from support.layers import Network, assert_close
 
@@ -47,7 +48,7 @@ def test_other_precisions(name, dtype, tolerance):
     network(name, dtype).check(tolerance=tolerance)
 
 
-@pytest.mark.parametrize("name", list(CASES)[1::2])
+@pytest.mark.parametrize("name", list(CASES)[1 :: effort(6, 2)])
 def test_schedules_for_avx512(name, monkeypatch):
     """Where the CPU lacks AVX-512, LLVM splits the wide vectors."""
     present = tuple(feature for feature in native_machine().features if feature[0] == "+")
@@ -62,7 +63,7 @@ def test_schedules_for_avx512(name, monkeypatch):
     [
         ("aarch64", ["ragged winograd", "sparse window", "inverted residual", "masked attention", "narrow groups"]),
         ("cortex-m4", ["first layer", "classifier", "average pool"]),
-        ("riscv32", ["classifier", "inverted residual"]),
+        ("riscv32", ["classifier", *effort([], ["inverted residual"])]),
         ("c99-clang", ["first layer", "channel shuffle"]),
         ("cortex-m55", ["uneven window", "masked attention", "channel shuffle"]),
     ],

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.onnx_graphs import Graph, run_both
 
 import ir
@@ -74,7 +75,7 @@ def test_average_pool(window):
     check_error(g, g.AveragePool(tenths(g, 1, 2, *(size + 1 for size in window)), kernel_shape=window), TENTH)
 
 
-@pytest.mark.parametrize("count", [1024, 150_528, 2_000_000])
+@pytest.mark.parametrize("count", [1024, *effort([], [150_528]), 2_000_000])
 @pytest.mark.parametrize("name", CASES)
 def test_error(name, count):
     g = Graph()

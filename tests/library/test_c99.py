@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from support.c_programs import SOURCE_PLATFORMS, Library, missing_tool, run_command
+from support.effort import crossed, effort
 from support.onnx_graphs import Graph
 from support.small_models import dense
 from support.tflite_cases import build_case
@@ -52,8 +53,7 @@ def interpreted(path, *inputs):
     return list(ir.interpret(module, dict(zip(names, inputs, strict=True))).values())
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("platform", SOURCE_PLATFORMS)
+@pytest.mark.parametrize(("platform", "dtype"), crossed(SOURCE_PLATFORMS, ["int8", "float32"]))
 def test_a_network_under_each_compiler(tmp_path, platform, dtype):
     model = build_case(f"network-{dtype}")
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
@@ -179,7 +179,7 @@ def test_the_jit_says_what_to_use_instead(tmp_path):
         ir.compile(dense(tmp_path / "model.onnx").path, target="c99")
 
 
-@pytest.mark.parametrize("name", ["ad_int8", "ic_int8", "kws_int8", "vww_int8"])
+@pytest.mark.parametrize("name", ["ad_int8", "kws_int8", *effort([], ["ic_int8", "vww_int8"])])
 def test_half_the_instructions_of_plain_loops(tmp_path, name):
     if reason := missing_tool("cortex-m4"):
         pytest.skip(reason)

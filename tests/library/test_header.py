@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.c_programs import STRICT, Library, Program, run_command
+from support.effort import effort
 from support.small_models import two_lookups
 from support.tflite_models import Model
 
@@ -58,7 +59,7 @@ def test_messages_keep_their_text(tmp_path):
     assert printed == "".join(f"{name}: {name}|" for name in names)
 
 
-@settings(max_examples=60, derandomize=True, database=None, deadline=None)
+@settings(max_examples=effort(20, 60), derandomize=True, database=None, deadline=None)
 @given(
     st.lists(
         st.text("aA_0:2", max_size=4) | st.text("aZ9_ .\xe9", max_size=60) | st.sampled_from(AWKWARD[:-2]), max_size=12

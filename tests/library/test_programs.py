@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from support.c_programs import PLATFORMS, SOURCE_PLATFORMS, STRICT, Library, Program, missing_tool, run_command
+from support.effort import crossed
 from support.onnx_graphs import Graph, run_peer
 from support.small_models import dense
 from support.tflite_cases import build_case
@@ -124,8 +125,9 @@ def test_every_output_is_written(tmp_path, cpu):
     assert [output.tolist() for output in outputs] == [[-1, -2], [-1, -2], [1, 2], [7, 8]]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("cpu", [cpu for cpu in PLATFORMS if cpu not in SOURCE_PLATFORMS])
+@pytest.mark.parametrize(
+    ("cpu", "dtype"), crossed([cpu for cpu in PLATFORMS if cpu not in SOURCE_PLATFORMS], ["int8", "float32"])
+)
 def test_no_heap_no_threads_and_no_writable_data(tmp_path, cpu, dtype):
     library = library_for(cpu, build_case(f"network-{dtype}").save(tmp_path / "model.tflite"), tmp_path)
     helpers = r"mem(cpy|set|move)|__aeabi_\w+|__\w+[sd][fi]\d?"

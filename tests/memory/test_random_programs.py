@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.guards import guarded
 from support.plans import planned
 from support.random_programs import BufferProgram, TensorProgram
@@ -21,17 +22,17 @@ def compare(program, options="poison", target=None):
     np.testing.assert_equal(ir.interpret(module, inputs), expected)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(effort(14, 40)))
 def test_tensors(seed):
     compare(TensorProgram(seed), "poison pools=small:96,large:65536" if seed % 4 == 0 else "poison")
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(effort(5, 15)))
 def test_tensors_on_a_device_that_is_late(seed):
     compare(TensorProgram(seed, "late:0"), target="late")
 
 
 @pytest.mark.filterwarnings("ignore:.*stays on the heap")
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(effort(5, 15)))
 def test_hand_written_buffers(seed):
     compare(BufferProgram(seed))

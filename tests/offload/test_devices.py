@@ -16,6 +16,7 @@ from support.accelerators import (
     report_after_placing,
     run_both,
 )
+from support.effort import effort
 from support.random_offload import check_seed
 
 import ir
@@ -290,6 +291,6 @@ def test_every_stage_runs_from_its_text_and_keeps_the_report(trace):
         assert (model.report["ops"], model.report["copies"]) == (report["ops"], report["copies"]), stage
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(effort(14, 40)))
 def test_random_graphs_with_random_claims(seed):
     check_seed(seed)

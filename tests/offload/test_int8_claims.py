@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 from support.accelerators import backend, lowered
+from support.effort import effort
 from support.float_models import convnet, encoder, error, samples_for
 
 import ir
@@ -27,7 +28,7 @@ def calibrated(network):
     return g.feeds, source, ir.Module(module)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(effort(4, 12)))
 def test_random_back_ends(plug, seed):
     draw = random.Random(seed)
     feeds, source, module = calibrated(encoder if seed % 4 == 3 else convnet)

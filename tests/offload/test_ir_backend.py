@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support.accelerators import LateDevice, backend, device, graph
 from support.c_programs import missing_tool
+from support.effort import effort
 from support.float_models import convnet
 
 import ir
@@ -188,7 +189,7 @@ def test_check_stops_a_hang(tool):
 
 
 def test_built_in_c_back_end_passes(tool, brief_search):
-    status, shown = tool("check c --graphs 12")
+    status, shown = tool(f"check c --graphs {effort(8, 12)}")
     assert status == 0 and "NOT TESTED" not in shown, shown
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from support.accelerators import backend, graph, lowered, reasons, regions, run_both
+from support.effort import effort
 from support.networks import attention, conv, module, placed, weights
 from support.random_prepared import check_seed
 
@@ -263,7 +264,7 @@ def test_a_request_that_graft_cannot_read_is_warned_of(plug, slip):
         lowered(graph("a = add x x; return a"), "sim", "partition")
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(effort(4, 9)))
 def test_random_back_ends(seed):
     check_seed(seed)
 

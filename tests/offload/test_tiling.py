@@ -6,6 +6,7 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import pytest
+from support.effort import effort
 from support.layers import Network, assert_close
 from support.offloading import left_to_host, network_of, run_network
 from support.tile_engines import Log, patterns, simulated
@@ -95,7 +96,7 @@ KINDS = [matmul, convolution, pool, reduction, chain, integer_layer]
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_steps_match_the_interpreter(plug, kind):
-    for seed in range(4 if kind is integer_layer else 12):
+    for seed in range(effort(2, 4) if kind is integer_layer else effort(5, 12)):
         draw = random.Random(seed)
         backend = simulated(random_memory(draw), name=f"tiled{seed}")
         plug(backend)

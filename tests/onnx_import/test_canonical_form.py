@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.effort import effort
 from support.onnx_graphs import Graph, canonical_ops, check, host_kernels, run_peer
 
 import ir
@@ -158,7 +159,7 @@ def test_attention_weights_that_are_returned_stay():
     assert "attention" not in names(g, g.MatMul(weights, x), weights)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=effort(50, 150), deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_chains_of_reshapes_and_transposes_keep_their_meaning(data):
     def shape():

@@ -3,12 +3,13 @@
 import ctypes
 
 import pytest
+from support.effort import effort
 from support.guards import guarded
 from support.onnx_graphs import host_kernels
 from support.random_graphs import case, check
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(effort(20, 60)))
 def test_jit_interpreter_and_peer_agree(seed):
     check(seed)
 

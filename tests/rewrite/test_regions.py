@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.random_programs import DecidedBufferProgram, DecidedProgram
 
 import ir
@@ -30,7 +31,7 @@ def test_a_loop_that_is_never_reached(outer):
 
 
 @pytest.mark.parametrize("kind", [DecidedProgram, DecidedBufferProgram])
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(effort(5, 15)))
 def test_random_programs_keep_their_results(seed, kind):
     program = kind(seed)
     source = ir.parse(program.text)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.effort import effort
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -46,7 +47,7 @@ def assert_flat(numbers, slack):
     assert later_counts == counts
 
 
-def test_200_compilations_and_10000_runs(python):
+def test_many_compilations_and_10000_runs(python):
     script = """
 def use(seeds, runs):
     for seed in seeds:
@@ -58,10 +59,10 @@ def use(seeds, runs):
         model(x)
     return footprint()
 
-print(*use(range(10), 10), *use(range(10, 210), 10_000))
+print(*use(range(10), 10), *use(range(10, 10 + int(os.environ["COUNT"])), 10_000))
 """
-    # The weights come to 50 MB, and the outputs to 160 MB.
-    assert_flat(python(script, IR_CACHE_BYTES="0"), 6 * 2**20)
+    # The weights come to 12 MB or more, and the outputs to 160 MB.
+    assert_flat(python(script, IR_CACHE_BYTES="0", COUNT=effort("50", "200")), 6 * 2**20)
 
 
 def test_offloaded_code_is_unloaded(python):

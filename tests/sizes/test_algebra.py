@@ -5,6 +5,7 @@ import operator
 import random
 
 import pytest
+from support.effort import effort
 
 from ir.core.index import Division, Index, Scaled, Variable, flatten, unflatten
 from ir.core.sizes import (
@@ -39,7 +40,7 @@ def random_size(source, depth):
     return apply(x, y), lambda at: apply(f(at), g(at))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(effort(2, 4)))
 def test_random_sizes(seed):
     source = random.Random(seed)
     for _ in range(60):

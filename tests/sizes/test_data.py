@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support.data_sizes import agrees, by_name, parsed, runners
+from support.effort import crossed
 
 import ir
 from ir.core.sizing import dimensions_of
@@ -245,8 +246,10 @@ LOOP = """(float[n, 2] x, int64 most, float bound) => (grown, rows) {{
 }}"""
 
 
-@pytest.mark.parametrize("following", ["Concat<axis = 0>(s, row)", "Add(s, step)"])
-@pytest.mark.parametrize("condition", ["Less(top, bound)", "Identity(on)"])
+@pytest.mark.parametrize(
+    ("condition", "following"),
+    crossed(["Less(top, bound)", "Identity(on)"], ["Concat<axis = 0>(s, row)", "Add(s, step)"]),
+)
 def test_a_loop_that_grows_a_value_or_scans_for_a_run_time_count(following, condition):
     text = LOOP.format(following=following, condition=condition)
     cases = [(2, 3, 1e9), (1, 1, 1e9), (3, 150, 9000), (70, 9, 4)]

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.guards import guarded
 from support.plans import ops_named, planned, pools
 from support.random_programs import SizedProgram
@@ -75,7 +76,7 @@ def test_a_size_lies_between_its_envelopes():
             assert low <= substitute(size, values) <= high <= substitute(multiple, values), (size, values)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(effort(6, 16)))
 def test_random_programs(seed):
     device, high = "late:0" if seed % 4 == 3 else None, 40 if seed % 3 == 0 else None
     program = SizedProgram(seed, device, high)

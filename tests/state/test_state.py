@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.carried_models import CACHE, assert_same, by_hand, decoder, decoder_inputs, empty_cache, recurrent, saved
+from support.effort import effort
 
 import ir
 from ir.backends.opencl.device import missing_driver
@@ -178,7 +179,7 @@ def test_a_scatter_overwrites_in_place(tmp_path, node, shape):
     assert "updates = true" in text and "memref.copy" not in text
 
 
-@pytest.mark.parametrize("target", ["llvm", "c,llvm", "opencl,llvm"])
+@pytest.mark.parametrize("target", [*effort([], ["llvm"]), "c,llvm", "opencl,llvm"])
 def test_every_stage_steps_from_its_text(path, target):
     if target.startswith("opencl") and (reason := missing_driver()):
         pytest.skip(reason)

@@ -48,3 +48,10 @@ def run_program(*command, folder=None, **environment):
         timeout=600,
     )
     return done.returncode, done.stdout
+
+
+def install(package, folder):
+    """Downloads nothing."""
+    flags = ("--no-deps", "--no-index", "--no-build-isolation", "--target", folder)
+    status, printed = run_program(sys.executable, "-m", "pip", "install", *flags, package)
+    assert status == 0, printed

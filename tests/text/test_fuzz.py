@@ -5,13 +5,15 @@ import random
 import re
 from pathlib import Path
 
+from support.effort import effort
+
 import ir
 from ir import text
 from ir.support.diagnostics import DiagnosticError
 from ir.support.sources import render
 from ir.text.roundtrip import check_round_trip
 
-ROUNDS = int(os.environ.get("IR_FUZZ_ROUNDS", 2500))
+ROUNDS = int(os.environ.get("IR_FUZZ_ROUNDS", effort(700, 2500)))
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[%@^#!]?[A-Za-z_0-9$.]+|->|\s+|.')
 ODDITIES = ["0", "-1", "?", "9" * 30, "0x", "1.0e999", "\0", *'"\\é', "{-#", "#-}", "//", "loc(", "[]", "{}", "()"]
 

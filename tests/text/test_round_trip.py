@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from support import random_ir
+from support.effort import effort
 
 import ir
 from ir import text
@@ -39,7 +40,7 @@ def facts(module):
     ]
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=effort(15, 60))
 @given(random_ir.modules())
 def test_module(module):
     for options in (text.PrintOptions(), text.PrintOptions(generic=True, debuginfo=True, hex_larger_than=1)):
@@ -49,7 +50,7 @@ def test_module(module):
     assert facts(again) == facts(module)
 
 
-@settings(SEEDED, max_examples=400)
+@settings(SEEDED, max_examples=effort(100, 400))
 @given(random_ir.attributes)
 def test_attribute(attribute):
     assert text.parse_attribute(str(attribute), allow_unregistered=True) == attribute

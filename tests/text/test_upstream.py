@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from support import random_ir, tflite_cases, tflite_models
+from support.effort import effort
 from support.upstream import GENERIC, mlir_opt, needs_mlir
 
 from ir import api, text
@@ -95,7 +96,9 @@ def test_unmodelled_dialects_come_back_with_their_locations(lowering):
     assert mlir_opt(through_graft(source, generic=True, debuginfo=True), *flags) == mlir_opt(source, *flags)
 
 
-@settings(max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=effort(8, 25), derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 @given(random_ir.modules())
 def test_random_modules(module):
     for op in module.walk():
@@ -124,7 +127,7 @@ STAGED = {
 }
 
 
-@pytest.mark.parametrize("case", STAGED)
+@pytest.mark.parametrize("case", effort([case for case in STAGED if "," in case], STAGED))
 def test_every_stage_is_accepted(case, tmp_path):
     is_int8, target, telltale = STAGED[case]
     module = module_of(int8_model(tmp_path)) if is_int8 else text.parse(MODEL)

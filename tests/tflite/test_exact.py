@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import crossed, effort
 from support.tflite_cases import CASES, build_case, combined_case
 from support.tflite_models import Model, assert_same, micro, mlperf_model
 
@@ -34,18 +35,19 @@ def test_case(tmp_path, name):
     assert_same(ir.compile(path, threads=1).run(inputs).values(), wanted)
 
 
-@pytest.mark.parametrize("half", [0, 1])
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("cpu", EMULATED)
-def test_cases_on_other_hosts(tmp_path, cpu, dtype, half):
+HALVES = [("int8", 0), ("int8", 1), ("float32", 0), ("float32", 1)]
+
+
+@pytest.mark.parametrize(("cpu", "part"), crossed(EMULATED, HALVES))
+def test_cases_on_other_hosts(tmp_path, cpu, part):
     """In halves, since a board's command line has room for only so many file names."""
+    dtype, half = part
     model = combined_case([name for name in CASES if name.endswith(dtype)][half::2])
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
     assert_same(library(path, tmp_path, cpu).run(*inputs).outputs, micro(path, len(model.outputs))(*inputs))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("cpu", OTHER_CORES)
+@pytest.mark.parametrize(("cpu", "dtype"), crossed(OTHER_CORES, ["int8", "float32"]))
 def test_a_network_on_other_cores(tmp_path, cpu, dtype):
     model = build_case(f"network-{dtype}")
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
@@ -104,18 +106,23 @@ def test_mlperf_here(tmp_path, name):
     path = mlperf_model(f"{name}_int8")
     oracle, compiled, from_c = micro(path), ir.compile(path), library(path, tmp_path, "native")
     assert memory_bytes(from_c) <= ARENAS[name]
-    for x in samples(path, 100):
+    for x in samples(path, effort(8, 100)):
         wanted = oracle(x)
         assert_same([compiled(x)], wanted)
         assert_same(from_c.run(x).outputs, wanted)
 
 
-@pytest.mark.parametrize("cpu", EMULATED + OTHER_CORES)
-@pytest.mark.parametrize("name", ARENAS)
+EACH_CORE_ONCE = [
+    *(("ic", cpu) for cpu in INSTRUCTIONS_PER_PRODUCT),
+    *[("ad", "cortex-m7"), ("kws", "cortex-m33"), ("kws", "aarch64"), ("vww", "cortex-m85")],
+]
+
+
+@pytest.mark.parametrize(("name", "cpu"), effort(EACH_CORE_ONCE, crossed(ARENAS, EMULATED + OTHER_CORES)))
 def test_mlperf_emulated(tmp_path, name, cpu):
     path = mlperf_model(f"{name}_int8")
     oracle, built = micro(path), library(path, tmp_path, cpu)
-    for x in samples(path, 3):
+    for x in samples(path, effort(2, 3)):
         outcome = built.run(x)
         assert_same(outcome.outputs, oracle(x))
     assert memory_bytes(built) <= ARENAS[name]

@@ -8,6 +8,7 @@ import os
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, described
 
 import ir
@@ -17,8 +18,8 @@ from ir.core.types import TensorType
 from ir.importers.tflite import import_model
 
 AWKWARD_WORDS = (0, 1, 2, 3, -1, -2, 127, 255, 1 << 16, (1 << 31) - 1, -(1 << 31), 0x7F800000, 0x7FC00000, 0x7F000000)
-MUTANTS = 500
-COMPILED = 6
+MUTANTS = effort(200, 500)
+COMPILED = effort(3, 6)
 
 
 def mutate(content, weights, random):

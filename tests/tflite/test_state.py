@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from support.c_programs import missing_tool
+from support.effort import effort
 from support.offloading import EXAMPLES, run_program
 from support.tflite_catalogue import described
 from support.tflite_models import Model, assert_same, micro
@@ -111,7 +112,7 @@ def test_a_signature_is_chosen_on_import(path, capsys):
         ir.compile(path, entry="withdraw")
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m55", "riscv32"])
+@pytest.mark.parametrize("cpu", ["cortex-m0", *effort([], ["cortex-m55", "riscv32"])])
 def test_the_streaming_example(tmp_path, cpu):
     if reason := missing_tool(cpu):
         pytest.skip(reason)

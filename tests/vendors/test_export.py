@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import onnx
 import pytest
+from support.effort import effort
 from support.gpu_cases import Graph, residual_network
 
 import ir
@@ -30,7 +31,7 @@ NO_EXPORT = {
     **dict.fromkeys(("nn.fused", "nn.cascade", "nn.unpack", "nn.yield"), "fuse makes it, for the host's kernels"),
 }
 ROUNDED_AS_IN_ONNX = (nn.Quantize, nn.Requantize, nn.QuantizedAdd, nn.QuantizedAveragePool, nn.QuantizedSoftmax)
-CASES_PER_OP = 25
+CASES_PER_OP = effort(8, 25)
 
 
 def run(model, feeds):
@@ -61,7 +62,7 @@ def check(case, model):
 def drawn_cases(kind):
     """As `ir-backend check` draws them, from the op's definition."""
     chance = random.Random(0)
-    for _ in range(60 * CASES_PER_OP):
+    for _ in range(1500):
         case = Case()
         with suppress(ir.Error, ValueError, IndexError, ZeroDivisionError):
             operands, attributes = draw_op(Draw(case, chance), kind, None)
