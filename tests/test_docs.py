@@ -79,6 +79,8 @@ def test_page_runs(page, tmp_path):
                 python += text
                 (tmp_path / "page.py").write_text(python)
             done = shell("python page.py" if language == "python" else text, tmp_path)
+            if done.returncode and text.startswith("hf download"):
+                pytest.skip(f"this page's examples need a model from Hugging Face: {done.stdout[-300:]}")
             assert done.returncode == 0, f"{text}\n{done.stdout}"
 
 
