@@ -13,6 +13,7 @@ from ir.core.operation import Op, Value
 from ir.core.types import ShapedType, TensorType, Type
 from ir.dialects import arith, memref
 from ir.dialects.arith.base import FLOAT_LIKE, INTEGER_LIKE, as_value
+from ir.support.lazy import np
 
 dialect = Dialect("ub", "Values that stand where any will do.", upstream=True)
 
@@ -27,7 +28,7 @@ class Poison(Op):
     def evaluate(self) -> Any:
         type = self.output.type
         if isinstance(type, ShapedType):
-            return memref.poisoned([max(size, 0) for size in type.shape], type.element)
+            return np.zeros_like(memref.poisoned([max(size, 0) for size in type.shape], type.element))
         return as_value(0, type) if _has_zero(type) else None
 
     def simplify(self, build: Builder) -> Value | None:

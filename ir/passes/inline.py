@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from ir.core.branches import erase_unreachable_blocks
 from ir.core.builder import Builder
 from ir.core.dialect import DIALECTS
 from ir.core.module import ModuleOp
@@ -42,6 +43,7 @@ def inline_calls(module: ModuleOp, is_wanted: Callable[[func.Call], bool], budge
     for table in module.find_all(ModuleOp)[::-1]:
         movable: dict[func.Func, _Extent] = {}
         for caller in _callees_first(func.host_functions(table)):
+            erase_unreachable_blocks(caller.body)  # A call there may take its own result.
             for call in filter(is_wanted, caller.find_all(func.Call)):
                 extent = None if call.no_inline else movable.get(call.function)
                 if extent is None:

@@ -12,6 +12,7 @@ from support.upstream import as_branches, mlir_opt, needs_mlir
 
 import ir
 from ir.driver.module import op_of
+from ir.tools.run import main as ir_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*stays on the heap")
 
@@ -99,6 +100,11 @@ def test_a_stage_gets_its_loops_and_conditionals_back(name):
     np.testing.assert_equal(ir.interpret(branches, inputs), expected)
     if "opencl" not in name:
         np.testing.assert_equal(ir.compile(branches).run(inputs), expected)
+
+
+def test_a_check_by_layers_sees_no_fault_in_a_tensor_that_nothing_reads(capsys):
+    assert ir_run([str(FORMATS / "2" / "branches.mlir"), "--random-inputs", "--check", "--per-layer"]) == 0
+    assert "poison" in "".join(capsys.readouterr())
 
 
 def function(blocks):

@@ -16,7 +16,7 @@ from ir.core.module import ModuleOp
 from ir.core.operation import Block, Op, Value
 from ir.core.symbols import SymbolTable
 from ir.core.types import HOST, I8, MemRefType, ShapedType, buffer_type
-from ir.dialects import arith, carry, dev, func, mem, memref, scf, ub
+from ir.dialects import arith, carry, dev, func, mem, memref, rt, scf, ub
 from ir.passes.bufferize import control
 from ir.passes.bufferize.carried import CarriedBuffers
 from ir.passes.bufferize.destinations import Destinations, Slot, allocate, handed_type, is_tensor, join_slots
@@ -142,9 +142,7 @@ class BlockRewriter:
                 build.op(memref.Store, op.scalar, buffer, zeros(build, buffer))
                 op.replace_with(buffer)
             case ub.Poison() if tensors:
-                for name in sorted(self.shared.rooms.defined_in(*op.output.shape))[:1]:
-                    raise op.error(f"stands for a tensor on a path where the size '{name}' may have no value")
-                op.replace_with(self.destination(build, op.output))
+                self._poison(op, build)
             case mem.EnsureZeroOffset():
                 _retype(tensors)
                 self._add_spare(op)
@@ -177,6 +175,14 @@ class BlockRewriter:
             value = stored if isinstance(stored, ElementsAttr) else elements(op.evaluate())
             op.result.replace_with(self.shared.constant(build, value, buffer_type(op.result.shaped)))
         op.erase()
+
+    def _poison(self, op: ub.Poison, build: Builder) -> None:
+        """Zeros, as in the interpreter, since it may be copied to a loop's results, which `--per-layer` compares."""
+        for name in sorted(self.shared.rooms.defined_in(*op.output.shape))[:1]:
+            raise op.error(f"stands for a tensor on a path where the size '{name}' may have no value")
+        buffer = self.destination(build, op.output)
+        build.op(rt.Fill, buffer, byte=0)
+        op.replace_with(buffer)
 
     def _producer(self, op: mem.Producer, build: Builder) -> None:
         inputs, outputs = list(op.inputs), [self.destination(build, result) for result in op.results]

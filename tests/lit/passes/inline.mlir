@@ -51,3 +51,30 @@ func.func private @foreign() { "toy.frame_address"() : () -> () return }
 // CHECK-LABEL: func.func private @region
 // CHECK-NEXT:    call @empty
 func.func private @region() attributes {dev.backend = "c"} { call @empty() : () -> () return }
+
+// -----
+
+// CHECK-LABEL: func.func @with_branches
+// CHECK-NEXT:    cf.br ^bb1
+// CHECK-NEXT:  ^bb1:
+// CHECK-NEXT:    %[[Y:.*]] = {{(func.)?}}call @either(%arg0, %arg1)
+// CHECK-NEXT:    return %[[Y]]
+// CHECK-NEXT:  }
+func.func @with_branches(%c: i1, %x: f32) -> f32 {
+  cf.br ^next
+^next:
+  %0 = call @same(%x) : (f32) -> f32
+  %1 = call @either(%c, %0) : (i1, f32) -> f32
+  return %1 : f32
+^unreachable:
+  %2 = call @same(%2) : (f32) -> f32
+  return %2 : f32
+}
+func.func private @same(%x: f32) -> f32 {
+  return %x : f32
+}
+func.func private @either(%c: i1, %x: f32) -> f32 {
+  cf.cond_br %c, ^end(%x : f32), ^end(%x : f32)
+^end(%y: f32):
+  return %y : f32
+}
