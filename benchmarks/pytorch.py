@@ -78,7 +78,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     misses: list[str] = []
-    with torch.inference_mode():
+    with torch.no_grad():
         print_table(rows(parser.parse_args(), misses))
     return 1 if misses else 0
 

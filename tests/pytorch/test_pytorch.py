@@ -187,6 +187,7 @@ def test_what_cannot_be_compiled_is_one_clear_line(torch, module, capfd):
         r"node 'inner'.* no ONNX form for prims.digamma": nn.Sequential(
             OrderedDict(inner=module(lambda self, x: x.digamma()))
         ),
+        "cannot translate divisor_override=3": module(lambda self, x: nn.AvgPool2d(2, divisor_override=3)(x[None])),
         "do not suit Bilinear.forward: missing .* 'input2'": nn.Bilinear(2, 2, 2),
     }
     for message, net in cases.items():
@@ -201,6 +202,27 @@ def test_what_cannot_be_compiled_is_one_clear_line(torch, module, capfd):
     with pytest.raises(ir.Error, match="truncated"):
         ir.compile(checkpoint.getvalue()[:100])
     assert capfd.readouterr() == ("", "")
+
+
+def test_ops_that_the_exporter_mistranslates(torch, module):
+    F = torch.nn.functional
+
+    def forward(self, x, mask, special):
+        attend = F.scaled_dot_product_attention
+        return (
+            attend(x, x, x, mask),
+            attend(x[:, :2], x[:2], x[2:], is_causal=True, scale=0.3, enable_gqa=True),
+            F.cross_entropy(x[0], torch.tensor([0, 1, 4]), label_smoothing=0.2),
+            *(function(special) for function in (F.logsigmoid, torch.log1p, torch.expm1, torch.sign)),
+        )
+
+    mask = torch.tensor([[True, False, True], [False] * 3, [True] * 3])
+    special = torch.tensor([-torch.inf, -200, -1, -0.7, -1e-9, 0, 1e-30, 1e-3, 0.99, 1, 50, torch.inf, torch.nan])
+    with torch.inference_mode():
+        net, inputs = module(forward, unused=torch.nn.Linear(1, 1)), (torch.randn(4, 3, 5), mask, special)
+    outputs = zip(ir.compile(net, example_inputs=inputs)(*inputs), net(*inputs), strict=True)
+    for at, (found, wanted) in enumerate(outputs):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6 if at < 2 else 1e-37)
 
 
 def test_compile_follows_sizes_and_keeps_strides(torch, network, compilations, capsys):
@@ -278,8 +300,8 @@ def test_compile_keeps_mutation_and_aliasing(torch):
 
 
 def test_compile_takes_numbers_that_vary(torch, compilations):
-    def window(x, start, scale):
-        return x[start : start + 2] * scale, x.size(0) + start
+    def window(x, start, scale, epsilon=0.5):
+        return torch.layer_norm(x[start : start + 3], [3], eps=epsilon) * scale, x.size(0) + start
 
     fast = torch.compile(window, backend="graft", dynamic=True)
     for length, start, scale in ((8, 2, 0.5), (9, 3, 1.5), (12, 5, -2.0)):
@@ -287,7 +309,7 @@ def test_compile_takes_numbers_that_vary(torch, compilations):
         found, number = fast(x, start, scale)
         same(found, window(x, start, scale)[0])
         assert number == length + start
-    assert len(compilations) == 1
+    assert [len(model.inputs) for model in compilations] == [2, 3]
 
 
 def test_compile_under_autocast(torch):

@@ -13,7 +13,7 @@ from torch.fx.traceback import preserve_node_meta
 from ir.analysis.report_text import explain
 from ir.driver.dynamo.frozen import FrozenModels
 from ir.driver.dynamo.settings import Settings
-from ir.driver.dynamo.splitting import Split, memory_order, value_of
+from ir.driver.dynamo.splitting import Split, is_number, memory_order, value_of
 from ir.importers.pytorch import trace, translate
 from ir.importers.pytorch.translation import user_values
 from ir.runtime.dlpack import numpy_dtype
@@ -25,24 +25,26 @@ class NotThisCall(UnsupportedError):
     """Other calls of the graph may still run in Graft."""
 
 
-def _traced(core: Any, inputs: Sequence[Any], dynamic_axes: Sequence[Any]) -> tuple[Any, list[int]]:
+def _traced(parts: Split, inputs: Sequence[Any]) -> tuple[Any, list[int]]:
     """The program, and the positions of the inputs that it changes. Their new values are its last outputs."""
     written: list[int] = []
-    interpreter = torch.fx.Interpreter(core)
+    interpreter = torch.fx.Interpreter(parts.core)
     interpreter.extra_traceback = False
 
     class Core(torch.nn.Module):  # type: ignore[misc]
         def forward(self, *inputs: Any) -> Any:
             modes, versions = _modes(), [getattr(each, "_version", 0) for each in inputs]
+            pairs = zip(parts.inputs, inputs, strict=True)
+            given = [each.item() if is_number(node) and torch.is_tensor(each) else each for node, each in pairs]
             with preserve_node_meta():
-                outputs = interpreter.run(*inputs)
+                outputs = interpreter.run(*given)
             if _modes() != modes:
                 torch.set_autocast_enabled("cpu", modes[1])
                 raise UnsupportedError("it leaves gradients or autocast switched on or off")
             written[:] = [at for at, each in enumerate(inputs) if getattr(each, "_version", 0) != versions[at]]
             return *outputs, *(inputs[at].clone() for at in written)
 
-    return trace(Core(), tuple(inputs), (tuple(dynamic_axes),)), written
+    return trace(Core(), tuple(inputs), (tuple(_dynamic_axes(value_of(node)) for node in parts.inputs),)), written
 
 
 def _modes() -> tuple[bool, bool]:
@@ -53,16 +55,17 @@ class Export:
     def __init__(
         self, parts: Split, inputs: Sequence[Any], open_sizes: Sequence[tuple[int, int | None]], settings: Settings
     ) -> None:
-        """`open_sizes` are by input and axis, or have no axis where the input is an integer."""
-        program, self._written = _traced(parts.core, inputs, [_dynamic_axes(value_of(node)) for node in parts.inputs])
+        """`open_sizes` are by input and axis, or have no axis where the input is a number."""
+        program, self._written = _traced(parts, inputs)
         translation = translate(program)
         _check_faithful(translation, parts, inputs, self._written)
         traced = user_values(translation.program)
         sizes = [traced[at] if axis is None else traced[at].shape[axis] for at, axis in open_sizes]
-        self._fixed = {at: size for at, size in enumerate(sizes) if isinstance(size, int)}
-        self._shape_env = next((size.node.shape_env for size in sizes if not isinstance(size, int)), None)
-        self._guards = self._shape_env and self._shape_env.produce_guards_expression(sizes)
-        self._is_number = [not isinstance(value_of(node), torch.Tensor) for node in parts.outputs]
+        self._fixed = {at: size for at, size in enumerate(sizes) if isinstance(size, int | float)}
+        self._symbols = {at: size for at, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
+        self._shape_env = next((size.node.shape_env for size in self._symbols.values()), None)
+        self._guards = self._shape_env and self._shape_env.produce_guards_expression([*self._symbols.values()])
+        self._is_size = [not isinstance(value_of(node), torch.Tensor) for node in parts.outputs]
         weights = [
             at
             for at in translation.inputs.values()
@@ -75,7 +78,8 @@ class Export:
         """Whether they pass the guards that the exporter has added to Dynamo's."""
         if any(sizes[at] != size for at, size in self._fixed.items()):
             return False
-        return not (self._shape_env and self._guards) or self._shape_env.evaluate_guards_expression(self._guards, sizes)
+        given = [sizes[at] for at in self._symbols]
+        return not (self._shape_env and self._guards) or self._shape_env.evaluate_guards_expression(self._guards, given)
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if self._written:
@@ -90,7 +94,7 @@ class Export:
         tensors = list(map(_as_tensor, arrays if type(arrays) is tuple else [arrays]))
         for at in reversed(self._written):
             inputs[at].detach().copy_(tensors.pop())
-        return [each.item() if is_number else each for each, is_number in zip(tensors, self._is_number, strict=True)]
+        return [each.item() if is_size else each for each, is_size in zip(tensors, self._is_size, strict=True)]
 
 
 def _dynamic_axes(value: Any) -> Any:
@@ -126,7 +130,7 @@ def _check_faithful(translation: Any, parts: Split, inputs: Sequence[Any], writt
 
 def _as_array(value: Any) -> Any:
     """Not by `numpy()`, after which the caller could no longer resize the tensor."""
-    if type(value) is int:
+    if type(value) in (int, float):
         return value
     tensor = value.detach().resolve_neg()
     if tensor.dtype is torch.bfloat16:

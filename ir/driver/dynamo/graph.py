@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from ir.driver.dynamo.caller import Caller
 from ir.driver.dynamo.exports import Export, NotThisCall
 from ir.driver.dynamo.settings import Settings
-from ir.driver.dynamo.splitting import Split, split, value_of
+from ir.driver.dynamo.splitting import Split, is_number, split, value_of
 from ir.importers.pytorch.names import LAYER
 from ir.support.errors import UnsupportedError
 from ir.support.forking import process_lock
@@ -28,6 +29,7 @@ class CompiledGraph:
         self._is_refused = False
         self._exports: list[Export] = []
         self._by_sizes: dict[tuple[int, ...], Export] = {}
+        self._floats: dict[int, float] = {}
         self._exporting = process_lock()
 
     def run(self, *arguments: Any) -> Any:
@@ -51,9 +53,9 @@ class CompiledGraph:
             node.meta = {"custom": {LAYER: caller.relative_layer(node)}}
         self._open = [
             (at, axis)
-            for at, value in enumerate(map(value_of, parts.inputs))
-            for axis in ([None] if isinstance(value, torch.SymInt) else range(value.ndim))
-            if axis is None or any(isinstance(size, torch.SymInt) for size in value.shape)
+            for at, node in enumerate(parts.inputs)
+            for axis in ([None] if is_number(node) else range(value_of(node).ndim))
+            if axis is None or isinstance(value_of(node).shape[axis], torch.SymInt)
         ]
         self._split = parts
         return parts
@@ -69,11 +71,20 @@ class CompiledGraph:
             if export is None and len(self._exports) == MAX_EXPORTS:
                 raise NotThisCall(f"the ONNX exporter fixes its sizes, and it has been compiled for {MAX_EXPORTS} sets")
             if export is None:
-                self._exports.append(export := Export(self._split, inputs, self._open, self._settings))
+                export = Export(self._split, self._examples(inputs), self._open, self._settings)
+                self._exports.append(export)
             if len(self._by_sizes) == _REMEMBERED_SIZES:
                 self._by_sizes.clear()
             self._by_sizes[sizes] = export
             return export
+
+    def _examples(self, inputs: Sequence[Any]) -> list[Any]:
+        """A float, such as a layer's epsilon, is a constant until it is seen to vary. Then it is a tensor."""
+        examples = list(inputs)
+        for at, value in enumerate(inputs):
+            if isinstance(value, float) and self._floats.setdefault(at, value) != value:
+                self._floats[at], examples[at] = math.nan, torch.tensor(value, dtype=torch.float64)
+        return examples
 
 
 def _check_tensors(module: Any, arguments: Sequence[Any]) -> None:

@@ -31,6 +31,16 @@ def value_of(node: Any) -> Any:
     return node.meta.get("example_value")
 
 
+def _is_float(node: Any) -> bool:
+    """Dynamo passes a Python float that may vary as a tensor. The core takes the number."""
+    is_scalar = isinstance(value := value_of(node), torch.Tensor) and value.dtype == torch.float64 and not value.ndim
+    return is_scalar and bool(node.users) and all(user.target == "item" for user in node.users)
+
+
+def is_number(node: Any) -> bool:
+    return isinstance(value_of(node), torch.SymInt) or _is_float(node)
+
+
 def _storages(value: Any) -> set[int]:
     return {each.untyped_storage()._cdata for each in pytree.tree_leaves(value) if isinstance(each, torch.Tensor)}
 
@@ -65,7 +75,12 @@ def split(module: Any) -> Split:
     outer = fx.Graph()
     function = outer.placeholder("core")
     arguments = {node: outer.placeholder(node.name) for node in module.graph.find_nodes(op="placeholder")}
-    stored = (_as_stored(outer, arguments[node], value_of(node)) for node in inputs)
+    stored = (
+        outer.call_method("item", (arguments[node],))
+        if _is_float(node)
+        else _as_stored(outer, arguments[node], value_of(node))
+        for node in inputs
+    )
     results = outer.call_method("__call__", (function, *stored))
     returned = module.graph.output_node().args[0]
     outputs: list[Any] = []
@@ -107,6 +122,7 @@ def _core_inputs(graph: Any) -> tuple[Any, list[Any], dict[Any, Any]]:
     core = fx.Graph()
     nodes = {node: core.placeholder(node.name) for node in inputs}
     nodes = {node: _as_indexed(core, given, value_of(node)) for node, given in nodes.items()}
+    nodes |= {user: nodes[node] for node in inputs if _is_float(node) for user in node.users}
     sizes = {}
     for symbol, places in axes.items():
         sizes[symbol], *others = (core.call_method("size", (nodes[node], axis)) for node, axis in places)

@@ -90,7 +90,7 @@ def registry() -> Any:
         translations.register_op(operator.default, translation)
     # PyTorch decomposes what has none. The first overflows, and the second overlooks label smoothing.
     for operator in (aten.log_sigmoid, aten.cross_entropy_loss):
-        translations.functions.pop(operator.default, None)
+        translations.functions.pop(operator.default.name(), None)
     return translations
 
 

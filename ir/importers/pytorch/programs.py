@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from torch.utils import _pytree as pytree
 from ir.importers.impostors import impostor_complaint
 from ir.importers.pytorch.failures import quietly
 from ir.support.errors import Error
+
+
+@contextmanager
+def without_gradients(model: Any) -> Iterator[None]:
+    """Inference mode hides which inputs are written to, so it is only for parameters that were made in it."""
+    with torch.inference_mode(any(each.is_inference() for each in model.parameters())), torch.no_grad():
+        yield
 
 
 def trace(module: Any, examples: Any, dynamic_shapes: Any = None) -> Any:
@@ -32,7 +40,7 @@ def trace(module: Any, examples: Any, dynamic_shapes: Any = None) -> Any:
     except TypeError as failure:
         raise Error(f"the example inputs do not suit {type(module).__name__}.forward: {failure}") from None
     by_name = {name: by_name[name] for name in [*signature.parameters, *by_name] if name in by_name}
-    with quietly("PyTorch cannot export the model"), torch.inference_mode(False), torch.no_grad():
+    with quietly("PyTorch cannot export the model"), without_gradients(module):
         args, kwargs = pytree.tree_map(_own_tensor, (tuple(by_position), by_name))
         return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
 

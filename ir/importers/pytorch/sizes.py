@@ -75,7 +75,9 @@ class DynamicSizes:
 
     def _add_guard(self, guard: str, axes: Mapping[tuple[str, int], str]) -> None:
         text = _AXIS.sub(lambda source: axes.get(_axis_in(source), source[0]), guard)
-        if not re.fullmatch(r"axis\d+ != [01]", text):
+        # These two kinds come of PyTorch's reasoning about strides, and not of the module's code.
+        if not re.fullmatch(r"axis\d+ != [01]", text) and "torch.sym_max(1, " not in text:
+            text = text.replace("torch.sym_", "")
             self._require(text, self._labelled(text))
 
     def _labelled(self, text: str) -> str:
@@ -89,8 +91,7 @@ class DynamicSizes:
         )
 
     def requirements(self) -> tuple[Requirement, ...]:
-        """Those that Graft can check. Any other gets a warning."""
-        for requirement in self._requirements:
-            if requirement.parsed() is None:
-                warn(f"{requirement.message}, which will not be checked")
+        """Those that Graft can check. It warns of the first that it can't."""
+        if unchecked := [each.message for each in self._requirements if each.parsed() is None]:
+            warn(f"{unchecked[0]}, which will not be checked")
         return tuple(each for each in self._requirements if each.parsed() is not None)

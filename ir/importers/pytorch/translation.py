@@ -16,6 +16,7 @@ from torch.onnx._internal.exporter import _core
 from ir.importers.pytorch.corrections import OPSET, check_translatable, registry
 from ir.importers.pytorch.failures import quietly
 from ir.importers.pytorch.names import input_paths, joined, name_nodes, output_names
+from ir.importers.pytorch.programs import without_gradients
 from ir.importers.pytorch.sizes import DynamicSizes
 from ir.support.errors import UnsupportedError
 from ir.support.held_files import Snapshot
@@ -65,7 +66,7 @@ def translate(program: Any) -> Translation:
     for name, value in zip(names, arguments.values(), strict=True):
         _check_real(value, f"input '{name}'")
     check_translatable(program)
-    with quietly("PyTorch cannot translate the model to ONNX"), torch.inference_mode(False), torch.no_grad():
+    with quietly("PyTorch cannot translate the model to ONNX"), without_gradients(program):
         exported = _core.export(program, registry=registry(), opset_version=OPSET, optimize=False, verbose=False)
         model, signature = exported.model, exported.exported_program.graph_signature
     for name in (*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()):
