@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -31,8 +30,10 @@ def make_folder(folder: PathLike) -> None:
         raise Error(f"cannot make the folder '{folder}': {failure.strerror}") from None
 
 
-if sys.platform == "win32":
-    # A file that is open cannot be renamed, so a writer holds no lock, and only age shows that it has died.
+try:
+    import fcntl
+except ImportError:
+    # Windows cannot rename a file that is open, so a writer holds no lock, and only age shows that it has died.
     _ABANDONED_AFTER_SECONDS = 24 * 3600
 
     def _remove_if_abandoned(path: Path) -> None:
@@ -44,7 +45,6 @@ if sys.platform == "win32":
         return nullcontext()
 
 else:
-    import fcntl
 
     def _remove_if_abandoned(path: Path) -> None:
         with path.open("r+b") as file:

@@ -9,7 +9,6 @@ from __future__ import annotations
 # It takes a lock before a fork, which a compilation needs. Hooks that are registered later run earlier.
 import logging  # noqa: F401
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -66,7 +65,7 @@ def _in_child() -> None:
     _fork.held.close()
 
 
-if sys.platform != "win32":
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=lambda: _fork.held.close(), after_in_child=_in_child)
 
 

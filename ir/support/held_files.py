@@ -19,10 +19,10 @@ from ir.support.errors import Error
 from ir.support.files import PathLike
 from ir.support.out_of_band import OutOfBand
 
-_COPIED_BYTES = sys.maxsize if sys.platform == "win32" else 2**20
+_COPIED_BYTES = 2**20 if hasattr(os, "preadv") else sys.maxsize
 """A file up to this size is copied, since a model may have more files than a process may keep open.
 
-On Windows all are: a file that is open there could not be replaced or deleted.
+On Windows all are: it has no read that names its position, and could not replace or delete a file that is open.
 """
 
 
@@ -95,7 +95,7 @@ class Snapshot(HeldFile):
         if self._descriptor < 0:
             return cache.digest(self._copy)
         # On a page boundary: some CPUs copy several times more slowly to an address just past one.
-        chunk = memoryview(mmap.mmap(-1, cache.CHUNK_BYTES, mmap.MAP_PRIVATE))
+        chunk = memoryview(mmap.mmap(-1, cache.CHUNK_BYTES, access=mmap.ACCESS_COPY))
         hasher = xxhash.xxh3_128()
         for start in range(0, len(self), cache.CHUNK_BYTES):
             self.read_into(part := chunk[: len(self) - start], start)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import sys
+import os
 import threading
 import weakref
 from contextlib import suppress
@@ -18,7 +18,7 @@ _HUGE_PAGE = 2**21
 _SLAB_BYTES = 2**24
 _SMALL_WEIGHT_BYTES = 2**17
 """A model whose weights are all below this size is not worth a huge page."""
-_PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
+_PRIVATE = mmap.ACCESS_COPY if hasattr(os, "fork") else mmap.ACCESS_WRITE
 """So that a forked child's writes don't reach its parent."""
 
 ARRAY_DATA = object.__basicsize__

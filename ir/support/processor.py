@@ -18,7 +18,7 @@ from ir.support.rounding import divide_up
 SUPPORTED_HOSTS = "Linux, on x86-64 or aarch64"
 CPUINFO = Path("/proc/cpuinfo")
 
-_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows"}
+_SYSTEMS = {"darwin": "macOS", "win32": "Windows"}
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 """Those that there are kernels for, by the name that Windows or macOS gives them."""
 _ARM_FEATURES = {"asimd": "neon", "asimddp": "dotprod"}
@@ -34,18 +34,22 @@ class Processor(NamedTuple):
 
 def architecture() -> str:
     """As a triple starts."""
-    name = platform.machine().lower()
+    name = platform.machine().lower() or "an unknown CPU"
     name = _ARCHITECTURES.get(name, name)
     return name if sys.maxsize > 2**32 else f"32-bit {name}"
 
 
+def _system() -> str:
+    return platform.system() if sys.platform == "linux" else _SYSTEMS.get(sys.platform, sys.platform)
+
+
 def runs_machine_code() -> bool:
     """It is linked and loaded as ELF, and its threads make Linux's system calls."""
-    return sys.platform == "linux" and architecture() in _ARCHITECTURES.values()
+    return _system() == "Linux" and architecture() in _ARCHITECTURES.values()
 
 
 def this_machine() -> str:
-    return f"{_SYSTEMS.get(sys.platform, sys.platform)} on {architecture()}"
+    return f"{_system()} on {architecture()}"
 
 
 def check_host() -> None:
@@ -91,7 +95,7 @@ def arm_features() -> dict[str, bool]:
 
 def allowed_cpus() -> Collection[int]:
     """The numbers of the logical CPUs that this thread may run on."""
-    return os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

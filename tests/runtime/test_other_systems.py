@@ -119,6 +119,12 @@ def test_the_tools_work_or_say_what_does(system, models, on_linux, tmp_path):
     assert b"the JIT needs Linux" in outcomes[LISTED].out and b"ready" not in outcomes[LISTED].out
 
 
+def test_a_call_is_looked_for_whatever_the_system_is_called(models, on_linux, tmp_path):
+    commands = [*ALIKE[:3], ALIKE[8]]
+    outcomes, _ = run_as("bare", models, tmp_path, commands)
+    assert outcomes == {command: on_linux[0][command] for command in commands}
+
+
 def test_headers_are_found_in_a_rule_from_either_system():
     rule = "output: a.c C:\\My\\ SDK\\npu.h \\\r\n /opt/a\\#b/$$c.h\n"
     assert _words_of_rule(rule) == ["output:", "a.c", "C:\\My SDK\\npu.h", "/opt/a#b/$c.h"]

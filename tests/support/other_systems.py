@@ -68,6 +68,13 @@ def pass_for(system):
     warnings.filterwarnings("error", category=EncodingWarning, module=r"ir\.(?!support\.processor|target\.host)")
 
 
+def lack_calls():
+    """It still says that it is Linux."""
+    remove(ONLY_LINUX)
+    remove(ONLY_POSIX | {os: ONLY_POSIX[os].replace("uname", "")})
+    sys.modules.update(dict.fromkeys(["fcntl", "resource"]))
+
+
 def run(system, number, tool, *arguments):
     text = {"encoding": "cp1252", "newline": "\r\n"} if system == "win32" else {"encoding": "utf-8"}
     with (
@@ -84,6 +91,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", EncodingWarning)
     for library in LIBRARIES.split():
         importlib.import_module(library)
-    if (system := sys.argv[1]) != "linux":
+    if (system := sys.argv[1]) == "bare":
+        lack_calls()
+    elif system != "linux":
         pass_for(system)
     print(json.dumps([run(system, number, *command) for number, command in enumerate(json.load(sys.stdin))]))

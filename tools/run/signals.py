@@ -42,7 +42,7 @@ def _report_crash(number: int) -> None:
 @contextmanager
 def reporting_crashes() -> Iterator[None]:
     """The handler is C's: Python's would return to the faulting instruction, and never get to run."""
-    if not runs_machine_code():
+    if not (runs_machine_code() and hasattr(signal, "SIGBUS")):
         yield
         return
     libc, handler = ctypes.CDLL(None), ctypes.CFUNCTYPE(None, ctypes.c_int)(_report_crash)
