@@ -86,6 +86,16 @@ def test_several_outputs_whose_sizes_depend_on_data(length):
     assert is_compiled_once(model) and model.outputs[0].shape == ("found",)
 
 
+def test_a_size_that_depends_on_data_is_not_fixed_by_trials_that_agree():
+    text = """net (float[3] x) => (int64[1] count) {
+        digits = Cast <to = 8> (x)
+        others = StringNormalizer <stopwords = ["7"], is_case_sensitive = 1> (digits)
+        numbers = Cast <to = 1> (others)
+        count = Shape(numbers)
+    }"""
+    checked(parsed(text), {"x": np.float32([1, 7, 2])}, {"x": np.float32([1, 2, 3])})
+
+
 def test_constants_become_initializers_even_from_a_weights_file(tmp_path):
     text = """net (float[N, 40] x) => (float[?, ?, ?] y) <float[N, 30] a> {
         w = Transpose(stored)
@@ -129,6 +139,29 @@ def test_a_random_node_draws_anew_in_each_step_and_run():
     model = ir.compile(parsed(text), "onnxruntime")
     rows = np.concatenate([model(np.ones(64, np.float32), np.array(True)) for _ in range(2)])
     assert len(np.unique(rows, axis=0)) == 40
+
+
+def drawing(readers):
+    return parsed(f"""net (int64 steps) => (float[?] y) {{
+        empty = SequenceEmpty()
+        parts = Loop(steps, "", empty) <body = step (int64 i, bool go, seq(float[1]) so_far)
+                                              => (bool more, seq(float[1]) longer) {{
+            more = Identity(go)
+            part = local.Noise()
+            longer = SequenceInsert(so_far, part)
+        }}>
+        {readers}
+    }}
+    <domain: "local", opset_import: ["": 21]>
+    Noise () => (drawn) {{ drawn = RandomUniform <shape = [1]> () }}""")
+
+
+def test_random_values_are_drawn_once_for_all_their_readers_or_refused():
+    model = ir.compile(drawing("y = ConcatFromSequence <axis = 0> (parts)"), "onnxruntime")
+    assert len(np.unique([model(3), model(3)])) == 6
+    twice = "a = ConcatFromSequence <axis = 0> (parts)  b = ConcatFromSequence <axis = -1> (parts)  y = Sub(a, b)"
+    with pytest.raises(ir.UnsupportedError, match="shares random values with another node"):
+        ir.compile(drawing(twice), "onnxruntime")
 
 
 def test_bfloat16_passes_both_ways():

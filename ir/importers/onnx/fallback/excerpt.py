@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from ir.importers.onnx.ordering import subgraphs
 from ir.importers.vocabulary.tensor import Tensor
 
 _IR_VERSION = 10
+_RANDOM = re.compile("Random|Bernoulli|Multinomial|Sampling")
 
 
 @dataclass
@@ -27,12 +29,15 @@ class Excerpt:
     inputs: dict[str, Tensor] = field(default_factory=dict)
     stored: dict[str, onnx.TensorProto] = field(default_factory=dict)
     """The initializers of types that Graft lacks."""
+    draws: set[str] = field(default_factory=set)
+    """The names of the nodes that are random."""
 
     def include(self, other: Excerpt) -> None:
         self.nodes |= other.nodes
         self.labels |= other.labels
         self.inputs |= other.inputs
         self.stored |= other.stored
+        self.draws |= other.draws
 
     def add_sequence(self, name: str, parts: Sequence[Tensor], code: int) -> None:
         """`code` is the element type, for one that is empty."""
@@ -42,9 +47,6 @@ class Excerpt:
             self.nodes[f"{name}[]"] = helper.make_node("SequenceConstruct", list(inputs), [name])
         else:
             self.nodes[f"{name}[]"] = helper.make_node("SequenceEmpty", [], [name], dtype=code)
-
-    def all_nodes(self) -> Iterator[onnx.NodeProto]:
-        return _nested(self.nodes.values())
 
     def model(
         self, outputs: Mapping[str, int], opsets: Mapping[str, int], functions: Sequence[onnx.FunctionProto]
@@ -57,8 +59,9 @@ class Excerpt:
         ]
         graph = helper.make_graph(list(self.nodes.values()), "excerpt", inputs, results, list(self.stored.values()))
         local = {(each.domain, each.name) for each in functions}
-        if not any((node.domain, node.op_type) in local for node in self.all_nodes()):
-            opsets, functions = _oldest_opsets(self.all_nodes(), opsets), ()
+        nodes = list(_nested(self.nodes.values()))
+        if not any((node.domain, node.op_type) in local for node in nodes):
+            opsets, functions = _oldest_opsets(nodes, opsets), ()
         imports = [helper.make_opsetid(*each) for each in opsets.items()]
         model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=imports, graph=graph, functions=functions)
         return bytes(model.SerializeToString())
@@ -79,6 +82,17 @@ def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
         for graph in subgraphs(node):
             yield from _nested(graph.node)
+
+
+def is_random(nodes: Iterable[onnx.NodeProto], functions: Sequence[onnx.FunctionProto]) -> bool:
+    """Whether one may draw numbers: itself, in a body, or in one of the model's `functions` that it calls."""
+    nodes = list(_nested(nodes))
+    # A dropout without the input `training_mode` is an identity.
+    if any(_RANDOM.search(each.op_type) or ("Dropout" in each.op_type and any(each.input[2:])) for each in nodes):
+        return True
+    kinds = {(each.domain, each.op_type) for each in nodes}
+    called = [node for each in functions if (each.domain, each.name) in kinds for node in each.node]
+    return bool(called) and is_random(called, [each for each in functions if (each.domain, each.name) not in kinds])
 
 
 def _oldest_opsets(nodes: Iterable[onnx.NodeProto], opsets: Mapping[str, int]) -> dict[str, int]:

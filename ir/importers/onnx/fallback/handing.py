@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.types import I64, TensorType, Type
 from ir.dialects import nn
 from ir.importers.onnx.dtypes import CODES, ELEMENTS
-from ir.importers.onnx.fallback.excerpt import Excerpt, ForeignValue, detached, self_contained
+from ir.importers.onnx.fallback.excerpt import Excerpt, ForeignValue, detached, is_random, self_contained
 from ir.importers.onnx.fallback.shapes import Axis, Shapes, Unsized
 from ir.importers.onnx.files import ModelFile
 from ir.importers.onnx.functions import Opsets, qualified_name
@@ -30,7 +29,6 @@ from ir.support.location import NameLocation, fuse_locations
 from ir.support.ort import Session
 
 _ELEMENTS = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": each for code, each in ELEMENTS.items()}
-_RANDOM = re.compile("Random|Dropout|Bernoulli|Multinomial|Sampling")
 _TYPICAL_AMONG_OTHERS = 4
 
 Source = Item | onnx.TensorProto | onnx.SparseTensorProto
@@ -48,6 +46,8 @@ class Fallback:
 
     def __init__(self, file: ModelFile, emit: TensorBuilder) -> None:
         self._file, self._emit, self._numbers = file, emit, itertools.count()
+        self._drawn: set[str] = set()
+        """The random nodes that an op runs already."""
 
     def convert(
         self,
@@ -111,12 +111,16 @@ class Fallback:
         copy = detached(node.proto, lambda name: renamed.get(name, prefix + name), arguments, self._file)
         copy.name = prefix + node_name(node.proto)
         excerpt.nodes[copy.name], excerpt.labels[node_name(node.proto)] = copy, None
-        if any(_RANDOM.search(each.op_type) for each in excerpt.all_nodes()):
+        if is_random([copy], self._file.proto.functions):
+            excerpt.draws.add(copy.name)
             # An input that changes with every run and step, so that no pass folds, merges or hoists the op.
             excerpt.inputs[prefix] = random_key(node, None)
         return excerpt
 
     def _build(self, excerpt: Excerpt, model: bytes, outputs: Sequence[_Output], reason: str) -> list[Tensor]:
+        if not self._drawn.isdisjoint(excerpt.draws):
+            raise UnsupportedError("it shares random values with another node, but each would draw its own")
+        self._drawn |= excerpt.draws
         emit, build = self._emit, self._emit.build
         names = {at: self._name_axes(at, each.shape) for at, each in enumerate(outputs)}
         unsized = [at for at in names if names[at]]

@@ -44,7 +44,7 @@ class Shapes:
     ) -> None:
         """`load` gives a session whose outputs have `elements`."""
         self._emit, self._elements, self._load = emit, elements, load
-        self._inputs = list(excerpt.inputs.values())
+        self._inputs, self._is_one_node = list(excerpt.inputs.values()), len(excerpt.nodes) == 1
         varying = [x for x in self._inputs if x.value.constant is None]
         self._named = {str(size): size for x in varying for size in x.shape if isinstance(size, Size)}
         self._takes_any_data = all(x.is_float for x in varying) and not any(map(subgraphs, excerpt.nodes.values()))
@@ -64,8 +64,10 @@ class Shapes:
         rank = len(known or (seen[0] if seen else labels))
         stated = list(map(self._size, labels)) if len(labels) == rank else [None] * rank
         seen = [shape for shape in seen if len(shape) == rank]
+        # Where inference knows the op and still leaves an axis open, the data decide, however well the trials agree.
+        may_settle = not (known or self._named) and self._is_one_node
         return [
-            self._axis(stated[axis], [shape[axis] for shape in seen]) if size is None else size
+            self._axis(stated[axis], [shape[axis] for shape in seen], may_settle) if size is None else size
             for axis, size in enumerate(known or [None] * rank)
         ]
 
@@ -74,12 +76,12 @@ class Shapes:
             return label if label >= 0 else None
         return self._named.get(label or "")
 
-    def _axis(self, stated: int | None, seen: Sequence[int]) -> Axis:
+    def _axis(self, stated: int | None, seen: Sequence[int], may_settle: bool) -> Axis:
         """A file often states what held when it was exported, so a trial may overrule it."""
         if stated is not None and all(size == self._in_trials(stated) for size in seen):
             return stated
         is_steady = len(seen) == len(self._fills) > 1 and len(set(seen)) == 1 and seen[0] > 0
-        return seen[0] if is_steady and not self._named else Unsized(max(seen, default=0))
+        return seen[0] if is_steady and may_settle else Unsized(max(seen, default=0))
 
     def _in_trials(self, size: int) -> int:
         """Never 1, at which a stale batch size would pass."""
