@@ -14,6 +14,10 @@ from ir.rewrite.pipeline import runs_nested
 from ir.text.reference import describe_op, doc, row, table
 
 _NOTICE = "<!-- Written by `python docs/generate.py`. Change the definitions, not this page. -->"
+_TRAITS = """\
+Traits mean what they mean in MLIR. A *recursive* op has just the effects of the ops in its regions, and an *isolated*
+op's regions use no value from outside. With *static shapes*, the result types are checked only where each of the
+operands' dimensions is a number or a [named size](architecture.md#named-sizes)."""
 
 
 def _dialect(dialect: Dialect) -> Iterator[str]:
@@ -39,7 +43,7 @@ def ops_page() -> Iterator[str]:
         (upstream, "These are subsets of MLIR's, with its syntax and meaning"),
     ):
         yield f"- {remark}: " + ", ".join(f"[{dialect.name}](#{dialect.name})" for dialect in dialects) + "."
-    yield ""
+    yield from ("", _TRAITS, "")
     for dialect in own + upstream:
         yield from _dialect(dialect)
 
@@ -47,7 +51,8 @@ def ops_page() -> Iterator[str]:
 def passes_page() -> Iterator[str]:
     others = [name for name in PASSES.names() if name not in (*DEFAULT_PIPELINE, *PASSES.from_plugins())]
     yield from ("# Pass reference", "", _NOTICE, "")
-    yield from ("Each pass is a flag of [`ir-opt`](ir-opt.md): `--NAME`, or `--NAME='option=value option=value'`.", "")
+    yield "Each pass is a flag of [`ir-opt`](ir-opt.md): `--NAME`, or `--NAME='option=value option=value'`."
+    yield from ("[Architecture](architecture.md#what-each-pass-leaves) says how they work.", "")
     for title, names in (("The default pipeline, in order", DEFAULT_PIPELINE), ("Other passes", others)):
         yield from (f"## {title}", "")
         for kind in map(PASSES.get, names):
@@ -63,8 +68,9 @@ def passes_page() -> Iterator[str]:
 
 def tflite_page() -> Iterator[str]:
     yield from ("# TFLite operators", "", _NOTICE, "")
-    yield "The types are those of the first input; for `TRANSPOSE_CONV`, of the third. [TFLite and int8](tflite.md) has"
-    yield from ("the forms of weights, and says which interpreter's results these are.", "")
+    yield "Graft imports these operators. The types are those of the first input; for `TRANSPOSE_CONV`, of the third."
+    yield "[TFLite and int8](tflite.md) lists the forms that weights may have, and says which of TFLite's interpreters"
+    yield from ("Graft's results match. [A plug-in](custom-ops.md#plug-ins) can supply a custom op.", "")
     yield from table("Operator", "Types", "Notes")
     for name, converter in sorted(CONVERTERS.items()):
         yield row(f"`{name}`", ", ".join(converter.types) or "any", inspect.getdoc(converter.convert) or "")

@@ -25,6 +25,7 @@ class Producer(Op):
     buffers = operands(BUFFER)
     values = results(BUFFER)
     outs = attribute(int, default=0)
+    """From `bufferize` on, how many destinations follow the inputs in `buffers`, in place of results."""
     scratch = attribute(SIZE, default=0)
     """Bytes of working space, for each thread."""
     overwrites = attribute(INTS, default=())

@@ -38,7 +38,7 @@ def _host_ops(module: ModuleOp) -> Iterator[Op]:
 
 @dataclass(frozen=True)
 class Legalize(Pass):
-    """Apply each op's early hook, and turn each `nn.fused` into a kernel function and a launch.
+    """Apply each op's `legalize` method, and turn each `nn.fused` into a kernel function and a launch.
 
     An `nn.cascade` becomes one launch, of a loop that calls a kernel for each of its groups. An `arith` or `math` op on
     tensors becomes a kernel too: a plain loop over the elements.

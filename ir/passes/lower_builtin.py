@@ -18,7 +18,7 @@ _MAX_DEPTH = 50
 
 @dataclass(frozen=True)
 class LowerBuiltin(Pass):
-    """Apply each op's late hook: views, copies and planned buffers become address arithmetic or run-time calls."""
+    """Apply each op's `lower` method: views, copies and planned buffers become address arithmetic or run-time calls."""
 
     name = "lower-builtin"
 

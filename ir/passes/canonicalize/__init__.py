@@ -67,26 +67,25 @@ _RULES = (
 class Canonicalize(Pass):
     """Fold constants, remove dead and repeated ops, and give `nn` graphs the form that back ends expect.
 
-    Scales, biases and padding fold into convolutions; norms, GELU, rotary embeddings and attention become one op each;
-    reshapes and transposes merge or cancel; quantised products become integer ones, without the channels that they
-    ignore. Attention takes in repeated heads of keys, and the causal band or the window of its mask.
-    Sums, pools and movements between a `dequantize` and a `quantize` become integer ops, and activations tables.
-    An op keeps its mask, its heads or its floats if a back end of the module's target takes it only so.
+    - Scales, biases and padding fold into convolutions. Reshapes and transposes merge or cancel.
+    - Norms, GELU, rotary embeddings and attention become one op each. Attention absorbs the repetition of its keys'
+      heads, and a mask that is causal or a window becomes attributes.
+    - Quantised products become integer ones, and lose the channels that they multiply only by zero.
+    - Between a `dequantize` and a `quantize`, sums, pools and movements become integer ops, and activations become
+      tables. These rules, and attention's, hold back where a back end of the target would lose the op by them.
+    - An op on constants alone becomes a constant, unless that would exceed both 256 MiB and eight times its operands'
+      size. A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.
+    - Weights in blocks stay in blocks for a matmul or a gather, and a gather widens only the rows that it picks.
+    - A loop on constant tensors is run, if it ends within 10,000 steps.
+    - A branch with a known target becomes a `cf.br`. Blocks that always follow each other are joined, and unreachable
+      ones removed.
+    - What ops need of named sizes becomes `size.require` ops, as early as the names allow. Implied ones are left out.
 
     A rule may skip a rounding, and with it an overflow or an underflow on the way; it may reorder a sum or a product,
-    and change the sign of a zero that a layer gives. So results differ by rounding, and a quantised value that lies
-    within rounding of a half by one step. No rule lets a NaN or an infinity past a `select`, drops one that is
-    multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision. The
-    exception is attention, which need not read the keys, values and biases that its masks hide.
-
-    An op on constants alone becomes a constant, unless that would take over 256 MiB and eight times its operands' size.
-    A large constant that only repeats a smaller one stays a broadcast, which kernels read in place.
-    Weights in blocks stay so for a matmul or a gather, and a gather widens only the rows that it picks.
-    A loop on constant tensors is run, if it ends within 10,000 steps.
-    A branch with a known target becomes a `cf.br`. Blocks that always follow each other are joined, and unreachable
-    ones removed.
-
-    What ops need of named sizes becomes `size.require`s, as early as the names allow, without those that others imply.
+    and change the sign of a zero that a layer gives. So results may differ by rounding, and a quantised value that is
+    all but halfway between two steps may move to the other. No rule lets a NaN or an infinity past a `select`, drops
+    one that is multiplied by zero, or merges constants that would overflow, underflow or be rounded to half precision.
+    The exception is attention, which need not read the keys, values and biases that its masks hide.
     """
 
     name = "canonicalize"

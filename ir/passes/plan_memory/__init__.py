@@ -28,7 +28,7 @@ class PlanMemory(Pass):
     name = "plan-memory"
 
     pools: tuple[str, ...] = field(default=(), metadata={"help": "NAME[@DEVICE]:BYTES, in order of preference"})
-    effort: float = field(default=1.0, metadata={"help": "Scales the search's steps; 0 leaves the quick heuristics"})
+    effort: float = field(default=1.0, metadata={"help": "Scales the search's steps; 0 uses only quick heuristics"})
     reorder: bool = field(default=True, metadata={"help": "Reorder independent ops where that lowers the peak"})
     check: bool = field(default=True, metadata={"help": "Prove the plan with the independent checker"})
     poison: bool = field(default=False, metadata={"help": "Fill each buffer with 0xFF bytes as it dies"})
