@@ -91,7 +91,8 @@ class _Parser(cli.ArgumentParser):
 
 def _parser() -> _Parser:
     p = _Parser()
-    p.add_argument("input", nargs="?", default="-", metavar="FILE", help="text or a model; by default stdin")
+    formats = "text, or an .onnx, .tflite or .pt2 model; by default stdin"
+    p.add_argument("input", nargs="?", default="-", metavar="FILE", help=formats)
     add_shape_flags(p)
     p.option("-o --output", "OUT", "write the result here, and its weights beside it", default="-")
     p.option("-p --pass-pipeline", "PIPELINE", "run exactly these passes: 'builtin.module(func.func(cse),inline)'")
@@ -110,7 +111,8 @@ def _parser() -> _Parser:
     p.switch("--mlir-print-debuginfo", "print whole locations, not only the source model's node names")
     p.switch("--mlir-print-local-scope", "print no alias definitions and no resources")
     p.option("--mlir-elide-elementsattrs-if-larger", "N", "leave out constants of more than N elements", type=int)
-    p.option("--mlir-print-elementsattrs-with-hex-if-larger", "N", "print those as hex; -1 for never", type=int)
+    as_hex = "print constants of more than N elements as hex; -1 for never"
+    p.option("--mlir-print-elementsattrs-with-hex-if-larger", "N", as_hex, type=int)
 
     p.section("testing")
     p.option("--split-input-file", "MARKER", f"process the parts between '{SPLIT_MARKER}' lines separately",

@@ -1,1 +1,1 @@
-"""What the `opencl` and `cuda` back ends share: everything but the calls into their drivers."""
+"""What the GPUs' back ends share: everything but the calls into their drivers."""
