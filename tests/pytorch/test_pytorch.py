@@ -252,12 +252,13 @@ def test_compile_sees_weights_change(torch, module, compilations):
         for net, fast in pairs:
             same(fast(x), net(x))
 
-    check(), check()
+    bias = first.fc.bias.detach().numpy()
+    check(), check(), first.fc.weight.data_ptr(), check()
     assert len(compilations) == 2
     for change in (
         lambda: first.fc.weight[3, 5].add_(1),
-        lambda: first.fc.weight.data.mul_(2),
-        lambda: first.fc.bias.data[17].add_(1),
+        lambda: first.fc.weight.data[3, 5].add_(1),
+        lambda: bias.fill(3),
         lambda: setattr(first.shift, "data", torch.randn(64)),
     ):
         change(), check()
@@ -266,6 +267,19 @@ def test_compile_sees_weights_change(torch, module, compilations):
         for _ in range(5):
             first.fc.weight.mul_(0.5), check()
     assert [len(model.inputs) for model in compilations[6:]] == [2, 2]
+
+
+def test_two_graphs_see_a_write_to_weights_wherever_they_lie(torch, tmp_path, compilations):
+    torch.save(torch.ones(64, 64), tmp_path / "weight.pt")
+    array = np.ones((64, 64), np.float32)
+    mapped, borrowed = map(torch.nn.Parameter, (torch.load(tmp_path / "weight.pt", mmap=True), torch.from_numpy(array)))
+    functions = [lambda x: x @ mapped, lambda x: x @ mapped + x @ borrowed]
+    pairs, x = [(each, torch.compile(each, backend="graft")) for each in functions], torch.ones(64)
+    for change in (list, lambda: mapped.data[3, 5].add_(1), lambda: array[3, 5:6].fill(7), list):
+        change()
+        for function, fast in pairs:
+            same(fast(x), function(x))
+    assert len(compilations) == 5 and torch._C._is_cow_tensor(mapped)
 
 
 def test_compile_without_freezing_reads_every_weight(torch, compilations):

@@ -83,7 +83,7 @@ class Export:
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if self._written:
-            storages = [each.untyped_storage().data_ptr() if isinstance(each, torch.Tensor) else 0 for each in inputs]
+            storages = [each.untyped_storage()._cdata if isinstance(each, torch.Tensor) else 0 for each in inputs]
             if any(storages.count(storages[at]) > 1 for at in self._written):
                 raise NotThisCall("it changes an input that shares its memory with another")
         model, positions = self._models.for_inputs(inputs)
@@ -105,10 +105,10 @@ def _dynamic_axes(value: Any) -> Any:
 
 
 def _is_weight(node: Any, tensor: Any) -> bool:
-    """A parameter or a buffer. One that was made in inference mode doesn't count its writes, so it may be a cache."""
+    """A parameter or a buffer, of a fixed shape."""
     if not isinstance(tensor, torch.Tensor) or not tensor.numel() or _dynamic_axes(value_of(node)):
         return False
-    is_buffer = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type") and not tensor.is_inference()
+    is_buffer = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
     return isinstance(value_of(node), torch.nn.Parameter) or bool(is_buffer)
 
 

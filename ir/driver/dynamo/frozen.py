@@ -90,9 +90,9 @@ class FrozenModels:
                 raise UnsupportedError(str(failure)) from None
             raise
         weights = [inputs[at] for at in positions]
-        taken = [at for at in translation.inputs.values() if at not in positions]
-        instances[_addresses(weights)] = _Instance(weights, model, taken)
+        instance = _Instance(weights, model, [at for at in translation.inputs.values() if at not in positions])
+        instances[_addresses(weights)] = instance  # Only now, since watching may move them.
 
 
 def _addresses(weights: Sequence[Any]) -> tuple[int, ...]:
-    return tuple([weight.data_ptr() for weight in weights])
+    return tuple([weight.const_data_ptr() for weight in weights])

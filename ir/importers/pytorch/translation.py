@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +49,8 @@ class Translation:
         types, tensors = {each.name: each.type for each in model.graph.input}, {**self.weights, **constants}
         for name, tensor in tensors.items():
             flat = tensor.detach().cpu().resolve_neg().reshape(-1).contiguous()
-            file = Snapshot(name, flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy().tobytes())
+            # Not by `numpy()`, after which the tensor could no longer be resized.
+            file = Snapshot(name, bytes((ctypes.c_char * flat.nbytes).from_address(flat.const_data_ptr())))
             files.setdefault(file.digest, file)
             stored = model.graph.initializer.add(name=name, dims=tensor.shape, data_location=onnx.TensorProto.EXTERNAL)
             stored.data_type = types[name].tensor_type.elem_type
