@@ -13,7 +13,7 @@ from ir.runtime.inputs import check_count, device_of, in_order, shape_of
 from ir.runtime.sizing import NamesDisagree, WrongAssumption, bind
 from ir.runtime.state import State
 from ir.support.diagnostics import remark
-from ir.support.errors import Error
+from ir.support.errors import Error, counted
 from ir.support.forking import postponing_forks, process_lock
 
 MAX_VERSIONS = 16
@@ -167,4 +167,4 @@ class SpecializingModel(Model):
         if self._general and not self._reason:
             return repr(self._general)
         reason = f": {self._reason}" * bool(self._reason)
-        return f"<ir.Model ({', '.join(self._names)}), compiled for {len(self._versions)} shapes{reason}>"
+        return f"<ir.Model ({', '.join(self._names)}), compiled for {counted(len(self._versions), 'shape')}{reason}>"

@@ -119,6 +119,13 @@ def test_a_refusal_of_an_opset_offers_another(opset, advice):
     assert "onnxruntime" not in str(refusal.value)
 
 
+def test_too_new_an_opset_is_refused_before_any_call():
+    model = parsed("net (float[N] x) => (float[N] y) { y = Relu(x) }")
+    model.opset_import[0].version = 99
+    with pytest.raises(ir.UnsupportedError, match=r"are not supported:\n.*opset 99"):
+        ir.compile(model)
+
+
 def test_load_says_how_to_give_numbers():
     with pytest.raises(ir.UnsupportedError, match=r"shapes=, or give ir.compile the model itself") as refusal:
         ir.load(parsed("net (float[1, N, 1] x) => (float[1, N, 2] y) { y = DFT(x) }"))

@@ -84,7 +84,8 @@ def listing(
     groups: dict[tuple[str, str], dict[str, None]] = {}
     for refusal in refusals:
         groups.setdefault((refusal.op_type, f": {refusal.cause}" if refusal.cause else ""), {})[refusal.node] = None
-    is_final = any(isinstance(refusal.cause, UnsupportedAtAnySize) for refusal in refusals)
+    is_too_new = _opset_of(file.proto) > NEWEST_OPSET and not target.has_onnxruntime
+    is_final = is_too_new or any(isinstance(refusal.cause, UnsupportedAtAnySize) for refusal in refusals)
     is_open = is_open and not is_final and all(refusal.cause for refusal in refusals)
     lines = [f"{file.label} has ops that are not supported{' with open dimensions' * is_open}:"]
     for (op_type, reason), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
@@ -101,10 +102,14 @@ def listing(
     return error
 
 
+def _opset_of(model: onnx.ModelProto) -> int:
+    return opsets_of(model.opset_import).get("", NEWEST_OPSET)
+
+
 def _next_steps(model: onnx.ModelProto, refusals: Sequence[Refusal], is_open: bool, target: Target) -> Iterator[str]:
     if any(refusal.is_unknown for refusal in refusals):
         yield ADVICE
-    opset = opsets_of(model.opset_import).get("", NEWEST_OPSET)
+    opset = _opset_of(model)
     if fault := next(_unfit_ports(model.graph), None):
         yield f"That is not all: {fault}."
     elif opset > NEWEST_OPSET:
