@@ -24,9 +24,8 @@ def _import(arguments: Sequence[str] | None) -> None:
     add_shape_flags(parser)
     add_quantize_flags(parser)
     parser.add_argument("--entry", metavar="KEY", help="one of a TFLite model's signatures")
-    parser.add_argument(
-        "--target", metavar="T", help="with onnxruntime in it, keep the nodes that Graft lacks for that"
-    )
+    summary = "with onnxruntime in it, nodes that Graft lacks are kept for ONNX Runtime; other back ends are ignored"
+    parser.add_argument("--target", metavar="T", help=summary)
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="where to write; by default stdout")
     options = parser.parse(arguments)
     with suggesting_numbers():

@@ -16,10 +16,10 @@ from .cli import UsageError
 def add_quantize_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--quantize", choices=SCHEMES, metavar="SCHEME", help=f"quantise the model: {', '.join(SCHEMES)}")
-    add(
-        "--calibration", metavar="FILE.npz", help="samples for int8: an array for each input, with a further first axis"
-    )
-    add("--keep-float", action="append", default=[], metavar="OPS", help="a node, kind or glob to leave; may repeat")
+    summary = "samples for int8: an array for each input, with the samples stacked on a new first axis"
+    add("--calibration", metavar="FILE.npz", help=summary)
+    summary = "leave a node, a kind of op, or a glob of either unquantised; may repeat"
+    add("--keep-float", action="append", default=[], metavar="OPS", help=summary)
 
 
 def _read_samples(path: str) -> list[dict[str, Array]]:

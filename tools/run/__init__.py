@@ -20,19 +20,19 @@ def _parser() -> cli.ArgumentParser:
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="one input, or NAME=[1,2]; may repeat")
     add("--inputs", action="append", default=[], metavar="FILE.npz", help="inputs by name; may repeat")
     add("--random-inputs", action="store_true", help="make up the inputs that are not given")
-    add("--seed", type=int, default=0, metavar="N", help="for --random-inputs")
+    add("--seed", type=int, default=0, metavar="N", help="the seed of --random-inputs; by default 0")
     add("-o", dest="output", metavar="OUT.npz", help="write the outputs by name; a single one may go to OUT.npy")
     add_compile_flags(parser, "one for each core")
-    add("--shared-libs", action="append", default=[], metavar="LIB.so,...", help="define external functions")
+    add("--shared-libs", action="append", default=[], metavar="LIB.so,...", help="libraries with external functions")
     add("--interpret", action="store_true", help="run the interpreter instead of compiling")
     add("--check", action="store_true", help="compare the outputs with the interpreter's")
     add("--per-layer", action="store_true", help="with --check: each node's own error, and the error so far")
-    add("--tolerance", type=float, metavar="X", help="for --check and --measure, as a share of the largest value")
+    add("--tolerance", type=float, metavar="X", help="the error to allow, as a share of an output's largest value")
     add("--bench", action="store_true", help="time the run, and show the median and the spread")
     add("--profile", action="store_true", help="show the time and the GFLOP/s of each kernel")
     add("--measure", action="store_true", help="time placements on the target's back ends, and keep the fastest")
     add("--save-target", metavar="FILE.json", help="with --measure: write that placement, for --target")
-    add("--runs", type=int, metavar="N", help="for --bench and --profile; by default a second's worth")
+    add("--runs", type=int, metavar="N", help="how many runs --bench and --profile time; by default a second's worth")
     return parser
 
 
