@@ -110,13 +110,18 @@ def by_position(names: Sequence[str], inputs: Sequence[Any], named: Mapping[str,
     return in_order(names, {**dict(zip(names, inputs, strict=False)), **named})
 
 
+def wrong_call() -> Error:
+    """`run` takes any arguments, only so that it can say this."""
+    return Error(
+        "run takes a dictionary of inputs and at most a state, as in model.run(feed), and gives the outputs by name; "
+        "for ONNX Runtime's run(output_names, feed), load the model with ir.InferenceSession"
+    )
+
+
 def in_run_order(names: Sequence[str], inputs: Mapping[str, Any], state: object) -> list[Any]:
     """The inputs of `Model.run`, in order."""
     if isinstance(state, Mapping) and not isinstance(inputs, Mapping):
-        raise Error(
-            "run takes the dictionary of inputs first, as in model.run(feed), and gives the outputs by name; "
-            "for ONNX Runtime's run(output_names, feed), load the model with ir.InferenceSession"
-        )
+        raise wrong_call()
     return in_order(names, inputs)
 
 
@@ -150,7 +155,9 @@ class FixedModel(Model):
     def outputs(self) -> tuple[Port, ...]:
         return ports_of(self.interface.outputs)
 
-    def run(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
+    def run(self, inputs: Any = None, state: State | None = None, *more: object, **named: object) -> dict[str, Any]:
+        if more or named:
+            raise wrong_call()
         try:
             values = [inputs[name] for name in self.input_names] if type(inputs) is dict else None
         except KeyError:

@@ -24,7 +24,8 @@ _KINDS = {
 
 
 class Choice(NamedTuple):
-    providers: list[str]
+    providers: dict[str, dict[str, Any]]
+    """Those in use, in order of priority, with their options."""
     target: dict[str, Any] | None
     left_out: list[str]
     """Why, for each provider that can't be used."""
@@ -32,9 +33,10 @@ class Choice(NamedTuple):
 
 def with_options(providers: Any, options: Any) -> dict[str, Mapping[str, Any]]:
     """Each provider's options, which come in a pair with its name or in a list of their own."""
+    providers = [providers] if isinstance(providers, str) else providers or [CPU]
     if not isinstance(providers, list | tuple):
         raise Error(f"providers must be a list, such as ['{CPU}'], not {providers!r}")
-    if options is not None:
+    if options:
         if not isinstance(options, list | tuple) or len(options) != len(providers):
             raise Error("provider_options must be a list with a dictionary for each provider")
         providers = list(zip(providers, options, strict=True))
@@ -63,7 +65,9 @@ def choose(providers: Mapping[str, Mapping[str, Any]]) -> Choice:
             left_out.append(f"{name} is left out: {reason}")
         elif (device := _device(name, options)) not in used.values():
             used[name] = device
-    return Choice([*used, CPU], {"kind": "composite", "devices": list(used.values())} if used else None, left_out)
+    names = sorted([*used, CPU], key=lambda name: name == "onnxruntime")  # It gets only what the host lacks too.
+    in_use = {name: dict(providers.get(name, {})) for name in names}
+    return Choice(in_use, {"kind": "composite", "devices": list(used.values())} if used else None, left_out)
 
 
 def _missing(provider: str) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ir.driver.dims import Declared
-from ir.driver.model import FixedModel, Model, Port, Report, by_position, in_run_order, ports_of
+from ir.driver.model import FixedModel, Model, Port, Report, by_position, in_run_order, ports_of, wrong_call
 from ir.driver.source import Shapes
 from ir.runtime.inputs import check_count, device_of, in_order, shape_of
 from ir.runtime.sizing import NamesDisagree, WrongAssumption, bind
@@ -103,7 +103,9 @@ class SpecializingModel(Model):
         except self._refusals as refusal:
             return invoke(self._exact(values, refusal))
 
-    def run(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
+    def run(self, inputs: Any = None, state: State | None = None, *more: object, **named: object) -> dict[str, Any]:
+        if more or named:
+            raise wrong_call()
         state = self._state_for(state)
         if last := self._short_cut:
             try:

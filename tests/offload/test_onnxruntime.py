@@ -243,7 +243,14 @@ def test_onnx_runtimes_way_to_call_points_to_the_session(names):
     for_each_shape = ir.compile(parsed("net (float[1, N, 1] x) => (float[1, N, 2] y) { y = DFT(x) }"))
     tied = ir.compile(parsed("net (float[N] x, float[N] z) => (float[N] y) { y = Add(x, z) }"))
     feed = {"x": normal(1, 2, 1)}
+    calls = [
+        ((names, feed), {}),
+        ((names, feed, None), {}),
+        ((names,), {"input_feed": feed}),
+        ((), {"output_names": names, "input_feed": feed}),
+    ]
     for model in ir.compile(SUPPORTED), tied, for_each_shape, for_each_shape:
-        with pytest.raises(ir.Error, match=r"model.run\(feed\).* ir.InferenceSession"):
-            model.run(names, feed)
+        for by_position, by_name in calls:
+            with pytest.raises(ir.Error, match=r"model.run\(feed\).* ir.InferenceSession"):
+                model.run(*by_position, **by_name)
         for_each_shape.run(feed)  # From here on it takes its short cut.

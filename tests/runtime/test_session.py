@@ -57,6 +57,37 @@ def test_it_runs_as_onnx_runtime_does(session, ort, names):
         np.testing.assert_array_equal(a, b, strict=True)
 
 
+def test_names_may_come_from_a_generator(session):
+    assert session.run((name for name in ["size"]), FEED)[0].tolist() == [2, 2, 1]
+
+
+def test_a_feed_may_hold_ort_values_and_none(session, ort):
+    feed = FEED | {"x": ort.OrtValue.ortvalue_from_numpy(FEED["x"]), "speaker": None, "one": None}
+    np.testing.assert_equal(session.run(None, feed), ort.InferenceSession(MODEL).run(None, feed))
+
+
+def test_what_libraries_read(ort, tmp_path):
+    def read(kind):
+        session = kind(path, options, CPU if kind is ir.InferenceSession else [CPU])
+        session.disable_fallback()
+        session.set_providers([CPU])
+        private = session._model_path, session._model_bytes, session._providers, session._provider_options
+        return private, session.get_provider_options(), session.get_session_options().intra_op_num_threads
+
+    onnx.save(PROTO, path := tmp_path / "model.onnx")
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    assert read(ir.InferenceSession) == read(ort.InferenceSession)
+    assert pickle.loads(pickle.dumps(ir.InferenceSession(MODEL, options))).get_session_options().enable_mem_pattern
+
+
+def test_what_it_lacks_says_what_to_do(session):
+    with pytest.raises(AttributeError, match="no attribute 'io_binding': call run"):
+        session.io_binding()
+    with pytest.warns(UserWarning, match="'provider' has no effect; did you mean 'providers'"):
+        ir.InferenceSession(MODEL, provider=[CPU], enable_fallback=0)
+
+
 def test_what_it_gives_out_is_the_callers(session):
     session.get_inputs()[0].shape[0] = 1
     session.get_modelmeta().custom_metadata_map.clear()
@@ -108,7 +139,8 @@ def test_a_provider_that_cannot_run_is_left_out_with_a_warning(monkeypatch):
 def test_a_provider_that_can_run_becomes_a_back_end(monkeypatch):
     monkeypatch.setattr(Cuda, "missing", lambda self: None)
     choice = choose({"CUDAExecutionProvider": {"device_id": "1", "arena_extend_strategy": "any"}})
-    assert choice == (["CUDAExecutionProvider", CPU], {"kind": "composite", "devices": ["cuda:1"]}, [])
+    assert list(choice.providers) == ["CUDAExecutionProvider", CPU]
+    assert (choice.target, choice.left_out) == ({"kind": "composite", "devices": ["cuda:1"]}, [])
 
 
 @pytest.mark.parametrize(("excluded", "backend"), [([], "c"), (["nn.add"], "llvm")])
@@ -118,6 +150,10 @@ def test_a_kind_of_target_is_a_provider(excluded, backend):
     assert session.get_providers() == ["c", CPU]
     assert [op["backend"] for op in session.model.report["ops"]] == [backend]
     assert session.run(None, {"x": np.float32([1, 2])})[0].tolist() == [2, 4]
+    with pytest.raises(ir.Error, match="this session keeps its providers"):
+        pickle.loads(pickle.dumps(session)).set_providers([CPU])
+    session.set_providers([CPU])
+    assert session.get_providers() == [CPU] and session.model.report["ops"][0]["backend"] == "llvm"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +164,7 @@ def test_a_kind_of_target_is_a_provider(excluded, backend):
         ([b"text"], "not an ONNX model"),
         ([MODEL, [CPU]], "sess_options must be an onnxruntime.SessionOptions, not a list"),
         ([MODEL, SimpleNamespace(intra_op_num_threads=-1)], "threads must be a whole number"),
-        ([MODEL, None, CPU], "providers must be a list"),
+        ([MODEL, None, 3], "providers must be a list"),
         ([MODEL, None, [(CPU, 1)]], "a provider is a name, or a pair"),
         ([MODEL, None, [CPU], [{}, {}]], "a dictionary for each provider"),
         ([MODEL, None, ["cdua"]], "unknown target kind 'cdua'"),
@@ -145,6 +181,7 @@ def test_bad_arguments(arguments, message):
         (["abve"], FEED, "no output 'abve'.*did you mean 'above'"),
         ("y", FEED, "output_names must be a list"),
         (None, {"x": FEED["x"]}, "missing input 'limit'"),
+        (None, FEED | {"limit": None}, "missing input 'limit'"),
         (None, FEED | {"one": np.float32([2])}, "'one' has an initializer, which Graft compiles in"),
         (None, FEED | {"x": np.ones((1, 2, 1))}, "must have dtype float32"),
     ],
@@ -171,3 +208,4 @@ def test_onnx_runtime_takes_an_op_that_graft_lacks_even_with_its_class_swapped(m
         ir.InferenceSession(model.SerializeToString())
     session = ir.InferenceSession(model.SerializeToString(), providers=[CPU, "onnxruntime"])
     assert session.run(None, {"x": np.float32([[2, 0], [0, 3]])}) == [6]
+    assert session.get_providers() == [CPU, "onnxruntime"]
