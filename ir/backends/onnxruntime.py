@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 from typing import Any
 
@@ -20,13 +21,15 @@ class OnnxRuntime(api.Backend):
         ops = [op for op in region.ops if isinstance(op, nn.Foreign)]
         ports, threads = (*region.inputs, *region.outputs), region.threads
         # `codegen` runs when the model is compiled, and again when it is loaded. A session is slow to make.
-        session_of = cache(lambda op: op.load(threads))
+        # A forked child makes its own, since it inherits no threads.
+        session_of = cache(lambda op, process: op.load(threads))
 
         def run(*buffers: Any) -> None:
             arrays = dict(zip(ports, buffers, strict=True))
             for op in ops:
                 inputs, outputs = (list(map(arrays.get, values)) for values in (op.operands, op.results))
-                arrays.update(zip(op.results, op.run(session_of(op), inputs, outputs), strict=True))
+                session = session_of(op, os.getpid())
+                arrays.update(zip(op.results, op.run(session, inputs, outputs), strict=True))
 
         return api.PythonFunction(run)
 

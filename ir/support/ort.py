@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import importlib
 import math
+import os
 import re
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -86,6 +88,7 @@ class Session:
                     del proto.graph.input[at]
                     self._initialize(proto.graph.initializer.add(name=name, data_type=code), array, options)
             self._session = session_class(proto.SerializeToString(), options, ["CPUExecutionProvider"])
+        weakref.finalize(self, _keep_if_inherited, self._session, os.getpid())
 
     def _initialize(self, tensor: Any, array: Array, options: Any) -> None:
         tensor.dims.extend(array.shape)
@@ -126,6 +129,12 @@ class Session:
                 output if isinstance(output, np.ndarray) else _as_array(binding, at, output)
                 for at, output in enumerate(outputs)
             ]
+
+
+def _keep_if_inherited(session: object, maker: int) -> None:
+    """Freeing a session waits for its threads, which a forked child lacks."""
+    if os.getpid() != maker:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
 @contextmanager

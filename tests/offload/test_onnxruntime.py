@@ -1,7 +1,9 @@
 """The kind `onnxruntime` in targets, tools and compiled models, and the refusals that offer it."""
 
+import gc
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -210,13 +212,16 @@ def test_one_session_serves_all_calls_with_the_models_threads(monkeypatch):
     assert [each._session.get_session_options().intra_op_num_threads for each in sessions] == [3]
 
 
-def test_a_forked_child_runs_it():
+def test_a_forked_child_runs_and_frees_it():
     model = ir.compile(MODEL, "onnxruntime", threads=2)
     feeds = {"x": normal(5000, 3, 3)}
     expected = model(**feeds)
     if not (child := os.fork()):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(20)
         is_same = np.array_equal(model(**feeds), expected)
         del model
+        gc.collect()
         os._exit(not is_same)
     assert os.waitpid(child, 0)[1] == 0
 

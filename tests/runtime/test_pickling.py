@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import carried_models
+from support import carried_models, tflite_models
 from support.small_models import dense, two_lookups
 
 import ir
@@ -93,6 +93,21 @@ def test_compiled_models_arrive_without_the_compiler(folder):
         "bytes": (ir.compile(onnx.load(fixed.path).SerializeToString()), two),
     }
     assert not any(check_received(folder, cases).values())
+
+
+def test_tflite_models_arrive(folder):
+    file = tflite_models.Model()
+    file.dense(file.input((1, 64), signature=(-1, 64)), 32)
+    path = file.save(folder / "model.tflite")
+    fixed = ir.compile(path)
+    ((name, dtype, _),) = fixed.inputs
+    one, three = ([{name: np.arange(rows * 64).reshape(rows, 64).astype(dtype)}] for rows in (1, 3))
+    cases = {
+        "fixed": (fixed, one),
+        "open, from bytes": (ir.compile(path.read_bytes(), dims={"batch": (1, 4)}), one + three),
+        "module": (ir.load(path), one),
+    }
+    check_received(folder, cases)
 
 
 def test_modules_and_models_that_compile_later_bring_their_source(folder):
