@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from lit import Test, discovery
 from lit.LitConfig import LitConfig
+from support.warm_tools import search_path
 
 _HINTS = {"mlir": "mlir-opt-22 and mlir-runner-22 (Debian's mlir-22-tools)", "cc": "a C compiler"}
 
@@ -17,7 +18,9 @@ def _suite():
     """lit's settings, and its tests by path."""
     parameters = inspect.signature(LitConfig).parameters.values()
     required = {parameter.name: None for parameter in parameters if parameter.default is parameter.empty}
-    settings = LitConfig(**required | {"path": [], "valgrindArgs": [], "params": {}, "isWindows": os.name == "nt"})
+    settings = LitConfig(
+        **required | {"path": [], "valgrindArgs": [], "params": {"path": search_path()}, "isWindows": os.name == "nt"}
+    )
     tests = discovery.find_tests_for_inputs(settings, [str(Path(__file__).parent)])
     return settings, {Path(test.getSourcePath()).resolve(): test for test in tests}
 

@@ -24,7 +24,8 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = scratch
 
-config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+installed = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.environment["PATH"] = globals()["lit_config"].params.get("path", installed)
 config.environment["IR_CACHE_DIR"] = os.environ.get("IR_CACHE_DIR") or os.path.join(scratch, "cache")
 for name in ("HOME", "CC", "PYTHONPATH", "OCL_ICD_VENDORS"):
     if name in os.environ:

@@ -10,6 +10,8 @@ from support.layers import Network, assert_close
 
 import ir
 
+from .warm_tools import search_path
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NPU_FOLDER = EXAMPLES / "npu" / "graft_npu"
 NPU_PLUGIN = NPU_FOLDER / "backend.py"
@@ -36,11 +38,10 @@ def left_to_host(report):
 
 def run_program(*command, folder=None, **environment):
     """With this Python's tools first on the path. Gives the exit status and all that it printed."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         list(map(str, command)),
         cwd=folder,
-        env={**os.environ, "PATH": path, **environment},
+        env={**os.environ, "PATH": search_path(), **environment},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
