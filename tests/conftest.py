@@ -7,6 +7,8 @@ import tempfile
 
 import pytest
 
+from ir.support.processor import allowed_cpus
+
 _SKIPS_ALLOWED_IN_CI = ("GPU", "IR_TEST_DATA", "CPU extension")
 
 
@@ -22,6 +24,12 @@ def _older_objects_frozen():
     """Else each full collection, which many tests ask for, scans every library that an earlier test has imported."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist would ask psutil, which counts the machine's physical cores, whether or not this process may use them."""
+    return len(allowed_cpus())
 
 
 def _refuse_skip_in_ci(report):
