@@ -7,6 +7,7 @@ import platform
 import numpy as np
 import pytest
 from llvmlite import binding
+from support.effort import effort
 
 from ir.codegen.llvm.objects import object_code
 from ir.codegen.llvm.translate import translate
@@ -150,7 +151,7 @@ def test_the_interpreters_f64_fma_rounds_once(a, b, c, wanted):
 
 
 @pytest.mark.parametrize("cpu", ["aarch64", "cortex-m0", "cortex-m4", "cortex-m55"])
-@pytest.mark.parametrize("element", [F16, F32, I8], ids=str)
+@pytest.mark.parametrize("element", [F16, *effort([], [F32, I8])], ids=str)
 def test_other_hosts_need_no_helper_for_half_floats(element, cpu):
     module, _ = build_module(element, (LANES,))
     code = machine_code(module, MACHINES[cpu])

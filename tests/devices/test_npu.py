@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import effort
 from support.kernel_cases import convolution, products, residual
 from support.layers import Network
 from support.offloading import EXAMPLES, NPU_PLUGIN, install, left_to_host, network_of, run_network, run_program
@@ -87,7 +88,7 @@ def test_an_instance_that_does_not_exist(npu):
         ir.compile(EXAMPLES / "layer.mlir", "npu:16")
 
 
-@pytest.mark.parametrize("cpu", ["jit", "native", "cortex-m4"])
+@pytest.mark.parametrize("cpu", ["jit", *effort([], ["native"]), "cortex-m4"])
 def test_int8_is_bit_exact_with_tflite_micro(npu, tmp_path, cpu):
     names = ["conv_first_layer", "conv_one_channel", "conv_odd", "conv_valid", "conv_amplifying", "dense_odd"]
     if cpu == "jit":

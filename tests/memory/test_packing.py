@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.effort import effort
 
 from ir.analysis.packing import LEFT_OUT, Item, Problem, pack, spill
 from ir.analysis.packing.greedy import first_fit
@@ -118,7 +119,7 @@ def test_spilling_tries_harder_when_the_rest_does_not_fit():
 
 
 @pytest.mark.skipif(not MINIMALLOC.is_dir(), reason="needs MiniMalloc's problems in $IR_TEST_DATA/minimalloc")
-@pytest.mark.parametrize("name", "ACEGIK")
+@pytest.mark.parametrize("name", effort("AEI", "ACEGIK"))
 def test_minimalloc_fits(name):
     with (MINIMALLOC / f"{name}.1048576.csv").open() as file:
         items = [Item(int(row["lower"]), int(row["upper"]) - 1, int(row["size"]), 64) for row in csv.DictReader(file)]

@@ -4,6 +4,7 @@ import zlib
 
 import pytest
 from support import node_variants
+from support.effort import effort
 from support.node_tests import PASSING, TABLE, load_cases, run_case
 
 import ir
@@ -13,7 +14,9 @@ CASES = load_cases(skip=SLOW_TO_BUILD)
 LISTED = set(PASSING.read_text().split())
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name in LISTED and zlib.crc32(name.encode()) % 16 == 0])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name in LISTED and zlib.crc32(name.encode()) % effort(32, 16) == 0]
+)
 def test_sample_passes(name):
     run_case(CASES[name])
 

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from support.effort import crossed, effort
 from support.onnx_graphs import Graph, check, host_kernels, run_both
 
 import ir
@@ -76,7 +77,7 @@ def test_empty_and_rank_0_tensors():
 def test_transposed_convolutions_whose_phases_differ(extents, groups):
     g, rank = Graph(), len(extents)
     x, random, outputs = g.input(g.normal(2, 4, *extents)), np.random.default_rng(rank), []
-    for _ in range(12):
+    for _ in range(effort(4, 12)):
         sizes, strides, dilations = (random.integers(1, end, rank) for end in (7, 5, 3))
         pads, extra = random.integers(0, np.tile((sizes + 1) // 2, 2)), random.integers(0, strides)
         window = {"strides": strides, "dilations": dilations, "pads": pads, "output_padding": extra}
@@ -121,10 +122,9 @@ def test_windows():
     check(g, *outputs, g.LRN(x, size=3, alpha=0.5))
 
 
-@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
-@pytest.mark.parametrize("steps", [3, 19])
-def test_recurrent_layers_with_lengths(op, gates, steps):
-    g = Graph(14)
+@pytest.mark.parametrize(("op", "steps"), crossed(["RNN", "GRU", "LSTM"], [3, 19]))
+def test_recurrent_layers_with_lengths(op, steps):
+    g, gates = Graph(14), {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     weights = [g.normal(2, gates * 4, 5), g.normal(2, gates * 4, 4) / 4, g.normal(2, gates * 8)]
     inputs = [
         g.input(g.normal(steps, 3, 5)),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from support import open_graphs, open_node_tests, random_open_graphs
+from support.effort import effort
 from support.node_tests import PASSING, load_cases
 from support.onnx_graphs import run_peer
 from support.open_graphs import END, OpenGraph
@@ -46,7 +47,7 @@ def agrees(model, module, feeds):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("seed", [0, 3, 11, 13, 14, 15, 16, 19, 23, 24, 29, 417])
+@pytest.mark.parametrize("seed", [0, 3, 11, 417, *effort([], [13, 14, 15, 16, 19, 23, 24, 29])])
 def test_random_graphs_agree_with_the_peer_at_several_sizes(seed):
     stages = DEFAULT_PIPELINE if seed == 11 else ("canonicalize", "fuse")
     assert random_open_graphs.check(seed, (*stages, "jit")) > 0

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.accelerators import lowered
+from support.effort import effort
 from support.kernel_cases import CASES, computed_weights, encoder, products
 from support.open_networks import H, N, W, built, compiled_once
 
@@ -50,7 +51,11 @@ INTEGERS = [
     ("chain", integer_conv(75, 75, 3, groups=75)),
 ]
 IMAGE_CASES = [
-    *(pytest.param(kernel, CASES[name], id=name) for kernel, names in IMAGES.items() for name in names),
+    *(
+        pytest.param(kernel, CASES[name], id=name)
+        for kernel, names in IMAGES.items()
+        for name in names[:: effort(2, 1)]
+    ),
     *(pytest.param(kernel, case, id=f"integer {kernel}") for kernel, case in INTEGERS),
 ]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.offloading import NPU_PLUGIN
 from support.onnx_graphs import run_peer
 from support.sized_library import saved_model
@@ -76,7 +77,7 @@ def test_random_inputs_meet_the_requirements(tool):
         assert tool(f"model.onnx --random-inputs {mode}").startswith("y: float32[18, 7]")
 
 
-@pytest.mark.parametrize("dims", ["--dim seq=1..", "--dim seq=1..9 --dim batch=1..3", "--dim seq=2,7"])
+@pytest.mark.parametrize("dims", ["--dim seq=1..", *effort([], ["--dim seq=1..9 --dim batch=1..3"]), "--dim seq=2,7"])
 def test_checking_timing_and_stages_with_names(tool, dims):
     flags = "--check --bench --profile --runs 2 --explain --save-stages stages --report report.json"
     printed = assert_layer_runs(tool, f"model.onnx {dims} {flags}", 2, 7)

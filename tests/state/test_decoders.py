@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 import pytest
 from support.decoders import VOCABULARY, genai_decoder, plain_decoder, run_steps, steps
+from support.effort import crossed
 
 import ir
 from ir.backends.opencl.device import missing_driver
@@ -41,8 +42,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("target", ["llvm", "opencl"])
-@pytest.mark.parametrize("make", [genai_decoder, plain_decoder])
+@pytest.mark.parametrize(("make", "target"), crossed([genai_decoder, plain_decoder], ["llvm", "opencl"]))
 def test_a_step_appends_to_the_cache_where_it_lies(tmp_path, make, target):
     if target == "opencl" and (reason := missing_driver()):
         pytest.skip(reason)

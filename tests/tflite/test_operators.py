@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import effort
 from support.tflite_cases import CASES, build_case
 from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, combined, described
 from support.tflite_models import assert_same, litert, micro, tflite_files
@@ -71,7 +72,9 @@ def test_on_a_cortex_m(path, dtype):
     assert_same(Library(model.save(path), path.parent, "cortex-m4").run(*inputs).outputs, micro(path)(*inputs))
 
 
-@pytest.mark.parametrize(("name", "peer"), [(name, peer) for peer in DATA_FILES for name in DATA_FILES[peer].split()])
+@pytest.mark.parametrize(
+    ("name", "peer"), [(name, peer) for peer in DATA_FILES for name in DATA_FILES[peer].split()[:: effort(2, 1)]]
+)
 def test_public_file(path, name, peer):
     file = Path(os.environ.get("IR_TEST_DATA", "")) / "tflite" / f"{name}.tflite"
     if not file.is_file():
