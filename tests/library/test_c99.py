@@ -53,8 +53,11 @@ def interpreted(path, *inputs):
     return list(ir.interpret(module, dict(zip(names, inputs, strict=True))).values())
 
 
-@pytest.mark.parametrize(("platform", "dtype"), crossed(SOURCE_PLATFORMS, ["int8", "float32"]))
+@pytest.mark.parametrize(
+    ("platform", "dtype"), crossed(effort(["c99", "c99-x87"], SOURCE_PLATFORMS), ["int8", "float32"])
+)
 def test_a_network_under_each_compiler(tmp_path, platform, dtype):
+    """The tests below use Clang's two builds."""
     model = build_case(f"network-{dtype}")
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()
     assert_same(built(path, platform).run(*inputs).outputs, micro(path)(*inputs))

@@ -1,11 +1,13 @@
 """A pool's size is a budget: layers run by rows to meet it, and give the same bytes."""
 
+import functools
 import json
 import re
 
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
+from support.effort import effort
 from support.onnx_graphs import Graph
 from support.random_chains import cascade_everything, random_chain
 
@@ -53,6 +55,7 @@ def mobile_graph(side=32):
     return g, g.GlobalAveragePool(conv(g, x, 16, 8, 3, strides=[2, 2]))
 
 
+@functools.cache
 def mobile(is_int8=False, side=32):
     g, y = mobile_graph(side)
     module = ir.Module(import_model(g.model(y)))
@@ -69,7 +72,12 @@ def least_bytes(module, pools="sram:1", **options):
     return int(re.search(r"it needs (\d+) bytes", str(caught.value))[1])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@functools.cache
+def least_for_mobile(is_int8):
+    return least_bytes(mobile(is_int8=is_int8)[0])
+
+
+@pytest.mark.parametrize("seed", [0, 3, *effort([], [1, 2])])
 def test_random_cascades_give_the_same_bytes(seed):
     module, feeds = random_chain(seed, is_int8=seed % 2)
     whole, by_rows, _ = both_ways(module, seed, threads=1 + seed // 2)
@@ -86,7 +94,7 @@ def test_a_cascade_touches_only_rows_that_it_holds(seed):
 
 
 @needs_board
-@pytest.mark.parametrize(("cpu", "seed"), [("cortex-m4", 8), ("cortex-m4", 7), ("cortex-m55", 9)])
+@pytest.mark.parametrize(("cpu", "seed"), [("cortex-m4", 8), *effort([], [("cortex-m4", 7)]), ("cortex-m55", 9)])
 def test_random_cascades_give_the_same_bytes_on_a_microcontroller(cpu, seed, tmp_path):
     module, feeds = random_chain(seed, is_int8=seed % 2, small=True)
     outputs = []
@@ -129,8 +137,8 @@ def test_a_stripe_at_an_edge_is_given_as_many_rows_as_any_other(is_int8):
 
 @pytest.mark.parametrize("is_int8", [False, True])
 def test_the_least_size_that_the_error_gives_is_the_least_that_fits(is_int8):
-    module, feeds = mobile(is_int8)
-    whole, least = ir.compile(module, threads=1), least_bytes(module)
+    module, feeds = mobile(is_int8=is_int8)
+    whole, least = ir.compile(module, threads=1), least_for_mobile(is_int8)
     assert "trade" not in whole.report
     assert least < pool_bytes(whole)[0] / 2
     assert least_bytes(module, f"sram:{least - 1}") == least
@@ -141,7 +149,7 @@ def test_the_least_size_that_the_error_gives_is_the_least_that_fits(is_int8):
 
 def test_a_larger_pool_buys_less_added_work():
     module, _ = mobile(is_int8=True)
-    (whole,), least = pool_bytes(ir.compile(module, threads=1)), least_bytes(module)
+    (whole,), least = pool_bytes(ir.compile(module, threads=1)), least_for_mobile(True)
     reports = [ir.compile(module, threads=1, pools=f"sram:{size}").report for size in (least, whole - 1, whole)]
     assert reports[0]["trade"]["added_work"] > reports[1]["trade"]["added_work"]
     assert "trade" not in reports[2]
@@ -153,7 +161,7 @@ def test_several_pools_are_one_budget():
     rest = least_bytes(module, "fast:2048,slow:1")
     model = ir.compile(module, threads=1, pools=f"fast:2048,slow:{rest}")
     assert 0 < pool_bytes(model)[0] <= 2048
-    assert rest < least_bytes(module)
+    assert rest < least_for_mobile(True)
     assert in_bytes(model.run(feeds)) == in_bytes(whole.run(feeds))
 
 
@@ -212,7 +220,7 @@ def test_regions_stay_whole_beside_the_hosts_cascades():
 
 def test_the_saved_stage_parses_runs_and_resumes(tmp_path):
     module, feeds = mobile(is_int8=True)
-    least = least_bytes(module)
+    least = least_for_mobile(True)
     lower(op_of(module).clone(), Options(threads=1, pools=f"sram:{least}", save_stages=tmp_path), "legalize")
     stage, wanted = ir.load(tmp_path / "06-fit-memory.mlir"), in_bytes(ir.interpret(module, feeds))
     assert "nn.cascade" in str(stage)

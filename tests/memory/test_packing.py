@@ -108,8 +108,8 @@ def test_spilling_tries_harder_when_the_rest_does_not_fit():
         first = problem.lower_bound() * 4 // 5
         second = problem.lower_bound() - first
         rests = []
-        for effort in (0, 1):
-            offsets = spill(problem, first, free, second, effort)
+        for steps in (0, 1):
+            offsets = spill(problem, first, free, second, steps)
             assert height(items, offsets) <= first
             rest = Problem([item for item, offset in zip(items, offsets, strict=True) if offset == LEFT_OUT])
             rests.append(rest.height(pack(rest, effort=0)))

@@ -7,6 +7,7 @@ import itertools
 
 import numpy as np
 import pytest
+from support.effort import effort
 from support.special_values import CASES, TYPES, SpecialGraph
 
 import ir
@@ -30,7 +31,7 @@ def run(case, seed, drawn_as, dtype, simplified=False):
 @pytest.mark.parametrize("case", CASES)
 def test_meaning_is_kept(case, dtype):
     _, _, least, tolerance = TYPES[dtype]
-    for seed in range(SEEDS):
+    for seed in range(effort(3, SEEDS)):
         variants = (dtype, True), (dtype, False), (np.float64, False)
         for after, before, exact in zip(*(run(case, seed, dtype, *each) for each in variants), strict=True):
             with np.errstate(all="ignore"):
