@@ -12,5 +12,6 @@ def _has_pygls():
 
 @pytest.fixture(scope="session")
 def client(_has_pygls):
-    with Client("--stdio") as started:
+    capabilities = {"textDocument": {"documentSymbol": {"hierarchicalDocumentSymbolSupport": True}}}
+    with Client("--stdio", capabilities=capabilities) as started:
         yield started

@@ -45,10 +45,14 @@ def test_without_the_extra():
     assert done.returncode == 1 and done.stderr.endswith("pip install 'graft-ir[lsp]'\n") and not done.stdout
 
 
-def test_exit_without_shutdown_fails_and_utf8_may_be_agreed():
+def test_an_editor_that_counts_bytes_takes_a_flat_outline_and_exits_without_shutdown():
     with Client("--allow-unregistered-dialect", capabilities={"general": {"positionEncodings": ["utf-8"]}}) as client:
         assert client.capabilities["positionEncoding"] == "utf-8"
         assert list(map(span_of, client.open('"é.😀"(%a) : (i1) -> ()').diagnostics())) == [(0, 10, 12)]
+        document = client.open("module @outer {\n  func.func private @f()\n}")
+        flat = client.request("textDocument/documentSymbol", textDocument={"uri": document.uri})
+        assert [(each["name"], each.get("containerName")) for each in flat] == [("@outer", None), ("@f", "@outer")]
+        assert span_of(flat[1]["location"]) == (1, 2, 24)
         client.notify("exit")
         assert client.process.wait(60) == 1
 

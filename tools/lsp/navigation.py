@@ -90,6 +90,17 @@ def outline(part: Part, scope: Scope) -> list[types.DocumentSymbol]:
     return sorted(symbols, key=lambda symbol: symbol.range.start.line)
 
 
+def flattened(
+    symbols: Sequence[types.DocumentSymbol], uri: str, container: str | None = None
+) -> Iterator[types.SymbolInformation]:
+    """An outline for an editor that takes no tree."""
+    for symbol in symbols:
+        yield types.SymbolInformation(
+            types.Location(uri, symbol.range), symbol.name, symbol.kind, container_name=container
+        )
+        yield from flattened(symbol.children or (), uri, symbol.name)
+
+
 def _symbol_kind(definition: Definition) -> types.SymbolKind:
     kind = definition.item.kind
     if definition.item.has(Trait.SYMBOL_TABLE):

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from lsprotocol import types
+from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
@@ -15,6 +16,8 @@ from . import navigation, ops
 from .documents import Document
 from .parts import Part
 from .positions import Lines, normalise
+
+_NESTS = "text_document.document_symbol.hierarchical_document_symbol_support"
 
 
 class _Protocol(LanguageServerProtocol):
@@ -103,9 +106,12 @@ class Server(LanguageServer):
         ranges = mention.references(params.context.include_declaration) if mention else []
         return [types.Location(params.text_document.uri, each) for each in ranges]
 
-    async def _symbols(self, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
-        parts = await self._parts(params.text_document.uri)
-        return [symbol for part in parts for symbol in navigation.outline(part, part.names.root)]
+    async def _symbols(
+        self, params: types.DocumentSymbolParams
+    ) -> Sequence[types.DocumentSymbol | types.SymbolInformation]:
+        uri = params.text_document.uri
+        symbols = [symbol for part in await self._parts(uri) for symbol in navigation.outline(part, part.names.root)]
+        return symbols if get_capability(self.client_capabilities, _NESTS) else list(navigation.flattened(symbols, uri))
 
     async def _complete(self, params: types.CompletionParams) -> types.CompletionList | None:
         document = self._documents.get(params.text_document.uri)
