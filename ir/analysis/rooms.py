@@ -100,3 +100,9 @@ def names_defined_by(root: Op) -> set[str]:
     """By the op itself, in its regions, or in the functions that it calls."""
     roots = reachable([root], lambda op: [call.function for call in op.walk() if isinstance(call, func.Call)])
     return {op.dimension for each in roots for op in each.walk() if isinstance(op, Define)}
+
+
+def names_defined_before(op: Op) -> set[str]:
+    """On every path to the op: earlier in its block, or in one around it."""
+    earlier = reachable([op, *op.ancestors()], lambda each: [each.previous] if each.previous else [])
+    return {each.dimension for each in earlier if isinstance(each, Define)}

@@ -173,6 +173,36 @@ def test_the_first_of_equal_cases_is_taken():
     assert_gives(function(f"{switch} ^end(%y: i32): return %y : i32"), {4: 4, 5: 1, 6: 6})
 
 
+SIGNED_SWITCHES = """func.func @main(%u: ui8, %s: si16) -> (i32, ui16, ui8, index) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %two = arith.constant 2 : i32
+  cf.switch %u : ui8, [default: ^signed, 200: ^end(%one : i32), 3: ^end(%two : i32)]
+^signed:
+  cf.switch %s : si16, [default: ^end(%zero : i32), 300: ^end(%one : i32), -300: ^end(%two : i32)]
+^end(%y: i32):
+  %pair = vector.broadcast %u : ui8 to vector<2xui8>
+  %joined = vector.bitcast %pair : vector<2xui8> to vector<1xui16>
+  %twice = vector.extract %joined[0] : ui16 from vector<1xui16>
+  %sum = vector.reduction <add>, %pair : vector<2xui8> into ui8
+  %steps = vector.step : vector<4xindex>
+  %six = vector.reduction <add>, %steps : vector<4xindex> into index
+  return %y, %twice, %sum, %six : i32, ui16, ui8, index
+}"""
+
+
+@pytest.mark.parametrize("cpu", [None, "c99"])
+def test_switches_and_vectors_of_integers_that_have_a_signedness(cpu, tmp_path):
+    if cpu and (reason := missing_tool(cpu)):
+        pytest.skip(reason)
+    (path := tmp_path / "model.mlir").write_text(SIGNED_SWITCHES)
+    compiled = Library(path, tmp_path, cpu) if cpu else ir.compile(path)
+    for u, s, taken in [(200, 0, 1), (3, 300, 2), (255, 300, 1), (4, -300, 2), (4, -1, 0)]:
+        u, s = np.array(u, np.uint8), np.array(s, np.int16)
+        found = compiled.run(u, s).outputs if cpu else compiled.run({"arg0": u, "arg1": s}).values()
+        assert list(map(int, found)) == [taken, 257 * int(u), 2 * int(u) % 256, 6]
+
+
 def test_a_counter_that_wraps_past_its_bound():
     loop = """%step = arith.constant 100 : i8
           %bound = arith.constant 120 : i8
@@ -209,6 +239,51 @@ def test_open_dimensions_are_fixed_through_branches():
     }"""
     for run in runners(ir.parse(source)):
         assert run({"arg0": np.ones(3, np.float32), "arg1": np.array(True)})["out0"].tolist() == [2, 2, 2]
+
+
+COUNTED = 'tensor<?xi64, {sizes = ["count"]}>'
+COUNT_UP = f"""size.define %n {{dimension = "count", most = 8}} : (index) -> ()
+      %x = nn.iota {{count = "count"}} : () -> {COUNTED}"""
+
+
+def test_an_early_return_of_a_tensor_whose_size_depends_on_data():
+    source = f"""func.func @main(%n: index, %rounds: index) -> {COUNTED} {{
+      %one = arith.constant 1 : index
+      {COUNT_UP}
+      cf.br ^head(%one, %x : index, {COUNTED})
+    ^head(%i: index, %t: {COUNTED}):
+      %goes_on = arith.cmpi sle, %i, %n : index
+      cf.cond_br %goes_on, ^body, ^end(%t : {COUNTED})
+    ^body:
+      %sum = nn.add %t, %x : ({COUNTED}, {COUNTED}) -> {COUNTED}
+      %next = arith.addi %i, %one : index
+      %is_early = arith.cmpi eq, %i, %rounds : index
+      cf.cond_br %is_early, ^square, ^head(%next, %sum : index, {COUNTED})
+    ^square:
+      %square = nn.mul %sum, %sum : ({COUNTED}, {COUNTED}) -> {COUNTED}
+      cf.br ^end(%square : {COUNTED})
+    ^end(%y: {COUNTED}):
+      return %y : {COUNTED}
+    }}"""
+    assert "ub.poison" in str(lifted(ir.parse(source)))
+    for run in runners(ir.parse(source)):
+        for n, rounds, expected in [(3, 2, [0, 9, 36]), (4, 9, [0, 5, 10, 15]), (0, 1, [])]:
+            assert run({"arg0": np.int64(n), "arg1": np.int64(rounds)})["out0"].tolist() == expected
+
+
+def test_a_tensor_is_not_made_up_where_its_size_has_no_value():
+    source = f"""func.func @main(%n: index, %c: i1) -> {COUNTED} {{
+      %y = scf.if %c -> {COUNTED} {{
+        {COUNT_UP}
+        scf.yield %x : {COUNTED}
+      }} else {{
+        %any = ub.poison : {COUNTED}
+        scf.yield %any : {COUNTED}
+      }}
+      return %y : {COUNTED}
+    }}"""
+    with pytest.raises(ir.Error, match="on a path where the size 'count' may have no value"):
+        ir.compile(ir.parse(source))
 
 
 def test_branches_that_version_1_kept_as_unknown_ops():

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ir.analysis.aliases import unawaited_operands
 from ir.analysis.externs import declared_summary
-from ir.analysis.rooms import Rooms
+from ir.analysis.rooms import Rooms, names_defined_before
 from ir.core.attributes import Attribute
 from ir.core.builder import Builder
 from ir.core.elements import ElementsAttr, elements
@@ -178,7 +178,7 @@ class BlockRewriter:
 
     def _poison(self, op: ub.Poison, build: Builder) -> None:
         """Zeros, as in the interpreter, since it may be copied to a loop's results, which `--per-layer` compares."""
-        for name in sorted(self.shared.rooms.defined_in(*op.output.shape))[:1]:
+        for name in sorted(self.shared.rooms.defined_in(*op.output.shape) - names_defined_before(op))[:1]:
             raise op.error(f"stands for a tensor on a path where the size '{name}' may have no value")
         buffer = self.destination(build, op.output)
         build.op(rt.Fill, buffer, byte=0)

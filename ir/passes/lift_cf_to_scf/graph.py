@@ -45,7 +45,7 @@ class Graph:
         self._add_nodes(self._predecessors, None, 0)
         self.numbers = {block: number for number, block in enumerate(self.nodes)}
         """Those of a loop's entries are consecutive."""
-        self.homes: dict[Value, Block] = {}
+        self.defined_in: dict[Value, Block] = {}
         self.live: dict[Block, list[Value]] = {block: [] for block in region.blocks}
         """What is read from the start of each block on: its arguments, and values from any block but the first."""
         for block in region.blocks[1:]:
@@ -71,11 +71,11 @@ class Graph:
                 component = reachable([root], lambda block: filter(left.__contains__, self._predecessors[block]))
                 yield {block: left.pop(block) for block in component}
 
-    def _add_value(self, value: Value, home: Block) -> None:
-        self.homes[value] = home
+    def _add_value(self, value: Value, origin: Block) -> None:
+        self.defined_in[value] = origin
         readers = map(self._block_of, value.users)
-        for block in reachable(readers, lambda block: () if block is home else self._predecessors[block]):
-            if block is not home or value.owner is home:
+        for block in reachable(readers, lambda block: () if block is origin else self._predecessors[block]):
+            if block is not origin or value.owner is origin:
                 self.live[block].append(value)
 
     def _block_of(self, op: Op) -> Block:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from ir.core.branches import Branch, Edge, successors_of
 from ir.core.builder import Builder
 from ir.core.constraints import SCALAR
-from ir.core.operation import Block, Op, Region, Value
-from ir.core.types import I1, I32, INDEX, IntegerType
-from ir.dialects import arith, cf, scf, ub
+from ir.core.operation import Block, Region, Value
+from ir.core.types import I1, I32, INDEX, IntegerType, VectorType
+from ir.dialects import arith, cf, scf, ub, vector
 from ir.dialects.scf.base import types_of
 from ir.passes.lift_cf_to_scf.counting import count_rounds
 from ir.passes.lift_cf_to_scf.graph import Graph, Loop, Node
@@ -139,17 +139,17 @@ class _Structurer:
         return branch, operands, flows
 
     def _block(self, place: _Place, flow: _Flow, block: Block) -> _Flow:
-        cases = _unsigned_cases(block.terminator)
+        cases = block.last.cases if isinstance(block.last, cf.Switch) else []
         _, operands, flows = self._open(place, flow, block)
         if len(flows) == 1:
             return flows[0]
         first, *others = (partial(_unchanged, each) for each in flows)
         if not cases:
             return self._fork(place, operands[0], first, *others)
+        flag, cases = _as_unsigned(place.build, operands[0], cases)
         # Of equal cases, the search finds the last.
         sides = sorted(zip(cases[::-1], others[::-1], strict=True), key=lambda side: side[0])
-        is_case = _is_among(place.build, operands[0], cases)
-        return self._fork(place, is_case, partial(self._search, operands[0], sides), first)
+        return self._fork(place, _is_among(place.build, flag, cases), partial(self._search, flag, sides), first)
 
     # Conditionals.
 
@@ -187,7 +187,7 @@ class _Structurer:
     def _loop(self, place: _Place, flow: _Flow, loop: Loop) -> _Flow:
         graph = self._graph
         live = dict.fromkeys(value for entry in loop.entries for value in graph.live[entry])
-        carried = [value for value in live if graph.homes[value] in loop.blocks]
+        carried = [value for value in live if graph.defined_in[value] in loop.blocks]
         carried += [self._selector] * (len(loop.entries) > 1)
         initial = [flow.values.get(value) or ub.any_value(place.build, value.type) for value in carried]
 
@@ -254,13 +254,15 @@ def _choose(build: Builder, condition: Value, blocks: list[Block], yielded: list
     return build.op(scf.If, condition, result_types=types, regions=regions).results
 
 
-def _unsigned_cases(op: Op) -> list[int]:
-    if not isinstance(op, cf.Switch):
-        return []
-    type = op.flag.type
-    if not isinstance(type, IntegerType) or type.signedness:
-        raise op.error(f"cannot be compiled: 'arith' compares only signless integers, not '{type}'")
-    return [case % (1 << type.width) for case in op.cases]
+def _as_unsigned(build: Builder, flag: Value, cases: Iterable[int]) -> tuple[Value, list[int]]:
+    """A switch's flag and cases, for `arith` to compare without a sign."""
+    type = flag.type
+    assert isinstance(type, IntegerType)
+    if type.signedness:  # Of MLIR's ops, only `vector.bitcast` drops that.
+        lane = build(vector.Broadcast, flag, result_types=[VectorType((1,), type)])
+        bits = build(vector.Bitcast, lane, result_types=[VectorType((1,), IntegerType(type.width))])
+        flag = build(vector.Extract, bits, (), static_position=(0,))
+    return flag, [case % (1 << type.width) for case in cases]
 
 
 def _is_between(build: Builder, number: Value, least: int, most: int) -> Value:

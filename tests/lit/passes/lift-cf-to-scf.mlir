@@ -92,15 +92,6 @@ func.func @another_dialects_branch() {
 
 // -----
 
-func.func @f(%flag: ui8) {
-  // expected-error @below {{cannot be compiled: 'arith' compares only signless integers, not 'ui8'}}
-  cf.switch %flag : ui8, [default: ^end, 1: ^end]
-^end:
-  return
-}
-
-// -----
-
 func.func @f(%c: i1, %n: index, %given: memref<?xf32>, %x: f32) {
   cf.br ^round(%given : memref<?xf32>)
 ^round(%last: memref<?xf32>):

@@ -8,7 +8,7 @@ from functools import partial, reduce
 from ir.core.builder import Builder
 from ir.core.elements import ElementsAttr
 from ir.core.operation import Op, Value
-from ir.core.types import IntegerType, Type, VectorType
+from ir.core.types import INDEX, IntegerType, Type, VectorType
 from ir.dialects import arith, dsp, func, math, memref, scf, vector
 
 _REDUCTIONS: dict[str, type[Op]] = {
@@ -103,8 +103,7 @@ class _Scalarizer:
             case vector.Insert(dynamic_position=[index]):
                 return [build(arith.Select, is_at(index, lane), given[0], given[1 + lane]) for lane in range(count)]
             case vector.Reduction(kind=kind):
-                kinds = _REDUCTIONS if isinstance(op.result.type, IntegerType) else _FLOAT_REDUCTIONS
-                return [reduce(partial(build, kinds[kind]), [*given[count:], *given[:count]])]
+                return [_reduced(build, kind, [*given[count:], *given[:count]])]
             case vector.Bitcast():
                 return _regrouped(build, given, op.result)
             case Op() if isinstance(op, vector.Fma) or op.dialect in (arith.dialect, math.dialect, dsp.dialect):
@@ -115,16 +114,25 @@ class _Scalarizer:
         raise op.error("cannot be compiled: nothing translates it to C")
 
 
+def _cast(build: Builder, kind: type[Op], x: Value, type: Type) -> Value:
+    """Unverified, since `arith` has no way to add or drop a signedness, and C has."""
+    return x if x.type == type else build.insert(kind([x], [type], location=build.location)).result
+
+
+def _bits(type: Type) -> IntegerType:
+    return IntegerType(type.width if isinstance(type, IntegerType) else 8 * type.byte_size)
+
+
+def _reduced(build: Builder, kind: str, lanes: Sequence[Value]) -> Value:
+    if not isinstance(type := lanes[0].type, IntegerType):
+        return reduce(partial(build, (_REDUCTIONS if type == INDEX else _FLOAT_REDUCTIONS)[kind]), lanes)
+    total = reduce(partial(build, _REDUCTIONS[kind]), (_cast(build, arith.Bitcast, x, _bits(type)) for x in lanes))
+    return _cast(build, arith.Bitcast, total, type)
+
+
 def _regrouped(build: Builder, lanes: Sequence[Value], result: Value) -> list[Value]:
     """The same bits as the lanes of `result`, lowest first."""
-
-    def cast(kind: type[Op], x: Value, type: Type) -> Value:
-        return x if x.type == type else build(kind, x, result_types=[type])
-
-    source, target = (
-        each if isinstance(each, IntegerType) else IntegerType(8 * each.byte_size)
-        for each in (lanes[0].type, result.element)
-    )
+    cast, source, target = partial(_cast, build), _bits(lanes[0].type), _bits(result.element)
     parts, ratio = [cast(arith.Bitcast, x, source) for x in lanes], target.width // source.width
 
     def shifted(kind: type[Op], x: Value, places: int) -> Value:
