@@ -97,11 +97,11 @@ class Facts:
 
 
 class Aliases:
-    """The roots of each value in a function: the allocations, arguments and globals that it may be a part of."""
+    """The roots of each value inside an op: the allocations, arguments and globals that it may be a part of."""
 
-    def __init__(self, function: func.Func, facts: Facts) -> None:
+    def __init__(self, outer: Op, facts: Facts) -> None:
         self.facts = facts
-        self.ops = list(function.walk())[1:]
+        self.ops = list(outer.walk())[1:]
         self.effects = {op: facts.effects(op) if op.operands else [] for op in self.ops}
         self.flows: defaultdict[Value, list[Value]] = defaultdict(list)
         """From each value to those that may be its aliases."""

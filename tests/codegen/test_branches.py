@@ -220,6 +220,30 @@ def test_a_counter_that_wraps_past_its_bound():
     assert_gives(function(loop), {20: 1, 76: 3, 125: 0})
 
 
+@pytest.mark.parametrize(("type", "sizes"), [("memref<1xi32>", ""), ("memref<?xi32>", "%size")])
+def test_stack_buffers_that_a_loop_hands_to_its_next_round(type, sizes):
+    fibonacci = f"""%c0 = arith.constant 0 : index
+          %size = arith.index_cast %x : i32 to index
+          %first = memref.alloca({sizes}) : {type}
+          memref.store %one, %first[%c0] : {type}
+          cf.br ^head(%zero, %first, %first : i32, {type}, {type})
+        ^head(%i: i32, %older: {type}, %old: {type}):
+          %a = memref.load %older[%c0] : {type}
+          %goes_on = arith.cmpi slt, %i, %x : i32
+          cf.cond_br %goes_on, ^body, ^end
+        ^body:
+          %new = memref.alloca({sizes}) : {type}
+          memref.store %zero, %new[%c0] : {type}
+          %b = memref.load %old[%c0] : {type}
+          %sum = arith.addi %a, %b : i32
+          memref.store %sum, %new[%c0] : {type}
+          %next = arith.addi %i, %one : i32
+          cf.br ^head(%next, %old, %new : i32, {type}, {type})
+        ^end:
+          return %a : i32"""
+    assert_gives(function(fibonacci), {1: 1, 2: 2, 10: 89})
+
+
 def test_a_failed_assertion():
     source = function("""%is_set = arith.cmpi ne, %x, %zero : i32
           cf.assert %is_set, "x must not be zero"

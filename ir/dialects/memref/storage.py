@@ -92,7 +92,7 @@ class Alloc(Allocation):
 
 @dialect.op("alloca", syntax="alloc")
 class Alloca(Allocation):
-    """An uninitialised buffer on the stack. One in a loop is the same memory in every iteration."""
+    """An uninitialised buffer on the stack. One of a fixed size in a loop is the same memory in every iteration."""
 
 
 @dialect.op("dealloc", syntax="operands")

@@ -10,15 +10,13 @@ from ir.support.graphs import reachable
 
 
 def extend_stack_buffers(function: func.Func) -> None:
-    """For a function that has been lifted."""
-    allocations = [op for op in function.find_all(memref.Alloca) if op.parent is not function.block]
+    """For a function that has been lifted. A buffer with no fixed size already lasts as long as it is handed on."""
+    allocations = [op for op in function.find_all(memref.Alloca) if op.parent is not function.block and not op.operands]
     flows = Aliases(function, Facts()).flows if allocations else {}
     for op in allocations:
         holders = {alias.owner for alias in reachable([op.output], lambda value: flows.get(value, ()))}
         around = list(op.ancestors())
         if any(Trait.REPEATS in outer.traits and outer.regions[0].block in holders for outer in around):
-            if op.operands:
-                raise op.error("has no fixed size, so a loop cannot hand it to its next round; use 'memref.alloc'")
             op.replace_with(Builder.before(op)(memref.Alloc, result_types=[op.output.type], alignment=op.alignment))
-        elif not op.operands and not holders.isdisjoint(around):
+        elif not holders.isdisjoint(around):
             function.block.insert(op.detach(), function.block.first)

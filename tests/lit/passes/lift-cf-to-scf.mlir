@@ -1,5 +1,5 @@
-// RUN: ir-opt %s --lift-cf-to-scf --split-input-file --verify-diagnostics --allow-unregistered-dialect | FileCheck %s
-// RUN: not ir-opt %s -p legalize --split-input-file --allow-unregistered-dialect 2>&1 | FileCheck %s --check-prefix=ORDER
+// RUN: ir-opt %s --lift-cf-to-scf --allow-unregistered-dialect | FileCheck %s
+// RUN: not ir-opt %s -p legalize --allow-unregistered-dialect 2>&1 | FileCheck %s --check-prefix=ORDER
 
 // ORDER: pass 'legalize' needs 'lift-cf-to-scf' to run first: it has branches between blocks
 
@@ -88,17 +88,4 @@ func.func @another_dialects_branch() {
   cf.br ^next
 ^next:
   "toy.br"()[^next] : () -> ()
-}
-
-// -----
-
-func.func @f(%c: i1, %n: index, %given: memref<?xf32>, %x: f32) {
-  cf.br ^round(%given : memref<?xf32>)
-^round(%last: memref<?xf32>):
-  // expected-error @below {{has no fixed size, so a loop cannot hand it to its next round; use 'memref.alloc'}}
-  %0 = memref.alloca(%n) : memref<?xf32>
-  memref.copy %last, %0 : memref<?xf32> to memref<?xf32>
-  cf.cond_br %c, ^round(%0 : memref<?xf32>), ^end
-^end:
-  return
 }

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ir.analysis.aliases import Aliases, Facts
 from ir.codegen.llvm.addresses import InnerLoop
 from ir.codegen.llvm.emitter import Emitter, Emitters
 from ir.core.facts import Trait
 from ir.core.operation import Block, Value
-from ir.dialects import arith, func, scf, ub
+from ir.dialects import arith, func, memref, scf, ub
 
 EMITTERS = Emitters()
 
@@ -67,16 +68,24 @@ def _merge(e: Emitter, results: Sequence[Value], *edges: tuple[Sequence[str], st
 
 
 def _iteration(e: Emitter, body: Block, arguments: Sequence[str]) -> list[str]:
-    """Emit a loop's body, which gives back the stack that it takes."""
+    """Emit a loop's body, which gives back the stack that it takes, unless it hands some to the next round."""
     outer, e.has_dynamic_alloca = e.has_dynamic_alloca, False
     save = e.reserve()
     yielded = e.emit_block(body, arguments)
-    if e.has_dynamic_alloca:
+    keeps_stack = e.has_dynamic_alloca and _yields_own_stack(body)
+    if e.has_dynamic_alloca and not keeps_stack:
         stack = e.name()
         e.lines[save] = f"{stack} = call ptr {e.module.declare('llvm.stacksave.p0', 'ptr', '')}()"
         e.call("llvm.stackrestore.p0", "void", ("ptr", stack))
-    e.has_dynamic_alloca = outer
+    e.has_dynamic_alloca = outer or keeps_stack
     return yielded
+
+
+def _yields_own_stack(body: Block) -> bool:
+    assert body.parent_op is not None
+    aliases = Aliases(body.parent_op, Facts())
+    own = {op.output for op in aliases.ops if isinstance(op, memref.Alloca) and op.sizes}
+    return any(own.intersection(aliases.roots(value)) for value in body.terminator.operands)
 
 
 def _is_innermost(loop: scf.For) -> bool:
