@@ -306,6 +306,7 @@ def test_compile_keeps_mutation_and_aliasing(torch):
         assert also_x is x
         outcomes.append([each.tolist() for each in (cache, x, square)])
     assert outcomes[0] == outcomes[1]
+    assert torch.compile(lambda x: x[1:], backend="graft")(x)._base is x
     x.resize_(100)
     memory = torch.ones(2, 8)
     with pytest.warns(UserWarning, match="shares its memory"):
@@ -333,6 +334,15 @@ def test_compile_under_autocast(torch):
     assert found.dtype == wanted.dtype == torch.bfloat16
     same(found.float(), wanted.float(), 2e-2)
 
+    def partly(x):
+        with torch.autocast("cpu"), torch.no_grad():
+            y = x @ x
+        return y.float() + x @ x
+
+    x = torch.full((1, 1), 1 + 2**-10)
+    with torch.enable_grad():
+        same(torch.compile(partly, backend="graft")(x), partly(x))
+
 
 def test_compile_warns_once_and_leaves_graphs_to_pytorch(torch):
     def broken(x):
@@ -345,14 +355,15 @@ def test_compile_warns_once_and_leaves_graphs_to_pytorch(torch):
         "no ONNX form for prims.digamma": (lambda x: x.digamma(), torch.ones(2)),
         "random numbers": (lambda x: x + torch.rand(2), torch.ones(2)),
         "training mode": (lambda x: torch.nn.functional.dropout(x), torch.ones(2)),
+        "leaves gradients": (lambda x: (torch.set_grad_enabled(False), x + 1)[1], torch.ones(2)),
         "tensor on meta": (lambda x: torch.ones(2) + len(x + 1), torch.ones(2, device="meta")),
     }
     for reason, (function, x) in cases.items():
         fast = torch.compile(function, backend="graft")
         with torch.enable_grad(), pytest.warns(UserWarning) as caught:
             results = [(torch.manual_seed(1), each(x))[1] for each in (fast, fast, function)]
-        (warning,) = (str(each.message) for each in caught if each.category is UserWarning)
-        assert reason in warning
+        (warning,) = (each for each in caught if each.category is UserWarning)
+        assert reason in str(warning.message) and warning.filename == __file__
         assert torch.equal(results[1], results[2]) and results[1].requires_grad == x.requires_grad
 
 

@@ -21,12 +21,16 @@ class Caller:
 
     def __init__(self) -> None:
         self._compiled: Any = None
+        self._place = "<unknown>", 0
+        """The user's call."""
         modules = []
-        for frame, _ in reversed(list(traceback.walk_stack(inspect.currentframe()))):
+        for frame, line in reversed(list(traceback.walk_stack(inspect.currentframe()))):
             is_dynamo = frame.f_globals.get("__name__") == "torch._dynamo.eval_frame"
             if is_dynamo and self._compiled is None:
                 self._compiled = frame.f_locals.get("self")
-            elif frame.f_code is torch.nn.Module._call_impl.__code__ and self._compiled is not None:
+            elif self._compiled is None:
+                self._place = frame.f_code.co_filename, line
+            elif frame.f_code is torch.nn.Module._call_impl.__code__:
                 modules.append(getattr(frame.f_locals["self"], "_orig_mod", frame.f_locals["self"]))
         self.layers: dict[str, Any] = dict(modules[0].named_modules()) if modules else {}
         """All the model's. After a graph break, a graph has only some."""
@@ -44,4 +48,4 @@ class Caller:
         given = _warned.setdefault(self if self._compiled is None else self._compiled, set())
         if kind not in given:
             given.add(kind)
-            warnings.warn(message, stacklevel=2)
+            warnings.warn_explicit(message, UserWarning, *self._place)

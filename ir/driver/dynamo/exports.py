@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.export import Dim
-from torch.fx.traceback import preserve_node_meta
 
 from ir.analysis.report_text import explain
 from ir.driver.dynamo.frozen import FrozenModels
 from ir.driver.dynamo.settings import Settings
-from ir.driver.dynamo.splitting import Split, is_number, memory_order, value_of
-from ir.importers.pytorch import trace, translate
+from ir.driver.dynamo.splitting import Split, value_of
+from ir.driver.dynamo.tracing import dynamic_axes, trace_core
+from ir.importers.pytorch import translate
 from ir.importers.pytorch.translation import user_values
 from ir.runtime.dlpack import numpy_dtype
 from ir.support.errors import UnsupportedError
@@ -25,30 +24,8 @@ class NotThisCall(UnsupportedError):
     """Other calls of the graph may still run in Graft."""
 
 
-def _traced(parts: Split, inputs: Sequence[Any]) -> tuple[Any, list[int]]:
-    """The program, and the positions of the inputs that it changes. Their new values are its last outputs."""
-    written: list[int] = []
-    interpreter = torch.fx.Interpreter(parts.core)
-    interpreter.extra_traceback = False
-
-    class Core(torch.nn.Module):  # type: ignore[misc]
-        def forward(self, *inputs: Any) -> Any:
-            modes, versions = _modes(), [getattr(each, "_version", 0) for each in inputs]
-            pairs = zip(parts.inputs, inputs, strict=True)
-            given = [each.item() if is_number(node) and torch.is_tensor(each) else each for node, each in pairs]
-            with preserve_node_meta():
-                outputs = interpreter.run(*given)
-            if _modes() != modes:
-                torch.set_autocast_enabled("cpu", modes[1])
-                raise UnsupportedError("it leaves gradients or autocast switched on or off")
-            written[:] = [at for at, each in enumerate(inputs) if getattr(each, "_version", 0) != versions[at]]
-            return *outputs, *(inputs[at].clone() for at in written)
-
-    return trace(Core(), tuple(inputs), (tuple(_dynamic_axes(value_of(node)) for node in parts.inputs),)), written
-
-
-def _modes() -> tuple[bool, bool]:
-    return torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+class NothingToCompute(UnsupportedError):
+    """The graph makes only views and sizes, which is no cause for a warning."""
 
 
 class Export:
@@ -56,7 +33,10 @@ class Export:
         self, parts: Split, inputs: Sequence[Any], open_sizes: Sequence[tuple[int, int | None]], settings: Settings
     ) -> None:
         """`open_sizes` are by input and axis, or have no axis where the input is a number."""
-        program, self._written = _traced(parts, inputs)
+        program, self._written = trace_core(parts, inputs)
+        self._is_size = [not isinstance(value_of(node), torch.Tensor) for node in parts.outputs]
+        if all(self._is_size) and not self._written:
+            raise NothingToCompute
         translation = translate(program)
         _check_faithful(translation, parts, inputs, self._written)
         traced = user_values(translation.program)
@@ -65,7 +45,6 @@ class Export:
         self._symbols = {at: size for at, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
         self._shape_env = next((size.node.shape_env for size in self._symbols.values()), None)
         self._guards = self._shape_env and self._shape_env.produce_guards_expression([*self._symbols.values()])
-        self._is_size = [not isinstance(value_of(node), torch.Tensor) for node in parts.outputs]
         weights = [
             at
             for at in translation.inputs.values()
@@ -97,16 +76,9 @@ class Export:
         return [each.item() if is_size else each for each, is_size in zip(tensors, self._is_size, strict=True)]
 
 
-def _dynamic_axes(value: Any) -> Any:
-    if isinstance(value, torch.SymInt):
-        return Dim.AUTO
-    sizes = (value.shape[axis] for axis in memory_order(value) or range(value.ndim))
-    return {axis: Dim.AUTO for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)} or None
-
-
 def _is_weight(node: Any, tensor: Any) -> bool:
     """A parameter or a buffer, of a fixed shape."""
-    if not isinstance(tensor, torch.Tensor) or not tensor.numel() or _dynamic_axes(value_of(node)):
+    if not isinstance(tensor, torch.Tensor) or not tensor.numel() or dynamic_axes(value_of(node)):
         return False
     is_buffer = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
     return isinstance(value_of(node), torch.nn.Parameter) or bool(is_buffer)

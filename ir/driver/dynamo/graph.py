@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ir.driver.dynamo.caller import Caller
-from ir.driver.dynamo.exports import Export, NotThisCall
+from ir.driver.dynamo.exports import Export, NothingToCompute, NotThisCall
 from ir.driver.dynamo.settings import Settings
 from ir.driver.dynamo.splitting import Split, is_number, split, value_of
 from ir.importers.pytorch.names import LAYER
@@ -36,6 +36,8 @@ class CompiledGraph:
         if not self._is_refused:
             try:
                 return (self._split or self._prepare(arguments)).outer(self._run_core, *arguments)
+            except NothingToCompute:
+                self._is_refused = True
             except UnsupportedError as refusal:
                 self._is_refused = not isinstance(refusal, NotThisCall)
                 kind = re.sub(r"'[^']*'|\d+", "", str(refusal))
