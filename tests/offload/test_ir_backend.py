@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.accelerators import LateDevice, backend, device, graph
 from support.c_programs import missing_tool
-from support.effort import effort
+from support.effort import alternate, effort
 from support.float_models import convnet
 
 import ir
@@ -221,18 +221,18 @@ def narrow(fault=""):
     return f"""check '{{"kind": "narrow", "fault": "{fault}"}}' --plugin {NARROW}"""
 
 
-@pytest.mark.parametrize(
-    ("fault", "op"),
-    [
-        ("depthwise_axes", "nn.conv"),
-        ("oblong_depthwise", "nn.conv"),
-        ("pads", "nn.conv"),
-        ("zero_point", "nn.conv"),
-        ("high", "nn.requantize"),
-        ("count_include_pad", "nn.average_pool"),
-        ("product", "nn.matmul"),
-    ],
-)
+CORNERS = [
+    ("depthwise_axes", "nn.conv"),
+    ("oblong_depthwise", "nn.conv"),
+    ("pads", "nn.conv"),
+    ("zero_point", "nn.conv"),
+    ("high", "nn.requantize"),
+    ("count_include_pad", "nn.average_pool"),
+    ("product", "nn.matmul"),
+]
+
+
+@pytest.mark.parametrize(("fault", "op"), alternate(CORNERS))
 def test_search_finds_a_fault_in_one_corner_of_narrow_claims(tool, monkeypatch, fault, op):
     monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
     status, shown = tool(narrow(fault))

@@ -10,6 +10,7 @@ import onnx
 import pytest
 from support.c_programs import STRICT, Library, Program, run_command
 from support.data_sizes import by_name
+from support.effort import alternate, crossed
 from support.offloading import NPU_PLUGIN
 from support.onnx_graphs import run_peer
 from support.sized_library import SizedLibrary, saved_model
@@ -102,7 +103,9 @@ def refusal(capsys, path, *flags):
 
 @pytest.mark.parametrize(
     ("cpu", "threads"),
-    [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1), ("c99-clang", 1)],
+    alternate(
+        [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1), ("c99-clang", 1)], first=1
+    ),
 )
 def test_any_size_within_the_bounds(tmp_path, cpu, threads):
     flags = "--dim", "batch=0..3", "--dim", "seq=1..50", "--threads", threads
@@ -168,8 +171,7 @@ def test_names_become_identifiers(tmp_path):
     assert_agrees(path, library, ((1, 2, 3, 2), normal(1, 2, 3, 2)))
 
 
-@pytest.mark.parametrize("cpu", ["native", "c99-32"])
-@pytest.mark.parametrize("sizes", ["0..40", "0,9,40"])
+@pytest.mark.parametrize(("sizes", "cpu"), crossed(["0..40", "0,9,40"], ["native", "c99-32"]))
 def test_the_run_writes_sizes_that_depend_on_data(tmp_path, sizes, cpu):
     library = SizedLibrary(path := saved_model(tmp_path, SELECT, w=(4, 6)), tmp_path, "--dim", f"n={sizes}", cpu=cpu)
     first, found = library.fields("dims")

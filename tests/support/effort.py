@@ -1,4 +1,4 @@
-"""How many random rounds a test makes, and how much of a cross product it covers. `.ci/run` asks for all."""
+"""How many random rounds a test makes, and how many hosts, types and shapes it covers. `.ci/run` asks for all."""
 
 import itertools
 import os
@@ -13,3 +13,8 @@ def crossed(*choices):
     """Every combination if the run is thorough; otherwise as few as hold each choice once."""
     in_turn = itertools.islice(zip(*map(itertools.cycle, choices), strict=True), max(map(len, choices)))
     return list(effort(in_turn, itertools.product(*choices)))
+
+
+def alternate(cases, first=0):
+    """All if the run is thorough; otherwise every second. For hosts, types or cases that other tests use too."""
+    return list(cases)[effort(slice(first, None, 2), slice(None))]
