@@ -2,7 +2,7 @@
 
 The exporter reads a translation's signature, and takes a parameter without a type for a tensor.
 """
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 
 import math
 from functools import cache
