@@ -21,7 +21,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy ir tools
 
-# TensorRT and OpenVINO, whose tests skip without them.
+# TensorRT, OpenVINO and ptxas, whose tests skip without them.
 vendors: $(VENV)/.vendors
 
 benchmark: $(VENV)/.benchmark
@@ -45,7 +45,7 @@ $(VENV)/.lint: $(VENV)/.test
 
 # OpenVINO's only further dependency is its telemetry, which an extra could not leave out.
 $(VENV)/.vendors: pyproject.toml | $(BIN)/python
-	$(INSTALL) -e '.[tensorrt]'
+	$(INSTALL) -e '.[tensorrt]' nvidia-cuda-nvcc
 	$(INSTALL) --no-deps openvino
 	touch $@
 
