@@ -92,6 +92,10 @@ class _HostView:
 
 def borrow(source: Any, stream: int | None = None) -> Borrowed:
     """Raises whatever the tensor's library does where it cannot export it."""
+    if getattr(source, "requires_grad", False):
+        source = source.detach()
+    if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which it leaves out of the capsule.
+        source = source.resolve_neg()
     options = {} if stream is None else {"stream": stream}
     try:
         capsule = source.__dlpack__(max_version=(_MAJOR_VERSION, 0), **options)

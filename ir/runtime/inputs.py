@@ -61,7 +61,10 @@ def _check_dtype(port: Tensor, dtype: str, conversion: str) -> None:
 
 def device_of(value: Any, wanted: Collection[tuple[int, int]] = ()) -> tuple[int, int]:
     """DLPack's code and index. Every CUDA device can use managed memory, so that counts as on a `wanted` one."""
-    kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (DLPACK_CPU, 0)
+    try:
+        kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (DLPACK_CPU, 0)
+    except (BufferError, RuntimeError, ValueError) as failure:
+        raise Error(f"an input cannot be read through DLPack: {failure}") from None
     found = (_CUDA if kind == _CUDA_MANAGED else int(kind)), int(index or 0)
     if kind == _CUDA_MANAGED and found not in wanted:
         return next((device for device in wanted if device[0] == _CUDA), found)

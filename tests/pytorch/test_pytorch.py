@@ -160,15 +160,18 @@ def test_dynamic_dimensions(torch, module, tmp_path, capsys):
     same(ir.interpret(saved.getvalue(), {"x": x, "past": x})["y"], net.fc(x))
 
 
+@pytest.mark.filterwarnings("error:.*will not be checked")
 def test_sizes_that_would_take_another_branch_are_refused(torch, module):
-    def forward(self, x, y):
-        return x.sum() + y.sum() if x.numel() % 4 == 0 and x.numel() != 12 else -x.sum()
+    def forward(self, x, *y):
+        return x.sum() + y[0].sum() if x.numel() % 4 == 0 and x.numel() != 12 else -x.sum()
 
     Dim = torch.export.Dim
-    shapes = ({0: Dim.AUTO}, {0: 2 * Dim("half") + 1})
-    model = ir.compile(torch.export.export(module(forward), (torch.ones(8), torch.ones(7)), dynamic_shapes=shapes))
+    shapes = ({0: Dim.AUTO}, ({0: 2 * Dim("half") + 1},))
+    program = torch.export.export(module(forward), (torch.ones(8), torch.ones(7)), dynamic_shapes=shapes)
+    torch.export.save(program, saved := io.BytesIO())
+    model = ir.compile(saved.getvalue())
     assert model(torch.ones(4), torch.ones(5)) == 9
-    for x, y, reason in ((6, 5, r"x_0 % 4\) == 0"), (12, 5, "x_0 != 12"), (4, 6, "axis 0 of input 'y'")):
+    for x, y, reason in ((6, 5, r"x_0 % 4\) == 0"), (12, 5, "x_0 != 12"), (4, 6, "axis 0 of input 'y_0'")):
         with pytest.raises(ir.Error, match=f"exported only for sizes where .*{reason}"):
             model(torch.ones(x), torch.ones(y))
 
@@ -188,6 +191,7 @@ def test_what_cannot_be_compiled_is_one_clear_line(torch, module, capfd):
             OrderedDict(inner=module(lambda self, x: x.digamma()))
         ),
         "cannot translate divisor_override=3": module(lambda self, x: nn.AvgPool2d(2, divisor_override=3)(x[None])),
+        "as_strided takes only a contiguous": module(lambda self, x: x.t().as_strided([2], [1])),
         "do not suit Bilinear.forward: missing .* 'input2'": nn.Bilinear(2, 2, 2),
     }
     for message, net in cases.items():
@@ -223,6 +227,58 @@ def test_ops_that_the_exporter_mistranslates(torch, module):
     outputs = zip(ir.compile(net, example_inputs=inputs)(*inputs), net(*inputs), strict=True)
     for at, (found, wanted) in enumerate(outputs):
         np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6 if at < 2 else 1e-37)
+
+
+def agrees_on_all_pairs(torch, module, values, functions, tolerance=0.0):
+    inputs = values.repeat_interleave(len(values)), values.repeat(len(values))
+    net = module(lambda self, a, b: [function(a, b) for function in functions])
+    for at, pair in enumerate(zip(ir.compile(net, example_inputs=inputs)(*inputs), net(*inputs), strict=True)):
+        np.testing.assert_allclose(*pair, rtol=tolerance, atol=0, strict=True, err_msg=f"function {at}")
+
+
+def test_special_floats(torch, module):
+    values = torch.tensor([0, -0.0, 0.1, -0.1, 1, -1, 2.5, 200, -200, torch.inf, -torch.inf, torch.nan])
+    functions = [
+        *(torch.remainder, torch.floor_divide, torch.atan2, torch.logaddexp, torch.xlogy, torch.heaviside),
+        lambda a, b: torch.div(a, 0.1, rounding_mode="floor"),
+        lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+        lambda a, b: 7 % b + 7 // b,
+        lambda a, b: a.signbit(),
+        lambda a, b: torch.stack([a, b, a]).sort(dim=0, descending=True, stable=True).indices,
+    ]
+    agrees_on_all_pairs(torch, module, values, functions, 1e-5)
+
+
+def test_integers_keep_all_their_bits(torch, module):
+    functions = [
+        lambda a, b: torch.div(a, b, rounding_mode="floor"),
+        lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+        lambda a, b: a % b + a // -3 + 100 // b + a.floor() + a.round(),
+        lambda a, b: (a >> (b & 7)) ^ (a << (b & 7)),
+        lambda a, b: a.to(torch.int8) // 0.7,
+        lambda a, b: (a - b).to(torch.int8).isfinite(),
+        lambda a, b: (a > 0) + (b > 0),
+    ]
+    agrees_on_all_pairs(torch, module, torch.tensor([1, -1, 2, 7, -7, 2**24 + 1, -(2**61) - 1]), functions)
+
+
+def test_doubles_keep_all_their_digits(torch, module):
+    F = torch.nn.functional
+    functions = [
+        lambda a, b: a * 0.1 + 1e-12,
+        lambda a, b: torch.where(a > b, a.clamp(max=0.7), 1e300),
+        lambda a, b: torch.add(torch.full_like(a, 0.3), b, alpha=0.7),
+        lambda a, b: F.leaky_relu(a) * F.selu(b) * F.hardsigmoid(a) * a.abs().log2() * b.deg2rad(),
+    ]
+    agrees_on_all_pairs(torch, module, torch.tensor([-2.3, 0.4, 1.9], dtype=torch.float64), functions, 1e-14)
+
+
+def test_a_model_reads_what_a_tensor_stands_for(torch, module):
+    model = ir.compile(module(lambda self, x: x + 1), example_inputs=torch.ones(1))
+    assert model(torch.tensor([1 + 3j]).conj().imag) == -2
+    assert model(torch.ones(1, requires_grad=True)) == 2
+    with pytest.raises(ir.Error, match="meta"):
+        model(torch.ones(1, device="meta"))
 
 
 def test_compile_follows_sizes_and_keeps_strides(torch, network, compilations, capsys):
@@ -354,6 +410,11 @@ def test_compile_warns_once_and_leaves_graphs_to_pytorch(torch):
         "needs gradients": (broken, torch.ones(2, requires_grad=True)),
         "no ONNX form for prims.digamma": (lambda x: x.digamma(), torch.ones(2)),
         "random numbers": (lambda x: x + torch.rand(2), torch.ones(2)),
+        "draws random": (
+            lambda x: torch.cond(x.sum() > 0, lambda x: x + torch.rand(2), lambda x: -x, [x]),
+            torch.ones(2),
+        ),
+        "as_strided": (lambda x: x.as_strided([2], [1], 0) + 1, torch.arange(4.0)[2:]),
         "training mode": (lambda x: torch.nn.functional.dropout(x), torch.ones(2)),
         "leaves gradients": (lambda x: (torch.set_grad_enabled(False), x + 1)[1], torch.ones(2)),
         "tensor on meta": (lambda x: torch.ones(2) + len(x + 1), torch.ones(2, device="meta")),
@@ -365,6 +426,12 @@ def test_compile_warns_once_and_leaves_graphs_to_pytorch(torch):
         (warning,) = (each for each in caught if each.category is UserWarning)
         assert reason in str(warning.message) and warning.filename == __file__
         assert torch.equal(results[1], results[2]) and results[1].requires_grad == x.requires_grad
+
+
+def test_a_target_does_not_make_a_lacking_op_an_error(torch):
+    fast = torch.compile(lambda x: x.sort().values, backend="graft", options={"target": "llvm"})
+    with pytest.warns(UserWarning, match="leaves a graph"):
+        assert fast(torch.tensor([True, False])).tolist() == [False, True]
 
 
 def test_compile_refuses_bad_options(torch):

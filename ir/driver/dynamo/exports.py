@@ -86,8 +86,7 @@ def _is_weight(node: Any, tensor: Any) -> bool:
 
 def _check_faithful(translation: Any, parts: Split, inputs: Sequence[Any], written: Sequence[int]) -> None:
     """Refuses what the exporter takes, but would not behave as in PyTorch."""
-    random = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial")
-    if any(node.op_type.startswith(random) for node in translation.model.graph.node):
+    if _is_random(translation.model.graph):
         raise UnsupportedError("it draws random numbers, which must come from PyTorch's generator")
     if not {translation.inputs[name] for name in translation.written} <= set(written):
         raise UnsupportedError("it changes an input in a way that PyTorch does not record")
@@ -98,6 +97,14 @@ def _check_faithful(translation: Any, parts: Split, inputs: Sequence[Any], writt
         wanted, found = (getattr(each, "dtype", None) for each in (value_of(node), result.meta["val"]))
         if wanted != found:
             raise UnsupportedError(f"the ONNX exporter makes '{node.name}' {found}, where it should be {wanted}")
+
+
+def _is_random(graph: Any) -> bool:
+    return any(
+        node.op_type.startswith(("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial"))
+        or any(_is_random(attribute.g) for attribute in node.attribute)
+        for node in graph.node
+    )
 
 
 def _as_array(value: Any) -> Any:

@@ -11,6 +11,7 @@ from ir.driver.dynamo.caller import Caller
 from ir.driver.dynamo.settings import Settings
 from ir.driver.dynamo.weights import Watch
 from ir.driver.model import Model
+from ir.driver.module import load
 from ir.driver.pytorch import ExportedModel
 from ir.importers.pytorch import Translation
 from ir.importers.pytorch.names import joined
@@ -83,15 +84,24 @@ class FrozenModels:
         constants = {name: inputs[at] for name, at in translation.inputs.items() if at in positions}
         source = ExportedModel(translation.file(constants, caller.layer), typical=translation.sizes.typical)
         nodes = {joined(caller.layer, node.name) for node in translation.model.graph.node}
+        target = self._settings.target_for(nodes, caller.layers)
         try:
-            model = compile(source, self._settings.target_for(nodes, caller.layers), self._settings.threads)
+            model = compile(source, target, self._settings.threads)
         except Error as failure:
-            if self._settings.target is None:  # Then it is the graph's fault, and not the user's.
+            if target is None or not _can_import(source, target):  # Then it is the graph's fault, and not the user's.
                 raise UnsupportedError(str(failure)) from None
             raise
         weights = [inputs[at] for at in positions]
         instance = _Instance(weights, model, [at for at in translation.inputs.values() if at not in positions])
         instances[_addresses(weights)] = instance  # Only now, since watching may move them.
+
+
+def _can_import(source: ExportedModel, target: str) -> bool:
+    try:
+        load(source, target=target)
+    except Error:
+        return False
+    return True
 
 
 def _addresses(weights: Sequence[Any]) -> tuple[int, ...]:

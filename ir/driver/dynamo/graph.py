@@ -93,6 +93,8 @@ def _check_tensors(module: Any, arguments: Sequence[Any]) -> None:
     for argument in arguments:
         if type(argument) not in (torch.Tensor, torch.nn.Parameter, int):
             raise UnsupportedError(f"it takes a {type(argument).__name__}, which is not a plain tensor")
+    if any("as_strided" in str(node.target) for node in module.graph.nodes if node.op.startswith("call")):
+        raise UnsupportedError("it calls as_strided, whose result depends on where a tensor lies in memory")
     for tensor in (value for value in map(value_of, module.graph.nodes) if isinstance(value, torch.Tensor)):
         if tensor.device.type != "cpu":
             raise UnsupportedError(f"it has a tensor on {tensor.device}, and Graft takes only those on the CPU")

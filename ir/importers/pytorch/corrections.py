@@ -5,7 +5,9 @@ The exporter reads a translation's signature, and takes a parameter without a ty
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
 import math
+from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import onnx_ir
@@ -13,15 +15,23 @@ import torch
 from onnxscript import opset18 as op
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
+from ir.importers.pytorch.arithmetic import TRANSLATIONS, number
+from ir.importers.pytorch.failures import no_onnx_form
 from ir.importers.pytorch.names import layer_of
 from ir.support.errors import UnsupportedError
 
 OPSET = 20
 """The first with `Gelu`. A later one's `Attention` is no faster: `canonicalize` finds attention in any case."""
 
-
-def _number(value: float, like: Any) -> Any:
-    return op.Constant(value=onnx_ir.tensor(value, dtype=like.dtype))
+_DISTRUSTED = (
+    *("log_sigmoid", "logaddexp", "logaddexp2", "logcumsumexp"),  # They overflow.
+    *("heaviside", "xlogy.Tensor", "xlogy.Scalar_Self", "xlogy.Scalar_Other"),  # They hide NaN.
+    *("isclose", "isfinite"),  # They take integers for floats.
+    "cross_entropy_loss",  # It overlooks label smoothing.
+)
+"""Without a translation, an op is decomposed by PyTorch, or else refused."""
+_DISTRUSTED_FOR_DOUBLES = ("celu", "deg2rad", "elu", "hardsigmoid", "leaky_relu", "rad2deg", "selu", "sinc")
+"""Their translations have constants in `f32`."""
 
 
 def _heads_repeated(heads: Any, times: int) -> Any:
@@ -41,7 +51,7 @@ def attention(
     enable_gqa: bool = False,
 ):
     """The exporter's takes only four axes, hides NaN, and gives a query that sees no key the mean of the values."""
-    zero, hidden, last = _number(0, query), _number(-math.inf, query), len(key.shape) - 1
+    zero, hidden, last = number(0, query), number(-math.inf, query), len(key.shape) - 1
     if is_causal:
         lengths = (op.Shape(each, start=-2, end=-1) for each in (query, key))
         bias = op.Where(op.Trilu(op.Expand(True, op.Concat(*lengths, axis=0)), upper=0), zero, hidden)
@@ -53,7 +63,7 @@ def attention(
     if scale is None:
         scale = op.Reciprocal(op.Sqrt(op.Cast(op.Shape(query, start=-1), to=onnx_ir.DataType.DOUBLE)))
     elif isinstance(scale, int | float):
-        scale = _number(scale, query)
+        scale = number(scale, query)
     scores = op.Mul(
         op.MatMul(query, op.Transpose(key, perm=[*range(last - 1), last, last - 1])), op.CastLike(scale, query)
     )
@@ -61,43 +71,26 @@ def attention(
     return mixed if attn_mask is None else op.Where(op.Equal(op.ReduceMax(bias, [-1]), hidden), zero, mixed)
 
 
-def log1p(x):
-    """`log(1 + x)` loses a small `x`. Kahan's quotient makes up for the rounding of the sum."""
-    one = _number(1, x)
-    total = op.Add(x, one)
-    logarithm, rounded = op.Log(total), op.Sub(total, one)
-    corrected = op.Where(op.Equal(total, one), x, op.Mul(logarithm, op.Div(x, rounded)))
-    return op.Where(op.Less(x, one), corrected, logarithm)
-
-
-def expm1(x):
-    """`exp(x) - 1` loses a small `x`."""
-    one, half = _number(1, x), op.Tanh(op.Mul(x, _number(0.5, x)))
-    return op.Where(op.Less(x, one), op.Div(op.Add(half, half), op.Sub(one, half)), op.Sub(op.Exp(x), one))
-
-
-def sign(x):
-    """That of NaN is 0."""
-    return op.Where(op.Equal(x, x), op.Sign(x), _number(0, x))
-
-
 @cache
-def registry() -> Any:
+def registry(has_doubles: bool) -> Any:
     """`torch.onnx.export` builds one anew each time, which takes longer than a small graph's translation."""
-    translations, aten = ONNXRegistry.from_torchlib(opset_version=OPSET), torch.ops.aten
-    replaced = {aten.scaled_dot_product_attention: attention, aten.log1p: log1p, aten.expm1: expm1, aten.sign: sign}
-    for operator, translation in replaced.items():
-        translations.register_op(operator.default, translation)
-    # PyTorch decomposes what has none. The first overflows, and the second overlooks label smoothing.
-    for operator in (aten.log_sigmoid, aten.cross_entropy_loss):
-        translations.functions.pop(operator.default.name(), None)
+    translations = ONNXRegistry.from_torchlib(opset_version=OPSET)
+    for name, translation in (TRANSLATIONS | {"scaled_dot_product_attention.default": attention}).items():
+        translations.register_op(attrgetter(name)(torch.ops.aten), translation)
+    for name in (*_DISTRUSTED, *(_DISTRUSTED_FOR_DOUBLES if has_doubles else ())):
+        translations.functions.pop(f"aten::{name}", None)
     return translations
+
+
+def operations(program: Any) -> Iterator[Any]:
+    """The FX nodes that call an ATen op, those in branches and loops too."""
+    graphs = (each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule))
+    return (node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema"))
 
 
 def check_translatable(program: Any) -> None:
     """Refuses the arguments that the exporter overlooks."""
-    graphs = (each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule))
-    for node in (node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")):
+    for node in operations(program):
         given = dict(zip((each.name for each in node.target._schema.arguments), node.args, strict=False)) | node.kwargs
         layer = f"layer '{layer_of(node) or node.name}'"
         effect = next((given[name] for name in ("p", "dropout", "running_mean") if name in given), True)
@@ -106,3 +99,12 @@ def check_translatable(program: Any) -> None:
         if given.get("divisor_override") or given.get("reduce") == "mean":
             name = "reduce" if "reduce" in given else "divisor_override"
             raise UnsupportedError(f"{layer}: PyTorch's exporter cannot translate {name}={given[name]!r}")
+        if node.target._schema.is_mutable and node.target.namespace != "aten":
+            raise UnsupportedError(f"{layer}: {no_onnx_form(node.target.overloadpacket)}")
+        if node.target.__name__.startswith("as_strided") and not _is_whole(node.args[0].meta["val"]):
+            raise UnsupportedError(f"{layer}: as_strided takes only a contiguous tensor that is no part of another")
+
+
+def _is_whole(tensor: Any) -> bool:
+    """Whether its elements in order are its memory, as the exporter assumes."""
+    return bool(tensor.is_contiguous() and tensor.numel() * tensor.element_size() == tensor.untyped_storage().nbytes())

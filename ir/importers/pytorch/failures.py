@@ -40,19 +40,23 @@ def quietly(problem: str) -> Iterator[None]:
             logging.disable(disabled)
 
 
+def no_onnx_form(operator: object) -> str:
+    return f"there is no ONNX form for {operator}; write it with other ops"
+
+
 def _explained(failure: BaseException) -> str:
     frames = list(traceback.walk_tb(failure.__traceback__))
     while failure.__cause__:
         failure = failure.__cause__
         frames += traceback.walk_tb(failure.__traceback__)
-    paragraph = " ".join(str(failure).strip().partition("\n\n")[0].split())
+    paragraph = " ".join(str(failure).strip().partition("\n\n")[0].split()) or type(failure).__name__
     cause = paragraph if len(paragraph) <= _LONGEST_CAUSE else f"{paragraph[:_LONGEST_CAUSE]}..."
     if missing := re.match(r"No ONNX function found for <OpOverload\(op='([\w.]+)'", cause):
-        cause = f"there is no ONNX form for {missing[1]}"
+        cause = no_onnx_form(missing[1])
     for frame, line in reversed(frames):
         node, package = frame.f_locals.get("node"), frame.f_globals.get("__name__", "").partition(".")[0]
         if isinstance(node, torch.fx.Node) and node.op == "call_function":
             return f"node '{layer_of(node) or node.name}': {cause}"
         if package not in _MACHINERY:
             return f"{frame.f_code.co_filename}:{line}: {cause}"
-    return cause or type(failure).__name__
+    return cause

@@ -67,12 +67,17 @@ def layer_of(node: Any) -> str:
     return str([("",), *(node.meta.get("nn_module_stack") or {}).values()][-1][0])
 
 
+def scopes_of(node: Any) -> list[str]:
+    """The modules that an ONNX node came from, outermost first, and then the name of its FX node."""
+    return list(ast.literal_eval(node.metadata_props.get(_SCOPES, repr([node.op_type.lower()]))))
+
+
 def name_nodes(graph: Any, program: Any) -> None:
     """A layer gives its name to all its nodes. What a module computes between its layers is named as in `block.add`."""
     sources = {node.name: node for node in program.graph.nodes}
     places = {}
     for node in graph.all_nodes():
-        *scopes, source = ast.literal_eval(node.metadata_props.get(_SCOPES, repr([node.op_type.lower()])))
+        *scopes, source = scopes_of(node)
         is_outermost = node.graph is graph and source in sources
         places[node] = (layer_of(sources[source]) if is_outermost else scopes[-1] if scopes else ""), source
     layers = {layer for layer, _ in places.values()}

@@ -6,7 +6,7 @@ ONNX has no place for those assumptions, and where one fails the module may have
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -21,18 +21,29 @@ _EXEMPT_SIZES = 2
 """PyTorch traces as if no size were 0 or 1, and then lets a program take those sizes."""
 
 
-def _axis_in(source: re.Match[str]) -> tuple[str, int]:
-    """From PyTorch's way to write it: `L['past'][0].size()[2]`."""
-    return joined(*re.findall(r"[^\[\]'.]+", source[1])), int(source[2])
+def _axis_in(source: re.Match[str], inputs: Container[str]) -> tuple[str, int]:
+    """From PyTorch's way to write it: `L['past'][0].size()[2]`. One of `*args` is named as `args_0`."""
+    path = joined(*re.findall(r"[^\[\]'.]+", source[1]))
+    spellings = path, path.replace(".", "_", 1), path.partition(".")[2]  # The last is for one of `**kwargs`.
+    return next((name for name in spellings if name in inputs), path), int(source[2])
+
+
+def forget_derived_ranges(values: Iterable[Any]) -> None:
+    """`torch.export.load` files the range of `n + 1` among those of the symbols, and then decomposition fails."""
+    sizes = (size for value in values for size in getattr(value, "shape", ()) if isinstance(size, torch.SymInt))
+    for ranges in (size.node.shape_env.var_to_range for size in sizes):
+        for derived in [each for each in ranges if not each.is_Symbol]:
+            del ranges[derived]
 
 
 class DynamicSizes:
     def __init__(self, program: Any, inputs: Mapping[Path, Any]) -> None:
         """`inputs` are the program's stand-ins for its arguments."""
+        shapes = {joined(*path): getattr(value, "shape", ()) for path, value in inputs.items()}
         sizes = {
-            (joined(*path), axis): size.node
-            for path, value in inputs.items()
-            for axis, size in enumerate(getattr(value, "shape", ()))
+            (input, axis): size.node
+            for input, shape in shapes.items()
+            for axis, size in enumerate(shape)
             if isinstance(size, torch.SymInt) and size.node.expr.free_symbols
         }
         self.labels: dict[tuple[str, int], str] = {}
@@ -46,13 +57,13 @@ class DynamicSizes:
         self._axes = {place: f"axis{number}" for number, place in enumerate(sizes)}
         # A `.pt2` file has lost the names of the user's `Dim`s.
         given = next(iter(sizes.values())).shape_env.source_name_to_debug_name if sizes else {}
-        given = {_axis_in(found): name for source, name in given.items() if (found := _AXIS.fullmatch(source))}
+        given = {_axis_in(found, shapes): name for source, name in given.items() if (found := _AXIS.fullmatch(source))}
         for place, size in sorted(sizes.items(), key=lambda each: (not each[1].expr.is_Symbol, each[0] not in given)):
             self._add(place, size, given.get(place, ""), program.range_constraints.get(size.expr))
-        shapes = {joined(*path): getattr(value, "shape", ()) for path, value in inputs.items()}
         fixed = {(input, axis): str(size) for input, shape in shapes.items() for axis, size in enumerate(shape)}
+        axes = fixed | self._axes
         for guard in program._guards_code:
-            self._add_guard(guard, fixed | self._axes)
+            self._add_guard(_AXIS.sub(lambda source: axes.get(_axis_in(source, shapes), source[0]), guard))
 
     def _add(self, place: tuple[str, int], size: Any, name: str, allowed: Any) -> None:
         axis, expression = self._axes[place], size.expr
@@ -60,7 +71,8 @@ class DynamicSizes:
         if len(unknown) == 1:  # It is `scale * symbol + offset`, since `Dim`s allow no more.
             offset = expression.subs(unknown[0], 0)
             scale = expression.subs(unknown[0], 1) - offset
-            self._symbols[str(unknown[0])] = axis if expression.is_Symbol else f"(({axis} - {offset}) // {scale})"
+            shifted = f"({axis} - {offset})" if offset else axis
+            self._symbols[str(unknown[0])] = axis if expression.is_Symbol else f"({shifted} // {scale})"
         text = _SYMBOL.sub(lambda symbol: self._symbols.get(symbol[0], symbol[0]), str(expression))
         label = self._labelled(text)
         if unknown or "//" in text:
@@ -73,8 +85,7 @@ class DynamicSizes:
         if text != axis:
             self._require(f"{axis} == {text}", f"axis {place[1]} of input '{place[0]}' is {self._labelled(text)}")
 
-    def _add_guard(self, guard: str, axes: Mapping[tuple[str, int], str]) -> None:
-        text = _AXIS.sub(lambda source: axes.get(_axis_in(source), source[0]), guard)
+    def _add_guard(self, text: str) -> None:
         # These two kinds come of PyTorch's reasoning about strides, and not of the module's code.
         if not re.fullmatch(r"axis\d+ != [01]", text) and "torch.sym_max(1, " not in text:
             text = text.replace("torch.sym_", "")

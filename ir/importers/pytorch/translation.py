@@ -15,10 +15,11 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.onnx._internal.exporter import _core
 
 from ir.importers.pytorch.corrections import OPSET, check_translatable, registry
+from ir.importers.pytorch.doubles import has_doubles, restore_doubles
 from ir.importers.pytorch.failures import quietly
 from ir.importers.pytorch.names import input_paths, joined, name_nodes, output_names
 from ir.importers.pytorch.programs import without_gradients
-from ir.importers.pytorch.sizes import DynamicSizes
+from ir.importers.pytorch.sizes import DynamicSizes, forget_derived_ranges
 from ir.support.errors import UnsupportedError
 from ir.support.held_files import Snapshot
 
@@ -68,9 +69,13 @@ def translate(program: Any) -> Translation:
     for name, value in zip(names, arguments.values(), strict=True):
         _check_real(value, f"input '{name}'")
     check_translatable(program)
+    forget_derived_ranges(arguments.values())
+    doubles = has_doubles(program)
     with quietly("PyTorch cannot translate the model to ONNX"), without_gradients(program):
-        exported = _core.export(program, registry=registry(), opset_version=OPSET, optimize=False, verbose=False)
+        exported = _core.export(program, registry=registry(doubles), opset_version=OPSET, optimize=False, verbose=False)
         model, signature = exported.model, exported.exported_program.graph_signature
+    if doubles:
+        restore_doubles(model.graph, exported.exported_program)
     for name in (*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()):
         advice = "call eval() on the model, or make that tensor an input and an output, and carry it"
         raise UnsupportedError(f"the model changes its own '{name}' as it runs; {advice}")
