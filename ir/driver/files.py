@@ -142,6 +142,8 @@ class TfliteFile(ImportedFile):
 
 
 class OnnxFile(ImportedFile):
+    _typical: Mapping[str, int] = {}
+
     def open_inputs(self, entry: str | None) -> list[str] | None:
         from ir.importers import onnx
 
@@ -177,7 +179,7 @@ class OnnxFile(ImportedFile):
         from ir.importers import onnx
 
         try:
-            return onnx.import_model(self._file, shapes, dims=bounds, target=self.target)
+            return onnx.import_model(self._file, shapes, dims=bounds, target=self.target, typical=self._typical)
         except Error as failure:
             if isinstance(failure, UnsupportedError) or len(shapes) < 2:
                 raise

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ir.driver.dims import Bounds, Declared, Dims, check_allowed
@@ -84,7 +83,6 @@ class ExportedModel(OnnxFile):
     def _import(self, shapes: Shapes, entry: str | None, bounds: Mapping[str, Bounds] | None) -> ModuleOp:
         from ir.core.builder import Builder
         from ir.core.sizes import possibly
-        from ir.core.sizing import dimensions_of, record_dimensions
         from ir.dialects import size
         from ir.driver.shapes import entry_of, signature_for
 
@@ -96,8 +94,4 @@ class ExportedModel(OnnxFile):
             if not possibly(condition):
                 raise Error(requirement.message)
             size.require(build, condition, requirement.message)
-        dimensions = dimensions_of(module)
-        record_dimensions(
-            module, [replace(each, typical=self._typical.get(each.name, each.typical)) for each in dimensions]
-        )
         return module

@@ -160,6 +160,16 @@ def test_dynamic_dimensions(torch, module, tmp_path, capsys):
     same(ir.interpret(saved.getvalue(), {"x": x, "past": x})["y"], net.fc(x))
 
 
+def test_a_generous_max_reserves_no_memory(torch, module):
+    net = module(lambda self, x: x.softmax(1) @ x.T @ x)
+    shapes = ({0: torch.export.Dim("rows", max=10**6), 1: torch.export.Dim("columns", max=8)},)
+    model = ir.compile(torch.export.export(net, (torch.ones(3, 4),), dynamic_shapes=shapes))
+    same(model(x := torch.rand(5, 8)), net(x))
+    assert "compiled for" not in repr(model)
+    with pytest.raises(ir.Error, match="columns is at most 8"):
+        model(torch.ones(1, 9))
+
+
 @pytest.mark.filterwarnings("error:.*will not be checked")
 def test_sizes_that_would_take_another_branch_are_refused(torch, module):
     def forward(self, x, *y):
@@ -290,6 +300,11 @@ def test_compile_follows_sizes_and_keeps_strides(torch, network, compilations, c
         assert fast(x).stride() == block(x).stride()
     assert [len(model.inputs) for model in compilations] == [1, 1]
     assert "0.conv " in capsys.readouterr().out
+
+
+def test_compile_assumes_what_held_of_the_first_sizes(torch, compilations):
+    torch.compile(lambda x: x.sum(1, keepdim=True).squeeze() + 1, backend="graft", dynamic=True)(torch.ones(3, 4))
+    assert [len(port.shape) for port in compilations[0].outputs] == [1]
 
 
 def test_compile_sees_weights_change(torch, module, compilations):

@@ -20,7 +20,9 @@ _BATCH, _SEQUENCE, _IMAGE_SIDE, _VOLUME_SIDE, _AUDIO_SAMPLES = 1, 128, 256, 64, 
 class OpenInputs:
     """The types of the inputs, with a name for each axis that is still open."""
 
-    def __init__(self, declared: Sequence[DeclaredInput], bounds: Mapping[str, Bounds]) -> None:
+    def __init__(
+        self, declared: Sequence[DeclaredInput], bounds: Mapping[str, Bounds], typical: Mapping[str, int] = {}
+    ) -> None:
         self.types: dict[str, TensorType] = {}
         self.dimensions: dict[str, Dimension] = {}
         self.may_be_values = False
@@ -32,8 +34,8 @@ class OpenInputs:
             for axis, label in enumerate(each.dimensions or ()):
                 if isinstance(label, str):
                     name = self._name(each, axis, label)
-                    dimension = Dimension(name, *bounds.get(name, (0, None)), _typical(each, axis, name))
-                    self.dimensions.setdefault(name, dimension)
+                    likely = typical.get(name) or _typical(each, axis, name)
+                    self.dimensions.setdefault(name, Dimension(name, *bounds.get(name, (0, None)), likely))
                 shape.append(named(name) if isinstance(label, str) else label)
             self.types[each.name] = TensorType(tuple(shape), each.element)
 

@@ -58,12 +58,14 @@ def import_model(
     dims: Dims | None = None,
     specializes: bool = False,
     target: Target | None = None,
+    typical: Mapping[str, int] = {},
 ) -> ModuleOp:
     """The model as `nn` ops. `shapes` fixes open dimensions; `values` turns inputs into constants.
 
     With `dims`, which may be empty, the other dimensions stay open as names. What needs numbers raises `UnknownSize`.
     A caller that `specializes` is asked for the `values` of small inputs that fix a shape, which then needs no name.
     If `target` has ONNX Runtime, the nodes that would be refused become `nn.foreign` ops.
+    A name's `typical` size is guessed unless it is given.
     """
     target = target or Target()
     file, values, bounds = ModelFile(source), values or {}, checked_bounds(dims or {})
@@ -76,7 +78,7 @@ def import_model(
             if not target.has_onnxruntime and _unknown_ops(file):
                 _convert(file, target, None, values, bounds)
             raise
-        inputs = OpenInputs([each for each in declared if each.name not in values], bounds)
+        inputs = OpenInputs([each for each in declared if each.name not in values], bounds, typical)
         inputs.may_be_values = specializes
         module = _convert_and_solve(file, target, inputs, values, bounds)
     labels = [label for each in inputs_of(file.proto.graph) for label in each.dimensions or () if label in bounds]

@@ -5,11 +5,13 @@ ONNX has no place for those assumptions, and where one fails the module may have
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from ir.importers.dimensions import Bounds, Requirement
 from ir.importers.pytorch.names import Path, joined
@@ -19,6 +21,8 @@ _SYMBOL = re.compile(r"\b[a-z]+\d+\b")
 _AXIS = re.compile(r"L((?:\[[^\]]+\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
 _EXEMPT_SIZES = 2
 """PyTorch traces as if no size were 0 or 1, and then lets a program take those sizes."""
+_MOST_RESERVED_BYTES = 2**30
+"""Of one tensor. A `Dim`'s `max` is often only a generous limit, and no size that anyone would run."""
 
 
 def _axis_in(source: re.Match[str], inputs: Container[str]) -> tuple[str, int]:
@@ -34,6 +38,17 @@ def forget_derived_ranges(values: Iterable[Any]) -> None:
     for ranges in (size.node.shape_env.var_to_range for size in sizes):
         for derived in [each for each in ranges if not each.is_Symbol]:
             del ranges[derived]
+
+
+def _is_too_large_to_reserve(program: Any) -> bool:
+    """Whether a tensor is, with every size at its `max`."""
+    greatest = {size: allowed.upper for size, allowed in program.range_constraints.items() if allowed.upper.is_Integer}
+    for value in pytree.tree_leaves([node.meta.get("val") for node in program.graph.nodes]):
+        if isinstance(value, torch.Tensor) and isinstance(count := math.prod(value.shape), torch.SymInt):
+            most = count.node.expr.xreplace(greatest)
+            if most.is_Integer and int(most) * value.element_size() > _MOST_RESERVED_BYTES:
+                return True
+    return False
 
 
 class DynamicSizes:
@@ -55,6 +70,7 @@ class DynamicSizes:
         self._symbols: dict[str, str] = {}
         """Each of PyTorch's symbols, in terms of `_axes`."""
         self._axes = {place: f"axis{number}" for number, place in enumerate(sizes)}
+        self._checks_max_only = _is_too_large_to_reserve(program)
         # A `.pt2` file has lost the names of the user's `Dim`s.
         given = next(iter(sizes.values())).shape_env.source_name_to_debug_name if sizes else {}
         given = {_axis_in(found, shapes): name for source, name in given.items() if (found := _AXIS.fullmatch(source))}
@@ -80,7 +96,10 @@ class DynamicSizes:
             self.typical[label] = size.hint or 1
             if allowed is not None:
                 low = int(allowed.lower) if allowed.lower > _EXEMPT_SIZES else 0
-                self.bounds[label] = low, int(allowed.upper) if allowed.upper < 2**31 - 1 else None
+                high = int(allowed.upper) if allowed.upper < 2**31 - 1 else None
+                self.bounds[label] = low, None if self._checks_max_only else high
+                if self._checks_max_only and high is not None:
+                    self._require(f"{axis} <= {high}", f"{label} is at most {high}")
         self.labels[place] = label
         if text != axis:
             self._require(f"{axis} == {text}", f"axis {place[1]} of input '{place[0]}' is {self._labelled(text)}")
