@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -305,6 +306,22 @@ def test_compile_follows_sizes_and_keeps_strides(torch, network, compilations, c
 def test_compile_assumes_what_held_of_the_first_sizes(torch, compilations):
     torch.compile(lambda x: x.sum(1, keepdim=True).squeeze() + 1, backend="graft", dynamic=True)(torch.ones(3, 4))
     assert [len(port.shape) for port in compilations[0].outputs] == [1]
+
+
+def test_compile_takes_the_fast_paths_of_transformer_layers(torch, module, compilations):
+    def forward(self, x, padding, causal):
+        x = self.before(self.after(x, src_key_padding_mask=padding), causal)
+        return self.attention(x, x, x, key_padding_mask=padding)
+
+    layer = partial(torch.nn.TransformerEncoderLayer, 8, 2, 4, batch_first=True)
+    attention = torch.nn.MultiheadAttention(8, 2, batch_first=True)
+    net = module(forward, after=layer(), before=layer(norm_first=True, activation="gelu"), attention=attention)
+    for parameter in net.parameters():
+        parameter.normal_(std=0.5)
+    inputs = torch.randn(2, 3, 8), torch.eye(2, 3).bool(), torch.ones(3, 3).triu(1).bool()
+    for pair in zip(torch.compile(net, backend="graft")(*inputs), net(*inputs), strict=True):
+        same(*pair)
+    assert {"after", "before", "attention"} <= names_in(compilations[0])
 
 
 def test_compile_sees_weights_change(torch, module, compilations):

@@ -17,6 +17,7 @@ from torch.onnx._internal.exporter import _core
 from ir.importers.pytorch.corrections import OPSET, check_translatable, registry
 from ir.importers.pytorch.doubles import has_doubles, restore_doubles
 from ir.importers.pytorch.failures import quietly
+from ir.importers.pytorch.fast_paths import without_fast_paths
 from ir.importers.pytorch.names import input_paths, joined, name_nodes, output_names
 from ir.importers.pytorch.programs import without_gradients
 from ir.importers.pytorch.sizes import DynamicSizes, forget_derived_ranges
@@ -72,7 +73,8 @@ def translate(program: Any) -> Translation:
     forget_derived_ranges(arguments.values())
     doubles = has_doubles(program)
     with quietly("PyTorch cannot translate the model to ONNX"), without_gradients(program):
-        exported = _core.export(program, registry=registry(doubles), opset_version=OPSET, optimize=False, verbose=False)
+        plain = without_fast_paths(program)
+        exported = _core.export(plain, registry=registry(doubles), opset_version=OPSET, optimize=False, verbose=False)
         model, signature = exported.model, exported.exported_program.graph_signature
     if doubles:
         restore_doubles(model.graph, exported.exported_program)
