@@ -15,6 +15,7 @@ import pytest
 from support.small_models import dense
 
 distributed = pytest.importorskip("distributed", reason="install the extra 'cluster'")
+pytest.importorskip("tokenizers", reason="install the extra 'cluster'")
 import psutil  # noqa: E402
 from support.encoders import POSITIONS, WIDTH, WORDS, write_encoder  # noqa: E402
 
