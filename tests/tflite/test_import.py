@@ -207,7 +207,7 @@ def test_joined_names_are_short_in_messages_and_whole_in_the_report(path, capsys
             target=target | {"pins": {names[0]: "c"}, "exclude": [], "devices": [{"kind": "c", "exclude": ["nn.add"]}]},
         )
     model.operators[1] = ("ATAN2", *model.operators[1][1:3], {})
-    with pytest.raises(ir.Error, match=f"ATAN2: 1 node, '{labels[1]}'$"):
+    with pytest.raises(ir.Error, match=f"ATAN2: 1 node, '{labels[1]}'\n"):
         import_model(model.save(path))
 
 

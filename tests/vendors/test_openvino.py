@@ -54,15 +54,18 @@ def test_nan_is_true_and_in_no_order():
 
 @needs_openvino
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_may_run_and_drop_a_model():
+def test_a_forked_child_gets_an_error_and_may_drop_a_model():
     graph = Graph(lambda g: g(nn.MatMul, g.input(256, 256), g.input(256, 256)))
     models = [ir.compile(graph.module(), "openvino", threads=2)]
     graph.check([models[0](*graph.arrays)])
 
     def in_child():
-        graph.check([models.pop()(*graph.arrays)])
+        with pytest.raises(ir.RunError, match=r"forked after it had started.*spawn"):
+            models[0](*graph.arrays)
+        models.clear()
         gc.collect()
 
+    gc.collect()  # Or the child would free what other tests have left.
     (child := multiprocessing.get_context("fork").Process(target=in_child)).start()
     child.join(60)
     child.kill()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _TYPES: dict[types.Type, str] = {types.F32: "F32", types.I1: "BOOLEAN", types.I8: "I8", types.UI8: "U8"}
 """OpenVINO computes most other types in `f32` or `i32`, without saying so."""
+_FORKED = "OpenVINO cannot be used in a process that was forked after it had started; use the start method 'spawn'"
 _MOVES = (nn.Reshape, nn.Transpose, nn.Concat, nn.Slice, nn.Pad, nn.MaxPool)
 
 
@@ -70,14 +71,20 @@ class OpenVino(api.Backend):
         buffers = [buffer for buffer in region.parameters if buffer.role != "constant"]
         refused = region.failure(region.ops[0], "OpenVINO cannot compile the region that starts here")
         failed = region.failure(region.ops[0], "OpenVINO failed to run the region that starts here")
+        forked = region.failure(region.ops[0], _FORKED)
+        guard = f"if (graft_openvino_is_inherited()) return {forked};"
         settings = f'"{region.threads}", "{self.inference_precision}"'
         counts = f"{len(region.inputs)}, {len(buffers)}"
         function = region.c_function(
             [
+                guard,
                 f"void *buffers[] = {{{', '.join(f'(void *){buffer.name}' for buffer in buffers)}}};",
                 f"if (graft_openvino_run(state, ports, buffers, {counts})) return {failed};",
             ],
-            init=[f"if (graft_openvino_load({model.name}, {model.type.count}, {settings}, state)) return {refused};"],
+            init=[
+                guard,
+                f"if (graft_openvino_load({model.name}, {model.type.count}, {settings}, state)) return {refused};",
+            ],
             deinit=["graft_openvino_unload(state);"],
         )
         ports = "".join(f"    {_port(buffer)},\n" for buffer in buffers)

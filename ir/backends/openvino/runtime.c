@@ -5,13 +5,15 @@ typedef struct {
     ov_core_t *core;
     ov_compiled_model_t *compiled;
     ov_infer_request_t *request;
-    pid_t process;
 } session;
+
+static _Atomic pid_t starter;
+
+int graft_openvino_is_inherited(void) { return starter && starter != getpid(); }
 
 void graft_openvino_unload(void *state) {
     session *self = state;
-    /* A forked child would wait for ever for threads that only its parent has. */
-    if (!self || self->process != getpid()) return;
+    if (!self || graft_openvino_is_inherited()) return;
     ov_infer_request_free(self->request);
     ov_compiled_model_free(self->compiled);
     ov_core_free(self->core);
@@ -21,7 +23,7 @@ void graft_openvino_unload(void *state) {
 int graft_openvino_load(const uint8_t *onnx, size_t bytes, const char *threads, const char *precision, void **state) {
     session *self = calloc(1, sizeof *self);
     ov_model_t *model = NULL;
-    if (self) self->process = getpid();
+    starter = getpid();
     int status = self ? ov_core_create(&self->core) : NOT_ALLOCATED;
     if (!status) status = ov_core_read_model_from_memory_buffer(self->core, (const char *)onnx, bytes, NULL, &model);
     /* Pinning would leave the caller's thread on one core, and dynamic quantisation would round activations. */
