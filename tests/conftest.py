@@ -1,4 +1,4 @@
-"""Keeps tests out of the user's cache, and keeps CI from skipping tests unnoticed."""
+"""Keeps tests out of the user's cache, keeps a quick run short, and keeps CI from skipping tests unnoticed."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import shutil
 import tempfile
 
 import pytest
+from support.effort import left_out
 
 from ir.support.processor import allowed_cpus
 
@@ -17,6 +18,13 @@ def pytest_configure(config):
     # Set before collection, since test modules may parse or compile as they are imported.
     cache = os.environ["IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="graft-test-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def pytest_collection_modifyitems(config, items):
+    """One who names files or tests gets all their cases."""
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS and not config.option.keyword:
+        config.hook.pytest_deselected(items=(dropped := set(left_out(items))))
+        items[:] = [item for item in items if item not in dropped]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.effort import alternate
+from support.effort import effort
 from support.small_models import dense
 
 ROOT = Path(__file__).parent.parent
@@ -55,7 +55,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", alternate([wheel, git_url]))
+@pytest.mark.parametrize("package", effort([wheel], [wheel, git_url]))
 def test_an_installed_copy_is_whole_and_runs(package, source, tmp_path):
     expected = {f"{place}/{file}" for name, place in PACKAGES.items() for file in files_in(source / name)}
     home = tmp_path / "environment"

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import kernel_cases
-from support.effort import alternate
 from support.upstream import GENERIC, mlir_opt, mlir_runner, needs_mlir
 
 import ir
@@ -38,7 +37,7 @@ def test_hand_written_program(name, capfd):
 
 
 @needs_mlir
-@pytest.mark.parametrize("name", alternate(PROGRAMS))
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_both_tools_read_and_write_the_custom_syntax(name):
     wanted = mlir_opt(PROGRAMS[name])
     for source in (PROGRAMS[name], wanted, mlir_opt(PROGRAMS[name], GENERIC)):
@@ -100,7 +99,7 @@ def run_upstream(source, inputs):
 
 
 @needs_mlir
-@pytest.mark.parametrize("name", alternate(["batched matmul", "tall matmul", "uneven window", "depthwise", "winograd"]))
+@pytest.mark.parametrize("name", ["batched matmul", "tall matmul", "uneven window", "depthwise", "winograd"])
 def test_generated_float_kernels(name):
     network = kernel_cases.network(name)
     theirs, ours = run_upstream(network.module, network.inputs)

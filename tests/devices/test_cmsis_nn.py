@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate, crossed
+from support.effort import crossed
 from support.tflite_cases import CASES, combined_case
 from support.tflite_models import micro, mlperf_model
 
@@ -55,7 +55,7 @@ def test_tiny_models(tmp_path, name, cpu):
         np.testing.assert_array_equal(built.run(x).outputs[0], micro(path)(x)[0], strict=True)
 
 
-@pytest.mark.parametrize("cpu", alternate(CPUS, first=1))
+@pytest.mark.parametrize("cpu", CPUS)
 def test_layers_of_other_kinds(tmp_path, cpu):
     model = combined_case([name for name in CASES if re.fullmatch(OTHER_LAYERS, name)])
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()

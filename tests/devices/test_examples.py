@@ -7,15 +7,13 @@ import numpy as np
 import pytest
 from support.accelerators import report_after_placing
 from support.c_programs import missing_tool
-from support.effort import alternate, effort
+from support.effort import effort
 from support.offloading import EXAMPLES, left_to_host, run_program
 
 import ir
 
 
-@pytest.mark.parametrize(
-    "words", alternate([(), (string.ascii_uppercase[:13],), (string.ascii_lowercase[13:],)]), ids=str
-)
+@pytest.mark.parametrize("words", [(), (string.ascii_uppercase[:13],), (string.ascii_lowercase[13:],)], ids=str)
 def test_the_demo_reads_its_picture(tmp_path, words):
     status, printed = run_program(sys.executable, EXAMPLES / "demo.py", *words, folder=tmp_path)
     assert status == 0, printed

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.effort import alternate
 from support.gpu_cases import Graph
 
 import ir
@@ -44,7 +43,7 @@ def joined(g, values):
     return g(nn.Concat, values, axis=0)
 
 
-@pytest.mark.parametrize("dtype", alternate([np.int8, np.uint16, np.int32, np.uint32, np.int64]))
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64])
 def test_integers_wrap_shift_out_and_never_trap(check, dtype):
     def build(g):
         limits = np.iinfo(dtype)
@@ -65,7 +64,7 @@ def test_floats_that_fit_no_integer(check):
     check(build)
 
 
-@pytest.mark.parametrize("dtype", alternate([np.int8, np.int16, np.int32, np.uint32], first=1))
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.uint32])
 def test_widened_integers_compare_with_constants(check, dtype):
     def build(g):
         x = np.array([0, 1, -1, 7, np.iinfo(dtype).min, np.iinfo(dtype).max]).astype(dtype)

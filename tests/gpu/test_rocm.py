@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import cuda_driver, hip_runtime
-from support.effort import alternate
 from support.gpu_cases import CASES, Graph, encoder, residual_network
 from support.open_networks import N, built
 
@@ -82,7 +81,7 @@ def described(build, architecture, wavefront):
 
 
 @pytest.mark.parametrize(
-    ("build", "machine"), alternate([(layers, MACHINES[0]), (layers, MACHINES[2]), (other_types, MACHINES[1])], first=1)
+    ("build", "machine"), [(layers, MACHINES[0]), (layers, MACHINES[2]), (other_types, MACHINES[1])]
 )
 def test_no_kernel_spills(build, machine):
     assert {name for name, kernel in described(build, *machine).items() if hip_runtime.spills(kernel)} == set()

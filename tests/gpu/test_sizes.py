@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from support import cuda_toolkit
-from support.effort import alternate
 from support.kernel_cases import encoder, products
 from support.layers import assert_close
 from support.open_networks import (
@@ -63,12 +62,12 @@ def network(name):
     return built(CASES[name][0], opens_images=name == "cnn")
 
 
-@pytest.mark.parametrize("name", alternate(CASES, first=1))
+@pytest.mark.parametrize("name", CASES)
 def test_kernels_run_from_their_text(name):
     check_stages(network(name), ONLY_CUDA, ["build-kernels"], CASES[name][1])
 
 
-@pytest.mark.parametrize("name", alternate(CASES))
+@pytest.mark.parametrize("name", CASES)
 def test_cuda(driver, name):
     network(name).check_at(CASES[name][1], target=ONLY_CUDA)
     assert "cuModuleLoadData" not in driver.calls[driver.calls.index("cuLaunchKernel") :]

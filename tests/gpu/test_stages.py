@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.effort import alternate, crossed
+from support.effort import crossed
 from support.gpu_cases import CASES, Graph
 from support.upstream import mlir_opt, needs_mlir
 
@@ -42,7 +42,7 @@ def small_network(g):
     return g(nn.Softmax, g(nn.Relu, g.linear(words, 40)), axis=1)
 
 
-@pytest.mark.parametrize("name", alternate(CASES, first=1))
+@pytest.mark.parametrize("name", CASES)
 def test_kernels_run_from_their_text(name):
     graph = Graph(CASES[name])
     graph.check(interpret(ir.parse(text.to_text(built(graph))), graph))

@@ -11,7 +11,6 @@ import numpy as np
 import onnxruntime
 import pytest
 from support import decoders, vulkan_tools
-from support.effort import alternate
 from support.gpu_cases import CASES, Graph
 from support.open_networks import CHOSEN, GROWING, N, built, check_data_sizes, compiled_once
 
@@ -64,7 +63,7 @@ def diamond(g):
     return g(nn.Reduce, g(nn.Concat, [a, b], axis=0), kind="max", axes=[0])
 
 
-@pytest.mark.parametrize("name", alternate(CASES))
+@pytest.mark.parametrize("name", CASES)
 def test_values(validated, monkeypatch, name):
     shaders, translate = [], api.gpu.to_spirv
     monkeypatch.setattr(api.gpu, "to_spirv", lambda kernels: shaders.append(translate(kernels)) or shaders[-1])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from support.c_programs import Library, missing_tool
-from support.effort import alternate
 from support.onnx_graphs import Graph, check, host_kernels
 
 import ir
@@ -121,7 +120,7 @@ def test_special_values_stay_in_their_rows():
     products.check(inputs, [y])
 
 
-@pytest.mark.parametrize("cpu", alternate(["aarch64-dotprod", "aarch64", "cortex-m4", "cortex-m0", "c99-clang"]))
+@pytest.mark.parametrize("cpu", ["aarch64-dotprod", "aarch64", "cortex-m4", "cortex-m0", "c99-clang"])
 def test_under_qemu(cpu, tmp_path):
     if reason := missing_tool(cpu):
         pytest.skip(reason)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate, effort
+from support.effort import effort
 from support.kernel_cases import CASES, network
 from support.layers import Network, assert_close
 
@@ -123,9 +123,7 @@ def test_skipping_zeros_hides_no_nan(special):
     assert np.isnan(ir.interpret(n.module, n.inputs)["out0"]).any()
 
 
-@pytest.mark.parametrize(
-    "name", alternate(["ragged winograd", "sparse window", "inverted residual", "masked attention"])
-)
+@pytest.mark.parametrize("name", ["ragged winograd", "sparse window", "inverted residual", "masked attention"])
 def test_groups_planned_for_another_cpu_are_planned_again(name):
     n = network(name)
     module = n.fused(host("x86-64-v4"))

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import STRICT, Library, Program, host_for, missing_tool
-from support.effort import alternate
 from support.tflite_cases import build_case
 from support.tflite_models import micro
 
@@ -58,7 +57,7 @@ def on_npu(path, folder, cpu, *flags, name="model"):
     return library
 
 
-@pytest.mark.parametrize("cpu", alternate(["native", "cortex-m55", "c99-32"], first=1))
+@pytest.mark.parametrize("cpu", ["native", "cortex-m55", "c99-32"])
 def test_the_example_creates_its_devices(tmp_path, cpu):
     model = build_case("network-int8")
     path, (x,) = model.save(tmp_path / "model.tflite"), model.sample_inputs().values()

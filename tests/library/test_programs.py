@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from support.c_programs import PLATFORMS, SOURCE_PLATFORMS, STRICT, Library, Program, missing_tool, run_command
-from support.effort import alternate, crossed
+from support.effort import crossed
 from support.onnx_graphs import Graph, run_peer
 from support.small_models import dense
 from support.tflite_cases import build_case
@@ -211,7 +211,7 @@ def test_threads_on_request(tmp_path):
     layer.assert_right(x, dict(zip(("y", "total"), library.run(x).outputs, strict=True)))
 
 
-@pytest.mark.parametrize("cpu", alternate(["native", "cortex-m4", "riscv32", "aarch64"], first=1))
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "riscv32", "aarch64"])
 def test_regions_of_the_c_back_end_are_linked_in(tmp_path, cpu):
     model = build_case("network-float32")
     path, inputs = model.save(tmp_path / "model.tflite"), model.sample_inputs()

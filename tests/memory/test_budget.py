@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate, effort
+from support.effort import effort
 from support.onnx_graphs import Graph
 from support.random_chains import cascade_everything, random_chain
 
@@ -84,7 +84,7 @@ def test_random_cascades_give_the_same_bytes(seed):
     assert in_bytes(ir.compile(ir.run_passes(by_rows, POISONED)).run(feeds)) == in_bytes(ir.compile(whole).run(feeds))
 
 
-@pytest.mark.parametrize("seed", alternate([101, 102]))
+@pytest.mark.parametrize("seed", [101, 102])
 def test_a_cascade_touches_only_rows_that_it_holds(seed):
     """The interpreter checks every access of the kernels, and starts scratch space as poison."""
     module, feeds = random_chain(seed, is_int8=seed % 2, small=True)
@@ -135,7 +135,7 @@ def test_a_stripe_at_an_edge_is_given_as_many_rows_as_any_other(is_int8):
     assert (spans[0], spans[5], spans[-1]) == ((0, 3), (4, 7), (29, 32))
 
 
-@pytest.mark.parametrize("is_int8", alternate([False, True], first=1))
+@pytest.mark.parametrize("is_int8", [False, True])
 def test_the_least_size_that_the_error_gives_is_the_least_that_fits(is_int8):
     module, feeds = mobile(is_int8=is_int8)
     whole, least = ir.compile(module, threads=1), least_for_mobile(is_int8)

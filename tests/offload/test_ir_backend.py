@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.accelerators import LateDevice, backend, device, graph
 from support.c_programs import missing_tool
-from support.effort import alternate, effort
+from support.effort import effort
 from support.float_models import convnet
 
 import ir
@@ -232,7 +232,7 @@ CORNERS = [
 ]
 
 
-@pytest.mark.parametrize(("fault", "op"), alternate(CORNERS))
+@pytest.mark.parametrize(("fault", "op"), CORNERS)
 def test_search_finds_a_fault_in_one_corner_of_narrow_claims(tool, monkeypatch, fault, op):
     monkeypatch.setattr("ir.tools.backend.shrinking._MOST_TRIALS", 0)
     status, shown = tool(narrow(fault))

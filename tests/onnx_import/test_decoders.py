@@ -8,7 +8,6 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 from support.decoders import LOWEST, Writer, empty_past, genai_decoder, plain_decoder, run_steps, steps
-from support.effort import alternate
 from support.onnx_graphs import run_both, run_peer
 from support.open_networks import compiled_once
 
@@ -80,7 +79,7 @@ def test_plain_decoder_padded_on_the_left(options):
     check(plain_decoder(layers=1, **options), steps([40, 1, 3], batch=2, first_mask=padding), threads=2)
 
 
-@pytest.mark.parametrize("target", alternate(["llvm", "opencl"]))
+@pytest.mark.parametrize("target", ["llvm", "opencl"])
 def test_genai_decoder_padded_on_the_right(target, tmp_path):
     """Each row's cache is as ONNX Runtime lays it out, whether it is fed back or carried."""
     if target == "opencl" and (reason := missing_driver()):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.effort import alternate
 from support.float_models import converted, convnet, encoder, error, ops_of, samples_for
 from support.onnx_graphs import Graph
 
@@ -63,9 +62,7 @@ def test_the_result_prints_and_saves(tmp_path):
         np.testing.assert_equal(ir.interpret(again, g.feeds), ir.interpret(module, g.feeds))
 
 
-@pytest.mark.parametrize(
-    ("selector", "floats"), alternate([("conv_0", 1), ("nn.matmul", 1), ("conv_*", 4), ("nn.*", 5)], first=1)
-)
+@pytest.mark.parametrize(("selector", "floats"), [("conv_0", 1), ("nn.matmul", 1), ("conv_*", 4), ("nn.*", 5)])
 def test_ops_are_kept_in_float(selector, floats):
     g, original = convnet()
     module = ir.quantize(original, samples_for(g), keep_float=selector)

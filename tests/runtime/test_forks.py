@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.effort import alternate
 
 from ir.backends.opencl import OpenCL
 from ir.support.forking import in_parallel
@@ -48,7 +47,7 @@ def python(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("target", alternate([None, "c"], first=1))
+@pytest.mark.parametrize("target", [None, "c"])
 def test_forks_while_another_thread_imports_and_compiles(python, target):
     script = f"""
 models, started, done = [], threading.Semaphore(0), threading.Event()

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from support.c_programs import STRICT, Library, Program, run_command
 from support.data_sizes import by_name
-from support.effort import alternate, crossed
+from support.effort import crossed
 from support.offloading import NPU_PLUGIN
 from support.onnx_graphs import run_peer
 from support.sized_library import SizedLibrary, saved_model
@@ -103,9 +103,7 @@ def refusal(capsys, path, *flags):
 
 @pytest.mark.parametrize(
     ("cpu", "threads"),
-    alternate(
-        [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1), ("c99-clang", 1)], first=1
-    ),
+    [("native", 1), ("native", 3), ("aarch64", 2), ("cortex-m4", 1), ("cortex-m55", 1), ("c99-clang", 1)],
 )
 def test_any_size_within_the_bounds(tmp_path, cpu, threads):
     flags = "--dim", "batch=0..3", "--dim", "seq=1..50", "--threads", threads

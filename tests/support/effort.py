@@ -2,6 +2,22 @@
 
 import itertools
 import os
+from collections import defaultdict
+
+_SWEEPS = [
+    "codegen",
+    "devices",
+    "gpu",
+    "kernels",
+    "library",
+    "memory",
+    "offload",
+    "onnx_import",
+    "quantize",
+    "sizes",
+    "state",
+    "tflite",
+]
 
 
 def effort(quick, thorough):
@@ -15,6 +31,19 @@ def crossed(*choices):
     return list(effort(in_turn, itertools.product(*choices)))
 
 
-def alternate(cases, first=0):
-    """All if the run is thorough; otherwise every second. For hosts, types or cases that other tests use too."""
-    return list(cases)[effort(slice(first, None, 2), slice(None))]
+def left_out(items):
+    """Of pytest's items: none if the run is thorough; otherwise half the cases of each test that sweeps compilations.
+
+    A table of bad inputs and their messages costs little, and stays whole.
+    """
+    tests = defaultdict(list)
+    for item in effort(items, []):
+        if item.path.parent.name in _SWEEPS and hasattr(item, "callspec") and "message" not in item.callspec.params:
+            tests[item.path, item.originalname].append(item)
+    # Every second case would always take the same value of an inner parameter that has two.
+    return [
+        item
+        for (_, name), cases in tests.items()
+        for position, item in enumerate(cases)
+        if len(cases) > 1 and (position.bit_count() + len(name)) % 2
+    ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate, crossed, effort
+from support.effort import crossed, effort
 from support.tflite_cases import CASES, build_case, combined_case
 from support.tflite_models import Model, assert_same, micro, mlperf_model
 
@@ -101,7 +101,7 @@ def samples(path, count):
         yield np.floor(noise + (random.uniform(-60, 60) if number % 4 else 0)).clip(-128, 127).astype(np.int8)
 
 
-@pytest.mark.parametrize("name", alternate(ARENAS, first=1))
+@pytest.mark.parametrize("name", ARENAS)
 def test_mlperf_here(tmp_path, name):
     path = mlperf_model(f"{name}_int8")
     oracle, compiled, from_c = micro(path), ir.compile(path), library(path, tmp_path, "native")
@@ -131,7 +131,7 @@ def test_mlperf_emulated(tmp_path, name, cpu):
         assert name != "ic" or 0 < outcome.instructions <= INSTRUCTIONS_PER_PRODUCT[cpu] * IC_PRODUCTS
 
 
-@pytest.mark.parametrize("cpu", alternate(["native", "cortex-m4", "cortex-m55"]))
+@pytest.mark.parametrize("cpu", ["native", "cortex-m4", "cortex-m55"])
 def test_mlperf_float(tmp_path, cpu):
     path = mlperf_model("ic_float")
     x = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3)).astype(np.float32)

@@ -9,7 +9,6 @@ import re
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate
 from support.integer_layers import (
     DENSE,
     Bottlenecks,
@@ -50,9 +49,7 @@ def listing_of(module, cpu):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    ("cpu", "threads"), alternate([("native", 1), ("native", 3), ("x86-64", 1), ("x86-64-v3", 2)], first=1)
-)
+@pytest.mark.parametrize(("cpu", "threads"), [("native", 1), ("native", 3), ("x86-64", 1), ("x86-64-v3", 2)])
 def test_compiled_here(cpu, threads, seed):
     if cpu != "native" and not host.native_machine().has("avx2"):
         pytest.skip("needs an x86-64 CPU with AVX2")
@@ -226,7 +223,7 @@ def test_emulated(tmp_path, cpu, seed):
     check_emulated(Layers([seed, len(cpu)], 10, largest=24), tmp_path, cpu)
 
 
-@pytest.mark.parametrize("cpu", alternate(["cortex-m0", "cortex-m3", "riscv32", "c99-clang"]))
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "riscv32", "c99-clang"])
 def test_cores_with_no_packed_arithmetic(tmp_path, cpu):
     check_emulated(Layers([0, len(cpu)], 6, largest=20), tmp_path, cpu)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.c_programs import Library, missing_tool
-from support.effort import alternate, effort
+from support.effort import effort
 from support.tflite_cases import CASES, build_case
 from support.tflite_catalogue import LITERT_CASES, MICRO_CASES, combined, described
 from support.tflite_models import assert_same, litert, micro, tflite_files
@@ -63,7 +63,7 @@ def test_compiled(path, dtype):
         assert_same(compiled.run(inputs).values(), peer(*inputs.values()))
 
 
-@pytest.mark.parametrize("dtype", alternate(COMPILED, first=1))
+@pytest.mark.parametrize("dtype", COMPILED)
 def test_on_a_cortex_m(path, dtype):
     if reason := missing_tool("cortex-m4"):
         pytest.skip(reason)
