@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ir.importers.pytorch.names import joined
+from ir.importers.pytorch.names import joined, layer_of
 
 _warned: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
@@ -39,7 +39,7 @@ class Caller:
 
     def relative_layer(self, node: Any) -> str:
         """From Dynamo's spelling, such as `getattr(L['self'].blocks, '0').conv`."""
-        path = [("",), *(node.meta.get("nn_module_stack") or {}).values()][-1][0]
+        path = layer_of(node)
         parts = [part for part in re.findall(r"[^\s.,'()\[\]]+", path) if part not in ("getattr", "_modules")]
         return joined(*parts[2 if self.layers else 1 :])
 

@@ -13,11 +13,14 @@ from ir.driver.dynamo.frozen import FrozenModels
 from ir.driver.dynamo.settings import Settings
 from ir.driver.dynamo.splitting import Split, value_of
 from ir.driver.dynamo.tracing import dynamic_axes, trace_core
+from ir.importers.onnx.ordering import nested_nodes
 from ir.importers.pytorch import translate
 from ir.importers.pytorch.translation import user_values
 from ir.runtime.dlpack import numpy_dtype
 from ir.support.errors import UnsupportedError
 from ir.support.lazy import Array
+
+_RANDOM_OPS = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial")
 
 
 class NotThisCall(UnsupportedError):
@@ -86,7 +89,7 @@ def _is_weight(node: Any, tensor: Any) -> bool:
 
 def _check_faithful(translation: Any, parts: Split, inputs: Sequence[Any], written: Sequence[int]) -> None:
     """Refuses what the exporter takes, but would not behave as in PyTorch."""
-    if _is_random(translation.model.graph):
+    if any(node.op_type.startswith(_RANDOM_OPS) for node in nested_nodes(translation.model.graph.node)):
         raise UnsupportedError("it draws random numbers, which must come from PyTorch's generator")
     if not {translation.inputs[name] for name in translation.written} <= set(written):
         raise UnsupportedError("it changes an input in a way that PyTorch does not record")
@@ -97,14 +100,6 @@ def _check_faithful(translation: Any, parts: Split, inputs: Sequence[Any], writt
         wanted, found = (getattr(each, "dtype", None) for each in (value_of(node), result.meta["val"]))
         if wanted != found:
             raise UnsupportedError(f"the ONNX exporter makes '{node.name}' {found}, where it should be {wanted}")
-
-
-def _is_random(graph: Any) -> bool:
-    return any(
-        node.op_type.startswith(("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial"))
-        or any(_is_random(attribute.g) for attribute in node.attribute)
-        for node in graph.node
-    )
 
 
 def _as_array(value: Any) -> Any:

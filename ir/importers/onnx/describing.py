@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
+from ir.importers.onnx.dtypes import declared_sizes, type_text
 from ir.importers.onnx.files import ModelFile, OnnxSource
 from ir.importers.onnx.inputs import given_inputs
 
@@ -46,20 +47,9 @@ class Description(NamedTuple):
 Shape = Sequence[int | str]
 
 
-def _declared_shape(info: onnx.ValueInfoProto) -> list[int | str | None]:
-    return [
-        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
-        for size in info.type.tensor_type.shape.dim
-    ]
-
-
-def _type_text(element: int) -> str:
-    return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
-
-
 def _output(info: onnx.ValueInfoProto, dtype: np.dtype[Any] | None, found: Shape | None, names: set[Any]) -> NodeArg:
     """What the compiler has `found` completes the file's word. Of its names, only the inputs' mean anything here."""
-    shape = _declared_shape(info)
+    shape = declared_sizes(info.type)
     if found is not None:
         labels = shape if len(shape) == len(found) else [None] * len(found)
         shape = [
@@ -67,7 +57,7 @@ def _output(info: onnx.ValueInfoProto, dtype: np.dtype[Any] | None, found: Shape
             for size, label in zip(found, labels, strict=True)
         ]
     element = info.type.tensor_type.elem_type if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return NodeArg(info.name, _type_text(element), shape)
+    return NodeArg(info.name, type_text(element), shape)
 
 
 def describe(source: OnnxSource, found: Mapping[str, tuple[np.dtype[Any] | None, Shape | None]]) -> Description:
@@ -75,7 +65,7 @@ def describe(source: OnnxSource, found: Mapping[str, tuple[np.dtype[Any] | None,
     model = ModelFile(source).proto
     graph = model.graph
     inputs = [
-        NodeArg(info.name, _type_text(info.type.tensor_type.elem_type), _declared_shape(info))
+        NodeArg(info.name, type_text(info.type.tensor_type.elem_type), declared_sizes(info.type))
         for info in given_inputs(graph)
     ]
     names = {size for each in inputs for size in each.shape} - {"?"}

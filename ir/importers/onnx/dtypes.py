@@ -1,4 +1,4 @@
-"""ONNX's element types."""
+"""ONNX's element types and tensor types."""
 
 from __future__ import annotations
 
@@ -38,3 +38,16 @@ def element_type(code: int) -> types.Type:
 
 def type_proto(element: types.Type, shape: Sequence[int]) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(CODES[element], [str(n) if isinstance(n, Size) else n for n in shape])
+
+
+def declared_sizes(type: onnx.TypeProto) -> list[int | str | None]:
+    """A number, a name, or None for an open dimension that has no name. Some exporters write -1 for that."""
+    return [
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
+        for size in type.tensor_type.shape.dim
+    ]
+
+
+def type_text(code: int) -> str:
+    """As ONNX Runtime writes a tensor's type: "tensor(float)"."""
+    return f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"

@@ -11,7 +11,7 @@ import onnx
 from ir.core.sizes import UnknownSize
 from ir.core.types import Type
 from ir.importers.dimensions import check_shape
-from ir.importers.onnx.dtypes import element_type
+from ir.importers.onnx.dtypes import declared_sizes, element_type
 from ir.support.errors import Error, UnsupportedAtAnySize, UnsupportedError, did_you_mean
 
 Shapes = Mapping[str, Sequence[int]]
@@ -66,12 +66,8 @@ def tensor_element(info: onnx.ValueInfoProto, noun: str) -> Type:
 
 
 def declared_tensor(info: onnx.ValueInfoProto, noun: str = "input") -> DeclaredInput:
-    def dimension(declared: onnx.TensorShapeProto.Dimension) -> int | str:
-        is_fixed = declared.HasField("dim_value") and declared.dim_value >= 0
-        return int(declared.dim_value) if is_fixed else str(declared.dim_param or "?")
-
-    tensor = info.type.tensor_type
-    dimensions = tuple(map(dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
+    sizes = tuple(size if isinstance(size, int) else str(size or "?") for size in declared_sizes(info.type))
+    dimensions = sizes if info.type.tensor_type.HasField("shape") else None
     return DeclaredInput(info.name, tensor_element(info, noun), dimensions)
 
 

@@ -29,6 +29,14 @@ def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
+def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Each, and then those in its subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from nested_nodes(graph.node)
+
+
 def names_read(node: onnx.NodeProto) -> Iterator[str]:
     """The node's inputs, and what its subgraphs use of the graph around it."""
     yield from filter(None, node.input)

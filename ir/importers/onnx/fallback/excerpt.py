@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx
@@ -11,7 +11,7 @@ from onnx import helper
 
 from ir.importers.onnx.dtypes import type_proto
 from ir.importers.onnx.files import ModelFile, tensors_in
-from ir.importers.onnx.ordering import subgraphs
+from ir.importers.onnx.ordering import nested_nodes, subgraphs
 from ir.importers.vocabulary.tensor import Tensor
 
 _IR_VERSION = 10
@@ -59,7 +59,7 @@ class Excerpt:
         ]
         graph = helper.make_graph(list(self.nodes.values()), "excerpt", inputs, results, list(self.stored.values()))
         local = {(each.domain, each.name) for each in functions}
-        nodes = list(_nested(self.nodes.values()))
+        nodes = list(nested_nodes(self.nodes.values()))
         if not any((node.domain, node.op_type) in local for node in nodes):
             opsets, functions = _oldest_opsets(nodes, opsets), ()
         imports = [helper.make_opsetid(*each) for each in opsets.items()]
@@ -77,16 +77,9 @@ class ForeignValue:
     excerpt: Excerpt
 
 
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for graph in subgraphs(node):
-            yield from _nested(graph.node)
-
-
 def is_random(nodes: Iterable[onnx.NodeProto], functions: Sequence[onnx.FunctionProto]) -> bool:
     """Whether one may draw numbers: itself, in a body, or in one of the model's `functions` that it calls."""
-    nodes = list(_nested(nodes))
+    nodes = list(nested_nodes(nodes))
     # A dropout without the input `training_mode` is an identity.
     if any(_RANDOM.search(each.op_type) or ("Dropout" in each.op_type and any(each.input[2:])) for each in nodes):
         return True
@@ -113,7 +106,7 @@ def detached(
     """A copy that refers neither to the `arguments` of the function around it, nor to a weights file."""
     copy = onnx.NodeProto()
     copy.CopyFrom(node)
-    for each in _nested([copy]):
+    for each in nested_nodes([copy]):
         _fill_in(each, arguments)
         for names in (each.input, each.output):
             names[:] = [name and rename(name) for name in names]

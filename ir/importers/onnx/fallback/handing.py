@@ -15,7 +15,7 @@ from ir.core.elements import elements
 from ir.core.sizes.dimensions import DEFAULT_TYPICAL
 from ir.core.types import I64, TensorType, Type
 from ir.dialects import nn
-from ir.importers.onnx.dtypes import CODES, ELEMENTS
+from ir.importers.onnx.dtypes import CODES, ELEMENTS, type_text
 from ir.importers.onnx.fallback.excerpt import Excerpt, ForeignValue, detached, is_random, self_contained
 from ir.importers.onnx.fallback.shapes import Axis, Shapes, Unsized
 from ir.importers.onnx.files import ModelFile
@@ -28,7 +28,7 @@ from ir.support.errors import UnsupportedError
 from ir.support.location import NameLocation, fuse_locations
 from ir.support.ort import Session
 
-_ELEMENTS = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": each for code, each in ELEMENTS.items()}
+_ELEMENTS = {type_text(code): each for code, each in ELEMENTS.items()}
 _TYPICAL_AMONG_OTHERS = 4
 
 Source = Item | onnx.TensorProto | onnx.SparseTensorProto

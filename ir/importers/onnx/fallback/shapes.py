@@ -16,6 +16,7 @@ import onnx
 from ir.core.dtypes import to_dtype
 from ir.core.sizes import Size, named, names_in, substitute
 from ir.core.types import Type
+from ir.importers.onnx.dtypes import declared_sizes
 from ir.importers.onnx.fallback.excerpt import Excerpt
 from ir.importers.onnx.ordering import subgraphs
 from ir.importers.vocabulary.tensor import Tensor, TensorBuilder
@@ -55,9 +56,8 @@ class Shapes:
         known = [self._size(each) for each in inferred]
         if known and None not in known:
             return [size for size in known if size is not None]
-        tensor = declared.tensor_type
-        labels = [each.dim_value if each.HasField("dim_value") else each.dim_param for each in tensor.shape.dim]
-        has_rank = bool(known) or tensor.HasField("shape")
+        labels = declared_sizes(declared)
+        has_rank = bool(known) or declared.tensor_type.HasField("shape")
         seen = [shapes[position] for shapes in self._trials] if self._takes_any_data or not has_rank else []
         if not (has_rank or seen):
             return None
